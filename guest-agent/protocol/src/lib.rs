@@ -1,0 +1,86 @@
+//! The typed messages between the runner and a guest's agent, and their framing.
+//!
+//! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
+//! Only [`Request::Probe`] may be sent while another request is being worked on.
+
+mod frame;
+mod job;
+mod setup;
+
+pub use frame::{MAX_FRAME, receive, send};
+pub use job::*;
+pub use setup::*;
+
+use serde::{Deserialize, Serialize};
+
+/// Raised whenever a message changes shape.
+pub const VERSION: u32 = 1;
+/// Modules in this initramfs folder are loaded in name order, before the control channel exists.
+pub const EARLY_MODULES: &str = "/modules/early";
+/// The folder of the modules that [`NodeSetup`] names.
+pub const MODULES: &str = "/modules";
+/// Where a server keeps what it exports.
+pub const EXPORT: &str = "/export";
+pub const NFS_PORT: u16 = 2049;
+pub const MOUNT_PORT: u16 = 20048;
+/// Starts the console line with which the agent reports a failure that it cannot send.
+pub const FATAL_PREFIX: &str = "kmatrix-agent: fatal: ";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// Asks for [`Reply::Progress`], even in the middle of other work.
+    Probe,
+    Configure(NodeSetup),
+    Mount(Vec<MountSetup>),
+    Unmount,
+    /// Does all that is outside the timing: removing, creating and opening files.
+    Prepare(Vec<Job>),
+    Counters,
+    /// Runs the prepared jobs, side by side.
+    Go,
+    /// Compares every byte of each file with what it should hold.
+    Verify(Vec<DataFile>),
+    KernelLog,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Stays the first variant, with `version` first, so that any runner can read it.
+    Hello {
+        version: u32,
+        release: String,
+    },
+    Progress(Progress),
+    Done,
+    Failed(String),
+    Mounted(Vec<MountFacts>),
+    Counters(Counters),
+    Finished(Vec<Outcome>),
+    /// What is wrong with the data, if anything.
+    Verified(Option<String>),
+    KernelLog(String),
+}
+
+/// Totals that keep growing while a guest is slow, and stop when it hangs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub steps: u64,
+    pub wire_bytes: u64,
+}
+
+/// The kernel's counters as it prints them. The host does the parsing, off the guest's clock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    /// The guest's monotonic clock.
+    pub clock_ns: u64,
+    /// The `cpu` lines of `/proc/stat`.
+    pub stat: String,
+    /// The lines of `/proc/net/dev` for the link's own interfaces.
+    pub net_dev: String,
+    /// `/proc/net/snmp` of each network namespace.
+    pub snmp: Vec<String>,
+    /// `/proc/self/mountstats`, on a client.
+    pub mountstats: Option<String>,
+    /// `/proc/net/rpc/nfsd`, on a server.
+    pub nfsd: Option<String>,
+}

@@ -1,0 +1,80 @@
+//! What turns a blank guest into a client or a server.
+
+use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
+
+pub type Mac = [u8; 6];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeSetup {
+    pub hostname: String,
+    /// Names of files in [`crate::MODULES`], dependencies first.
+    pub modules: Vec<String>,
+    pub module_params: Vec<ModuleParam>,
+    pub sysctls: Vec<(String, String)>,
+    pub links: Vec<LinkSetup>,
+    pub server: Option<ServerSetup>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModuleParam {
+    pub module: String,
+    pub name: String,
+    pub value: String,
+}
+
+/// One subnet, as one node sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LinkSetup {
+    /// The node's NICs on this link. Several are bridged.
+    pub ports: Vec<Mac>,
+    pub mtu: u32,
+    pub shaping: Option<Shaping>,
+    pub endpoints: Vec<Endpoint>,
+}
+
+/// netem's settings for what leaves a port.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Shaping {
+    pub bits_per_second: Option<u64>,
+    pub delay_ns: u64,
+    /// From 0 to 1.
+    pub loss: f64,
+    pub queue_packets: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub prefix: u8,
+    /// If set, the address goes on a macvlan in a new network namespace of this number.
+    pub namespace: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServerSetup {
+    pub threads: u32,
+    pub clients: Vec<IpAddr>,
+    pub udp: bool,
+    pub version_2: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MountSetup {
+    pub source: String,
+    pub target: String,
+    /// As `mount -o` takes them, with the addresses that mount.nfs would add.
+    pub options: String,
+    pub readahead_kib: Option<u64>,
+    pub namespace: Option<u32>,
+    /// The host name under which this mount introduces itself to the server.
+    pub identity: String,
+}
+
+/// A mount as the kernel describes it afterwards.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MountFacts {
+    pub fstype: String,
+    pub options: String,
+    pub readahead_kib: Option<u64>,
+}

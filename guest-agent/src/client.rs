@@ -1,0 +1,133 @@
+//! Mounts NFS with mount(2), and reports what the kernel made of it.
+
+use crate::network::Network;
+use crate::{counters, init};
+use anyhow::{Context, Result, anyhow};
+use kmatrix_protocol::{MountFacts, MountSetup};
+use nix::errno::Errno;
+use nix::mount::{MsFlags, mount, umount};
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+#[derive(Default)]
+pub struct Mounts {
+    targets: Vec<String>,
+}
+
+impl Mounts {
+    pub fn mount(&mut self, setups: &[MountSetup], network: &Network) -> Result<Vec<MountFacts>> {
+        let mut facts = Vec::new();
+        for setup in setups {
+            // NFSv4 builds its client identity from the host name at the time of the mount.
+            nix::unistd::sethostname(&setup.identity)?;
+            network.within(setup.namespace, || mount_one(setup))?;
+            self.targets.push(setup.target.clone());
+            facts.push(tune_and_describe(setup)?);
+            counters::step();
+        }
+        Ok(facts)
+    }
+
+    pub fn unmount(&mut self) -> Result<()> {
+        for target in self.targets.drain(..) {
+            umount(target.as_str()).with_context(|| format!("cannot unmount {target}"))?;
+            counters::step();
+        }
+        Ok(())
+    }
+}
+
+/// Separates what mount(8) turns into flags from what it hands to the file system.
+fn split_options(options: &str) -> (MsFlags, Vec<&str>) {
+    let mut flags = MsFlags::empty();
+    let mut rest = Vec::new();
+    for option in options.split(',') {
+        match option {
+            "noatime" => flags |= MsFlags::MS_NOATIME,
+            "nodiratime" => flags |= MsFlags::MS_NODIRATIME,
+            "relatime" => flags |= MsFlags::MS_RELATIME,
+            "strictatime" => flags |= MsFlags::MS_STRICTATIME,
+            "nosuid" => flags |= MsFlags::MS_NOSUID,
+            "nodev" => flags |= MsFlags::MS_NODEV,
+            "noexec" => flags |= MsFlags::MS_NOEXEC,
+            "" | "defaults" | "atime" | "diratime" | "suid" | "dev" | "exec" | "auto" | "noauto"
+            | "nofail" | "_netdev" => {}
+            _ => rest.push(option),
+        }
+    }
+    (flags, rest)
+}
+
+fn mount_one(setup: &MountSetup) -> Result<()> {
+    fs::create_dir_all(&setup.target)?;
+    let (flags, options) = split_options(&setup.options);
+    let data = options.join(",");
+    mount(Some(setup.source.as_str()), setup.target.as_str(), Some("nfs"), flags, Some(data.as_str()))
+        .map_err(|errno| {
+            let about_options = matches!(errno, Errno::EINVAL | Errno::EPROTONOSUPPORT);
+            let words = about_options.then(|| objection(&setup.source, &options)).flatten();
+            let why = words.unwrap_or_else(|| errno.desc().to_owned());
+            anyhow!("the mount was refused: {why} (mount -o {data} {})", setup.source)
+        })
+}
+
+/// The kernel's own words against a mount. mount(2) gives only an errno, so this asks again through
+/// fsopen(2), which keeps a log.
+fn objection(source: &str, options: &[&str]) -> Option<String> {
+    const SET_FLAG: libc::c_uint = 0;
+    const SET_STRING: libc::c_uint = 1;
+    const CREATE: libc::c_uint = 6;
+    // SAFETY: the name is a C string, and a non-negative result is a new descriptor that nothing else owns.
+    let mut context = unsafe {
+        let fd = i32::try_from(libc::syscall(libc::SYS_fsopen, c"nfs".as_ptr(), 0)).ok();
+        File::from_raw_fd(fd.filter(|fd| *fd >= 0)?)
+    };
+    let configure = |command: libc::c_uint, key: Option<&str>, value: Option<&str>| {
+        let [key, value] = [key, value].map(|text| text.and_then(|text| CString::new(text).ok()));
+        let [key_at, value_at] =
+            [&key, &value].map(|text| text.as_ref().map_or(std::ptr::null(), |c| c.as_ptr()));
+        // SAFETY: both pointers are null or point at C strings that outlive the call.
+        unsafe { libc::syscall(libc::SYS_fsconfig, context.as_raw_fd(), command, key_at, value_at, 0) == 0 }
+    };
+    let _ = configure(SET_STRING, Some("source"), Some(source))
+        && options.iter().all(|option| match option.split_once('=') {
+            Some((key, value)) => configure(SET_STRING, Some(key), Some(value)),
+            None => configure(SET_FLAG, Some(option), None),
+        })
+        && configure(CREATE, None, None);
+    let mut message = [0; 512];
+    let length = context.read(&mut message).ok()?;
+    // A message starts with a letter for its level, and a space.
+    Some(String::from_utf8_lossy(message.get(2..length)?).trim().to_owned())
+}
+
+fn tune_and_describe(setup: &MountSetup) -> Result<MountFacts> {
+    let table = fs::read_to_string("/proc/self/mountinfo")?;
+    let fields: Vec<&str> = table
+        .lines()
+        .map(|line| line.split(' ').collect::<Vec<_>>())
+        .rfind(|fields| fields.get(4) == Some(&setup.target.as_str()))
+        .with_context(|| format!("nothing is mounted on {}", setup.target))?;
+    let [_, _, device, .., fstype, _, options] = fields[..] else {
+        return Err(anyhow!("short line in mountinfo"));
+    };
+    let readahead = format!("/sys/class/bdi/{device}/read_ahead_kb");
+    if let Some(kib) = setup.readahead_kib {
+        init::set(&readahead, &kib.to_string())?;
+    }
+    let readahead_kib = fs::read_to_string(&readahead).ok().and_then(|kib| kib.trim().parse().ok());
+    Ok(MountFacts { fstype: fstype.into(), options: options.into(), readahead_kib })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fstab_options_become_flags_and_the_rest_reaches_the_kernel() {
+        let (flags, rest) = split_options("defaults,noatime,rsize=4096,_netdev,sync");
+        assert_eq!((flags, rest), (MsFlags::MS_NOATIME, vec!["rsize=4096", "sync"]));
+    }
+}

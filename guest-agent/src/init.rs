@@ -1,0 +1,62 @@
+//! The first moments of a guest: pseudo file systems, and access to the kernel's settings and log.
+
+use anyhow::{Context, Result, bail};
+use nix::mount::{MsFlags, mount};
+use std::fs;
+use std::time::{Duration, Instant};
+
+pub fn boot() -> Result<()> {
+    for (fstype, target) in [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev")] {
+        mount_new(fstype, target, "")?;
+    }
+    crate::modules::load_early()
+}
+
+/// Mounts a file system that has no device.
+pub fn mount_new(fstype: &str, target: &str, options: &str) -> Result<()> {
+    fs::create_dir_all(target)?;
+    mount(Some(fstype), target, Some(fstype), MsFlags::empty(), Some(options))
+        .with_context(|| format!("cannot mount {fstype} on {target}"))
+}
+
+/// Writes a control file of the kernel, in one call and without creating it.
+pub fn set(path: &str, value: &str) -> Result<()> {
+    use std::io::Write;
+    let write = || fs::OpenOptions::new().write(true).open(path)?.write_all(format!("{value}\n").as_bytes());
+    write().with_context(|| format!("cannot write {value:?} to {path}"))
+}
+
+/// The file of a sysctl that is named with dots or with slashes.
+pub fn sysctl_path(name: &str) -> String {
+    if name.contains('/') {
+        format!("/proc/sys/{name}")
+    } else {
+        format!("/proc/sys/{}", name.replace('.', "/"))
+    }
+}
+
+/// Polls for something that the kernel sets up in the background.
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+    const LIMIT: Duration = Duration::from_secs(20);
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return Ok(found);
+        }
+        if start.elapsed() > LIMIT {
+            bail!("{what} did not appear within {} s", LIMIT.as_secs());
+        }
+        crate::counters::step();
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub fn kernel_log() -> Result<String> {
+    const READ_ALL: libc::c_int = 3;
+    const CAPACITY: libc::c_int = 1 << 20;
+    let mut log = vec![0u8; CAPACITY as usize];
+    // SAFETY: the kernel writes at most CAPACITY bytes, which is the buffer's length.
+    let length = unsafe { libc::klogctl(READ_ALL, log.as_mut_ptr().cast(), CAPACITY) };
+    log.truncate(usize::try_from(length).map_err(|_| std::io::Error::last_os_error())?);
+    Ok(String::from_utf8_lossy(&log).into_owned())
+}

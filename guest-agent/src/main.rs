@@ -1,0 +1,30 @@
+//! The whole userspace of a kmatrix guest: PID 1, taking its orders from the runner.
+
+mod channel;
+mod client;
+mod counters;
+mod init;
+mod modules;
+mod network;
+mod node;
+mod server;
+mod workload;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    if std::process::id() != 1 {
+        eprintln!("kmatrix-agent runs only as PID 1 of a guest; use `kmatrix run`");
+        return ExitCode::from(2);
+    }
+    std::panic::set_hook(Box::new(|info| fatal(&info.to_string())));
+    let Err(error) = init::boot().and_then(|()| channel::serve());
+    fatal(&format!("{error:#}"));
+    ExitCode::FAILURE
+}
+
+/// Names the cause on the console, where the runner finds it ahead of the kernel's panic over a dead init.
+fn fatal(cause: &str) {
+    eprintln!("{}{}", kmatrix_protocol::FATAL_PREFIX, cause.replace('\n', " "));
+    let _ = nix::sys::termios::tcdrain(std::io::stderr());
+}

@@ -1,0 +1,42 @@
+//! Loads the kernel modules that the runner put in the initramfs.
+
+use anyhow::{Context, Result, ensure};
+use kmatrix_protocol::{EARLY_MODULES, MODULES, ModuleParam};
+use nix::errno::Errno;
+use nix::kmod::{ModuleInitFlags, finit_module};
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+pub fn load_early() -> Result<()> {
+    let mut files: Vec<PathBuf> = fs::read_dir(EARLY_MODULES)?.flatten().map(|entry| entry.path()).collect();
+    files.sort();
+    files.iter().try_for_each(|file| load(file, ""))
+}
+
+pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {
+    for name in names {
+        let own = params.iter().filter(|param| param.module == *name);
+        let words: Vec<String> = own.map(|param| format!("{}=\"{}\"", param.name, param.value)).collect();
+        load(&Path::new(MODULES).join(name), &words.join(" "))?;
+    }
+    // The kernel only warns about a parameter it does not know, and the run would measure the default.
+    for ModuleParam { module, name, .. } in params {
+        let known = Path::new(&format!("/sys/module/{module}/parameters/{name}")).exists();
+        ensure!(known, "this kernel shows no module parameter {module}.{name}");
+    }
+    Ok(())
+}
+
+fn load(file: &Path, params: &str) -> Result<()> {
+    match finit_module(File::open(file)?, &CString::new(params)?, ModuleInitFlags::empty()) {
+        // A driver for a CPU feature that the guest lacks declines with ENODEV; a generic one stands in.
+        Ok(()) | Err(Errno::EEXIST | Errno::ENODEV) => {}
+        Err(error) => {
+            Err(error).with_context(|| format!("cannot load module {} {params}", file.display()))?
+        }
+    }
+    crate::counters::step();
+    // The initramfs lives in the guest's memory.
+    Ok(fs::remove_file(file)?)
+}

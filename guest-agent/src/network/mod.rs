@@ -1,0 +1,124 @@
+//! Brings up a guest's links: ports, bridges, macvlans in namespaces, addresses.
+
+mod netlink;
+
+use crate::init;
+use anyhow::{Context, Result};
+use kmatrix_protocol::{Endpoint, LinkSetup, Mac};
+use netlink::Netlink;
+use nix::sched::{CloneFlags, setns, unshare};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+
+/// Ports get names that start with this, so that their counters can be told from a bridge's or a macvlan's.
+pub const PORT_PREFIX: &str = "port";
+const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
+
+#[derive(Default)]
+pub struct Network {
+    namespaces: BTreeMap<u32, File>,
+}
+
+impl Network {
+    pub fn configure(links: &[LinkSetup]) -> Result<Self> {
+        let mut network = Self::default();
+        let netlink = prepare_namespace()?;
+        for (number, link) in links.iter().enumerate() {
+            let device = bring_up(&netlink, number, link)?;
+            for endpoint in &link.endpoints {
+                match endpoint.namespace {
+                    None => netlink.add_address(&device, endpoint)?,
+                    Some(namespace) => network.add_macvlan(&netlink, &device, namespace, endpoint)?,
+                }
+            }
+        }
+        Ok(network)
+    }
+
+    fn add_macvlan(
+        &mut self,
+        netlink: &Netlink,
+        parent: &str,
+        number: u32,
+        endpoint: &Endpoint,
+    ) -> Result<()> {
+        const NAME: &str = "macvlan0";
+        let (namespace, inner) = returning_home(|| {
+            unshare(CloneFlags::CLONE_NEWNET)?;
+            Ok((File::open(OWN_NAMESPACE)?, prepare_namespace()?))
+        })?;
+        netlink.add_macvlan(NAME, parent, &namespace)?;
+        self.namespaces.insert(number, namespace);
+        self.within(Some(number), || {
+            inner.set_up(NAME)?;
+            inner.add_address(NAME, endpoint)
+        })
+    }
+
+    /// Runs `work` with this thread in the given namespace, or where it is for `None`.
+    pub fn within<T>(&self, namespace: Option<u32>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(number) = namespace else { return work() };
+        let namespace = self.namespaces.get(&number).context("no such network namespace")?;
+        returning_home(|| {
+            setns(namespace, CloneFlags::CLONE_NEWNET)?;
+            work()
+        })
+    }
+
+    pub fn in_each_namespace(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        self.namespaces.keys().try_for_each(|number| self.within(Some(*number), &mut work))
+    }
+}
+
+fn returning_home<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let home = File::open(OWN_NAMESPACE)?;
+    let result = work();
+    setns(home, CloneFlags::CLONE_NEWNET)?;
+    result
+}
+
+fn prepare_namespace() -> Result<Netlink> {
+    // With duplicate address detection an IPv6 address starts out unusable, and nobody answers
+    // router solicitations. A kernel without IPv6 has none of these files.
+    for setting in ["all/accept_dad", "default/accept_dad", "default/router_solicitations"] {
+        let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{setting}"), "0");
+    }
+    let netlink = Netlink::open()?;
+    netlink.set_up("lo")?;
+    Ok(netlink)
+}
+
+/// Brings up a link's ports, and returns the device that carries its addresses.
+fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String> {
+    let bridge = (link.ports.len() > 1).then(|| format!("bridge{number}"));
+    if let Some(bridge) = &bridge {
+        netlink.add_bridge(bridge)?;
+    }
+    let port_name = |index: usize| format!("{PORT_PREFIX}{number}_{index}");
+    for (index, mac) in link.ports.iter().enumerate() {
+        let name = port_name(index);
+        let found = init::wait_for("the network card (CONFIG_VIRTIO_NET)", || device_with(mac))?;
+        netlink.adopt(&found, &name, link.mtu, bridge.as_deref())?;
+        let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/accept_dad"), "0");
+        let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/router_solicitations"), "0");
+        if let Some(shaping) = &link.shaping {
+            netlink.shape(&name, shaping).context("cannot shape the link (CONFIG_NET_SCH_NETEM)")?;
+        }
+        netlink.set_up(&name)?;
+        let carrier = format!("/sys/class/net/{name}/carrier");
+        init::wait_for("the link's carrier", || fs::read(&carrier).ok().filter(|state| state == b"1\n"))?;
+    }
+    match bridge {
+        Some(bridge) => netlink.set_up(&bridge).map(|()| bridge),
+        None => Ok(port_name(0)),
+    }
+}
+
+fn device_with(mac: &Mac) -> Option<String> {
+    let wanted = mac.map(|byte| format!("{byte:02x}")).join(":");
+    let mut devices = fs::read_dir("/sys/class/net").ok()?.flatten();
+    let has_mac = |device: &fs::DirEntry| {
+        fs::read_to_string(device.path().join("address")).is_ok_and(|address| address.trim() == wanted)
+    };
+    devices.find(has_mac).map(|device| device.file_name().to_string_lossy().into_owned())
+}

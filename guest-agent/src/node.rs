@@ -1,0 +1,51 @@
+//! What a guest remembers between requests, and which module serves each.
+
+use crate::client::Mounts;
+use crate::network::Network;
+use crate::workload::Bench;
+use crate::{counters, init, modules, server};
+use anyhow::{Context, Result};
+use kmatrix_protocol::{NodeSetup, Reply, Request};
+
+#[derive(Default)]
+pub struct Node {
+    network: Network,
+    mounts: Mounts,
+    bench: Bench,
+    serves: bool,
+}
+
+impl Node {
+    pub fn handle(&mut self, request: Request) -> Result<Reply> {
+        match request {
+            Request::Probe => return Ok(Reply::Progress(counters::progress())),
+            Request::Configure(setup) => self.configure(&setup)?,
+
+            Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
+            Request::Unmount => self.mounts.unmount()?,
+            Request::Prepare(jobs) => self.bench.prepare(jobs)?,
+            Request::Counters => return Ok(Reply::Counters(counters::read(&self.network, self.serves)?)),
+            Request::Go => return Ok(Reply::Finished(self.bench.go()?)),
+            Request::Verify(files) => return Ok(Reply::Verified(self.bench.verify(&files)?)),
+            Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
+        }
+        Ok(Reply::Done)
+    }
+
+    fn configure(&mut self, setup: &NodeSetup) -> Result<()> {
+        nix::unistd::sethostname(&setup.hostname)?;
+        modules::load_all(&setup.modules, &setup.module_params)?;
+        self.network = Network::configure(&setup.links).context("cannot set up the network")?;
+        for (name, value) in &setup.sysctls {
+            let path = init::sysctl_path(name);
+            init::set(&path, value).with_context(|| format!("sysctl {name}"))?;
+            // Most of `net` is per namespace; the rest exists in the first one only.
+            self.network.in_each_namespace(|| match std::fs::metadata(&path) {
+                Ok(file) if !file.permissions().readonly() => init::set(&path, value),
+                _ => Ok(()),
+            })?;
+        }
+        self.serves = setup.server.is_some();
+        setup.server.as_ref().map_or(Ok(()), server::start).context("cannot start the NFS server")
+    }
+}
