@@ -1,0 +1,35 @@
+//! Builds the guest agent as a static program, for the runner to embed.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let workspace = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
+    for input in ["guest-agent", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+    // A target folder of its own, since the outer cargo holds the lock on the usual one.
+    // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out, so all profiles share one build.
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    let usual_layout = out.ancestors().nth(2).is_some_and(|folder| folder.ends_with("build"));
+    let target_dir = out.ancestors().nth(4).filter(|_| usual_layout).unwrap_or(&out).join("guest");
+    let status = Command::new(std::env::var("CARGO")?)
+        .current_dir(&workspace)
+        .args(["build", "--package", "kmatrix-agent", "--profile", "agent", "--target", TARGET])
+        .arg("--target-dir")
+        .arg(&target_dir)
+        // Replaces the user's flags too: `target-cpu=native` would not run on the guest's CPU.
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_BUILD_BUILD_DIR")
+        .status()?;
+    if !status.success() {
+        return Err(
+            "the guest agent did not build; it needs the static C library (libc6-dev or glibc-static)".into(),
+        );
+    }
+    std::fs::copy(target_dir.join(TARGET).join("agent/kmatrix-agent"), out.join("agent"))?;
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Reads compressed streams and packages. Nothing in them is trusted: callers get names and bytes,
+//! and choose for themselves where to put them.
+
+use crate::error::{Error, Result, blame_file};
+use crate::interrupt;
+use crate::units::{Bytes, GIB};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+/// What any one stream may unpack to.
+pub const MAX_UNPACKED: u64 = 16 * GIB;
+
+/// Unpacks gzip, xz, zstd or lzma, told by its first bytes; anything else passes through.
+/// Only the first frame is read, and whatever follows it is left alone.
+pub fn decompress<'a>(input: impl Read + 'a, limit: u64) -> io::Result<impl Read + 'a> {
+    let mut input = BufReader::with_capacity(1 << 16, input);
+    let inner: Box<dyn Read + 'a> = match input.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::GzDecoder::new(input)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] | [0x5d, 0, 0, ..] => {
+            let stream = liblzma::stream::Stream::new_auto_decoder(GIB, 0)?;
+            Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
+        [b'B', b'Z', b'h', ..] => {
+            return Err(io::Error::other("bzip2 is not supported; use xz, zstd or gzip"));
+        }
+        _ => Box::new(input),
+    };
+    Ok(Limited { inner, left: limit, limit })
+}
+
+struct Limited<R> {
+    inner: R,
+    left: u64,
+    limit: u64,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let over = || io::Error::other(format!("it unpacks to more than the limit of {}", Bytes(self.limit)));
+        self.left = self.left.checked_sub(length as u64).ok_or_else(over)?;
+        Ok(length)
+    }
+}
+
+pub fn decompressed(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    decompress(input, limit)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// One thing in a package. Its path has no leading `/` or `./`.
+pub struct Member<'a> {
+    pub path: String,
+    pub body: Body<'a>,
+}
+
+pub enum Body<'a> {
+    File(&'a mut dyn Read),
+    Other,
+}
+
+fn relative(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).trim_start_matches("./").trim_start_matches('/').to_owned()
+}
+
+/// Calls `visit` for everything that a package would install.
+pub fn walk_package(package: &Path, mut visit: impl FnMut(Member) -> io::Result<()>) -> Result<()> {
+    let mut visit =
+        |member: Member| interrupt::check().map_err(io::Error::other).and_then(|()| visit(member));
+    let mut walk = || {
+        let mut file = BufReader::new(File::open(package)?);
+        match file.fill_buf()? {
+            start if start.starts_with(b"!<arch>\n") => walk_deb(file, &mut visit),
+            _ => Err(io::Error::other("it is not a .deb package")),
+        }
+    };
+    walk().map_err(|error| match interrupt::check() {
+        Ok(()) => blame_file(format_args!("cannot unpack {}", package.display()), &error),
+        Err(_) => Error::Interrupted,
+    })
+}
+
+fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) -> io::Result<()> {
+    let mut outer = ar::Archive::new(file);
+    while let Some(part) = outer.next_entry().transpose()? {
+        if !part.header().identifier().starts_with(b"data.tar") {
+            continue;
+        }
+        for entry in tar::Archive::new(decompress(part, MAX_UNPACKED)?).entries()? {
+            let mut entry = entry?;
+            let path = relative(&entry.path_bytes());
+            let body = match entry.header().entry_type() {
+                tar::EntryType::Regular => Body::File(&mut entry),
+
+                _ => Body::Other,
+            };
+            visit(Member { path, body })?;
+        }
+        return Ok(());
+    }
+    Err(io::Error::other("it has no data.tar, so it is cut short or not a package"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decompression_stops_at_its_limit() {
+        let packed = zstd::encode_all(&[0; 5000][..], 3).unwrap();
+        assert_eq!(decompressed(packed.as_slice(), 5000).unwrap().len(), 5000);
+        assert!(decompressed(packed.as_slice(), 4096).unwrap_err().to_string().contains("limit of 4K"));
+    }
+}

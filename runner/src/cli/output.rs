@@ -1,0 +1,45 @@
+//! Standard output for results, and standard error for all else.
+
+use crate::error::{Blame, Result};
+use crate::text::printable;
+use std::io::{self, Write};
+
+/// Standard output, for which a reader that has had enough (`| head`) is no error.
+pub struct Stdout;
+
+fn ignoring_closed_pipe<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(instead) } else { Err(error) })
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        ignoring_closed_pipe(io::stdout().write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        ignoring_closed_pipe(io::stdout().flush(), ())
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    Stdout
+        .write_all(printable(text).as_bytes())
+        .and_then(|()| Stdout.flush())
+        .or_host("cannot write the results")
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&(serde_json::to_string_pretty(value).or_host("cannot write the results")? + "\n"))
+}
+
+pub fn tell(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// `COLUMNS`, else the terminal's, else what suits a log.
+pub fn width() -> usize {
+    let set = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    set.or_else(|| terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()))
+        .unwrap_or(100)
+        .max(20)
+}

@@ -1,0 +1,73 @@
+//! Which cells are booted together: those that are compared, as far as memory allows.
+
+use crate::matrix::{Guest, Plan, Settings};
+use crate::units::MIB;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Idle guests cost little, but not nothing.
+const MAX_GUESTS: u32 = 32;
+
+/// A guest takes from the host only the memory that it touches: its kernel, and a few copies of its files.
+fn appetite(settings: &Settings) -> u64 {
+    let of = |guest: &Guest, files: u64| {
+        guest.memory.0.min(guest.memory.0 / 32 + 256 * MIB + 3 * files) + 128 * MIB
+    };
+    let (files, clients) = (settings.footprint().0, u64::from(settings.client.count));
+    of(&settings.client.guest, files / clients) * clients + of(&settings.server.guest, files)
+}
+
+pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64) -> Vec<Vec<usize>> {
+    let mut neighbours: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (comparison, baseline) in
+        plan.pairs().filter(|(pair, baseline)| cells.contains(&pair.cell) && cells.contains(baseline))
+    {
+        neighbours.entry(comparison.cell).or_default().push(baseline);
+        neighbours.entry(baseline).or_default().push(comparison.cell);
+    }
+    let mut waiting = cells.clone();
+    let mut batches: Vec<Vec<usize>> = Vec::new();
+    while let Some(first) = waiting.pop_first() {
+        // Depth first, so that a group which must be split still keeps pairs together.
+        let (mut stack, mut memory, mut guests) = (vec![first], 0, 0);
+        let mut batch = Vec::new();
+        while let Some(cell) = stack.pop() {
+            let settings = &plan.cells[cell].settings;
+            (memory, guests) = (memory + appetite(settings), guests + settings.client.count + 1);
+            if !batch.is_empty() && (memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
+                batches.push(std::mem::take(&mut batch));
+                (memory, guests) = (appetite(settings), settings.client.count + 1);
+            }
+            batch.push(cell);
+            stack.extend(
+                neighbours.get(&cell).into_iter().flatten().rev().filter(|next| waiting.remove(next)),
+            );
+        }
+        batches.push(batch);
+    }
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grouped(free_memory: u64) -> Vec<Vec<usize>> {
+        let plan = crate::matrix::tests::plan(
+            "matrix: {client.kernel: [debian-6.1, debian-6.12], mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: [client.kernel, link.ip]",
+        );
+        let mut batches = batches(&plan, &(0..8).collect(), free_memory);
+        batches.iter_mut().for_each(|batch| batch.sort_unstable());
+        batches
+    }
+
+    #[test]
+    fn compared_cells_are_booted_together_and_others_apart() {
+        assert_eq!(grouped(u64::MAX), [[0, 1, 4, 5], [2, 3, 6, 7]]);
+    }
+
+    #[test]
+    fn small_host_runs_a_group_back_to_back() {
+        assert_eq!(grouped(2500 * MIB), [[0, 4], [1, 5], [2, 6], [3, 7]]);
+        assert_eq!(grouped(0).len(), 8);
+    }
+}

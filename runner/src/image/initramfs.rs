@@ -1,0 +1,113 @@
+//! A guest's initramfs: the agent, and just the modules that its part needs.
+
+use crate::cache::{self, Cache, Entry, Shelf};
+use crate::error::{Blame, Result};
+use crate::kernel::Kernel;
+use crate::kernel::modules::Loader;
+use kmatrix_protocol::{EARLY_MODULES, MODULES};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent"));
+const RECIPE: &str = include_str!("../../../images/initramfs.yaml");
+const ARCHIVE: &str = "initramfs.cpio";
+const MANIFEST: &str = "manifest.json";
+
+/// The entries of `images/initramfs.yaml`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Control,
+    Network,
+    Shaping,
+    Bridge,
+    Macvlan,
+    Server,
+    ClientV2,
+    ClientV3,
+    ClientV4,
+}
+
+fn modules_for(need: Need) -> &'static [String] {
+    static ALL: LazyLock<BTreeMap<Need, Vec<String>>> =
+        LazyLock::new(|| serde_yaml::from_str(RECIPE).expect("the recipe is part of the program"));
+    &ALL[&need]
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    modules: Vec<String>,
+    sha256: String,
+}
+
+impl Manifest {
+    fn in_folder(folder: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(folder.join(MANIFEST))?)?)
+    }
+}
+
+pub struct Initramfs {
+    /// What the agent is to load once it is told its part, in order.
+    pub modules: Vec<String>,
+    entry: Entry,
+}
+
+impl Initramfs {
+    pub fn new(cache: &Cache, kernel: &Kernel, needs: &[Need], also: &[&str]) -> Result<Self> {
+        static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
+        let wanted = needs.iter().flat_map(|need| modules_for(*need)).map(String::as_str);
+        let wanted: Vec<&str> = wanted.chain(also.iter().copied()).collect();
+        let key = cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted));
+        let sound = |folder: &Path| {
+            let found = cache::sha256_of_file(&folder.join(ARCHIVE));
+            Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
+        };
+        let entry = cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted))?;
+        Ok(Self {
+            modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
+            entry,
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.entry.path.join(ARCHIVE)
+    }
+}
+
+fn write(folder: &Path, kernel: &Kernel, wanted: &[&str]) -> Result<()> {
+    const FOLDER: u32 = 0o040_755;
+    const PROGRAM: u32 = 0o100_755;
+    let doing = "cannot write the initramfs";
+    let mut out = BufWriter::new(File::create(folder.join(ARCHIVE)).or_host(doing)?);
+    let mut add = |path: &str, mode: u32, bytes: &[u8]| {
+        let header = cpio::NewcBuilder::new(path.trim_start_matches('/')).mode(mode);
+        let mut member = header.write(&mut out, bytes.len().try_into().or_host(doing)?);
+        member.write_all(bytes).and_then(|()| member.finish().map(drop)).or_host(doing)
+    };
+    add("init", PROGRAM, AGENT)?;
+    add(MODULES, FOLDER, b"")?;
+    add(EARLY_MODULES, FOLDER, b"")?;
+
+    let mut loader = Loader::new(kernel)?;
+    let mut position = 100;
+    for name in modules_for(Need::Control) {
+        loader.take(name, &mut |module| {
+            position += 1;
+            add(&format!("{EARLY_MODULES}/{position}-{}", module.name), PROGRAM, &module.bytes)
+        })?;
+    }
+    let mut modules = Vec::new();
+    for name in wanted {
+        loader.take(name, &mut |module| {
+            add(&format!("{MODULES}/{}", module.name), PROGRAM, &module.bytes)
+                .map(|()| modules.push(module.name))
+        })?;
+    }
+    cpio::newc::trailer(out).and_then(|mut out| out.flush()).or_host(doing)?;
+    let manifest = Manifest { modules, sha256: cache::sha256_of_file(&folder.join(ARCHIVE)).or_host(doing)? };
+    fs::write(folder.join(MANIFEST), serde_json::to_vec(&manifest).or_host(doing)?).or_host(doing)
+}

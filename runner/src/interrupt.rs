@@ -1,0 +1,47 @@
+//! SIGINT, SIGTERM and SIGHUP: the first asks every wait to give up, a second ends the process.
+
+use crate::error::{Blame, Error, Result};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+/// How long any wait goes without looking for an interrupt.
+pub const TICK: Duration = Duration::from_millis(100);
+
+static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub fn install() -> Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // Under nohup, a hang-up is meant to be ignored.
+        if signal == SIGHUP && is_ignored(signal) {
+            continue;
+        }
+        signal_hook::flag::register_conditional_shutdown(signal, 130, REQUESTED.clone())
+            .and_then(|_| signal_hook::flag::register(signal, REQUESTED.clone()))
+            .or_host("cannot handle signals")?;
+    }
+    Ok(())
+}
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeros is a valid sigaction, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub fn check() -> Result<()> {
+    if REQUESTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+pub fn sleep(duration: Duration) -> Result<()> {
+    let end = Instant::now() + duration;
+    while let Some(left) = end.checked_duration_since(Instant::now()) {
+        check()?;
+        std::thread::sleep(left.min(TICK));
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! A kernel's modules: which to keep, and in what order to load them. Packages carry no
+//! `modules.dep`, so dependencies are read from the modules themselves.
+
+use crate::error::{Blame, Error, Result};
+use crate::units::GIB;
+use object::{Object, ObjectSection};
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+/// Most of a distribution's modules, and none that an NFS machine loads.
+const UNNEEDED: [&str; 14] = [
+    "/sound/",
+    "/gpu/",
+    "/media/",
+    "/staging/",
+    "/wireless/",
+    "/iio/",
+    "/usb/",
+    "/hid/",
+    "/input/",
+    "/bluetooth/",
+    "/comedi/",
+    "/netfilter/",
+    "/video/",
+    "/platform/",
+];
+
+/// The file name under which a module is kept: `kernel/fs/nfs_common/nfs-acl.ko.xz` is `nfs_acl`.
+pub fn kept_name(path: &str) -> Option<String> {
+    let (name, extension) = path.rsplit('/').next()?.rsplit_once(".ko")?;
+    let plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    let needed = !UNNEEDED.iter().any(|folder| path.contains(folder)) && !path.contains("/debug/");
+    (plain && needed && ["", ".xz", ".zst", ".gz"].contains(&extension)).then(|| name.replace('-', "_"))
+}
+
+pub struct Module {
+    pub name: String,
+    pub bytes: Vec<u8>,
+    info: Vec<String>,
+}
+
+impl Module {
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let doing = format!("cannot read the module {name}");
+        let bytes =
+            File::open(path).and_then(|file| crate::archive::decompressed(file, GIB)).or_input(&doing)?;
+        let elf =
+            object::read::elf::ElfFile64::<object::LittleEndian>::parse(bytes.as_slice()).or_input(&doing)?;
+        let info =
+            elf.section_by_name(".modinfo").and_then(|section| section.data().ok()).unwrap_or_default();
+        let info = String::from_utf8_lossy(info).split('\0').map(str::to_owned).collect();
+        Ok(Self { name, bytes, info })
+    }
+
+    /// Takes off the signature, and hides the BTF and the names of constants in trace formats. Those
+    /// are most of the time that a module takes to load under emulation, and none affects its code.
+    fn lighten(&mut self) {
+        const TRAILER: &[u8] = b"~Module signature appended~\n";
+        // Before the trailer is a 12-byte header, which ends with the signature's length.
+        let unsigned_length = self
+            .bytes
+            .strip_suffix(TRAILER)
+            .and_then(|rest| rest.len().checked_sub(12 + u32::from_be_bytes(*rest.last_chunk()?) as usize));
+        self.bytes.truncate(unsigned_length.unwrap_or(usize::MAX));
+        for section in [".BTF", "_ftrace_eval_map"] {
+            let name_at = || {
+                let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(self.bytes.as_slice())
+                    .ok()?;
+                let (names, _) = elf.section_by_name(".shstrtab")?.file_range()?;
+                let name =
+                    elf.section_by_name(section)?.elf_section_header().sh_name.get(object::LittleEndian);
+                usize::try_from(names.checked_add(name.into())?).ok()
+            };
+            if let Some(first_letter) = name_at().and_then(|at| self.bytes.get_mut(at + 1)) {
+                *first_letter = b'-';
+            }
+        }
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.info.iter().filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    /// Hard dependencies, and the soft ones that modprobe would load first.
+    fn needs(&self) -> Vec<String> {
+        let hard = self.values("depends").flat_map(|list| list.split(','));
+        let soft = self
+            .values("softdep")
+            .flat_map(|list| list.split_whitespace().take_while(|word| *word != "post:"));
+        hard.chain(soft)
+            .filter(|name| !["", "pre:"].contains(name))
+            .map(|name| name.replace('-', "_"))
+            .collect()
+    }
+}
+
+fn listing(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
+    let entries = fs::read_dir(folder).or_host(format_args!("cannot read {}", folder.display()))?.flatten();
+    Ok(entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect())
+}
+
+/// Modules of another kernel would be refused in the guest, with no word of why.
+pub fn check_release(folder: &Path, release: &str) -> Result<()> {
+    let listing = listing(folder)?;
+    let Some(path) = listing.get("sunrpc").or(listing.values().next()) else { return Ok(()) };
+    match Module::read(path)?.values("vermagic").next().and_then(|magic| magic.split(' ').next()) {
+        Some(other) if other != release => {
+            Err(Error::Input(format!("the kernel is {release}, but its modules were built for {other}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Hands out modules with their dependencies first, and none twice.
+pub struct Loader {
+    available: BTreeMap<String, PathBuf>,
+    seen: HashSet<String>,
+    lighten: bool,
+}
+
+impl Loader {
+    pub fn new(kernel: &super::Kernel) -> Result<Self> {
+        let insists = |config: String| {
+            [
+                "CONFIG_MODULE_SIG_FORCE=y",
+                "CONFIG_LOCK_DOWN_KERNEL_FORCE_INTEGRITY=y",
+                "CONFIG_LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY=y",
+            ]
+            .iter()
+            .any(|option| config.contains(option))
+        };
+        let lighten = kernel.config().is_some_and(|config| !insists(config));
+        Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), lighten })
+    }
+
+    /// A name with no module is taken to be built in.
+    pub fn take(&mut self, name: &str, emit: &mut dyn FnMut(Module) -> Result<()>) -> Result<()> {
+        if !self.seen.insert(name.to_owned()) {
+            return Ok(());
+        }
+        // A soft dependency on an algorithm names an alias, which its generic module answers to.
+        let generic = format!("{}_generic", name.trim_start_matches("crypto_"));
+        let Some(path) = self.available.get(name) else {
+            return if self.available.contains_key(&generic) { self.take(&generic, emit) } else { Ok(()) };
+        };
+        let mut module = Module::read(path)?;
+        if self.lighten {
+            module.lighten();
+        }
+        module.needs().iter().try_for_each(|needed| self.take(needed, emit))?;
+        emit(module)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packages_paths_cannot_choose_where_a_module_lands() {
+        assert_eq!(kept_name("lib/modules/6.1/kernel/fs/nfs_common/nfs-acl.ko.xz").unwrap(), "nfs_acl");
+        assert_eq!(kept_name("../../../etc/evil.ko").unwrap(), "evil");
+        for path in ["a/...ko", "a/.ko", "a/nfs.ko.cmd", "kernel/sound/core/snd.ko"] {
+            assert_eq!(kept_name(path), None, "{path}");
+        }
+    }
+}

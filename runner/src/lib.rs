@@ -1,0 +1,24 @@
+//! The library behind the `kmatrix` program. `docs/architecture.md` is the map.
+//!
+//! The command line and the files it writes are the interface; this crate exposes only its entry point.
+
+mod archive;
+mod cache;
+pub mod cli;
+mod debian;
+mod download;
+mod engine;
+mod error;
+mod event;
+mod image;
+mod interrupt;
+mod kernel;
+mod machine;
+mod matrix;
+mod process;
+mod report;
+mod stats;
+mod store;
+mod text;
+mod trial;
+mod units;

@@ -1,0 +1,5 @@
+//! The `kmatrix` program.
+
+fn main() -> std::process::ExitCode {
+    kmatrix::cli::main()
+}

@@ -1,0 +1,126 @@
+//! Axes, exclusions and comparisons: which cells there are, and which is whose baseline.
+
+use super::cell::SECTIONS;
+use super::fields::Fields;
+use super::tree::{Entry, Node, Result};
+use crate::text::suggestion;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub const MAX_CELLS: usize = 100_000;
+
+pub struct Axis {
+    pub entry: Entry,
+    /// Each value as typed.
+    pub labels: Vec<String>,
+}
+
+/// For each axis, which of its values.
+pub type Choice = Vec<usize>;
+
+impl Axis {
+    pub fn path(&self) -> &str {
+        &self.entry.key
+    }
+
+    pub fn value(&self, index: usize) -> &Node {
+        &self.entry.value.items()[index]
+    }
+}
+
+pub fn axes(root: &Fields) -> Result<Vec<Axis>> {
+    let mut axes = Vec::new();
+    let mut cells: usize = 1;
+    for entry in root.read("matrix", |matrix| matrix.flattened("`matrix`"))?.unwrap_or_default() {
+        let path = &entry.key;
+        let section = path.split('.').next().unwrap_or_default();
+        if !SECTIONS.contains(&section) {
+            let fix = format!(
+                "an axis is a path like mount.vers; for its first part, {}",
+                suggestion(section, SECTIONS)
+            );
+            return Err(entry.place.fault(format!("`{path}` cannot be an axis"), fix));
+        }
+        let labels: Vec<String> = entry.value.items().iter().map(Node::to_string).collect();
+        let mut seen = HashSet::new();
+        if let Some(index) = labels.iter().position(|label| !seen.insert(label)) {
+            return Err(entry.value.items()[index]
+                .fault(format!("`{path}` has `{}` twice", labels[index]), "remove one"));
+        }
+        cells = cells.saturating_mul(labels.len());
+        if cells == 0 {
+            return Err(entry
+                .place
+                .fault(format!("the axis `{path}` has no values"), "give it some, or remove it"));
+        }
+        if cells > MAX_CELLS {
+            return Err(entry
+                .place
+                .fault(format!("this axis takes the matrix past {MAX_CELLS} cells"), "split the matrix"));
+        }
+        axes.push(Axis { entry, labels });
+    }
+    Ok(axes)
+}
+
+fn find(axes: &[Axis], path: &str) -> std::result::Result<usize, String> {
+    axes.iter()
+        .position(|axis| axis.path() == path)
+        .ok_or_else(|| suggestion(path, axes.iter().map(Axis::path)))
+}
+
+/// Every combination that no `exclude` entry matches, the first axis changing slowest.
+pub fn choices(root: &Fields, axes: &[Axis]) -> Result<Vec<Choice>> {
+    let rules = root.list("exclude", |rule| exclusion(rule, axes))?;
+    let mut choices: Vec<Choice> = vec![Vec::new()];
+    for axis in axes {
+        let extend = |choice: &Choice| {
+            (0..axis.labels.len()).map(|index| [choice, &[index][..]].concat()).collect::<Vec<_>>()
+        };
+        choices = choices.iter().flat_map(extend).collect();
+    }
+    choices.retain(|choice| {
+        !rules.iter().any(|rule| rule.iter().all(|(axis, values)| values.contains(&choice[*axis])))
+    });
+    if choices.is_empty() {
+        return Err(root.at("exclude").fault("every cell is excluded", "exclude less"));
+    }
+    Ok(choices)
+}
+
+/// Axes, each with the values that the rule matches.
+fn exclusion(rule: &Node, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
+    let entries = rule.flattened("an `exclude` entry")?;
+    if entries.is_empty() {
+        return Err(rule.fault("this entry would exclude every cell", "name an axis and a value in it"));
+    }
+    let condition = |Entry { key, place, value }: &Entry| {
+        let index = find(axes, key).map_err(|fix| place.fault(format!("`{key}` is not an axis"), fix))?;
+        let axis = &axes[index];
+        let position = |value: &Node| axis.labels.iter().position(|label| *label == value.to_string());
+        let values = if position(value).is_some() { std::slice::from_ref(value) } else { value.items() };
+        // An overlay or `--set` may have taken the value away; within one file, it is a slip.
+        let same_file = Arc::ptr_eq(&place.source, &axis.entry.value.place.source);
+        if let Some(stray) = values.iter().find(|value| same_file && position(value).is_none()) {
+            let fix = format!("its values are: {}", axis.labels.join(", "));
+            return Err(stray.fault(format!("the axis `{key}` has no value `{stray}`"), fix));
+        }
+        Ok((index, values.iter().filter_map(position).collect()))
+    };
+    entries.iter().map(condition).collect()
+}
+
+/// The axes along which cells are compared.
+pub fn compared(root: &Fields, axes: &[Axis]) -> Result<Vec<usize>> {
+    if root.get("compare").is_none() {
+        let of_kernels =
+            |axis: &Axis| axis.path().ends_with(".kernel") || axis.path().starts_with("kernels.");
+        return Ok((0..axes.len()).filter(|index| of_kernels(&axes[*index])).collect());
+    }
+    let mut compared = root.list("compare", |node| {
+        find(axes, node.text()?).map_err(|fix| node.fault(format!("`{node}` is not an axis"), fix))
+    })?;
+    let mut seen = HashSet::new();
+    compared.retain(|axis| seen.insert(*axis));
+    Ok(compared)
+}

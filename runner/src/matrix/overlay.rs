@@ -1,0 +1,125 @@
+//! Lays files and `--set` arguments over one another.
+
+use super::path;
+use super::tree::{Entry, Node, Place, Result, Source, Value};
+use super::yaml;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const MAX_EXTENDS: usize = 16;
+
+/// Reads a file, or says why not. Passed in, so that this module does no I/O.
+pub type Loader<'a> = &'a dyn Fn(&Path) -> std::result::Result<Source, String>;
+
+/// A file's tree, laid over those that it extends.
+pub fn flatten(source: Source, load: Loader) -> Result<Node> {
+    flatten_from(source, load, 0)
+}
+
+fn flatten_from(source: Source, load: Loader, depth: usize) -> Result<Node> {
+    let file = yaml::parse(source)?;
+    let Some(entries) = file.as_map() else {
+        return Err(
+            file.fault("this is not a matrix", "it needs the keys `client`, `server` and `workloads`")
+        );
+    };
+    // Keys that start with `.` or `x-` only hold anchors.
+    let kept = entries.iter().filter(|entry| !entry.key.starts_with('.') && !entry.key.starts_with("x-"));
+    let (dotted, plain): (Vec<Entry>, Vec<Entry>) = kept.cloned().partition(|entry| entry.key.contains('.'));
+    let own = Node::new(Value::Map(plain), &file.place);
+    let mut tree = match own.get("extends") {
+        None => own.clone(),
+        Some(extends) if depth == MAX_EXTENDS => {
+            let what = format!("`extends` goes through more than {MAX_EXTENDS} files");
+            return Err(extends.fault(what, "a file cannot extend itself, directly or not"));
+        }
+        Some(extends) => {
+            let parent = load(&extends.path()?).map_err(|why| {
+                extends.fault(format!("cannot read {extends}: {why}"), "give a path relative to this file")
+            })?;
+            lay_over(&flatten_from(parent, load, depth + 1)?, &own)?
+        }
+    };
+    for Entry { key, place, value } in &dotted {
+        if let Some(other) = path::lookup(&own, key) {
+            let fix = format!("keep this one or that on line {}", other.place.line);
+            return Err(place.fault(format!("`{key}` is given twice"), fix));
+        }
+        if own.get("matrix").is_none_or(|axes| axes.get(key).is_none()) {
+            tree = assign(&tree, key, place, value)?;
+        }
+    }
+    Ok(tree)
+}
+
+fn lay_over(parent: &Node, child: &Node) -> Result<Node> {
+    let mut tree = merge(parent, child);
+    // Without this, a child's `mount: { vers: 3 }` would silently lose to its parent's axis.
+    for axis in axes(parent) {
+        let redefined = axes(child).iter().any(|own| own.key == axis.key);
+        // A child's list of workloads replaces the parent's; the values in it are not meant as pins.
+        if let Some(value) =
+            path::lookup(child, &axis.key).filter(|_| !redefined && !axis.key.starts_with("workloads."))
+        {
+            tree = set_axis(&tree, &axis.key, &value.place, vec![value.clone()])?;
+        }
+    }
+    Ok(tree)
+}
+
+/// Maps merge; anything else replaces.
+fn merge(under: &Node, over: &Node) -> Node {
+    let (Some(lower), Some(upper)) = (under.as_map(), over.as_map()) else { return over.clone() };
+    let mut entries = lower.to_vec();
+    for entry in upper {
+        match entries.iter_mut().find(|lower| lower.key == entry.key) {
+            Some(lower) => *lower = Entry { value: merge(&lower.value, &entry.value), ..entry.clone() },
+            None => entries.push(entry.clone()),
+        }
+    }
+    Node::new(Value::Map(entries), &over.place)
+}
+
+fn axes(tree: &Node) -> &[Entry] {
+    tree.get("matrix").and_then(Node::as_map).unwrap_or_default()
+}
+
+fn set_axis(tree: &Node, axis: &str, place: &Place, values: Vec<Node>) -> Result<Node> {
+    path::with(tree, &format!("matrix.{axis}"), place, &Node::new(Value::List(values), place))
+}
+
+/// Applies one `--set PATH=VALUE`.
+pub fn set(tree: &Node, argument: &str) -> Result<Node> {
+    let source = |text: String| Source { name: "--set".into(), folder: PathBuf::new(), text };
+    let place = Place { source: Arc::new(source(argument.into())), line: 1, column: 1 };
+    let Some((path, value)) = argument.split_once('=') else {
+        return Err(place.fault("there is no `=`", "write --set PATH=VALUE, such as --set mount.vers=3"));
+    };
+    if path.trim() == "extends" {
+        return Err(place.fault("`extends` cannot be set here", "write it in a file"));
+    }
+    let value = yaml::parse(Source { name: format!("--set {path}"), ..source(value.into()) })?;
+    assign(tree, path.trim(), &place, &value)
+}
+
+fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
+    if let Some(axis) = tree.get("matrix").and_then(|axes| axes.get(path)) {
+        // A list gives an axis new values, unless its values are lists themselves.
+        let takes_lists = axis.items().iter().any(Node::is_list) || super::workloads::takes_list(path);
+        let values =
+            if value.is_list() && !takes_lists { value.items().to_vec() } else { vec![value.clone()] };
+        return set_axis(tree, path, place, values);
+    }
+    match value.as_map() {
+        // A kernel is replaced whole: two sources merged would make none.
+        Some(entries)
+            if !entries.is_empty() && !path.starts_with("kernels.") && !path.ends_with(".kernel") =>
+        {
+            let each = |tree: Node, entry: &Entry| {
+                assign(&tree, &format!("{path}.{}", entry.key), &entry.place, &entry.value)
+            };
+            entries.iter().try_fold(tree.clone(), each)
+        }
+        _ => path::with(tree, path, place, value),
+    }
+}

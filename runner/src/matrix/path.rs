@@ -1,0 +1,94 @@
+//! Dotted paths such as `mount.vers` and `workloads.iozone.record`, and how they address the tree.
+
+use super::tree::{Entry, Node, Place, Result, Value};
+use crate::text::suggestion;
+
+/// Splits at the dots that separate levels. Names of kernels, sysctls and axes have dots of their own.
+fn segments(path: &str) -> Vec<&str> {
+    let parts = |count: usize| path.splitn(count, '.').collect();
+    match path.split_once('.') {
+        Some(("matrix", _)) => parts(2),
+        Some(("client" | "server", rest))
+            if rest.starts_with("sysctl.") || rest.starts_with("module_params.") =>
+        {
+            parts(3)
+        }
+        Some(("kernels", rest)) => match rest.rsplit_once('.') {
+            Some((name, key)) if super::kernels::is_key(key) => vec!["kernels", name, key],
+            _ => parts(2),
+        },
+        _ => parts(usize::MAX),
+    }
+}
+
+/// A workload entry's kind and settings: it is written `- iozone` or `- iozone: {…}`.
+pub fn workload_parts(item: &Node) -> Result<Entry> {
+    match &*item.value {
+        Value::Scalar(kind) => Ok(Entry {
+            key: kind.clone(),
+            place: item.place.clone(),
+            value: Node::new(Value::Null, &item.place),
+        }),
+        Value::Map(entries) if entries.len() == 1 => Ok(entries[0].clone()),
+        _ => Err(item.fault(
+            "a workload is one kind with its settings",
+            "write `- iozone: { sizes: 1M }`, or indent the settings further than the kind",
+        )),
+    }
+}
+
+pub fn workload_name(parts: &Entry) -> &str {
+    parts.value.get("name").and_then(Node::as_scalar).unwrap_or(&parts.key)
+}
+
+/// A copy of the tree with the value at `path` replaced. `place` is where the path was typed.
+pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
+    let segments = segments(path);
+    if segments.contains(&"") || segments.len() > 8 {
+        return Err(
+            place.fault(format!("`{path}` is not the path of a setting"), "write one like mount.vers")
+        );
+    }
+    let ["workloads", name, rest @ ..] = segments.as_slice() else {
+        return put(root, &segments, place, value);
+    };
+    let mut workloads = root.get("workloads").map_or(&[][..], Node::items).to_vec();
+    let parts = workloads.iter().map(workload_parts).collect::<Result<Vec<_>>>()?;
+    let Some(index) = parts.iter().position(|parts| workload_name(parts) == *name) else {
+        return Err(place.fault(
+            format!("no workload is named `{name}`"),
+            suggestion(name, parts.iter().map(workload_name)),
+        ));
+    };
+    let changed = Entry { value: put(&parts[index].value, rest, place, value)?, ..parts[index].clone() };
+    workloads[index] = Node::new(Value::Map(vec![changed]), &workloads[index].place);
+    put(root, &["workloads"], place, &Node::new(Value::List(workloads), place))
+}
+
+fn put(node: &Node, segments: &[&str], place: &Place, value: &Node) -> Result<Node> {
+    let Some((key, rest)) = segments.split_first() else { return Ok(value.clone()) };
+    let mut entries = match &*node.value {
+        Value::Map(entries) => entries.clone(),
+        Value::Null => Vec::new(),
+        _ => return Err(place.fault(format!("`{key}` cannot be set inside `{node}`"), "shorten the path")),
+    };
+    match entries.iter_mut().find(|entry| entry.key == *key) {
+        Some(entry) => entry.value = put(&entry.value, rest, place, value)?,
+        None => {
+            let value = put(&Node::new(Value::Null, place), rest, place, value)?;
+            entries.push(Entry { key: (*key).to_owned(), place: place.clone(), value });
+        }
+    }
+    Ok(Node::new(Value::Map(entries), &node.place))
+}
+
+pub fn lookup(root: &Node, path: &str) -> Option<Node> {
+    let descend = |from: &Node, keys: &[&str]| keys.iter().try_fold(from, |node, key| node.get(key)).cloned();
+    match segments(path).as_slice() {
+        ["workloads", name, rest @ ..] => {
+            let mut all = root.get("workloads")?.items().iter().filter_map(|item| workload_parts(item).ok());
+            descend(&all.find(|parts| workload_name(parts) == *name)?.value, rest)
+        }
+        keys => descend(root, keys),
+    }
+}

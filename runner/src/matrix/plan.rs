@@ -1,0 +1,170 @@
+//! A matrix with everything spelled out: its cells, its comparisons and its limits.
+
+use super::axes::{self, Axis, Choice};
+use super::cell::{self, SECTIONS, Settings};
+use super::fields::Fields;
+use super::tree::{Node, Result};
+use super::{KernelSpec, kernels, path};
+use crate::text::suggestion;
+use crate::units::Span;
+use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
+use std::str::FromStr;
+
+const RUN_KEYS: [&str; 10] =
+    ["name", "extends", "matrix", "exclude", "compare", "judge", "measure", "rounds", "repeats", "budget"];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    /// The axes' paths, in file order.
+    pub axes: Vec<String>,
+    pub cells: Vec<Cell>,
+    pub comparisons: Vec<Comparison>,
+    /// Empty for all tests.
+    pub judge: Vec<String>,
+    pub rounds: Count,
+    /// Samples of each judged test and size in a trial.
+    pub repeats: Count,
+    pub budget: Span,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub id: String,
+    /// One for each axis, as typed.
+    pub values: Vec<String>,
+    pub settings: Settings,
+}
+
+/// A cell against the one that differs from it only in having an axis's first value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub axis: String,
+    /// Places in [`Plan::cells`].
+    pub cell: usize,
+    /// `None` where that cell is excluded.
+    pub baseline: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Count {
+    Auto,
+    Fixed(u32),
+}
+
+impl FromStr for Count {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match text.trim().parse() {
+            Ok(count @ 1..=10_000) => Ok(Self::Fixed(count)),
+            _ if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            _ => Err("write `auto` or a number from 1 to 10000".into()),
+        }
+    }
+}
+
+impl Plan {
+    /// An entry of `judge` is a test's name, a workload's, or `WORKLOAD.TEST`.
+    pub fn judges(&self, workload: &str, test: &str) -> bool {
+        self.judge.is_empty() || self.judge.iter().any(|entry| names(entry, workload, test))
+    }
+
+    /// Each kernel that a cell uses, once.
+    pub fn kernels(&self) -> Vec<&KernelSpec> {
+        let guests =
+            self.cells.iter().flat_map(|cell| [&cell.settings.client.guest, &cell.settings.server.guest]);
+        let mut seen = HashSet::new();
+        guests.map(|guest| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
+    }
+
+    /// The comparisons that have a baseline, as (comparison, baseline).
+    pub fn pairs(&self) -> impl Iterator<Item = (&Comparison, usize)> {
+        self.comparisons.iter().filter_map(|comparison| Some((comparison, comparison.baseline?)))
+    }
+}
+
+fn names(entry: &str, workload: &str, test: &str) -> bool {
+    entry == test || entry == workload || entry.split_once('.') == Some((workload, test))
+}
+
+pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
+    let tree = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
+    let root = Fields::of(&tree, "a matrix", &[&SECTIONS[..], &RUN_KEYS].concat())?;
+    let axes = axes::axes(&root)?;
+    let choices = axes::choices(&root, &axes)?;
+    let cells = choices.iter().map(|choice| cell(&tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
+    let mut ids = HashSet::new();
+    if let Some(twin) = cells.iter().find(|cell| !ids.insert(&cell.id)) {
+        return Err(root
+            .at("matrix")
+            .fault(format!("two cells have the id `{}`", twin.id), "take `/` out of a value"));
+    }
+    root.choice("measure", &[("time", ())])?;
+    Ok(Plan {
+        name: root.text("name")?.unwrap_or_else(|| default_name.to_owned()),
+        axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
+        comparisons: comparisons(&axes, &axes::compared(&root, &axes)?, &choices),
+        judge: judge(&root, &cells)?,
+        rounds: root.parse("rounds")?.unwrap_or(Count::Auto),
+        repeats: root.parse("repeats")?.unwrap_or(Count::Auto),
+        budget: root.parse("budget")?.unwrap_or(Span::seconds(30 * 60)),
+        cells,
+    })
+}
+
+fn cell(tree: &Node, axes: &[Axis], choice: &Choice) -> Result<Cell> {
+    let mut tree = tree.clone();
+    // Whole sections first, so that an axis inside one is not overwritten by it.
+    let mut order: Vec<(&Axis, usize)> = axes.iter().zip(choice.iter().copied()).collect();
+    order.sort_by_key(|(axis, _)| axis.path().len());
+    for (axis, index) in order {
+        tree = path::with(&tree, axis.path(), &axis.entry.place, axis.value(index))?;
+    }
+    let values: Vec<String> =
+        axes.iter().zip(choice).map(|(axis, index)| axis.labels[*index].clone()).collect();
+    let id = if values.is_empty() { "default".to_owned() } else { values.join("/") };
+    Ok(Cell { id, values, settings: cell::settings(&Fields { node: tree })? })
+}
+
+fn comparisons(axes: &[Axis], compared: &[usize], choices: &[Choice]) -> Vec<Comparison> {
+    let index_of: HashMap<&Choice, usize> = choices.iter().zip(0..).collect();
+    let mut comparisons = Vec::new();
+    for &axis in compared {
+        for (cell, choice) in choices.iter().enumerate().filter(|(_, choice)| choice[axis] != 0) {
+            let mut first = choice.clone();
+            first[axis] = 0;
+            comparisons.push(Comparison {
+                axis: axes[axis].path().to_owned(),
+                cell,
+                baseline: index_of.get(&first).copied(),
+            });
+        }
+    }
+    comparisons
+}
+
+/// The entries of `judge` that name something. If none does, all tests are judged.
+fn judge(root: &Fields, cells: &[Cell]) -> Result<Vec<String>> {
+    let workloads = cells.iter().flat_map(|cell| &cell.settings.workloads);
+    let run: std::collections::BTreeSet<(&str, &str)> = workloads
+        .flat_map(|workload| workload.tests().into_iter().map(|test| (workload.name.as_str(), test)))
+        .collect();
+    let entries = root.list("judge", |node| {
+        let entry = node.text()?;
+        if run.iter().any(|(workload, test)| names(entry, workload, test)) {
+            Ok(Some(entry.to_owned()))
+        } else if super::workloads::is_test(entry) {
+            // A real test that an overlay or `--set` has left out.
+            Ok(None)
+        } else {
+            Err(node.fault(
+                format!("no test is named `{entry}`"),
+                suggestion(entry, run.iter().map(|(_, test)| *test)),
+            ))
+        }
+    })?;
+    Ok(entries.into_iter().flatten().collect())
+}

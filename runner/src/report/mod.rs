@@ -1,0 +1,10 @@
+//! Outputs. Each is made from the run folder alone, and can be made again.
+
+pub mod csv;
+pub mod grid;
+mod summary;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+
+pub use summary::Summary;

@@ -1,0 +1,169 @@
+//! A run's trials, boiled down to what tables need.
+
+use crate::error::Result;
+use crate::stats::{median, trimmed_mean};
+use crate::store::{Failure, KernelWarning, Run, Sample, Status, Trial};
+use crate::units::Bytes;
+use kmatrix_protocol::MountFacts;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// File size and record size.
+pub type Point = (Option<Bytes>, Option<Bytes>);
+
+pub struct Summary {
+    pub cells: Vec<CellSummary>,
+}
+
+#[derive(Default)]
+pub struct CellSummary {
+    /// By round: the batch that the trial was in.
+    pub batches: BTreeMap<u32, u32>,
+    pub mount: Option<MountFacts>,
+    pub workloads: Vec<WorkloadSummary>,
+    /// With the folder of the trial's logs.
+    pub failure: Option<(Failure, String)>,
+    pub warnings: Vec<(KernelWarning, String)>,
+}
+
+#[derive(Default)]
+pub struct WorkloadSummary {
+    pub name: String,
+    /// In the order first run.
+    pub tests: Vec<(String, BTreeMap<Point, Series>)>,
+}
+
+/// All the samples of one test at one point.
+#[derive(Default)]
+pub struct Series {
+    /// Those that count, by round and turn.
+    values: BTreeMap<(u32, u32), f64>,
+    pub worst: Status,
+    /// Why the first of the worst is so.
+    pub note: String,
+    pub rejected: usize,
+}
+
+impl Summary {
+    pub fn of(run: &Run) -> Result<Self> {
+        let mut cells: Vec<CellSummary> =
+            run.header.plan.cells.iter().map(|_| CellSummary::default()).collect();
+        for trial in run.trials()? {
+            let trial = trial?;
+            cells[trial.cell].add(trial);
+        }
+        Ok(Self { cells })
+    }
+
+    /// Whether a cell failed or a sample is invalid.
+    pub fn has_faults(&self) -> bool {
+        let invalid = |cell: &CellSummary| {
+            cell.workloads
+                .iter()
+                .flat_map(WorkloadSummary::series)
+                .any(|(.., series)| series.worst == Status::Invalid)
+        };
+        self.cells.iter().any(|cell| cell.failure.is_some() || invalid(cell))
+    }
+}
+
+/// The item for which `is` holds, added at the end if there is none.
+fn find_or_add<T>(items: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+    let index = items.iter().position(is).unwrap_or_else(|| {
+        items.push(new());
+        items.len() - 1
+    });
+    &mut items[index]
+}
+
+impl CellSummary {
+    fn add(&mut self, trial: Trial) {
+        self.batches.insert(trial.round, trial.batch);
+        self.mount = self.mount.take().or(trial.mount);
+        self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
+        for warning in trial.warnings {
+            let same = |(known, _): &(KernelWarning, String)| {
+                known.node == warning.node && known.report.title() == warning.report.title()
+            };
+            if !self.warnings.iter().any(same) {
+                self.warnings.push((warning, trial.logs.clone()));
+            }
+        }
+        for sample in trial.samples {
+            let new = || WorkloadSummary { name: sample.workload.clone(), ..WorkloadSummary::default() };
+            let workload = find_or_add(&mut self.workloads, |workload| workload.name == sample.workload, new);
+            let (_, points) = find_or_add(
+                &mut workload.tests,
+                |(test, _)| *test == sample.test,
+                || (sample.test.clone(), BTreeMap::new()),
+            );
+            points.entry((sample.size, sample.record)).or_default().add(trial.round, sample);
+        }
+    }
+
+    pub fn workload(&self, name: &str) -> Option<&WorkloadSummary> {
+        self.workloads.iter().find(|workload| workload.name == name)
+    }
+
+    /// Whether in every round that both had, the two were booted together.
+    pub fn took_turns_with(&self, other: &Self) -> bool {
+        self.batches
+            .iter()
+            .all(|(round, batch)| other.batches.get(round).is_none_or(|theirs| theirs == batch))
+    }
+}
+
+impl WorkloadSummary {
+    pub fn series(&self) -> impl Iterator<Item = (&str, Point, &Series)> {
+        self.tests.iter().flat_map(|(test, points)| {
+            points.iter().map(move |(point, series)| (test.as_str(), *point, series))
+        })
+    }
+
+    pub fn points(&self) -> BTreeSet<Point> {
+        self.series().map(|(_, point, _)| point).collect()
+    }
+
+    pub fn get(&self, test: &str, point: Point) -> Option<&Series> {
+        self.tests.iter().find(|(name, _)| name == test)?.1.get(&point)
+    }
+
+    /// Our point that stands against `point` of `other`. Where the cells differ in their one record
+    /// size or their one file size, that is what is being compared.
+    pub fn counterpart(&self, other: &Self, (size, record): Point) -> Point {
+        let sole = |of: fn(&Point) -> Option<Bytes>, theirs: Option<Bytes>| {
+            let [ours, others] = [self, other]
+                .map(|side| side.series().map(|(_, point, _)| of(&point)).collect::<BTreeSet<_>>());
+            if ours.len() == 1 && others.len() == 1 { ours.into_iter().next().flatten() } else { theirs }
+        };
+        (sole(|point| point.0, size), sole(|point| point.1, record))
+    }
+}
+
+impl Series {
+    fn add(&mut self, round: u32, sample: Sample) {
+        match sample.metrics.get("throughput").filter(|_| sample.status.counts()) {
+            Some(value) => _ = self.values.insert((round, sample.turn), *value),
+            None => self.rejected += 1,
+        }
+        if sample.status > self.worst {
+            (self.worst, self.note) = (sample.status, sample.note);
+        }
+    }
+
+    pub fn median(&self) -> Option<f64> {
+        median(self.values.values().copied())
+    }
+
+    /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
+    pub fn log_ratios(&self, baseline: &Self) -> BTreeMap<u32, f64> {
+        let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
+        for (key, value) in &self.values {
+            rounds.entry(key.0).or_default().extend(baseline.values.get(key).map(|base| (value / base).ln()));
+        }
+        rounds.into_iter().filter_map(|(round, turns)| Some((round, trimmed_mean(turns, 22)?))).collect()
+    }
+
+    pub fn ratio(&self, baseline: &Self) -> Option<f64> {
+        median(self.log_ratios(baseline).into_values()).map(f64::exp)
+    }
+}

@@ -1,0 +1,237 @@
+//! iozone-style tables for a terminal: one for each cell, and ratios against baselines.
+
+use super::grid::{Grid, figure, paragraph};
+use super::summary::{CellSummary, Point, Series, Summary, WorkloadSummary};
+use crate::stats::median;
+use crate::store::{Run, Status};
+use crate::text::counted;
+use crate::trial::option;
+use crate::units::{Bytes, KIB, MIB};
+
+/// Reasons shown for a cell; the export has them all.
+const MAX_REASONS: usize = 6;
+
+pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
+    let plan = &run.header.plan;
+    let mut page = Page { text: String::new(), width };
+    let rounds =
+        summary.cells.iter().filter_map(|cell| cell.batches.keys().max()).max().copied().unwrap_or(0);
+    page.say(&format!(
+        "{}: {}, {}",
+        plan.name,
+        counted(plan.cells.len(), "cell"),
+        counted(rounds as usize, "round")
+    ));
+    page.say(&format!("Guests ran under {}.", run.header.host.machines()));
+    for kernel in &run.header.kernels {
+        page.say(&format!(
+            "Kernel {}: {}, from {}",
+            kernel.spec.name, kernel.identity.release, kernel.identity.origin
+        ));
+    }
+    if !plan.axes.is_empty() {
+        page.say(&format!("A cell is {}.", plan.axes.join(" / ")));
+    }
+    for (cell, results) in plan.cells.iter().zip(&summary.cells) {
+        page.cell(&cell.id, results);
+    }
+    for comparison in &plan.comparisons {
+        let id = |cell: usize| &plan.cells[cell].id;
+        page.text.push('\n');
+        match comparison.baseline {
+            None => page.say(&format!(
+                "{} is not compared on {}: its baseline is excluded.",
+                id(comparison.cell),
+                comparison.axis
+            )),
+            Some(baseline) => {
+                page.say(&format!(
+                    "{} ÷ {} ({}): untested ratios",
+                    id(comparison.cell),
+                    id(baseline),
+                    comparison.axis
+                ));
+                page.ratios(&summary.cells[comparison.cell], &summary.cells[baseline]);
+            }
+        }
+    }
+    page.legend(summary, plan.pairs().next().is_some());
+    page.trouble(run, summary);
+    page.text
+}
+
+struct Page {
+    text: String,
+    width: usize,
+}
+
+fn negotiated(cell: &CellSummary) -> Vec<(&'static str, Bytes)> {
+    let Some(mount) = &cell.mount else { return Vec::new() };
+    let size = |name: &'static str| Some((name, Bytes(option(mount, name)?.parse().ok()?)));
+    let readahead = mount.readahead_kib.map(|kib| ("readahead", Bytes(kib.saturating_mul(KIB))));
+    [size("rsize"), size("wsize"), readahead].into_iter().flatten().collect()
+}
+
+/// A figure with its mark, or the reason why there is none.
+fn entry(value: Option<String>, worst: Status) -> String {
+    match (value, worst) {
+        (None, Status::Cached) => "cached".into(),
+        (None, Status::Invalid) => "invalid".into(),
+        (None, _) => "-".into(),
+        (Some(value), Status::Valid) => value,
+        (Some(value), Status::CacheBound) => format!("*{value}"),
+        (Some(value), _) => format!("!{value}"),
+    }
+}
+
+/// The one record size of a workload that has only one.
+fn sole_record(workload: &WorkloadSummary) -> Option<Bytes> {
+    let mut records = workload.points().into_iter().map(|(_, record)| record);
+    let first = records.next()??;
+    records.all(|record| record == Some(first)).then_some(first)
+}
+
+fn label(size: Option<Bytes>) -> String {
+    size.map_or("-".into(), |size| size.to_string())
+}
+
+/// Tests across, sizes down.
+fn table(workload: &WorkloadSummary, fill: impl Fn(&str, Point) -> String) -> Grid {
+    let keys = if sole_record(workload).is_some() { 1 } else { 2 };
+    let row = |key: [String; 2], of: &dyn Fn(&str) -> String| {
+        key.into_iter().take(keys).chain(workload.tests.iter().map(|(test, _)| of(test))).collect::<Vec<_>>()
+    };
+    let mut rows = vec![
+        row(Default::default(), &|test| test.rsplit_once('-').unwrap_or_default().0.to_owned()),
+        row(["size".into(), "record".into()], &|test| test.rsplit('-').next().unwrap_or_default().to_owned()),
+    ];
+    rows.extend(
+        workload
+            .points()
+            .into_iter()
+            .map(|point| row([label(point.0), label(point.1)], &|test| fill(test, point))),
+    );
+    Grid { rows, keys, numeric: true }
+}
+
+impl Page {
+    fn say(&mut self, text: &str) {
+        self.text += &paragraph(text, self.width);
+    }
+
+    fn cell(&mut self, id: &str, cell: &CellSummary) {
+        self.text.push('\n');
+        let facts: Vec<String> =
+            negotiated(cell).iter().map(|(name, size)| format!("{name} {size}")).collect();
+        let state = match &cell.failure {
+            Some(_) => "FAILED, see below".to_owned(),
+            None if cell.batches.is_empty() => "not run yet".to_owned(),
+            None => facts.join(", "),
+        };
+        self.say(&format!("{id}: {state}"));
+        for workload in &cell.workloads {
+            let records =
+                sole_record(workload).map(|record| format!(", {record} records")).unwrap_or_default();
+            self.say(&format!("{}, median MiB/s{records}", workload.name));
+            let fill = |test: &str, point: Point| match workload.get(test, point) {
+                Some(series) => entry(series.median().map(|value| figure(value / MIB as f64)), series.worst),
+                None => entry(None, Status::Valid),
+            };
+            self.text += &table(workload, fill).render(self.width);
+            let rejected: Vec<_> = workload.series().filter(|(.., series)| series.rejected > 0).collect();
+            for (test, (size, _), series) in rejected.iter().take(MAX_REASONS) {
+                self.say(&format!(
+                    "  {test} of {}, {}: {}",
+                    label(*size),
+                    counted(series.rejected, "sample"),
+                    series.note
+                ));
+            }
+            if rejected.len() > MAX_REASONS {
+                self.say(&format!(
+                    "  and {} more, which `kmatrix export` lists",
+                    rejected.len() - MAX_REASONS
+                ));
+            }
+        }
+    }
+
+    fn ratios(&mut self, cell: &CellSummary, baseline: &CellSummary) {
+        let shared: Vec<_> =
+            cell.workloads.iter().filter_map(|ours| Some((ours, baseline.workload(&ours.name)?))).collect();
+        if shared.is_empty() {
+            return self.say("The two have no samples of one workload, so there are no ratios.");
+        }
+        if !cell.took_turns_with(baseline) {
+            self.say("The two ran back to back and did not take turns, so the host's noise weighs more.");
+        }
+        for ((name, ours), (_, theirs)) in
+            negotiated(cell).into_iter().zip(negotiated(baseline)).filter(|(a, b)| a != b)
+        {
+            self.say(&format!("The mounts differ: {name} is {ours} against {theirs}."));
+        }
+        for (ours, theirs) in &shared {
+            if shared.len() > 1 {
+                self.say(&ours.name);
+            }
+            let pair = |test: &str, point: Point| -> Option<(&Series, &Series)> {
+                ours.get(test, point).zip(theirs.get(test, theirs.counterpart(ours, point)))
+            };
+            let shown = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}"));
+            let mut grid = table(ours, |test, point| match pair(test, point) {
+                Some((cell, baseline)) => entry(shown(cell.ratio(baseline)), cell.worst.max(baseline.worst)),
+                None => entry(None, Status::Valid),
+            });
+            if ours.points().len() > 1 {
+                let over_sizes = |test: &str| {
+                    median(
+                        ours.points()
+                            .into_iter()
+                            .filter_map(|point| pair(test, point).and_then(|(a, b)| a.ratio(b))),
+                    )
+                };
+                let medians =
+                    ours.tests.iter().map(|(test, _)| entry(shown(over_sizes(test)), Status::Valid));
+                grid.rows.push(
+                    ["all".to_owned(), String::new()].into_iter().take(grid.keys).chain(medians).collect(),
+                );
+            }
+            self.text += &grid.render(self.width);
+        }
+    }
+
+    fn legend(&mut self, summary: &Summary, has_ratios: bool) {
+        let all = || summary.cells.iter().flat_map(|cell| &cell.workloads).flat_map(WorkloadSummary::series);
+        self.text.push('\n');
+        if all().any(|(.., series)| series.worst == Status::CacheBound) {
+            self.say(
+                "* Cache-bound: the test revisits records, and only their first use must cross the link.",
+            );
+        }
+        if all().any(|(.., series)| series.rejected > 0 && series.median().is_some()) {
+            self.say("! Some samples were invalid or cached, and are left out.");
+        }
+        if has_ratios {
+            self.say("Ratios are untested: no statistical test stands behind them, and noise alone moves them. Below 1 is slower than the baseline.");
+        }
+    }
+
+    fn trouble(&mut self, run: &Run, summary: &Summary) {
+        for (cell, results) in run.header.plan.cells.iter().zip(&summary.cells) {
+            for (warning, logs) in &results.warnings {
+                let console = run.folder.join(logs).join(format!("{}.log", warning.node));
+                self.say(&format!(
+                    "cell {}: the {} kernel warned ({}); console: {}",
+                    cell.id,
+                    warning.node,
+                    warning.report.title(),
+                    console.display()
+                ));
+            }
+            if let Some((failure, logs)) = &results.failure {
+                // On one line, whatever the width: people search logs for these.
+                self.text += &format!("cell {}: {}\n", cell.id, failure.describe(&run.folder.join(logs)));
+            }
+        }
+    }
+}

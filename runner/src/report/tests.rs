@@ -1,0 +1,74 @@
+//! What the outputs say of a made-up run.
+
+use super::*;
+use crate::store::tests::new_run;
+use crate::store::{Run, Sample, Status, Trial};
+use crate::units::{Bytes, MIB};
+use kmatrix_protocol::IozoneTest;
+
+fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample {
+    Sample {
+        workload: "iozone".into(),
+        test: test.into(),
+        size: Some(Bytes(MIB)),
+        record: Some(Bytes(32768)),
+        turn,
+        status,
+        note: if status.counts() { String::new() } else { "served from cache: 0 of 9".into() },
+        metrics: [("throughput".to_owned(), mib_per_second * MIB as f64)].into(),
+        ..Sample::default()
+    }
+}
+
+fn run_of(matrix: &str, cells: [Vec<Sample>; 2]) -> (tempfile::TempDir, Run) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = new_run(folder.path(), crate::matrix::tests::plan(matrix));
+    let trials = cells.into_iter().enumerate().map(|(cell, samples)| Trial {
+        cell,
+        round: 1,
+        samples,
+        ..Trial::default()
+    });
+    writer.add_trials(&trials.collect::<Vec<_>>()).unwrap();
+    (folder, writer.run)
+}
+
+const TWO_FAMILIES: &str = "matrix: {link.ip: [4, 6]}\ncompare: link.ip";
+
+#[test]
+fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
+    let baseline = vec![
+        sample("read", 1, 10.0, Status::Valid),
+        sample("read", 2, 30.0, Status::Valid),
+        sample("reread", 1, 10.0, Status::Valid),
+    ];
+    let cell = vec![
+        sample("read", 1, 5.0, Status::Valid),
+        sample("read", 2, 1500.0, Status::Invalid),
+        sample("reread", 1, 1500.0, Status::Cached),
+    ];
+    let (_folder, run) = run_of(TWO_FAMILIES, [baseline, cell]);
+    let summary = Summary::of(&run).unwrap();
+    assert!(summary.has_faults());
+    insta::assert_snapshot!(terminal::render(&run, &summary, 80));
+}
+
+#[test]
+fn tables_fit_the_terminal_and_lose_no_column() {
+    let all = || IozoneTest::ALL.iter().map(|test| sample(test.name(), 1, 123.0, Status::Valid)).collect();
+    let (_folder, run) = run_of(TWO_FAMILIES, [all(), all()]);
+    for width in [40, 80, 200] {
+        let text = terminal::render(&run, &Summary::of(&run).unwrap(), width);
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
+        assert_eq!((text.matches(" 123").count(), text.matches(" 1.00").count()), (26, 13), "{text}");
+    }
+}
+
+#[test]
+fn users_text_stays_text_in_the_export() {
+    let one = || vec![sample("read", 1, 1.0, Status::Valid)];
+    let (_folder, run) = run_of("matrix: {client.cmdline: ['=HYPERLINK(1)', 'a,\"b\"']}", [one(), one()]);
+    let mut out = Vec::new();
+    csv::write(&run, &mut out).unwrap();
+    insta::assert_snapshot!(String::from_utf8(out).unwrap());
+}

@@ -1,0 +1,38 @@
+//! Summaries that one wild sample cannot move.
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let values = sorted(values);
+    let middle = values.get(values.len().checked_sub(1)? / 2..=values.len() / 2)?;
+    Some(mean(middle))
+}
+
+/// The mean without `percent` of the values, rounded down, at each end.
+pub fn trimmed_mean(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
+    let values = sorted(values);
+    let cut = values.len() * percent / 100;
+    (!values.is_empty()).then(|| mean(&values[cut..values.len() - cut]))
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_ignore_an_outlier_and_know_nothing_of_nothing() {
+        assert_eq!(
+            [median([3.0, 1.0, 900.0]), median([4.0, 1.0, 2.0, 900.0]), median([])],
+            [Some(3.0), Some(3.0), None]
+        );
+        assert_eq!([trimmed_mean([1.0, 2.0, 3.0, 4.0, 900.0], 22), trimmed_mean([], 22)], [Some(3.0), None]);
+    }
+}

@@ -1,0 +1,187 @@
+//! What a run folder holds. Released fields keep their names and meaning; new ones have defaults.
+
+use crate::kernel::Identity;
+use crate::machine::Accel;
+use crate::machine::crash::{Report, Trouble};
+use crate::matrix::{Count, KernelSpec, Plan};
+use crate::units::{Bytes, Span};
+use kmatrix_protocol::MountFacts;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// `run.json`: all that is known before the first boot.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub host: Host,
+    pub kernels: Vec<KernelRecord>,
+    pub plan: Plan,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KernelRecord {
+    pub spec: KernelSpec,
+    pub identity: Identity,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    pub kernel: String,
+    pub cpu: String,
+    pub cores: usize,
+    pub memory: Bytes,
+    pub qemu: String,
+    pub accel: Accel,
+    pub accel_reason: String,
+    pub guest_cpu: String,
+}
+
+impl Host {
+    /// How the guests ran. Every output says it.
+    pub fn machines(&self) -> String {
+        match self.accel {
+            Accel::Kvm => format!("KVM, QEMU {}", self.qemu),
+            Accel::Tcg => format!("software emulation, QEMU {} ({})", self.qemu, self.accel_reason),
+        }
+    }
+}
+
+/// A line of `commands.jsonl`: the command that began the run, or one that took it further.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Invocation {
+    pub started: String,
+    pub kmatrix: String,
+    pub arguments: Vec<String>,
+    pub folder: String,
+    pub load: Option<f64>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub rounds: Count,
+    /// On the time of all the run's trials together.
+    pub budget: Option<Span>,
+}
+
+/// A line of `trials.jsonl`: one boot of one cell.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// Its place in the plan's cells.
+    pub cell: usize,
+    pub round: u32,
+    /// Trials that were booted together and took turns have the same number.
+    pub batch: u32,
+    pub started: String,
+    /// Its share of the run's time.
+    pub seconds: f64,
+    /// The part of that which a later round, running only the judged tests, would need again.
+    pub repeat_seconds: f64,
+    /// The folder of its consoles and kernel logs, within the run folder.
+    pub logs: String,
+    pub mount: Option<MountFacts>,
+    pub samples: Vec<Sample>,
+    pub warnings: Vec<KernelWarning>,
+    pub failure: Option<Failure>,
+}
+
+pub type Metrics = BTreeMap<String, f64>;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub workload: String,
+    pub test: String,
+    pub size: Option<Bytes>,
+    pub record: Option<Bytes>,
+    /// Which repeat within the trial, from 1.
+    pub turn: u32,
+    pub status: Status,
+    /// The reason for any status but `valid`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    pub metrics: Metrics,
+    /// Each client's own metrics, where there are several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<String, Metrics>,
+}
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    #[default]
+    Valid,
+    /// Valid, but the test revisits records, so most of its bytes rightly stay in the client's cache.
+    CacheBound,
+    /// Read from the client's cache because the matrix turned the remount off. Not an NFS number, and not a fault.
+    Cached,
+    Invalid,
+}
+
+impl Status {
+    pub fn counts(self) -> bool {
+        self <= Self::CacheBound
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KernelWarning {
+    pub node: String,
+    pub report: Report,
+}
+
+/// What ended a cell.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub node: String,
+    pub during: String,
+    pub title: String,
+    /// The console's lines about it.
+    pub excerpt: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureKind {
+    Crash(Trouble),
+    Hang,
+    /// The guest reset or powered off without a word.
+    Vanished,
+    /// A request failed in the guest: a refused mount, an I/O error.
+    Error,
+    /// QEMU was killed, stopped or broken. That says nothing about the kernel.
+    Machine,
+}
+
+impl Failure {
+    pub fn describe(&self, logs: &Path) -> String {
+        let what = match self.kind {
+            FailureKind::Crash(trouble) => trouble.phrase(),
+            FailureKind::Hang => "hung",
+            FailureKind::Vanished => "went down",
+            FailureKind::Error => "failed",
+            FailureKind::Machine => "lost its QEMU",
+        };
+        let Self { node, during, title, .. } = self;
+        format!(
+            "the {node} {what} during {during} ({title}); console: {}",
+            logs.join(format!("{node}.log")).display()
+        )
+    }
+}
+
+/// The unit of a metric, which follows from its name.
+pub fn unit_of(metric: &str) -> &'static str {
+    match metric.split('.').next().unwrap_or_default() {
+        "throughput" => "B/s",
+        "elapsed" | "rtt" | "queue" => "s",
+        "rpc" => "calls",
+        "cpu" => "share",
+        "mount" | "bytes" | "payload" => "B",
+        _ if metric.ends_with("_bytes") => "B",
+        _ => "count",
+    }
+}

@@ -1,0 +1,75 @@
+//! Run folders that were cut short, damaged or fought over.
+
+use super::*;
+use crate::machine::Accel;
+use crate::matrix::{Count, Plan};
+use crate::units::Bytes;
+
+pub fn new_run(folder: &Path, plan: Plan) -> Writer {
+    let host = Host {
+        name: "lab".into(),
+        kernel: "6.1".into(),
+        cpu: "a CPU".into(),
+        cores: 2,
+        memory: Bytes(1 << 30),
+        qemu: "7.2".into(),
+        accel: Accel::Tcg,
+        accel_reason: "asked for".into(),
+        guest_cpu: "qemu64".into(),
+    };
+    let invocation = Invocation {
+        started: String::new(),
+        kmatrix: String::new(),
+        arguments: vec!["kmatrix".into(), "run".into(), "m.yaml".into()],
+        folder: String::new(),
+        load: None,
+        limits: Limits { rounds: Count::Auto, budget: None },
+    };
+    Writer::create(folder, Header { format: FORMAT, host, kernels: Vec::new(), plan }, &invocation).unwrap()
+}
+
+fn with_rounds(rounds: &[u32]) -> (tempfile::TempDir, Writer) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = new_run(folder.path(), crate::matrix::tests::plan(""));
+    writer
+        .add_trials(&rounds.iter().map(|&round| Trial { round, ..Trial::default() }).collect::<Vec<_>>())
+        .unwrap();
+    (folder, writer)
+}
+
+fn rounds_in(folder: &Path) -> Result<Vec<u32>> {
+    Run::open(folder)?.trials()?.map(|trial| Ok(trial?.round)).collect()
+}
+
+#[test]
+fn torn_last_record_is_no_trial_and_the_run_goes_on_after_it() {
+    let (folder, mut writer) = with_rounds(&[1, 2]);
+    writer.trials.write_all(br#"{"cell":0,"rou"#).unwrap();
+    writer.trials.unlock().unwrap();
+    assert_eq!(rounds_in(folder.path()).unwrap(), [1, 2]);
+    let mut writer = Writer::lock(Run::open(folder.path()).unwrap()).unwrap();
+    writer.add_trials(&[Trial { round: 3, ..Trial::default() }]).unwrap();
+    assert_eq!(rounds_in(folder.path()).unwrap(), [1, 2, 3]);
+}
+
+#[test]
+fn damaged_record_is_named_and_never_skipped() {
+    let (folder, mut writer) = with_rounds(&[1]);
+    writer.trials.write_all(b"nonsense\n").unwrap();
+    assert!(rounds_in(folder.path()).unwrap_err().to_string().contains("trials.jsonl:2 is damaged"));
+}
+
+#[test]
+fn folder_takes_one_runner_and_one_run() {
+    let (folder, _writer) = with_rounds(&[1]);
+    let second = Writer::lock(Run::open(folder.path()).unwrap()).err().unwrap();
+    assert!(second.to_string().contains("another kmatrix"), "{second}");
+    assert!(Writer::check_free(folder.path()).unwrap_err().to_string().contains("--resume"));
+}
+
+#[test]
+fn newer_format_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(HEADER), r#"{"format": 99}"#).unwrap();
+    assert!(rounds_in(folder.path()).unwrap_err().to_string().contains("format 99"));
+}

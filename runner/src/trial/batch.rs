@@ -1,0 +1,191 @@
+//! Cells that are booted together and take turns, so that the host's moods hit all of them alike.
+
+use super::driver::Driver;
+use super::rig::{Rig, Stop};
+use super::schedule::Step;
+use super::topology::Topology;
+use crate::cache::Cache;
+use crate::error::{Blame, Result};
+use crate::event::{Event, Extent, Task};
+use crate::image::Initramfs;
+use crate::kernel::Kernel;
+use crate::machine::{self, Blueprint, Hypervisor, Port};
+use crate::matrix::{Cell, KernelSpec};
+use crate::store::{FailureKind, KernelWarning, Trial};
+use crate::text::printable;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// All that a trial needs from the host.
+pub struct Lab<'a> {
+    pub cache: &'a Cache<'a>,
+    pub hypervisor: Hypervisor,
+    pub kernels: HashMap<KernelSpec, Kernel>,
+}
+
+/// A cell about to have a trial.
+pub struct Entrant<'a> {
+    pub cell: &'a Cell,
+    pub steps: Vec<Step<'a>>,
+    pub logs: PathBuf,
+    /// The record so far: which cell and round this is.
+    pub trial: Trial,
+}
+
+struct Contender<'a> {
+    entrant: Entrant<'a>,
+    /// `None` before the boot, and once the cell has failed.
+    driver: Option<Driver<'a>>,
+}
+
+/// One trial for each entrant, in their order. A cell that fails leaves the others to go on.
+pub fn run_batch(lab: &Lab, entrants: Vec<Entrant>, title: &str) -> Result<Vec<Trial>> {
+    let total = entrants.iter().map(|entrant| entrant.steps.len() as u64).sum();
+    let longest = entrants.iter().map(|entrant| entrant.steps.len()).max().unwrap_or(0);
+    let task = Task::begin(lab.cache.events, title, Extent::Steps(total));
+    let mut contenders: Vec<Contender> =
+        entrants.into_iter().map(|entrant| Contender { entrant, driver: None }).collect();
+    let mut order: Vec<&mut Contender> = contenders.iter_mut().collect();
+    // The same data for all, and new data in each batch.
+    let seed = fastrand::u64(..);
+
+    fastrand::shuffle(&mut order);
+    let at_once = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+    for group in order.chunks_mut(at_once) {
+        task.advance(0, format!("booting {}", group[0].entrant.cell.id));
+        let share = 1.0 / group.len() as f64;
+        std::thread::scope(|scope| {
+            let boots: Vec<_> = group
+                .iter_mut()
+                .map(|one| scope.spawn(move || one.attempt(lab, share, true, |one| one.boot(lab, seed))))
+                .collect();
+            boots
+                .into_iter()
+                .try_for_each(|boot| boot.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+    }
+
+    let mut done = 0;
+    for index in 0..longest {
+        fastrand::shuffle(&mut order);
+        for contender in &mut order {
+            let Some(step) = contender.entrant.steps.get(index).cloned() else { continue };
+            task.advance(done, format!("{} {step}", contender.entrant.cell.id));
+            contender.attempt(lab, 1.0, step.judged, |one| one.take_turn(&step))?;
+            done += 1;
+        }
+    }
+    for contender in order {
+        contender.attempt(lab, 1.0, true, Contender::collect_logs)?;
+        contender.shut_down();
+    }
+    Ok(contenders.into_iter().map(|contender| contender.entrant.trial).collect())
+}
+
+impl<'a> Contender<'a> {
+    /// Does some of the trial's work, charges `share` of its time to the trial, and notes a failure.
+    fn attempt(
+        &mut self,
+        lab: &Lab,
+        share: f64,
+        repeats: bool,
+        work: impl FnOnce(&mut Self) -> Result<(), Stop>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        let result = work(self);
+        let Entrant { trial, cell, logs, .. } = &mut self.entrant;
+        let seconds = start.elapsed().as_secs_f64() * share;
+        trial.seconds += seconds;
+        trial.repeat_seconds += if repeats { seconds } else { 0.0 };
+        match result {
+            Ok(()) => {}
+            Err(Stop::Run(error)) => return Err(error.during(format_args!("cell {}", cell.id))),
+            Err(Stop::Cell(failure)) => {
+                (lab.cache.events)(Event::Warning(format!("cell {}: {}", cell.id, failure.describe(logs))));
+                trial.failure = Some(*failure);
+                self.shut_down();
+            }
+        }
+        Ok(())
+    }
+
+    fn boot(&mut self, lab: &Lab, seed: u64) -> Result<(), Stop> {
+        self.entrant.trial.started = jiff::Timestamp::now().to_string();
+        boot(lab, self.entrant.cell, &self.entrant.logs, seed, &mut self.driver)
+    }
+
+    fn take_turn(&mut self, step: &Step) -> Result<(), Stop> {
+        let Some(driver) = &mut self.driver else { return Ok(()) };
+        let sample = driver.sample(step)?;
+        // A warm-up's time means nothing, but wrong data is news whenever it shows.
+        if step.turn.is_some() || sample.note.starts_with(super::validity::WRONG_DATA) {
+            self.entrant.trial.samples.push(sample);
+        }
+        Ok(())
+    }
+
+    fn collect_logs(&mut self) -> Result<(), Stop> {
+        let Some(driver) = &mut self.driver else { return Ok(()) };
+        for (log, name) in driver.kernel_logs()?.iter().zip(&driver.rig.names) {
+            let path = self.entrant.logs.join(format!("{name}.dmesg"));
+            std::fs::write(&path, printable(log)).or_host(format_args!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    fn shut_down(&mut self) {
+        let Some(mut driver) = self.driver.take() else { return };
+        let trial = &mut self.entrant.trial;
+        trial.mount = driver.first_mount.take();
+        for (machine, node) in driver.rig.machines.iter_mut().zip(&driver.rig.names) {
+            machine.stop(std::time::Duration::ZERO);
+            trial.warnings.extend(
+                machine.warnings().into_iter().map(|report| KernelWarning { node: node.clone(), report }),
+            );
+        }
+    }
+}
+
+/// Boots a cell and sets it up. The driver is put in `slot` as soon as there is one, so that it is there to examine after a failure.
+fn boot<'a>(
+    lab: &Lab,
+    cell: &'a Cell,
+    logs: &Path,
+    seed: u64,
+    slot: &mut Option<Driver<'a>>,
+) -> Result<(), Stop> {
+    let topology = Topology::of(&cell.settings);
+    let kernels: Vec<&Kernel> = topology.nodes.iter().map(|node| &lab.kernels[&node.guest.kernel]).collect();
+    let (mut images, mut blueprints) = (Vec::new(), Vec::new());
+    for (node, kernel) in topology.nodes.iter().zip(&kernels) {
+        let tuned: Vec<&str> = node.guest.module_params.iter().map(|param| param.module.as_str()).collect();
+        let image = Initramfs::new(lab.cache, kernel, &node.needs, &tuned)?;
+        let blueprint = Blueprint {
+            settings: node.guest,
+            kernel: kernel.image(),
+            initramfs: image.path(),
+            ports: Vec::new(),
+        };
+        blueprints.push((node.name.clone(), blueprint));
+        images.push(image);
+    }
+    for cable in &topology.cables {
+        let plugs: [_; 2] = machine::cable().or_host("cannot make a link")?.into();
+        for ((node, mac), plug) in cable.0.into_iter().zip(plugs) {
+            blueprints[node].1.ports.push(Port { mac, plug });
+        }
+    }
+    let rig = Rig::start(&lab.hypervisor, blueprints, logs, cell.settings.timeout)?;
+    let driver = slot.insert(Driver::new(rig, topology, &cell.settings, seed));
+    for (node, (booted, kernel)) in driver.rig.await_boot()?.iter().zip(kernels).enumerate() {
+        if *booted != kernel.identity.release {
+            return Err(driver.rig.fail(
+                node,
+                FailureKind::Error,
+                format!("it runs {booted}, not {}", kernel.identity.release),
+            ));
+        }
+    }
+    driver.set_up(images.into_iter().map(|image| image.modules).collect())
+}

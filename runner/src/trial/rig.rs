@@ -1,0 +1,255 @@
+//! A cell's booted nodes, and the one way to wait for them: until they answer, crash or stall.
+
+use crate::error::Error;
+use crate::interrupt;
+use crate::machine::{Blueprint, Heard, Hypervisor, Machine, Signal};
+use crate::matrix::Timeouts;
+use crate::store::{Failure, FailureKind};
+use crate::units::Span;
+use kmatrix_protocol::{Progress, Reply, Request};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
+
+/// Most samples are over sooner, and so are never disturbed by a probe.
+const PROBE_EVERY: Duration = Duration::from_secs(2);
+/// More than the keep-alives and lease renewals of a mount that is stuck.
+const WIRE_PROGRESS: u64 = 8 << 10;
+/// Retransmissions can keep a link busy for ever, so traffic alone buys only this many stall periods.
+const WIRE_ONLY_STALLS: u32 = 40;
+/// For the rest of a crash report to reach the console.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// Why a trial cannot go on.
+#[derive(Debug)]
+pub enum Stop {
+    /// This cell ends, and the others go on.
+    Cell(Box<Failure>),
+    Run(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Run(error)
+    }
+}
+
+pub struct Answer {
+    pub reply: Reply,
+    pub at: Instant,
+}
+
+pub struct Rig {
+    pub names: Vec<String>,
+    pub machines: Vec<Machine>,
+    /// What the trial is doing, for messages.
+    pub during: String,
+    signals: Receiver<Signal>,
+    timeouts: Timeouts,
+    progress: Vec<Progress>,
+    /// When each node was sent a probe that it has not answered.
+    probed: Vec<Option<Instant>>,
+    booted: bool,
+}
+
+impl Rig {
+    /// Starts the nodes side by side. Call [`Self::await_boot`] next.
+    pub fn start(
+        hypervisor: &Hypervisor,
+        nodes: Vec<(String, Blueprint)>,
+        logs: &Path,
+        timeouts: Timeouts,
+    ) -> Result<Self, Error> {
+        let (sender, signals) = sync_channel(64);
+        let (mut names, mut machines) = (Vec::new(), Vec::new());
+        for (index, (name, blueprint)) in nodes.into_iter().enumerate() {
+            machines.push(Machine::start(
+                hypervisor,
+                blueprint,
+                &logs.join(format!("{name}.log")),
+                index,
+                &sender,
+            )?);
+            names.push(name);
+        }
+        let (progress, probed) = (vec![Progress::default(); names.len()], vec![None; names.len()]);
+        Ok(Self {
+            names,
+            machines,
+            during: "boot".into(),
+            signals,
+            timeouts,
+            progress,
+            probed,
+            booted: false,
+        })
+    }
+
+    /// Each node's kernel release.
+    pub fn await_boot(&mut self) -> Result<Vec<String>, Stop> {
+        let answers = self.wait(&(0..self.machines.len()).collect::<Vec<_>>())?;
+        self.booted = true;
+        let release = |(node, answer): (usize, Answer)| match answer.reply {
+            Reply::Hello { version: kmatrix_protocol::VERSION, release } => Ok(release),
+            _ => Err(self.fail(
+                node,
+                FailureKind::Error,
+                "its agent speaks another version of the protocol".into(),
+            )),
+        };
+        answers.into_iter().enumerate().map(release).collect()
+    }
+
+    /// Sends all the requests, and then waits for all the answers, which come in the same order.
+    pub fn call(&mut self, requests: Vec<(usize, Request)>) -> Result<Vec<Answer>, Stop> {
+        for (node, request) in &requests {
+            self.send(*node, request)?;
+        }
+        self.wait(&requests.iter().map(|(node, _)| *node).collect::<Vec<_>>())
+    }
+
+    /// [`Self::call`], for the part of each reply that `pick` takes out.
+    pub fn ask<T>(
+        &mut self,
+        requests: Vec<(usize, Request)>,
+        pick: impl Fn(Answer) -> Option<T>,
+    ) -> Result<Vec<T>, Stop> {
+        let nodes: Vec<usize> = requests.iter().map(|(node, _)| *node).collect();
+        let answers = self.call(requests)?.into_iter().zip(nodes);
+        answers.map(|(answer, node)| pick(answer).ok_or_else(|| self.out_of_turn(node))).collect()
+    }
+
+    fn send(&mut self, node: usize, request: &Request) -> Result<(), Stop> {
+        self.machines[node].send(request).map_err(|error| self.post_mortem(node, &error.to_string()))
+    }
+
+    fn wait(&mut self, nodes: &[usize]) -> Result<Vec<Answer>, Stop> {
+        let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
+        let limit = if self.booted { self.timeouts.stall.0 } else { self.timeouts.boot.0 };
+        let [mut last_step, mut last_sign, mut last_probe] = [Instant::now(); 3];
+        while let Some(waiting) = answers.iter().position(Option::is_none) {
+            interrupt::check()?;
+            if let Ok(Signal { node, at, heard }) = self.signals.recv_timeout(interrupt::TICK) {
+                match heard {
+                    Heard::Crash => return Err(self.post_mortem(node, "")),
+                    Heard::Lost(error) => return Err(self.post_mortem(node, &error.to_string())),
+                    Heard::Reply(reply) => match *reply {
+                        Reply::Failed(why) => return Err(self.fail(node, FailureKind::Error, why)),
+                        Reply::Progress(now) if self.probed[node].take().is_some() => {
+                            let before = std::mem::replace(&mut self.progress[node], now);
+                            if now.steps != before.steps {
+                                (last_step, last_sign) = (at, at);
+                            } else if now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
+                                last_sign = at;
+                            }
+                        }
+                        reply => match nodes
+                            .iter()
+                            .position(|asked| *asked == node)
+                            .filter(|slot| answers[*slot].is_none())
+                        {
+                            Some(slot) => answers[slot] = Some(Answer { reply, at }),
+                            None => return Err(self.out_of_turn(node)),
+                        },
+                    },
+                }
+                continue;
+            }
+            let mute = self.probed.iter().position(|sent| sent.is_some_and(|sent| sent.elapsed() > limit));
+            if mute.is_some() || last_sign.elapsed() > limit || last_step.elapsed() > limit * WIRE_ONLY_STALLS
+            {
+                return Err(self.hang(nodes[waiting], Span(limit)));
+            }
+            if last_probe.elapsed() > PROBE_EVERY.min(limit / 4) {
+                self.probe()?;
+                last_probe = Instant::now();
+            }
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    fn probe(&mut self) -> Result<(), Stop> {
+        for node in 0..self.machines.len() {
+            if self.booted && self.probed[node].is_none() {
+                self.probed[node] = Some(Instant::now());
+                self.send(node, &Request::Probe)?;
+            } else if self.machines[node].state().as_deref() == Some("internal-error") {
+                // QEMU stays up, paused, and says nothing on any other channel.
+                let why = self.machines[node].complaints();
+                return Err(
+                    Error::Host(format!("KVM does not work on this host ({why}); use --accel tcg")).into()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn hang(&mut self, waiting: usize, limit: Span) -> Stop {
+        // A client waits for a dead server, so the node that has stopped answering is the one to name.
+        let mute = self.probed.iter().rposition(|sent| sent.is_some_and(|sent| sent.elapsed() > limit.0 / 2));
+        let node = mute.unwrap_or(waiting);
+        match self.machines[node].state() {
+            Some(state) if state == "running" => {}
+            Some(state) => {
+                return self.fail(node, FailureKind::Machine, format!("QEMU is in the state `{state}`"));
+            }
+            None => return self.fail(node, FailureKind::Machine, "QEMU does not answer".into()),
+        }
+        self.machines.iter_mut().for_each(Machine::dump_tasks);
+        let title = match (self.booted, mute) {
+            (false, _) => {
+                format!("no word from its agent in {limit}; a slow kernel may need more `timeout.boot`")
+            }
+            (true, Some(_)) => format!("no answer for {limit}; a slow kernel may need more `timeout.stall`"),
+            (true, None) => format!("no progress for {limit}; a slow kernel may need more `timeout.stall`"),
+        };
+        self.fail(node, FailureKind::Hang, title)
+    }
+
+    /// Works out why a node crashed or its channel broke.
+    fn post_mortem(&mut self, node: usize, channel_error: &str) -> Stop {
+        let machine = &mut self.machines[node];
+        let status = machine.stop(LAST_WORDS);
+        if let Some(report) = machine.fatal_report() {
+            return self.failure(node, FailureKind::Crash(report.trouble), report.title(), report.lines);
+        }
+        let complaints = machine.complaints();
+        match status.map(|status| (status.signal(), status.success())) {
+            None => {
+                self.fail(node, FailureKind::Error, format!("its agent's channel broke: {channel_error}"))
+            }
+            Some((Some(signal), _)) => {
+                self.fail(node, FailureKind::Machine, format!("QEMU was killed by signal {signal}"))
+            }
+            Some((None, true)) if complaints.contains("terminating on signal") => {
+                self.fail(node, FailureKind::Machine, complaints)
+            }
+            Some((None, true)) => {
+                self.fail(node, FailureKind::Vanished, "it reset or powered off, and printed no cause".into())
+            }
+            Some((None, false)) if !self.booted => {
+                Error::Host(format!("QEMU could not start the {}: {complaints}", self.names[node])).into()
+            }
+            Some((None, false)) => self.fail(node, FailureKind::Machine, complaints),
+        }
+    }
+
+    pub fn out_of_turn(&self, node: usize) -> Stop {
+        self.fail(node, FailureKind::Error, "its agent sent a message that was not asked for".into())
+    }
+
+    pub fn fail(&self, node: usize, kind: FailureKind, title: String) -> Stop {
+        self.failure(node, kind, title, Vec::new())
+    }
+
+    fn failure(&self, node: usize, kind: FailureKind, title: String, excerpt: Vec<String>) -> Stop {
+        Stop::Cell(Box::new(Failure {
+            kind,
+            node: self.names[node].clone(),
+            during: self.during.clone(),
+            title,
+            excerpt,
+        }))
+    }
+}

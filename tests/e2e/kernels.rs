@@ -1,0 +1,62 @@
+//! Kernels from each kind of binary source.
+
+use crate::sandbox::{Sandbox, cache};
+use std::process::Command;
+
+#[test]
+fn same_kernel_boots_from_a_package_a_bzimage_and_a_vmlinux() {
+    let sandbox = Sandbox::new("");
+    sandbox.run().exits(0);
+    let identity = sandbox.header()["kernels"][0]["identity"].clone();
+    let entry = cache().join("kernels").join(identity["key"].as_str().unwrap());
+
+    // A package of our own making, with only the modules that the first run needed.
+    let script = "mkdir -p p/boot p/lib/modules/r/kernel && cp \"$0/bzImage\" p/boot/vmlinuz-r && cp \"$0/vmlinux\" . && \
+        for m in $(ls \"$0/modules\" | grep -E '^(virtio|nfs|sunrpc|lockd|grace|auth_rpc|fscache|netfs|dns_res|.*failover)'); \
+        do cp \"$0/modules/$m\" p/lib/modules/r/kernel/$m.ko; done && tar -C p -cf data.tar . && ar rc k.deb data.tar";
+    assert!(
+        Command::new("sh")
+            .args(["-ec", script])
+            .arg(&entry)
+            .current_dir(sandbox.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    sandbox.write(
+        "own.yaml",
+        "extends: base.yaml\nkernels:\n  deb: {package: k.deb}\n  bz: {image: p/boot/vmlinuz-r, modules: p/lib/modules/r}\n  \
+         elf: {image: vmlinux, modules: p/lib}\nclient: {kernel: deb}\nmatrix: {server.kernel: [bz, elf]}\ncompare: []",
+    );
+    let mut sandbox = sandbox;
+    sandbox.environment.push(("KMATRIX_CACHE", "own-cache".into()));
+    sandbox.go_offline();
+    std::fs::remove_dir_all(sandbox.path("run")).unwrap();
+    sandbox.kmatrix("run own.yaml --out run").exits(0);
+    let kernels = sandbox.header()["kernels"].as_array().unwrap().clone();
+    assert_eq!(kernels.len(), 3);
+    assert!(
+        kernels.iter().all(|kernel| ["release", "sha256"]
+            .iter()
+            .all(|fact| kernel["identity"][fact] == identity[fact]))
+    );
+
+    sandbox
+        .kmatrix("run m.yaml --set 'client.kernel={image: m.yaml}'")
+        .exits(2)
+        .says("not an x86-64 Linux kernel");
+    sandbox.kmatrix("run m.yaml --set 'client.kernel={package: m.yaml}'").exits(2).says("not a .deb");
+}
+
+#[test]
+#[ignore = "slow: 64 pairs"]
+fn every_pair_of_stock_kernels_passes_on_v3_and_v4_2_over_both_families() {
+    let kernels = "[debian-5.10, debian-6.1, debian-6.12, debian-7.2]";
+    let sandbox = Sandbox::new(&format!(
+        "workloads: [iozone: {{sizes: 128K}}]\ncompare: []\n\
+         matrix: {{client.kernel: {kernels}, server.kernel: {kernels}, mount.vers: [3, 4.2], link.ip: [4, 6]}}"
+    ));
+    sandbox.run().exits(0);
+    let export = sandbox.export();
+    assert_eq!(export.rows("metric=throughput valid=true").len(), 64 * 13);
+}

@@ -1,0 +1,11 @@
+//! The `kmatrix` program, run as a user runs it, on real kernels in real QEMU.
+//!
+//! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod failures;
+mod kernels;
+mod lifecycle;
+mod measuring;
+mod planning;
+mod sandbox;

@@ -1,0 +1,44 @@
+//! What is decided before any boot.
+
+use crate::sandbox::{Sandbox, repository};
+
+#[test]
+fn stock_matrices_plan_with_no_network_and_no_qemu() {
+    let mut sandbox = Sandbox::new("");
+    sandbox.go_offline();
+    sandbox.environment.push(("KMATRIX_QEMU", "/nonexistent".into()));
+    let plan = |file: &std::path::Path| {
+        let json = sandbox.kmatrix(&format!("plan --json '{}'", file.display())).exits(0).stdout;
+        serde_json::from_str::<serde_json::Value>(&json).unwrap()
+    };
+    let folder = repository().join("matrices");
+    for file in
+        std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
+    {
+        assert!(plan(&file)["cells"].as_array().unwrap().len() > 1, "{file:?}");
+    }
+    let cells = &plan(&folder.join("ipv6.yaml"))["cells"];
+    let last = serde_json::json!({"id": "debian-6.12/4.2/6", "axes": {"client.kernel": "debian-6.12", "mount.vers": "4.2", "link.ip": "6"}});
+    assert_eq!((cells.as_array().unwrap().len(), &cells[7]), (8, &last));
+}
+
+#[test]
+fn bad_input_is_exit_2_and_a_host_without_qemu_is_exit_4() {
+    let mut sandbox = Sandbox::new("");
+    sandbox.environment.push(("KMATRIX_QEMU", "/nonexistent".into()));
+    sandbox.kmatrix("run m.yaml --set client.memroy=1G").exits(2).says("did you mean `memory`?");
+    sandbox.kmatrix("run absent.yaml").exits(2).says("absent.yaml");
+    sandbox.kmatrix("run m.yaml --rounds 0").exits(2);
+    sandbox.kmatrix("export .").exits(2).says("not a run folder");
+    sandbox.kmatrix("run m.yaml --out .").exits(2).says("not empty");
+    sandbox.run().exits(4).says("qemu-system-x86");
+    assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn cold_cache_with_no_network_is_exit_4() {
+    let mut sandbox = Sandbox::new("");
+    sandbox.go_offline();
+    sandbox.environment.push(("KMATRIX_CACHE", "empty-cache".into()));
+    sandbox.run().exits(4).says("KMATRIX_MIRROR");
+}
