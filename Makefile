@@ -1,0 +1,28 @@
+# Each target installs what it needs first.
+MATRIX ?= matrices/ipv6.yaml
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+.PHONY: run build test test-slow lint
+
+run: build
+	$${CARGO_TARGET_DIR:-target}/release/kmatrix run $(MATRIX) $(ARGS)
+
+build:
+	@scripts/setup run
+	cargo build --release --locked
+
+test:
+	@scripts/setup run test
+	cargo test --workspace --locked
+
+# `make test-slow ONLY=word` runs those whose names have the word.
+test-slow:
+	@scripts/setup run test
+	cargo test --locked --test e2e -- --ignored --nocapture $(ONLY)
+
+lint:
+	@scripts/setup lint
+	cargo fmt --all --check
+	cargo check --workspace --locked
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	shellcheck .ci/run scripts/*
