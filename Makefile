@@ -2,23 +2,27 @@
 MATRIX ?= matrices/ipv6.yaml
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: run build test test-slow lint
+.PHONY: run build test test-slow bench lint
 
 run: build
 	$${CARGO_TARGET_DIR:-target}/release/kmatrix run $(MATRIX) $(ARGS)
 
 build:
-	@scripts/setup run
+	@scripts/setup run kern
 	cargo build --release --locked
 
 test:
-	@scripts/setup run test
+	@scripts/setup run kern test
 	cargo test --workspace --locked
 
 # `make test-slow ONLY=word` runs those whose names have the word.
 test-slow:
-	@scripts/setup run test
+	@scripts/setup run kern test
 	cargo test --locked --test e2e -- --ignored --nocapture $(ONLY)
+
+bench:
+	@scripts/setup run kern
+	cargo bench --locked --bench bench -- $(ONLY)
 
 lint:
 	@scripts/setup lint

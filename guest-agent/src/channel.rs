@@ -29,9 +29,18 @@ pub fn serve() -> Result<Infallible> {
             }
         }
     });
+    let mut keys = None;
     loop {
         match receive(&mut requests).context("lost the runner")? {
             Request::Probe => answer(Reply::Progress(counters::progress()))?,
+            Request::Shell(shell) => {
+                let answer_shell = answer.clone();
+                match crate::shell::start(&shell, move |reply| drop(answer_shell(reply))) {
+                    Ok(input) => keys = Some(input),
+                    Err(error) => answer(Reply::Failed(format!("{error:#}")))?,
+                }
+            }
+            Request::Input(bytes) => keys.iter().for_each(|keys| drop(keys.send(bytes.clone()))),
             request => queue.send(request)?,
         }
     }

@@ -8,6 +8,7 @@ mod modules;
 mod network;
 mod node;
 mod server;
+mod shell;
 mod workload;
 
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use crate::client::Mounts;
 use crate::network::Network;
 use crate::workload::Bench;
 use crate::{counters, init, modules, server};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
 #[derive(Default)]
@@ -18,7 +18,9 @@ pub struct Node {
 impl Node {
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
         match request {
-            Request::Probe => return Ok(Reply::Progress(counters::progress())),
+            Request::Probe | Request::Shell(_) | Request::Input(_) => {
+                bail!("the channel answers this request itself")
+            }
             Request::Configure(setup) => self.configure(&setup)?,
 
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),

@@ -74,7 +74,8 @@ pub fn walk_package(package: &Path, mut visit: impl FnMut(Member) -> io::Result<
         let mut file = BufReader::new(File::open(package)?);
         match file.fill_buf()? {
             start if start.starts_with(b"!<arch>\n") => walk_deb(file, &mut visit),
-            _ => Err(io::Error::other("it is not a .deb package")),
+            [0xed, 0xab, 0xee, 0xdb, ..] => walk_rpm(file, &mut visit),
+            _ => Err(io::Error::other("it is not a .deb or .rpm package")),
         }
     };
     walk().map_err(|error| match interrupt::check() {
@@ -102,6 +103,23 @@ fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) ->
         return Ok(());
     }
     Err(io::Error::other("it has no data.tar, so it is cut short or not a package"))
+}
+
+fn walk_rpm(mut file: impl BufRead, visit: &mut dyn FnMut(Member) -> io::Result<()>) -> io::Result<()> {
+    rpm::PackageMetadata::parse(&mut file).map_err(io::Error::other)?;
+    let mut payload = decompress(file, MAX_UNPACKED)?;
+    loop {
+        let mut member = cpio::NewcReader::new(payload)?;
+        let entry = member.entry();
+        if entry.is_trailer() {
+            return Ok(());
+        }
+        // Of several hard links, only the last has the content.
+        let has_content = entry.mode() & libc::S_IFMT == libc::S_IFREG && entry.file_size() > 0;
+        let path = relative(entry.name().as_bytes());
+        visit(Member { path, body: if has_content { Body::File(&mut member) } else { Body::Other } })?;
+        payload = member.finish()?;
+    }
 }
 
 #[cfg(test)]

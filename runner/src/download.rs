@@ -43,6 +43,7 @@ pub fn file(cache: &Cache, url: &str, sha256: &str) -> Result<Held> {
     const NAME: &str = "file";
     let sound = |folder: &Path| cache::sha256_of_file(&folder.join(NAME)).is_ok_and(|found| found == sha256);
     let entry = cache.entry(Shelf::Downloads, sha256, sound, |folder| {
+        cache::label(folder, &public(url))?;
         let path = folder.join(NAME);
         let mut file = File::create(&path).or_host("cannot write to the cache")?;
         let verify = || match cache::sha256_of_file(&path).map_err(|error| error.to_string())? {

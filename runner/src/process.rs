@@ -29,10 +29,14 @@ static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
 pub struct Child(std::process::Child);
 
 impl Child {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    /// In a group of its own, so that the terminal's ^C reaches only the runner, which winds up in order.
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        Self::spawn_in_group(command, 0)
+    }
+
+    fn spawn_in_group(mut command: Command, group: i32) -> io::Result<Self> {
         let runner = nix::unistd::getpid();
-        // In a group of its own, the terminal's ^C reaches only the runner, which winds up in order.
-        command.process_group(0);
+        command.process_group(group);
         // SAFETY: prctl and getppid are plain system calls, which is what may run between fork and exec.
         unsafe {
             command.pre_exec(move || {
@@ -106,4 +110,45 @@ pub fn contents(mut file: &std::fs::File) -> io::Result<Vec<u8>> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// A program with all its descendants, such as make and its compilers.
+///
+/// The parent-death signal reaches only a direct child. So a small shell leads the process group, and
+/// kills it when a pipe that only the runner holds is closed.
+pub struct Family {
+    head: Child,
+    warden: std::process::Child,
+}
+
+impl Family {
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        let mut warden = Command::new("/bin/sh");
+        warden.args(["-c", "trap '' TERM; read -r _; kill -s KILL 0"]).stdin(Stdio::piped());
+        let mut warden = warden.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        match Child::spawn_in_group(command, warden.id().cast_signed()) {
+            Ok(head) => Ok(Self { head, warden }),
+            Err(error) => warden.wait().and(Err(error)),
+        }
+    }
+
+    pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
+        self.head.wait(limit)
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // On SIGTERM make deletes the files that it was making.
+        let _ = nix::sys::signal::killpg(
+            nix::unistd::Pid::from_raw(self.warden.id().cast_signed()),
+            Signal::SIGTERM,
+        );
+        let start = Instant::now();
+        while matches!(self.head.0.try_wait(), Ok(None)) && start.elapsed() < Duration::from_secs(5) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        // Waiting closes the warden's pipe first.
+        let _ = self.warden.wait();
+    }
 }

@@ -42,6 +42,15 @@ impl FromStr for Bytes {
     }
 }
 
+impl Bytes {
+    /// To one decimal of the largest unit that fits.
+    pub fn roughly(self) -> String {
+        let (scale, unit) =
+            [(GIB, "G"), (MIB, "M")].into_iter().find(|(scale, _)| self.0 >= *scale).unwrap_or((KIB, "K"));
+        format!("{:.1}{unit}", self.0 as f64 / scale as f64)
+    }
+}
+
 /// Exact: the largest unit that divides the size.
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -74,7 +83,7 @@ impl FromStr for Rate {
     }
 }
 
-/// A length of time, of at most 30 days.
+/// A length of time, of at most a year.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Span(pub Duration);
@@ -96,14 +105,17 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = match text.trim() {
             "0" => Some(Duration::ZERO),
+            days if days.ends_with('d') => {
+                scaled(days, |unit| (unit == "d").then_some(86_400)).map(Duration::from_secs)
+            }
             text => {
                 text.to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok())
             }
         };
-        let within = parsed.filter(|time| time.as_secs() <= 30 * 86_400);
+        let within = parsed.filter(|time| time.as_secs() <= 366 * 86_400);
         within
             .map(Self)
-            .ok_or_else(|| "write a time with its unit, such as 20ms, 30s, 5m or 1h30m, up to 720h".into())
+            .ok_or_else(|| "write a time with its unit, such as 20ms, 30s, 5m or 1h30m, up to a year".into())
     }
 }
 

@@ -4,16 +4,18 @@ use crate::sandbox::{Sandbox, cache};
 use std::process::Command;
 
 #[test]
-fn same_kernel_boots_from_a_package_a_bzimage_and_a_vmlinux() {
+fn same_kernel_boots_from_a_deb_an_rpm_a_bzimage_and_a_vmlinux() {
     let sandbox = Sandbox::new("");
     sandbox.run().exits(0);
     let identity = sandbox.header()["kernels"][0]["identity"].clone();
     let entry = cache().join("kernels").join(identity["key"].as_str().unwrap());
 
-    // A package of our own making, with only the modules that the first run needed.
+    // Packages of our own making, with only the modules that the first run needed.
     let script = "mkdir -p p/boot p/lib/modules/r/kernel && cp \"$0/bzImage\" p/boot/vmlinuz-r && cp \"$0/vmlinux\" . && \
         for m in $(ls \"$0/modules\" | grep -E '^(virtio|nfs|sunrpc|lockd|grace|auth_rpc|fscache|netfs|dns_res|.*failover)'); \
-        do cp \"$0/modules/$m\" p/lib/modules/r/kernel/$m.ko; done && tar -C p -cf data.tar . && ar rc k.deb data.tar";
+        do cp \"$0/modules/$m\" p/lib/modules/r/kernel/$m.ko; done && tar -C p -cf data.tar . && ar rc k.deb data.tar && \
+        printf 'Name: k\\nVersion: 1\\nRelease: 1\\nSummary: k\\nLicense: GPL\\nAutoReqProv: no\\n%%description\\n%%files\\n/boot\\n/lib\\n' > k.spec && \
+        cp -r p root && rpmbuild --quiet -bb --buildroot \"$PWD/root\" -D \"_topdir $PWD/rpm\" -D \"_dbpath $PWD/db\" -D '_binary_payload w1.zstdio' -D '_build_id_links none' k.spec && mv rpm/RPMS/*/*.rpm k.rpm";
     assert!(
         Command::new("sh")
             .args(["-ec", script])
@@ -25,8 +27,8 @@ fn same_kernel_boots_from_a_package_a_bzimage_and_a_vmlinux() {
     );
     sandbox.write(
         "own.yaml",
-        "extends: base.yaml\nkernels:\n  deb: {package: k.deb}\n  bz: {image: p/boot/vmlinuz-r, modules: p/lib/modules/r}\n  \
-         elf: {image: vmlinux, modules: p/lib}\nclient: {kernel: deb}\nmatrix: {server.kernel: [bz, elf]}\ncompare: []",
+        "extends: base.yaml\nkernels:\n  deb: {package: k.deb}\n  rpm: {package: k.rpm}\n  bz: {image: p/boot/vmlinuz-r, modules: p/lib/modules/r}\n  \
+         elf: {image: vmlinux, modules: p/lib}\nmatrix: {client.kernel: [deb, rpm], server.kernel: [bz, elf]}\nexclude: [{client.kernel: deb, server.kernel: bz}, {client.kernel: rpm, server.kernel: elf}]\ncompare: []",
     );
     let mut sandbox = sandbox;
     sandbox.environment.push(("KMATRIX_CACHE", "own-cache".into()));
@@ -34,7 +36,7 @@ fn same_kernel_boots_from_a_package_a_bzimage_and_a_vmlinux() {
     std::fs::remove_dir_all(sandbox.path("run")).unwrap();
     sandbox.kmatrix("run own.yaml --out run").exits(0);
     let kernels = sandbox.header()["kernels"].as_array().unwrap().clone();
-    assert_eq!(kernels.len(), 3);
+    assert_eq!(kernels.len(), 4);
     assert!(
         kernels.iter().all(|kernel| ["release", "sha256"]
             .iter()

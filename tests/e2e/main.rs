@@ -3,9 +3,13 @@
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod building;
 mod failures;
 mod kernels;
 mod lifecycle;
 mod measuring;
+mod patches;
 mod planning;
 mod sandbox;
+mod shell;
+mod toy;

@@ -1,7 +1,7 @@
 //! The typed messages between the runner and a guest's agent, and their framing.
 //!
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
-//! Only [`Request::Probe`] may be sent while another request is being worked on.
+//! Only a probe, or input for a shell, may be sent while another request is being worked on.
 
 mod frame;
 mod job;
@@ -21,6 +21,8 @@ pub const EARLY_MODULES: &str = "/modules/early";
 pub const MODULES: &str = "/modules";
 /// Where a server keeps what it exports.
 pub const EXPORT: &str = "/export";
+/// Where the initramfs has busybox, if it has it.
+pub const BUSYBOX: &str = "/bin/busybox";
 pub const NFS_PORT: u16 = 2049;
 pub const MOUNT_PORT: u16 = 20048;
 /// Starts the console line with which the agent reports a failure that it cannot send.
@@ -41,6 +43,18 @@ pub enum Request {
     /// Compares every byte of each file with what it should hold.
     Verify(Vec<DataFile>),
     KernelLog,
+    /// Answered with [`Reply::Output`] as it comes, and at last with [`Reply::Exited`].
+    Shell(Shell),
+    /// For the shell's standard input, answered once it is taken. No bytes end the input.
+    Input(Vec<u8>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shell {
+    pub script: Option<String>,
+    pub folder: String,
+    /// Rows and columns of the terminal to give it.
+    pub terminal: Option<(u16, u16)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,6 +73,11 @@ pub enum Reply {
     /// What is wrong with the data, if anything.
     Verified(Option<String>),
     KernelLog(String),
+    Output {
+        is_error: bool,
+        bytes: Vec<u8>,
+    },
+    Exited(u8),
 }
 
 /// Totals that keep growing while a guest is slow, and stop when it hangs.

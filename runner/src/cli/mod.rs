@@ -1,10 +1,14 @@
 //! The command line. Each subcommand is one file; errors become exit codes here and nowhere else.
 
+mod cache;
+mod doctor;
 mod export;
+mod kernel;
 mod output;
 mod plan;
 mod progress;
 mod run;
+mod shell;
 
 use crate::error::{Error, Result};
 use clap::{Args, Parser, Subcommand};
@@ -14,12 +18,27 @@ use std::process::ExitCode;
 /// Where several hold, the highest is returned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
-    Success = 0,
-    BadInput = 2,
+    Success,
+    BadInput,
     /// A cell failed, or a sample was invalid.
-    CellFailed = 3,
-    HostCannot = 4,
-    Interrupted = 130,
+    CellFailed,
+    HostCannot,
+    Interrupted,
+    /// That of a command run in a guest.
+    OfCommand(u8),
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::BadInput => 2,
+            Exit::CellFailed => 3,
+            Exit::HostCannot => 4,
+            Exit::Interrupted => 130,
+            Exit::OfCommand(status) => status,
+        })
+    }
 }
 
 /// Did this kernel make NFS slower? Boots pairs of VMs with chosen kernels, and measures NFS between them.
@@ -38,6 +57,15 @@ enum Command {
     Plan(plan::Arguments),
     /// Print every value of a run as CSV
     Export(export::Arguments),
+    /// Boot and mount one cell, and open a shell or run a command in it
+    Shell(shell::Arguments),
+    /// List, download or build kernels
+    #[command(subcommand)]
+    Kernel(kernel::Action),
+    /// Show or prune the cache
+    Cache(cache::Arguments),
+    /// Check that this host can run matrices and build kernels
+    Doctor,
 }
 
 #[derive(Args)]
@@ -66,6 +94,10 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Shell(arguments) => shell::run(&arguments),
+        Command::Kernel(action) => kernel::run(&action),
+        Command::Cache(arguments) => cache::run(&arguments),
+        Command::Doctor => doctor::run(),
     };
     let exit = result.unwrap_or_else(|error| {
         output::tell(&format!("error: {error}"));
@@ -75,5 +107,5 @@ pub fn main() -> ExitCode {
             Error::Interrupted => Exit::Interrupted,
         }
     });
-    ExitCode::from(exit as u8)
+    exit.into()
 }

@@ -4,7 +4,7 @@ use crate::cache::{self, Cache, Entry, Shelf};
 use crate::error::{Blame, Result};
 use crate::kernel::Kernel;
 use crate::kernel::modules::Loader;
-use kmatrix_protocol::{EARLY_MODULES, MODULES};
+use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, MODULES};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -57,16 +57,24 @@ pub struct Initramfs {
 }
 
 impl Initramfs {
-    pub fn new(cache: &Cache, kernel: &Kernel, needs: &[Need], also: &[&str]) -> Result<Self> {
+    pub fn new(
+        cache: &Cache,
+        kernel: &Kernel,
+        needs: &[Need],
+        also: &[&str],
+        busybox: Option<&[u8]>,
+    ) -> Result<Self> {
         static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
         let wanted = needs.iter().flat_map(|need| modules_for(*need)).map(String::as_str);
         let wanted: Vec<&str> = wanted.chain(also.iter().copied()).collect();
-        let key = cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted));
+        let key =
+            cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted, busybox.map(cache::sha256)));
         let sound = |folder: &Path| {
             let found = cache::sha256_of_file(&folder.join(ARCHIVE));
             Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
         };
-        let entry = cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted))?;
+        let entry =
+            cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted, busybox))?;
         Ok(Self {
             modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
             entry,
@@ -78,10 +86,11 @@ impl Initramfs {
     }
 }
 
-fn write(folder: &Path, kernel: &Kernel, wanted: &[&str]) -> Result<()> {
+fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], busybox: Option<&[u8]>) -> Result<()> {
     const FOLDER: u32 = 0o040_755;
     const PROGRAM: u32 = 0o100_755;
     let doing = "cannot write the initramfs";
+    cache::label(folder, &format!("an initramfs for {}", kernel.identity.release))?;
     let mut out = BufWriter::new(File::create(folder.join(ARCHIVE)).or_host(doing)?);
     let mut add = |path: &str, mode: u32, bytes: &[u8]| {
         let header = cpio::NewcBuilder::new(path.trim_start_matches('/')).mode(mode);
@@ -89,6 +98,10 @@ fn write(folder: &Path, kernel: &Kernel, wanted: &[&str]) -> Result<()> {
         member.write_all(bytes).and_then(|()| member.finish().map(drop)).or_host(doing)
     };
     add("init", PROGRAM, AGENT)?;
+    if let Some(program) = busybox {
+        add("bin", FOLDER, b"")?;
+        add(BUSYBOX, PROGRAM, program)?;
+    }
     add(MODULES, FOLDER, b"")?;
     add(EARLY_MODULES, FOLDER, b"")?;
 

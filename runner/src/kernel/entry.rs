@@ -12,6 +12,7 @@ const IDENTITY: &str = "kernel.json";
 const VMLINUX: &str = "vmlinux";
 const BZIMAGE: &str = "bzImage";
 const CONFIG: &str = "config";
+const NOTE: &str = "note";
 const MODULES: &str = "modules";
 /// Part of every key, and raised when the layout changes.
 const LAYOUT: u32 = 1;
@@ -29,6 +30,16 @@ pub struct Identity {
     /// The file that QEMU boots: `vmlinux`, or `bzImage` for a kernel with no PVH entry point.
     pub boots_from: String,
     pub sha256: String,
+    /// What happened while it was made that a reader of the results should know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, from {}", self.release, self.origin)?;
+        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
+    }
 }
 
 #[derive(Debug)]
@@ -54,6 +65,10 @@ impl Staging<'_> {
 
     pub fn config(&self) -> PathBuf {
         self.0.join(CONFIG)
+    }
+
+    pub fn note(&self, note: &str) -> Result<()> {
+        fs::write(self.0.join(NOTE), note).or_host("cannot write to the cache")
     }
 
     /// Where the source puts a module found at `path`, if it is one that a guest may need.
@@ -143,6 +158,8 @@ fn finish(folder: &Path, key: &str, recipe: &Recipe) -> Result<()> {
         inputs: recipe.inputs.clone(),
         boots_from: boots_from.to_owned(),
         sha256: cache::sha256_of_file(&folder.join(boots_from)).or_host(doing)?,
+        note: fs::read_to_string(folder.join(NOTE)).ok(),
     };
+    cache::label(folder, &identity.to_string())?;
     fs::write(folder.join(IDENTITY), serde_json::to_vec_pretty(&identity).or_host(doing)?).or_host(doing)
 }

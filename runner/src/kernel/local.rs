@@ -2,7 +2,7 @@
 
 use super::entry::{Kernel, Recipe};
 use crate::cache::{self, Cache};
-use crate::download::{Held, public};
+use crate::download::Held;
 use crate::error::{Blame, Error, Result, blame_file};
 use crate::matrix::Location;
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ pub fn image(cache: &Cache, image: &Location, modules: Option<&Path>) -> Result<
         Location::Path { path, .. } => config_beside(path),
         Location::Url { .. } => None,
     };
-    from_files(cache, &public(&image.to_string()), &super::obtain(cache, image)?, modules, config.as_deref())
+    from_files(cache, &image.to_string(), &super::obtain(cache, image)?, modules, config.as_deref())
 }
 
 pub fn host(cache: &Cache) -> Result<Kernel> {

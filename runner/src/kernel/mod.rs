@@ -1,5 +1,6 @@
 //! From a kernel's description to a bootable kernel in the cache.
 
+mod build;
 mod debian;
 mod entry;
 mod local;
@@ -7,12 +8,13 @@ pub mod modules;
 mod package;
 mod vmlinux;
 
+pub use build::toolchain;
 pub use entry::{Identity, Kernel};
 
 use crate::cache::Cache;
 use crate::download::{self, Held};
 use crate::error::Result;
-use crate::matrix::{KernelSource, KernelSpec, Location};
+use crate::matrix::{Build, KernelSource, KernelSpec, Location};
 
 /// With `refresh`, a name that can move, such as a Debian series, is looked up again.
 pub fn resolve(cache: &Cache, spec: &KernelSpec, refresh: bool) -> Result<Kernel> {
@@ -21,8 +23,22 @@ pub fn resolve(cache: &Cache, spec: &KernelSpec, refresh: bool) -> Result<Kernel
         KernelSource::Package(files) => package::resolve(cache, files),
         KernelSource::Image { image, modules } => local::image(cache, image, modules.as_deref()),
         KernelSource::Host => local::host(cache),
+        KernelSource::Build(build) => build::resolve(cache, &spec.name, build, refresh),
     };
     kernel.map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+}
+
+/// Gets the source of a kernel that is built, and says what it is.
+pub fn fetch_source(cache: &Cache, spec: &KernelSpec, build: &Build, refresh: bool) -> Result<String> {
+    build::fetch(cache, build, refresh).map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+}
+
+/// A URL comes with its hash, so nothing is downloaded for this.
+fn hash_of(cache: &Cache, location: &Location) -> Result<String> {
+    match location {
+        Location::Url { sha256, .. } => Ok(sha256.clone()),
+        Location::Path { .. } => obtain(cache, location).map(|held| held.sha256),
+    }
 }
 
 fn obtain(cache: &Cache, location: &Location) -> Result<Held> {

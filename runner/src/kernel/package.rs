@@ -3,7 +3,7 @@
 use super::entry::{Kernel, Recipe, Staging};
 use crate::archive::{self, Body, Member};
 use crate::cache::Cache;
-use crate::download::public;
+
 use crate::error::Result;
 use crate::event::{Extent, Task};
 use crate::matrix::Location;
@@ -12,12 +12,8 @@ use std::io;
 use std::path::Path;
 
 pub fn resolve(cache: &Cache, files: &[Location]) -> Result<Kernel> {
-    let hash = |file: &Location| match file {
-        Location::Url { sha256, .. } => Ok(sha256.clone()),
-        Location::Path { .. } => super::obtain(cache, file).map(|held| held.sha256),
-    };
-    let names: Vec<String> = files.iter().map(|file| public(&file.to_string())).collect();
-    let hashes = files.iter().map(hash).collect::<Result<Vec<_>>>()?;
+    let names: Vec<String> = files.iter().map(Location::to_string).collect();
+    let hashes = files.iter().map(|file| super::hash_of(cache, file)).collect::<Result<Vec<_>>>()?;
     let recipe = Recipe { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
     Kernel::make(cache, &recipe, |staging| {
         files.iter().try_for_each(|file| unpack(cache, &super::obtain(cache, file)?.path, staging))

@@ -22,6 +22,7 @@ pub struct Blueprint<'a> {
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
     pub ports: Vec<Port>,
+    pub gdb_port: Option<u16>,
 }
 
 /// A network card, and the end of a cable that is plugged into it.
@@ -97,6 +98,9 @@ impl Arguments {
             params.iter().map(|param| format!("{}.{}=\"{}\"", param.module, param.name, param.value)),
         );
         words.push(blueprint.settings.cmdline.clone());
+        if let Some(port) = blueprint.gdb_port {
+            self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
+        }
         self.add("-kernel", &blueprint.kernel);
         self.add("-initrd", &blueprint.initramfs);
         self.add("-append", words.join(" "));

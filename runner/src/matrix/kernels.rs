@@ -1,5 +1,6 @@
 //! The `kernels` section: where each named kernel comes from.
 
+use super::build::{self, Build, Code};
 use super::fields::Fields;
 use super::tree::{Node, Result, Source, Value};
 use super::yaml;
@@ -15,6 +16,10 @@ const SOURCES: &[(&str, &[&str])] = &[
     ("package", &["sha256"]),
     ("image", &["sha256", "modules"]),
     ("host", &[]),
+    ("git", &["ref", "patches", "fixups", "config", "compiler"]),
+    ("tarball", &["sha256", "patches", "fixups", "config", "compiler"]),
+    ("tree", &["patches", "fixups", "config", "compiler"]),
+    ("debian_source", &["suite", "patches", "fixups", "config", "compiler"]),
 ];
 
 fn keys() -> impl Iterator<Item = &'static str> {
@@ -42,6 +47,29 @@ pub enum KernelSource {
         modules: Option<PathBuf>,
     },
     Host,
+    Build(Build),
+}
+
+impl fmt::Display for KernelSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Debian(kernel) => write!(f, "Debian's {} for {}", kernel.version, kernel.flavour),
+            Self::Package(files) => {
+                f.write_str(&files.iter().map(Location::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::Image { image, .. } => image.fmt(f),
+            Self::Host => f.write_str("the host's own"),
+            Self::Build(build) => match &build.code {
+                Code::Git { repository, rev } => write!(f, "built from {} at {rev}", repository.display()),
+                Code::RemoteGit { url, rev } => {
+                    write!(f, "built from {} at {rev}", crate::download::public(url))
+                }
+                Code::Tarball(file) => write!(f, "built from {file}"),
+                Code::Tree(folder) => write!(f, "built from the tree {}", folder.display()),
+                Code::DebianSource { version, .. } => write!(f, "built from Debian's source of {version}"),
+            },
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -63,7 +91,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path { path, .. } => path.display().fmt(f),
-            Self::Url { url, .. } => f.write_str(url),
+            Self::Url { url, .. } => f.write_str(&crate::download::public(url)),
         }
     }
 }
@@ -116,7 +144,10 @@ pub fn source(definition: &Node) -> Result<KernelSource> {
         .filter(|key| *key != kind && !others.contains(key))
         .find(|key| fields.get(key).is_some());
     if let Some(key) = stray {
-        return Err(fields.at(key).fault(format!("`{key}` does not go with `{kind}`"), "remove it"));
+        return Err(fields.at(key).fault(
+            format!("`{key}` does not go with `{kind}`"),
+            "remove it, or use a source that takes it",
+        ));
     }
     let value = fields.at(kind);
     Ok(match *kind {
@@ -141,12 +172,13 @@ pub fn source(definition: &Node) -> Result<KernelSource> {
             image: location(value, fields.get("sha256"))?,
             modules: fields.read("modules", Node::path)?,
         },
-        _ if value.flag()? => KernelSource::Host,
-        _ => return Err(value.unusable("write `host: true`, or give another source")),
+        "host" if value.flag()? => KernelSource::Host,
+        "host" => return Err(value.unusable("write `host: true`, or give another source")),
+        _ => KernelSource::Build(build::build(kind, &fields)?),
     })
 }
 
-fn debian_version(node: &Node) -> Result<String> {
+pub fn debian_version(node: &Node) -> Result<String> {
     let version = package_word(node)?;
     let mut numbers = version.split(['.', '-', '+', '~']).map(str::parse::<u32>);
     match (numbers.next(), numbers.next()) {
@@ -156,7 +188,7 @@ fn debian_version(node: &Node) -> Result<String> {
 }
 
 /// These words end up in URLs.
-fn package_word(node: &Node) -> Result<String> {
+pub fn package_word(node: &Node) -> Result<String> {
     let text = node.text()?.trim();
     let plain = text.starts_with(char::is_alphanumeric)
         && text.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~".contains(c));
@@ -174,6 +206,8 @@ pub fn location(file: &Node, sha256: Option<&Node>) -> Result<Location> {
     if !text.starts_with("http://") && !text.starts_with("https://") {
         return Ok(Location::Path { path: file.path()?, sha256 });
     }
-    let sha256 = sha256.ok_or_else(|| file.fault("a URL needs a hash", "add `sha256:` beside it"))?;
+    let sha256 = sha256.ok_or_else(|| {
+        file.fault("a URL needs a hash", "add `sha256:` beside it; for a patch, write { url: …, sha256: … }")
+    })?;
     Ok(Location::Url { url: text.to_owned(), sha256 })
 }

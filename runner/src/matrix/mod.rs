@@ -1,6 +1,7 @@
-//! The matrix file: read, overlaid, expanded into cells, and typed. Only [`load`] touches the disk.
+//! The matrix file: read, overlaid, expanded into cells, and typed. Only this file touches the disk.
 
 mod axes;
+mod build;
 mod cell;
 mod fields;
 mod kernels;
@@ -16,6 +17,7 @@ mod tree;
 mod workloads;
 mod yaml;
 
+pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::{Settings, Timeouts};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
 pub use link::{Ip, Link};
@@ -31,18 +33,34 @@ use tree::Source;
 
 const MAX_FILE: u64 = MIB;
 
+fn read(path: &Path) -> Result<Source, String> {
+    let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+    let here = std::env::current_dir().unwrap_or_default();
+    let name = path.strip_prefix(here).unwrap_or(path).display().to_string();
+    Ok(Source { name, folder, text: crate::text::read(path, MAX_FILE)? })
+}
+
 pub fn load(file: &Path, sets: &[String]) -> Result<Plan> {
-    load_with(file, sets, &|path| {
-        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-        let here = std::env::current_dir().unwrap_or_default();
-        let name = path.strip_prefix(here).unwrap_or(path).display().to_string();
-        Ok(Source { name, folder, text: crate::text::read(path, MAX_FILE)? })
-    })
+    load_with(file, sets, &read)
 }
 
 fn load_with(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Plan> {
+    Ok(plan::plan(&overlaid(file, sets, read)?, &file.file_stem().unwrap_or_default().to_string_lossy())?)
+}
+
+fn overlaid(file: &Path, sets: &[String], read: overlay::Loader) -> Result<tree::Node> {
     let source = read(file).or_input(format_args!("cannot read the matrix {}", file.display()))?;
     let tree = overlay::flatten(source, read)?;
-    let tree = sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument))?;
-    Ok(plan::plan(&tree, &file.file_stem().unwrap_or_default().to_string_lossy())?)
+    Ok(sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument))?)
+}
+
+/// A matrix's own kernels, whether or not its cells use them, and then the stock ones.
+pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelSpec>> {
+    let tree = file.map(|file| overlaid(file, sets, &read)).transpose()?;
+    let all = kernels::with_stock(tree.as_ref().and_then(|tree| tree.get("kernels")))?;
+    // One that does not stand alone is completed by an axis.
+    let spec = |entry: &tree::Entry| {
+        Some(KernelSpec { name: entry.key.clone(), source: kernels::source(&entry.value).ok()? })
+    };
+    Ok(all.entries("`kernels`")?.iter().filter_map(spec).collect())
 }

@@ -24,10 +24,7 @@ pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
     ));
     page.say(&format!("Guests ran under {}.", run.header.host.machines()));
     for kernel in &run.header.kernels {
-        page.say(&format!(
-            "Kernel {}: {}, from {}",
-            kernel.spec.name, kernel.identity.release, kernel.identity.origin
-        ));
+        page.say(&format!("Kernel {}: {}", kernel.spec.name, kernel.identity));
     }
     if !plan.axes.is_empty() {
         page.say(&format!("A cell is {}.", plan.axes.join(" / ")));

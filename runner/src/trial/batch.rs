@@ -1,20 +1,19 @@
 //! Cells that are booted together and take turns, so that the host's moods hit all of them alike.
 
+use super::boot::{Extras, boot};
 use super::driver::Driver;
-use super::rig::{Rig, Stop};
+use super::rig::Stop;
 use super::schedule::Step;
-use super::topology::Topology;
 use crate::cache::Cache;
 use crate::error::{Blame, Result};
 use crate::event::{Event, Extent, Task};
-use crate::image::Initramfs;
 use crate::kernel::Kernel;
-use crate::machine::{self, Blueprint, Hypervisor, Port};
+use crate::machine::Hypervisor;
 use crate::matrix::{Cell, KernelSpec};
-use crate::store::{FailureKind, KernelWarning, Trial};
+use crate::store::{KernelWarning, Trial};
 use crate::text::printable;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 /// All that a trial needs from the host.
@@ -112,7 +111,7 @@ impl<'a> Contender<'a> {
 
     fn boot(&mut self, lab: &Lab, seed: u64) -> Result<(), Stop> {
         self.entrant.trial.started = jiff::Timestamp::now().to_string();
-        boot(lab, self.entrant.cell, &self.entrant.logs, seed, &mut self.driver)
+        boot(lab, self.entrant.cell, &self.entrant.logs, seed, &Extras::default(), &mut self.driver).map(drop)
     }
 
     fn take_turn(&mut self, step: &Step) -> Result<(), Stop> {
@@ -145,47 +144,4 @@ impl<'a> Contender<'a> {
             );
         }
     }
-}
-
-/// Boots a cell and sets it up. The driver is put in `slot` as soon as there is one, so that it is there to examine after a failure.
-fn boot<'a>(
-    lab: &Lab,
-    cell: &'a Cell,
-    logs: &Path,
-    seed: u64,
-    slot: &mut Option<Driver<'a>>,
-) -> Result<(), Stop> {
-    let topology = Topology::of(&cell.settings);
-    let kernels: Vec<&Kernel> = topology.nodes.iter().map(|node| &lab.kernels[&node.guest.kernel]).collect();
-    let (mut images, mut blueprints) = (Vec::new(), Vec::new());
-    for (node, kernel) in topology.nodes.iter().zip(&kernels) {
-        let tuned: Vec<&str> = node.guest.module_params.iter().map(|param| param.module.as_str()).collect();
-        let image = Initramfs::new(lab.cache, kernel, &node.needs, &tuned)?;
-        let blueprint = Blueprint {
-            settings: node.guest,
-            kernel: kernel.image(),
-            initramfs: image.path(),
-            ports: Vec::new(),
-        };
-        blueprints.push((node.name.clone(), blueprint));
-        images.push(image);
-    }
-    for cable in &topology.cables {
-        let plugs: [_; 2] = machine::cable().or_host("cannot make a link")?.into();
-        for ((node, mac), plug) in cable.0.into_iter().zip(plugs) {
-            blueprints[node].1.ports.push(Port { mac, plug });
-        }
-    }
-    let rig = Rig::start(&lab.hypervisor, blueprints, logs, cell.settings.timeout)?;
-    let driver = slot.insert(Driver::new(rig, topology, &cell.settings, seed));
-    for (node, (booted, kernel)) in driver.rig.await_boot()?.iter().zip(kernels).enumerate() {
-        if *booted != kernel.identity.release {
-            return Err(driver.rig.fail(
-                node,
-                FailureKind::Error,
-                format!("it runs {booted}, not {}", kernel.identity.release),
-            ));
-        }
-    }
-    driver.set_up(images.into_iter().map(|image| image.modules).collect())
 }

@@ -120,8 +120,22 @@ impl Rig {
         answers.map(|(answer, node)| pick(answer).ok_or_else(|| self.out_of_turn(node))).collect()
     }
 
-    fn send(&mut self, node: usize, request: &Request) -> Result<(), Stop> {
+    pub fn send(&mut self, node: usize, request: &Request) -> Result<(), Stop> {
         self.machines[node].send(request).map_err(|error| self.post_mortem(node, &error.to_string()))
+    }
+
+    /// The next reply, with its node and its time, if one comes within `patience`.
+    pub fn listen(&mut self, patience: Duration) -> Result<Option<(usize, Instant, Reply)>, Stop> {
+        interrupt::check()?;
+        let Ok(Signal { node, at, heard }) = self.signals.recv_timeout(patience) else { return Ok(None) };
+        match heard {
+            Heard::Crash => Err(self.post_mortem(node, "")),
+            Heard::Lost(error) => Err(self.post_mortem(node, &error.to_string())),
+            Heard::Reply(reply) => match *reply {
+                Reply::Failed(why) => Err(self.fail(node, FailureKind::Error, why)),
+                reply => Ok(Some((node, at, reply))),
+            },
+        }
     }
 
     fn wait(&mut self, nodes: &[usize]) -> Result<Vec<Answer>, Stop> {
@@ -129,32 +143,23 @@ impl Rig {
         let limit = if self.booted { self.timeouts.stall.0 } else { self.timeouts.boot.0 };
         let [mut last_step, mut last_sign, mut last_probe] = [Instant::now(); 3];
         while let Some(waiting) = answers.iter().position(Option::is_none) {
-            interrupt::check()?;
-            if let Ok(Signal { node, at, heard }) = self.signals.recv_timeout(interrupt::TICK) {
-                match heard {
-                    Heard::Crash => return Err(self.post_mortem(node, "")),
-                    Heard::Lost(error) => return Err(self.post_mortem(node, &error.to_string())),
-                    Heard::Reply(reply) => match *reply {
-                        Reply::Failed(why) => return Err(self.fail(node, FailureKind::Error, why)),
-                        Reply::Progress(now) if self.probed[node].take().is_some() => {
-                            let before = std::mem::replace(&mut self.progress[node], now);
-                            if now.steps != before.steps {
-                                (last_step, last_sign) = (at, at);
-                            } else if now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
-                                last_sign = at;
-                            }
-                        }
-                        reply => match nodes
-                            .iter()
-                            .position(|asked| *asked == node)
-                            .filter(|slot| answers[*slot].is_none())
-                        {
-                            Some(slot) => answers[slot] = Some(Answer { reply, at }),
-                            None => return Err(self.out_of_turn(node)),
-                        },
-                    },
+            match self.listen(interrupt::TICK)? {
+                Some((node, at, Reply::Progress(now))) if self.probed[node].take().is_some() => {
+                    let before = std::mem::replace(&mut self.progress[node], now);
+                    if now.steps != before.steps {
+                        (last_step, last_sign) = (at, at);
+                    } else if now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
+                        last_sign = at;
+                    }
+                    continue;
                 }
-                continue;
+                Some((node, at, reply)) => {
+                    let slot =
+                        nodes.iter().position(|asked| *asked == node).filter(|slot| answers[*slot].is_none());
+                    answers[slot.ok_or_else(|| self.out_of_turn(node))?] = Some(Answer { reply, at });
+                    continue;
+                }
+                None => {}
             }
             let mute = self.probed.iter().position(|sent| sent.is_some_and(|sent| sent.elapsed() > limit));
             if mute.is_some() || last_sign.elapsed() > limit || last_step.elapsed() > limit * WIRE_ONLY_STALLS

@@ -3,6 +3,10 @@
 //! An entry is built beside its place under an exclusive lock, and appears by a rename. Whoever
 //! uses it holds a shared lock, so it is never removed from under a run.
 
+mod upkeep;
+
+pub use upkeep::Item;
+
 use crate::error::{Blame, Error, Result};
 use crate::event::{Event, Sink};
 use crate::interrupt;
@@ -21,16 +25,27 @@ pub enum Shelf {
     Downloads,
     Kernels,
     Images,
+    Sources,
+    /// Checkouts with their object files.
+    Builds,
     /// What a name such as "Debian's newest 6.12" was last resolved to.
     Pins,
 }
 
+/// The file in which an entry says what it is.
+const LABEL: &str = "label";
+
 impl Shelf {
+    /// All but the pins, which take no room and whose loss would change what a name means.
+    pub const BULKY: [Self; 5] = [Self::Kernels, Self::Builds, Self::Sources, Self::Downloads, Self::Images];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Downloads => "downloads",
             Self::Kernels => "kernels",
             Self::Images => "images",
+            Self::Sources => "sources",
+            Self::Builds => "builds",
             Self::Pins => "pins",
         }
     }
@@ -69,8 +84,16 @@ impl<'a> Cache<'a> {
         self.root.join(shelf.name()).join(key)
     }
 
+    fn lock_path(&self, shelf: Shelf, key: &str) -> PathBuf {
+        self.place(shelf, &format!(".{key}.lock"))
+    }
+
+    fn staging_path(&self, shelf: Shelf, key: &str) -> PathBuf {
+        self.place(shelf, &format!(".{key}.partial"))
+    }
+
     fn lock_file(&self, shelf: Shelf, key: &str) -> Result<File> {
-        let path = self.place(shelf, &format!(".{key}.lock"));
+        let path = self.lock_path(shelf, key);
         let open = || {
             fs::create_dir_all(self.root.join(shelf.name()))?;
             File::options().create(true).append(true).open(&path)
@@ -128,7 +151,7 @@ impl<'a> Cache<'a> {
             if path.exists() {
                 (self.events)(Event::Warning(format!("{} is damaged, and is made again", path.display())));
             }
-            let staging = self.place(shelf, &format!(".{key}.partial"));
+            let staging = self.staging_path(shelf, key);
             let doing = format!("cannot write {}", path.display());
             remove(&staging).and_then(|()| fs::create_dir(&staging)).or_host(&doing)?;
             let built = build(&staging)
@@ -137,6 +160,16 @@ impl<'a> Cache<'a> {
             let _ = remove(&staging);
             built.map(|()| Some(Entry { path: path.clone(), _lock: lock }))
         })
+    }
+
+    /// A folder that is changed in place, by one runner at a time. It is empty the first time.
+    pub fn claim(&self, shelf: Shelf, key: &str, what: &str) -> Result<Entry> {
+        let (path, lock) = (self.place(shelf, key), self.lock_file(shelf, key)?);
+        self.patiently(&path, || Ok(taken(lock.try_lock())?.then_some(())))?;
+        let _ = lock.set_modified(SystemTime::now());
+        fs::create_dir_all(&path).or_host(format_args!("cannot write {}", path.display()))?;
+        label(&path, what)?;
+        Ok(Entry { path, _lock: lock })
     }
 
     /// What `name` was last resolved to; `resolve` is asked only the first time, or to `refresh`.
@@ -168,6 +201,11 @@ fn taken(attempt: Result<(), TryLockError>) -> Result<bool> {
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error).or_host("cannot lock the cache"),
     }
+}
+
+/// Says what an entry is, for `kmatrix cache`.
+pub fn label(folder: &Path, what: &str) -> Result<()> {
+    fs::write(folder.join(LABEL), what).or_host(format_args!("cannot write to {}", folder.display()))
 }
 
 /// Removes a folder or a file, if it is there.

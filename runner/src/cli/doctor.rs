@@ -1,0 +1,61 @@
+//! `kmatrix doctor`
+
+use super::{Exit, output};
+use crate::cache::Cache;
+use crate::engine::host;
+use crate::error::{Blame, Result};
+use crate::kernel::toolchain::{self, Tool};
+use crate::machine::{AccelChoice, Hypervisor};
+use crate::units::Bytes;
+
+const GPGV: Tool = Tool { name: "gpgv", packages: ["gpgv", "gnupg2", "gnupg"] };
+
+fn line(state: &str, text: impl std::fmt::Display) -> String {
+    format!("  {state:<8}{text}\n")
+}
+
+fn tool(tool: &Tool, when_missing: &str, purpose: &str) -> String {
+    match tool.is_present() {
+        true => line("ok", tool.name),
+        false => line(
+            when_missing,
+            format_args!("{}{purpose}: {}", tool.name, toolchain::install_command(&[tool])),
+        ),
+    }
+}
+
+fn cache() -> Result<String> {
+    let cache = Cache::open(&|_| {})?;
+    let doing = format!("cannot write to the cache {}", cache.root().display());
+    tempfile::tempfile_in(cache.root()).or_host(&doing)?;
+    let disk = nix::sys::statvfs::statvfs(cache.root()).or_host(&doing)?;
+    Ok(format!(
+        "cache {}, with {} free",
+        cache.root().display(),
+        Bytes(disk.blocks_available() * disk.fragment_size()).roughly()
+    ))
+}
+
+/// Fails only if no matrix at all could run.
+pub(super) fn run() -> Result<Exit> {
+    let qemu = Hypervisor::detect(AccelChoice::Auto).map(|hypervisor| host::facts(&hypervisor).machines());
+    let essentials = [qemu, cache()];
+    let mut text = String::from("To run matrices:\n");
+    text.extend(
+        essentials
+            .iter()
+            .map(|check| check.as_ref().map_or_else(|why| line("MISSING", why), |fact| line("ok", fact))),
+    );
+    text += &line("ok", format_args!("{} of memory for guests", Bytes(host::free_memory()).roughly()));
+    text += "To use Debian's kernels:\n";
+    text += &tool(&GPGV, "MISSING", "");
+    text += "To build kernels:\n";
+    text.extend(toolchain::REQUIRED.iter().map(|needed| tool(needed, "MISSING", "")));
+    text.extend(
+        toolchain::OPTIONAL
+            .iter()
+            .map(|(optional, purpose)| tool(optional, "absent", &format!(", which {purpose}"))),
+    );
+    output::print(&text)?;
+    Ok(if essentials.iter().all(Result::is_ok) { Exit::Success } else { Exit::HostCannot })
+}

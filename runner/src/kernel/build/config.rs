@@ -1,0 +1,207 @@
+//! A build's `.config`: where it starts, what goes on top, and the check that Kconfig kept it all.
+
+use super::make::{Failed, Make};
+use crate::error::{Blame, Error, Result};
+use crate::matrix::ConfigItem;
+use crate::units::MIB;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const ESSENTIAL: &str = include_str!("../../../../kernels/config/essential.config");
+const BASE: &str = include_str!("../../../../kernels/config/base.config");
+const DEBUG: &str = include_str!("../../../../kernels/config/debug.config");
+const PASSTHROUGH: &str = include_str!("../../../../kernels/config/passthrough.config");
+/// In a fragment, the options after this line are set only where the kernel has them.
+const OPTIONAL: &str = "# kmatrix: optional";
+
+#[derive(Debug, Serialize)]
+enum Start {
+    Base,
+    Defconfig,
+    /// The options of the user's whole config.
+    Own(BTreeMap<String, String>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+struct Wish {
+    name: String,
+    /// `n` for "is not set".
+    value: String,
+    required: bool,
+    #[serde(skip)]
+    from: String,
+}
+
+impl Wish {
+    fn line(&self) -> String {
+        line(&self.name, &self.value)
+    }
+}
+
+fn line(name: &str, value: &str) -> String {
+    if value == "n" { format!("# CONFIG_{name} is not set\n") } else { format!("CONFIG_{name}={value}\n") }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Config {
+    start: Start,
+    /// kmatrix's own, which yield to the user's.
+    ours: Vec<Wish>,
+    theirs: Vec<Wish>,
+}
+
+fn option(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim();
+    match line.strip_prefix("# CONFIG_") {
+        Some(rest) => Some((rest.strip_suffix(" is not set")?, "n")),
+        None => {
+            line.strip_prefix("CONFIG_")?.split_once('=').map(|(name, value)| (name.trim(), value.trim()))
+        }
+    }
+}
+
+/// A config's options by name, without `CONFIG_`.
+pub fn options(text: &str) -> BTreeMap<String, String> {
+    text.lines().filter_map(option).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+fn fragment(text: &str, from: &str) -> Result<Vec<Wish>> {
+    let (mut wishes, mut required) = (Vec::new(), true);
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
+        required &= line != OPTIONAL;
+        match option(line) {
+            Some((name, value)) => {
+                wishes.push(Wish { name: name.into(), value: value.into(), required, from: from.into() })
+            }
+            None if line.is_empty() || line.starts_with('#') => {}
+            None => {
+                return Err(Error::Input(format!(
+                    "{from}:{number}: `{line:.60}` is not an option; write CONFIG_NAME=value"
+                )));
+            }
+        }
+    }
+    Ok(wishes)
+}
+
+fn read(path: &Path) -> Result<String> {
+    let doing = format!("cannot read the config {}", path.display());
+    let bytes = std::fs::File::open(path)
+        .and_then(|file| crate::archive::decompressed(file, 4 * MIB))
+        .or_input(&doing)?;
+    crate::text::decode(&bytes).or_input(doing)
+}
+
+impl Config {
+    /// `own` is the starting point unless the items name another.
+    pub fn of(items: &[ConfigItem], own: Option<&Path>) -> Result<Self> {
+        let (mut starts, mut theirs) = (Vec::new(), Vec::new());
+        for item in items {
+            match item {
+                ConfigItem::Stock(name) if name == "base" => starts.push(Start::Base),
+                ConfigItem::Stock(name) if name == "defconfig" => starts.push(Start::Defconfig),
+                ConfigItem::Stock(name) => {
+                    theirs.extend(fragment(if name == "debug" { DEBUG } else { PASSTHROUGH }, name)?)
+                }
+                ConfigItem::Option(name, value) => theirs.extend(fragment(&line(name, value), "the matrix")?),
+                ConfigItem::File(path) => {
+                    let (text, name) = (read(path)?, path.to_string_lossy());
+                    let is_whole = name.ends_with("defconfig")
+                        || text.lines().take(5).any(|line| line.contains("Automatically generated"));
+                    match is_whole {
+                        true => starts.push(Start::Own(options(&text))),
+                        false => theirs.extend(fragment(&text, &name)?),
+                    }
+                }
+            }
+        }
+        if starts.len() > 1 {
+            return Err(Error::Input(
+                "`config` names two whole configs; keep one, and make the other a fragment".into(),
+            ));
+        }
+        let start = match (starts.pop(), own) {
+            (Some(start), _) => start,
+            (None, Some(path)) => Start::Own(options(&read(path)?)),
+            (None, None) => Start::Base,
+        };
+        let mut ours = fragment(ESSENTIAL, "kmatrix's essentials")?;
+        if matches!(start, Start::Base) {
+            ours.extend(fragment(BASE, "the base config")?);
+        }
+        Ok(Self { start, ours, theirs })
+    }
+
+    /// Writes `dot_config`, and has Kconfig complete it.
+    pub fn generate(&self, make: &Make, dot_config: &Path) -> Result<Result<(), Failed>> {
+        let write = |path: &Path, text: String| {
+            std::fs::write(path, text).or_host(format_args!("cannot write {}", path.display()))
+        };
+        let current = || {
+            std::fs::read_to_string(dot_config)
+                .map(|text| options(&text))
+                .or_input("the build made no .config")
+        };
+        let made = match &self.start {
+            Start::Base => {
+                let seed = dot_config.with_file_name("kmatrix.config");
+                write(&seed, self.ours.iter().map(Wish::line).collect())?;
+                make.run(&["allnoconfig", &format!("KCONFIG_ALLCONFIG={}", seed.display())])?
+            }
+            Start::Defconfig => make.run(&["defconfig"])?,
+            Start::Own(_) => Ok(()),
+        };
+        if made.is_err() {
+            return Ok(made);
+        }
+        let mut start = if let Start::Own(options) = &self.start { options.clone() } else { current()? };
+        let is_on = |name: &str| start.get(name).is_some_and(|value| value == "y" || value == "m");
+        let mut wishes: Vec<&Wish> =
+            self.ours.iter().filter(|wish| wish.value != "y" || !is_on(&wish.name)).collect();
+        wishes.extend(&self.theirs);
+        // Among the members of a choice, the last one in the file wins.
+        start.retain(|name, _| wishes.iter().all(|wish| wish.name != *name));
+        write(
+            dot_config,
+            start
+                .iter()
+                .map(|(name, value)| line(name, value))
+                .chain(wishes.iter().map(|wish| wish.line()))
+                .collect(),
+        )?;
+        if let Err(failed) = make.run(&["olddefconfig"])? {
+            return Ok(Err(failed));
+        }
+        self.check(&current()?).map(Ok)
+    }
+
+    /// Kconfig drops an option whose dependencies are not met, and says nothing.
+    fn check(&self, result: &BTreeMap<String, String>) -> Result<()> {
+        let ours = self.ours.iter().map(|wish| (wish, true));
+        let last_word: BTreeMap<&str, (&Wish, bool)> = ours
+            .chain(self.theirs.iter().map(|wish| (wish, false)))
+            .map(|(wish, ours)| (wish.name.as_str(), (wish, ours)))
+            .collect();
+        // Who turns something off takes what depends on it along; the agent says so if that is missed.
+        let trimmed = self.theirs.iter().any(|wish| wish.value == "n");
+        let dropped = last_word
+            .values()
+            .filter(|(wish, ours)| wish.required && !(*ours && trimmed))
+            .filter_map(|(wish, ours)| {
+                let found = result.get(&wish.name).map_or("n", String::as_str);
+                let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+                let same = found == wish.value
+                    || number(found).is_some_and(|found| Some(found) == number(&wish.value));
+                let became = if found == "n" { "dropped".to_owned() } else { format!("changed to {found}") };
+                (!same && !(*ours && found == "m"))
+                    .then(|| format!("CONFIG_{}={} (from {}) was {became}", wish.name, wish.value, wish.from))
+            });
+        match dropped.collect::<Vec<_>>().join("; ") {
+            none if none.is_empty() => Ok(()),
+            list => Err(Error::Input(format!(
+                "after olddefconfig, {list}. This version has no such option, or it depends on another that `config` must set too"
+            ))),
+        }
+    }
+}

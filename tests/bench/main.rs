@@ -1,0 +1,29 @@
+//! Benchmarks: kmatrix beside a peer, in the same run. They print figures and pass no judgement.
+//! An argument picks those whose names contain it.
+#![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+mod builds;
+#[path = "../e2e/sandbox.rs"]
+#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+mod sandbox;
+
+fn main() {
+    let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    for (name, benchmark) in [("builds", builds::run as fn())] {
+        if name.contains(&only) {
+            println!("\n## {name}\n");
+            benchmark();
+        }
+    }
+}
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let start = std::time::Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
