@@ -3,8 +3,10 @@
 use crate::network::{Network, PORT_PREFIX};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Counters, Progress};
+use nix::time::ClockId;
 use std::fs::File;
 use std::io::Read;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 static STEPS: AtomicU64 = AtomicU64::new(0);
@@ -14,29 +16,83 @@ pub fn step() {
     STEPS.fetch_add(1, Ordering::Relaxed);
 }
 
-pub fn progress() -> Progress {
-    let bytes_of = |line: &str| -> u64 {
-        let fields = line.split([':', ' ']).filter(|field| !field.is_empty());
-        // After the name come eight columns for each direction, bytes first.
-        fields.skip(1).step_by(8).filter_map(|field| field.parse::<u64>().ok()).sum()
-    };
-    let wire_bytes = port_lines().unwrap_or_default().lines().map(bytes_of).sum();
-    Progress { steps: STEPS.load(Ordering::Relaxed), wire_bytes }
+/// The `stat` file of the export's disk.
+static DISK: OnceLock<String> = OnceLock::new();
+
+pub fn watch_disk(name: &str) {
+    DISK.get_or_init(|| format!("/sys/block/{name}/stat"));
 }
 
-pub fn clock_ns() -> u64 {
-    let now = nix::time::ClockId::CLOCK_MONOTONIC.now().map(std::time::Duration::from).unwrap_or_default();
+pub fn progress() -> Progress {
+    // Reads, writes and flushes that the disk has finished.
+    let disk = DISK.get().and_then(|path| text(path).ok()).unwrap_or_default();
+    let requests: u64 = [0, 4, 15]
+        .iter()
+        .filter_map(|column| disk.split_whitespace().nth(*column)?.parse::<u64>().ok())
+        .sum();
+    Progress { steps: STEPS.load(Ordering::Relaxed) + requests, wire_bytes: wire_bytes().iter().sum() }
+}
+
+/// Received and sent, over all ports.
+pub fn wire_bytes() -> [u64; 2] {
+    let lines = port_lines().unwrap_or_default();
+    // After the name come eight columns for each direction, bytes first.
+    let field = |line: &str, column: usize| {
+        line.split_once(':')?.1.split_whitespace().nth(column)?.parse::<u64>().ok()
+    };
+    [0, 8].map(|column| lines.lines().filter_map(|line| field(line, column)).sum())
+}
+
+/// The calls that this client has made, not counting retransmissions.
+pub fn nfs_calls() -> u64 {
+    let line = lines_starting("/proc/net/rpc/nfs", "rpc ").unwrap_or_default();
+    line.split(' ').nth(1).and_then(|calls| calls.parse().ok()).unwrap_or(0)
+}
+
+fn nanoseconds(clock: ClockId) -> u64 {
+    let now = clock.now().map(std::time::Duration::from).unwrap_or_default();
     u64::try_from(now.as_nanos()).unwrap_or(u64::MAX)
 }
 
-pub fn read(network: &Network, serves: bool) -> Result<Counters> {
+pub fn clock_ns() -> u64 {
+    nanoseconds(ClockId::CLOCK_MONOTONIC)
+}
+
+pub fn thread_cpu_ns() -> u64 {
+    nanoseconds(ClockId::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn threads() -> Vec<(u32, String, u64)> {
+    let list = |folder: std::path::PathBuf| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let thread = |folder: std::path::PathBuf| {
+        let stat = std::fs::read_to_string(folder.join("stat")).ok()?;
+        let ((id, rest), fields) = (stat.split_once(" (")?, stat.rsplit_once(") ")?.1);
+        // User and system time.
+        let ticks = fields.split(' ').skip(11).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+        Some((id.parse().ok()?, rest.rsplit_once(')')?.0.to_owned(), ticks))
+    };
+    let is_process =
+        |folder: &std::path::PathBuf| folder.to_string_lossy().ends_with(|c: char| c.is_ascii_digit());
+    list("/proc".into())
+        .filter(is_process)
+        .flat_map(|process| list(process.join("task")))
+        .filter_map(thread)
+        .collect()
+}
+
+pub fn read(network: &Network, serves: bool, with_threads: bool) -> Result<Counters> {
     let mut snmp = vec![text("/proc/net/snmp")?];
     network.in_each_namespace(|| text("/proc/thread-self/net/snmp").map(|own| snmp.push(own)))?;
     Ok(Counters {
+        threads: if with_threads { threads() } else { Vec::new() },
+        disk: DISK.get().map(|path| text(path)).transpose()?,
         snmp,
         net_dev: port_lines()?,
         mountstats: (!serves).then(|| text("/proc/self/mountstats")).transpose()?,
-        nfsd: serves.then(|| text("/proc/net/rpc/nfsd")).transpose()?,
+        // nfs-ganesha keeps no such file.
+        nfsd: serves.then(|| text("/proc/net/rpc/nfsd").ok()).flatten(),
         stat: lines_starting("/proc/stat", "cpu")?,
         clock_ns: clock_ns(),
     })

@@ -9,6 +9,8 @@ pub fn boot() -> Result<()> {
     for (fstype, target) in [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev")] {
         mount_new(fstype, target, "")?;
     }
+    const OPEN_FILES: u64 = 1 << 20;
+    nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, OPEN_FILES, OPEN_FILES)?;
     crate::modules::load_early()
 }
 
@@ -49,6 +51,18 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T>
         crate::counters::step();
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+fn find_disk(serial: &str) -> Option<String> {
+    let mut disks = fs::read_dir("/sys/block").ok()?.flatten();
+    let disk = disks
+        .find(|disk| fs::read(disk.path().join("serial")).is_ok_and(|found| found == serial.as_bytes()))?;
+    Some(disk.file_name().to_string_lossy().into_owned())
+}
+
+/// The name of the disk with this serial number.
+pub fn disk(serial: &str) -> Result<String> {
+    wait_for(&format!("the {serial} disk (CONFIG_VIRTIO_BLK)"), || find_disk(serial))
 }
 
 pub fn kernel_log() -> Result<String> {

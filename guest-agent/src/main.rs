@@ -9,6 +9,7 @@ mod network;
 mod node;
 mod server;
 mod shell;
+mod tools;
 mod workload;
 
 use std::process::ExitCode;

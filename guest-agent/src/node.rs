@@ -3,7 +3,7 @@
 use crate::client::Mounts;
 use crate::network::Network;
 use crate::workload::Bench;
-use crate::{counters, init, modules, server};
+use crate::{counters, init, modules, server, tools, workload};
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
@@ -24,9 +24,20 @@ impl Node {
             Request::Configure(setup) => self.configure(&setup)?,
 
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
-            Request::Unmount => self.mounts.unmount()?,
-            Request::Prepare(jobs) => self.bench.prepare(jobs)?,
-            Request::Counters => return Ok(Reply::Counters(counters::read(&self.network, self.serves)?)),
+            Request::Unmount => {
+                self.bench.hold("", 0)?;
+                self.mounts.unmount()?;
+            }
+            Request::Hold { prefix, count } => self.bench.hold(&prefix, count)?,
+            Request::Clear { folder, remove } => {
+                self.bench.hold("", 0)?;
+                workload::clear(&folder, remove)?;
+            }
+            Request::DropCaches => server::drop_caches()?,
+            Request::Prepare(jobs) => self.bench.prepare(jobs, &self.network)?,
+            Request::Counters { threads } => {
+                return Ok(Reply::Counters(counters::read(&self.network, self.serves, threads)?));
+            }
             Request::Go => return Ok(Reply::Finished(self.bench.go()?)),
             Request::Verify(files) => return Ok(Reply::Verified(self.bench.verify(&files)?)),
             Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
@@ -37,6 +48,7 @@ impl Node {
     fn configure(&mut self, setup: &NodeSetup) -> Result<()> {
         nix::unistd::sethostname(&setup.hostname)?;
         modules::load_all(&setup.modules, &setup.module_params)?;
+        tools::set_up(setup.has_tools_disk)?;
         self.network = Network::configure(&setup.links).context("cannot set up the network")?;
         for (name, value) in &setup.sysctls {
             let path = init::sysctl_path(name);

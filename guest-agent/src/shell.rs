@@ -1,7 +1,7 @@
 //! Runs busybox's shell for a person, and carries its input and output over the control channel.
 
 use anyhow::{Context, Result};
-use kmatrix_protocol::{BUSYBOX, Reply, Shell};
+use kmatrix_protocol::{Reply, Shell};
 use nix::poll::{PollFd, PollFlags, poll};
 use std::fs::File;
 use std::io::{Read, Write};
@@ -15,11 +15,9 @@ pub fn start(
     shell: &Shell,
     answer: impl Fn(Reply) + Clone + Send + 'static,
 ) -> Result<mpsc::Sender<Vec<u8>>> {
-    Command::new(BUSYBOX).args(["--install", "-s", "/bin"]).status().context("cannot run busybox")?;
-    std::fs::create_dir_all("/tmp")?;
-    let mut command = Command::new("/bin/sh");
+    let mut command = crate::tools::command("/busybox/sh");
     command.args(shell.script.iter().flat_map(|script| ["-c", script])).current_dir(&shell.folder);
-    command.env_clear().envs([("PATH", "/bin"), ("HOME", "/tmp"), ("TERM", "xterm"), ("PS1", "\\h:\\w# ")]);
+    command.envs([("TERM", "xterm"), ("PS1", "\\h:\\w# ")]);
     let (mut input, outputs) = match shell.terminal {
         Some(size) => attach_terminal(&mut command, size)?,
         None => attach_pipes(&mut command)?,

@@ -54,11 +54,14 @@ pub fn decompressed(input: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 /// One thing in a package. Its path has no leading `/` or `./`.
 pub struct Member<'a> {
     pub path: String,
+    pub mode: u32,
     pub body: Body<'a>,
 }
 
 pub enum Body<'a> {
     File(&'a mut dyn Read),
+    Symlink(String),
+    HardLink(String),
     Other,
 }
 
@@ -92,13 +95,16 @@ fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) ->
         }
         for entry in tar::Archive::new(decompress(part, MAX_UNPACKED)?).entries()? {
             let mut entry = entry?;
-            let path = relative(&entry.path_bytes());
+            let (path, mode) = (relative(&entry.path_bytes()), entry.header().mode()?);
+            let target = entry.link_name_bytes().unwrap_or_default().into_owned();
             let body = match entry.header().entry_type() {
                 tar::EntryType::Regular => Body::File(&mut entry),
+                tar::EntryType::Symlink => Body::Symlink(String::from_utf8_lossy(&target).into_owned()),
+                tar::EntryType::Link => Body::HardLink(relative(&target)),
 
                 _ => Body::Other,
             };
-            visit(Member { path, body })?;
+            visit(Member { path, mode, body })?;
         }
         return Ok(());
     }
@@ -116,8 +122,8 @@ fn walk_rpm(mut file: impl BufRead, visit: &mut dyn FnMut(Member) -> io::Result<
         }
         // Of several hard links, only the last has the content.
         let has_content = entry.mode() & libc::S_IFMT == libc::S_IFREG && entry.file_size() > 0;
-        let path = relative(entry.name().as_bytes());
-        visit(Member { path, body: if has_content { Body::File(&mut member) } else { Body::Other } })?;
+        let (path, mode) = (relative(entry.name().as_bytes()), entry.mode());
+        visit(Member { path, mode, body: if has_content { Body::File(&mut member) } else { Body::Other } })?;
         payload = member.finish()?;
     }
 }

@@ -33,8 +33,20 @@ fn is_ignored(signal: libc::c_int) -> bool {
     }
 }
 
+thread_local! {
+    static SHIELDED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// For clearing up after an interrupt: only a second signal stops `work`.
+pub fn shielded<T>(work: impl FnOnce() -> T) -> T {
+    let before = SHIELDED.replace(true);
+    let result = work();
+    SHIELDED.set(before);
+    result
+}
+
 pub fn check() -> Result<()> {
-    if REQUESTED.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    if REQUESTED.load(Ordering::Relaxed) && !SHIELDED.get() { Err(Error::Interrupted) } else { Ok(()) }
 }
 
 pub fn sleep(duration: Duration) -> Result<()> {

@@ -3,13 +3,15 @@
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod builds;
+mod peers;
 #[path = "../e2e/sandbox.rs"]
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
 mod sandbox;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
-    for (name, benchmark) in [("builds", builds::run as fn())] {
+    for (name, benchmark) in [("builds", builds::run as fn()), ("iozone", peers::iozone), ("fio", peers::fio)]
+    {
         if name.contains(&only) {
             println!("\n## {name}\n");
             benchmark();

@@ -4,12 +4,15 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod building;
+mod experiments;
 mod failures;
 mod kernels;
 mod lifecycle;
+mod links;
 mod measuring;
 mod patches;
 mod planning;
 mod sandbox;
 mod shell;
 mod toy;
+mod workloads;

@@ -28,6 +28,8 @@ pub fn cache() -> PathBuf {
 pub struct Sandbox {
     folder: tempfile::TempDir,
     pub environment: Vec<(&'static str, String)>,
+    /// A program and its arguments, through which kmatrix is started.
+    pub launcher: Vec<String>,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -63,7 +65,12 @@ impl Sandbox {
         // One test at a time: guests that fight for the cores would trip each other's deadlines.
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let sandbox = Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new(), _turn: turn };
+        let sandbox = Self {
+            folder: tempfile::tempdir().unwrap(),
+            environment: Vec::new(),
+            launcher: Vec::new(),
+            _turn: turn,
+        };
         sandbox.write("base.yaml", BASE);
         sandbox.write("m.yaml", format!("extends: base.yaml\n{matrix}"));
         sandbox
@@ -92,7 +99,9 @@ impl Sandbox {
     /// `arguments` are split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
         let program = std::env::var_os("KMATRIX_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kmatrix").into());
-        let mut command = Command::new(program);
+        let words: Vec<std::ffi::OsString> = self.launcher.iter().map(Into::into).chain([program]).collect();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
         command.args(shlex::split(arguments).unwrap()).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("COLUMNS", "200").envs(self.environment.iter().cloned());
         command

@@ -1,11 +1,18 @@
 //! The work that an agent times, and what comes of it.
 
 use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
+use std::ops::Range;
+use std::time::Duration;
 
 /// One thread's work in a sample.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Job {
-    Iozone(IozoneJob),
+    File(FileJob),
+    Stream(StreamJob),
+    Metadata(MetadataJob),
+    Tcp(TcpJob),
+    Program(ProgramJob),
 }
 
 /// A file, and all that determines its bytes.
@@ -16,94 +23,155 @@ pub struct DataFile {
     pub content: Content,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub seed: u64,
     /// Which writing of the file this is. No two passes have a page in common.
     pub pass: u64,
-    /// The first `head_len` bytes come from `head_pass` instead.
-    pub head_len: u64,
-    pub head_pass: u64,
+    /// These ranges, in rising order, come from `newer_pass` instead.
+    pub newer: Vec<Range<u64>>,
+    pub newer_pass: u64,
+    /// If set, the file is records of this length, each between two four-byte copies of the length.
+    pub framed: Option<u32>,
 }
 
 impl Content {
     pub fn whole(seed: u64, pass: u64) -> Self {
-        Self { seed, pass, head_len: 0, head_pass: 0 }
+        Self { seed, pass, ..Self::default() }
     }
 }
 
+/// One pass over a file, a record at a time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct IozoneJob {
-    pub test: IozoneTest,
-    /// The file as it is once the test has run.
+pub struct FileJob {
+    pub access: Access,
+    /// The file as it is once the job has run.
     pub file: DataFile,
+    /// What [`Action::Modify`] should find there first.
+    pub before: Content,
     pub record: u64,
     pub direct: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum IozoneTest {
-    Write,
-    Rewrite,
-    Read,
-    Reread,
-    RandomRead,
-    RandomWrite,
-    BackwardRead,
-    RecordRewrite,
-    StrideRead,
-    Fwrite,
-    Frewrite,
-    Fread,
-    Freread,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub action: Action,
+    pub order: Order,
+    pub calls: Calls,
 }
 
-impl IozoneTest {
-    /// In iozone's order.
-    pub const ALL: [Self; 13] = [
-        Self::Write,
-        Self::Rewrite,
-        Self::Read,
-        Self::Reread,
-        Self::RandomRead,
-        Self::RandomWrite,
-        Self::BackwardRead,
-        Self::RecordRewrite,
-        Self::StrideRead,
-        Self::Fwrite,
-        Self::Frewrite,
-        Self::Fread,
-        Self::Freread,
-    ];
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// Makes the file anew.
+    Create,
+    Overwrite,
+    Read,
+    /// Reads each record, and writes it back changed.
+    Modify,
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Write => "write",
-            Self::Rewrite => "rewrite",
-            Self::Read => "read",
-            Self::Reread => "reread",
-            Self::RandomRead => "random-read",
-            Self::RandomWrite => "random-write",
-            Self::BackwardRead => "backward-read",
-            Self::RecordRewrite => "record-rewrite",
-            Self::StrideRead => "stride-read",
-            Self::Fwrite => "fwrite",
-            Self::Frewrite => "frewrite",
-            Self::Fread => "fread",
-            Self::Freread => "freread",
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    Forward,
+    Backward,
+    Shuffled,
+    /// Every 17th record, wrapping to the next start.
+    Stride,
+    /// The first record, over and over.
+    First,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Calls {
+    System,
+    /// `fread` and `fwrite`, with a one-record buffer.
+    Stdio,
+    /// `getc` and `putc`.
+    Characters,
+    /// Fortran's unformatted sequential records: a length, the data, the length again.
+    Framed,
+}
+
+/// Pass after pass over part of a file, for a set time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StreamJob {
+    /// The file as it is beforehand. Writes put its `newer_pass` there.
+    pub file: DataFile,
+    pub region: Range<u64>,
+    pub record: u64,
+    pub random: bool,
+    /// The share of calls that read, from 0 to 1.
+    pub reads: f64,
+    pub io: Io,
+    pub duration: Duration,
+    /// Gives each thread an order of its own.
+    pub thread: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Io {
+    Buffered,
+    Direct,
+    Mmap,
+}
+
+/// One operation on each of many small files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MetadataJob {
+    pub operation: Operation,
+    /// The files as they are once the job has run; a rename starts from the generation before.
+    pub files: SmallFiles,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SmallFiles {
+    pub folder: String,
+    pub count: u32,
+    pub size: u64,
+    pub content: Content,
+    /// Part of every name, and raised by each rename.
+    pub generation: u32,
+}
+
+impl SmallFiles {
+    pub fn file(&self, number: u32) -> DataFile {
+        let content = Content::whole(self.content.seed ^ u64::from(number) << 32, self.content.pass);
+        DataFile {
+            path: format!("{}/file-{}-{number:06}", self.folder, self.generation),
+            size: self.size,
+            content,
         }
     }
+}
 
-    pub fn writes(self) -> bool {
-        use IozoneTest::*;
-        matches!(self, Write | Rewrite | RandomWrite | RecordRewrite | Fwrite | Frewrite)
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operation {
+    Create,
+    Fsync,
+    Stat,
+    Readdir,
+    ReaddirStat,
+    Rename,
+    Unlink,
+}
 
-    /// Whether the test goes through the C library's streams, and so never uses O_DIRECT.
-    pub fn uses_stdio(self) -> bool {
-        matches!(self, Self::Fwrite | Self::Frewrite | Self::Fread | Self::Freread)
-    }
+/// Raw TCP to or from the server's agent, for a set time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TcpJob {
+    pub server: IpAddr,
+    pub namespace: Option<u32>,
+    pub sends: bool,
+    pub duration: Duration,
+}
+
+/// A line for the shell. It fails the request unless it exits with 0.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProgramJob {
+    pub script: String,
+    pub folder: String,
+    pub environment: Vec<(String, String)>,
 }
 
 /// What one job did.
@@ -112,11 +180,31 @@ pub struct Outcome {
     /// On the guest's monotonic clock.
     pub start_ns: u64,
     pub end_ns: u64,
+    /// The CPU time of the job's own thread.
+    pub cpu_ns: u64,
     /// Bytes that the application read and wrote.
     pub bytes: u64,
-    /// The same with each byte counted once: the least that must cross the link, each way.
+    pub operations: u64,
+    /// Those bytes that no cache could rightly have served or held back: the least that must cross the link, each way.
     pub distinct_read: u64,
     pub distinct_written: u64,
+    /// The fewest RPCs in which this can be done.
+    pub least_calls: u64,
     /// What the checks inside the timing found wrong with the data.
     pub wrong_data: Option<String>,
+    /// How long operations took: nanoseconds, and how many took about that long.
+    pub latencies: Vec<(u64, u64)>,
+    /// Bytes in each second.
+    pub series: Vec<u64>,
+    /// The parts of its file that a stream wrote.
+    pub written: Vec<Range<u64>>,
+    /// The end of what a program printed.
+    pub output: String,
+}
+
+/// What a guest's jobs did, and the bytes that its ports received and sent in each whole second of timed work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub outcomes: Vec<Outcome>,
+    pub wire_series: Vec<[u64; 2]>,
 }

@@ -22,7 +22,12 @@ pub const MODULES: &str = "/modules";
 /// Where a server keeps what it exports.
 pub const EXPORT: &str = "/export";
 /// Where the initramfs has busybox, if it has it.
-pub const BUSYBOX: &str = "/bin/busybox";
+pub const BUSYBOX: &str = "/busybox/busybox";
+/// Where the initramfs has the user's files, in a folder for each workload.
+pub const FILES: &str = "/files";
+/// The serial numbers of the disks.
+pub const TOOLS_DISK: &str = "tools";
+pub const EXPORT_DISK: &str = "export";
 pub const NFS_PORT: u16 = 2049;
 pub const MOUNT_PORT: u16 = 20048;
 /// Starts the console line with which the agent reports a failure that it cannot send.
@@ -37,7 +42,21 @@ pub enum Request {
     Unmount,
     /// Does all that is outside the timing: removing, creating and opening files.
     Prepare(Vec<Job>),
-    Counters,
+    /// Keeps files whose names start so open, until the next such request or an unmount.
+    Hold {
+        prefix: String,
+        count: u32,
+    },
+    /// Leaves the folder there and empty, or with `remove`, gone.
+    Clear {
+        folder: String,
+        remove: bool,
+    },
+    DropCaches,
+    /// Reading every thread's time is slow, and worth it only around a long sample.
+    Counters {
+        threads: bool,
+    },
     /// Runs the prepared jobs, side by side.
     Go,
     /// Compares every byte of each file with what it should hold.
@@ -69,7 +88,7 @@ pub enum Reply {
     Failed(String),
     Mounted(Vec<MountFacts>),
     Counters(Counters),
-    Finished(Vec<Outcome>),
+    Finished(Finished),
     /// What is wrong with the data, if anything.
     Verified(Option<String>),
     KernelLog(String),
@@ -102,4 +121,8 @@ pub struct Counters {
     pub mountstats: Option<String>,
     /// `/proc/net/rpc/nfsd`, on a server.
     pub nfsd: Option<String>,
+    /// The `stat` of the export's disk in sysfs.
+    pub disk: Option<String>,
+    /// Each thread's id, name and clock ticks.
+    pub threads: Vec<(u32, String, u64)>,
 }

@@ -13,6 +13,7 @@ pub struct NodeSetup {
     pub module_params: Vec<ModuleParam>,
     pub sysctls: Vec<(String, String)>,
     pub links: Vec<LinkSetup>,
+    pub has_tools_disk: bool,
     pub server: Option<ServerSetup>,
 }
 
@@ -47,6 +48,7 @@ pub struct Shaping {
 pub struct Endpoint {
     pub address: IpAddr,
     pub prefix: u8,
+    pub gateway: Option<IpAddr>,
     /// If set, the address goes on a macvlan in a new network namespace of this number.
     pub namespace: Option<u32>,
 }
@@ -57,6 +59,21 @@ pub struct ServerSetup {
     pub clients: Vec<IpAddr>,
     pub udp: bool,
     pub version_2: bool,
+    pub ganesha: bool,
+    pub file_system: FileSystem,
+    pub sync: bool,
+    pub delegations: bool,
+    pub max_block_size: Option<u64>,
+    /// Of the export's disk.
+    pub readahead_kib: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FileSystem {
+    Tmpfs,
+    Ext4,
+    Xfs,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use netlink::Netlink;
 use nix::sched::{CloneFlags, setns, unshare};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
 /// Ports get names that start with this, so that their counters can be told from a bridge's or a macvlan's.
 pub const PORT_PREFIX: &str = "port";
@@ -70,6 +71,13 @@ impl Network {
     }
 }
 
+/// On every address of either family, or of IPv4 in a kernel without IPv6.
+pub fn listen(port: u16) -> Result<TcpListener> {
+    let anywhere: [SocketAddr; 2] =
+        [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+    TcpListener::bind(&anywhere[..]).with_context(|| format!("cannot listen on port {port}"))
+}
+
 fn returning_home<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let home = File::open(OWN_NAMESPACE)?;
     let result = work();
@@ -97,7 +105,7 @@ fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String
     let port_name = |index: usize| format!("{PORT_PREFIX}{number}_{index}");
     for (index, mac) in link.ports.iter().enumerate() {
         let name = port_name(index);
-        let found = init::wait_for("the network card (CONFIG_VIRTIO_NET)", || device_with(mac))?;
+        let found = init::wait_for("the network card (is its driver in the kernel?)", || device_with(mac))?;
         netlink.adopt(&found, &name, link.mtu, bridge.as_deref())?;
         let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/accept_dad"), "0");
         let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/router_solicitations"), "0");

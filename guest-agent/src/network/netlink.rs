@@ -7,6 +7,7 @@ use netlink_packet_core::{
 };
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
+use netlink_packet_route::route::{RouteAttribute, RouteHeader, RouteMessage, RouteType};
 use netlink_packet_route::tc::{TcAttribute, TcHandle, TcMessage};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::{Socket, SocketAddr, protocols::NETLINK_ROUTE};
@@ -90,7 +91,17 @@ impl Netlink {
             message.header.flags = AddressHeaderFlags::Nodad;
         }
         message.attributes = vec![AddressAttribute::Local(address), AddressAttribute::Address(address)];
-        self.request(Message::NewAddress(message)).with_context(|| format!("cannot add address {address}"))
+        let family = message.header.family;
+        self.request(Message::NewAddress(message))
+            .with_context(|| format!("cannot add address {address}"))?;
+        let Some(gateway) = endpoint.gateway else { return Ok(()) };
+        let mut route = RouteMessage::default();
+        route.header.address_family = family;
+        route.header.table = RouteHeader::RT_TABLE_MAIN;
+        route.header.kind = RouteType::Unicast;
+        route.attributes =
+            vec![RouteAttribute::Gateway(gateway.into()), RouteAttribute::Oif(index_of(device)?)];
+        self.request(Message::NewRoute(route)).with_context(|| format!("cannot route through {gateway}"))
     }
 
     pub fn shape(&self, device: &str, shaping: &Shaping) -> Result<()> {

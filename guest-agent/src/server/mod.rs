@@ -1,81 +1,24 @@
-//! Starts the kernel's NFS server with none of nfs-utils.
+//! Makes a guest a server: the export's file system, and the kernel's nfsd or nfs-ganesha over it.
 
 mod cld;
+mod export;
+mod ganesha;
+mod nfsd;
 mod rpc;
 
-use crate::init::{self, mount_new, set};
-use anyhow::{Context, Result, bail};
-use kmatrix_protocol::{EXPORT, NFS_PORT, ServerSetup};
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
-
-const NFSD: &str = "/proc/fs/nfsd";
-/// The name under which all clients are known to the export caches.
-const DOMAIN: &str = "kmatrix";
-
-// Export flags, from `linux/nfsd/export.h`.
-const INSECURE_PORT: u32 = 0x2;
-const GATHERED_WRITES: u32 = 0x20;
-const NO_SUBTREE_CHECK: u32 = 0x400;
-const FSID: u32 = 0x2000;
+use anyhow::Result;
+use kmatrix_protocol::ServerSetup;
 
 pub fn start(setup: &ServerSetup) -> Result<()> {
-    mount_new("tmpfs", EXPORT, "mode=0777")?;
-    mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
-    // nfsd registers with rpcbind as soon as it has a port, and gives up if nobody answers.
+    export::make(setup)?;
+    crate::workload::tcp::start_peer()?;
+    // Both servers register with rpcbind as soon as they have a port, and give up if nobody answers.
     rpc::start_rpcbind()?;
-    if setup.version_2 {
-        set(&format!("{NFSD}/versions"), "+2")?;
-    }
-    set(&format!("{NFSD}/portlist"), &format!("tcp {NFS_PORT}"))?;
-    if setup.udp {
-        set(&format!("{NFSD}/portlist"), &format!("udp {NFS_PORT}"))?;
-    }
-    fill_export_caches(setup)?;
-    rpc::start_mountd(root_handle(32)?, root_handle(64)?)?;
-    cld::start()?;
-    set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
-    end_grace()
+    if setup.ganesha { ganesha::start(setup) } else { nfsd::start(setup) }
 }
 
-/// Answers ahead of time the questions that nfsd would put to mountd.
-fn fill_export_caches(setup: &ServerSetup) -> Result<()> {
-    const TEN_YEARS: u64 = 10 * 365 * 86_400;
-    let expiry = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + TEN_YEARS;
-    let cache = |name: &str, line: String| set(&format!("/proc/net/rpc/{name}/channel"), &line);
-    for client in &setup.clients {
-        cache("auth.unix.ip", format!("nfsd {client} {expiry} {DOMAIN}"))?;
-    }
-    let flags = INSECURE_PORT | GATHERED_WRITES | NO_SUBTREE_CHECK | FSID;
-    cache("nfsd.export", format!("{DOMAIN} {EXPORT} {expiry} {flags} 65534 65534 0"))?;
-    // File system number 0 is also the root of NFSv4's name space.
-    cache("nfsd.fh", format!("{DOMAIN} 1 \\x00000000 {expiry} {EXPORT}"))
-}
-
-fn root_handle(longest: usize) -> Result<Vec<u8>> {
-    let mut file = File::options().read(true).write(true).open(format!("{NFSD}/filehandle"))?;
-    file.write_all(format!("{DOMAIN} {EXPORT} {longest}\n").as_bytes())
-        .context("no file handle for the export")?;
-    let mut answer = String::new();
-    file.read_to_string(&mut answer)?;
-    let Some(digits) = answer.trim().strip_prefix("\\x") else {
-        bail!("nfsd gave the file handle {answer:?}")
-    };
-    let byte = |pair: &[u8]| Ok(u8::from_str_radix(std::str::from_utf8(pair)?, 16)?);
-    digits.as_bytes().chunks(2).map(byte).collect()
-}
-
-/// While any grace period lasts, opens wait and no delegation is granted: a server in that state
-/// would be measured as slow.
-fn end_grace() -> Result<()> {
-    for path in [format!("{NFSD}/v4_end_grace"), "/proc/fs/lockd/nlm_end_grace".to_owned()] {
-        if fs::exists(&path)? {
-            init::wait_for("the end of the server's grace period", || {
-                let ended = fs::read(&path).is_ok_and(|state| state.starts_with(b"Y"));
-                ended.then_some(()).or_else(|| set(&path, "Y").ok().and(None))
-            })?;
-        }
-    }
-    Ok(())
+/// Leaves the next sample to read from the disk.
+pub fn drop_caches() -> Result<()> {
+    nix::unistd::sync();
+    crate::init::set("/proc/sys/vm/drop_caches", "3")
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kmatrix_protocol::MOUNT_PORT;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
 /// From a version and a procedure to the encoded result, or `None` if there is no such procedure.
@@ -21,7 +21,11 @@ pub fn start_rpcbind() -> Result<()> {
         1 | 2 => Some(words(&[1])),
         _ => None,
     };
-    listen(listener, Arc::new(service));
+    listen(move || Ok(listener.accept()?.0), Arc::new(service));
+    // Programs built on libtirpc register here.
+    std::fs::create_dir_all("/run")?;
+    let local = std::os::unix::net::UnixListener::bind("/run/rpcbind.sock")?;
+    listen(move || Ok(local.accept()?.0), Arc::new(service));
     Ok(())
 }
 
@@ -33,29 +37,30 @@ pub fn start_mountd(mut handle_v2: Vec<u8>, handle_v3: Vec<u8>) -> Result<()> {
     let mut mounted_v3 = [words(&[0, handle_v3.len().try_into()?]), handle_v3].concat();
     mounted_v3.resize(mounted_v3.len().next_multiple_of(4), 0);
     mounted_v3.extend(words(&[1, AUTH_SYS]));
-    let anywhere: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, MOUNT_PORT).into(), (Ipv4Addr::UNSPECIFIED, MOUNT_PORT).into()];
-    let listener = TcpListener::bind(&anywhere[..]).context("cannot listen as mountd")?;
+    let listener = crate::network::listen(MOUNT_PORT)?;
     let service = move |version: u32, procedure: u32| match (procedure, version) {
         (0 | 3 | 4, _) => Some(Vec::new()),
         (1, 3) => Some(mounted_v3.clone()),
         (1, _) => Some(mounted_v2.clone()),
         _ => None,
     };
-    listen(listener, Arc::new(service));
+    listen(move || Ok(listener.accept()?.0), Arc::new(service));
     Ok(())
 }
 
-fn listen(listener: TcpListener, service: Service) {
+fn listen<S: Read + Write + Send + 'static>(
+    accept: impl Fn() -> io::Result<S> + Send + 'static,
+    service: Service,
+) {
     std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
+        for stream in std::iter::repeat_with(accept).flatten() {
             let service = service.clone();
             std::thread::spawn(move || converse(stream, &service));
         }
     });
 }
 
-fn converse(mut stream: TcpStream, service: &Service) -> io::Result<()> {
+fn converse(mut stream: impl Read + Write, service: &Service) -> io::Result<()> {
     const LAST_FRAGMENT: u32 = 1 << 31;
     const LONGEST_CALL: u32 = 4096;
     loop {

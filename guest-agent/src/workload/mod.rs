@@ -1,39 +1,82 @@
 //! Prepares, runs and times jobs.
 
 mod buffer;
-mod iozone;
+mod file;
+mod metadata;
+mod meter;
 mod pattern;
+mod program;
 mod stdio;
+mod stream;
+pub mod tcp;
 
+use crate::counters::{self, clock_ns, step, thread_cpu_ns};
+use crate::network::Network;
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{DataFile, Job, Outcome};
+use kmatrix_protocol::{DataFile, Finished, Job, Outcome};
 use pattern::Pattern;
-use std::sync::Barrier;
+use std::fs::{self, File};
+use std::sync::{Barrier, mpsc};
+use std::time::{Duration, Instant};
 
 /// A job with its untimed part done: calling it is the measurement.
 type Ready = Box<dyn FnOnce(&mut Pattern) -> Result<Outcome> + Send>;
 
+/// An outcome with only the times of `work` filled in.
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<Outcome> {
+    let (cpu_before, start_ns) = (thread_cpu_ns(), clock_ns());
+    work()?;
+    Ok(Outcome { start_ns, end_ns: clock_ns(), cpu_ns: thread_cpu_ns() - cpu_before, ..Outcome::default() })
+}
+
 #[derive(Default)]
 pub struct Bench {
     ready: Vec<Ready>,
+    has_series: bool,
     /// One for each job that has run at once. They are kept, since filling one takes a while.
     patterns: Vec<Pattern>,
+    held: Vec<File>,
 }
 
 impl Bench {
-    pub fn prepare(&mut self, jobs: Vec<Job>) -> Result<()> {
+    pub fn prepare(&mut self, jobs: Vec<Job>, network: &Network) -> Result<()> {
         self.ready.clear();
+        self.has_series = jobs.iter().any(|job| matches!(job, Job::Stream(_) | Job::Tcp(_)));
         self.patterns.resize_with(jobs.len().max(self.patterns.len()), Pattern::default);
         for (job, pattern) in jobs.into_iter().zip(&mut self.patterns) {
             self.ready.push(match job {
-                Job::Iozone(job) => iozone::prepare(job, pattern)?,
+                Job::File(job) => file::prepare(job, pattern)?,
+                Job::Stream(job) => stream::prepare(job, pattern)?,
+                Job::Metadata(job) => metadata::prepare(job, pattern)?,
+                Job::Tcp(job) => tcp::prepare(job, network)?,
+                Job::Program(job) => program::prepare(job)?,
             });
+            step();
         }
         Ok(())
     }
 
-    pub fn go(&mut self) -> Result<Vec<Outcome>> {
-        let start = Barrier::new(self.ready.len());
+    /// Keeps this many files open, and no others.
+    pub fn hold(&mut self, prefix: &str, count: u32) -> Result<()> {
+        self.held.clear();
+        for number in 0..count {
+            let path = format!("{prefix}-{number}");
+            self.held.push(
+                File::options()
+                    .read(true)
+                    .append(true)
+                    .create(true)
+                    .open(&path)
+                    .with_context(|| format!("cannot hold {path} open"))?,
+            );
+            step();
+        }
+        Ok(())
+    }
+
+    pub fn go(&mut self) -> Result<Finished> {
+        let start = Barrier::new(self.ready.len() + usize::from(self.has_series));
+        let (running, ended) = mpsc::channel::<()>();
         let mut jobs = self.ready.drain(..).zip(&mut self.patterns).map(|(ready, pattern)| {
             || {
                 start.wait();
@@ -42,10 +85,16 @@ impl Bench {
         });
         let first = jobs.next().context("no job is prepared")?;
         std::thread::scope(|scope| {
+            let watcher = self.has_series.then(|| scope.spawn(|| watch_wire(&start, ended)));
             let others: Vec<_> = jobs.map(|job| scope.spawn(job)).collect();
             let joined =
                 others.into_iter().map(|thread| thread.join().map_err(|_| anyhow!("a job panicked"))?);
-            std::iter::once(first()).chain(joined).collect()
+            let outcomes = std::iter::once(first()).chain(joined).collect::<Result<_>>();
+            drop(running);
+            Ok(Finished {
+                outcomes: outcomes?,
+                wire_series: watcher.and_then(|watcher| watcher.join().ok()).unwrap_or_default(),
+            })
         })
     }
 
@@ -55,4 +104,48 @@ impl Bench {
         }
         files.iter().find_map(|file| self.patterns[0].verify(file).transpose()).transpose()
     }
+}
+
+/// Bytes received and sent in each second. A reading that comes late is scaled to the time it really covers.
+fn watch_wire(start: &Barrier, ended: mpsc::Receiver<()>) -> Vec<[u64; 2]> {
+    let mut series = Vec::new();
+    let mut before = counters::wire_bytes();
+    start.wait();
+    let mut last = Instant::now();
+    let mut due = last + Duration::from_secs(1);
+    while ended.recv_timeout(due.saturating_duration_since(Instant::now()))
+        == Err(mpsc::RecvTimeoutError::Timeout)
+    {
+        let (now, at) = (counters::wire_bytes(), Instant::now());
+        let rate = |way: usize| {
+            u128::from(now[way].saturating_sub(before[way])) * 1_000_000_000 / (at - last).as_nanos().max(1)
+        };
+        while due <= at {
+            series.push([0, 1].map(|way| rate(way).try_into().unwrap_or(u64::MAX)));
+            due += Duration::from_secs(1);
+        }
+        (before, last) = (now, at);
+    }
+    series
+}
+
+/// Leaves `folder` there and empty, or with `remove`, gone.
+pub fn clear(folder: &str, remove: bool) -> Result<()> {
+    fn empty(folder: &std::path::Path) -> std::io::Result<()> {
+        for entry in fs::read_dir(folder)?.collect::<std::io::Result<Vec<_>>>()? {
+            let path = entry.path();
+            if entry.file_type()?.is_dir() {
+                empty(&path).and_then(|()| fs::remove_dir(&path))
+            } else {
+                fs::remove_file(&path)
+            }?;
+            step();
+        }
+        Ok(())
+    }
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make {folder}; the export must be writable"))?;
+    empty(folder.as_ref())
+        .and_then(|()| if remove { fs::remove_dir(folder) } else { Ok(()) })
+        .with_context(|| format!("cannot clear {folder}"))
 }

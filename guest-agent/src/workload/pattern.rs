@@ -28,8 +28,27 @@ pub fn mix(mut value: u64) -> u64 {
 }
 
 fn key(content: &Content, offset: u64) -> u64 {
-    let pass = if offset < content.head_len { content.head_pass } else { content.pass };
-    mix(mix(content.seed).wrapping_add(pass))
+    let is_newer = next_newer(content, offset).is_some_and(|range| range.start <= offset);
+    mix(mix(content.seed).wrapping_add(if is_newer { content.newer_pass } else { content.pass }))
+}
+
+/// The first newer range that ends after `offset`.
+fn next_newer(content: &Content, offset: u64) -> Option<&std::ops::Range<u64>> {
+    content.newer.get(content.newer.partition_point(|range| range.end <= offset))
+}
+
+/// Where the stretch of one kind of bytes that holds `offset` ends, and its bytes if it is a record's marker.
+fn stretch(content: &Content, offset: u64) -> (u64, Option<[u8; 4]>) {
+    let Some(length) = content.framed else {
+        let end = next_newer(content, offset)
+            .map_or(u64::MAX, |range| if range.start <= offset { range.end } else { range.start });
+        return (end, None);
+    };
+    let within = offset % (u64::from(length) + 8);
+    match within.checked_sub(4).filter(|data| *data < length.into()) {
+        Some(data) => (offset - data + u64::from(length), None),
+        None => (offset + 4, Some(length.to_le_bytes())),
+    }
 }
 
 fn stamp(key: u64, page: u64) -> [u8; STAMP] {
@@ -54,7 +73,7 @@ impl Pattern {
         }
     }
 
-    /// The bytes at `offset`. They must not straddle the end of the content's head.
+    /// The bytes at `offset`. They must lie within one pass's stretch.
     pub fn record(&mut self, content: &Content, offset: u64, length: usize) -> &[u8] {
         self.reserve(length);
         let key = key(content, offset);
@@ -79,11 +98,12 @@ impl Pattern {
         let mut buffer = vec![0; usize::try_from(CHUNK.min(*size))?];
         let mut offset = 0;
         while offset < *size {
-            let end = if offset < content.head_len { content.head_len } else { *size };
-            let length = CHUNK.min(end - offset);
+            let (end, marker) = stretch(content, offset);
+            let length = CHUNK.min(end.min(*size) - offset);
             let chunk = &mut buffer[..usize::try_from(length)?];
             file.read_exact(chunk).with_context(|| format!("cannot read {path} to check it"))?;
-            let right = self.record(content, offset, chunk.len());
+            let right =
+                marker.as_ref().map_or_else(|| self.record(content, offset, chunk.len()), |marker| marker);
             if chunk != right {
                 let within = chunk.iter().zip(right).take_while(|(found, right)| found == right).count();
                 return Ok(Some(wrong_at(path, offset + within as u64)));
@@ -115,7 +135,7 @@ mod tests {
     use super::*;
     use std::io::Write;
 
-    const CONTENT: Content = Content { seed: 7, pass: 1, head_len: 0, head_pass: 0 };
+    const CONTENT: Content = Content { seed: 7, pass: 1, newer: Vec::new(), newer_pass: 0, framed: None };
 
     fn verdict_on(bytes: &[u8], size: u64, content: Content) -> Option<String> {
         let mut file = tempfile::NamedTempFile::new().unwrap();
@@ -159,6 +179,21 @@ mod tests {
         assert_eq!(verdict_on(&bytes, 300_000, CONTENT), None);
         bytes[299_999] ^= 1;
         assert!(verdict_on(&bytes, 300_000, CONTENT).unwrap().contains("byte 299999 "));
+    }
+
+    #[test]
+    fn partly_rewritten_file_is_checked_stretch_by_stretch() {
+        let mut bytes = Pattern::default().record(&CONTENT, 0, 30_000).to_vec();
+        let content = Content { newer: vec![100..200, 9000..20_000], newer_pass: 2, ..CONTENT };
+        for (start, end) in [(100, 200), (9000, 20_000)] {
+            assert!(verdict_on(&bytes, 30_000, content.clone()).unwrap().contains(&format!("byte {start} ")));
+            bytes[start..end].copy_from_slice(Pattern::default().record(
+                &Content::whole(7, 2),
+                start as u64,
+                end - start,
+            ));
+        }
+        assert_eq!(verdict_on(&bytes, 30_000, content), None);
     }
 
     #[test]

@@ -45,6 +45,17 @@ impl Stream {
         if read == data.len() { Ok(()) } else { Err(self.read_error()) }
     }
 
+    pub fn put(&mut self, byte: u8) -> Result<()> {
+        // SAFETY: the stream is open.
+        let written = unsafe { libc::fputc(byte.into(), self.stream.as_ptr()) };
+        if written == libc::EOF { Err(Error::last_os_error()) } else { Ok(()) }
+    }
+
+    pub fn get(&mut self) -> Result<u8> {
+        // SAFETY: the stream is open.
+        u8::try_from(unsafe { libc::fgetc(self.stream.as_ptr()) }).map_err(|_| self.read_error())
+    }
+
     fn read_error(&self) -> Error {
         // SAFETY: the stream is open.
         let at_end = unsafe { libc::feof(self.stream.as_ptr()) } != 0;

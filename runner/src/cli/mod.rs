@@ -66,6 +66,8 @@ enum Command {
     Cache(cache::Arguments),
     /// Check that this host can run matrices and build kernels
     Doctor,
+    #[command(name = crate::machine::tap::HELPER, hide = true)]
+    MakeTaps { queues: u32, mtu: u32 },
 }
 
 #[derive(Args)]
@@ -98,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Kernel(action) => kernel::run(&action),
         Command::Cache(arguments) => cache::run(&arguments),
         Command::Doctor => doctor::run(),
+        Command::MakeTaps { queues, mtu } => crate::machine::tap::helper(queues, mtu).map(|()| Exit::Success),
     };
     let exit = result.unwrap_or_else(|error| {
         output::tell(&format!("error: {error}"));

@@ -13,6 +13,9 @@ pub struct Package {
     pub suite: String,
     pub url: String,
     pub sha256: String,
+    /// `Pre-Depends` and `Depends`, as the index has them.
+    #[serde(skip)]
+    pub depends: String,
 }
 
 impl Package {
@@ -56,24 +59,31 @@ pub fn packages(
     suite: &str,
     wanted: &dyn Fn(&str) -> bool,
 ) -> io::Result<Vec<Package>> {
-    let (mut kept, mut line, mut keeping) = (Vec::new(), Vec::new(), false);
-    while index.read_until(b'\n', &mut line)? > 0 {
-        if let Some(name) = line.strip_prefix(b"Package:") {
-            keeping = wanted(String::from_utf8_lossy(name).trim());
-        }
-        if keeping {
-            kept.extend(&line);
-        }
-        line.clear();
-    }
     let package = |fields: Paragraph| {
         Some(Package {
             name: fields.get("Package")?.to_owned(),
             version: fields.get("Version")?.to_owned(),
             suite: suite.to_owned(),
+            depends: ["Pre-Depends", "Depends"].map(|field| fields.get(field).unwrap_or_default()).join(","),
             url: format!("{root}/{}", fields.get("Filename")?),
             sha256: fields.get("SHA256").filter(|hash| is_sha256(hash))?.to_owned(),
         })
     };
-    Ok(paragraphs(&String::from_utf8_lossy(&kept)).filter_map(package).collect())
+    let (mut packages, mut kept, mut line, mut keeping) = (Vec::new(), Vec::new(), Vec::new(), false);
+    loop {
+        line.clear();
+        let at_end = index.read_until(b'\n', &mut line)? == 0;
+        if let Some(name) = line.strip_prefix(b"Package:") {
+            keeping = wanted(String::from_utf8_lossy(name).trim());
+        }
+        if line.len() <= 1 {
+            packages
+                .extend(paragraphs(&String::from_utf8_lossy(&std::mem::take(&mut kept))).filter_map(package));
+        } else if keeping {
+            kept.extend(&line);
+        }
+        if at_end {
+            return Ok(packages);
+        }
+    }
 }

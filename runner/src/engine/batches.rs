@@ -13,7 +13,8 @@ fn appetite(settings: &Settings) -> u64 {
         guest.memory.0.min(guest.memory.0 / 32 + 256 * MIB + 3 * files) + 128 * MIB
     };
     let (files, clients) = (settings.footprint().0, u64::from(settings.client.count));
-    of(&settings.client.guest, files / clients) * clients + of(&settings.server.guest, files)
+    of(&settings.client.guest, files / clients) * clients
+        + settings.server.own().map_or(0, |server| of(&server.guest, files))
 }
 
 pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64) -> Vec<Vec<usize>> {
@@ -32,8 +33,11 @@ pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64) -> Vec<Ve
         let mut batch = Vec::new();
         while let Some(cell) = stack.pop() {
             let settings = &plan.cells[cell].settings;
+            // Two cells on a real network would claim the same address.
+            let is_outside = |cell: &usize| plan.cells[*cell].settings.link.uplink.is_some();
+            let clashes = is_outside(&cell) && batch.iter().any(is_outside);
             (memory, guests) = (memory + appetite(settings), guests + settings.client.count + 1);
-            if !batch.is_empty() && (memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
+            if !batch.is_empty() && (clashes || memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
                 batches.push(std::mem::take(&mut batch));
                 (memory, guests) = (appetite(settings), settings.client.count + 1);
             }

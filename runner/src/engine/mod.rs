@@ -11,10 +11,9 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel::{self, Kernel};
 use crate::machine::Hypervisor;
-use crate::matrix::{KernelSpec, Plan};
+use crate::matrix::Plan;
 use crate::store::{self, Header, KernelRecord, Limits, Trial, Writer};
 use crate::trial::{self, Entrant, Lab};
-use std::collections::HashMap;
 
 /// Gets every kernel that a plan names, and describes the run that is about to begin.
 pub fn equip<'a>(
@@ -23,15 +22,22 @@ pub fn equip<'a>(
     plan: Plan,
     refresh: bool,
 ) -> Result<(Lab<'a>, Header)> {
-    let mut kernels: HashMap<KernelSpec, Kernel> = HashMap::new();
+    let mut lab = Lab::new(cache, hypervisor, &plan, format!("kmatrix-{:016x}", fastrand::u64(..)), refresh)?;
     let mut records = Vec::new();
     for spec in plan.kernels() {
         let kernel = kernel::resolve(cache, spec, refresh)?;
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
-        kernels.insert(spec.clone(), kernel);
+        lab.kernels.insert(spec.clone(), kernel);
     }
-    let header = Header { format: store::FORMAT, host: host::facts(&hypervisor), kernels: records, plan };
-    Ok((Lab { cache, hypervisor, kernels }, header))
+    let header = Header {
+        format: store::FORMAT,
+        host: host::facts(&lab.hypervisor),
+        kernels: records,
+        inputs: lab.inputs(),
+        tag: lab.tag.clone(),
+        plan,
+    };
+    Ok((lab, header))
 }
 
 /// Gets the very kernels that a run began with, on a host that gives the same numbers.
@@ -48,7 +54,14 @@ pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -
             "the run began with the {what} \"{then}\", and here it is \"{now}\": {fix}"
         )));
     }
-    let mut kernels = HashMap::new();
+    let mut lab = Lab::new(cache, hypervisor, &header.plan, header.tag.clone(), false)?;
+    if let Some((name, _)) =
+        lab.inputs().iter().find(|(name, now)| header.inputs.get(*name).is_some_and(|then| then != *now))
+    {
+        return Err(Error::Input(format!(
+            "{name} has changed since the run began; put it back, or start a new run"
+        )));
+    }
     for KernelRecord { spec, identity } in &header.kernels {
         let kernel =
             Kernel::find(cache, identity)?.map_or_else(|| kernel::resolve(cache, spec, false), Ok)?;
@@ -58,14 +71,14 @@ pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -
                 spec.name, identity.origin
             )));
         }
-        kernels.insert(spec.clone(), kernel);
+        lab.kernels.insert(spec.clone(), kernel);
     }
-    match header.plan.kernels().into_iter().find(|spec| !kernels.contains_key(spec)) {
+    match header.plan.kernels().into_iter().find(|spec| !lab.kernels.contains_key(spec)) {
         Some(spec) => Err(Error::Input(format!(
             "the run has no record of its kernel `{}`, so it cannot go on",
             spec.name
         ))),
-        None => Ok(Lab { cache, hypervisor, kernels }),
+        None => Ok(lab),
     }
 }
 

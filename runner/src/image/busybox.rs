@@ -9,7 +9,16 @@ use std::io::Read;
 const PACKAGE: &str = "busybox-static";
 const SUITE: &str = "trixie";
 
-pub fn busybox(cache: &Cache) -> Result<Vec<u8>> {
+/// Unpacked once, however many guests get it.
+pub fn busybox(cache: &Cache) -> Result<&'static [u8]> {
+    static PROGRAM: std::sync::OnceLock<Vec<u8>> = std::sync::OnceLock::new();
+    match PROGRAM.get() {
+        Some(program) => Ok(program),
+        None => unpack(cache).map(|program| PROGRAM.get_or_init(|| program).as_slice()),
+    }
+}
+
+fn unpack(cache: &Cache) -> Result<Vec<u8>> {
     let missing = || Error::Host(format!("Debian's {PACKAGE} is not on the mirror, or holds no busybox"));
     let newest =
         || Archive::new(cache).packages(SUITE, "main", &|name| name == PACKAGE)?.pop().ok_or_else(missing);

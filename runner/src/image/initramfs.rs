@@ -22,7 +22,13 @@ const MANIFEST: &str = "manifest.json";
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     Control,
-    Network,
+    VirtioNet,
+    E1000,
+    E1000e,
+    Ipv6,
+    Tools,
+    Ext4,
+    Xfs,
     Shaping,
     Bridge,
     Macvlan,
@@ -32,10 +38,33 @@ pub enum Need {
     ClientV4,
 }
 
-fn modules_for(need: Need) -> &'static [String] {
-    static ALL: LazyLock<BTreeMap<Need, Vec<String>>> =
-        LazyLock::new(|| serde_yaml::from_str(RECIPE).expect("the recipe is part of the program"));
-    &ALL[&need]
+#[derive(Deserialize)]
+struct Ingredients {
+    modules: Vec<String>,
+    options: Vec<String>,
+}
+
+impl Need {
+    fn ingredients(self) -> &'static Ingredients {
+        static ALL: LazyLock<BTreeMap<Need, Ingredients>> =
+            LazyLock::new(|| serde_yaml::from_str(RECIPE).expect("the recipe is part of the program"));
+        &ALL[&self]
+    }
+
+    /// What a kernel's config must have for it, without `CONFIG_`.
+    pub fn options(self) -> &'static [String] {
+        &self.ingredients().options
+    }
+}
+
+/// What goes in beside the agent.
+pub struct Contents<'a> {
+    pub needs: &'a [Need],
+    /// Modules that are given parameters.
+    pub tuned: Vec<&'a str>,
+    pub busybox: bool,
+    /// Paths in the guest, and what is there.
+    pub files: Vec<(String, &'a [u8])>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,24 +86,22 @@ pub struct Initramfs {
 }
 
 impl Initramfs {
-    pub fn new(
-        cache: &Cache,
-        kernel: &Kernel,
-        needs: &[Need],
-        also: &[&str],
-        busybox: Option<&[u8]>,
-    ) -> Result<Self> {
+    pub fn new(cache: &Cache, kernel: &Kernel, contents: &Contents) -> Result<Self> {
         static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
-        let wanted = needs.iter().flat_map(|need| modules_for(*need)).map(String::as_str);
-        let wanted: Vec<&str> = wanted.chain(also.iter().copied()).collect();
-        let key =
-            cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted, busybox.map(cache::sha256)));
+        let wanted = contents.needs.iter().flat_map(|need| &need.ingredients().modules).map(String::as_str);
+        let wanted: Vec<&str> = wanted.chain(contents.tuned.iter().copied()).collect();
+        let busybox = contents.busybox.then(|| super::busybox::busybox(cache)).transpose()?;
+        let mut files = contents.files.clone();
+        files.extend(busybox.map(|program| (BUSYBOX.to_owned(), program)));
+        let hashes: Vec<(&String, String)> =
+            files.iter().map(|(path, bytes)| (path, cache::sha256(bytes))).collect();
+        let key = cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted, hashes));
         let sound = |folder: &Path| {
             let found = cache::sha256_of_file(&folder.join(ARCHIVE));
             Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
         };
         let entry =
-            cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted, busybox))?;
+            cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted, &files))?;
         Ok(Self {
             modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
             entry,
@@ -86,7 +113,7 @@ impl Initramfs {
     }
 }
 
-fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], busybox: Option<&[u8]>) -> Result<()> {
+fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], files: &[(String, &[u8])]) -> Result<()> {
     const FOLDER: u32 = 0o040_755;
     const PROGRAM: u32 = 0o100_755;
     let doing = "cannot write the initramfs";
@@ -98,16 +125,16 @@ fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], busybox: Option<&[u8]>
         member.write_all(bytes).and_then(|()| member.finish().map(drop)).or_host(doing)
     };
     add("init", PROGRAM, AGENT)?;
-    if let Some(program) = busybox {
-        add("bin", FOLDER, b"")?;
-        add(BUSYBOX, PROGRAM, program)?;
+    for (path, bytes) in files {
+        path.match_indices('/').skip(1).try_for_each(|(end, _)| add(&path[..end], FOLDER, b""))?;
+        add(path, PROGRAM, bytes)?;
     }
     add(MODULES, FOLDER, b"")?;
     add(EARLY_MODULES, FOLDER, b"")?;
 
     let mut loader = Loader::new(kernel)?;
     let mut position = 100;
-    for name in modules_for(Need::Control) {
+    for name in &Need::Control.ingredients().modules {
         loader.take(name, &mut |module| {
             position += 1;
             add(&format!("{EARLY_MODULES}/{position}-{}", module.name), PROGRAM, &module.bytes)

@@ -2,6 +2,7 @@
 
 mod busybox;
 mod initramfs;
+mod tools;
 
-pub use busybox::busybox;
-pub use initramfs::{Initramfs, Need};
+pub use initramfs::{Contents, Initramfs, Need};
+pub use tools::{ToolSet, Tools};

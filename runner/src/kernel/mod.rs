@@ -8,7 +8,7 @@ pub mod modules;
 mod package;
 mod vmlinux;
 
-pub use build::toolchain;
+pub use build::{config_options, toolchain};
 pub use entry::{Identity, Kernel};
 
 use crate::cache::Cache;

@@ -1,10 +1,10 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
+use super::devices::{Drive, Plug, Port};
 use super::{Accel, Hypervisor};
-use crate::matrix::Guest;
+use crate::matrix::{Guest, Model, Offloads};
 use crate::units::MIB;
 use command_fds::{CommandFdExt, FdMapping};
-use kmatrix_protocol::Mac;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -22,23 +22,8 @@ pub struct Blueprint<'a> {
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
     pub ports: Vec<Port>,
+    pub drives: Vec<Drive>,
     pub gdb_port: Option<u16>,
-}
-
-/// A network card, and the end of a cable that is plugged into it.
-pub struct Port {
-    pub mac: Mac,
-    pub plug: OwnedFd,
-}
-
-/// The two ends of a private link between two guests.
-pub fn cable() -> io::Result<(OwnedFd, OwnedFd)> {
-    use nix::sys::socket::{setsockopt, sockopt::SndBuf};
-    let (one, other) = UnixStream::pair()?;
-    for end in [&one, &other] {
-        setsockopt(end, SndBuf, &(1 << 20))?;
-    }
-    Ok((one.into(), other.into()))
 }
 
 /// QEMU's ends of the sockets over which the runner speaks to it and its guest.
@@ -59,6 +44,7 @@ pub fn command(hypervisor: &Hypervisor, blueprint: Blueprint, channels: Channels
     arguments.boot(hypervisor, &blueprint);
     arguments.channels(channels);
     blueprint.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
+    blueprint.drives.into_iter().for_each(|drive| arguments.drive(drive));
     let Arguments { mut command, descriptors } = arguments;
     command.fd_mappings(descriptors).map_err(io::Error::other)?;
     Ok(command)
@@ -120,9 +106,51 @@ impl Arguments {
     }
 
     fn port(&mut self, index: usize, port: Port) {
-        let descriptor = self.pass(port.plug);
+        let (backend, queues) = match port.plug {
+            Plug::Socket(socket) => (format!("socket,fd={}", self.pass(socket)), 1),
+            Plug::Tap { queues, vhost } => {
+                let descriptors: Vec<String> =
+                    queues.into_iter().map(|queue| self.pass(queue).to_string()).collect();
+                (format!("tap,fds={},vhost={}", descriptors.join(":"), on(vhost)), descriptors.len())
+            }
+        };
+        let card = match port.model {
+            Model::E1000 => "e1000".to_owned(),
+            Model::E1000e => "e1000e".to_owned(),
+            Model::Virtio => {
+                let Offloads { checksum, tso, lro } = port.offloads;
+                let groups = [
+                    ("csum guest_csum", checksum),
+                    ("gso host_tso4 host_tso6 host_ecn host_ufo", tso),
+                    ("guest_tso4 guest_tso6 guest_ecn guest_ufo", lro),
+                ];
+                let switches: String = groups
+                    .iter()
+                    .flat_map(|(names, state)| names.split(' ').map(|name| format!(",{name}={}", on(*state))))
+                    .collect();
+                format!("virtio-net-pci,mq={},vectors={}{switches}", on(queues > 1), 2 * queues + 2)
+            }
+        };
         let mac = port.mac.map(|byte| format!("{byte:02x}")).join(":");
-        self.add("-netdev", format!("socket,id=net{index},fd={descriptor}"));
-        self.add("-device", format!("virtio-net-pci,netdev=net{index},mac={mac},romfile="));
+        self.add("-netdev", format!("{backend},id=net{index}"));
+        self.add("-device", format!("{card},netdev=net{index},mac={mac},romfile="));
     }
+
+    /// The host's page cache takes every write at once, so the disk is as fast as its limits and no
+    /// slower, whatever the host's own disk is doing.
+    fn drive(&mut self, drive: Drive) {
+        let (descriptor, serial) = (self.pass(drive.file), drive.serial);
+        let mut options = format!(
+            "if=none,id={serial},format=raw,file.filename=/proc/self/fd/{descriptor},file.locking=off,cache=unsafe"
+        );
+        options += if drive.read_only { ",readonly=on" } else { ",werror=report" };
+        options.extend(drive.iops.map(|iops| format!(",throttling.iops-total={iops}")));
+        options.extend(drive.bandwidth.map(|bandwidth| format!(",throttling.bps-total={}", bandwidth.0)));
+        self.add("-drive", options);
+        self.add("-device", format!("virtio-blk-pci,drive={serial},serial={serial}"));
+    }
+}
+
+fn on(state: bool) -> &'static str {
+    if state { "on" } else { "off" }
 }

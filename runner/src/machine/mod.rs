@@ -3,10 +3,13 @@
 mod arguments;
 mod console;
 pub mod crash;
+mod devices;
 mod guest;
 mod hypervisor;
 mod qmp;
+pub mod tap;
 
-pub use arguments::{Blueprint, Port, cable};
+pub use arguments::Blueprint;
+pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};
 pub use guest::{Heard, Machine, Signal};
 pub use hypervisor::{Accel, AccelChoice, Hypervisor};

@@ -2,8 +2,12 @@
 
 use super::fields::Fields;
 use super::tree::Result;
-use super::{Client, Export, Link, Mount, Server, Workload, kernels, link, mount, nodes, workloads};
+use super::{
+    Client, Guest, HostPort, Kind, Link, Mount, OwnServer, Server, Workload, kernels, link, mount, nodes,
+    server, workloads,
+};
 use crate::units::{Bytes, MIB, Span};
+use kmatrix_protocol::{FileSystem, Io, ModuleParam};
 use serde::{Deserialize, Serialize};
 
 /// The sections in which cells may differ.
@@ -38,9 +42,16 @@ impl Settings {
     /// The most that the export holds at once.
     pub fn footprint(&self) -> Bytes {
         Bytes(
-            self.workloads.iter().map(|workload| workload.footprint().0).max().unwrap_or(0)
-                * u64::from(self.mounts()),
+            self.workloads
+                .iter()
+                .map(|workload| workload.footprint(self.client.count, self.mount.count))
+                .max()
+                .unwrap_or(0),
         )
+    }
+
+    pub fn guests(&self) -> impl Iterator<Item = &Guest> {
+        std::iter::once(&self.client.guest).chain(self.server.own().map(|server| &server.guest))
     }
 }
 
@@ -49,20 +60,22 @@ pub fn settings(root: &Fields) -> Result<Settings> {
     for kernel in root.at("kernels").entries("`kernels`")? {
         kernels::source(&kernel.value)?;
     }
-    let link = link::link(root)?;
+    let server = server::server(root)?;
+    let link = link::link(root, &server)?;
     let timeout = root.section("timeout", &["boot", "stall"])?;
     let limit = |key: &str, default: u64| {
         let given = timeout.read(key, |node| node.parse_within(Span::seconds(1)..=Span::seconds(86_400)))?;
         Ok(given.unwrap_or(Span::seconds(default)))
     };
-    let settings = Settings {
+    let mut settings = Settings {
         client: nodes::client(root)?,
-        server: nodes::server(root)?,
+        server,
         mount: mount::mount(root, &link)?,
         link,
         workloads: workloads::workloads(root)?,
         timeout: Timeouts { boot: limit("boot", 90)?, stall: limit("stall", 30)? },
     };
+    settings.client.guest.module_params.splice(0..0, settings.mount.slots.into_iter().flat_map(slot_params));
     check_fit(root, &settings)?;
     Ok(settings)
 }
@@ -76,17 +89,74 @@ fn check_fit(root: &Fields, settings: &Settings) -> Result<()> {
         let what = "the server would need more than 24 network cards";
         return Err(root.at("link").fault(what, "lower `link.count` or `client.count`"));
     }
-    // tmpfs takes up to half of the memory that the kernel leaves.
-    let memory = settings.server.guest.memory;
-    let room = (memory.0 - memory.0 / 32 - 64 * MIB) / 2;
-    if settings.server.export == Export::Tmpfs && settings.footprint().0 > room {
-        let what = format!(
-            "{} of files do not fit in the tmpfs export, which holds about {} on a server of {memory}",
-            settings.footprint(),
-            Bytes(room / MIB * MIB),
-        );
-        let place = root.at("server").get("memory").unwrap_or(root.at("workloads"));
-        return Err(place.fault(what, "raise `server.memory`, or use smaller files"));
+    if matches!(&settings.link.uplink, Some(uplink) if matches!(uplink.port, HostPort::Tap(_)))
+        && settings.client.count > 1
+    {
+        return Err(root.at("link").fault("one tap serves one client", "use `link.bridge`"));
     }
-    Ok(())
+    for workload in &settings.workloads {
+        let complain = |what: String, fix: &str| {
+            Err(root.at("workloads").fault(format!("`{}`: {what}", workload.name), fix))
+        };
+        match &workload.kind {
+            Kind::Tcp(_) if settings.server.own().is_none() => {
+                return complain("an external server has no agent for raw TCP".into(), "remove the workload");
+            }
+            Kind::Stream(stream) => {
+                let sharers = (settings.client.count * stream.threads(settings.mount.count))
+                    .div_ceil(stream.shared.unwrap_or(u32::MAX));
+                let divided =
+                    stream.io != Io::Direct || stream.tests.iter().any(|test| test.reads(stream.reads) < 1.0);
+                // A page that two threads own would be read from the cache by one of them.
+                let unfit = |(size, record): &&(Bytes, Bytes)| {
+                    size.0.div_ceil(record.0) < sharers.into() || record.0 % 4096 != 0
+                };
+                if let Some((size, record)) =
+                    stream.points.iter().find(unfit).filter(|_| divided && sharers > 1)
+                {
+                    let what =
+                        format!("{size} in records of {record} cannot be divided among {sharers} threads");
+                    return complain(
+                        what,
+                        "use a larger file, or records that are smaller but still a multiple of 4K",
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    settings.server.own().map_or(Ok(()), |server| check_room(root, server, settings.footprint()))
+}
+
+fn check_room(root: &Fields, server: &OwnServer, files: Bytes) -> Result<()> {
+    let memory = server.guest.memory.0;
+    let (room, key) = match server.export {
+        // tmpfs takes up to half of the memory that the kernel leaves.
+        FileSystem::Tmpfs => ((memory - memory / 32 - 64 * MIB) / 2, "memory"),
+        _ => (server.disk.size.map_or(u64::MAX, |size| size.0 - size.0 / 10 - 128 * MIB), "disk"),
+    };
+    if files.0 <= room {
+        return Ok(());
+    }
+    let what = format!(
+        "{} of files do not fit in the export, which holds about {}",
+        files.roughly(),
+        Bytes(room).roughly()
+    );
+    let place = root.at("server").get(key).unwrap_or(root.at("workloads"));
+    Err(place.fault(what, format!("raise `server.{key}`, use smaller files, or change `server.export`")))
+}
+
+/// The kernel has limits for each transport.
+fn slot_params(slots: u32) -> impl Iterator<Item = ModuleParam> {
+    let names = [
+        ("sunrpc", "tcp_slot_table_entries"),
+        ("sunrpc", "tcp_max_slot_table_entries"),
+        ("sunrpc", "udp_slot_table_entries"),
+    ];
+    names.into_iter().map(move |(module, name)| ModuleParam {
+        module: module.into(),
+        name: name.into(),
+        value: slots.to_string(),
+    })
 }

@@ -1,9 +1,11 @@
 //! The `link` section.
 
+use super::Server;
 use super::fields::Fields;
-use super::tree::Result;
+use super::tree::{Node, Result};
 use crate::units::{Percent, Rate, Span};
 use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -15,12 +17,20 @@ pub struct Link {
     /// The round trip.
     pub delay: Span,
     pub loss: Percent,
+    pub model: Model,
+    pub queues: u32,
+    pub offloads: Offloads,
+    /// `None` takes vhost-net where the host has it.
+    pub vhost: Option<bool>,
+    /// The way out to an external server.
+    pub uplink: Option<Uplink>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum LinkKind {
     Socket,
+    Tap,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,26 +40,178 @@ pub enum Ip {
     V6,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Model {
+    Virtio,
+    E1000,
+    E1000e,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offloads {
+    pub checksum: bool,
+    /// Sending TCP segments larger than the MTU.
+    pub tso: bool,
+    /// Receiving them.
+    pub lro: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Uplink {
+    pub port: HostPort,
+    /// The first mount's; the others count on from it.
+    pub address: IpAddr,
+    pub prefix: u8,
+    pub gateway: Option<IpAddr>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HostPort {
+    /// A bridge of the host's, to which new taps are added.
+    Bridge(String),
+    /// A tap that is there already.
+    Tap(String),
+}
+
 impl Link {
     pub fn is_shaped(&self) -> bool {
         self.rate.is_some() || !self.delay.0.is_zero() || self.loss.0 > 0.0
     }
 }
 
-pub fn link(root: &Fields) -> Result<Link> {
-    let fields = root.section("link", &["kind", "ip", "count", "mtu", "rate", "delay", "loss"])?;
-    let families = [("4", Ip::V4), ("6", Ip::V6), ("ipv4", Ip::V4), ("ipv6", Ip::V6)];
-    let ip = fields.choice("ip", &families)?.unwrap_or(Ip::V4);
-    let smallest_mtu = if ip == Ip::V6 { 1280 } else { 576 };
-    Ok(Link {
-        kind: fields.choice("kind", &[("socket", LinkKind::Socket)])?.unwrap_or(LinkKind::Socket),
+pub fn link(root: &Fields, server: &Server) -> Result<Link> {
+    let keys = [
+        "kind", "ip", "count", "mtu", "rate", "delay", "loss", "model", "queues", "offloads", "vhost",
+        "bridge", "tap", "address", "gateway",
+    ];
+    let fields = root.section("link", &keys)?;
+    let outside = if let Server::External { address, .. } = server { Some(*address) } else { None };
+    let family = if outside.is_some_and(|address| address.is_ipv6()) { Ip::V6 } else { Ip::V4 };
+    let ip = fields
+        .choice("ip", &[("4", Ip::V4), ("6", Ip::V6), ("ipv4", Ip::V4), ("ipv6", Ip::V6)])?
+        .unwrap_or(family);
+    let kind = fields
+        .choice("kind", &[("socket", LinkKind::Socket), ("tap", LinkKind::Tap)])?
+        .unwrap_or(LinkKind::Socket);
+    let model = fields
+        .choice("model", &[("virtio", Model::Virtio), ("e1000", Model::E1000), ("e1000e", Model::E1000e)])?
+        .unwrap_or(Model::Virtio);
+    let mtus = if ip == Ip::V6 { 1280 } else { 576 }..=if model == Model::Virtio { 65520 } else { 9000 };
+    let link = Link {
+        kind,
         ip,
         count: fields.number("count", 1..=8)?.unwrap_or(1),
-        mtu: fields.number("mtu", smallest_mtu..=65520)?.unwrap_or(1500),
+        mtu: fields.number("mtu", mtus)?.unwrap_or(1500),
         rate: fields.parse("rate")?,
         delay: fields
             .read("delay", |node| node.parse_within(Span::seconds(0)..=Span::seconds(2)))?
             .unwrap_or_default(),
         loss: fields.parse("loss")?.unwrap_or_default(),
-    })
+        model,
+        queues: fields.number("queues", 1..=16)?.unwrap_or(1),
+        offloads: offloads(&fields, kind == LinkKind::Tap && model == Model::Virtio)?,
+        vhost: fields
+            .get("vhost")
+            .filter(|node| node.as_scalar() != Some("auto"))
+            .map(Node::flag)
+            .transpose()?,
+        uplink: outside.map(|address| uplink(&fields, address)).transpose()?,
+    };
+    let refuse = |key: &str, what: &str, fix: &str| Err(fields.at(key).fault(what, fix));
+    let virtio_tap = [
+        ("queues", link.queues > 1),
+        ("offloads", link.offloads.checksum),
+        ("vhost", link.vhost == Some(true)),
+    ];
+    if let Some((key, _)) =
+        virtio_tap.iter().find(|(_, asked)| *asked && (kind, model) != (LinkKind::Tap, Model::Virtio))
+    {
+        return refuse(
+            key,
+            &format!("only a virtio card on a tap link has `{key}`"),
+            "set `link.kind: tap`, and leave `link.model` out",
+        );
+    }
+    if model != Model::Virtio && fields.get("offloads").is_some() {
+        return refuse("offloads", "an emulated Intel card's offloads cannot be switched", "remove this");
+    }
+    match outside {
+        Some(_) if kind != LinkKind::Tap => {
+            refuse("kind", "an external server is reached over a tap link", "set `link.kind: tap`")
+        }
+        Some(_) if ip != family => {
+            refuse("ip", "the external server's address is of the other family", "remove `link.ip`")
+        }
+        Some(_) if link.count > 1 => refuse(
+            "count",
+            "there is one link to an external server",
+            "use `mount.count` for more connections",
+        ),
+        Some(_) if link.rate.is_some() || link.loss.0 > 0.0 => refuse(
+            "rate",
+            "what an external server sends cannot be shaped from the client",
+            "remove `rate` and `loss`",
+        ),
+        _ => Ok(link),
+    }
+}
+
+fn offloads(fields: &Fields, default: bool) -> Result<Offloads> {
+    if fields.at("offloads").as_map().is_none() || fields.get("offloads").is_none() {
+        let all = fields.flag("offloads")?.unwrap_or(default);
+        return Ok(Offloads { checksum: all, tso: all, lro: all });
+    }
+    let each = fields.section("offloads", &["checksum", "tso", "lro"])?;
+    let checksum = each.flag("checksum")?.unwrap_or(true);
+    let offloads = Offloads {
+        checksum,
+        tso: each.flag("tso")?.unwrap_or(checksum),
+        lro: each.flag("lro")?.unwrap_or(checksum),
+    };
+    if !checksum && (offloads.tso || offloads.lro) {
+        return Err(each.node.fault("`tso` and `lro` need `checksum`", "turn them off too"));
+    }
+    Ok(offloads)
+}
+
+fn uplink(fields: &Fields, server: IpAddr) -> Result<Uplink> {
+    let device = |node: &Node| {
+        let name = node.text()?;
+        let sound = (1..16).contains(&name.len()) && !name.contains(['/', ' ', '%']);
+        sound.then(|| name.to_owned()).ok_or_else(|| node.unusable("name a network device"))
+    };
+    let port = match (fields.read("bridge", device)?, fields.read("tap", device)?) {
+        (Some(bridge), None) => HostPort::Bridge(bridge),
+        (None, Some(tap)) => HostPort::Tap(tap),
+        _ => {
+            return Err(fields.node.fault(
+                "an external server needs one way out of the host",
+                "give `link.bridge` or `link.tap`",
+            ));
+        }
+    };
+    let same_family =
+        |text: &str| text.parse::<IpAddr>().ok().filter(|address| address.is_ipv4() == server.is_ipv4());
+    let own = fields.text("address")?.and_then(|text| {
+        let (address, prefix) = text.split_once('/')?;
+        Some((
+            same_family(address)?,
+            prefix
+                .parse()
+                .ok()
+                .filter(|prefix| (1..=if server.is_ipv4() { 32 } else { 128 }).contains(prefix))?,
+        ))
+    });
+    let (address, prefix) = own.ok_or_else(|| {
+        fields.at("address").fault(
+            "the client needs an address of the server's family",
+            "give `link.address` a free one, such as 192.0.2.50/24",
+        )
+    })?;
+    let gateway = fields.read("gateway", |node| {
+        same_family(node.text()?).ok_or_else(|| node.unusable("give an address of the server's family"))
+    })?;
+    Ok(Uplink { port, address, prefix, gateway })
 }

@@ -11,6 +11,7 @@ mod nodes;
 mod overlay;
 mod path;
 mod plan;
+mod server;
 #[cfg(test)]
 pub mod tests;
 mod tree;
@@ -20,11 +21,14 @@ mod yaml;
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::{Settings, Timeouts};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
-pub use link::{Ip, Link};
+pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads};
 pub use mount::{Mount, Proto, Version};
-pub use nodes::{Client, Export, Guest, Server};
+pub use nodes::{Client, Guest};
 pub use plan::{Cell, Count, Plan};
-pub use workloads::{Kind, Workload};
+pub use server::{OwnServer, Server};
+pub use workloads::{
+    Command, FileTest, Fio, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
+};
 
 use crate::error::{Blame, Result};
 use crate::units::MIB;

@@ -13,6 +13,8 @@ pub struct Mount {
     /// Without those that only repeat `vers` and `proto`.
     pub options: Vec<String>,
     pub readahead: Option<Bytes>,
+    /// The most calls in flight on a connection.
+    pub slots: Option<u32>,
     /// On each client, spread over the links in turn.
     pub count: u32,
 }
@@ -64,7 +66,10 @@ impl Proto {
 }
 
 pub fn mount(root: &Fields, link: &Link) -> Result<Mount> {
-    let fields = root.section("mount", &["vers", "proto", "options", "readahead", "count"])?;
+    let fields = root.section(
+        "mount",
+        &["vers", "proto", "options", "readahead", "count", "block_size", "nconnect", "slots"],
+    )?;
     let vers = fields
         .choice("vers", &Version::ALL.map(|version| (version.name(), version)))?
         .unwrap_or(Version::V4_2);
@@ -74,11 +79,36 @@ pub fn mount(root: &Fields, link: &Link) -> Result<Mount> {
         return Err(fields.at("proto").fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
     }
     let count = fields.number("count", link.count..=64)?.unwrap_or(link.count);
-    let options = fields.list("options", |node| options(node, vers, proto, link.ip))?.concat();
-    Ok(Mount { vers, proto, options, readahead: fields.read("readahead", readahead)?, count })
+    let mut options = fields.list("options", |node| options(node, vers, proto, link.ip))?.concat();
+    let block_size = fields
+        .read("block_size", |node| node.parse_within(Bytes(KIB)..=Bytes(4096 * KIB)))?
+        .map(|size| size.0);
+    let nconnect = fields.number("nconnect", 1..=16)?.map(u64::from);
+    for (key, option, value) in [
+        ("block_size", "rsize", block_size),
+        ("block_size", "wsize", block_size),
+        ("nconnect", "nconnect", nconnect),
+    ] {
+        if value.is_some() && options.iter().any(|given| given.starts_with(&format!("{option}="))) {
+            return Err(fields
+                .at(key)
+                .fault(format!("`mount.options` has {option} too"), "keep one of the two"));
+        }
+        options.extend(value.map(|value| format!("{option}={value}")));
+    }
+    // The kernel would make one connection and say nothing.
+    if proto == Proto::Udp
+        && options.iter().any(|option| option.starts_with("nconnect=") && option != "nconnect=1")
+    {
+        return Err(fields
+            .at("nconnect")
+            .fault("UDP has no connections to multiply", "remove nconnect, or exclude this cell"));
+    }
+    let slots = fields.number("slots", 2..=1024)?;
+    Ok(Mount { vers, proto, options, slots, readahead: fields.read("readahead", readahead)?, count })
 }
 
-fn readahead(node: &Node) -> Result<Bytes> {
+pub fn readahead(node: &Node) -> Result<Bytes> {
     let size = node.parse_within(Bytes(0)..=Bytes(GIB))?;
     Some(size)
         .filter(|size| size.0 % (4 * KIB) == 0)

@@ -1,4 +1,4 @@
-//! The `client` and `server` sections.
+//! The `client` section, and the keys that a server shares with it.
 
 use super::fields::Fields;
 use super::kernels::{self, KernelSpec};
@@ -7,7 +7,7 @@ use crate::units::{Bytes, GIB, MIB};
 use kmatrix_protocol::ModuleParam;
 use serde::{Deserialize, Serialize};
 
-const GUEST_KEYS: [&str; 6] = ["kernel", "cpus", "memory", "cmdline", "sysctl", "module_params"];
+pub const GUEST_KEYS: [&str; 6] = ["kernel", "cpus", "memory", "cmdline", "sysctl", "module_params"];
 /// x86 takes 2,048 bytes, and ours come first.
 const MAX_CMDLINE: usize = 1500;
 
@@ -27,19 +27,6 @@ pub struct Client {
     pub count: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Server {
-    pub guest: Guest,
-    pub export: Export,
-    pub threads: u32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Export {
-    Tmpfs,
-}
-
 pub fn client(root: &Fields) -> Result<Client> {
     let fields = root.section("client", &[&GUEST_KEYS[..], &["count"]].concat())?;
     Ok(Client {
@@ -48,16 +35,7 @@ pub fn client(root: &Fields) -> Result<Client> {
     })
 }
 
-pub fn server(root: &Fields) -> Result<Server> {
-    let fields = root.section("server", &[&GUEST_KEYS[..], &["export", "threads"]].concat())?;
-    Ok(Server {
-        guest: guest(root, "server", &fields, 2 * GIB)?,
-        export: fields.choice("export", &[("tmpfs", Export::Tmpfs)])?.unwrap_or(Export::Tmpfs),
-        threads: fields.number("threads", 1..=1024)?.unwrap_or(8),
-    })
-}
-
-fn guest(root: &Fields, side: &str, fields: &Fields, default_memory: u64) -> Result<Guest> {
+pub fn guest(root: &Fields, side: &str, fields: &Fields, default_memory: u64) -> Result<Guest> {
     let kernel = fields.get("kernel").ok_or_else(|| {
         fields
             .node

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
-const RUN_KEYS: [&str; 10] =
-    ["name", "extends", "matrix", "exclude", "compare", "judge", "measure", "rounds", "repeats", "budget"];
+const RUN_KEYS: [&str; 11] = [
+    "name", "extends", "matrix", "exclude", "compare", "judge", "measure", "rounds", "repeats", "budget",
+    "show",
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -27,6 +29,8 @@ pub struct Plan {
     /// Samples of each judged test and size in a trial.
     pub repeats: Count,
     pub budget: Span,
+    /// Metrics, or groups of them, that get tables of their own.
+    pub show: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,8 +78,7 @@ impl Plan {
 
     /// Each kernel that a cell uses, once.
     pub fn kernels(&self) -> Vec<&KernelSpec> {
-        let guests =
-            self.cells.iter().flat_map(|cell| [&cell.settings.client.guest, &cell.settings.server.guest]);
+        let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
         let mut seen = HashSet::new();
         guests.map(|guest| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
     }
@@ -111,8 +114,32 @@ pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
         rounds: root.parse("rounds")?.unwrap_or(Count::Auto),
         repeats: root.parse("repeats")?.unwrap_or(Count::Auto),
         budget: root.parse("budget")?.unwrap_or(Span::seconds(30 * 60)),
+        show: root.list("show", shown)?,
         cells,
     })
+}
+
+fn shown(node: &Node) -> Result<String> {
+    const GROUPS: [&str; 16] = [
+        "rpc",
+        "payload",
+        "rtt",
+        "queue",
+        "wire",
+        "tcp",
+        "cpu",
+        "thread",
+        "disk",
+        "latency",
+        "mount",
+        "rate",
+        "throughput",
+        "elapsed",
+        "tcp_share",
+        "series",
+    ];
+    let group = node.text()?.split('.').next().unwrap_or_default();
+    if GROUPS.contains(&group) { Ok(node.to_string()) } else { Err(node.unusable(suggestion(group, GROUPS))) }
 }
 
 fn cell(tree: &Node, axes: &[Axis], choice: &Choice) -> Result<Cell> {

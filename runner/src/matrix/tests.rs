@@ -35,6 +35,7 @@ fn ids(plan: &Plan) -> Vec<&str> {
 fn defaults_are_those_of_the_reference() {
     let plan = plan("");
     let Settings { client, server, link, mount, workloads, .. } = &plan.cells[0].settings;
+    let server = server.own().unwrap();
     assert_eq!(
         (ids(&plan), plan.rounds, plan.budget.to_string()),
         (vec!["default"], Count::Auto, "30m".into())
@@ -64,9 +65,9 @@ fn any_setting_can_be_an_axis() {
     );
     assert_eq!(ids(&plan)[..3], ["4K/1/[64K, 1M]", "4K/1/2M", "4K/2/[64K, 1M]"]);
     let last = &plan.cells[7].settings;
-    assert_eq!(last.server.guest.sysctl, [("net.core.rmem_max".to_owned(), "2".to_owned())]);
-    let Kind::Iozone(iozone) = &last.workloads[0].kind;
-    assert_eq!(iozone.points, [(Bytes(2 << 20), Bytes(8192))]);
+    assert_eq!(last.server.own().unwrap().guest.sysctl, [("net.core.rmem_max".to_owned(), "2".to_owned())]);
+    let Kind::Files(suite) = &last.workloads[0].kind else { panic!() };
+    assert_eq!(suite.sweeps[0].points, [(Bytes(2 << 20), Bytes(8192))]);
 }
 
 #[test]
@@ -110,7 +111,10 @@ fn overlay_merges_maps_replaces_lists_and_keeps_each_files_folder() {
 fn anchors_and_merge_keys_work_and_own_keys_win() {
     let plan = plan(".big: &big {cpus: 4, memory: 4G}\nclient: {cpus: 2, <<: *big}\nserver: {<<: [*big]}");
     let Settings { client, server, .. } = &plan.cells[0].settings;
-    assert_eq!((client.guest.cpus, client.guest.memory, server.guest.cpus), (2, Bytes(4 << 30), 4));
+    assert_eq!(
+        (client.guest.cpus, client.guest.memory, server.own().unwrap().guest.cpus),
+        (2, Bytes(4 << 30), 4)
+    );
 }
 
 #[test]
@@ -138,6 +142,13 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("workloads: [iozone: {sizes: 16K}]", &["smaller than a record"]),
         ("workloads: [iozone: {sizes: 1G}]", &["do not fit", "server.memory"]),
         ("workloads: [iozone, iozone]", &["two workloads"]),
+        ("link: {queues: 2}", &["link.kind: tap"]),
+        ("server: {cache: cold}", &["needs an export on a disk"]),
+        ("server: {external: 'nas:/vol'}", &["IP address"]),
+        ("server: {external: '192.0.2.1:/vol'}\nlink: {kind: tap, bridge: br0}", &["link.address"]),
+        ("mount: {vers: 3, proto: udp, nconnect: 2}", &["UDP has no connections"]),
+        ("workloads: [stream: {sizes: 1M, threads: 4, shared: true}]", &["cannot be divided among 4"]),
+        ("workloads: [command: {run: x, metric: {pattern: '(.*)'}}]", &["`better` is missing"]),
         ("budget: 5", &["with its unit"]),
         ("client: {kernel: “debian-6.1”}", &["m.yaml:1:18:", "curly quote"]),
         ("client:\n\u{a0}\u{a0}cpus: 2", &["m.yaml:2:1:", "non-breaking space"]),

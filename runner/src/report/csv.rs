@@ -43,7 +43,11 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
             time.map(|second| second.to_string()).unwrap_or_default(),
             text(metric),
             value.to_string(),
-            unit_of(metric).to_owned(),
+            sample
+                .headline
+                .as_ref()
+                .filter(|headline| headline.metric == metric)
+                .map_or(unit_of(metric).to_owned(), |headline| text(&headline.unit)),
             sample.status.counts().to_string(),
             text(&sample.note),
             sample.turn.to_string(),
@@ -55,6 +59,11 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
     for trial in run.trials()? {
         let trial = trial?;
         for sample in &trial.samples {
+            for (metric, values) in &sample.seconds {
+                values.iter().zip(1..).try_for_each(|(value, second)| {
+                    row(&trial, sample, Value { node: "", time: Some(second), metric, value: *value })
+                })?;
+            }
             let per_node = sample.nodes.iter().map(|(node, metrics)| (node.as_str(), metrics));
             for (node, metrics) in std::iter::once(("", &sample.metrics)).chain(per_node) {
                 metrics.iter().try_for_each(|(metric, value)| {
@@ -65,7 +74,16 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
         let Some(failure) = &trial.failure else { continue };
         let note = failure.describe(&run.folder.join(&trial.logs));
         let sample = Sample { status: crate::store::Status::Invalid, note, ..Sample::default() };
-        row(&trial, &sample, Value { node: &failure.node, time: None, metric: "failure", value: 1.0 })?;
+        row(
+            &trial,
+            &sample,
+            Value {
+                node: &failure.node,
+                time: None,
+                metric: if failure.is_fault() { "failure" } else { "unsupported" },
+                value: 1.0,
+            },
+        )?;
     }
     csv.flush().or_host(DOING)
 }

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::stats::{median, trimmed_mean};
-use crate::store::{Failure, KernelWarning, Run, Sample, Status, Trial};
+use crate::store::{Failure, Headline, KernelWarning, Run, Sample, Status, Trial};
 use crate::units::Bytes;
 use kmatrix_protocol::MountFacts;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,6 +28,7 @@ pub struct CellSummary {
 #[derive(Default)]
 pub struct WorkloadSummary {
     pub name: String,
+    pub headline: Headline,
     /// In the order first run.
     pub tests: Vec<(String, BTreeMap<Point, Series>)>,
 }
@@ -41,6 +42,10 @@ pub struct Series {
     /// Why the first of the worst is so.
     pub note: String,
     pub rejected: usize,
+    /// Each metric's sum over the samples that count, and how many had it.
+    sums: BTreeMap<String, (f64, u32)>,
+    /// Of the first sample that counts.
+    pub seconds: BTreeMap<String, Vec<f64>>,
 }
 
 impl Summary {
@@ -62,7 +67,9 @@ impl Summary {
                 .flat_map(WorkloadSummary::series)
                 .any(|(.., series)| series.worst == Status::Invalid)
         };
-        self.cells.iter().any(|cell| cell.failure.is_some() || invalid(cell))
+        self.cells
+            .iter()
+            .any(|cell| cell.failure.as_ref().is_some_and(|(failure, _)| failure.is_fault()) || invalid(cell))
     }
 }
 
@@ -89,7 +96,11 @@ impl CellSummary {
             }
         }
         for sample in trial.samples {
-            let new = || WorkloadSummary { name: sample.workload.clone(), ..WorkloadSummary::default() };
+            let new = || WorkloadSummary {
+                name: sample.workload.clone(),
+                headline: sample.headline.clone().unwrap_or_default(),
+                ..WorkloadSummary::default()
+            };
             let workload = find_or_add(&mut self.workloads, |workload| workload.name == sample.workload, new);
             let (_, points) = find_or_add(
                 &mut workload.tests,
@@ -141,13 +152,42 @@ impl WorkloadSummary {
 
 impl Series {
     fn add(&mut self, round: u32, sample: Sample) {
-        match sample.metrics.get("throughput").filter(|_| sample.status.counts()) {
-            Some(value) => _ = self.values.insert((round, sample.turn), *value),
+        match sample
+            .metrics
+            .get(&sample.headline.unwrap_or_default().metric)
+            .filter(|_| sample.status.counts())
+        {
+            Some(value) => {
+                if self.values.is_empty() {
+                    self.seconds = sample.seconds;
+                }
+                self.values.insert((round, sample.turn), *value);
+                for (metric, value) in sample.metrics {
+                    let (sum, count) = self.sums.entry(metric).or_default();
+                    (*sum, *count) = (*sum + value, *count + 1);
+                }
+            }
             None => self.rejected += 1,
         }
         if sample.status > self.worst {
             (self.worst, self.note) = (sample.status, sample.note);
         }
+    }
+
+    pub fn metrics(&self) -> impl Iterator<Item = &str> {
+        self.sums.keys().map(String::as_str)
+    }
+
+    /// An operation that a side does not list was not called, as long as that side counts calls at all.
+    pub fn mean_of(&self, metric: &str) -> Option<f64> {
+        let own = self.sums.get(metric);
+        let (sum, count) = match metric.strip_prefix("rpc.").and_then(|rest| rest.split_once('.')) {
+            Some((side, _)) => {
+                (own.map_or(0.0, |(sum, _)| *sum), self.sums.get(&format!("rpc.{side}.calls"))?.1)
+            }
+            None => *own?,
+        };
+        Some(sum / f64::from(count))
     }
 
     pub fn median(&self) -> Option<f64> {

@@ -1,19 +1,20 @@
 //! iozone-style tables for a terminal: one for each cell, and ratios against baselines.
 
-use super::grid::{Grid, figure, paragraph};
+use super::details::{self, readable};
+use super::grid::{Grid, paragraph};
 use super::summary::{CellSummary, Point, Series, Summary, WorkloadSummary};
 use crate::stats::median;
 use crate::store::{Run, Status};
 use crate::text::counted;
 use crate::trial::option;
-use crate::units::{Bytes, KIB, MIB};
+use crate::units::{Bytes, KIB};
 
 /// Reasons shown for a cell; the export has them all.
 const MAX_REASONS: usize = 6;
 
 pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
     let plan = &run.header.plan;
-    let mut page = Page { text: String::new(), width };
+    let mut page = Page { text: String::new(), width, show: &plan.show };
     let rounds =
         summary.cells.iter().filter_map(|cell| cell.batches.keys().max()).max().copied().unwrap_or(0);
     page.say(&format!(
@@ -57,8 +58,9 @@ pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
     page.text
 }
 
-struct Page {
+struct Page<'a> {
     text: String,
+    show: &'a [String],
     width: usize,
 }
 
@@ -94,7 +96,12 @@ fn label(size: Option<Bytes>) -> String {
 
 /// Tests across, sizes down.
 fn table(workload: &WorkloadSummary, fill: impl Fn(&str, Point) -> String) -> Grid {
-    let keys = if sole_record(workload).is_some() { 1 } else { 2 };
+    let keys =
+        if sole_record(workload).is_some() || workload.points().iter().all(|(_, record)| record.is_none()) {
+            1
+        } else {
+            2
+        };
     let row = |key: [String; 2], of: &dyn Fn(&str) -> String| {
         key.into_iter().take(keys).chain(workload.tests.iter().map(|(test, _)| of(test))).collect::<Vec<_>>()
     };
@@ -111,7 +118,7 @@ fn table(workload: &WorkloadSummary, fill: impl Fn(&str, Point) -> String) -> Gr
     Grid { rows, keys, numeric: true }
 }
 
-impl Page {
+impl Page<'_> {
     fn say(&mut self, text: &str) {
         self.text += &paragraph(text, self.width);
     }
@@ -121,6 +128,7 @@ impl Page {
         let facts: Vec<String> =
             negotiated(cell).iter().map(|(name, size)| format!("{name} {size}")).collect();
         let state = match &cell.failure {
+            Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
             Some(_) => "FAILED, see below".to_owned(),
             None if cell.batches.is_empty() => "not run yet".to_owned(),
             None => facts.join(", "),
@@ -129,12 +137,16 @@ impl Page {
         for workload in &cell.workloads {
             let records =
                 sole_record(workload).map(|record| format!(", {record} records")).unwrap_or_default();
-            self.say(&format!("{}, median MiB/s{records}", workload.name));
+            let unit = &workload.headline.unit;
+            let direction = if workload.headline.lower_is_better { ", lower is better" } else { "" };
+            self.say(&format!("{}, median {}{records}{direction}", workload.name, readable(0.0, unit).1));
             let fill = |test: &str, point: Point| match workload.get(test, point) {
-                Some(series) => entry(series.median().map(|value| figure(value / MIB as f64)), series.worst),
+                Some(series) => entry(series.median().map(|value| readable(value, unit).0), series.worst),
                 None => entry(None, Status::Valid),
             };
             self.text += &table(workload, fill).render(self.width);
+            self.text.extend(details::of_cell(workload, self.show).map(|grid| grid.render(self.width)));
+            details::seconds(workload, self.show).iter().for_each(|line| self.say(line));
             let rejected: Vec<_> = workload.series().filter(|(.., series)| series.rejected > 0).collect();
             for (test, (size, _), series) in rejected.iter().take(MAX_REASONS) {
                 self.say(&format!(
@@ -168,7 +180,9 @@ impl Page {
             self.say(&format!("The mounts differ: {name} is {ours} against {theirs}."));
         }
         for (ours, theirs) in &shared {
-            if shared.len() > 1 {
+            if ours.headline.lower_is_better {
+                self.say(&format!("{}, where lower is better", ours.name));
+            } else if shared.len() > 1 {
                 self.say(&ours.name);
             }
             let pair = |test: &str, point: Point| -> Option<(&Series, &Series)> {
@@ -194,6 +208,8 @@ impl Page {
                 );
             }
             self.text += &grid.render(self.width);
+            self.text
+                .extend(details::rpc_ratios(ours, theirs, self.show).map(|grid| grid.render(self.width)));
         }
     }
 
@@ -209,7 +225,7 @@ impl Page {
             self.say("! Some samples were invalid or cached, and are left out.");
         }
         if has_ratios {
-            self.say("Ratios are untested: no statistical test stands behind them, and noise alone moves them. Below 1 is slower than the baseline.");
+            self.say("Ratios are untested: no statistical test stands behind them, and noise alone moves them. Below 1 is less than the baseline.");
         }
     }
 

@@ -4,7 +4,6 @@ use super::*;
 use crate::store::tests::new_run;
 use crate::store::{Run, Sample, Status, Trial};
 use crate::units::{Bytes, MIB};
-use kmatrix_protocol::IozoneTest;
 
 fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample {
     Sample {
@@ -55,7 +54,13 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
 
 #[test]
 fn tables_fit_the_terminal_and_lose_no_column() {
-    let all = || IozoneTest::ALL.iter().map(|test| sample(test.name(), 1, 123.0, Status::Valid)).collect();
+    let all = || {
+        crate::matrix::tests::plan("").cells[0].settings.workloads[0]
+            .tests()
+            .iter()
+            .map(|test| sample(test, 1, 123.0, Status::Valid))
+            .collect()
+    };
     let (_folder, run) = run_of(TWO_FAMILIES, [all(), all()]);
     for width in [40, 80, 200] {
         let text = terminal::render(&run, &Summary::of(&run).unwrap(), width);

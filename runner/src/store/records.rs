@@ -16,6 +16,10 @@ pub struct Header {
     pub format: u32,
     pub host: Host,
     pub kernels: Vec<KernelRecord>,
+    /// The version of each package in the tools images, and the hash of each of the workloads' files.
+    pub inputs: BTreeMap<String, String>,
+    /// Names the run's folder on an external server.
+    pub tag: String,
     pub plan: Plan,
 }
 
@@ -82,6 +86,8 @@ pub struct Trial {
     /// The folder of its consoles and kernel logs, within the run folder.
     pub logs: String,
     pub mount: Option<MountFacts>,
+    /// Whether vhost-net carried the link.
+    pub vhost: bool,
     pub samples: Vec<Sample>,
     pub warnings: Vec<KernelWarning>,
     pub failure: Option<Failure>,
@@ -105,6 +111,25 @@ pub struct Sample {
     /// Each client's own metrics, where there are several.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub nodes: BTreeMap<String, Metrics>,
+    /// Of a timed sample: values for each whole second.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seconds: BTreeMap<String, Vec<f64>>,
+    /// The metric that stands for the sample, where that is not its throughput.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headline: Option<Headline>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Headline {
+    pub metric: String,
+    pub unit: String,
+    pub lower_is_better: bool,
+}
+
+impl Default for Headline {
+    fn default() -> Self {
+        Self { metric: "throughput".into(), unit: unit_of("throughput").into(), lower_is_better: false }
+    }
 }
 
 /// From best to worst.
@@ -154,12 +179,19 @@ pub enum FailureKind {
     Error,
     /// QEMU was killed, stopped or broken. That says nothing about the kernel.
     Machine,
+    /// A kernel was built without something that the cell needs. This is no fault.
+    Unsupported,
 }
 
 impl Failure {
+    pub fn is_fault(&self) -> bool {
+        self.kind != FailureKind::Unsupported
+    }
+
     pub fn describe(&self, logs: &Path) -> String {
         let what = match self.kind {
             FailureKind::Crash(trouble) => trouble.phrase(),
+            FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
             FailureKind::Hang => "hung",
             FailureKind::Vanished => "went down",
             FailureKind::Error => "failed",
@@ -177,9 +209,12 @@ impl Failure {
 pub fn unit_of(metric: &str) -> &'static str {
     match metric.split('.').next().unwrap_or_default() {
         "throughput" => "B/s",
-        "elapsed" | "rtt" | "queue" => "s",
+        _ if metric.ends_with("_rate") => "B/s",
+        "rate" => "op/s",
+        "elapsed" | "latency" | "rtt" | "queue" => "s",
         "rpc" => "calls",
-        "cpu" => "share",
+        "cpu" | "thread" | "tcp_share" => "share",
+        _ if metric.ends_with(".connections") => "count",
         "mount" | "bytes" | "payload" => "B",
         _ if metric.ends_with("_bytes") => "B",
         _ => "count",

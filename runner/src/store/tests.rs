@@ -25,7 +25,19 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         load: None,
         limits: Limits { rounds: Count::Auto, budget: None },
     };
-    Writer::create(folder, Header { format: FORMAT, host, kernels: Vec::new(), plan }, &invocation).unwrap()
+    Writer::create(
+        folder,
+        Header {
+            format: FORMAT,
+            host,
+            kernels: Vec::new(),
+            inputs: Default::default(),
+            tag: String::new(),
+            plan,
+        },
+        &invocation,
+    )
+    .unwrap()
 }
 
 fn with_rounds(rounds: &[u32]) -> (tempfile::TempDir, Writer) {

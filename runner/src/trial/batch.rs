@@ -1,27 +1,17 @@
 //! Cells that are booted together and take turns, so that the host's moods hit all of them alike.
 
-use super::boot::{Extras, boot};
+use super::boot::{Extras, boot, dismantle};
 use super::driver::Driver;
 use super::rig::Stop;
 use super::schedule::Step;
-use crate::cache::Cache;
+use super::{Lab, metrics, support};
 use crate::error::{Blame, Result};
 use crate::event::{Event, Extent, Task};
-use crate::kernel::Kernel;
-use crate::machine::Hypervisor;
-use crate::matrix::{Cell, KernelSpec};
+use crate::matrix::Cell;
 use crate::store::{KernelWarning, Trial};
 use crate::text::printable;
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Instant;
-
-/// All that a trial needs from the host.
-pub struct Lab<'a> {
-    pub cache: &'a Cache<'a>,
-    pub hypervisor: Hypervisor,
-    pub kernels: HashMap<KernelSpec, Kernel>,
-}
 
 /// A cell about to have a trial.
 pub struct Entrant<'a> {
@@ -41,11 +31,16 @@ struct Contender<'a> {
 /// One trial for each entrant, in their order. A cell that fails leaves the others to go on.
 pub fn run_batch(lab: &Lab, entrants: Vec<Entrant>, title: &str) -> Result<Vec<Trial>> {
     let total = entrants.iter().map(|entrant| entrant.steps.len() as u64).sum();
-    let longest = entrants.iter().map(|entrant| entrant.steps.len()).max().unwrap_or(0);
     let task = Task::begin(lab.cache.events, title, Extent::Steps(total));
     let mut contenders: Vec<Contender> =
         entrants.into_iter().map(|entrant| Contender { entrant, driver: None }).collect();
-    let mut order: Vec<&mut Contender> = contenders.iter_mut().collect();
+    let contested = contest(lab, contenders.iter_mut().collect(), &task);
+    contenders.iter_mut().for_each(|contender| contender.shut_down(lab));
+    contested.map(|()| contenders.into_iter().map(|contender| contender.entrant.trial).collect())
+}
+
+fn contest(lab: &Lab, mut order: Vec<&mut Contender>, task: &Task) -> Result<()> {
+    let longest = order.iter().map(|contender| contender.entrant.steps.len()).max().unwrap_or(0);
     // The same data for all, and new data in each batch.
     let seed = fastrand::u64(..);
 
@@ -75,11 +70,7 @@ pub fn run_batch(lab: &Lab, entrants: Vec<Entrant>, title: &str) -> Result<Vec<T
             done += 1;
         }
     }
-    for contender in order {
-        contender.attempt(lab, 1.0, true, Contender::collect_logs)?;
-        contender.shut_down();
-    }
-    Ok(contenders.into_iter().map(|contender| contender.entrant.trial).collect())
+    order.into_iter().try_for_each(|contender| contender.attempt(lab, 1.0, true, Contender::wind_up))
 }
 
 impl<'a> Contender<'a> {
@@ -101,15 +92,19 @@ impl<'a> Contender<'a> {
             Ok(()) => {}
             Err(Stop::Run(error)) => return Err(error.during(format_args!("cell {}", cell.id))),
             Err(Stop::Cell(failure)) => {
-                (lab.cache.events)(Event::Warning(format!("cell {}: {}", cell.id, failure.describe(logs))));
-                trial.failure = Some(*failure);
-                self.shut_down();
+                let failure = support::in_hindsight(&cell.settings, *failure);
+                let tell = if failure.is_fault() { Event::Warning } else { Event::Note };
+                (lab.cache.events)(tell(format!("cell {}: {}", cell.id, failure.describe(logs))));
+                trial.failure = Some(failure);
+                self.shut_down(lab);
             }
         }
         Ok(())
     }
 
     fn boot(&mut self, lab: &Lab, seed: u64) -> Result<(), Stop> {
+        self.entrant.trial.vhost =
+            crate::machine::uses_vhost(&self.entrant.cell.settings.link, lab.hypervisor.accel)?;
         self.entrant.trial.started = jiff::Timestamp::now().to_string();
         boot(lab, self.entrant.cell, &self.entrant.logs, seed, &Extras::default(), &mut self.driver).map(drop)
     }
@@ -124,24 +119,26 @@ impl<'a> Contender<'a> {
         Ok(())
     }
 
-    fn collect_logs(&mut self) -> Result<(), Stop> {
+    fn wind_up(&mut self) -> Result<(), Stop> {
         let Some(driver) = &mut self.driver else { return Ok(()) };
-        for (log, name) in driver.kernel_logs()?.iter().zip(&driver.rig.names) {
+        for (log, name) in driver.wind_up()?.iter().zip(&driver.rig.names) {
             let path = self.entrant.logs.join(format!("{name}.dmesg"));
             std::fs::write(&path, printable(log)).or_host(format_args!("cannot write {}", path.display()))?;
         }
         Ok(())
     }
 
-    fn shut_down(&mut self) {
+    fn shut_down(&mut self, lab: &Lab) {
         let Some(mut driver) = self.driver.take() else { return };
         let trial = &mut self.entrant.trial;
         trial.mount = driver.first_mount.take();
+        metrics::add_tcp_shares(&mut trial.samples, &self.entrant.cell.settings);
         for (machine, node) in driver.rig.machines.iter_mut().zip(&driver.rig.names) {
             machine.stop(std::time::Duration::ZERO);
             trial.warnings.extend(
                 machine.warnings().into_iter().map(|report| KernelWarning { node: node.clone(), report }),
             );
         }
+        dismantle(lab, self.entrant.cell, &self.entrant.logs, driver);
     }
 }

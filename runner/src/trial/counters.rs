@@ -16,6 +16,9 @@ const V4_OPERATIONS: &str = "OP0 OP1 OP2 ACCESS CLOSE COMMIT CREATE DELEGPURGE D
     WANT_DELEGATION DESTROY_CLIENTID RECLAIM_COMPLETE ALLOCATE COPY COPY_NOTIFY DEALLOCATE IO_ADVISE LAYOUTERROR \
     LAYOUTSTATS OFFLOAD_CANCEL OFFLOAD_STATUS READ_PLUS SEEK WRITE_SAME CLONE GETXATTR SETXATTR LISTXATTRS REMOVEXATTR";
 
+/// A level and not a count, so it is not subtracted.
+const CONNECTIONS: &str = "tcp.connections";
+
 /// Totals under names such as `rpc.READ` and `wire.rx_bytes`. One that the node did not give is absent.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tally(pub BTreeMap<String, u64>);
@@ -33,6 +36,19 @@ impl Tally {
         counters.snmp.iter().for_each(|text| tally.snmp(text));
         counters.mountstats.iter().for_each(|text| tally.mountstats(text));
         counters.nfsd.iter().flat_map(|text| text.lines()).for_each(|line| tally.nfsd(line));
+        let disk = numbers(counters.disk.as_deref().unwrap_or_default());
+        if let [reads, _, sectors_read, _, writes, _, sectors_written, ..] = disk[..] {
+            let [read, written] = [sectors_read, sectors_written].map(|sectors| sectors.saturating_mul(512));
+            for (name, count) in
+                [("reads", reads), ("writes", writes), ("read_bytes", read), ("written_bytes", written)]
+            {
+                tally.add(format!("disk.{name}"), count);
+            }
+        }
+        counters
+            .threads
+            .iter()
+            .for_each(|(id, name, ticks)| tally.add(format!("thread.{id}.{name}"), *ticks));
         tally
     }
 
@@ -49,6 +65,7 @@ impl Tally {
     pub fn since(mut self, before: &Self) -> Self {
         self.0
             .iter_mut()
+            .filter(|(name, _)| *name != CONNECTIONS)
             .for_each(|(name, count)| *count = count.saturating_sub(before.get(name).unwrap_or(0)));
         self
     }
@@ -87,12 +104,12 @@ impl Tally {
 
     fn snmp(&mut self, text: &str) {
         let mut tcp = text.lines().filter(|line| line.starts_with("Tcp:")).map(str::split_whitespace);
-        let column = tcp
-            .next()
-            .zip(tcp.next())
-            .and_then(|(names, values)| names.zip(values).find(|(name, _)| *name == "RetransSegs"));
-        if let Some(count) = column.and_then(|(_, value)| value.parse().ok()) {
-            self.add("tcp.retrans", count);
+        for (column, value) in tcp.next().into_iter().flatten().zip(tcp.next().into_iter().flatten()) {
+            match (column, value.parse()) {
+                ("RetransSegs", Ok(count)) => self.add("tcp.retrans", count),
+                ("CurrEstab", Ok(count)) => self.add(CONNECTIONS, count),
+                _ => {}
+            }
         }
     }
 

@@ -1,30 +1,48 @@
 //! Drives one booted cell: prepare, read the counters, go, read them again, verify.
 
+use super::acts::{Act, Ledger, Site};
 use super::counters::Tally;
 use super::metrics::{self, Evidence, Witness};
 use super::rig::{Answer, Rig, Stop};
-use super::schedule::Step;
-use super::script::{Ledger, Script, Seat};
+use super::schedule::{Step, short_file};
 use super::topology::Topology;
 use super::validity;
+use crate::error::Blame;
 use crate::matrix::Settings;
-use crate::store::Sample;
-use kmatrix_protocol::{EXPORT, MountFacts, Outcome, Reply, Request};
+use crate::store::{FailureKind, Sample};
+use kmatrix_protocol::{DataFile, EXPORT, Finished, Job, MountFacts, Outcome, Reply, Request};
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub struct Driver<'a> {
     pub rig: Rig,
     pub topology: Topology<'a>,
     settings: &'a Settings,
+    logs: PathBuf,
     ledger: Ledger,
+    /// The workload whose files are in the export.
+    workload: Option<usize>,
     /// Each client's mounts, while they are mounted.
     mounted: Option<Vec<Vec<MountFacts>>>,
     pub first_mount: Option<MountFacts>,
+    /// Whether an external server has a folder of ours.
+    pub left_traces: bool,
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(rig: Rig, topology: Topology<'a>, settings: &'a Settings, seed: u64) -> Self {
-        Self { rig, topology, settings, ledger: Ledger::new(seed), mounted: None, first_mount: None }
+    pub fn new(rig: Rig, topology: Topology<'a>, settings: &'a Settings, logs: PathBuf, seed: u64) -> Self {
+        Self {
+            rig,
+            topology,
+            settings,
+            logs,
+            ledger: Ledger::new(seed),
+            workload: None,
+            mounted: None,
+            first_mount: None,
+            left_traces: false,
+        }
     }
 
     /// Gives the booted nodes their parts. `modules` has a list for each.
@@ -40,22 +58,41 @@ impl<'a> Driver<'a> {
     }
 
     fn to_clients(&self, request: impl Fn(usize) -> Request) -> Vec<(usize, Request)> {
-        self.topology.clients().map(|client| (client, request(client))).collect()
+        self.topology.clients.clone().map(|client| (client, request(client))).collect()
     }
 
-    fn seats(&self, client: usize) -> impl Iterator<Item = Seat<'_>> {
-        let mounts = &self.topology.nodes[client].mounts;
-        mounts
-            .iter()
-            .zip((client * mounts.len()) as u64..)
-            .map(|(mount, number)| Seat { folder: &mount.target, number })
+    fn to_everyone(&self, request: &Request) -> Vec<(usize, Request)> {
+        (0..self.topology.nodes.len()).map(|node| (node, request.clone())).collect()
     }
 
-    pub fn mount(&mut self) -> Result<(), Stop> {
+    fn site(&self, client: usize) -> Site<'_> {
+        Site {
+            mounts: &self.topology.nodes[client].mounts,
+            client: client.try_into().unwrap_or(0),
+            clients: self.settings.client.count,
+            local: None,
+        }
+    }
+
+    /// What `of` gives for each client, with the node that is to get it: the server for all, if `on_server` is one.
+    fn shared_out<T>(&self, on_server: Option<usize>, of: impl Fn(Site) -> Vec<T>) -> Vec<(usize, Vec<T>)> {
+        let clients = self.topology.clients.clone();
+        let shares: Vec<(usize, Vec<T>)> = match on_server {
+            Some(server) => vec![(
+                server,
+                clients.flat_map(|client| of(Site { local: Some(EXPORT), ..self.site(client) })).collect(),
+            )],
+            None => clients.map(|client| (client, of(self.site(client)))).collect(),
+        };
+        shares.into_iter().filter(|(_, share)| !share.is_empty()).collect()
+    }
+
+    fn mount(&mut self) -> Result<(), Stop> {
         if self.mounted.is_none() {
             let during = std::mem::replace(&mut self.rig.during, "the mount".into());
-            let requests =
-                self.to_clients(|client| Request::Mount(self.topology.nodes[client].mounts.clone()));
+            let requests = self.to_clients(|client| {
+                Request::Mount(self.site(client).mounts.iter().map(|mount| mount.setup.clone()).collect())
+            });
             let facts = self.rig.ask(requests, |answer| {
                 if let Reply::Mounted(facts) = answer.reply { Some(facts) } else { None }
             })?;
@@ -73,24 +110,48 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn prepare(&mut self, script: &Script) -> Result<(), Stop> {
+    /// Mounts, and leaves the work folder empty, or with `remove`, gone.
+    pub fn clear(&mut self, remove: bool) -> Result<(), Stop> {
+        // Files that are held open, or cached by another client, would outlast their removal.
+        self.unmount()?;
         self.mount()?;
-        let requests = self.to_clients(|client| {
-            Request::Prepare(self.seats(client).flat_map(|seat| script.jobs(seat)).collect())
-        });
-        self.rig.call(requests).map(drop)
+        self.left_traces = self.topology.server.is_none();
+        self.rig.call(vec![(0, Request::Clear { folder: self.site(0).mounts[0].folder.clone(), remove })])?;
+        self.left_traces &= !remove;
+        self.ledger.forget();
+        Ok(())
     }
 
-    fn go(&mut self) -> Result<Vec<(Vec<Outcome>, Instant)>, Stop> {
+    fn prepare(&mut self, jobs: Vec<(usize, Vec<Job>)>) -> Result<Vec<usize>, Stop> {
+        let nodes = jobs.iter().map(|(node, _)| *node).collect();
+        self.rig.call(jobs.into_iter().map(|(node, jobs)| (node, Request::Prepare(jobs))).collect())?;
+        Ok(nodes)
+    }
+
+    /// The nodes have all been prepared and are waiting, so this is the barrier on which they start.
+    fn go(&mut self, nodes: &[usize]) -> Result<Vec<(Finished, Instant)>, Stop> {
         let finished = |Answer { reply, at }| {
-            if let Reply::Finished(outcomes) = reply { Some((outcomes, at)) } else { None }
+            if let Reply::Finished(finished) = reply { Some((finished, at)) } else { None }
         };
-        self.rig.ask(self.to_clients(|_| Request::Go), finished)
+        self.rig.ask(nodes.iter().map(|node| (*node, Request::Go)).collect(), finished)
     }
 
-    fn counters(&mut self) -> Result<Vec<kmatrix_protocol::Counters>, Stop> {
-        let everyone = (0..self.topology.nodes.len()).map(|node| (node, Request::Counters)).collect();
-        self.rig.ask(everyone, |answer| {
+    fn lay_groundwork(&mut self, act: &Act, remount: bool) -> Result<(), Stop> {
+        // Behind the back of a mounted client, or of nfs-ganesha's cache, nothing may change.
+        let is_nfsd = self.settings.server.own().is_some_and(|server| !server.ganesha);
+        let on_server = self.topology.server.filter(|_| is_nfsd && remount && act.is_ours());
+        let jobs = self.shared_out(on_server, |site| act.groundwork(site));
+        if !jobs.is_empty() {
+            if on_server.is_some() { self.unmount() } else { self.mount() }?;
+            let nodes = self.prepare(jobs)?;
+            self.go(&nodes)?;
+        }
+        Ok(())
+    }
+
+    fn counters(&mut self, threads: bool) -> Result<Vec<kmatrix_protocol::Counters>, Stop> {
+        let requests = self.to_everyone(&Request::Counters { threads });
+        self.rig.ask(requests, |answer| {
             if let Reply::Counters(counters) = answer.reply { Some(counters) } else { None }
         })
     }
@@ -101,13 +162,13 @@ impl<'a> Driver<'a> {
     }
 
     /// The timed part of a sample, with all that is read around it.
-    fn measure(&mut self) -> Result<Evidence, Stop> {
+    fn measure(&mut self, nodes: &[usize], with_threads: bool) -> Result<Evidence, Stop> {
         let watch_start = Instant::now();
-        let before = self.counters()?;
+        let before = self.counters(with_threads)?;
         let (start, busy_before) = self.busy_times();
-        let finished = self.go()?;
+        let finished = self.go(nodes)?;
         let (end, busy_after) = self.busy_times();
-        let after = self.counters()?;
+        let after = self.counters(with_threads)?;
         let watched = watch_start.elapsed();
 
         let timed = finished.iter().map(|(_, at)| at.duration_since(start)).max().unwrap_or_default();
@@ -116,80 +177,142 @@ impl<'a> Driver<'a> {
         for (index, node) in self.topology.nodes.iter().enumerate() {
             let busy =
                 busy_after[index].zip(busy_before[index]).map(|(after, before)| after.saturating_sub(before));
+            let (Finished { outcomes, wire_series }, done) =
+                finished.next().unwrap_or((Finished::default(), end));
             witnesses.push(Witness {
                 name: node.name.clone(),
                 cpus: node.guest.cpus,
                 tally: Tally::of(&after[index]).since(&Tally::of(&before[index])),
                 busy: busy.map(|busy| busy.div_duration_f64((end - start) * node.guest.cpus)),
-                outcomes: finished.next().map(|(outcomes, _)| outcomes).unwrap_or_default(),
+                timed: done.duration_since(start),
+                outcomes,
+                wire_series,
+                reported: Default::default(),
                 mounts: self.mounted.iter().flatten().nth(index).cloned().unwrap_or_default(),
             });
         }
-        Ok(Evidence { server: witnesses.pop(), clients: witnesses, timed, watched, wrong_data: None })
+        let server = self.topology.server.and_then(|_| witnesses.pop());
+        Ok(Evidence { server, clients: witnesses, timed, watched, wrong_data: None })
     }
 
-    fn verify(&mut self, requests: Vec<(usize, Request)>) -> Result<Option<String>, Stop> {
+    /// Keeps what programs printed, and takes their figures from it.
+    fn read_output(&self, act: &Act, step: &Step, evidence: &mut Evidence) -> Result<(), Stop> {
+        for (node, client) in evidence.clients.iter_mut().enumerate().filter(|_| !act.is_ours()) {
+            let path =
+                self.logs.join(format!("{}.{}.out", client.name, crate::text::slug(&step.workload.name)));
+            for outcome in &mut client.outcomes {
+                if step.turn.is_some() {
+                    let log = std::fs::File::options().create(true).append(true).open(&path);
+                    log.and_then(|mut log| log.write_all(crate::text::printable(&outcome.output).as_bytes()))
+                        .or_host(path.display())?;
+                }
+                client.reported = act.interpret(outcome).map_err(|why| {
+                    self.rig.fail(
+                        node,
+                        FailureKind::Error,
+                        format!(
+                            "{why}; it ended: {:.200}",
+                            outcome.output.lines().last().unwrap_or_default()
+                        ),
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn verify(&mut self, files: Vec<(usize, Vec<DataFile>)>) -> Result<Option<String>, Stop> {
+        let requests = files.into_iter().map(|(node, files)| (node, Request::Verify(files))).collect();
         let findings = self.rig.ask(requests, |answer| {
             if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None }
         })?;
         Ok(findings.into_iter().flatten().next())
     }
 
-    /// What was read is still in the client's cache, as it came over the link.
-    fn verify_on_clients(&mut self, script: &Script) -> Result<Option<String>, Stop> {
-        self.verify(self.to_clients(|client| {
-            Request::Verify(self.seats(client).map(|seat| script.data.file(seat)).collect())
-        }))
-    }
-
-    fn verify_on_server(&mut self, script: &Script) -> Result<Option<String>, Stop> {
-        let files = (0..self.settings.mounts().into())
-            .map(|number| script.data.file(Seat { folder: EXPORT, number }));
-        self.verify(vec![(self.topology.server(), Request::Verify(files.collect()))])
+    /// The full check, and the unmount that belongs in the middle of it.
+    fn check_data(&mut self, act: &Act, evidence: &Evidence, remount: bool) -> Result<Option<String>, Stop> {
+        // What was read is still in the client's cache, as it came over the link.
+        let misread = self.verify(self.shared_out(None, |site| act.files_read(site)))?;
+        // Before the server looks: opening a file there would recall a write delegation, and nfsd then
+        // grants none for that file for 30 s.
+        if remount {
+            self.unmount()?;
+        }
+        let outcomes: Vec<&[Outcome]> =
+            evidence.clients.iter().map(|client| client.outcomes.as_slice()).collect();
+        let written = self.shared_out(self.topology.server, |site| act.files_written(site, &outcomes));
+        if self.topology.server.is_none() && !written.is_empty() {
+            self.mount()?;
+        }
+        Ok(misread.or(self.verify(written)?))
     }
 
     pub fn sample(&mut self, step: &Step) -> Result<Sample, Stop> {
         let workload = step.workload;
         self.rig.during = step.to_string();
-        if let Some(groundwork) = self.ledger.groundwork(step.case) {
-            self.prepare(&groundwork)?;
-            self.go()?;
+        let index = self.settings.workloads.iter().position(|known| known.name == workload.name).unwrap_or(0);
+        let earlier = self.workload.replace(index);
+        if earlier != Some(index) && (earlier.is_some() || self.topology.server.is_none()) {
+            self.clear(false)?;
         }
+        let act = self.ledger.act(step.case, index);
+        self.lay_groundwork(&act, workload.remount)?;
         if workload.remount {
             self.unmount()?;
+        }
+        if let Some(server) =
+            self.topology.server.filter(|_| self.settings.server.own().is_some_and(|server| server.cold))
+        {
+            self.rig.call(vec![(server, Request::DropCaches)])?;
         }
         if step.turn.is_some() {
             crate::interrupt::sleep(workload.pause.0)?;
         }
-        let script = self.ledger.script(step.case);
-        self.prepare(&script)?;
-        let mut evidence = self.measure()?;
-        if !script.writes() {
-            evidence.wrong_data = self.verify_on_clients(&script)?;
+        self.mount()?;
+        if workload.held_open > 0 {
+            let hold = |client: usize| Request::Hold {
+                prefix: format!("{}/held.{client}", self.site(client).mounts[0].folder),
+                count: workload.held_open,
+            };
+            self.rig.call(self.to_clients(hold))?;
         }
-        if workload.remount {
-            self.unmount()?;
-        }
-        // After the unmount: opening the file on the server would recall a write delegation, and
-        // nfsd then grants none for it for 30 s.
-        if script.writes() {
-            evidence.wrong_data = self.verify_on_server(&script)?;
-        }
+        let nodes = self.prepare(self.shared_out(None, |site| act.jobs(site)))?;
+        let mut evidence =
+            self.measure(&nodes, step.turn.is_some() && !step.case.is_short(short_file(self.settings)))?;
+        self.read_output(&act, step, &mut evidence)?;
+        evidence.wrong_data = self.check_data(&act, &evidence, workload.remount)?;
 
-        let (status, note) =
-            validity::judge(&evidence, self.settings, !workload.remount && script.reads_through_cache());
-        let (metrics, nodes) = metrics::metrics(&evidence);
+        let (status, note) = validity::judge(
+            &evidence,
+            self.settings,
+            act.traffic(),
+            !workload.remount && act.can_be_cached(),
+        );
         let (size, record) = step.case.size_and_record();
         let (workload, test, turn) =
             (workload.name.clone(), step.case.test().to_owned(), step.turn.unwrap_or(0));
-        Ok(Sample { workload, test, size, record, turn, status, note, metrics, nodes })
+        Ok(Sample {
+            workload,
+            test,
+            size,
+            record,
+            turn,
+            status,
+            note,
+            headline: act.headline(),
+            ..metrics::sample(&evidence)
+        })
     }
 
-    /// Each node's kernel log.
-    pub fn kernel_logs(&mut self) -> Result<Vec<String>, Stop> {
+    /// Leaves an external server as it was found, and returns each node's kernel log.
+    pub fn wind_up(&mut self) -> Result<Vec<String>, Stop> {
         self.rig.during = "shutdown".into();
-        let everyone = (0..self.topology.nodes.len()).map(|node| (node, Request::KernelLog)).collect();
-        self.rig
-            .ask(everyone, |answer| if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None })
+        if self.left_traces {
+            self.clear(true)?;
+            self.unmount()?;
+        }
+        self.rig.ask(self.to_everyone(&Request::KernelLog), |answer| {
+            if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None }
+        })
     }
 }

@@ -1,18 +1,22 @@
 //! Trials: booting a cell, taking its samples, and judging each against the wire.
 
+mod acts;
 mod batch;
 mod boot;
 mod counters;
 mod driver;
+mod fio;
+mod lab;
 mod metrics;
 mod rig;
 mod schedule;
-mod script;
+mod support;
 mod topology;
 mod validity;
 mod visit;
 
-pub use batch::{Entrant, Lab, run_batch};
+pub use batch::{Entrant, run_batch};
+pub use lab::Lab;
 pub use schedule::steps;
 pub use validity::option;
 pub use visit::{Ending, Visit};

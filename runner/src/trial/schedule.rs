@@ -1,44 +1,87 @@
 //! Which samples a trial takes, and in what order.
 
-use crate::matrix::{Count, Kind, Plan, Settings, Workload};
+use crate::matrix::{
+    Command, Count, FileTest, Fio, Kind, Metadata, Plan, Settings, Stream, StreamTest, Tcp, Workload,
+    operation_name,
+};
 use crate::units::{Bytes, MIB};
-use kmatrix_protocol::IozoneTest;
+use kmatrix_protocol::Operation;
+use std::time::Duration;
 
-/// With `repeats: auto`, a judged test has at least this many samples in a trial, over all its sizes.
+/// With `repeats: auto`, a judged test of short samples has at least this many in a trial, over all its sizes.
 const SAMPLES_A_TEST: usize = 12;
-/// Larger files take long enough to average the host's noise for themselves.
-const SHORT: u64 = 16 * MIB;
+/// Larger files, and longer runs, average the host's noise for themselves.
+const SHORT_FILE: u64 = 16 * MIB;
+const SHORT_TIME: Duration = Duration::from_millis(500);
 
 /// One test of a workload, at one size.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Case {
-    Iozone { test: IozoneTest, size: Bytes, record: Bytes, direct: bool },
+pub enum Case<'a> {
+    File { test: FileTest, size: Bytes, record: Bytes, direct: bool },
+    Stream { test: StreamTest, size: Bytes, record: Bytes, duration: Duration, settings: &'a Stream },
+    Metadata { operation: Operation, files: u32, settings: &'a Metadata },
+    Tcp { sends: bool, duration: Duration, settings: &'a Tcp },
+    Fio(&'a Fio),
+    Command(&'a Command),
 }
 
-impl Case {
+impl Case<'_> {
     pub fn test(&self) -> &'static str {
-        match self {
-            Self::Iozone { test, .. } => test.name(),
+        match *self {
+            Self::File { test, .. } => test.name(),
+            Self::Stream { test, .. } => test.name(),
+            Self::Metadata { operation, .. } => operation_name(operation),
+            Self::Tcp { sends, .. } => Tcp::test_name(sends),
+            Self::Fio(_) => Fio::TEST,
+            Self::Command(_) => Command::TEST,
         }
     }
 
     pub fn size_and_record(&self) -> (Option<Bytes>, Option<Bytes>) {
         match *self {
-            Self::Iozone { size, record, .. } => (Some(size), Some(record)),
+            Self::File { size, record, .. } | Self::Stream { size, record, .. } => (Some(size), Some(record)),
+            Self::Metadata { settings, .. } => (Some(settings.size), None),
+            Self::Tcp { .. } | Self::Fio(_) | Self::Command(_) => (None, None),
         }
     }
 
-    fn is_short(&self) -> bool {
-        match self {
-            Self::Iozone { size, .. } => size.0 <= SHORT,
+    /// `short_file` is the most that counts as short on this cell's link.
+    pub fn is_short(&self, short_file: u64) -> bool {
+        match *self {
+            Self::File { size, .. } => size.0 <= short_file,
+            Self::Stream { duration, .. } | Self::Tcp { duration, .. } => duration <= SHORT_TIME,
+            Self::Metadata { files, .. } => files <= 100,
+            Self::Fio(_) | Self::Command(_) => false,
         }
     }
+
+    /// A brief version, if it has one. A file has about `limit` bytes.
+    fn brief(mut self, limit: u64) -> Option<Self> {
+        match &mut self {
+            Self::File { size, record, .. } => {
+                *size = Bytes((limit / record.0).clamp(1, 1024) * record.0).min(*size)
+            }
+            Self::Stream { duration, .. } | Self::Tcp { duration, .. } => {
+                *duration = SHORT_TIME.min(*duration)
+            }
+            Self::Metadata { files, .. } => *files = 20.min(*files),
+            Self::Command(command) if command.warm_up => {}
+            // fio has already run once, to lay out its files.
+            Self::Fio(_) | Self::Command(_) => return None,
+        }
+        Some(self)
+    }
+}
+
+/// The most bytes for each mount that make a short sample: on a slow link, half a second's worth in all.
+pub fn short_file(settings: &Settings) -> u64 {
+    settings.link.rate.map_or(SHORT_FILE, |rate| SHORT_FILE.min(rate.0 / 16)) / u64::from(settings.mounts())
 }
 
 #[derive(Debug, Clone)]
 pub struct Step<'a> {
     pub workload: &'a Workload,
-    pub case: Case,
+    pub case: Case<'a>,
     /// `None` for a warm-up, which is not recorded.
     pub turn: Option<u32>,
     pub judged: bool,
@@ -47,60 +90,89 @@ pub struct Step<'a> {
 impl std::fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "\"{}\"", self.case.test())?;
-        self.case.size_and_record().0.map_or(Ok(()), |size| write!(f, " of {size}"))
+        match self.case.size_and_record().0 {
+            Some(size) => write!(f, " of {size}"),
+            None => write!(f, " of {}", self.workload.name),
+        }
     }
 }
 
-fn cases(workload: &Workload) -> Vec<Case> {
+fn cases(workload: &Workload) -> Vec<Case<'_>> {
+    let mut cases = Vec::new();
     match &workload.kind {
-        Kind::Iozone(iozone) => {
-            let at = |&(size, record): &(Bytes, Bytes)| {
-                iozone.tests.iter().map(move |&test| Case::Iozone {
+        Kind::Files(suite) => {
+            for (sweep, &(size, record)) in
+                suite.sweeps.iter().flat_map(|sweep| sweep.points.iter().map(move |point| (sweep, point)))
+            {
+                cases.extend(sweep.tests.iter().map(|&test| Case::File {
                     test,
                     size,
                     record,
-                    direct: iozone.direct,
-                })
-            };
-            iozone.points.iter().flat_map(at).collect()
+                    direct: suite.direct,
+                }));
+            }
         }
+        Kind::Stream(settings) => {
+            for &(size, record) in &settings.points {
+                cases.extend(settings.tests.iter().map(|&test| Case::Stream {
+                    test,
+                    size,
+                    record,
+                    duration: settings.duration.0,
+                    settings,
+                }));
+            }
+        }
+        Kind::Metadata(settings) => cases.extend(settings.tests.iter().map(|&operation| Case::Metadata {
+            operation,
+            files: settings.files,
+            settings,
+        })),
+        Kind::Tcp(settings) => cases.extend(settings.sends.iter().map(|&sends| Case::Tcp {
+            sends,
+            duration: settings.duration.0,
+            settings,
+        })),
+        Kind::Fio(fio) => cases.push(Case::Fio(fio)),
+        Kind::Command(command) => cases.push(Case::Command(command)),
     }
+    cases
 }
 
 /// A guest's first use of any code or memory is slow, above all under emulation. So each test runs
-/// once, small, before anything counts, and the first runs once more, large.
-fn warm_ups(cases: &[Case]) -> Vec<Case> {
-    let shrunk = |case: &Case, limit: u64| match *case {
-        Case::Iozone { test, size, record, direct } => {
-            let records = (limit / record.0).clamp(1, 1024);
-            Case::Iozone { test, size: size.min(Bytes(records * record.0)), record, direct }
-        }
-    };
+/// once, briefly, before anything counts, and before that a file suite's first test runs at a larger size.
+fn warm_ups<'a>(cases: &[Case<'a>], short_file: u64) -> Vec<Case<'a>> {
     let mut tests: Vec<Case> = Vec::new();
     for case in cases {
         if tests.iter().all(|earlier| earlier.test() != case.test()) {
-            tests.push(shrunk(case, MIB / 4));
+            tests.extend(case.brief(MIB / 4));
         }
     }
-    let largest = cases.iter().rfind(|case| Some(case.test()) == cases.first().map(Case::test));
-    largest.map(|case| shrunk(case, SHORT / 2)).into_iter().chain(tests).collect()
+    let largest = cases.iter().rfind(|case| {
+        matches!(case, Case::File { .. }) && Some(case.test()) == cases.first().map(Case::test)
+    });
+    let large =
+        largest.and_then(|case| case.brief(short_file / 2)).filter(|large| Some(large) != tests.first());
+    large.into_iter().chain(tests).collect()
 }
 
 /// The first round runs every test, and later ones only those that are `judged`.
 pub fn steps<'a>(plan: &Plan, settings: &'a Settings, first_round: bool) -> Vec<Step<'a>> {
-    let mut steps = Vec::new();
+    let (mut steps, short_file) = (Vec::new(), short_file(settings));
     for workload in &settings.workloads {
         let judged = |case: &Case| plan.judges(&workload.name, case.test());
         let cases: Vec<Case> =
             cases(workload).into_iter().filter(|case| first_round || judged(case)).collect();
-        let step = |case: Case, turn: Option<u32>| Step { workload, case, turn, judged: judged(&case) };
-        steps.extend(warm_ups(&cases).into_iter().map(|case| step(case, None)));
+        let step = |case: Case<'a>, turn: Option<u32>| Step { workload, case, turn, judged: judged(&case) };
+        steps.extend(warm_ups(&cases, short_file).into_iter().map(|case| step(case, None)));
         for case in &cases {
             let sizes = cases.iter().filter(|other| other.test() == case.test()).count();
             let turns = match plan.repeats {
                 _ if !judged(case) => 1,
                 Count::Fixed(turns) => turns,
-                Count::Auto if case.is_short() => SAMPLES_A_TEST.div_ceil(sizes).try_into().unwrap_or(1),
+                Count::Auto if case.is_short(short_file) => {
+                    SAMPLES_A_TEST.div_ceil(sizes).try_into().unwrap_or(1)
+                }
                 Count::Auto => 1,
             };
             steps.extend((1..=turns).map(|turn| step(*case, Some(turn))));

@@ -1,95 +1,152 @@
 //! From a cell's settings to its lists of nodes, links and mounts.
 
-use crate::image::Need;
-use crate::matrix::{Guest, Ip, Link, Proto, Settings, Version};
+use crate::image::{Need, ToolSet};
+use crate::matrix::{Guest, Ip, Kind, Link, Model, OwnServer, Proto, Server, Settings, Version};
 use kmatrix_protocol::{
-    EXPORT, Endpoint, LinkSetup, MOUNT_PORT, Mac, MountSetup, NFS_PORT, NodeSetup, ServerSetup, Shaping,
+    EXPORT, Endpoint, FileSystem, LinkSetup, MOUNT_PORT, Mac, MountSetup, NFS_PORT, NodeSetup, ServerSetup,
+    Shaping,
 };
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 pub struct Topology<'a> {
-    /// The clients, and then the server.
+    /// The clients, and then the server unless it is external.
     pub nodes: Vec<Node<'a>>,
-    pub cables: Vec<Cable>,
+    /// For each cable, its ends: a node, and that node's port.
+    pub cables: Vec<Vec<(usize, Mac)>>,
+    pub clients: std::ops::Range<usize>,
+    pub server: Option<usize>,
 }
 
 pub struct Node<'a> {
     pub name: String,
     pub guest: &'a Guest,
     pub needs: Vec<Need>,
-    pub links: Vec<LinkSetup>,
-    pub mounts: Vec<MountSetup>,
+    /// The packages on its tools disk, if it has one.
+    pub tools: BTreeSet<String>,
+    links: Vec<LinkSetup>,
+    pub mounts: Vec<Mount>,
     service: Option<ServerSetup>,
 }
 
-/// Its ends: a node, and that node's port.
-pub struct Cable(pub [(usize, Mac); 2]);
+pub struct Mount {
+    pub setup: MountSetup,
+    pub server: IpAddr,
+    /// Where workloads keep their files.
+    pub folder: String,
+}
 
 impl Node<'_> {
     pub fn setup(&self, modules: Vec<String>) -> NodeSetup {
+        let mut sysctls = Vec::new();
+        // An export that wants a reserved port would run out of them, with a remount for every sample.
+        if self.mounts.iter().any(|mount| !mount.setup.options.contains("noresvport")) {
+            sysctls.push(("net.ipv4.tcp_max_tw_buckets".to_owned(), "0".to_owned()));
+        }
+        sysctls.extend(self.guest.sysctl.iter().cloned());
         NodeSetup {
             hostname: self.name.clone(),
             modules,
             module_params: self.guest.module_params.clone(),
-            sysctls: self.guest.sysctl.clone(),
+            sysctls,
             links: self.links.clone(),
+            has_tools_disk: !self.tools.is_empty(),
             server: self.service.clone(),
         }
     }
 }
 
-const SERVER_HOST: u32 = 1;
-
-/// In the range set aside for benchmarks, or a private IPv6 one. The link leads nowhere else.
-fn endpoint(ip: Ip, link: u32, host: u32, namespace: Option<u32>) -> Endpoint {
-    let (address, prefix) = match ip {
-        Ip::V4 => (IpAddr::from(Ipv4Addr::from(0xc612_0000 | link << 8 | host)), 24),
-        Ip::V6 => (Ipv6Addr::from(0xfd6b_6d78 << 96 | u128::from(link) << 64 | u128::from(host)).into(), 64),
-    };
-    Endpoint { address, prefix, namespace }
+fn plus(address: IpAddr, count: u32) -> IpAddr {
+    match address {
+        IpAddr::V4(address) => Ipv4Addr::from(u32::from(address).wrapping_add(count)).into(),
+        IpAddr::V6(address) => Ipv6Addr::from(u128::from(address).wrapping_add(count.into())).into(),
+    }
 }
 
-fn mac(on_server: bool, link: u32, client: u32) -> Mac {
-    [0x52, 0x54, 0, on_server.into(), link.to_le_bytes()[0], client.to_le_bytes()[0]]
+/// Our own server's address on a link, in the range set aside for benchmarks or a private IPv6 one.
+fn server_endpoint(ip: Ip, link: u32) -> Endpoint {
+    let (address, prefix) = match ip {
+        Ip::V4 => (IpAddr::from(Ipv4Addr::from(0xc612_0001 | link << 8)), 24),
+        Ip::V6 => (Ipv6Addr::from(0xfd6b_6d78 << 96 | u128::from(link) << 64 | 1).into(), 64),
+    };
+    Endpoint { address, prefix, gateway: None, namespace: None }
+}
+
+/// The address of the `seat`th mount of all.
+fn client_endpoint(link: &Link, on_link: u32, seat: u32, namespace: Option<u32>) -> Endpoint {
+    let server = server_endpoint(link.ip, on_link);
+    match &link.uplink {
+        Some(uplink) => Endpoint {
+            address: plus(uplink.address, seat),
+            prefix: uplink.prefix,
+            gateway: uplink.gateway,
+            namespace,
+        },
+        None => Endpoint { address: plus(server.address, seat + 1), namespace, ..server },
+    }
+}
+
+fn mac(link: &Link, on_server: bool, index: u32, client: u32) -> Mac {
+    // On a real network it must differ from that of another host's guest, as the address does.
+    let own = link.uplink.as_ref().map(|uplink| match plus(uplink.address, client) {
+        IpAddr::V4(address) => address.octets(),
+        IpAddr::V6(address) => address.octets().last_chunk().copied().unwrap_or_default(),
+    });
+    let [a, b, c, d] = own.unwrap_or([0, on_server.into(), index.to_le_bytes()[0], client.to_le_bytes()[0]]);
+    [0x52, 0x54, a, b, c, d]
 }
 
 fn shaping(link: &Link) -> Option<Shaping> {
-    let one_way = link.delay.0 / 2;
+    // Each side delays what it sends. With an external server, the client has to add it all.
+    let delay = if link.uplink.is_some() { link.delay.0 } else { link.delay.0 / 2 };
     // netem silently drops what is over its limit, and packets that it is only delaying count.
     let bits_in_flight =
-        u128::from(link.rate.map_or(10_000_000_000, |rate| rate.0)) * one_way.as_nanos() / 1_000_000_000;
+        u128::from(link.rate.map_or(10_000_000_000, |rate| rate.0)) * delay.as_nanos() / 1_000_000_000;
     let packets_in_flight = u32::try_from(bits_in_flight / 8 / u128::from(link.mtu)).unwrap_or(u32::MAX);
     link.is_shaped().then(|| Shaping {
         bits_per_second: link.rate.map(|rate| rate.0),
-        delay_ns: one_way.as_nanos().try_into().unwrap_or(u64::MAX),
+        delay_ns: delay.as_nanos().try_into().unwrap_or(u64::MAX),
         loss: link.loss.0,
         queue_packets: packets_in_flight.saturating_add(20_000),
     })
 }
 
+fn link_needs(link: &Link) -> Vec<Need> {
+    let card = match link.model {
+        Model::Virtio => Need::VirtioNet,
+        Model::E1000 => Need::E1000,
+        Model::E1000e => Need::E1000e,
+    };
+    [Some(card), (link.ip == Ip::V6).then_some(Need::Ipv6), link.is_shaped().then_some(Need::Shaping)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
 fn mount_options(settings: &Settings, server: IpAddr, own: IpAddr) -> String {
     let Settings { mount, link, .. } = settings;
-    // A remount for every sample would use up the reserved ports.
-    let mut options = vec![format!(
-        "vers={},proto={},addr={server},port={NFS_PORT},noresvport",
-        mount.vers.name(),
-        mount.proto.netid(link.ip)
-    )];
+    let mut options =
+        vec![format!("vers={},proto={},addr={server}", mount.vers.name(), mount.proto.netid(link.ip))];
     options.push(match mount.vers.is_v4() {
         true => format!("clientaddr={own}"),
         // Locking would need rpc.statd.
-        false => format!("mountport={MOUNT_PORT},mountproto={},nolock", Proto::Tcp.netid(link.ip)),
+        false => format!("mountproto={},nolock", Proto::Tcp.netid(link.ip)),
     });
+    // An external server's rpcbind is asked for its ports.
+    if settings.server.own().is_some() {
+        options.push(format!("port={NFS_PORT},noresvport"));
+        options.extend((!mount.vers.is_v4()).then(|| format!("mountport={MOUNT_PORT}")));
+    }
     options.extend(mount.options.iter().cloned());
     options.join(",")
 }
 
-fn client(settings: &Settings, number: u32) -> Node<'_> {
-    let Settings { client, link, mount, .. } = settings;
+fn client<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
+    let Settings { client, link, mount, server, workloads, .. } = settings;
     let name = if client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) };
     let mut links: Vec<LinkSetup> = (0..link.count)
         .map(|index| LinkSetup {
-            ports: vec![mac(false, index, number)],
+            ports: vec![mac(link, false, index, number)],
             mtu: link.mtu,
             shaping: shaping(link),
             endpoints: Vec::new(),
@@ -100,77 +157,114 @@ fn client(settings: &Settings, number: u32) -> Node<'_> {
         // Mounts of one server share a connection and a cache unless each has a network namespace.
         let namespace = (mount.count > 1).then_some(index);
         let on_link = index % link.count;
-        let own = endpoint(link.ip, on_link, SERVER_HOST + 1 + number * mount.count + index, namespace);
-        let server = endpoint(link.ip, on_link, SERVER_HOST, None).address;
-        let host = if server.is_ipv6() { format!("[{server}]") } else { server.to_string() };
-        mounts.push(MountSetup {
-            source: format!("{host}:{}", if mount.vers.is_v4() { "/" } else { EXPORT }),
-            target: format!("/mnt/{index}"),
+        let own = client_endpoint(link, on_link, number * mount.count + index, namespace);
+        let target = format!("/mnt/{index}");
+        let identity = if mount.count > 1 { format!("{name}-mount-{index}") } else { name.clone() };
+        let (server, export, folder, identity) = match server {
+            Server::Own(_) => (
+                server_endpoint(link.ip, on_link).address,
+                if mount.vers.is_v4() { "/" } else { EXPORT },
+                target.clone(),
+                identity,
+            ),
+            Server::External { address, export } => {
+                (*address, export.as_str(), format!("{target}/{tag}"), format!("{identity}.{tag}"))
+            }
+        };
+        let setup = MountSetup {
+            source: if server.is_ipv6() {
+                format!("[{server}]:{export}")
+            } else {
+                format!("{server}:{export}")
+            },
+            target,
             options: mount_options(settings, server, own.address),
             readahead_kib: mount.readahead.map(|size| size.0 / 1024),
             namespace,
-            identity: if mount.count > 1 { format!("{name}-mount-{index}") } else { name.clone() },
-        });
+            identity,
+        };
+        mounts.push(Mount { setup, server, folder });
         links[on_link as usize].endpoints.push(own);
     }
-    let mut needs = vec![Need::Network];
+    let packages = |kind: &Kind| match kind {
+        Kind::Fio(_) => ToolSet::Fio.packages().collect(),
+        Kind::Command(command) => ToolSet::Shell.packages().chain(command.packages.iter().cloned()).collect(),
+        _ => Vec::new(),
+    };
+    let tools: BTreeSet<String> = workloads.iter().flat_map(|workload| packages(&workload.kind)).collect();
+    let mut needs = link_needs(link);
     needs.push(match mount.vers {
         Version::V2 => Need::ClientV2,
         Version::V3 => Need::ClientV3,
         _ => Need::ClientV4,
     });
-    needs.extend(link.is_shaped().then_some(Need::Shaping));
     needs.extend((mount.count > 1).then_some(Need::Macvlan));
-    Node { name, guest: &client.guest, needs, links, mounts, service: None }
+    needs.extend((!tools.is_empty()).then_some(Need::Tools));
+    Node { name, guest: &client.guest, needs, tools, links, mounts, service: None }
 }
 
-fn server(settings: &Settings, service: ServerSetup) -> Node<'_> {
-    let Settings { client, link, server, .. } = settings;
+fn server<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) -> Node<'a> {
+    let Settings { client, link, mount, .. } = settings;
     let link_setup = |index: u32| LinkSetup {
-        ports: (0..client.count).map(|number| mac(true, index, number)).collect(),
+        ports: (0..client.count).map(|number| mac(link, true, index, number)).collect(),
         mtu: link.mtu,
         shaping: shaping(link),
-        endpoints: vec![endpoint(link.ip, index, SERVER_HOST, None)],
+        endpoints: vec![server_endpoint(link.ip, index)],
     };
-    let mut needs = vec![Need::Network, Need::Server];
-    needs.extend(link.is_shaped().then_some(Need::Shaping));
+    let service = ServerSetup {
+        threads: server.threads,
+        clients: clients
+            .iter()
+            .flat_map(|node| &node.links)
+            .flat_map(|link| &link.endpoints)
+            .map(|endpoint| endpoint.address)
+            .collect(),
+        udp: mount.proto == Proto::Udp,
+        version_2: mount.vers == Version::V2,
+        ganesha: server.ganesha,
+        file_system: server.export,
+        sync: server.sync,
+        delegations: server.delegations,
+        max_block_size: server.max_block_size.map(|size| size.0),
+        readahead_kib: server.readahead.map(|size| size.0 / 1024),
+    };
+    let on_disk = match server.export {
+        FileSystem::Tmpfs => None,
+        FileSystem::Ext4 => Some((Need::Ext4, ToolSet::Ext4)),
+        FileSystem::Xfs => Some((Need::Xfs, ToolSet::Xfs)),
+    };
+    let sets = on_disk.map(|(_, set)| set).into_iter().chain(server.ganesha.then_some(ToolSet::Ganesha));
+    let mut needs = link_needs(link);
+    needs.extend((!server.ganesha).then_some(Need::Server));
     needs.extend((client.count > 1).then_some(Need::Bridge));
+    needs.extend(on_disk.into_iter().flat_map(|(need, _)| [Need::Tools, need]));
+    let (tools, links) =
+        (sets.flat_map(ToolSet::packages).collect(), (0..link.count).map(link_setup).collect());
     Node {
         name: "server".into(),
         guest: &server.guest,
         needs,
-        links: (0..link.count).map(link_setup).collect(),
+        tools,
+        links,
         mounts: Vec::new(),
         service: Some(service),
     }
 }
 
 impl<'a> Topology<'a> {
-    pub fn of(settings: &'a Settings) -> Self {
-        let clients = settings.client.count;
-        let mut nodes: Vec<Node> = (0..clients).map(|number| client(settings, number)).collect();
-        let endpoints = nodes.iter().flat_map(|node| &node.links).flat_map(|link| &link.endpoints);
-        let service = ServerSetup {
-            threads: settings.server.threads,
-            clients: endpoints.map(|endpoint| endpoint.address).collect(),
-            udp: settings.mount.proto == Proto::Udp,
-            version_2: settings.mount.vers == Version::V2,
+    /// `tag` sets this run apart on an external server: it names our folder there, and our clients.
+    pub fn of(settings: &'a Settings, tag: &str) -> Self {
+        let Settings { link, client: crate::matrix::Client { count, .. }, .. } = settings;
+        let mut nodes: Vec<Node> = (0..*count).map(|number| client(settings, number, tag)).collect();
+        let clients = 0..nodes.len();
+        nodes.extend(settings.server.own().map(|own| server(settings, own, &nodes)));
+        let server = (nodes.len() > clients.end).then_some(clients.end);
+        let cable = |index: u32, number: u32| {
+            let far_end = server.map(|server| (server, mac(link, true, index, number)));
+            std::iter::once((number as usize, mac(link, false, index, number))).chain(far_end).collect()
         };
-        nodes.push(server(settings, service));
-        let cable = |link: u32, number: u32| {
-            Cable([(number as usize, mac(false, link, number)), (clients as usize, mac(true, link, number))])
-        };
-        let cables = (0..settings.link.count)
-            .flat_map(|link| (0..clients).map(move |number| cable(link, number)))
-            .collect();
-        Self { nodes, cables }
-    }
-
-    pub fn clients(&self) -> std::ops::Range<usize> {
-        0..self.server()
-    }
-
-    pub fn server(&self) -> usize {
-        self.nodes.len() - 1
+        let cables =
+            (0..link.count).flat_map(|index| (0..*count).map(move |number| cable(index, number))).collect();
+        Self { nodes, cables, clients, server }
     }
 }

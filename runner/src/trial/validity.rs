@@ -1,5 +1,6 @@
 //! Whether a sample measured what it claims to. When in doubt, it did not.
 
+use super::acts::Traffic;
 use super::metrics::{Evidence, Witness};
 use crate::matrix::Settings;
 use crate::store::Status;
@@ -18,7 +19,7 @@ pub fn option<'a>(mount: &'a MountFacts, name: &str) -> Option<&'a str> {
 }
 
 /// `warm` says that the matrix asked for reads that the client's cache may serve.
-pub fn judge(evidence: &Evidence, settings: &Settings, warm: bool) -> (Status, String) {
+pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, warm: bool) -> (Status, String) {
     let clients = || evidence.clients.iter();
     let outcomes = || clients().flat_map(|client| &client.outcomes);
     let wrong_data =
@@ -27,19 +28,36 @@ pub fn judge(evidence: &Evidence, settings: &Settings, warm: bool) -> (Status, S
         .find_map(|client| wrong_mount(client, settings))
         .or_else(|| wrong_data.map(|what| format!("{WRONG_DATA}: {what}")))
         .or_else(|| clients().find_map(|client| wrong_clock(client, evidence)))
-        .or_else(|| unwritten(evidence));
+        .or_else(|| unwritten(evidence, traffic));
     if let Some(fault) = fault {
         return (Status::Invalid, fault);
     }
-    if let Some(shortfall) = clients().find_map(unread) {
+    if let Some(shortfall) = clients().find_map(|client| unread(client, traffic).or_else(|| uncalled(client)))
+    {
         return (
             if warm { Status::Cached } else { Status::Invalid },
             format!("served from cache: {shortfall}"),
         );
     }
-    if outcomes()
-        .any(|outcome| outcome.distinct_read.saturating_add(outcome.distinct_written) < outcome.bytes)
-    {
+    if traffic == Traffic::Unknown {
+        return (
+            Status::Valid,
+            "not checked against the wire: the command made NFS calls, but has no `reads` or `writes`".into(),
+        );
+    }
+    // A program that may have gone over its data again is cleared if all of it crossed the link after all.
+    let revisits = |client: &Witness| {
+        let crossed = ["nfs.read_bytes", "nfs.written_bytes"]
+            .iter()
+            .filter_map(|name| client.tally.get(name))
+            .fold(0, u64::saturating_add);
+        let (bytes, distinct) = (
+            client.total(|outcome| outcome.bytes),
+            client.total(|outcome| outcome.distinct_read.saturating_add(outcome.distinct_written)),
+        );
+        distinct < bytes && (client.reported.is_empty() || crossed < bytes)
+    };
+    if clients().any(revisits) {
         return (
             Status::CacheBound,
             "cache-bound: the test revisits records, so only their first use must cross the link".into(),
@@ -67,15 +85,17 @@ fn wrong_mount(client: &Witness, settings: &Settings) -> Option<String> {
 /// The guest's timing lies inside the host's, and the guest's two readings of its counters outside it.
 fn wrong_clock(client: &Witness, evidence: &Evidence) -> Option<String> {
     let watched = Duration::from_nanos(client.tally.get("clock_ns").unwrap_or(0));
-    let fast = client.elapsed() > evidence.timed.mul_f64(CLOCK_TOLERANCE)
+    // fio gives its time in whole milliseconds.
+    let rounding = Duration::from_millis((!client.reported.is_empty()).into());
+    let fast = client.elapsed() > client.timed.mul_f64(CLOCK_TOLERANCE) + rounding
         || watched > evidence.watched.mul_f64(CLOCK_TOLERANCE);
-    let slow = client.elapsed().is_zero() || watched.mul_f64(CLOCK_TOLERANCE) < evidence.timed;
+    let slow = client.elapsed().is_zero() || watched.mul_f64(CLOCK_TOLERANCE) < client.timed;
     (fast || slow).then(|| {
         format!(
             "wrong clock: the {} timed {:.1?} where the host saw {:.1?}",
             client.name,
             client.elapsed(),
-            evidence.timed
+            client.timed
         )
     })
 }
@@ -86,20 +106,34 @@ fn shortfall(needed: u64, counts: &[Option<u64>], verb: &str) -> Option<String> 
     (crossed < needed).then(|| format!("{crossed} of the {needed} bytes {verb} crossed the link"))
 }
 
-/// The link's count includes headers, so the NFS client's count of data must agree as well.
-fn unread(client: &Witness) -> Option<String> {
-    let counts = ["wire.rx_bytes", "nfs.read_bytes"].map(|name| client.tally.get(name));
-    shortfall(client.total(|outcome| outcome.distinct_read), &counts, "read")
+/// The link's count includes headers, so for NFS the client's own count of data must agree as well.
+fn counts(client: &Witness, traffic: Traffic, wire: &str, nfs: &str) -> Vec<Option<u64>> {
+    [wire]
+        .into_iter()
+        .chain((traffic != Traffic::Raw).then_some(nfs))
+        .map(|name| client.tally.get(name))
+        .collect()
 }
 
-fn unwritten(evidence: &Evidence) -> Option<String> {
+fn unread(client: &Witness, traffic: Traffic) -> Option<String> {
+    shortfall(
+        client.total(|outcome| outcome.distinct_read),
+        &counts(client, traffic, "wire.rx_bytes", "nfs.read_bytes"),
+        "read",
+    )
+}
+
+fn uncalled(client: &Witness) -> Option<String> {
+    let (needed, made) =
+        (client.total(|outcome| outcome.least_calls), client.tally.get("rpc.calls").unwrap_or(0));
+    (made < needed)
+        .then(|| format!("{made} calls reached the server, where the work takes at least {needed}"))
+}
+
+fn unwritten(evidence: &Evidence, traffic: Traffic) -> Option<String> {
     let written = |client: &Witness| client.total(|outcome| outcome.distinct_written);
     let sent = evidence.clients.iter().find_map(|client| {
-        shortfall(
-            written(client),
-            &["wire.tx_bytes", "nfs.written_bytes"].map(|name| client.tally.get(name)),
-            "written",
-        )
+        shortfall(written(client), &counts(client, traffic, "wire.tx_bytes", "nfs.written_bytes"), "written")
     });
     let all = evidence.clients.iter().map(written).fold(0, u64::saturating_add);
     let received = || shortfall(all, &[evidence.server.as_ref()?.tally.get("wire.rx_bytes")], "written");
@@ -138,6 +172,7 @@ mod tests {
                 options: "rw,vers=4.2,mountproto=udp,proto=tcp".into(),
                 readahead_kib: None,
             }],
+            timed: Duration::from_millis(10),
             ..Witness::default()
         };
         let mut evidence = Evidence {
@@ -148,7 +183,7 @@ mod tests {
             wrong_data: None,
         };
         spoil(&mut evidence);
-        judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, warm)
+        judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm)
     }
 
     fn assert_invalid(reason: &str, spoil: impl FnOnce(&mut Evidence)) {
@@ -172,6 +207,13 @@ mod tests {
         assert_invalid("served from cache", set("nfs.read_bytes", 990));
         let (status, _) = verdict(true, set("wire.rx_bytes", 0));
         assert!(status == Status::Cached && !status.counts());
+    }
+
+    #[test]
+    fn operations_that_made_no_calls_were_served_from_cache() {
+        assert_invalid("0 calls reached the server", |evidence| {
+            evidence.clients[0].outcomes[0].least_calls = 5
+        });
     }
 
     #[test]

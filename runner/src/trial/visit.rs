@@ -1,7 +1,7 @@
 //! A cell booted and mounted for a person: a shell on every node, or one command on one.
 
 use super::Lab;
-use super::boot::{Extras, boot};
+use super::boot::{Extras, boot, dismantle};
 use super::driver::Driver;
 use super::rig::Stop;
 use super::topology::Topology;
@@ -45,20 +45,17 @@ impl Visit<'_> {
         keyboard: impl FnOnce() -> Receiver<Vec<u8>>,
         screen: Screen,
     ) -> Result<Ending> {
-        let topology = Topology::of(&self.cell.settings);
+        let topology = Topology::of(&self.cell.settings, &lab.tag);
         let names = || topology.nodes.iter().map(|node| node.name.as_str());
         let node = self.node.map_or(Ok(0), |name| {
             names().position(|known| known == name).ok_or_else(|| {
                 Error::Input(format!("there is no node `{name}`; {}", suggestion(name, names())))
             })
         })?;
-        let extras = Extras {
-            busybox: Some(crate::image::busybox(lab.cache)?),
-            gdb: self.gdb_port.map(|port| (node, port)),
-        };
+        let extras = Extras { shell: true, gdb: self.gdb_port.map(|port| (node, port)) };
         let mut slot = None;
         let visited = boot(lab, self.cell, self.logs, 0, &extras, &mut slot).and_then(|driver| {
-            driver.mount()?;
+            driver.clear(false)?;
             let tell = |text: String| (lab.cache.events)(Event::Note(text));
             if let Some(port) = self.gdb_port {
                 let kernel = lab.kernels[&topology.nodes[node].guest.kernel].image();
@@ -75,6 +72,7 @@ impl Visit<'_> {
             }
             self.converse(driver, node, &keyboard(), screen)
         });
+        slot.into_iter().for_each(|driver| dismantle(lab, self.cell, self.logs, driver));
         match visited {
             Ok(status) => Ok(Ending::Exited(status)),
             Err(Stop::Cell(failure)) => Ok(Ending::Failed(*failure)),
@@ -89,7 +87,7 @@ impl Visit<'_> {
             words => Some(words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")),
         };
         let folder =
-            driver.topology.nodes[node].mounts.first().map_or(EXPORT, |mount| &mount.target).to_owned();
+            driver.topology.nodes[node].mounts.first().map_or(EXPORT, |mount| &mount.folder).to_owned();
         Request::Shell(Shell { script, folder, terminal: self.terminal })
     }
 

@@ -11,6 +11,8 @@ mod tarball;
 pub mod toolchain;
 mod workspace;
 
+pub use config::options as config_options;
+
 use super::entry::{Kernel, Recipe, Staging};
 use crate::cache::{self, Cache};
 use crate::error::{Error, Result};

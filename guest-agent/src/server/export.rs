@@ -1,0 +1,31 @@
+//! The file system that is exported.
+
+use crate::{init, tools};
+use anyhow::{Context, Result};
+use kmatrix_protocol::{EXPORT, EXPORT_DISK, FileSystem, ServerSetup};
+use nix::mount::{MsFlags, mount};
+
+pub fn make(setup: &ServerSetup) -> Result<()> {
+    // Without the features that the oldest kernel lacks, and without work left for the background.
+    let (fstype, format, options): (&str, &[&str], &str) = match setup.file_system {
+        FileSystem::Tmpfs => return init::mount_new("tmpfs", EXPORT, "mode=0777"),
+        FileSystem::Ext4 => (
+            "ext4",
+            &["-b4096", "-O", "^orphan_file", "-E", "nodiscard,assume_storage_prezeroed=1"],
+            "noinit_itable",
+        ),
+        FileSystem::Xfs => ("xfs", &["-K", "-i", "nrext64=0"], ""),
+    };
+    let disk = init::disk(EXPORT_DISK)?;
+    crate::counters::watch_disk(&disk);
+    let device = format!("/dev/{disk}");
+    let mut mkfs = tools::command(&format!("/usr/sbin/mkfs.{fstype}"));
+    mkfs.arg("-q").args(format).arg(&device);
+    tools::run(mkfs, "mkfs")?;
+    if let Some(kib) = setup.readahead_kib {
+        init::set(&format!("/sys/block/{disk}/queue/read_ahead_kb"), &kib.to_string())?;
+    }
+    std::fs::create_dir_all(EXPORT)?;
+    mount(Some(device.as_str()), EXPORT, Some(fstype), MsFlags::empty(), Some(options))
+        .with_context(|| format!("cannot mount the {fstype} export"))
+}

@@ -1,0 +1,91 @@
+//! Starts the kernel's NFS server with none of nfs-utils.
+
+use super::{cld, rpc};
+use crate::init::{self, mount_new, set};
+use anyhow::{Context, Result, bail, ensure};
+use kmatrix_protocol::{EXPORT, NFS_PORT, ServerSetup};
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+const NFSD: &str = "/proc/fs/nfsd";
+/// The name under which all clients are known to the export caches.
+const DOMAIN: &str = "kmatrix";
+
+// Export flags, from `linux/nfsd/export.h`.
+const INSECURE_PORT: u32 = 0x2;
+const ASYNC: u32 = 0x10;
+const GATHERED_WRITES: u32 = 0x20;
+const NO_SUBTREE_CHECK: u32 = 0x400;
+const FSID: u32 = 0x2000;
+
+pub fn start(setup: &ServerSetup) -> Result<()> {
+    mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
+    if let Some(size) = setup.max_block_size {
+        let path = format!("{NFSD}/max_block_size");
+        set(&path, &size.to_string())?;
+        // The kernel clamps it without a word.
+        let taken = fs::read_to_string(&path)?;
+        ensure!(
+            taken.trim() == size.to_string(),
+            "this kernel takes a max_block_size of {}, not {size}",
+            taken.trim()
+        );
+    }
+    // A delegation is a lease on the file.
+    set("/proc/sys/fs/leases-enable", if setup.delegations { "1" } else { "0" })?;
+    if setup.version_2 {
+        set(&format!("{NFSD}/versions"), "+2")?;
+    }
+    set(&format!("{NFSD}/portlist"), &format!("tcp {NFS_PORT}"))?;
+    if setup.udp {
+        set(&format!("{NFSD}/portlist"), &format!("udp {NFS_PORT}"))?;
+    }
+    fill_export_caches(setup)?;
+    rpc::start_mountd(root_handle(32)?, root_handle(64)?)?;
+    cld::start()?;
+    set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
+    end_grace()
+}
+
+/// Answers ahead of time the questions that nfsd would put to mountd.
+fn fill_export_caches(setup: &ServerSetup) -> Result<()> {
+    const TEN_YEARS: u64 = 10 * 365 * 86_400;
+    let expiry = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + TEN_YEARS;
+    let cache = |name: &str, line: String| set(&format!("/proc/net/rpc/{name}/channel"), &line);
+    for client in &setup.clients {
+        cache("auth.unix.ip", format!("nfsd {client} {expiry} {DOMAIN}"))?;
+    }
+    let flags =
+        INSECURE_PORT | GATHERED_WRITES | NO_SUBTREE_CHECK | FSID | if setup.sync { 0 } else { ASYNC };
+    cache("nfsd.export", format!("{DOMAIN} {EXPORT} {expiry} {flags} 65534 65534 0"))?;
+    // File system number 0 is also the root of NFSv4's name space.
+    cache("nfsd.fh", format!("{DOMAIN} 1 \\x00000000 {expiry} {EXPORT}"))
+}
+
+fn root_handle(longest: usize) -> Result<Vec<u8>> {
+    let mut file = File::options().read(true).write(true).open(format!("{NFSD}/filehandle"))?;
+    file.write_all(format!("{DOMAIN} {EXPORT} {longest}\n").as_bytes())
+        .context("no file handle for the export")?;
+    let mut answer = String::new();
+    file.read_to_string(&mut answer)?;
+    let Some(digits) = answer.trim().strip_prefix("\\x") else {
+        bail!("nfsd gave the file handle {answer:?}")
+    };
+    let byte = |pair: &[u8]| Ok(u8::from_str_radix(std::str::from_utf8(pair)?, 16)?);
+    digits.as_bytes().chunks(2).map(byte).collect()
+}
+
+/// While any grace period lasts, opens wait and no delegation is granted: a server in that state
+/// would be measured as slow.
+fn end_grace() -> Result<()> {
+    for path in [format!("{NFSD}/v4_end_grace"), "/proc/fs/lockd/nlm_end_grace".to_owned()] {
+        if fs::exists(&path)? {
+            init::wait_for("the end of the server's grace period", || {
+                let ended = fs::read(&path).is_ok_and(|state| state.starts_with(b"Y"));
+                ended.then_some(()).or_else(|| set(&path, "Y").ok().and(None))
+            })?;
+        }
+    }
+    Ok(())
+}

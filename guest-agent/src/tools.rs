@@ -1,0 +1,99 @@
+//! The userspace that some guests get: busybox in the initramfs, and Debian's programs on a read-only disk.
+
+use crate::{counters, init};
+use anyhow::{Context, Result, bail};
+use kmatrix_protocol::{BUSYBOX, TOOLS_DISK};
+use nix::mount::{MsFlags, mount};
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::symlink;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+const TOOLS: &str = "/tools";
+const MAX_OUTPUT: u64 = 2 << 20;
+
+/// Makes whatever there is look like an ordinary system.
+pub fn set_up(has_disk: bool) -> Result<()> {
+    if !fs::exists(BUSYBOX)? {
+        return Ok(());
+    }
+    for folder in ["/tmp", "/etc", "/run", "/var", "/dev/shm", TOOLS] {
+        fs::create_dir_all(folder)?;
+    }
+    Command::new(BUSYBOX).args(["--install", "-s", "/busybox"]).status().context("cannot run busybox")?;
+    fs::write("/etc/passwd", "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")?;
+    fs::write("/etc/group", "root:x:0:\nnogroup:x:65534:\n")?;
+    fs::write("/etc/hosts", format!("127.0.0.1 localhost {}\n", nix::unistd::gethostname()?.display()))?;
+    let mut links = vec![("/proc/mounts", "/etc/mtab"), ("/run", "/var/run"), ("/proc/self/fd", "/dev/fd")];
+    links.extend([("fd/0", "/dev/stdin"), ("fd/1", "/dev/stdout"), ("fd/2", "/dev/stderr")]);
+    if has_disk {
+        let device = format!("/dev/{}", init::disk(TOOLS_DISK)?);
+        mount(Some(device.as_str()), TOOLS, Some("squashfs"), MsFlags::MS_RDONLY, None::<&str>)
+            .context("cannot mount the tools (CONFIG_SQUASHFS)")?;
+        links.extend([
+            ("tools/usr", "/usr"),
+            ("usr/bin", "/bin"),
+            ("usr/sbin", "/sbin"),
+            ("usr/lib", "/lib"),
+            ("usr/lib64", "/lib64"),
+        ]);
+        for entry in fs::read_dir(format!("{TOOLS}/etc")).into_iter().flatten().flatten() {
+            let _ = symlink(entry.path(), std::path::Path::new("/etc").join(entry.file_name()));
+        }
+    } else {
+        links.push(("busybox", "/bin"));
+    }
+    links
+        .iter()
+        .try_for_each(|(target, link)| symlink(target, link).with_context(|| format!("cannot make {link}")))
+}
+
+pub fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs([("PATH", PATH), ("HOME", "/tmp")]).stdin(Stdio::null());
+    command
+}
+
+const PATH: &str = "/usr/sbin:/usr/bin:/busybox";
+
+/// Runs a program to its end and returns the end of what it printed. It is an error unless it exits with 0.
+pub fn run(mut command: Command, name: &str) -> Result<String> {
+    let mut log =
+        File::from(nix::sys::memfd::memfd_create("output", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
+    // Appending, since a script that writes to /dev/stdout opens the file anew.
+    nix::fcntl::fcntl(&log, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::O_APPEND))?;
+    let mut child = command
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?)
+        .spawn()
+        .with_context(|| format!("cannot start {name}"))?;
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        // A program cannot say how far it has come, but finished calls show that it is not stuck.
+        let mut before = 0;
+        while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let calls = counters::nfs_calls();
+            if calls > std::mem::replace(&mut before, calls) + 1 {
+                counters::step();
+            }
+        }
+    });
+    let status = child.wait()?;
+    drop(running);
+    let mut bytes = Vec::new();
+    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(MAX_OUTPUT)))?;
+    log.read_to_end(&mut bytes)?;
+    let output = String::from_utf8_lossy(&bytes).into_owned();
+    if !status.success() {
+        bail!("{name} ended with {status}: {}", last_lines(&output));
+    }
+    Ok(output)
+}
+
+pub fn last_lines(output: &str) -> String {
+    let lines: Vec<String> =
+        output.lines().filter(|line| !line.trim().is_empty()).map(|line| format!("{line:.300}")).collect();
+    lines[lines.len().saturating_sub(3)..].join("; ")
+}

@@ -1,0 +1,16 @@
+# The tools image: Debian's packages, unpacked onto a read-only disk. A guest gets only the sets
+# that its part needs, with their dependencies, and a command's own `packages`.
+suite: trixie
+
+sets:
+  shell: [dash, bash, coreutils]
+  fio: [dash, fio]
+  ganesha: [nfs-ganesha, nfs-ganesha-vfs, libtirpc-common]
+  ext4: [e2fsprogs]
+  xfs: [xfsprogs]
+
+# Dependencies that serve installation or other uses than ours. Naming one in `packages` still gets it.
+skip: [dbus, debconf, dpkg, init-system-helpers, libicu76, nfs-common, perl, python3, python3-dbus, rpcbind, ucf]
+
+# Left out of the image.
+omit: [usr/share/doc/, usr/share/man/, usr/share/info/, usr/share/locale/, usr/share/lintian/]

@@ -1,0 +1,21 @@
+# NFSv3 or v2, TCP or UDP, which block size, and how many calls in flight? With the server's CPU,
+# for the kernel's server and for nfs-ganesha. Debian's kernels lack v2 and UDP, so one is built.
+name: transports
+kernels:
+  built: { debian_source: "6.1" }
+client: { kernel: built }
+server: { kernel: built, export: ext4 }
+workloads:
+  - stream: { tests: [read, write], sizes: 8M, record: 64K, io: direct, duration: 1500ms }
+matrix:
+  server.software: [nfsd, ganesha]
+  mount.vers: [3, 2]
+  mount.proto: [tcp, udp]
+  mount.block_size: [8K, 32K]
+  mount.slots: [2, 16]
+exclude:
+  - { mount.vers: 2, mount.block_size: 32K }    # v2 carries 8K at most
+  - { mount.vers: 2, server.software: ganesha }
+compare: [mount.proto, mount.vers]
+show: [cpu.server, rpc.client.retrans]
+budget: 10m

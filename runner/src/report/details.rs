@@ -1,0 +1,103 @@
+//! The further tables that a matrix asks for with `show`.
+
+use super::grid::{Grid, figure};
+use super::summary::{Point, Series, WorkloadSummary};
+use crate::store::unit_of;
+use crate::units::MIB;
+use std::collections::BTreeSet;
+
+/// Whether an entry of `show` names this metric, or a group that it is in.
+fn is_shown(show: &[String], metric: &str) -> bool {
+    show.iter().any(|entry| {
+        metric.strip_prefix(entry.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    })
+}
+
+/// A value in the unit that people read it in, and that unit.
+pub fn readable(value: f64, unit: &str) -> (String, &str) {
+    match unit {
+        "B/s" => (figure(value / MIB as f64), "MiB/s"),
+        "B" => (figure(value / 1024.0), "KiB"),
+        "s" => (figure(value * 1e3), "ms"),
+        "share" => (format!("{:.0}", value * 100.0), "%"),
+        "calls" | "count" if value.fract() == 0.0 => (format!("{value:.0}"), ""),
+        "calls" | "count" => (figure(value), ""),
+        other => (figure(value), other),
+    }
+}
+
+fn shown(series: &Series, metric: &str) -> String {
+    series.mean_of(metric).map_or("-".into(), |value| readable(value, unit_of(metric)).0)
+}
+
+fn labelled(metric: &str) -> String {
+    format!("{metric} {}", readable(0.0, unit_of(metric)).1).trim_end().to_owned()
+}
+
+fn place(test: &str, (size, record): Point) -> [String; 2] {
+    [test.to_owned(), [size, record].iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("/")]
+}
+
+/// Metrics down, and each test at each size across. A metric that is zero throughout is left out.
+pub fn of_cell(workload: &WorkloadSummary, show: &[String]) -> Option<Grid> {
+    let columns: Vec<(&str, Point, &Series)> = workload.series().collect();
+    let metrics =
+        columns.iter().flat_map(|(.., series)| series.metrics()).filter(|metric| is_shown(show, metric));
+    let metrics: BTreeSet<&str> = metrics
+        .filter(|metric| {
+            metric.ends_with("retrans")
+                || columns.iter().any(|(.., series)| series.mean_of(metric) > Some(0.0))
+        })
+        .collect();
+    let row = |first: String, of: &dyn Fn(&(&str, Point, &Series)) -> String| {
+        std::iter::once(first).chain(columns.iter().map(of)).collect::<Vec<_>>()
+    };
+    let mut rows: Vec<Vec<String>> = (0..2)
+        .map(|line| row(String::new(), &|(test, point, _)| place(test, *point)[line].clone()))
+        .collect();
+    rows.extend(metrics.iter().map(|metric| row(labelled(metric), &|(.., series)| shown(series, metric))));
+    (!metrics.is_empty()).then_some(Grid { rows, keys: 1, numeric: true })
+}
+
+/// Calls on the client and on the server, in both cells, with their ratio.
+pub fn rpc_ratios(ours: &WorkloadSummary, baseline: &WorkloadSummary, show: &[String]) -> Option<Grid> {
+    let mut rows = vec![["test", "size", "calls", "baseline", "cell", "ratio"].map(str::to_owned).to_vec()];
+    for (test, point, series) in ours.series() {
+        let Some(base) = baseline.get(test, baseline.counterpart(ours, point)) else { continue };
+        let metrics: BTreeSet<&str> = series
+            .metrics()
+            .chain(base.metrics())
+            .filter(|metric| metric.starts_with("rpc.") && is_shown(show, metric))
+            .collect();
+        for metric in metrics {
+            let (Some(before), Some(after)) = (base.mean_of(metric), series.mean_of(metric)) else {
+                continue;
+            };
+            if before > 0.0 || after > 0.0 {
+                let ratio = if before > 0.0 { format!("{:.2}", after / before) } else { "new".into() };
+                let counts = [
+                    metric.trim_start_matches("rpc.").to_owned(),
+                    shown(base, metric),
+                    shown(series, metric),
+                    ratio,
+                ];
+                rows.push(place(test, point).into_iter().chain(counts).collect());
+            }
+        }
+    }
+    (rows.len() > 1).then_some(Grid { rows, keys: 3, numeric: true })
+}
+
+/// The first sample of each timed test, second by second.
+pub fn seconds(workload: &WorkloadSummary, show: &[String]) -> Vec<String> {
+    let line = |(test, point, series): (&str, Point, &Series)| {
+        let values: Vec<String> =
+            series.seconds.get("throughput")?.iter().map(|value| readable(*value, "B/s").0).collect();
+        Some(format!(
+            "{}, MiB/s in each second: {}",
+            place(test, point).join(" ").trim_end(),
+            values.join(" ")
+        ))
+    };
+    workload.series().filter(|_| is_shown(show, "series")).filter_map(line).collect()
+}

@@ -1,0 +1,105 @@
+//! Our workloads beside the real iozone and fio, in the same guests and on the same mount, taking turns.
+
+use crate::median;
+use crate::sandbox::Sandbox;
+
+/// In the order of iozone's columns, which is also the order in which it runs them.
+const TESTS: [&str; 13] = [
+    "write",
+    "rewrite",
+    "read",
+    "reread",
+    "random-read",
+    "random-write",
+    "backward-read",
+    "record-rewrite",
+    "stride-read",
+    "fwrite",
+    "frewrite",
+    "fread",
+    "freread",
+];
+const PLAIN: &str =
+    "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nrounds: 1\nrepeats: 1\nworkloads:\n";
+
+/// `iozone -U` runs `umount` and `mount` around each test. Ours also note what crossed the link in between.
+const MOUNT: &str = "#!/bin/sh\n/busybox/mount -t nfs -o \"$MOUNT_OPTIONS\" \"$MOUNT_SOURCE\" \"$1\"\ngrep port /proc/net/dev > /tmp/before\n";
+const UMOUNT: &str = r#"#!/bin/sh
+grep port /proc/net/dev | cat /tmp/before - /proc/self/mountstats | awk '
+    /^ *port/ { wire = $2 + $10 - wire } $1 == "READ:" { reads = $2 } $1 == "WRITE:" { writes = $2 }
+    END { if (reads + writes > 8 || wire > 30000) print "mount:", wire, reads, writes }' >> /tmp/counts
+/busybox/umount "$1"
+"#;
+
+fn turns() -> usize {
+    std::env::var("TURNS").map_or(15, |turns| turns.parse().unwrap())
+}
+
+pub fn iozone() {
+    let sandbox = Sandbox::new("");
+    sandbox.write("mount", MOUNT);
+    sandbox.write("umount", UMOUNT);
+    let peer = "cd /; : > /tmp/before; umount /mnt/0; mount /mnt/0; : > /tmp/counts; \
+                iozone -ace -r 32 -s 16m -f $MOUNT/f -U /mnt/0; umount /mnt/0; mount /mnt/0; cat /tmp/counts";
+    let pair = |turn: usize| {
+        format!(
+            "- iozone: {{name: ours{turn}, sizes: 16M}}\n\
+             - command: {{name: peer{turn}, run: '{peer}', files: [mount, umount], packages: [non-free/iozone3], warm_up: false}}\n"
+        )
+    };
+    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns()).map(pair).collect::<String>());
+    sandbox.run().exits(0);
+
+    let outputs: Vec<String> = (0..turns())
+        .map(|turn| sandbox.read(&format!("run/logs/round-1/1-default/client.peer{turn}.out")))
+        .collect();
+    let numbers =
+        |line: &str| line.split_whitespace().filter_map(|field| field.parse().ok()).collect::<Vec<f64>>();
+    let speeds = |output: &String| {
+        numbers(output.lines().find(|line| line.trim_start().starts_with("16384 ")).unwrap())
+    };
+    let counts = |output: &String| {
+        output.lines().filter(|line| line.starts_with("mount:")).map(numbers).collect::<Vec<_>>()
+    };
+    assert!(outputs.iter().all(|output| counts(output).len() == TESTS.len()), "{}", outputs[0]);
+
+    let export = sandbox.export();
+    println!(
+        "| Median of {} turns | wire bytes, ours ÷ iozone | READ | WRITE | MiB/s | throughput, ours ÷ iozone |\n|---|---|---|---|---|---|",
+        turns()
+    );
+    for (index, test) in TESTS.iter().enumerate() {
+        let ours = |metric: &str| median(export.values(&format!("test={test} metric={metric}")));
+        let theirs =
+            |column: usize| median(outputs.iter().map(|output| counts(output)[index][column]).collect());
+        let speed = median(outputs.iter().map(|output| speeds(output)[2 + index] * 1024.0).collect());
+        println!(
+            "| `{test}` | {:.3} | {} / {} | {} / {} | {:.1} / {:.1} | {:.2} |",
+            (ours("wire.client.rx_bytes") + ours("wire.client.tx_bytes")) / theirs(0),
+            ours("rpc.client.READ"),
+            theirs(1),
+            ours("rpc.client.WRITE"),
+            theirs(2),
+            ours("throughput") / 1_048_576.0,
+            speed / 1_048_576.0,
+            ours("throughput") / speed,
+        );
+    }
+}
+
+pub fn fio() {
+    let sandbox = Sandbox::new("");
+    sandbox.write("read.fio", "[reader]\nrw=read\nbs=2m\nsize=32m\ndirect=1\ntime_based\nruntime=2\n");
+    let pair = |turn: usize| {
+        format!(
+            "- stream: {{name: ours{turn}, tests: [read], io: direct, sizes: 32M, record: 2M, duration: 2s}}\n- fio: {{name: peer{turn}, job: read.fio}}\n"
+        )
+    };
+    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns()).map(pair).collect::<String>());
+    sandbox.run().exits(0);
+    let export = sandbox.export();
+    let [ours, theirs] = ["read", "job"]
+        .map(|test| median(export.values(&format!("test={test} metric=throughput"))) / 1_048_576.0);
+    println!("| Median of {} turns | ours | fio | ratio |\n|---|---|---|---|", turns());
+    println!("| O_DIRECT reads of 2M | {ours:.1} MiB/s | {theirs:.1} MiB/s | {:.2} |", ours / theirs);
+}
