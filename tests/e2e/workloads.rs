@@ -51,8 +51,8 @@ fn metadata_bonnie_and_records_make_the_calls_they_should() {
                 > 1_048_576.0)
     );
     assert_eq!(export.value("workload=records test=read metric=bytes"), 307_200.0 + 3.0 * 8.0);
-    // An async export says that every write is safe, so there is nothing to commit.
-    assert_eq!(export.value("test=block-write metric=rpc.client.COMMIT"), 0.0);
+    // An async export answers a COMMIT with the data still in memory.
+    assert!(export.value("test=block-write metric=disk.server.written_bytes") < 500_000.0);
 }
 
 #[test]
@@ -102,6 +102,7 @@ fn ganesha_serves_a_cold_xfs_export_and_delegations_can_be_turned_off() {
     let export = sandbox.export();
     assert_eq!(export.rows("metric=throughput valid=true").len(), 4);
     assert!(export.value("test=read metric=disk.server.read_bytes") >= 1_048_576.0);
+    assert!(export.value("test=write metric=disk.server.written_bytes") >= 1_048_576.0);
     // Only the kernel's server counts calls.
     assert_eq!(export.rows("test=read metric=rpc.server.calls").len(), 1);
 }
