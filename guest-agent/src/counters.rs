@@ -45,8 +45,11 @@ pub fn wire_bytes() -> [u64; 2] {
 
 /// The calls that this client has made, not counting retransmissions.
 pub fn nfs_calls() -> u64 {
-    let line = lines_starting("/proc/net/rpc/nfs", "rpc ").unwrap_or_default();
-    line.split(' ').nth(1).and_then(|calls| calls.parse().ok()).unwrap_or(0)
+    let of_operation = |line: &str| {
+        let (_, counts) = line.split_once(": ").filter(|(name, _)| !name.contains(char::is_lowercase))?;
+        counts.split(' ').next()?.parse::<u64>().ok()
+    };
+    text("/proc/self/mountstats").unwrap_or_default().lines().filter_map(of_operation).sum()
 }
 
 fn nanoseconds(clock: ClockId) -> u64 {

@@ -25,6 +25,17 @@ pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {
         let known = Path::new(&format!("/sys/module/{module}/parameters/{name}")).exists();
         ensure!(known, "this kernel shows no module parameter {module}.{name}");
     }
+    // For a built-in module it also only warns about a value that it cannot take.
+    if !params.is_empty()
+        && let Some(line) = crate::init::kernel_log()?.lines().find(|line| {
+            line.contains("' invalid for parameter") || line.contains("' too large for parameter")
+        })
+    {
+        anyhow::bail!(
+            "the kernel refused a module parameter: {}",
+            line.split_once("] ").map_or(line, |(_, text)| text)
+        );
+    }
     Ok(())
 }
 

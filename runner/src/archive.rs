@@ -12,13 +12,12 @@ use std::path::Path;
 pub const MAX_UNPACKED: u64 = 16 * GIB;
 
 /// Unpacks gzip, xz, zstd or lzma, told by its first bytes; anything else passes through.
-/// Only the first frame is read, and whatever follows it is left alone.
 pub fn decompress<'a>(input: impl Read + 'a, limit: u64) -> io::Result<impl Read + 'a> {
     let mut input = BufReader::with_capacity(1 << 16, input);
     let inner: Box<dyn Read + 'a> = match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::GzDecoder::new(input)),
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] | [0x5d, 0, 0, ..] => {
-            let stream = liblzma::stream::Stream::new_auto_decoder(GIB, 0)?;
+            let stream = liblzma::stream::Stream::new_auto_decoder(GIB, liblzma::stream::CONCATENATED)?;
             Box::new(liblzma::bufread::XzDecoder::new_stream(input, stream))
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),

@@ -73,10 +73,20 @@ fn config_starts_from_base_defconfig_or_a_file_and_takes_options_on_top() {
 
 #[test]
 fn dropped_option_is_an_error_that_names_it() {
-    Toy::new()
-        .build("git: linux, config: [CONFIG_UNMET=y]")
+    let toy = Toy::new();
+    toy.build("git: linux, config: [CONFIG_UNMET=y]")
         .exits(2)
         .says("CONFIG_UNMET=y (from the matrix) was dropped");
+    toy.build("git: linux, config: [CONFIG_UNMET=n]").exits(2).says("had nothing to turn off");
+    toy.0.write("linux/Kconfig", "config UNMET\n");
+    toy.build("tree: linux, config: [CONFIG_UNMET=n]").exits(0);
+}
+
+#[test]
+fn compiler_wrapper_gets_a_kernel_of_its_own() {
+    let toy = Toy::new();
+    toy.sh("printf '#!/bin/sh\\nexec gcc -O3 \"$@\"\\n' > cc && chmod +x cc");
+    assert_ne!(toy.image("git: linux"), toy.image("git: linux, compiler: ./cc"));
 }
 
 #[test]

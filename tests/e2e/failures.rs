@@ -75,3 +75,13 @@ fn frozen_server_is_named_and_not_the_client_that_waits_for_it() {
     run.finish().exits(3).says("the server lost its QEMU").says("does not answer");
     assert_all_end(&guests);
 }
+
+#[test]
+fn guest_that_qemu_cannot_start_is_the_hosts_problem_and_the_others_go_on() {
+    let mut sandbox = Sandbox::new("matrix: {client.cmdline: [unstartable, quiet]}");
+    let real = std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into());
+    sandbox.write_program("qemu", &format!("#!/bin/sh\ncase \"$*\" in *unstartable*) set -- \"$@\" -device absent;; esac\nexec '{real}' \"$@\"\n"));
+    sandbox.environment.push(("KMATRIX_QEMU", "./qemu".into()));
+    sandbox.run().exits(4).says("the client could not be started by QEMU").says("absent");
+    assert_eq!(sandbox.export().rows("cell=quiet metric=throughput valid=true").len(), 2);
+}

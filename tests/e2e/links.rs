@@ -70,9 +70,7 @@ fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt(
         .map(str::to_owned)
         .into();
 
-    sandbox.write("qemu", QEMU);
-    std::fs::set_permissions(sandbox.path("qemu"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-        .unwrap();
+    sandbox.write_program("qemu", QEMU);
     let mut host = sandbox.command("shell m.yaml --set server.cmdline=outside --on server --");
     host.arg(SERVE)
         .env("REAL_QEMU", std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into()))

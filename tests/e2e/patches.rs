@@ -132,3 +132,51 @@ fn what_holds_no_patch_is_refused_and_never_built_as_the_plain_kernel() {
     refusal(&toy, "out").says("0004-lost.patch is neither");
     refusal(&toy, "absent.patch").says("absent.patch");
 }
+
+#[test]
+fn commit_lands_where_git_would_put_it_when_its_context_fits_twice() {
+    let toy = Toy::new();
+    let block =
+        |name: &str, state: &str| format!("const char {name}s[] = \"<{name} \"\n\n\n\n\"{state}>\";\n\n\n\n");
+    let both = |write: &str| block("read", "old") + &block("write", write);
+    toy.commit("twins", &both("old"));
+    toy.commit("second twin", &both("new"));
+    toy.commit("shifted", &("/* line */\n".repeat(8) + &both("old")));
+    assert_eq!(toy.built("git: linux, patches: [cherry-pick: HEAD~1]"), "read old, write new");
+}
+
+#[test]
+fn commits_in_a_row_are_picked_from_a_url() {
+    let toy = Toy::new();
+    let [second, third] = ["series~1", "series"].map(|rev| toy.sh(&format!("git -C linux rev-parse {rev}")));
+    let source = format!("git: 'file://{}'", toy.0.path("linux").display());
+    assert_eq!(
+        toy.built(&format!("{source}, ref: v0, patches: [cherry-pick: {second}, cherry-pick: {third}]")),
+        "read old, write new"
+    );
+    assert_eq!(toy.built(&format!("{source}, ref: HEAD~1")), "read né=w, write half");
+}
+
+#[test]
+fn no_part_of_a_series_goes_missing_or_is_added_in_silence() {
+    let toy = Toy::new();
+    toy.sh(
+        "git -C linux format-patch -q -o ../out v0 && for p in out/*; do gzip -c $p; done > joined.gz && \
+            (echo 'Subject: Re: [PATCH 3/3] x'; echo; git -C linux diff series v0) > out/reply.eml",
+    );
+    assert_eq!([with(&toy, "joined.gz"), with(&toy, "out")], [PATCHED; 2]);
+    toy.sh("rm out/0001*");
+    toy.build("git: linux, ref: v0, patches: out").exits(0).says("only 2 of its series' 3 patches");
+}
+
+#[test]
+fn diff_without_prefixes_makes_its_new_file_in_the_right_folder() {
+    let toy = Toy::new();
+    toy.0.write("linux/fs/new.h", nfs_c("deep", "deep"));
+    toy.0.write("linux/Kconfig", "config FEATURE\n");
+    toy.commit("move", "#include \"fs/new.h\"\n");
+    toy.sh("git -C linux diff --no-prefix v0 -- fs > new.diff && git -C linux diff v0 -- nfs.c Kconfig > use.diff");
+    assert_eq!(with(&toy, "[new.diff, use.diff]"), "read deep, write deep");
+    toy.build("git: linux, ref: v0, patches: [new.diff, use.diff]")
+        .says("a patch adds CONFIG_FEATURE, which is off");
+}

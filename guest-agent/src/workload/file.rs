@@ -109,7 +109,8 @@ pub fn prepare(job: FileJob, pattern: &mut Pattern) -> Result<Ready> {
     let margin = if job.access.calls == Calls::Framed { MARKER } else { 0 };
     let pitch = job.record + 2 * margin;
     let visits = visits(job.access.order, job.file.size / pitch, job.file.size);
-    let distinct = if visits.iter().all(|record| *record == 0) { pitch } else { job.file.size };
+    let is_direct = job.direct && job.access.calls == Calls::System;
+    let distinct = if !is_direct && visits.iter().all(|record| *record == 0) { pitch } else { job.file.size };
     let mut buffer = Buffer::new(record);
     pattern.reserve(record);
     let mut handle = Handle::open(&job, record).with_context(|| format!("cannot open {}", job.file.path))?;

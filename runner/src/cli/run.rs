@@ -87,7 +87,12 @@ fn print_tables(folder: &Path) -> Result<Exit> {
     let run = Run::open(folder)?;
     let summary = Summary::of(&run)?;
     output::print(&terminal::render(&run, &summary, output::width()))?;
-    Ok(if summary.has_faults() { Exit::CellFailed } else { Exit::Success })
+    let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
+    Ok(match failures.any(|(failure, _)| failure.kind == crate::store::FailureKind::NoMachine) {
+        true => Exit::HostCannot,
+        false if summary.has_faults() => Exit::CellFailed,
+        false => Exit::Success,
+    })
 }
 
 type Start<'a> = (Lab<'a>, Writer, History, Limits);

@@ -50,6 +50,11 @@ impl Settings {
         )
     }
 
+    /// For each mount: 16M in all, or on a slow link half a second's worth.
+    pub fn short_file(&self) -> Bytes {
+        Bytes(self.link.rate.map_or(u64::MAX, |rate| rate.0 / 16).min(16 * MIB) / u64::from(self.mounts()))
+    }
+
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
         std::iter::once(&self.client.guest).chain(self.server.own().map(|server| &server.guest))
     }

@@ -6,7 +6,7 @@ use super::fields::Fields;
 use super::tree::{Node, Result};
 use super::{KernelSpec, kernels, path};
 use crate::text::suggestion;
-use crate::units::Span;
+use crate::units::{Bytes, Span};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
@@ -28,6 +28,8 @@ pub struct Plan {
     pub rounds: Count,
     /// Samples of each judged test and size in a trial.
     pub repeats: Count,
+    /// The largest file that makes a short sample. It is one for all cells, so that their turns line up.
+    pub short_file: Bytes,
     pub budget: Span,
     /// Metrics, or groups of them, that get tables of their own.
     pub show: Vec<String>,
@@ -114,6 +116,7 @@ pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
         rounds: root.parse("rounds")?.unwrap_or(Count::Auto),
         repeats: root.parse("repeats")?.unwrap_or(Count::Auto),
         budget: root.parse("budget")?.unwrap_or(Span::seconds(30 * 60)),
+        short_file: cells.iter().map(|cell| cell.settings.short_file()).min().unwrap_or(Bytes(0)),
         show: root.list("show", shown)?,
         cells,
     })

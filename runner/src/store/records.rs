@@ -179,6 +179,8 @@ pub enum FailureKind {
     Error,
     /// QEMU was killed, stopped or broken. That says nothing about the kernel.
     Machine,
+    /// QEMU refused to start it, as when the host lacks the memory.
+    NoMachine,
     /// A kernel was built without something that the cell needs. This is no fault.
     Unsupported,
 }
@@ -192,6 +194,7 @@ impl Failure {
         let what = match self.kind {
             FailureKind::Crash(trouble) => trouble.phrase(),
             FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
+            FailureKind::NoMachine => "could not be started by QEMU",
             FailureKind::Hang => "hung",
             FailureKind::Vanished => "went down",
             FailureKind::Error => "failed",

@@ -92,6 +92,8 @@ impl<'a> Contender<'a> {
             Ok(()) => {}
             Err(Stop::Run(error)) => return Err(error.during(format_args!("cell {}", cell.id))),
             Err(Stop::Cell(failure)) => {
+                // A service manager signals QEMU along with the runner, and that is no failure of the cell.
+                crate::interrupt::check()?;
                 let failure = support::in_hindsight(&cell.settings, *failure);
                 let tell = if failure.is_fault() { Event::Warning } else { Event::Note };
                 (lab.cache.events)(tell(format!("cell {}: {}", cell.id, failure.describe(logs))));

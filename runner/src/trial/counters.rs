@@ -45,10 +45,10 @@ impl Tally {
                 tally.add(format!("disk.{name}"), count);
             }
         }
-        counters
-            .threads
-            .iter()
-            .for_each(|(id, name, ticks)| tally.add(format!("thread.{id}.{name}"), *ticks));
+        for (id, name, ticks) in &counters.threads {
+            // The end of a kworker's name changes with its latest work, and both readings must agree.
+            tally.add(format!("thread.{id}.{}", name.split(['/', ':']).next().unwrap_or(name)), *ticks);
+        }
         tally
     }
 

@@ -4,7 +4,7 @@ use super::acts::{Act, Ledger, Site};
 use super::counters::Tally;
 use super::metrics::{self, Evidence, Witness};
 use super::rig::{Answer, Rig, Stop};
-use super::schedule::{Step, short_file};
+use super::schedule::Step;
 use super::topology::Topology;
 use super::validity;
 use crate::error::Blame;
@@ -242,6 +242,8 @@ impl<'a> Driver<'a> {
             evidence.clients.iter().map(|client| client.outcomes.as_slice()).collect();
         let written = self.shared_out(self.topology.server, |site| act.files_written(site, &outcomes));
         if self.topology.server.is_none() && !written.is_empty() {
+            // Even with the remount off: the client's own cache would vouch for anything.
+            self.unmount()?;
             self.mount()?;
         }
         Ok(misread.or(self.verify(written)?))
@@ -277,8 +279,7 @@ impl<'a> Driver<'a> {
             self.rig.call(self.to_clients(hold))?;
         }
         let nodes = self.prepare(self.shared_out(None, |site| act.jobs(site)))?;
-        let mut evidence =
-            self.measure(&nodes, step.turn.is_some() && !step.case.is_short(short_file(self.settings)))?;
+        let mut evidence = self.measure(&nodes, step.turn.is_some() && !step.is_short)?;
         self.read_output(&act, step, &mut evidence)?;
         evidence.wrong_data = self.check_data(&act, &evidence, workload.remount)?;
 

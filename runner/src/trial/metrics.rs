@@ -96,10 +96,7 @@ impl Witness {
             .filter(|_| !others.is_empty())
         {
             details.insert(format!("cpu.{side}.busiest_thread"), share);
-            details.insert(
-                format!("thread.{side}.{}", crate::text::slug(name.split(['/', ':']).next().unwrap_or(name))),
-                share,
-            );
+            details.insert(format!("thread.{side}.{}", crate::text::slug(name)), share);
         }
         details.values_mut().for_each(|share| *share = share.clamp(0.0, 1.0));
         details
@@ -114,12 +111,18 @@ pub fn sample(evidence: &Evidence) -> Sample {
             let own = |client: &Witness| {
                 (client.name.clone(), of_clients(std::slice::from_ref(client), client.elapsed()))
             };
-            // Guests share no clock, so the span of several is the host's to time, unless they are programs with their own.
+            // Guests share no clock, so each one's own time is placed by when the host heard that it was done.
+            // A program's own time does not end then.
+            let first_start = several
+                .iter()
+                .map(|client| client.timed.saturating_sub(client.elapsed()))
+                .min()
+                .unwrap_or_default();
             let longest = several.iter().map(Witness::elapsed).max().unwrap_or_default();
             let span = if several.iter().any(|client| !client.reported.is_empty()) {
                 longest
             } else {
-                evidence.timed
+                (evidence.timed - first_start).max(longest)
             };
             (of_clients(several, span), several.iter().map(own).collect())
         }
@@ -134,7 +137,7 @@ fn of_clients(clients: &[Witness], elapsed: Duration) -> Metrics {
     let (bytes, seconds) = (total(|outcome| outcome.bytes), elapsed.as_secs_f64());
     let cpu_seconds = total(|outcome| outcome.cpu_ns)
         / 1e9
-        / clients.iter().map(|client| f64::from(client.cpus)).sum::<f64>();
+        / clients.iter().map(|client| client.outcomes.len() as f64).sum::<f64>();
     // The link's counters cover the whole request, which for a program is more than its own time.
     let watched = clients
         .iter()
@@ -163,9 +166,12 @@ fn of_clients(clients: &[Witness], elapsed: Duration) -> Metrics {
     metrics.extend(percentiles(clients));
     metrics.extend(clients.iter().flat_map(|client| &client.mounts).take(1).flat_map(negotiated));
     for (name, value) in clients.iter().flat_map(|client| &client.reported) {
-        // Rates add up over clients; anything else is their mean.
-        *metrics.entry(name.clone()).or_default() +=
-            if name.starts_with("throughput") { *value } else { value / clients.len() as f64 };
+        let all = metrics.entry(name.clone()).or_default();
+        *all = match name.split('.').next() {
+            Some("throughput") => *all + value,
+            Some("latency") => all.max(*value),
+            _ => *all + value / clients.len() as f64,
+        };
     }
     metrics
 }

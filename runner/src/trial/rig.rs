@@ -147,9 +147,10 @@ impl Rig {
                 Some((node, at, Reply::Progress(now))) if self.probed[node].take().is_some() => {
                     let before = std::mem::replace(&mut self.progress[node], now);
                     if now.steps != before.steps {
-                        (last_step, last_sign) = (at, at);
+                        // An answer may have been waiting since before this request.
+                        (last_step, last_sign) = (last_step.max(at), last_sign.max(at));
                     } else if now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
-                        last_sign = at;
+                        last_sign = last_sign.max(at);
                     }
                     continue;
                 }
@@ -233,9 +234,7 @@ impl Rig {
             Some((None, true)) => {
                 self.fail(node, FailureKind::Vanished, "it reset or powered off, and printed no cause".into())
             }
-            Some((None, false)) if !self.booted => {
-                Error::Host(format!("QEMU could not start the {}: {complaints}", self.names[node])).into()
-            }
+            Some((None, false)) if !self.booted => self.fail(node, FailureKind::NoMachine, complaints),
             Some((None, false)) => self.fail(node, FailureKind::Machine, complaints),
         }
     }

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 /// With `repeats: auto`, a judged test of short samples has at least this many in a trial, over all its sizes.
 const SAMPLES_A_TEST: usize = 12;
-/// Larger files, and longer runs, average the host's noise for themselves.
-const SHORT_FILE: u64 = 16 * MIB;
+/// Longer runs average the host's noise for themselves.
 const SHORT_TIME: Duration = Duration::from_millis(500);
 
 /// One test of a workload, at one size.
@@ -45,8 +44,7 @@ impl Case<'_> {
         }
     }
 
-    /// `short_file` is the most that counts as short on this cell's link.
-    pub fn is_short(&self, short_file: u64) -> bool {
+    fn is_short(&self, short_file: u64) -> bool {
         match *self {
             Self::File { size, .. } => size.0 <= short_file,
             Self::Stream { duration, .. } | Self::Tcp { duration, .. } => duration <= SHORT_TIME,
@@ -73,11 +71,6 @@ impl Case<'_> {
     }
 }
 
-/// The most bytes for each mount that make a short sample: on a slow link, half a second's worth in all.
-pub fn short_file(settings: &Settings) -> u64 {
-    settings.link.rate.map_or(SHORT_FILE, |rate| SHORT_FILE.min(rate.0 / 16)) / u64::from(settings.mounts())
-}
-
 #[derive(Debug, Clone)]
 pub struct Step<'a> {
     pub workload: &'a Workload,
@@ -85,6 +78,7 @@ pub struct Step<'a> {
     /// `None` for a warm-up, which is not recorded.
     pub turn: Option<u32>,
     pub judged: bool,
+    pub is_short: bool,
 }
 
 impl std::fmt::Display for Step<'_> {
@@ -158,12 +152,18 @@ fn warm_ups<'a>(cases: &[Case<'a>], short_file: u64) -> Vec<Case<'a>> {
 
 /// The first round runs every test, and later ones only those that are `judged`.
 pub fn steps<'a>(plan: &Plan, settings: &'a Settings, first_round: bool) -> Vec<Step<'a>> {
-    let (mut steps, short_file) = (Vec::new(), short_file(settings));
+    let (mut steps, short_file) = (Vec::new(), plan.short_file.0);
     for workload in &settings.workloads {
         let judged = |case: &Case| plan.judges(&workload.name, case.test());
         let cases: Vec<Case> =
             cases(workload).into_iter().filter(|case| first_round || judged(case)).collect();
-        let step = |case: Case<'a>, turn: Option<u32>| Step { workload, case, turn, judged: judged(&case) };
+        let step = |case: Case<'a>, turn: Option<u32>| Step {
+            workload,
+            case,
+            turn,
+            judged: judged(&case),
+            is_short: case.is_short(short_file),
+        };
         steps.extend(warm_ups(&cases, short_file).into_iter().map(|case| step(case, None)));
         for case in &cases {
             let sizes = cases.iter().filter(|other| other.test() == case.test()).count();

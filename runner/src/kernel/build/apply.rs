@@ -54,35 +54,49 @@ fn git_apply(git: &Git, patch: &Patch, strip: u32, reverse: bool, options: &[&st
     git.attempt(arguments.chain(options.iter().copied()), &patch.diff)
 }
 
-/// git's refusal, if there is one; the index is then as it was.
-fn apply(git: &Git, patch: &Patch) -> Result<Option<Output>> {
-    let first = git_apply(git, patch, patch.strip.unwrap_or(1), patch.reverse, &[])?;
-    if first.status.success() {
-        return Ok(None);
+/// How many folders to take off a patch's paths. `diff -u old.c new.c` and `git diff --no-prefix` have no a/ and b/.
+fn depth(git: &Git, patch: &Patch) -> Result<u32> {
+    if let Some(depth) = patch.strip {
+        return Ok(depth);
     }
-    // `diff -u old.c new.c` and `git diff --no-prefix` have no a/ and b/ to take off.
-    let paths_unknown = patch.strip.is_none() && !complaint(&first).contains("patch failed");
-    if paths_unknown && !patch.from_commit {
-        let second = git_apply(git, patch, 0, patch.reverse, &[])?;
-        if second.status.success() || complaint(&second).contains("patch failed") {
-            return Ok(Some(second).filter(|second| !second.status.success()));
+    let diff = String::from_utf8_lossy(&patch.diff);
+    if let Some(paths) = diff.lines().next().and_then(|line| line.strip_prefix("diff --git ")) {
+        match paths.split_once(' ') {
+            Some((old, new)) if old == new => return Ok(0),
+            Some((old, _)) if old.starts_with("a/") => return Ok(1),
+            _ => {}
         }
     }
+    let paths = diff.lines().filter_map(|line| {
+        line.strip_prefix("--- ").or(line.strip_prefix("+++ "))?.split_whitespace().next()
+    });
+    let first = paths.take(2).filter(|path| *path != "/dev/null").last().unwrap_or_default();
+    let Some((folder, _)) = first.split_once('/') else { return Ok(0) };
+    let is_in_tree = !["", ".", ".."].contains(&folder)
+        && git.attempt(["ls-files", "--error-unmatch", "--", folder], b"")?.status.success();
+    Ok((!is_in_tree).into())
+}
+
+/// git's refusal, if there is one; the index is then as it was.
+fn apply(git: &Git, patch: &Patch) -> Result<Option<Output>> {
+    // A merge puts a commit's change where git's own cherry-pick would. Its context alone may fit elsewhere.
     if patch.from_commit {
         let before = git.run(["write-tree"])?;
+        let merge = git_apply(git, patch, 1, false, &["--3way"])?;
         // A merge that changes nothing means that the commit was there already.
-        if git_apply(git, patch, 1, false, &["--3way"])?.status.success()
-            && git.run(["write-tree"])? != before
-        {
+        if merge.status.success() && git.run(["write-tree"])? != before {
             return Ok(None);
         }
         git.run(["read-tree", &before])?;
+        let plain = git_apply(git, patch, 1, false, &["--check"])?;
+        return Ok(Some(if plain.status.success() { merge } else { plain }));
     }
-    Ok(Some(first))
+    Ok(Some(git_apply(git, patch, depth(git, patch)?, patch.reverse, &[])?)
+        .filter(|output| !output.status.success()))
 }
 
 fn explain(git: &Git, patch: &Patch, refusal: &Output) -> Result<String> {
-    if git_apply(git, patch, patch.strip.unwrap_or(1), !patch.reverse, &["--check"])?.status.success() {
+    if git_apply(git, patch, depth(git, patch)?, !patch.reverse, &["--check"])?.status.success() {
         return Ok("the source has this change already; take the patch out".into());
     }
     let said = String::from_utf8_lossy(&refusal.stderr);

@@ -1,6 +1,7 @@
 //! A build's `.config`: where it starts, what goes on top, and the check that Kconfig kept it all.
 
 use super::make::{Failed, Make};
+use super::patches::Patch;
 use crate::error::{Blame, Error, Result};
 use crate::matrix::ConfigItem;
 use crate::units::MIB;
@@ -29,6 +30,9 @@ struct Wish {
     /// `n` for "is not set".
     value: String,
     required: bool,
+    /// kmatrix's own wishes are met by a module too.
+    #[serde(skip)]
+    is_stock: bool,
     #[serde(skip)]
     from: String,
 }
@@ -66,14 +70,18 @@ pub fn options(text: &str) -> BTreeMap<String, String> {
     text.lines().filter_map(option).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
-fn fragment(text: &str, from: &str) -> Result<Vec<Wish>> {
+fn fragment(text: &str, from: &str, is_stock: bool) -> Result<Vec<Wish>> {
     let (mut wishes, mut required) = (Vec::new(), true);
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         required &= line != OPTIONAL;
         match option(line) {
-            Some((name, value)) => {
-                wishes.push(Wish { name: name.into(), value: value.into(), required, from: from.into() })
-            }
+            Some((name, value)) => wishes.push(Wish {
+                name: name.into(),
+                value: value.into(),
+                required,
+                is_stock,
+                from: from.into(),
+            }),
             None if line.is_empty() || line.starts_with('#') => {}
             None => {
                 return Err(Error::Input(format!(
@@ -102,16 +110,18 @@ impl Config {
                 ConfigItem::Stock(name) if name == "base" => starts.push(Start::Base),
                 ConfigItem::Stock(name) if name == "defconfig" => starts.push(Start::Defconfig),
                 ConfigItem::Stock(name) => {
-                    theirs.extend(fragment(if name == "debug" { DEBUG } else { PASSTHROUGH }, name)?)
+                    theirs.extend(fragment(if name == "debug" { DEBUG } else { PASSTHROUGH }, name, true)?)
                 }
-                ConfigItem::Option(name, value) => theirs.extend(fragment(&line(name, value), "the matrix")?),
+                ConfigItem::Option(name, value) => {
+                    theirs.extend(fragment(&line(name, value), "the matrix", false)?)
+                }
                 ConfigItem::File(path) => {
                     let (text, name) = (read(path)?, path.to_string_lossy());
                     let is_whole = name.ends_with("defconfig")
                         || text.lines().take(5).any(|line| line.contains("Automatically generated"));
                     match is_whole {
                         true => starts.push(Start::Own(options(&text))),
-                        false => theirs.extend(fragment(&text, &name)?),
+                        false => theirs.extend(fragment(&text, &name, false)?),
                     }
                 }
             }
@@ -126,15 +136,20 @@ impl Config {
             (None, Some(path)) => Start::Own(options(&read(path)?)),
             (None, None) => Start::Base,
         };
-        let mut ours = fragment(ESSENTIAL, "kmatrix's essentials")?;
+        let mut ours = fragment(ESSENTIAL, "kmatrix's essentials", true)?;
         if matches!(start, Start::Base) {
-            ours.extend(fragment(BASE, "the base config")?);
+            ours.extend(fragment(BASE, "the base config", true)?);
         }
         Ok(Self { start, ours, theirs })
     }
 
-    /// Writes `dot_config`, and has Kconfig complete it.
-    pub fn generate(&self, make: &Make, dot_config: &Path) -> Result<Result<(), Failed>> {
+    /// Writes `dot_config`, and has Kconfig complete it. `defines` says whether the source has an option.
+    pub fn generate(
+        &self,
+        make: &Make,
+        dot_config: &Path,
+        defines: &dyn Fn(&str) -> Result<bool>,
+    ) -> Result<Result<(), Failed>> {
         let write = |path: &Path, text: String| {
             std::fs::write(path, text).or_host(format_args!("cannot write {}", path.display()))
         };
@@ -173,35 +188,79 @@ impl Config {
         if let Err(failed) = make.run(&["olddefconfig"])? {
             return Ok(Err(failed));
         }
-        self.check(&current()?).map(Ok)
+        self.check(&current()?, defines).map(Ok)
     }
 
-    /// Kconfig drops an option whose dependencies are not met, and says nothing.
-    fn check(&self, result: &BTreeMap<String, String>) -> Result<()> {
-        let ours = self.ours.iter().map(|wish| (wish, true));
-        let last_word: BTreeMap<&str, (&Wish, bool)> = ours
-            .chain(self.theirs.iter().map(|wish| (wish, false)))
-            .map(|(wish, ours)| (wish.name.as_str(), (wish, ours)))
-            .collect();
-        // Who turns something off takes what depends on it along; the agent says so if that is missed.
-        let trimmed = self.theirs.iter().any(|wish| wish.value == "n");
-        let dropped = last_word
-            .values()
-            .filter(|(wish, ours)| wish.required && !(*ours && trimmed))
-            .filter_map(|(wish, ours)| {
-                let found = result.get(&wish.name).map_or("n", String::as_str);
-                let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-                let same = found == wish.value
-                    || number(found).is_some_and(|found| Some(found) == number(&wish.value));
-                let became = if found == "n" { "dropped".to_owned() } else { format!("changed to {found}") };
-                (!same && !(*ours && found == "m"))
-                    .then(|| format!("CONFIG_{}={} (from {}) was {became}", wish.name, wish.value, wish.from))
-            });
-        match dropped.collect::<Vec<_>>().join("; ") {
+    /// Those of `wishes` that were not met, in words. Only the last wish for an option counts.
+    fn unmet<'a>(&self, wishes: &'a [Wish], result: &BTreeMap<String, String>) -> Vec<String> {
+        let is_last = |wish: &'a Wish| {
+            self.theirs
+                .iter()
+                .rfind(|later| later.name == wish.name)
+                .is_none_or(|last| std::ptr::eq(last, wish))
+        };
+        let complaint = |wish: &Wish| {
+            let found = result.get(&wish.name).map_or("n", String::as_str);
+            let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+            let met = found == wish.value
+                || (wish.is_stock && found == "m")
+                || number(found).is_some_and(|found| Some(found) == number(&wish.value));
+            let became = if found == "n" { "dropped".to_owned() } else { format!("changed to {found}") };
+            (!met).then(|| format!("CONFIG_{}={} (from {}) was {became}", wish.name, wish.value, wish.from))
+        };
+        wishes.iter().filter(|wish| wish.required && is_last(wish)).filter_map(complaint).collect()
+    }
+
+    /// Kconfig drops an option that it does not know, or whose dependencies are not met, and says nothing.
+    fn check(&self, result: &BTreeMap<String, String>, defines: &dyn Fn(&str) -> Result<bool>) -> Result<()> {
+        let mut unmet = self.unmet(&self.theirs, result);
+        let turned_off = || self.theirs.iter().filter(|wish| wish.value == "n");
+        // Who turns something off takes what depends on it along, and is only warned of that.
+        if turned_off().next().is_none() {
+            unmet.extend(self.unmet(&self.ours, result));
+        }
+        for wish in turned_off().filter(|wish| wish.required && !result.contains_key(&wish.name)) {
+            unmet.extend(
+                (!defines(&wish.name)?)
+                    .then(|| format!("CONFIG_{}=n (from {}) had nothing to turn off", wish.name, wish.from)),
+            );
+        }
+        match unmet.join("; ") {
             none if none.is_empty() => Ok(()),
             list => Err(Error::Input(format!(
                 "after olddefconfig, {list}. This version has no such option, or it depends on another that `config` must set too"
             ))),
         }
+    }
+
+    /// What the finished config lacks that its user may be counting on.
+    pub fn doubts(&self, result: &BTreeMap<String, String>, patches: &[Patch]) -> Vec<String> {
+        let is_lost = |name: &str| {
+            result.get(name).is_none_or(|value| value == "n")
+                && self.theirs.iter().all(|wish| wish.name != name)
+        };
+        let mut doubts = self.unmet(&self.ours, result);
+        if let Start::Own(own) = &self.start {
+            // A config from another version always loses some, so only those about NFS are named.
+            let about_nfs = own.iter().filter(|(name, value)| {
+                ["NFS", "SUNRPC", "LOCKD_"].iter().any(|part| name.starts_with(part)) && *value != "n"
+            });
+            doubts.extend(
+                about_nfs
+                    .filter(|(name, _)| is_lost(name))
+                    .map(|(name, _)| format!("CONFIG_{name} of the starting config was dropped")),
+            );
+        }
+        for patch in patches {
+            let diff = String::from_utf8_lossy(&patch.diff);
+            let added = diff
+                .lines()
+                .filter_map(|line| line.strip_prefix("+config ").or(line.strip_prefix("+menuconfig ")))
+                .map(str::trim);
+            doubts.extend(added.filter(|name| is_lost(name)).map(|name| {
+                format!("a patch adds CONFIG_{name}, which is off; give it a value in `config`")
+            }));
+        }
+        doubts
     }
 }

@@ -43,7 +43,7 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
     let mut inputs = BTreeMap::from([
         ("source".to_owned(), source.id.clone()),
         ("config".to_owned(), cache::key_of(&config)),
-        (toolchain.description.clone(), cache::key_of(&toolchain.description)),
+        (toolchain.description.clone(), toolchain.key.clone()),
     ]);
     // Only the hashes go into the key, so each must carry its place in the series.
     for (kind, series) in [("patch", &patches), ("fixup", &fixups)] {
@@ -59,18 +59,18 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
         1 => format!("{} with 1 patch", source.origin),
         count => format!("{} with {count} patches", source.origin),
     };
-    Kernel::make(cache, &Recipe { origin, inputs }, |staging| {
+    let kernel = Kernel::make(cache, &Recipe { origin, inputs }, |staging| {
         toolchain::require_all()?;
         let code = source.open(cache)?;
-        let workspace = Workspace::claim(
-            cache,
-            &(&source.lineage, &config, &toolchain.description),
-            &code,
-            &source.origin,
-        )?;
+        let workspace =
+            Workspace::claim(cache, &(&source.lineage, &config, &toolchain.key), &code, &source.origin)?;
         let job = Job { cache, name, workspace: &workspace, config: &config, toolchain: &toolchain };
         job.build_into(staging, &apply::series(&workspace.git, &code.tree, &patches)?, &fixups)
-    })
+    })?;
+    for doubt in config.doubts(&config::options(&kernel.config().unwrap_or_default()), &patches) {
+        (cache.events)(Event::Warning(format!("kernel `{name}`: {doubt}")));
+    }
+    Ok(kernel)
 }
 
 struct Job<'a> {
@@ -101,8 +101,19 @@ impl Job<'_> {
 
     fn compile(&self, tree: &str) -> Result<Result<(), Failed>> {
         let make = make::Make::new(self.cache.events, self.name, self.workspace, self.toolchain)?;
+        let defines = |name: &str| {
+            let definition = format!("^[[:space:]]*(menu)?config[[:space:]]+{name}[[:space:]]*$");
+            Ok(self
+                .workspace
+                .git
+                .attempt(["grep", "-qE", "-e", &definition, tree, "--", "*Kconfig*"], b"")?
+                .status
+                .success())
+        };
         self.workspace.working_on(tree, |configured| {
-            if !configured && let Err(failed) = self.config.generate(&make, &self.workspace.dot_config())? {
+            if !configured
+                && let Err(failed) = self.config.generate(&make, &self.workspace.dot_config(), &defines)?
+            {
                 return Ok(Err(failed));
             }
             self.workspace.note_configured(tree)?;

@@ -4,6 +4,7 @@ use super::source::Source;
 use crate::cache::{self, Cache};
 
 use crate::error::{Blame, Error, Result};
+use crate::event::{Event, Sink};
 use crate::matrix::{Location, PatchSource};
 use crate::units::MIB;
 use mailparse::MailHeaderMap;
@@ -20,6 +21,7 @@ pub struct Patch {
     pub reverse: bool,
     /// A commit's diff can be merged, as git's own cherry-pick would.
     pub from_commit: bool,
+    tag: Tag,
 }
 
 impl Patch {
@@ -45,14 +47,16 @@ pub fn load(cache: &Cache, wanted: &[PatchSource], source: &Source) -> Result<Ve
             PatchSource::File(location) => location,
         };
         let name = location.to_string();
+        let in_order = |patches: Vec<Patch>| as_series(patches, &name, cache.events);
         let patches = match location {
             Location::Path { path, .. } if path.join("series").is_file() => quilt(&path.join("series")),
-            Location::Path { path, .. } if path.is_dir() => folder(path),
+            Location::Path { path, .. } if path.is_dir() => folder(path).and_then(in_order),
             Location::Path { path, .. } if path.ends_with("series") => quilt(path),
             _ => file(
                 &crate::kernel::obtain(cache, location)?.path,
                 name.rsplit('/').next().unwrap_or_default(),
-            ),
+            )
+            .and_then(in_order),
         }?;
         // A kernel that silently lacked its patches would be compared with itself.
         match patches.is_empty() {
@@ -85,7 +89,7 @@ fn folder(path: &Path) -> Result<Vec<Patch>> {
     };
     files.sort_by_key(|file| (number(&file_name(file)), file.clone()));
     let each = |path: &PathBuf| match file(path, &file_name(path))? {
-        none if none.is_empty() && !is_cover_letter(&read(path)?) => Err(Error::Input(format!(
+        none if none.is_empty() && !is_cover_or_reply(&read(path)?) => Err(Error::Input(format!(
             "{} is neither a patch nor a cover letter; move it out of the folder",
             path.display()
         ))),
@@ -197,6 +201,8 @@ fn messages(text: &[u8]) -> Vec<Vec<u8>> {
 struct Tag {
     version: Option<u32>,
     position: Option<u32>,
+    total: Option<u32>,
+    is_reply: bool,
 }
 
 fn tag(subject: &str) -> Tag {
@@ -208,12 +214,17 @@ fn tag(subject: &str) -> Tag {
     Tag {
         version: words().find_map(|word| word.strip_prefix(['v', 'V'])?.parse().ok()),
         position: words().find_map(|word| word.split_once('/')?.0.parse().ok()),
+        total: words().find_map(|word| word.split_once('/')?.1.parse().ok()),
+        is_reply: subject.to_lowercase().starts_with("re:"),
     }
 }
 
-fn is_cover_letter(text: &[u8]) -> bool {
+fn is_cover_or_reply(text: &[u8]) -> bool {
     let subject = |message: &Vec<u8>| mailparse::parse_headers(message).ok()?.0.get_first_value("Subject");
-    messages(text).first().and_then(subject).is_some_and(|subject| tag(&subject).position == Some(0))
+    messages(text)
+        .first()
+        .and_then(subject)
+        .is_some_and(|subject| tag(&subject).position == Some(0) || tag(&subject).is_reply)
 }
 
 fn file(path: &Path, name: &str) -> Result<Vec<Patch>> {
@@ -226,42 +237,66 @@ fn file(path: &Path, name: &str) -> Result<Vec<Patch>> {
             .collect());
     }
     let doing = format!("cannot read the mail in {name}");
-    let mut found: Vec<(Tag, Patch)> = Vec::new();
+    let mut found: Vec<Patch> = Vec::new();
     for message in &messages {
         let mail = mailparse::parse_mail(message).or_input(&doing)?;
         let subject = mail.headers.get_first_value("Subject").unwrap_or_default();
-        let tag = tag(&subject);
-        // A reply may suggest a diff, and a cover letter may show one against the last version.
-        let is_reply = messages.len() > 1 && subject.to_lowercase().starts_with("re:");
-        if is_reply || tag.position == Some(0) {
+        let (tag, before) = (tag(&subject), found.len());
+        // A cover letter may show a diff against the last version.
+        if tag.position == Some(0) {
             continue;
         }
-        let before = found.len();
         for part in mail.parts().filter(|part| part.subparts.is_empty() && part.ctype.mimetype != "text/html")
         {
-            let diff = diff_in(&unix_lines(&part.get_body_raw().or_input(&doing)?));
-            found.extend(diff.map(|diff| {
-                (tag, Patch { name: format!("{name} (\"{subject}\")"), diff, ..Patch::default() })
+            let body =
+                crate::archive::decompressed(part.get_body_raw().or_input(&doing)?.as_slice(), MAX_FILE)
+                    .or_input(&doing)?;
+            found.extend(diff_in(&unix_lines(&body)).map(|diff| Patch {
+                name: format!("{name} (\"{subject}\")"),
+                diff,
+                tag,
+                ..Patch::default()
             }));
         }
-        if tag.position.is_some() && found.len() == before {
+        if tag.position.is_some() && !tag.is_reply && found.len() == before {
             return Err(Error::Input(format!(
                 "{name}: the mail \"{subject}\" is part of the series but has no diff"
             )));
         }
     }
+    Ok(found)
+}
+
+/// Puts the mails of one mbox or folder in the order of their numbers.
+fn as_series(mut patches: Vec<Patch>, name: &str, events: Sink) -> Result<Vec<Patch>> {
+    // A reviewer's suggestion is no part of the series, unless it is all there is.
+    if patches.iter().any(|patch| !patch.tag.is_reply) {
+        patches.retain(|patch| !patch.tag.is_reply);
+    }
     let distinct = |of: fn(&Tag) -> Option<u32>| {
-        found.iter().map(|(tag, _)| of(tag)).collect::<std::collections::BTreeSet<_>>()
+        patches.iter().map(|patch| of(&patch.tag)).collect::<std::collections::BTreeSet<_>>()
     };
-    let (versions, positions) = (distinct(|tag| tag.version), distinct(|tag| tag.position));
-    if versions.len() > 1 && positions.len() < found.len() && !positions.contains(&None) {
+    let (versions, positions, totals) =
+        (distinct(|tag| tag.version), distinct(|tag| tag.position), distinct(|tag| tag.total));
+    if positions.contains(&None) {
+        return Ok(patches);
+    }
+    if versions.len() > 1 && positions.len() < patches.len() {
         return Err(Error::Input(format!(
             "{name} holds more than one version of a series; keep one, as `b4 am` does"
         )));
     }
-    // A mail client saves messages in the order they arrived.
-    if positions.len() == found.len() && !positions.contains(&None) {
-        found.sort_by_key(|(tag, _)| tag.position);
+    if let Some(total) = totals
+        .last()
+        .copied()
+        .flatten()
+        .filter(|total| positions.len() > 1 && positions.len() < *total as usize)
+    {
+        events(Event::Warning(format!("{name} has only {} of its series' {total} patches", positions.len())));
     }
-    Ok(found.into_iter().map(|(_, patch)| patch).collect())
+    // A mail client saves messages in the order they arrived.
+    if positions.len() == patches.len() && totals.len() == 1 {
+        patches.sort_by_key(|patch| patch.tag.position);
+    }
+    Ok(patches)
 }

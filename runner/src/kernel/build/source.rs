@@ -99,9 +99,14 @@ impl Source {
             )));
         };
         let commit = &commits[rev];
-        let parent = git
-            .resolve(&format!("{commit}^"))?
-            .ok_or_else(|| Error::Input(format!("the commit {rev} has no parent here")))?;
+        // From the commit's own text, since a later shallow fetch may have cut the history above it.
+        let text = git.run(["cat-file", "commit", commit])?;
+        let parent = text
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .find_map(|line| line.strip_prefix("parent "))
+            .map(str::to_owned);
+        let parent = parent.ok_or_else(|| Error::Input(format!("the commit {rev} has no parent")))?;
         let [from, to] = if revert { [commit, &parent] } else { [&parent, commit] };
         let subject =
             git.run(["log", "-1", "--no-show-signature", "--format=%h (\"%s\")", "--abbrev=12", commit])?;
@@ -164,7 +169,8 @@ fn fetch(cache: &Cache, git: &Git, url: &str, rev: &str) -> Result<String> {
     let fetch = |depth: &str, refspecs: &[&str]| {
         let stall_limit = ["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300"];
         online.attempt(
-            [&stall_limit[..], &["fetch", "--quiet", "--no-tags", depth, "--", url], refspecs].concat(),
+            [&stall_limit[..], &["fetch", "--quiet", "--no-tags", "--prune", depth, "--", url], refspecs]
+                .concat(),
             b"",
         )
     };
@@ -174,9 +180,14 @@ fn fetch(cache: &Cache, git: &Git, url: &str, rev: &str) -> Result<String> {
         return git.run(["rev-parse", &format!("{kept}^{{commit}}")]);
     }
     // A short hash or `v6.12~3` can be found only in the whole history.
-    let whole = fetch("--depth=2147483647", &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
+    let from_head =
+        rev.strip_prefix("HEAD").or(rev.strip_prefix('@')).filter(|rest| rest.starts_with(['~', '^']));
+    let refspecs =
+        ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/kmatrix/their-head"];
+    let whole = fetch("--depth=2147483647", &refspecs[..2 + usize::from(from_head.is_some())])?;
     if whole.status.success() {
-        let commit = git.resolve(&format!("{rev}^{{commit}}"))?;
+        let name = from_head.map_or(rev.to_owned(), |rest| format!("refs/kmatrix/their-head{rest}"));
+        let commit = git.resolve(&format!("{name}^{{commit}}"))?;
         let commit = commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", public(url))))?;
         return git.run(["update-ref", &kept, &commit]).map(|_| commit);
     }

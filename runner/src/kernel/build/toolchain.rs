@@ -38,9 +38,13 @@ pub const OPTIONAL: [(Tool, &str); 3] = [
     (tool("pahole", ["dwarves", "dwarves", "pahole"]), "is needed by configs with BTF"),
 ];
 
-pub fn on_path(program: &str) -> bool {
+fn locate(program: &str) -> Option<std::path::PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+fn on_path(program: &str) -> bool {
+    locate(program).is_some()
 }
 
 impl Tool {
@@ -87,6 +91,8 @@ pub fn require_all() -> Result<()> {
 pub struct Toolchain {
     /// The compiler's and the linker's own words for their versions.
     pub description: String,
+    /// Also covers the compiler's file, since a wrapper that adds flags gives the version of what it wraps.
+    pub key: String,
     /// For make's command line.
     pub variables: Vec<String>,
 }
@@ -104,6 +110,8 @@ impl Toolchain {
         };
         let mut variables = vec![format!("CC={}{cc}", if on_path("ccache") { "ccache " } else { "" })];
         variables.extend((compiler == "llvm").then(|| "LLVM=1".to_owned()));
-        Ok(Self { description: format!("{}, {}", version(cc)?, version(linker)?), variables })
+        let description = format!("{}, {}", version(cc)?, version(linker)?);
+        let file = locate(cc).and_then(|file| crate::cache::sha256_of_file(&file).ok());
+        Ok(Self { key: crate::cache::key_of(&(&description, file)), description, variables })
     }
 }
