@@ -19,6 +19,7 @@ test:
 test-slow:
 	@scripts/setup run kern test
 	cargo test --locked --test e2e -- --ignored --nocapture $(ONLY)
+	cargo test --locked --release --package kmatrix --lib -- --ignored --nocapture $(ONLY)
 
 bench:
 	@scripts/setup run kern

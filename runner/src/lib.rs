@@ -2,6 +2,7 @@
 //!
 //! The command line and the files it writes are the interface; this crate exposes only its entry point.
 
+mod analysis;
 mod archive;
 mod cache;
 pub mod cli;
@@ -11,6 +12,7 @@ mod engine;
 mod error;
 mod event;
 mod image;
+mod import;
 mod interrupt;
 mod kernel;
 mod machine;

@@ -136,6 +136,14 @@ impl Sandbox {
         Export(csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect())
     }
 
+    /// The comparisons of `kmatrix compare --json`, which must exit with `code`.
+    pub fn comparisons(&self, arguments: &str, code: i32) -> Vec<serde_json::Value> {
+        let json: serde_json::Value =
+            serde_json::from_str(&self.kmatrix(&format!("compare --json {arguments}")).exits(code).stdout)
+                .unwrap();
+        json["comparisons"].as_array().unwrap().clone()
+    }
+
     pub fn header(&self) -> serde_json::Value {
         serde_json::from_str(&self.read("run/run.json")).unwrap()
     }

@@ -13,6 +13,8 @@ pub enum Job {
     Metadata(MetadataJob),
     Tcp(TcpJob),
     Program(ProgramJob),
+    /// For measuring what starting and reporting a job costs.
+    Nothing,
 }
 
 /// A file, and all that determines its bytes.
@@ -51,6 +53,8 @@ pub struct FileJob {
     pub before: Content,
     pub record: u64,
     pub direct: bool,
+    /// Whether reads are also checked inside the timing, a word a page.
+    pub checks_as_it_goes: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -124,7 +124,9 @@ pub fn prepare(job: FileJob, pattern: &mut Pattern) -> Result<Ready> {
                 let failed = || format!("I/O on {} failed at byte {offset}", file.path);
                 if reads {
                     handle.read(&mut buffer, offset).with_context(failed)?;
-                    wrong = wrong.or(first_wrong_stamp(found, offset, &buffer));
+                    if job.checks_as_it_goes {
+                        wrong = wrong.or(first_wrong_stamp(found, offset, &buffer));
+                    }
                 }
                 if writes {
                     handle
@@ -168,8 +170,14 @@ mod tests {
 
     fn run(file: &DataFile, action: Action, calls: Calls) -> Option<String> {
         let access = Access { action, order: Order::Forward, calls };
-        let job =
-            FileJob { access, file: file.clone(), before: Content::whole(1, 1), record: 8192, direct: false };
+        let job = FileJob {
+            access,
+            file: file.clone(),
+            before: Content::whole(1, 1),
+            record: 8192,
+            direct: false,
+            checks_as_it_goes: true,
+        };
         let mut pattern = Pattern::default();
         prepare(job, &mut pattern).unwrap()(&mut pattern).unwrap().wrong_data
     }

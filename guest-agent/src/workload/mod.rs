@@ -50,6 +50,7 @@ impl Bench {
                 Job::Metadata(job) => metadata::prepare(job, pattern)?,
                 Job::Tcp(job) => tcp::prepare(job, network)?,
                 Job::Program(job) => program::prepare(job)?,
+                Job::Nothing => Box::new(|_| timed(|| Ok(()))),
             });
             step();
         }

@@ -102,8 +102,10 @@ impl Pattern {
             let length = CHUNK.min(end.min(*size) - offset);
             let chunk = &mut buffer[..usize::try_from(length)?];
             file.read_exact(chunk).with_context(|| format!("cannot read {path} to check it"))?;
-            let right =
-                marker.as_ref().map_or_else(|| self.record(content, offset, chunk.len()), |marker| marker);
+            let right = match &marker {
+                Some(marker) => marker,
+                None => self.record(content, offset, chunk.len()),
+            };
             if chunk != right {
                 let within = chunk.iter().zip(right).take_while(|(found, right)| found == right).count();
                 return Ok(Some(wrong_at(path, offset + within as u64)));

@@ -17,8 +17,11 @@ pub fn start_peer() -> Result<()> {
     let serve = |mut stream: TcpStream| -> io::Result<()> {
         let (mut buffer, mut total) = (vec![1; CHUNK], 0u64);
         stream.read_exact(&mut buffer[..1])?;
-        while buffer[0] == 0 {
-            stream.write_all(&buffer)?;
+        if buffer[0] == 0 {
+            // Until the client closes.
+            loop {
+                stream.write_all(&buffer)?;
+            }
         }
         while let length @ 1.. = stream.read(&mut buffer)? {
             total += length as u64;

@@ -1,16 +1,22 @@
 //! The command line. Each subcommand is one file; errors become exit codes here and nowhere else.
 
 mod cache;
+mod compare;
 mod doctor;
 mod export;
+mod import;
 mod kernel;
 mod output;
 mod plan;
 mod progress;
+mod report;
 mod run;
 mod shell;
 
+use crate::analysis::Summary;
 use crate::error::{Error, Result};
+use crate::report::Verdicts;
+use crate::store::FailureKind;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +25,7 @@ use std::process::ExitCode;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Success,
+    Regression,
     BadInput,
     /// A cell failed, or a sample was invalid.
     CellFailed,
@@ -28,10 +35,24 @@ enum Exit {
     OfCommand(u8),
 }
 
+impl Exit {
+    fn of(summary: &Summary, verdicts: &Verdicts) -> Self {
+        let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
+        let unstartable = failures.any(|(failure, _)| failure.kind == FailureKind::NoMachine);
+        let holding = [
+            (unstartable, Self::HostCannot),
+            (summary.has_faults(), Self::CellFailed),
+            (verdicts.has_regression(), Self::Regression),
+        ];
+        holding.into_iter().filter_map(|(holds, exit)| holds.then_some(exit)).max().unwrap_or(Self::Success)
+    }
+}
+
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(match exit {
             Exit::Success => 0,
+            Exit::Regression => 1,
             Exit::BadInput => 2,
             Exit::CellFailed => 3,
             Exit::HostCannot => 4,
@@ -57,6 +78,12 @@ enum Command {
     Plan(plan::Arguments),
     /// Print every value of a run as CSV
     Export(export::Arguments),
+    /// Print a run's verdicts, or judge one run against another
+    Compare(compare::Arguments),
+    /// Write a run's report as HTML, Markdown, text, JUnit or iozone's tables
+    Report(report::Arguments),
+    /// Make a run folder of iozone's, fio's or bonnie++'s output
+    Import(import::Arguments),
     /// Boot and mount one cell, and open a shell or run a command in it
     Shell(shell::Arguments),
     /// List, download or build kernels
@@ -96,6 +123,9 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Import(arguments) => import::run(&arguments),
         Command::Shell(arguments) => shell::run(&arguments),
         Command::Kernel(action) => kernel::run(&action),
         Command::Cache(arguments) => cache::run(&arguments),

@@ -2,11 +2,13 @@
 
 use super::{Exit, MatrixArguments, output};
 use crate::error::Result;
-use crate::matrix::{Count, Plan};
+use crate::matrix::{Count, Measure, Plan};
 use crate::report::grid::{Grid, paragraph};
 use crate::text::counted;
 use crate::trial;
+use crate::units::Span;
 use serde_json::{Map, Value, json};
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,6 +43,50 @@ fn as_json(plan: &Plan) -> Value {
     json!({ "name": plan.name, "cells": cells.collect::<Value>(), "comparisons": comparisons.collect::<Value>() })
 }
 
+/// How many rounds a verdict takes at the least, and whether the limits allow that many.
+fn outlook(plan: &Plan, width: usize) -> String {
+    /// Less than any pair has taken to boot.
+    const QUICKEST_TRIAL: Duration = Duration::from_secs(1);
+    let judged = |cell: usize| {
+        plan.cells[cell]
+            .settings
+            .workloads
+            .iter()
+            .map(|workload| workload.tests().iter().filter(|test| plan.judges(&workload.name, test)).count())
+            .sum::<usize>()
+    };
+    let rows = plan.pairs().map(|(pair, _)| judged(pair.cell)).sum::<usize>()
+        * if plan.measure == Measure::Cost { 2 } else { 1 };
+    if rows == 0 {
+        return String::new();
+    }
+    let rounds = plan.thresholds.fewest_rounds(rows);
+    let compared: std::collections::BTreeSet<usize> =
+        plan.pairs().flat_map(|(pair, baseline)| [pair.cell, baseline]).collect();
+    let least_time = |cell: &usize| {
+        let steps =
+            trial::steps(plan, &plan.cells[*cell].settings, &|workload, test| plan.judges(workload, test));
+        QUICKEST_TRIAL + steps.iter().map(|step| step.least_time()).sum::<Duration>()
+    };
+    let least = compared.iter().map(least_time).sum::<Duration>() * rounds;
+    let obstacle = match plan.rounds {
+        Count::Fixed(allowed) if allowed < rounds => {
+            format!(" So {} cannot reach one.", counted(allowed as usize, "round"))
+        }
+        _ if least > plan.budget.0 => {
+            format!(" That is over {}, so the budget cannot reach one.", Span::about(least))
+        }
+        _ => String::new(),
+    };
+    paragraph(
+        &format!(
+            "With {} to judge, a regression takes at least {rounds} rounds to show.{obstacle}",
+            counted(rows, "row")
+        ),
+        width,
+    )
+}
+
 fn as_text(plan: &Plan, width: usize) -> String {
     let mut against = vec![Vec::new(); plan.cells.len()];
     for pair in &plan.comparisons {
@@ -50,8 +96,10 @@ fn as_text(plan: &Plan, width: usize) -> String {
     }
     let mut rows = vec![["cell", "samples", "baselines"].map(str::to_owned).to_vec()];
     for (cell, against) in plan.cells.iter().zip(against) {
-        let samples =
-            trial::steps(plan, &cell.settings, true).iter().filter(|step| step.turn.is_some()).count();
+        let samples = trial::steps(plan, &cell.settings, &|_, _| true)
+            .iter()
+            .filter(|step| step.turn.is_some())
+            .count();
         rows.push(vec![cell.id.clone(), samples.to_string(), against.join(", ")]);
     }
     let rounds = match plan.rounds {
@@ -65,5 +113,5 @@ fn as_text(plan: &Plan, width: usize) -> String {
     if !plan.axes.is_empty() {
         text += &paragraph(&format!("A cell is {}.", plan.axes.join(" / ")), width);
     }
-    text + &Grid { rows, keys: 3, numeric: false }.render(width)
+    text + &outlook(plan, width) + &Grid { rows, keys: 3, numeric: false }.render(width)
 }

@@ -2,13 +2,14 @@
 
 use super::progress::Progress;
 use super::{Exit, Overrides, output};
+use crate::analysis::Summary;
 use crate::cache::Cache;
 use crate::engine::{self, History, Next};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::machine::{Accel, AccelChoice, Hypervisor};
-use crate::matrix::{self, Count};
-use crate::report::{Summary, terminal};
+use crate::matrix::{self, Count, Plan};
+use crate::report::{Verdicts, html, terminal};
 use crate::store::{Invocation, Limits, Run, Writer};
 use crate::text::{quoted, slug};
 use crate::trial::Lab;
@@ -48,7 +49,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let (progress, folder) = (Progress::default(), OnceLock::<PathBuf>::new());
     let events = |event: Event| match (event, folder.get()) {
         (Event::RoundStored { round: 1, more: true }, Some(folder)) => {
-            let shown = print_tables(folder).and_then(|_| output::print("\nMore rounds follow.\n\n"));
+            let shown = present(folder).and_then(|_| output::print("\nMore rounds follow.\n\n"));
             shown.unwrap_or_else(|error| progress.show(Event::Warning(error.to_string())));
         }
         (event, _) => progress.show(event),
@@ -57,22 +58,17 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let plan =
         arguments.matrix.as_ref().map(|file| matrix::load(file, &arguments.overrides.set)).transpose()?;
     let cache = Cache::open(&events)?;
-    let (lab, mut writer, history, limits) = match (plan, &arguments.resume) {
+    let (lab, plan, mut writer, history, limits) = match (plan, &arguments.resume) {
         (Some(plan), _) => begin(arguments, &cache, plan)?,
         (None, folder) => resume(arguments, &cache, folder.as_deref().unwrap_or(Path::new(".")))?,
     };
     let folder = folder.get_or_init(|| writer.run.folder.clone());
-    events(Event::Note(format!(
-        "running into {}, under {}",
-        folder.display(),
-        writer.run.header.host.machines()
-    )));
+    events(Event::Note(format!("running into {}, under {}", folder.display(), writer.run.header.machines())));
 
     let resume_command = format!("kmatrix run --resume {}", quoted(&folder.to_string_lossy()));
-    let ending = engine::run(&lab, &mut writer, history, limits)
+    let ending = engine::run(&lab, &plan, &mut writer, history, limits)
         .inspect_err(|_| output::tell(&format!("Finished trials are kept. To go on: {resume_command}")))?;
-    let exit = print_tables(folder)?;
-    output::print(&format!("\nEvery value: kmatrix export {}\n", quoted(&folder.to_string_lossy())))?;
+    let exit = present(folder)?;
     if let Next::OutOfTime(round) = ending {
         let more = Span::seconds((round.as_secs() * 10).div_ceil(60).max(1) * 60);
         let round = Span::about(round);
@@ -83,48 +79,61 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     Ok(exit)
 }
 
-fn print_tables(folder: &Path) -> Result<Exit> {
+/// Prints a run's tables and verdicts, and writes its report.
+pub(super) fn present(folder: &Path) -> Result<Exit> {
     let run = Run::open(folder)?;
     let summary = Summary::of(&run)?;
     output::print(&terminal::render(&run, &summary, output::width()))?;
-    let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
-    Ok(match failures.any(|(failure, _)| failure.kind == crate::store::FailureKind::NoMachine) {
-        true => Exit::HostCannot,
-        false if summary.has_faults() => Exit::CellFailed,
-        false => Exit::Success,
-    })
+    let report = run.save_report(&html::render(&run, &summary)?)?;
+    output::print(&format!(
+        "\nThe report: {}\nEvery value: kmatrix export {}\n",
+        report.display(),
+        quoted(&folder.to_string_lossy())
+    ))?;
+    Ok(Exit::of(&summary, &Verdicts::within(&run, &summary)))
 }
 
-type Start<'a> = (Lab<'a>, Writer, History, Limits);
+type Start<'a> = (Lab<'a>, Plan, Writer, History, Limits);
 
-fn begin<'a>(arguments: &Arguments, cache: &'a Cache, plan: matrix::Plan) -> Result<Start<'a>> {
+fn begin<'a>(arguments: &Arguments, cache: &'a Cache, plan: Plan) -> Result<Start<'a>> {
     if let Some(folder) = &arguments.out {
         Writer::check_free(folder)?;
     }
-    let history = History::default();
+    let history = History::new(plan.cells.len());
     let limits = limits(arguments, Limits { rounds: plan.rounds, budget: Some(plan.budget) }, &history);
-    let (lab, header) = engine::equip(cache, Hypervisor::detect(arguments.accel)?, plan, arguments.refresh)?;
-    let folder = arguments.out.clone().unwrap_or_else(|| new_folder(&header.plan.name));
-    Ok((lab, Writer::create(&folder, header, &invocation(limits))?, history, limits))
+    let (lab, header) =
+        engine::equip(cache, engine::hypervisor(&plan, arguments.accel)?, &plan, arguments.refresh)?;
+    let folder = arguments.out.clone().unwrap_or_else(|| new_folder(&plan.name));
+    let writer = Writer::create(&folder, header, &Invocation::now(limits, engine::host::load()))?;
+    for (index, spec) in plan.kernels().into_iter().enumerate() {
+        lab.kernels[spec].config().iter().try_for_each(|config| writer.add_config(index, config))?;
+    }
+    Ok((lab, plan, writer, history, limits))
 }
 
 fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<Start<'a>> {
     let mut writer = Writer::lock(Run::open(folder)?)?;
     let header = &writer.run.header;
-    let accel = if header.host.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
+    let (Some(host), Some(plan)) = (&header.host, header.plan.convert(Clone::clone)) else {
+        return Err(Error::Input(format!(
+            "{} holds imported results, so there is nothing to run",
+            folder.display()
+        )));
+    };
+    let accel = if host.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
     if ![accel, AccelChoice::Auto].contains(&arguments.accel) {
         return Err(Error::Input(format!(
             "the run began under {}; leave --accel out, or start a new run",
-            header.host.accel.name()
+            host.accel.name()
         )));
     }
     let history = engine::history(&writer.run)?;
-    let planned = Limits { rounds: header.plan.rounds, budget: Some(header.plan.budget) };
+    let planned = Limits { rounds: plan.rounds, budget: Some(plan.budget) };
     let limits =
         limits(arguments, writer.run.invocations()?.last().map_or(planned, |last| last.limits), &history);
-    let lab = engine::re_equip(cache, Hypervisor::detect(accel)?, header)?;
-    writer.add_invocation(&invocation(limits))?;
-    Ok((lab, writer, history, limits))
+    let lab = engine::re_equip(cache, Hypervisor::detect(accel)?, header, host, &plan)?;
+    writer.add_invocation(&Invocation::now(limits, engine::host::load()))?;
+    Ok((lab, plan, writer, history, limits))
 }
 
 /// The limits in force, changed by the flags.
@@ -147,15 +156,4 @@ fn new_folder(name: &str) -> PathBuf {
     };
     let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
     names.find(|folder| !taken(folder)).unwrap_or_default().into()
-}
-
-fn invocation(limits: Limits) -> Invocation {
-    Invocation {
-        started: jiff::Timestamp::now().to_string(),
-        kmatrix: env!("CARGO_PKG_VERSION").into(),
-        arguments: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
-        folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
-        load: engine::host::load(),
-        limits,
-    }
 }

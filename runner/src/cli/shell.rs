@@ -5,7 +5,7 @@ use super::{Exit, MatrixArguments, output};
 use crate::cache::Cache;
 use crate::engine;
 use crate::error::{Blame, Error, Result};
-use crate::machine::{AccelChoice, Hypervisor};
+use crate::machine::AccelChoice;
 use crate::matrix::Plan;
 use crate::text::suggestion;
 use crate::trial::{Ending, Visit};
@@ -55,7 +55,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let progress = Progress::default();
     let events = |event| progress.show(event);
     let cache = Cache::open(&events)?;
-    let (lab, header) = engine::equip(&cache, Hypervisor::detect(arguments.accel)?, plan, false)?;
+    let (lab, header) = engine::equip(&cache, engine::hypervisor(&plan, arguments.accel)?, &plan, false)?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")
         .tempdir()
@@ -63,14 +63,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let interactive = arguments.command.is_empty() && std::io::stdin().is_terminal();
     let size = terminal_size::terminal_size().map_or((24, 80), |(width, height)| (height.0, width.0));
     let visit = Visit {
-        cell: &header.plan.cells[0],
+        cell: &plan.cells[0],
         node: arguments.on.as_deref(),
         gdb_port: arguments.gdb,
         command: &arguments.command,
         terminal: interactive.then_some(size),
         logs: logs.path(),
     };
-    output::tell(&format!("booting {} under {}", visit.cell.id, header.host.machines()));
+    output::tell(&format!("booting {} under {}", visit.cell.id, header.machines()));
     let mut raw_mode = None;
     let keyboard = || {
         raw_mode = interactive.then(RawMode::enter).flatten();

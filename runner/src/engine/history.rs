@@ -1,6 +1,7 @@
 //! What a run has done so far, and from that what it does next. There is no other state, so a
 //! resumed run goes on just as an unbroken one would.
 
+use crate::analysis::{self, Summary};
 use crate::matrix::{Count, Plan};
 use crate::store::{Limits, Trial};
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,20 +10,19 @@ use std::time::Duration;
 /// Where `rounds: auto` gives up.
 const MAX_AUTO_ROUNDS: u32 = 40;
 
-#[derive(Default)]
 pub struct History {
-    /// By round: the cells that have had their trial.
-    finished: BTreeMap<u32, BTreeSet<usize>>,
-    failed: BTreeSet<usize>,
-    /// By cell: how long its next trial should take.
-    forecast: BTreeMap<usize, f64>,
+    summary: Summary,
     spent: f64,
     pub last_batch: u32,
 }
 
+/// A workload's name, and one of its tests.
+pub type Tests = BTreeSet<(String, String)>;
+
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    Round(u32, BTreeSet<usize>),
+    /// Its number, and the tests that each cell needs.
+    Round(u32, BTreeMap<usize, Tests>),
     Complete,
     /// Another round is wanted, would take this long, and does not fit in the budget.
     OutOfTime(Duration),
@@ -33,44 +33,65 @@ fn duration(seconds: f64) -> Duration {
 }
 
 impl History {
-    pub fn add(&mut self, trial: &Trial) {
-        self.finished.entry(trial.round).or_default().insert(trial.cell);
-        self.failed.extend(trial.failure.as_ref().map(|_| trial.cell));
-        self.forecast.insert(trial.cell, trial.repeat_seconds);
+    pub fn new(cells: usize) -> Self {
+        Self { summary: Summary::empty(cells), spent: 0.0, last_batch: 0 }
+    }
+
+    pub fn add(&mut self, trial: Trial) {
         self.spent += trial.seconds;
         self.last_batch = self.last_batch.max(trial.batch);
+        self.summary.add(trial);
     }
 
     pub fn spent(&self) -> Duration {
         duration(self.spent)
     }
 
-    /// The cells that a round still has to run.
-    fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> BTreeSet<usize> {
-        let alive = |cell: &usize| !self.failed.contains(cell);
-        let judged = |cell: &usize| !crate::trial::steps(plan, &plan.cells[*cell].settings, false).is_empty();
-        let cells: Vec<usize> = match rounds {
-            _ if round == 1 => (0..plan.cells.len()).collect(),
-            Count::Fixed(last) if round <= last => (0..plan.cells.len()).filter(judged).collect(),
-            Count::Auto if round <= MAX_AUTO_ROUNDS => {
-                let pairs = plan.pairs().map(|(comparison, baseline)| [comparison.cell, baseline]);
-                pairs.filter(|pair| pair.iter().all(|cell| alive(cell) && judged(cell))).flatten().collect()
-            }
-            _ => Vec::new(),
+    /// What a round still has to run. The first runs every test, and later ones only those that are judged.
+    fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> BTreeMap<usize, Tests> {
+        let mut owed: BTreeMap<usize, Tests> = BTreeMap::new();
+        let mut want = |cell: usize, workload: &str, test: &str| {
+            _ = owed.entry(cell).or_default().insert((workload.to_owned(), test.to_owned()))
         };
-        let done = self.finished.get(&round);
-        cells.into_iter().filter(|cell| alive(cell) && done.is_none_or(|done| !done.contains(cell))).collect()
+        if round == 1 || matches!(rounds, Count::Fixed(last) if round <= last) {
+            for (index, workload) in plan.cells.iter().enumerate().flat_map(|(index, cell)| {
+                cell.settings.workloads.iter().map(move |workload| (index, workload))
+            }) {
+                let tests = workload
+                    .tests()
+                    .into_iter()
+                    .filter(|test| round == 1 || plan.judges(&workload.name, test));
+                tests.for_each(|test| want(index, &workload.name, test));
+            }
+        } else if rounds == Count::Auto && round <= MAX_AUTO_ROUNDS {
+            let findings = analysis::findings(plan, &analysis::pairs_within(plan, &self.summary), round - 1);
+            for finding in findings.iter().filter(|finding| finding.wants_more()) {
+                finding.pair.indexes.into_iter().for_each(|cell| want(cell, finding.workload, finding.test));
+            }
+        }
+        owed.retain(|cell, _| {
+            self.summary.cells[*cell].failure.is_none()
+                && !self.summary.cells[*cell].batches.contains_key(&round)
+        });
+        owed
     }
 
     pub fn next(&self, plan: &Plan, limits: Limits) -> Next {
-        let current = self.finished.keys().next_back().copied().unwrap_or(1);
+        let current = self
+            .summary
+            .cells
+            .iter()
+            .filter_map(|cell| cell.batches.keys().next_back())
+            .max()
+            .copied()
+            .unwrap_or(1);
         // A round that was begun is finished, whatever the budget.
         let owed = self.owed(plan, limits.rounds, current);
         if !owed.is_empty() {
             return Next::Round(current, owed);
         }
         let owed = self.owed(plan, limits.rounds, current + 1);
-        let forecast = duration(owed.iter().filter_map(|cell| self.forecast.get(cell)).sum());
+        let forecast = duration(owed.keys().map(|cell| self.summary.cells[*cell].round_seconds).sum());
         match limits.budget {
             _ if owed.is_empty() => Next::Complete,
             Some(budget) if self.spent() + forecast > budget.0 => Next::OutOfTime(forecast),
@@ -82,43 +103,73 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::{Failure, FailureKind};
+    use crate::store::{Failure, FailureKind, Sample};
     use crate::units::Span;
 
     /// Cell 1 is compared with cell 0, and cell 3 with cell 2.
-    fn next(trials: &[Trial], rounds: Count, budget: u64) -> Next {
-        let plan =
-            crate::matrix::tests::plan("matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip");
-        let mut history = History::default();
-        trials.iter().for_each(|trial| history.add(trial));
-        history.next(&plan, Limits { rounds, budget: Some(Span::seconds(budget)) })
+    fn next(trials: &[Trial], rounds: Count, budget: u64) -> String {
+        let plan = crate::matrix::tests::plan(
+            "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\njudge: read",
+        );
+        let mut history = History::new(4);
+        trials.iter().for_each(|trial| history.add(trial.clone()));
+        match history.next(&plan, Limits { rounds, budget: Some(Span::seconds(budget)) }) {
+            Next::Round(round, cells) => format!("round {round} of {:?}", cells.keys()),
+            end => format!("{end:?}"),
+        }
     }
 
-    fn first_round() -> Vec<Trial> {
+    fn round(round: u32, speeds: [f64; 4]) -> Vec<Trial> {
+        let sample = |speed| Sample {
+            workload: "iozone".into(),
+            test: "read".into(),
+            metrics: [("throughput".into(), speed)].into(),
+            ..Sample::default()
+        };
         (0..4)
-            .map(|cell| Trial { cell, round: 1, seconds: 10.0, repeat_seconds: 2.0, ..Trial::default() })
+            .map(|cell| Trial {
+                cell,
+                round,
+                seconds: 10.0,
+                repeat_seconds: 2.0,
+                samples: vec![sample(speeds[cell])],
+                ..Trial::default()
+            })
             .collect()
     }
 
     #[test]
     fn first_round_is_finished_whatever_the_budget() {
-        assert_eq!(next(&first_round()[..2], Count::Auto, 0), Next::Round(1, [2, 3].into()));
+        assert_eq!(next(&round(1, [1.0; 4])[..2], Count::Auto, 0), "round 1 of [2, 3]");
     }
 
     #[test]
     fn round_that_would_overrun_the_budget_is_not_begun() {
-        assert_eq!(next(&first_round(), Count::Auto, 47), Next::OutOfTime(Duration::from_secs(8)));
-        assert_eq!(next(&first_round(), Count::Auto, 48), Next::Round(2, [0, 1, 2, 3].into()));
-        assert_eq!(next(&first_round(), Count::Fixed(1), 999), Next::Complete);
+        let first = round(1, [1.0; 4]);
+        assert_eq!(
+            [next(&first, Count::Auto, 47), next(&first, Count::Auto, 48)],
+            ["OutOfTime(8s)", "round 2 of [0, 1, 2, 3]"]
+        );
+        assert_eq!(next(&first, Count::Fixed(1), 999), "Complete");
     }
 
     #[test]
     fn failed_cell_ends_and_auto_spends_no_boots_on_its_partner() {
-        let mut trials = first_round();
+        let mut trials = round(1, [1.0; 4]);
         let (node, during, title) = Default::default();
         trials[1].failure =
             Some(Failure { kind: FailureKind::Hang, node, during, title, excerpt: Vec::new() });
-        assert_eq!(next(&trials, Count::Auto, 999), Next::Round(2, [2, 3].into()));
-        assert_eq!(next(&trials, Count::Fixed(2), 999), Next::Round(2, [0, 2, 3].into()));
+        assert_eq!(
+            [next(&trials, Count::Auto, 999), next(&trials, Count::Fixed(2), 999)],
+            ["round 2 of [2, 3]", "round 2 of [0, 2, 3]"]
+        );
+    }
+
+    #[test]
+    fn auto_spends_boots_only_on_what_is_undecided() {
+        let trials: Vec<Trial> = (1..=6)
+            .flat_map(|number| round(number, [1.0, 0.5, 1.0, [0.7, 1.4][number as usize % 2]]))
+            .collect();
+        assert_eq!(next(&trials, Count::Auto, 999), "round 7 of [2, 3]");
     }
 }

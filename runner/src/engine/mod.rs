@@ -10,28 +10,41 @@ use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel::{self, Kernel};
-use crate::machine::Hypervisor;
-use crate::matrix::Plan;
+use crate::machine::{AccelChoice, Hypervisor};
+use crate::matrix::{Measure, Plan};
 use crate::store::{self, Header, KernelRecord, Limits, Trial, Writer};
 use crate::trial::{self, Entrant, Lab};
+
+pub fn hypervisor(plan: &Plan, choice: AccelChoice) -> Result<Hypervisor> {
+    match (plan.measure, choice) {
+        (Measure::Time, _) => Hypervisor::detect(choice),
+        (Measure::Cost, AccelChoice::Kvm) => {
+            Err(Error::Input("`measure: cost` needs emulation; leave --accel out".into()))
+        }
+        (Measure::Cost, _) => {
+            Ok(Hypervisor { reason: "to count instructions".into(), ..Hypervisor::detect(AccelChoice::Tcg)? })
+        }
+    }
+}
 
 /// Gets every kernel that a plan names, and describes the run that is about to begin.
 pub fn equip<'a>(
     cache: &'a Cache,
     hypervisor: Hypervisor,
-    plan: Plan,
+    plan: &Plan,
     refresh: bool,
 ) -> Result<(Lab<'a>, Header)> {
-    let mut lab = Lab::new(cache, hypervisor, &plan, format!("kmatrix-{:016x}", fastrand::u64(..)), refresh)?;
+    let mut lab = Lab::new(cache, hypervisor, plan, format!("kmatrix-{:016x}", fastrand::u64(..)), refresh)?;
     let mut records = Vec::new();
     for spec in plan.kernels() {
         let kernel = kernel::resolve(cache, spec, refresh)?;
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
         lab.kernels.insert(spec.clone(), kernel);
     }
+    let plan = plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused");
     let header = Header {
         format: store::FORMAT,
-        host: host::facts(&lab.hypervisor),
+        host: Some(host::facts(&lab.hypervisor)),
         kernels: records,
         inputs: lab.inputs(),
         tag: lab.tag.clone(),
@@ -41,8 +54,14 @@ pub fn equip<'a>(
 }
 
 /// Gets the very kernels that a run began with, on a host that gives the same numbers.
-pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -> Result<Lab<'a>> {
-    let (then, now) = (&header.host, host::facts(&hypervisor));
+pub fn re_equip<'a>(
+    cache: &'a Cache,
+    hypervisor: Hypervisor,
+    header: &Header,
+    then: &store::Host,
+    plan: &Plan,
+) -> Result<Lab<'a>> {
+    let now = host::facts(&hypervisor);
     let facts = [
         ("CPU", &then.cpu, &now.cpu),
         ("QEMU", &then.qemu, &now.qemu),
@@ -54,7 +73,7 @@ pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -
             "the run began with the {what} \"{then}\", and here it is \"{now}\": {fix}"
         )));
     }
-    let mut lab = Lab::new(cache, hypervisor, &header.plan, header.tag.clone(), false)?;
+    let mut lab = Lab::new(cache, hypervisor, plan, header.tag.clone(), false)?;
     if let Some((name, _)) =
         lab.inputs().iter().find(|(name, now)| header.inputs.get(*name).is_some_and(|then| then != *now))
     {
@@ -73,7 +92,7 @@ pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -
         }
         lab.kernels.insert(spec.clone(), kernel);
     }
-    match header.plan.kernels().into_iter().find(|spec| !lab.kernels.contains_key(spec)) {
+    match plan.kernels().into_iter().find(|spec| !lab.kernels.contains_key(spec)) {
         Some(spec) => Err(Error::Input(format!(
             "the run has no record of its kernel `{}`, so it cannot go on",
             spec.name
@@ -83,28 +102,36 @@ pub fn re_equip<'a>(cache: &'a Cache, hypervisor: Hypervisor, header: &Header) -
 }
 
 pub fn history(run: &store::Run) -> Result<History> {
-    let mut history = History::default();
+    let mut history = History::new(run.header.plan.cells.len());
     for trial in run.trials()? {
-        history.add(&trial?);
+        history.add(trial?);
     }
     Ok(history)
 }
 
 /// Runs rounds until none is wanted or the budget is used, and says which it was.
-pub fn run(lab: &Lab, writer: &mut Writer, mut history: History, limits: Limits) -> Result<Next> {
-    let plan = writer.run.header.plan.clone();
+pub fn run(
+    lab: &Lab,
+    plan: &Plan,
+    writer: &mut Writer,
+    mut history: History,
+    limits: Limits,
+) -> Result<Next> {
     loop {
-        let (round, cells) = match history.next(&plan, limits) {
+        let (round, owed) = match history.next(plan, limits) {
             Next::Round(round, cells) => (round, cells),
             end => return Ok(end),
         };
-        let batches = batches::batches(&plan, &cells, host::free_memory());
+        let batches = batches::batches(plan, &owed.keys().copied().collect(), host::free_memory());
         for (number, cells) in batches.iter().enumerate() {
+            // All of a batch run the same tests, so that their turns line up.
+            let tests: history::Tests = cells.iter().flat_map(|cell| owed[cell].iter().cloned()).collect();
+            let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
             let entrant = |&index: &usize| {
                 let (cell, logs) = (&plan.cells[index], writer.log_folder(round, index)?);
                 Ok(Entrant {
                     cell,
-                    steps: trial::steps(&plan, &cell.settings, round == 1),
+                    steps: trial::steps(plan, &cell.settings, &wanted),
                     logs: writer.run.folder.join(&logs),
                     trial: Trial {
                         cell: index,
@@ -126,9 +153,9 @@ pub fn run(lab: &Lab, writer: &mut Writer, mut history: History, limits: Limits)
                 &format!("round {round}{part}"),
             )?;
             writer.add_trials(&trials)?;
-            trials.iter().for_each(|trial| history.add(trial));
+            trials.into_iter().for_each(|trial| history.add(trial));
         }
-        let more = matches!(history.next(&plan, limits), Next::Round(..));
+        let more = matches!(history.next(plan, limits), Next::Round(..));
         (lab.cache.events)(Event::RoundStored { round, more });
     }
 }

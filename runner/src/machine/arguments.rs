@@ -76,7 +76,9 @@ impl Arguments {
         let mut words = vec![CMDLINE.to_owned()];
         if hypervisor.accel == Accel::Tcg {
             words.push("tsc=reliable".into());
-            words.extend(hypervisor.tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
+            // A counting guest takes a nanosecond for an instruction, and ticks once in each.
+            let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
+            words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
         }
         // A built-in module takes its parameters only here; the agent gives a loaded one its own.
         let params = &blueprint.settings.module_params;
@@ -86,6 +88,9 @@ impl Arguments {
         words.push(blueprint.settings.cmdline.clone());
         if let Some(port) = blueprint.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
+        }
+        if hypervisor.counts_instructions {
+            self.add("-icount", "shift=0,sleep=on");
         }
         self.add("-kernel", &blueprint.kernel);
         self.add("-initrd", &blueprint.initramfs);

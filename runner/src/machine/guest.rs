@@ -107,6 +107,10 @@ impl Machine {
         self.qmp.status().ok()
     }
 
+    pub fn instructions(&mut self) -> io::Result<u64> {
+        self.qmp.instructions()
+    }
+
     /// The time that an emulated guest's CPUs have not been halted, summed. Under KVM a halted CPU's
     /// thread keeps polling for a while, so its time would overstate the guest's.
     pub fn busy_time(&mut self) -> Option<Duration> {

@@ -48,6 +48,8 @@ pub struct Hypervisor {
     pub reason: String,
     /// The rate of an emulated guest's time stamp counter, which is the host's.
     pub tsc_khz: Option<u64>,
+    /// Whether guests run on a clock that their instructions drive. It needs emulation.
+    pub counts_instructions: bool,
 }
 
 impl Hypervisor {
@@ -79,7 +81,7 @@ impl Hypervisor {
             (_, None) => (Accel::Kvm, "the CPU and /dev/kvm allow it".to_owned()),
         };
         let tsc_khz = clock.filter(|_| accel == Accel::Tcg).and_then(TscStopwatch::khz);
-        Ok(Self { program, version, accel, reason, tsc_khz })
+        Ok(Self { program, version, accel, reason, tsc_khz, counts_instructions: false })
     }
 }
 

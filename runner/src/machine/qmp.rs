@@ -64,6 +64,15 @@ impl Qmp {
         Ok(self.execute::<Vec<Cpu>>(qmp::query_cpus_fast {})?.iter().map(|cpu| cpu.thread).collect())
     }
 
+    /// The instructions that the guest has run, under `-icount`. Time spent halted adds none.
+    pub fn instructions(&mut self) -> io::Result<u64> {
+        #[derive(Deserialize)]
+        struct Replay {
+            icount: u64,
+        }
+        self.execute::<Replay>(qmp::query_replay {}).map(|replay| replay.icount)
+    }
+
     /// A break on the serial line, which makes the next character a SysRq key.
     pub fn send_break(&mut self) -> io::Result<()> {
         self.execute::<Value>(qmp::chardev_send_break { id: "console".into() }).map(drop)

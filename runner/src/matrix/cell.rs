@@ -55,6 +55,22 @@ impl Settings {
         Bytes(self.link.rate.map_or(u64::MAX, |rate| rate.0 / 16).min(16 * MIB) / u64::from(self.mounts()))
     }
 
+    /// While instructions are counted, a guest has one CPU and a clock that they drive.
+    pub fn obstacle_to_counting(&self) -> Option<&'static str> {
+        let is_timed =
+            |workload: &Workload| matches!(workload.kind, Kind::Stream(_) | Kind::Tcp(_) | Kind::Fio(_));
+        let obstacles = [
+            (self.guests().any(|guest| guest.cpus > 1), "in a guest with several CPUs"),
+            (self.link.is_shaped(), "on a link with a rate, delay or loss"),
+            (self.server.own().is_none(), "on an external server"),
+            (
+                self.workloads.iter().any(is_timed),
+                "for `stream`, `tcp-stream` or `fio`, which go by the guest's clock",
+            ),
+        ];
+        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+    }
+
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
         std::iter::once(&self.client.guest).chain(self.server.own().map(|server| &server.guest))
     }

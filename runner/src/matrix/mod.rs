@@ -24,10 +24,10 @@ pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads};
 pub use mount::{Mount, Proto, Version};
 pub use nodes::{Client, Guest};
-pub use plan::{Cell, Count, Plan};
+pub use plan::{Cell, Comparison, Count, Measure, Plan};
 pub use server::{OwnServer, Server};
 pub use workloads::{
-    Command, FileTest, Fio, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
+    Command, FileTest, Fio, IOZONE, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
 };
 
 use crate::error::{Blame, Result};

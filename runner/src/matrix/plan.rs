@@ -5,26 +5,39 @@ use super::cell::{self, SECTIONS, Settings};
 use super::fields::Fields;
 use super::tree::{Node, Result};
 use super::{KernelSpec, kernels, path};
+use crate::stats::verdict::Thresholds;
 use crate::text::suggestion;
-use crate::units::{Bytes, Span};
+use crate::units::{Bytes, Percent, Span};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
-const RUN_KEYS: [&str; 11] = [
-    "name", "extends", "matrix", "exclude", "compare", "judge", "measure", "rounds", "repeats", "budget",
+const RUN_KEYS: [&str; 12] = [
+    "name",
+    "extends",
+    "matrix",
+    "exclude",
+    "compare",
+    "judge",
+    "measure",
+    "rounds",
+    "repeats",
+    "budget",
     "show",
+    "thresholds",
 ];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct Plan<S = Settings> {
     pub name: String,
     /// The axes' paths, in file order.
     pub axes: Vec<String>,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<Cell<S>>,
     pub comparisons: Vec<Comparison>,
     /// Empty for all tests.
     pub judge: Vec<String>,
+    pub measure: Measure,
+    pub thresholds: Thresholds,
     pub rounds: Count,
     /// Samples of each judged test and size in a trial.
     pub repeats: Count,
@@ -36,11 +49,12 @@ pub struct Plan {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
+pub struct Cell<S = Settings> {
     pub id: String,
     /// One for each axis, as typed.
     pub values: Vec<String>,
-    pub settings: Settings,
+    /// In a run folder this is an option: an imported cell has none.
+    pub settings: S,
 }
 
 /// A cell against the one that differs from it only in having an axis's first value.
@@ -72,22 +86,61 @@ impl FromStr for Count {
     }
 }
 
-impl Plan {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    Time,
+    /// Guest instructions.
+    Cost,
+}
+
+impl<S> Plan<S> {
+    /// The same plan with each cell's settings converted, if all of them can be.
+    pub fn convert<T>(&self, convert: impl Fn(&S) -> Option<T>) -> Option<Plan<T>> {
+        let cell = |cell: &Cell<S>| {
+            Some(Cell {
+                id: cell.id.clone(),
+                values: cell.values.clone(),
+                settings: convert(&cell.settings)?,
+            })
+        };
+        let Self { measure, thresholds, rounds, repeats, short_file, budget, .. } = *self;
+        let (name, axes, comparisons) = (self.name.clone(), self.axes.clone(), self.comparisons.clone());
+        let (cells, judge, show) =
+            (self.cells.iter().map(cell).collect::<Option<_>>()?, self.judge.clone(), self.show.clone());
+        Some(Plan {
+            name,
+            axes,
+            cells,
+            comparisons,
+            judge,
+            measure,
+            thresholds,
+            rounds,
+            repeats,
+            short_file,
+            budget,
+            show,
+        })
+    }
+
     /// An entry of `judge` is a test's name, a workload's, or `WORKLOAD.TEST`.
     pub fn judges(&self, workload: &str, test: &str) -> bool {
         self.judge.is_empty() || self.judge.iter().any(|entry| names(entry, workload, test))
     }
 
+    /// The comparisons that have a baseline, as (comparison, baseline).
+    pub fn pairs(&self) -> impl Iterator<Item = (&Comparison, usize)> {
+        self.comparisons.iter().filter_map(|comparison| Some((comparison, comparison.baseline?)))
+    }
+}
+
+impl Plan {
     /// Each kernel that a cell uses, once.
     pub fn kernels(&self) -> Vec<&KernelSpec> {
         let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
         let mut seen = HashSet::new();
         guests.map(|guest| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
-    }
-
-    /// The comparisons that have a baseline, as (comparison, baseline).
-    pub fn pairs(&self) -> impl Iterator<Item = (&Comparison, usize)> {
-        self.comparisons.iter().filter_map(|comparison| Some((comparison, comparison.baseline?)))
     }
 }
 
@@ -107,12 +160,25 @@ pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
             .at("matrix")
             .fault(format!("two cells have the id `{}`", twin.id), "take `/` out of a value"));
     }
-    root.choice("measure", &[("time", ())])?;
+    let measure =
+        root.choice("measure", &[("time", Measure::Time), ("cost", Measure::Cost)])?.unwrap_or(Measure::Time);
+    if let Some(obstacle) = cells
+        .iter()
+        .filter(|_| measure == Measure::Cost)
+        .find_map(|cell| cell.settings.obstacle_to_counting())
+    {
+        return Err(root.at("measure").fault(
+            format!("instructions cannot be counted {obstacle}"),
+            "change that, or use `measure: time`",
+        ));
+    }
     Ok(Plan {
         name: root.text("name")?.unwrap_or_else(|| default_name.to_owned()),
         axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
         comparisons: comparisons(&axes, &axes::compared(&root, &axes)?, &choices),
         judge: judge(&root, &cells)?,
+        measure,
+        thresholds: thresholds(&root, measure)?,
         rounds: root.parse("rounds")?.unwrap_or(Count::Auto),
         repeats: root.parse("repeats")?.unwrap_or(Count::Auto),
         budget: root.parse("budget")?.unwrap_or(Span::seconds(30 * 60)),
@@ -122,8 +188,34 @@ pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
     })
 }
 
+fn thresholds(root: &Fields, measure: Measure) -> Result<Thresholds> {
+    let fields = root.section("thresholds", &["floor", "margin", "alpha"])?;
+    let usual = if measure == Measure::Cost { Thresholds::COST } else { Thresholds::TIME };
+    let share = |key: &str| {
+        fields.read(key, |node| {
+            Some(node.parse::<Percent>()?.0)
+                .filter(|share| (0.0001..=0.5).contains(share))
+                .ok_or_else(|| node.unusable("give from 0.01% to 50%"))
+        })
+    };
+    let floor = share("floor")?;
+    let margin = share("margin")?.or(floor.map(|floor| (2.0 * floor).min(0.9))).unwrap_or(usual.margin);
+    let thresholds = Thresholds {
+        floor: floor.unwrap_or(usual.floor),
+        margin,
+        alpha: share("alpha")?.unwrap_or(usual.alpha),
+    };
+    if thresholds.margin <= thresholds.floor {
+        return Err(fields
+            .at("margin")
+            .fault("the margin must be above the floor", "raise it, or lower `floor`"));
+    }
+    Ok(thresholds)
+}
+
 fn shown(node: &Node) -> Result<String> {
-    const GROUPS: [&str; 16] = [
+    const GROUPS: [&str; 17] = [
+        "cost",
         "rpc",
         "payload",
         "rtt",

@@ -152,6 +152,7 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("budget: 5", &["with its unit"]),
         ("client: {kernel: “debian-6.1”}", &["m.yaml:1:18:", "curly quote"]),
         ("client:\n\u{a0}\u{a0}cpus: 2", &["m.yaml:2:1:", "non-breaking space"]),
+        ("```yaml\nname: x\n```", &["m.yaml:1:1:", "code fence"]),
         ("client: [", &["not valid YAML"]),
     ] {
         let message = over_base(text, &[]).unwrap_err().to_string();

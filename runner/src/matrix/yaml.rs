@@ -46,6 +46,9 @@ fn refuse_pasted_characters(source: &Arc<Source>) -> Result<()> {
                     None
                 }
                 '#' if previous == ' ' => break,
+                '`' if column == 0 && line.starts_with("```") => {
+                    Some(("a Markdown code fence", "delete this line and its twin"))
+                }
                 '\u{a0}' if starts_word => Some(("a non-breaking space", "type an ordinary space")),
                 '“' | '‘' if starts_word => Some(("a curly quote", "type a straight quote")),
                 '\u{200b}' | '\u{feff}' => Some(("an invisible character", "delete it")),

@@ -46,12 +46,12 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
             sample
                 .headline
                 .as_ref()
-                .filter(|headline| headline.metric == metric)
+                .filter(|headline| headline.judged().any(|judged| judged == metric))
                 .map_or(unit_of(metric).to_owned(), |headline| text(&headline.unit)),
             sample.status.counts().to_string(),
             text(&sample.note),
             sample.turn.to_string(),
-            run.header.host.accel.name().to_owned(),
+            run.header.host.as_ref().map_or("", |host| host.accel.name()).to_owned(),
         ];
         csv.write_record(std::iter::once(&cell.id).chain(&cell.values).map(|field| text(field)).chain(fields))
             .or_host(DOING)

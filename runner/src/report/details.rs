@@ -1,7 +1,7 @@
 //! The further tables that a matrix asks for with `show`.
 
 use super::grid::{Grid, figure};
-use super::summary::{Point, Series, WorkloadSummary};
+use crate::analysis::{Point, Series, WorkloadSummary};
 use crate::store::unit_of;
 use crate::units::MIB;
 use std::collections::BTreeSet;
@@ -13,17 +13,23 @@ fn is_shown(show: &[String], metric: &str) -> bool {
     })
 }
 
-/// A value in the unit that people read it in, and that unit.
-pub fn readable(value: f64, unit: &str) -> (String, &str) {
+/// The unit that people read a value in, and the factor that takes it there.
+pub fn scale_of(unit: &str) -> (f64, &str) {
     match unit {
-        "B/s" => (figure(value / MIB as f64), "MiB/s"),
-        "B" => (figure(value / 1024.0), "KiB"),
-        "s" => (figure(value * 1e3), "ms"),
-        "share" => (format!("{:.0}", value * 100.0), "%"),
-        "calls" | "count" if value.fract() == 0.0 => (format!("{value:.0}"), ""),
-        "calls" | "count" => (figure(value), ""),
-        other => (figure(value), other),
+        "B/s" => (1.0 / MIB as f64, "MiB/s"),
+        "B" => (1.0 / 1024.0, "KiB"),
+        "s" => (1e3, "ms"),
+        "share" => (100.0, "%"),
+        "calls" | "count" => (1.0, ""),
+        other => (1.0, other),
     }
+}
+
+/// A value in that unit, and the unit.
+pub fn readable(value: f64, unit: &str) -> (String, &str) {
+    let (scale, shown) = scale_of(unit);
+    let is_whole = shown == "%" || (shown.is_empty() && value.fract() == 0.0);
+    (if is_whole { format!("{:.0}", value * scale) } else { figure(value * scale) }, shown)
 }
 
 fn shown(series: &Series, metric: &str) -> String {

@@ -2,15 +2,13 @@
 
 use super::details::{self, readable};
 use super::grid::{Grid, paragraph};
-use super::summary::{CellSummary, Point, Series, Summary, WorkloadSummary};
+use super::verdicts::Verdicts;
+use crate::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
 use crate::stats::median;
 use crate::store::{Run, Status};
 use crate::text::counted;
 use crate::trial::option;
 use crate::units::{Bytes, KIB};
-
-/// Reasons shown for a cell; the export has them all.
-const MAX_REASONS: usize = 6;
 
 pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
     let plan = &run.header.plan;
@@ -23,38 +21,24 @@ pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
         counted(plan.cells.len(), "cell"),
         counted(rounds as usize, "round")
     ));
-    page.say(&format!("Guests ran under {}.", run.header.host.machines()));
-    for kernel in &run.header.kernels {
-        page.say(&format!("Kernel {}: {}", kernel.spec.name, kernel.identity));
-    }
-    if !plan.axes.is_empty() {
-        page.say(&format!("A cell is {}.", plan.axes.join(" / ")));
-    }
+    run.header.provenance().iter().for_each(|line| page.say(line));
     for (cell, results) in plan.cells.iter().zip(&summary.cells) {
         page.cell(&cell.id, results);
     }
-    for comparison in &plan.comparisons {
-        let id = |cell: usize| &plan.cells[cell].id;
+    for (comparison, baseline) in plan.pairs() {
         page.text.push('\n');
-        match comparison.baseline {
-            None => page.say(&format!(
-                "{} is not compared on {}: its baseline is excluded.",
-                id(comparison.cell),
-                comparison.axis
-            )),
-            Some(baseline) => {
-                page.say(&format!(
-                    "{} ÷ {} ({}): untested ratios",
-                    id(comparison.cell),
-                    id(baseline),
-                    comparison.axis
-                ));
-                page.ratios(&summary.cells[comparison.cell], &summary.cells[baseline]);
-            }
-        }
+        page.say(&format!(
+            "{} ÷ {} ({})",
+            plan.cells[comparison.cell].id, plan.cells[baseline].id, comparison.axis
+        ));
+        page.ratios(&summary.cells[comparison.cell], &summary.cells[baseline]);
     }
     page.legend(summary, plan.pairs().next().is_some());
-    page.trouble(run, summary);
+    if !plan.comparisons.is_empty() {
+        page.text += &format!("\n{}", Verdicts::within(run, summary).as_text(width));
+    }
+    // On one line each, whatever the width: people search logs for these.
+    page.text.extend(super::troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n"));
     page.text
 }
 
@@ -118,6 +102,15 @@ fn table(workload: &WorkloadSummary, fill: impl Fn(&str, Point) -> String) -> Gr
     Grid { rows, keys, numeric: true }
 }
 
+pub fn medians(workload: &WorkloadSummary) -> Grid {
+    table(workload, |test, point| match workload.get(test, point) {
+        Some(series) => {
+            entry(series.median().map(|value| readable(value, &workload.headline.unit).0), series.worst)
+        }
+        None => entry(None, Status::Valid),
+    })
+}
+
 impl Page<'_> {
     fn say(&mut self, text: &str) {
         self.text += &paragraph(text, self.width);
@@ -140,28 +133,9 @@ impl Page<'_> {
             let unit = &workload.headline.unit;
             let direction = if workload.headline.lower_is_better { ", lower is better" } else { "" };
             self.say(&format!("{}, median {}{records}{direction}", workload.name, readable(0.0, unit).1));
-            let fill = |test: &str, point: Point| match workload.get(test, point) {
-                Some(series) => entry(series.median().map(|value| readable(value, unit).0), series.worst),
-                None => entry(None, Status::Valid),
-            };
-            self.text += &table(workload, fill).render(self.width);
+            self.text += &medians(workload).render(self.width);
             self.text.extend(details::of_cell(workload, self.show).map(|grid| grid.render(self.width)));
             details::seconds(workload, self.show).iter().for_each(|line| self.say(line));
-            let rejected: Vec<_> = workload.series().filter(|(.., series)| series.rejected > 0).collect();
-            for (test, (size, _), series) in rejected.iter().take(MAX_REASONS) {
-                self.say(&format!(
-                    "  {test} of {}, {}: {}",
-                    label(*size),
-                    counted(series.rejected, "sample"),
-                    series.note
-                ));
-            }
-            if rejected.len() > MAX_REASONS {
-                self.say(&format!(
-                    "  and {} more, which `kmatrix export` lists",
-                    rejected.len() - MAX_REASONS
-                ));
-            }
         }
     }
 
@@ -225,26 +199,7 @@ impl Page<'_> {
             self.say("! Some samples were invalid or cached, and are left out.");
         }
         if has_ratios {
-            self.say("Ratios are untested: no statistical test stands behind them, and noise alone moves them. Below 1 is less than the baseline.");
-        }
-    }
-
-    fn trouble(&mut self, run: &Run, summary: &Summary) {
-        for (cell, results) in run.header.plan.cells.iter().zip(&summary.cells) {
-            for (warning, logs) in &results.warnings {
-                let console = run.folder.join(logs).join(format!("{}.log", warning.node));
-                self.say(&format!(
-                    "cell {}: the {} kernel warned ({}); console: {}",
-                    cell.id,
-                    warning.node,
-                    warning.report.title(),
-                    console.display()
-                ));
-            }
-            if let Some((failure, logs)) = &results.failure {
-                // On one line, whatever the width: people search logs for these.
-                self.text += &format!("cell {}: {}\n", cell.id, failure.describe(&run.folder.join(logs)));
-            }
+            self.say("The ratios in the tables are untested, and noise alone moves them. Only the verdicts are tested.");
         }
     }
 }

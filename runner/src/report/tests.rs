@@ -1,6 +1,7 @@
 //! What the outputs say of a made-up run.
 
 use super::*;
+use crate::analysis::Summary;
 use crate::store::tests::new_run;
 use crate::store::{Run, Sample, Status, Trial};
 use crate::units::{Bytes, MIB};

@@ -58,6 +58,29 @@ impl Run {
         }))
     }
 
+    /// The config of one of the run's kernels, where it was known.
+    pub fn kernel_config(&self, spec: &crate::matrix::KernelSpec) -> Option<String> {
+        fs::read_to_string(
+            self.config_path(self.header.kernels.iter().position(|kernel| kernel.spec == *spec)?),
+        )
+        .ok()
+    }
+
+    fn config_path(&self, kernel: usize) -> PathBuf {
+        self.folder.join(format!(
+            "kernels/{}-{}.config",
+            kernel + 1,
+            crate::text::slug(&self.header.kernels[kernel].spec.name)
+        ))
+    }
+
+    /// Replaces the report, which is derived and so is the one file that is ever rewritten.
+    pub fn save_report(&self, html: &str) -> Result<PathBuf> {
+        let path = self.folder.join("report.html");
+        fs::write(&path, html).or_host(format_args!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
     pub fn invocations(&self) -> Result<Vec<Invocation>> {
         records(self.folder.join(COMMANDS))?.collect()
     }
@@ -146,6 +169,14 @@ impl Writer {
         }
         cut_torn_record(&trials).and_then(|()| cut_torn_record(&commands)).or_host(&doing)?;
         Ok(Self { run, trials, commands })
+    }
+
+    /// `kernel` is its place among the header's.
+    pub fn add_config(&self, kernel: usize, config: &str) -> Result<()> {
+        let path = self.run.config_path(kernel);
+        fs::create_dir_all(self.run.folder.join("kernels"))
+            .and_then(|()| fs::write(&path, config))
+            .or_host(path.display())
     }
 
     pub fn add_invocation(&mut self, invocation: &Invocation) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::kernel::Identity;
 use crate::machine::Accel;
 use crate::machine::crash::{Report, Trouble};
-use crate::matrix::{Count, KernelSpec, Plan};
+use crate::matrix::{Count, KernelSpec, Plan, Settings};
 use crate::units::{Bytes, Span};
 use kmatrix_protocol::MountFacts;
 use serde::{Deserialize, Serialize};
@@ -14,13 +14,35 @@ use std::path::Path;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
-    pub host: Host,
+    /// `None` for imported results.
+    pub host: Option<Host>,
     pub kernels: Vec<KernelRecord>,
     /// The version of each package in the tools images, and the hash of each of the workloads' files.
     pub inputs: BTreeMap<String, String>,
     /// Names the run's folder on an external server.
     pub tag: String,
-    pub plan: Plan,
+    pub plan: Plan<Option<Settings>>,
+}
+
+impl Header {
+    pub fn machines(&self) -> String {
+        self.host.as_ref().map_or("unknown machines".into(), Host::machines)
+    }
+
+    /// How the numbers were made. Every output starts with it.
+    pub fn provenance(&self) -> Vec<String> {
+        let Some(host) = &self.host else {
+            return vec!["Imported from other tools' output, and not checked against the wire.".into()];
+        };
+        let mut lines = vec![format!("Guests ran under {}.", host.machines())];
+        lines.extend(
+            self.kernels.iter().map(|kernel| format!("Kernel {}: {}", kernel.spec.name, kernel.identity)),
+        );
+        lines.extend(
+            (!self.plan.axes.is_empty()).then(|| format!("A cell is {}.", self.plan.axes.join(" / "))),
+        );
+        lines
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,6 +85,19 @@ pub struct Invocation {
     pub limits: Limits,
 }
 
+impl Invocation {
+    pub fn now(limits: Limits, load: Option<f64>) -> Self {
+        Self {
+            started: jiff::Timestamp::now().to_string(),
+            kmatrix: env!("CARGO_PKG_VERSION").into(),
+            arguments: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
+            folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            load,
+            limits,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub rounds: Count,
@@ -91,6 +126,9 @@ pub struct Trial {
     pub samples: Vec<Sample>,
     pub warnings: Vec<KernelWarning>,
     pub failure: Option<Failure>,
+    /// A doubt about an imported table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
 }
 
 pub type Metrics = BTreeMap<String, f64>;
@@ -124,6 +162,13 @@ pub struct Headline {
     pub metric: String,
     pub unit: String,
     pub lower_is_better: bool,
+}
+
+impl Headline {
+    /// The metrics that get verdicts: this one, and beside the client's cost the server's.
+    pub fn judged(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.metric.as_str()).chain((self.metric == "cost.client").then_some("cost.server"))
+    }
 }
 
 impl Default for Headline {
@@ -214,6 +259,7 @@ pub fn unit_of(metric: &str) -> &'static str {
         "throughput" => "B/s",
         _ if metric.ends_with("_rate") => "B/s",
         "rate" => "op/s",
+        "cost" => "instructions",
         "elapsed" | "latency" | "rtt" | "queue" => "s",
         "rpc" => "calls",
         "cpu" | "thread" | "tcp_share" => "share",

@@ -29,11 +29,11 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         folder,
         Header {
             format: FORMAT,
-            host,
+            host: Some(host),
             kernels: Vec::new(),
             inputs: Default::default(),
             tag: String::new(),
-            plan,
+            plan: plan.convert(|settings| Some(Some(settings.clone()))).unwrap(),
         },
         &invocation,
     )

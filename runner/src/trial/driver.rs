@@ -28,6 +28,8 @@ pub struct Driver<'a> {
     pub first_mount: Option<MountFacts>,
     /// Whether an external server has a folder of ours.
     pub left_traces: bool,
+    /// The instructions of an empty sample on each node, where they are counted.
+    overhead: Vec<u64>,
 }
 
 impl<'a> Driver<'a> {
@@ -42,6 +44,7 @@ impl<'a> Driver<'a> {
             mounted: None,
             first_mount: None,
             left_traces: false,
+            overhead: Vec::new(),
         }
     }
 
@@ -54,7 +57,11 @@ impl<'a> Driver<'a> {
             .iter()
             .zip(modules)
             .map(|(node, modules)| Request::Configure(node.setup(modules)));
-        self.rig.call(setups.enumerate().collect()).map(drop)
+        self.rig.call(setups.enumerate().collect())?;
+        if self.rig.counts_instructions {
+            self.overhead = self.overhead()?;
+        }
+        Ok(())
     }
 
     fn to_clients(&self, request: impl Fn(usize) -> Request) -> Vec<(usize, Request)> {
@@ -71,6 +78,7 @@ impl<'a> Driver<'a> {
             client: client.try_into().unwrap_or(0),
             clients: self.settings.client.count,
             local: None,
+            counts_instructions: self.rig.counts_instructions,
         }
     }
 
@@ -161,12 +169,41 @@ impl<'a> Driver<'a> {
         (Instant::now(), times)
     }
 
+    /// Each node's count so far, or none if they are not counted.
+    fn instructions(&mut self) -> Result<Vec<u64>, Stop> {
+        let nodes = if self.rig.counts_instructions { self.rig.machines.len() } else { 0 };
+        let rig = &mut self.rig;
+        (0..nodes)
+            .map(|node| {
+                rig.machines[node]
+                    .instructions()
+                    .map_err(|error| rig.fail(node, FailureKind::Machine, error.to_string()))
+            })
+            .collect()
+    }
+
+    /// The least that each node's count has been for a sample with nothing in it.
+    fn overhead(&mut self) -> Result<Vec<u64>, Stop> {
+        let mut least = vec![u64::MAX; self.topology.nodes.len()];
+        for _ in 0..3 {
+            let nodes = self.prepare(self.shared_out(None, |_| vec![Job::Nothing]))?;
+            let empty = self.measure(&nodes, false)?;
+            least
+                .iter_mut()
+                .zip(empty.clients.iter().chain(&empty.server))
+                .for_each(|(least, node)| *least = node.instructions.unwrap_or(0).min(*least));
+        }
+        Ok(least)
+    }
+
     /// The timed part of a sample, with all that is read around it.
     fn measure(&mut self, nodes: &[usize], with_threads: bool) -> Result<Evidence, Stop> {
         let watch_start = Instant::now();
         let before = self.counters(with_threads)?;
         let (start, busy_before) = self.busy_times();
+        let instructions_before = self.instructions()?;
         let finished = self.go(nodes)?;
+        let instructions_after = self.instructions()?;
         let (end, busy_after) = self.busy_times();
         let after = self.counters(with_threads)?;
         let watched = watch_start.elapsed();
@@ -187,6 +224,9 @@ impl<'a> Driver<'a> {
                 timed: done.duration_since(start),
                 outcomes,
                 wire_series,
+                instructions: instructions_after.get(index).zip(instructions_before.get(index)).map(
+                    |(after, before)| after.saturating_sub(before + self.overhead.get(index).unwrap_or(&0)),
+                ),
                 reported: Default::default(),
                 mounts: self.mounted.iter().flatten().nth(index).cloned().unwrap_or_default(),
             });
@@ -292,7 +332,7 @@ impl<'a> Driver<'a> {
         let (size, record) = step.case.size_and_record();
         let (workload, test, turn) =
             (workload.name.clone(), step.case.test().to_owned(), step.turn.unwrap_or(0));
-        Ok(Sample {
+        let sample = Sample {
             workload,
             test,
             size,
@@ -302,6 +342,11 @@ impl<'a> Driver<'a> {
             note,
             headline: act.headline(),
             ..metrics::sample(&evidence)
+        };
+        Ok(if self.rig.counts_instructions {
+            super::cost::in_instructions(sample, &evidence)
+        } else {
+            sample
         })
     }
 

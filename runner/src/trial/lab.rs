@@ -6,7 +6,7 @@ use crate::error::{Blame, Error, Result};
 use crate::image::Tools;
 use crate::kernel::Kernel;
 use crate::machine::Hypervisor;
-use crate::matrix::{KernelSpec, Plan};
+use crate::matrix::{KernelSpec, Measure, Plan};
 use crate::units::{Bytes, MIB};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
@@ -36,6 +36,7 @@ impl<'a> Lab<'a> {
         tag: String,
         refresh: bool,
     ) -> Result<Self> {
+        let hypervisor = Hypervisor { counts_instructions: plan.measure == Measure::Cost, ..hypervisor };
         let mut lab = Self {
             cache,
             hypervisor,

@@ -27,6 +27,8 @@ pub struct Witness {
     pub timed: Duration,
     pub outcomes: Vec<Outcome>,
     pub wire_series: Vec<[u64; 2]>,
+    /// Where they are counted, less those of an empty sample.
+    pub instructions: Option<u64>,
     /// What a program said of itself.
     pub reported: Metrics,
     pub mounts: Vec<MountFacts>,

@@ -3,9 +3,10 @@
 mod acts;
 mod batch;
 mod boot;
+mod cost;
 mod counters;
 mod driver;
-mod fio;
+pub mod fio;
 mod lab;
 mod metrics;
 mod rig;

@@ -45,6 +45,7 @@ pub struct Rig {
     pub machines: Vec<Machine>,
     /// What the trial is doing, for messages.
     pub during: String,
+    pub counts_instructions: bool,
     signals: Receiver<Signal>,
     timeouts: Timeouts,
     progress: Vec<Progress>,
@@ -78,6 +79,7 @@ impl Rig {
             names,
             machines,
             during: "boot".into(),
+            counts_instructions: hypervisor.counts_instructions,
             signals,
             timeouts,
             progress,
@@ -167,7 +169,10 @@ impl Rig {
             {
                 return Err(self.hang(nodes[waiting], Span(limit)));
             }
-            if last_probe.elapsed() > PROBE_EVERY.min(limit / 4) {
+            // Answering a probe takes instructions, so a counting guest gets as few as can be.
+            if last_probe.elapsed()
+                > if self.counts_instructions { limit / 4 } else { PROBE_EVERY.min(limit / 4) }
+            {
                 self.probe()?;
                 last_probe = Instant::now();
             }

@@ -81,6 +81,18 @@ pub struct Step<'a> {
     pub is_short: bool,
 }
 
+impl Step<'_> {
+    /// What it takes on any host.
+    pub fn least_time(&self) -> Duration {
+        let own = if let Case::Stream { duration, .. } | Case::Tcp { duration, .. } = self.case {
+            duration
+        } else {
+            Duration::ZERO
+        };
+        own + self.turn.map_or(Duration::ZERO, |_| self.workload.pause.0)
+    }
+}
+
 impl std::fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "\"{}\"", self.case.test())?;
@@ -150,13 +162,13 @@ fn warm_ups<'a>(cases: &[Case<'a>], short_file: u64) -> Vec<Case<'a>> {
     large.into_iter().chain(tests).collect()
 }
 
-/// The first round runs every test, and later ones only those that are `judged`.
-pub fn steps<'a>(plan: &Plan, settings: &'a Settings, first_round: bool) -> Vec<Step<'a>> {
+/// `wanted` takes the names of a workload and of a test.
+pub fn steps<'a>(plan: &Plan, settings: &'a Settings, wanted: &dyn Fn(&str, &str) -> bool) -> Vec<Step<'a>> {
     let (mut steps, short_file) = (Vec::new(), plan.short_file.0);
     for workload in &settings.workloads {
         let judged = |case: &Case| plan.judges(&workload.name, case.test());
         let cases: Vec<Case> =
-            cases(workload).into_iter().filter(|case| first_round || judged(case)).collect();
+            cases(workload).into_iter().filter(|case| wanted(&workload.name, case.test())).collect();
         let step = |case: Case<'a>, turn: Option<u32>| Step {
             workload,
             case,
@@ -186,10 +198,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn judged_tests_are_repeated_and_alone_come_back_in_later_rounds() {
+    fn judged_tests_are_repeated_and_unwanted_ones_left_out() {
         let plan = crate::matrix::tests::plan("judge: [read]");
-        let count = |first_round, test| {
-            let steps = steps(&plan, &plan.cells[0].settings, first_round);
+        let count = |all: bool, test| {
+            let steps = steps(&plan, &plan.cells[0].settings, &|_, test| all || test == "read");
             steps.iter().filter(|step| step.turn.is_some() && step.case.test() == test).count()
         };
         assert_eq!(

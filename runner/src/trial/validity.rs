@@ -27,7 +27,11 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, warm: b
     let fault = clients()
         .find_map(|client| wrong_mount(client, settings))
         .or_else(|| wrong_data.map(|what| format!("{WRONG_DATA}: {what}")))
-        .or_else(|| clients().find_map(|client| wrong_clock(client, evidence)))
+        .or_else(|| {
+            clients()
+                .filter(|client| client.instructions.is_none())
+                .find_map(|client| wrong_clock(client, evidence))
+        })
         .or_else(|| unwritten(evidence, traffic));
     if let Some(fault) = fault {
         return (Status::Invalid, fault);

@@ -5,7 +5,7 @@ mod metadata;
 mod programs;
 mod stream;
 
-pub use files::{FileTest, Suite};
+pub use files::{FileTest, IOZONE, Suite};
 pub use metadata::{Metadata, operation_name};
 pub use programs::{Command, Fio};
 pub use stream::{Stream, StreamTest, Tcp};

@@ -92,7 +92,14 @@ pub fn groundwork(act: &Act, site: Site) -> Vec<Job> {
             Some(record) => (FileTest::FramedWrite, record.into()),
             None => (FileTest::Write, 1 << file.size.trailing_zeros().min(20)),
         };
-        Job::File(FileJob { access: test.access(), before: Content::default(), file, record, direct: false })
+        Job::File(FileJob {
+            access: test.access(),
+            before: Content::default(),
+            file,
+            record,
+            direct: false,
+            checks_as_it_goes: false,
+        })
     };
     owned(act, site, &act.before).into_iter().map(make).collect()
 }
@@ -103,7 +110,14 @@ pub fn jobs(act: &Act, site: Site) -> Vec<Job> {
             let job = |(folder, seat): (&str, u32)| {
                 let (before, file) =
                     (file(act, folder, seat, &act.before).content, file(act, folder, seat, &act.after));
-                Job::File(FileJob { access: test.access(), file, before, record: record.0, direct })
+                Job::File(FileJob {
+                    access: test.access(),
+                    file,
+                    before,
+                    record: record.0,
+                    direct,
+                    checks_as_it_goes: !site.counts_instructions,
+                })
             };
             site.seats().map(job).collect()
         }

@@ -17,6 +17,7 @@ pub struct Site<'a> {
     pub clients: u32,
     /// The server's own path to the files.
     pub local: Option<&'a str>,
+    pub counts_instructions: bool,
 }
 
 impl Site<'_> {

@@ -1,9 +1,21 @@
-//! Summaries that one wild sample cannot move.
+//! Statistics, with no I/O: summaries that one wild sample cannot move, and verdicts.
+
+#[cfg(test)]
+mod simulation;
+pub mod verdict;
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let values = sorted(values);
     let middle = values.get(values.len().checked_sub(1)? / 2..=values.len() / 2)?;
     Some(mean(middle))
+}
+
+/// The lower quartile, the median and the upper quartile.
+pub fn quartiles(values: impl IntoIterator<Item = f64>) -> Option<[f64; 3]> {
+    let values = sorted(values);
+    let half = values.len().div_ceil(2);
+    let of = |part: &[f64]| median(part.iter().copied());
+    Some([of(&values[..half])?, of(&values)?, of(&values[values.len() - half..])?])
 }
 
 /// The mean without `percent` of the values, rounded down, at each end.

@@ -1,7 +1,7 @@
-//! A run's trials, boiled down to what tables need.
+//! A run's trials, boiled down to what tables and verdicts need.
 
 use crate::error::Result;
-use crate::stats::{median, trimmed_mean};
+use crate::stats::{median, quartiles, trimmed_mean};
 use crate::store::{Failure, Headline, KernelWarning, Run, Sample, Status, Trial};
 use crate::units::Bytes;
 use kmatrix_protocol::MountFacts;
@@ -9,6 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// File size and record size.
 pub type Point = (Option<Bytes>, Option<Bytes>);
+
+/// Values by round and turn.
+type ByTurn = BTreeMap<(u32, u32), f64>;
 
 pub struct Summary {
     pub cells: Vec<CellSummary>,
@@ -18,6 +21,12 @@ pub struct Summary {
 pub struct CellSummary {
     /// By round: the batch that the trial was in.
     pub batches: BTreeMap<u32, u32>,
+    /// How long its latest trial would take again.
+    pub round_seconds: f64,
+    /// The folder of its first trial's logs.
+    pub logs: Option<String>,
+    /// A doubt about an imported table.
+    pub caveat: Option<String>,
     pub mount: Option<MountFacts>,
     pub workloads: Vec<WorkloadSummary>,
     /// With the folder of the trial's logs.
@@ -36,8 +45,8 @@ pub struct WorkloadSummary {
 /// All the samples of one test at one point.
 #[derive(Default)]
 pub struct Series {
-    /// Those that count, by round and turn.
-    values: BTreeMap<(u32, u32), f64>,
+    /// For each metric that is judged, the headline first: the samples that count.
+    judged: Vec<(String, ByTurn)>,
     pub worst: Status,
     /// Why the first of the worst is so.
     pub note: String,
@@ -50,13 +59,19 @@ pub struct Series {
 
 impl Summary {
     pub fn of(run: &Run) -> Result<Self> {
-        let mut cells: Vec<CellSummary> =
-            run.header.plan.cells.iter().map(|_| CellSummary::default()).collect();
+        let mut summary = Self::empty(run.header.plan.cells.len());
         for trial in run.trials()? {
-            let trial = trial?;
-            cells[trial.cell].add(trial);
+            summary.add(trial?);
         }
-        Ok(Self { cells })
+        Ok(summary)
+    }
+
+    pub fn empty(cells: usize) -> Self {
+        Self { cells: (0..cells).map(|_| CellSummary::default()).collect() }
+    }
+
+    pub fn add(&mut self, trial: Trial) {
+        self.cells[trial.cell].add(trial);
     }
 
     /// Whether a cell failed or a sample is invalid.
@@ -85,6 +100,9 @@ fn find_or_add<T>(items: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce(
 impl CellSummary {
     fn add(&mut self, trial: Trial) {
         self.batches.insert(trial.round, trial.batch);
+        self.round_seconds = trial.repeat_seconds;
+        self.logs.get_or_insert_with(|| trial.logs.clone());
+        self.caveat = trial.caveat;
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
         for warning in trial.warnings {
@@ -152,16 +170,26 @@ impl WorkloadSummary {
 
 impl Series {
     fn add(&mut self, round: u32, sample: Sample) {
-        match sample
-            .metrics
-            .get(&sample.headline.unwrap_or_default().metric)
+        let headline = sample.headline.unwrap_or_default();
+        match headline
+            .judged()
+            .map(|metric| Some((metric, *sample.metrics.get(metric)?)))
+            .collect::<Option<Vec<_>>>()
             .filter(|_| sample.status.counts())
         {
-            Some(value) => {
-                if self.values.is_empty() {
+            Some(values) => {
+                if self.judged.is_empty() {
                     self.seconds = sample.seconds;
                 }
-                self.values.insert((round, sample.turn), *value);
+                for (metric, value) in values {
+                    find_or_add(
+                        &mut self.judged,
+                        |(known, _)| known == metric,
+                        || (metric.to_owned(), BTreeMap::new()),
+                    )
+                    .1
+                    .insert((round, sample.turn), value);
+                }
                 for (metric, value) in sample.metrics {
                     let (sum, count) = self.sums.entry(metric).or_default();
                     (*sum, *count) = (*sum + value, *count + 1);
@@ -190,20 +218,36 @@ impl Series {
         Some(sum / f64::from(count))
     }
 
+    fn headlines(&self) -> impl Iterator<Item = f64> {
+        self.judged.iter().take(1).flat_map(|(_, values)| values.values().copied())
+    }
+
     pub fn median(&self) -> Option<f64> {
-        median(self.values.values().copied())
+        median(self.headlines())
+    }
+
+    pub fn quartiles(&self) -> Option<[f64; 3]> {
+        quartiles(self.headlines())
+    }
+
+    fn values(&self, metric: &str) -> Option<&ByTurn> {
+        self.judged.iter().find(|(known, _)| known == metric).map(|(_, values)| values)
     }
 
     /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
-    pub fn log_ratios(&self, baseline: &Self) -> BTreeMap<u32, f64> {
+    pub fn log_ratios(&self, baseline: &Self, metric: &str) -> BTreeMap<u32, f64> {
+        let Some((ours, theirs)) = self.values(metric).zip(baseline.values(metric)) else {
+            return BTreeMap::new();
+        };
         let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for (key, value) in &self.values {
-            rounds.entry(key.0).or_default().extend(baseline.values.get(key).map(|base| (value / base).ln()));
+        for (key, value) in ours {
+            rounds.entry(key.0).or_default().extend(theirs.get(key).map(|base| (value / base).ln()));
         }
         rounds.into_iter().filter_map(|(round, turns)| Some((round, trimmed_mean(turns, 22)?))).collect()
     }
 
+    /// Of the headline.
     pub fn ratio(&self, baseline: &Self) -> Option<f64> {
-        median(self.log_ratios(baseline).into_values()).map(f64::exp)
+        median(self.log_ratios(baseline, &self.judged.first()?.0).into_values()).map(f64::exp)
     }
 }

@@ -1,0 +1,162 @@
+//! Other tools' results as a run folder: each table is a cell.
+
+mod bonnie;
+mod iozone;
+#[cfg(test)]
+mod tests;
+
+use crate::error::{Blame, Error, Result};
+use crate::matrix::{Cell, Comparison, Count, Measure, Plan};
+use crate::stats::median;
+use crate::stats::verdict::Thresholds;
+use crate::store::{self, Header, Metrics, Sample, Trial};
+use crate::units::{Bytes, MIB, Span};
+use std::path::PathBuf;
+
+const MAX_FILE: u64 = 64 * MIB;
+
+#[derive(Debug, Default)]
+struct Table {
+    /// What the file says above it, if anything.
+    title: Option<String>,
+    samples: Vec<Sample>,
+}
+
+fn sample(
+    workload: &str,
+    test: &str,
+    size: Option<Bytes>,
+    record: Option<Bytes>,
+    metrics: Metrics,
+) -> Sample {
+    Sample {
+        workload: workload.into(),
+        test: test.into(),
+        size,
+        record,
+        turn: 1,
+        metrics,
+        ..Sample::default()
+    }
+}
+
+fn fio(text: &str) -> Result<Vec<Table>, String> {
+    let mut outcome = kmatrix_protocol::Outcome { output: text.to_owned(), ..Default::default() };
+    let mut metrics = crate::trial::fio::interpret(&mut outcome)?;
+    let seconds = outcome.end_ns as f64 / 1e9;
+    metrics.extend([
+        ("throughput".into(), outcome.bytes as f64 / seconds),
+        ("rate".into(), outcome.operations as f64 / seconds),
+    ]);
+    Ok(vec![Table {
+        title: None,
+        samples: vec![sample("fio", crate::matrix::Fio::TEST, None, None, metrics)],
+    }])
+}
+
+/// An error starts with its line number, where it has one.
+fn tables(text: &str) -> Result<Vec<Table>, String> {
+    // Mail quotes each line, and a web page makes spaces that do not break.
+    let unquoted = |line: &str| {
+        let quoting = line.find(|c: char| c != '>' && c != ' ').map_or(line, |end| &line[..end]);
+        line[quoting.rfind('>').map_or(0, |last| last + 1)..].replace('\u{a0}', " ").trim_end().to_owned()
+    };
+    let lines: Vec<String> = text.lines().map(unquoted).collect();
+    if lines.iter().any(|line| line.contains("\"fio version\"")) {
+        return fio(&lines.iter().map(|line| line.trim_start()).collect::<Vec<_>>().join("\n"));
+    }
+    let found = match bonnie::tables(&lines)? {
+        none if none.is_empty() => iozone::tables(&lines)?,
+        found => found,
+    };
+    if found.is_empty() {
+        Err("it holds no iozone table, fio JSON or bonnie++ CSV".into())
+    } else {
+        Ok(found)
+    }
+}
+
+/// Over a network, reading and writing meet the same limit. One that is many times the other never left the client.
+fn flag_cached(table: &mut Table) -> Option<String> {
+    const TOO_GOOD: f64 = 5.0;
+    let speed = |tests: &[&str]| {
+        let own: Vec<&Sample> =
+            table.samples.iter().filter(|sample| tests.contains(&sample.test.as_str())).collect();
+        // Small files are ruled by the cost of a commit, so the larger half tells.
+        let middle = median(own.iter().map(|sample| sample.size.map_or(0.0, |size| size.0 as f64)))?;
+        median(
+            own.iter()
+                .filter(|sample| sample.size.map_or(0.0, |size| size.0 as f64) >= middle)
+                .filter_map(|sample| sample.metrics.get("throughput").copied()),
+        )
+    };
+    let (reads, writes) = (["read", "reread", "block-read"], ["write", "rewrite", "block-write"]);
+    let (read, written) = (speed(&reads)?, speed(&writes)?);
+    let (tests, note) = match read / written {
+        ratio if ratio > TOO_GOOD => {
+            (reads, format!("sequential reads look cached: they are {ratio:.0} times as fast as writes"))
+        }
+        ratio if ratio < 1.0 / TOO_GOOD => (
+            writes,
+            format!("sequential writes look cached: they are {:.0} times as fast as reads", 1.0 / ratio),
+        ),
+        _ => return None,
+    };
+    table
+        .samples
+        .iter_mut()
+        .filter(|sample| tests.contains(&sample.test.as_str()))
+        .for_each(|sample| sample.note.clone_from(&note));
+    Some(note)
+}
+
+/// A header and its trials. The first table is the baseline of the others.
+pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
+    let (mut cells, mut trials) = (Vec::<Cell<Option<_>>>::new(), Vec::new());
+    for file in files {
+        let text =
+            crate::text::read(file, MAX_FILE).or_input(format_args!("cannot read {}", file.display()))?;
+        let tables =
+            tables(&text).map_err(|why| Error::Input(format!("cannot import {}: {why}", file.display())))?;
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        for mut table in tables {
+            let id = format!("{} {}", cells.len() + 1, table.title.as_deref().unwrap_or(&stem));
+            let caveat = flag_cached(&mut table);
+            trials.push(Trial {
+                cell: cells.len(),
+                round: 1,
+                samples: table.samples,
+                caveat,
+                ..Trial::default()
+            });
+            cells.push(Cell { values: vec![id.clone()], id, settings: None });
+        }
+    }
+    let plan = Plan {
+        name: "import".into(),
+        axes: vec!["table".into()],
+        comparisons: (1..cells.len())
+            .map(|cell| Comparison { axis: "table".into(), cell, baseline: Some(0) })
+            .collect(),
+        cells,
+        judge: Vec::new(),
+        measure: Measure::Time,
+        thresholds: Thresholds::TIME,
+        rounds: Count::Fixed(1),
+        repeats: Count::Fixed(1),
+        short_file: Bytes(0),
+        budget: Span::default(),
+        show: Vec::new(),
+    };
+    Ok((
+        Header {
+            format: store::FORMAT,
+            host: None,
+            kernels: Vec::new(),
+            inputs: Default::default(),
+            tag: String::new(),
+            plan,
+        },
+        trials,
+    ))
+}

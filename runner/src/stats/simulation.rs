@@ -1,0 +1,155 @@
+//! Drives the real verdict code through models of a noisy host, and holds it to its targets.
+
+use super::verdict::{Judgement, Row, Thresholds, Verdict, judge};
+use fastrand::Rng;
+
+const ROWS: usize = 52;
+const SIZES: usize = 7;
+const MAX_ROUNDS: u32 = 40;
+
+#[derive(Clone, Copy)]
+struct Model {
+    name: &'static str,
+    /// Log-normal noise: half of its variance is the boot's, and half each sample's own.
+    noise: f64,
+    drifts: bool,
+    steps: bool,
+    outliers: bool,
+    slow_boots: bool,
+}
+
+const fn plain(name: &'static str, noise: f64) -> Model {
+    Model { name, noise, drifts: false, steps: false, outliers: false, slow_boots: false }
+}
+
+const MODELS: [Model; 8] = [
+    plain("Q3", 0.03),
+    plain("L8", 0.08),
+    plain("L15", 0.15),
+    Model { drifts: true, ..plain("AR", 0.05) },
+    Model { steps: true, ..plain("STEP", 0.05) },
+    Model { outliers: true, ..plain("OUT", 0.05) },
+    Model { slow_boots: true, ..plain("BI", 0.05) },
+    Model { drifts: true, steps: true, outliers: true, ..plain("UGLY", 0.08) },
+];
+
+struct Host {
+    model: Model,
+    dice: Rng,
+    drift: f64,
+    level: f64,
+}
+
+impl Host {
+    fn normal(&mut self) -> f64 {
+        (-2.0 * (1.0 - self.dice.f64()).ln()).sqrt() * (std::f64::consts::TAU * self.dice.f64()).cos()
+    }
+
+    /// The log of how fast a new boot is.
+    fn boot(&mut self) -> f64 {
+        const PHI: f64 = 0.95;
+        if self.model.drifts {
+            self.drift = PHI * self.drift + 0.10 * (1.0 - PHI * PHI).sqrt() * self.normal();
+        }
+        if self.model.steps && self.dice.u8(..40) == 0 {
+            self.level += (0.1 + 0.2 * self.dice.f64()) * if self.dice.bool() { 1.0 } else { -1.0 };
+        }
+        let slow = if self.model.slow_boots && self.dice.f64() < 0.3 { 0.8f64.ln() } else { 0.0 };
+        self.drift + self.level + slow + self.model.noise * std::f64::consts::FRAC_1_SQRT_2 * self.normal()
+    }
+
+    fn sample(&mut self) -> f64 {
+        let outlier = if self.model.outliers && self.dice.u8(..20) == 0 { 0.5f64.ln() } else { 0.0 };
+        outlier + self.model.noise * std::f64::consts::FRAC_1_SQRT_2 * self.normal()
+    }
+}
+
+/// What is planted in the first row: a factor on its speed, at all its sizes or at the first.
+#[derive(Clone, Copy)]
+struct Plant(f64, usize);
+
+/// Runs as `rounds: auto` does. Returns the judgements, and the round in which the first row was last run.
+fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement>, u32) {
+    let mut host = Host { model, dice: Rng::with_seed(seed), drift: 0.0, level: 0.0 };
+    let mut rows = vec![Row(vec![Default::default(); SIZES]); ROWS];
+    let (mut judgements, mut last) = (judge(&rows, Thresholds::TIME), 0);
+    for round in 1..=MAX_ROUNDS {
+        let (first, second) = (host.boot(), host.boot());
+        let between_boots = if host.dice.bool() { first - second } else { second - first };
+        let open: Vec<usize> =
+            (0..ROWS).filter(|row| judgements[*row].verdict == Verdict::Undecided).collect();
+        // With something planted, only that row's fate is asked.
+        if open.is_empty() || (sizes > 0 && open[0] != 0) {
+            break;
+        }
+        last = round;
+        for (row, size) in open.into_iter().flat_map(|row| (0..SIZES).map(move |size| (row, size))) {
+            let planted = if row == 0 && size < sizes { -factor.ln() } else { 0.0 };
+            rows[row].0[size].insert(round, between_boots + host.sample() - host.sample() + planted);
+        }
+        judgements = judge(&rows, Thresholds::TIME);
+    }
+    (judgements, last)
+}
+
+/// `slack` widens each target by what chance alone can do with few seeds.
+fn check(seeds: u32, slack: f64) {
+    println!(
+        "| Model | false alarms | −20 % found | in rounds | −10 % found | −10 % `same` | +20 % found | −30 % at one size |\n|---|---|---|---|---|---|---|---|"
+    );
+    let mut misses = Vec::new();
+    for model in MODELS {
+        let runs = |plant: Plant| (0..seeds).map(move |seed| run(model, seed.into(), plant));
+        let share = |count: usize| count as f64 / f64::from(seeds);
+        let firsts = |plant: Plant| {
+            runs(plant).map(|(judgements, rounds)| (judgements[0].verdict, rounds)).collect::<Vec<_>>()
+        };
+        let called = |results: &[(Verdict, u32)], verdict: Verdict| {
+            share(results.iter().filter(|(found, _)| *found == verdict).count())
+        };
+
+        let alarms = share(
+            runs(Plant(1.0, 0))
+                .filter(|(all, _)| all.iter().any(|one| one.verdict <= Verdict::Improvement))
+                .count(),
+        );
+        let [large, small, gain, lone] =
+            [Plant(0.8, SIZES), Plant(0.9, SIZES), Plant(1.2, SIZES), Plant(0.7, 1)].map(firsts);
+        let rounds = large.iter().map(|(_, rounds)| f64::from(*rounds)).sum::<f64>() / f64::from(seeds);
+        let [large, missed, small, gain, lone] = [
+            called(&large, Verdict::Regression),
+            called(&small, Verdict::Same),
+            called(&small, Verdict::Regression),
+            called(&gain, Verdict::Improvement),
+            called(&lone, Verdict::Regression),
+        ];
+        let [a, b, c, d, e, f] =
+            [alarms, large, small, missed, gain, lone].map(|share| format!("{:.1} %", share * 100.0));
+        println!("| {} | {a} | {b} | {rounds:.1} | {c} | {d} | {e} | {f} |", model.name);
+
+        let among = |names: &str| names.split(' ').any(|name| name == model.name);
+        let quiet = among("Q3 L8 AR STEP OUT");
+        let targets = [
+            ("false alarms", alarms <= 0.02 + slack),
+            ("a 20 % drop", model.name == "L15" || (large >= 0.95 - slack && rounds <= 17.0 * (1.0 + slack))),
+            ("a 10 % drop", !quiet || (small >= 0.88 - slack && missed <= 0.03 + slack)),
+            ("a 20 % gain", !quiet || gain >= 0.95 - slack),
+            ("a drop at one size", !among("Q3 L8") || lone >= 0.80 - slack),
+        ];
+        misses.extend(
+            targets.iter().filter(|(_, met)| !met).map(|(target, _)| format!("{}: {target}", model.name)),
+        );
+    }
+    assert_eq!(misses, [""; 0]);
+}
+
+#[test]
+fn verdicts_meet_their_targets_on_a_few_seeds() {
+    check(4, 0.3);
+}
+
+#[test]
+#[ignore = "slow: 80,000 simulated runs"]
+fn verdicts_meet_their_targets_on_every_noise_model() {
+    check(2000, 0.0);
+}

@@ -1,0 +1,85 @@
+//! Verdicts and instruction counts on real boots.
+
+use crate::sandbox::Sandbox;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[test]
+fn planted_loss_is_a_regression_with_the_read_count_named_first() {
+    let sandbox = Sandbox::new(
+        "link: {delay: 30ms}\nmount: {vers: 3}\nworkloads: [iozone: {sizes: 1M, tests: [read]}]\n\
+         matrix: {mount.readahead: [128K, 32K]}\ncompare: mount.readahead\nrounds: auto",
+    );
+    sandbox.run().exits(1).says("REGRESSION: 32K against 128K, iozone read: -");
+    let [finding] = &sandbox.comparisons("run", 1)[..] else { panic!() };
+    println!("{finding}");
+    assert!(finding["change"].as_f64().unwrap() < -0.2 && finding["rounds"].as_u64().unwrap() < 40);
+    assert_eq!(finding["moved"][0]["metric"], "rpc.client.READ");
+}
+
+const COUNTED: &str = "measure: cost\nworkloads: [iozone: {sizes: 16M, tests: [write, read]}]";
+
+#[test]
+fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
+    let sandbox = Sandbox::new(&COUNTED.replace("16M", "[1M, 4M]"));
+    sandbox.kmatrix("plan m.yaml --set link.delay=1ms").exits(2).says("cannot be counted");
+    sandbox.run().exits(0).says("median instructions/B");
+    let export = sandbox.export();
+    assert!(export.rows("metric=throughput").is_empty() && export.rows("unit=s").is_empty());
+    for filter in ["test=read metric=cost.client", "test=write metric=cost.server"] {
+        let [small, large] = export.values(filter)[..] else { panic!() };
+        println!("{filter}: {small:.2} at 1M, {large:.2} at 4M");
+        assert!((1.0..50.0).contains(&large) && (0.5..2.0).contains(&(small / large)));
+    }
+}
+
+/// With a thread that does nothing but spin, if `hog` is set.
+fn beside_hog<T>(hog: bool, work: impl FnOnce() -> T) -> T {
+    let done = AtomicBool::new(!hog);
+    std::thread::scope(|scope| {
+        scope.spawn(|| std::iter::repeat(()).take_while(|()| !done.load(Ordering::Relaxed)).count());
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        done.store(true, Ordering::Relaxed);
+        result.unwrap()
+    })
+}
+
+#[test]
+#[ignore = "slow: ten boots"]
+fn cost_repeats_whether_or_not_the_host_is_busy() {
+    let sandbox = Sandbox::new(COUNTED);
+    sandbox.kmatrix("run m.yaml --out run --rounds 5").exits(0);
+    beside_hog(true, || sandbox.kmatrix("run --resume run --rounds 10").exits(0));
+    let export = sandbox.export();
+    let mut misses = Vec::new();
+    for (test, limit, side) in [("read", 0.02), ("write", 0.03)]
+        .into_iter()
+        .flat_map(|(test, limit)| ["client", "server"].map(|side| (test, limit, side)))
+    {
+        let values = export.values(&format!("test={test} metric=cost.{side}"));
+        let mean = values.iter().sum::<f64>() / 10.0;
+        let variation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 9.0).sqrt() / mean;
+        println!("{test}, {side}: {mean:.2} instructions a byte, varying by {:.1} %", variation * 100.0);
+        misses.extend((variation > limit).then_some((test, side)));
+    }
+    assert_eq!(misses, []);
+}
+
+#[test]
+#[ignore = "slow: twenty whole comparisons"]
+fn kernel_compared_with_itself_is_the_same() {
+    let sandbox = Sandbox::new(
+        "kernels: {twin: {debian: 6.1}}\nworkloads: [iozone: {sizes: 4M, tests: [read]}]\n\
+         matrix: {client.kernel: [debian-6.1, twin]}\nrounds: auto\nrepeats: auto",
+    );
+    let verdict = |number: u32| {
+        let code = beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --out run{number}")))
+            .code
+            .unwrap();
+        let finding = sandbox.comparisons(&format!("run{number}"), code).remove(0);
+        println!("{number}: {} after {} rounds", finding["verdict"], finding["rounds"]);
+        finding["verdict"].as_str().unwrap().to_owned()
+    };
+    let verdicts: Vec<String> = (0..20).map(verdict).collect();
+    let count = |verdict: &str| verdicts.iter().filter(|found| *found == verdict).count();
+    assert!(count("regression") + count("improvement") <= 1 && count("same") >= 14, "{verdicts:?}");
+}
