@@ -38,7 +38,7 @@ fn server_memory_reads_from_the_disk_only_when_the_files_do_not_fit() {
 #[ignore = "slow: a stock matrix"]
 fn ten_gig_has_separate_connections_and_jumbo_frames_take_a_quarter_of_the_packets() {
     let export = first_round("10g");
-    assert!(export.values("metric=tcp.server.connections").iter().all(|connections| *connections == 20.0));
+    assert_eq!(export.values("metric=tcp.client.connections"), [20.0; 4 * 4]);
     let packets_a_byte = |mtu: u32| {
         let total =
             |metric: &str| export.values(&format!("link.mtu={mtu} metric={metric}")).iter().sum::<f64>();

@@ -36,6 +36,10 @@ impl Tally {
         counters.snmp.iter().for_each(|text| tally.snmp(text));
         counters.mountstats.iter().for_each(|text| tally.mountstats(text));
         counters.nfsd.iter().flat_map(|text| text.lines()).for_each(|line| tally.nfsd(line));
+        // A server's count would include its own connection to rpcbind.
+        if counters.mountstats.is_none() {
+            tally.0.remove(CONNECTIONS);
+        }
         let disk = numbers(counters.disk.as_deref().unwrap_or_default());
         if let [reads, _, sectors_read, _, writes, _, sectors_written, ..] = disk[..] {
             let [read, written] = [sectors_read, sectors_written].map(|sectors| sectors.saturating_mul(512));
