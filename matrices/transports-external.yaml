@@ -8,6 +8,7 @@ server: { external: "192.0.2.1:/srv/nfs" }
 link: { kind: tap, bridge: name-a-bridge, address: 192.0.2.50/24 }
 matrix:
   server.software: null
+  server.kernel: null
 exclude:
   - { mount.vers: 2, mount.block_size: 32K }
 show: [cpu.client, rpc.client.retrans]

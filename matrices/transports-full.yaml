@@ -9,6 +9,10 @@ matrix:
   mount.nconnect: [1, 4]
 exclude:
   - { mount.vers: 2, mount.block_size: [16K, 32K] }
-  - { mount.vers: 2, server.software: ganesha }
   - { mount.proto: udp, mount.nconnect: 4 }
+  # nfs-ganesha needs a distribution's config under it, and serves v3 over TCP only.
+  - { server.software: nfsd, server.kernel: debian-6.1 }
+  - { server.software: ganesha, server.kernel: built }
+  - { server.software: ganesha, mount.vers: 2 }
+  - { server.software: ganesha, mount.proto: udp }
 budget: 24h

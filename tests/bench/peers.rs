@@ -60,7 +60,11 @@ pub fn iozone() {
         numbers(output.lines().find(|line| line.trim_start().starts_with("16384 ")).unwrap())
     };
     let counts = |output: &String| {
-        output.lines().filter(|line| line.starts_with("mount:")).map(numbers).collect::<Vec<_>>()
+        {
+            let mounts = output.lines().filter(|line| line.starts_with("mount:")).map(numbers).enumerate();
+            // iozone reads backwards twice, and reports once.
+            mounts.filter(|(index, _)| *index != 7).map(|(_, counts)| counts).collect::<Vec<_>>()
+        }
     };
     assert!(outputs.iter().all(|output| counts(output).len() == TESTS.len()), "{}", outputs[0]);
 

@@ -53,9 +53,9 @@ fn ten_gig_has_separate_connections_and_jumbo_frames_take_a_quarter_of_the_packe
 #[ignore = "slow: a stock matrix, and a kernel build"]
 fn transports_run_v2_and_udp_at_the_block_size_asked_for() {
     let export = first_round("transports");
-    assert_eq!(export.rows("metric=throughput").len(), 20 * 2);
-    assert_eq!(export.values("mount.block_size=8K metric=mount.rsize"), [8192.0; 12 * 2]);
-    assert_eq!(export.values("mount.proto=udp metric=tcp.client.connections"), [0.0; 10 * 2]);
+    assert_eq!(export.rows("metric=throughput").len(), 16 * 2);
+    assert_eq!(export.values("mount.block_size=8K metric=mount.rsize"), [8192.0; 10 * 2]);
+    assert_eq!(export.values("mount.proto=udp metric=tcp.client.connections"), [0.0; 6 * 2]);
 }
 
 #[test]

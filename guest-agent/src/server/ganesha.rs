@@ -9,19 +9,18 @@ const CONFIG: &str = "/tmp/ganesha.conf";
 const LOG: &str = "/tmp/ganesha.log";
 
 fn config(setup: &ServerSetup) -> String {
-    let ServerSetup { threads, udp, .. } = setup;
     let block_size = setup
         .max_block_size
         .map(|size| format!("MaxRead = {size}; MaxWrite = {size}; PrefRead = {size}; PrefWrite = {size};"));
     format!(
-        "NFS_CORE_PARAM {{ NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Protocols = 3, 4; Enable_UDP = {udp};
+        "NFS_CORE_PARAM {{ NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Protocols = 3, 4; Enable_UDP = false;
             Enable_NLM = false; Enable_RQUOTA = false; RPC_Ioq_ThrdMin = 2; RPC_Ioq_ThrdMax = {}; }}
         NFSv4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = \"/tmp\"; }}
         NFS_KRB5 {{ Active_krb5 = false; }}
         EXPORT {{ Export_Id = 1; Path = {EXPORT}; Pseudo = /; Access_Type = RW; Squash = None; SecType = sys;
-            Protocols = 3, 4; Transports = TCP, UDP; {} FSAL {{ Name = VFS; }} }}\n",
+            Protocols = 3, 4; Transports = TCP; {} FSAL {{ Name = VFS; }} }}\n",
         // It keeps two threads for its own event loops.
-        threads + 2,
+        setup.threads + 2,
         block_size.unwrap_or_default(),
     )
 }

@@ -21,8 +21,8 @@ fn unsupported(node: &str, title: String) -> Failure {
 /// What the kernels' configs show, where they are known.
 pub fn foreseen(lab: &Lab, settings: &Settings, topology: &Topology) -> Option<Failure> {
     let (vers, ganesha) = (settings.mount.vers, settings.server.own().is_some_and(|server| server.ganesha));
-    if ganesha && vers == Version::V2 {
-        return Some(unsupported("server", "nfs-ganesha has no NFSv2".into()));
+    if ganesha && (vers == Version::V2 || settings.mount.proto == Proto::Udp) {
+        return Some(unsupported("server", "kmatrix runs nfs-ganesha with v3 and v4 over TCP only".into()));
     }
     // A version that lacks one of these options has the feature without it.
     let (of_client, of_server): (&[&str], &[&str]) = match vers {
@@ -44,7 +44,11 @@ pub fn foreseen(lab: &Lab, settings: &Settings, topology: &Topology) -> Option<F
         let of_version = if is_client {
             of_client
         } else if ganesha {
-            &[]
+            // It reads each file's ACL, and fails the call where the file system has none.
+            match settings.server.own().map(|server| server.export) {
+                Some(kmatrix_protocol::FileSystem::Xfs) => &["XFS_POSIX_ACL"],
+                _ => &["EXT4_FS_POSIX_ACL"],
+            }
         } else {
             of_server
         };
