@@ -23,16 +23,32 @@ const PLAIN: &str =
     "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nrounds: 1\nrepeats: 1\nworkloads:\n";
 
 /// `iozone -U` runs `umount` and `mount` around each test. Ours also note what crossed the link in between.
-const MOUNT: &str = "#!/bin/sh\n/busybox/mount -t nfs -o \"$MOUNT_OPTIONS\" \"$MOUNT_SOURCE\" \"$1\"\ngrep port /proc/net/dev > /tmp/before\n";
+const MOUNT: &str = r#"#!/bin/sh
+/busybox/mount -t nfs -o "$MOUNT_OPTIONS" "$MOUNT_SOURCE" "$1"
+cat /proc/net/dev /proc/self/mountstats > /tmp/before
+"#;
+/// A sample's counters cover only its timed part. So that iozone's do too, the calls that it makes with its
+/// clock stopped, such as the open, are taken off, each with the 66 bytes of headers of its two frames.
 const UMOUNT: &str = r#"#!/bin/sh
-grep port /proc/net/dev | cat /tmp/before - /proc/self/mountstats | awk '
-    /^ *port/ { wire = $2 + $10 - wire } $1 == "READ:" { reads = $2 } $1 == "WRITE:" { writes = $2 }
-    END { if (reads + writes > 8 || wire > 30000) print "mount:", wire, reads, writes }' >> /tmp/counts
+cat /proc/net/dev /proc/self/mountstats | awk '
+    { sign = FILENAME == "/tmp/before" ? -1 : 1 }
+    /^ *port/ { wire += sign * ($2 + $10) } $1 == "READ:" { reads = $2 } $1 == "WRITE:" { writes = $2 }
+    $1 ~ /^[A-Z_]+:$/ && $1 !~ /^(READ|WRITE|COMMIT|CLOSE):/ { untimed += sign * ($5 + $6 + 132 * $2) }
+    END { if (reads + writes > 8 || wire > 30000) print "mount:", wire - untimed, reads, writes }' /tmp/before - >> /tmp/counts
 /busybox/umount "$1"
 "#;
 
 fn turns() -> usize {
-    std::env::var("TURNS").map_or(15, |turns| turns.parse().unwrap())
+    std::env::var("TURNS").map_or(41, |turns| turns.parse().unwrap())
+}
+
+/// The geometric mean of the turns' ratios, and two standard errors of its log.
+fn paired(ours: &[f64], theirs: &[f64]) -> (f64, f64) {
+    let logs: Vec<f64> = ours.iter().zip(theirs).map(|(ours, theirs)| (ours / theirs).ln()).collect();
+    let count = logs.len() as f64;
+    let mean = logs.iter().sum::<f64>() / count;
+    let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    (mean.exp(), 2.0 * (variance / count).sqrt())
 }
 
 pub fn iozone() {
@@ -70,16 +86,18 @@ pub fn iozone() {
 
     let export = sandbox.export();
     println!(
-        "| Median of {} turns | wire bytes, ours ÷ iozone | READ | WRITE | MiB/s | throughput, ours ÷ iozone |\n|---|---|---|---|---|---|",
+        "| Median of {} turns | wire bytes, ours ÷ iozone | READ | WRITE | MiB/s | throughput, ours ÷ iozone | turn by turn, ± 95 % |\n|---|---|---|---|---|---|---|",
         turns()
     );
     for (index, test) in TESTS.iter().enumerate() {
         let ours = |metric: &str| median(export.values(&format!("test={test} metric={metric}")));
         let theirs =
             |column: usize| median(outputs.iter().map(|output| counts(output)[index][column]).collect());
-        let speed = median(outputs.iter().map(|output| speeds(output)[2 + index] * 1024.0).collect());
+        let turns: Vec<f64> = outputs.iter().map(|output| speeds(output)[2 + index] * 1024.0).collect();
+        let (ratio, reach) = paired(&export.values(&format!("test={test} metric=throughput")), &turns);
+        let speed = median(turns);
         println!(
-            "| `{test}` | {:.3} | {} / {} | {} / {} | {:.1} / {:.1} | {:.2} |",
+            "| `{test}` | {:.3} | {} / {} | {} / {} | {:.1} / {:.1} | {:.2} | {ratio:.2} ± {reach:.2} |",
             (ours("wire.client.rx_bytes") + ours("wire.client.tx_bytes")) / theirs(0),
             ours("rpc.client.READ"),
             theirs(1),
