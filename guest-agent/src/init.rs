@@ -11,6 +11,8 @@ pub fn boot() -> Result<()> {
     }
     const OPEN_FILES: u64 = 1 << 20;
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, OPEN_FILES, OPEN_FILES)?;
+    // Only then does the kernel raise the console's level, without which a hung task's stack is not shown.
+    let _ = set("/proc/sys/kernel/hung_task_panic", "1");
     crate::modules::load_early()
 }
 

@@ -4,6 +4,7 @@
 
 mod analysis;
 mod archive;
+mod bisect;
 mod cache;
 pub mod cli;
 mod debian;

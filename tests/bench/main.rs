@@ -3,6 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod builds;
+#[path = "../e2e/history.rs"]
+#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+mod history;
+mod layout;
 mod peers;
 #[path = "../e2e/sandbox.rs"]
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
@@ -10,8 +14,12 @@ mod sandbox;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
-    for (name, benchmark) in [("builds", builds::run as fn()), ("iozone", peers::iozone), ("fio", peers::fio)]
-    {
+    for (name, benchmark) in [
+        ("builds", builds::run as fn()),
+        ("iozone", peers::iozone),
+        ("fio", peers::fio),
+        ("layout", layout::run),
+    ] {
         if name.contains(&only) {
             println!("\n## {name}\n");
             benchmark();

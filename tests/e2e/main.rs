@@ -3,9 +3,12 @@
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod bisecting;
 mod building;
+mod crashes;
 mod experiments;
 mod failures;
+mod history;
 mod kernels;
 mod lifecycle;
 mod links;
@@ -14,6 +17,7 @@ mod patches;
 mod planning;
 mod reports;
 mod sandbox;
+mod searching;
 mod shell;
 mod toy;
 mod verdicts;

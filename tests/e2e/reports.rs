@@ -4,7 +4,7 @@ use crate::sandbox::Sandbox;
 use std::process::Command;
 
 /// The page as Chromium has it once loaded.
-fn in_browser(sandbox: &Sandbox, file: &str) -> String {
+pub fn in_browser(sandbox: &Sandbox, file: &str) -> String {
     let mut chromium = Command::new("timeout");
     chromium.args([
         "120",

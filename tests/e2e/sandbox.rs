@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,12 @@ pub struct Finished {
 }
 
 impl Finished {
+    fn of(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
@@ -114,9 +121,16 @@ impl Sandbox {
     }
 
     pub fn kmatrix(&self, arguments: &str) -> Finished {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Finished::of(self.command(arguments))
+    }
+
+    /// `git bisect start` with `start`, and then `git bisect run kmatrix bisect-step` with `arguments`.
+    pub fn git_bisect(&self, folder: &Path, start: &str, arguments: &str) -> Finished {
+        sh(folder, &format!("git bisect start {start}"));
+        let (step, mut git) = (self.command(&format!("bisect-step {arguments}")), Command::new("git"));
+        git.args(["bisect", "run"]).arg(step.get_program()).args(step.get_args());
+        git.current_dir(folder).envs(self.environment.iter().cloned());
+        Finished::of(git)
     }
 
     pub fn run(&self) -> Finished {
@@ -209,6 +223,30 @@ pub fn wait_until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// With a thread that does nothing but spin, if `hog` is set.
+pub fn beside_hog<T>(hog: bool, work: impl FnOnce() -> T) -> T {
+    let done = AtomicBool::new(!hog);
+    std::thread::scope(|scope| {
+        scope.spawn(|| std::iter::repeat(()).take_while(|()| !done.load(Ordering::Relaxed)).count());
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        done.store(true, Ordering::Relaxed);
+        result.unwrap()
+    })
+}
+
+/// Runs a script that must succeed, with none of the user's git settings.
+#[track_caller]
+pub fn sh(folder: &Path, script: &str) -> String {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    for role in ["AUTHOR", "COMMITTER"] {
+        shell.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.org");
+    }
+    let output = shell.output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
 pub type Row = HashMap<String, String>;

@@ -2,7 +2,6 @@
 //! milliseconds, and its "vmlinux" holds the text of `nfs.c`, so a test can see what went in.
 
 use crate::sandbox::{Finished, Sandbox};
-use std::process::Command;
 
 const MAKEFILE: &str = r#"
 allnoconfig:
@@ -64,14 +63,7 @@ impl Toy {
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let mut shell = Command::new("sh");
-        shell.args(["-ec", script]).current_dir(self.0.path("")).env("HOME", self.0.path(""));
-        for role in ["AUTHOR", "COMMITTER"] {
-            shell.env(format!("GIT_{role}_NAME"), "toy").env(format!("GIT_{role}_EMAIL"), "toy@example.org");
-        }
-        let output = shell.output().unwrap();
-        assert!(output.status.success(), "{script}: {output:?}");
-        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+        crate::sandbox::sh(&self.0.path(""), script)
     }
 
     pub fn define(&self, kernel: &str) {

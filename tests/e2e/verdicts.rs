@@ -1,7 +1,7 @@
 //! Verdicts and instruction counts on real boots.
 
-use crate::sandbox::Sandbox;
-use std::sync::atomic::{AtomicBool, Ordering};
+use crate::history::{History, dawdle};
+use crate::sandbox::{Sandbox, beside_hog};
 
 #[test]
 fn planted_loss_is_a_regression_with_the_read_count_named_first() {
@@ -32,17 +32,6 @@ fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
     }
 }
 
-/// With a thread that does nothing but spin, if `hog` is set.
-fn beside_hog<T>(hog: bool, work: impl FnOnce() -> T) -> T {
-    let done = AtomicBool::new(!hog);
-    std::thread::scope(|scope| {
-        scope.spawn(|| std::iter::repeat(()).take_while(|()| !done.load(Ordering::Relaxed)).count());
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-        done.store(true, Ordering::Relaxed);
-        result.unwrap()
-    })
-}
-
 #[test]
 #[ignore = "slow: ten boots"]
 fn cost_repeats_whether_or_not_the_host_is_busy() {
@@ -65,11 +54,38 @@ fn cost_repeats_whether_or_not_the_host_is_busy() {
 }
 
 #[test]
+#[ignore = "slow: two kernel builds"]
+fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
+    let sandbox = Sandbox::new("");
+    let history = History::get(&sandbox);
+    history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 8"));
+    sandbox.write("slower.diff", history.sh("git diff; git checkout -q .") + "\n");
+    let source = format!("git: '{}', ref: good", history.folder.display());
+    sandbox.write(
+        "m.yaml",
+        format!(
+            "kernels: {{plain: {{{source}}}, patched: {{{source}, patches: slower.diff}}}}\nserver: {{kernel: plain}}\n\
+             matrix: {{client.kernel: [plain, patched]}}\nmeasure: cost\nrepeats: 3\nworkloads: [iozone: {{sizes: 4M, tests: [read]}}]"
+        ),
+    );
+    sandbox.run().exits(1);
+    let findings = sandbox.comparisons("run", 1);
+    findings.iter().for_each(|finding| println!("{finding}"));
+    let [client, server] = &findings[..] else { panic!() };
+    assert_eq!((&client["metric"], &client["verdict"]), (&"cost.client".into(), &"regression".into()));
+    assert!(
+        (0.035..0.065).contains(&client["change"].as_f64().unwrap())
+            && client["rounds"].as_u64().unwrap() <= 12
+    );
+    assert_ne!(server["verdict"], "regression");
+}
+
+#[test]
 #[ignore = "slow: twenty whole comparisons"]
 fn kernel_compared_with_itself_is_the_same() {
     let sandbox = Sandbox::new(
-        "kernels: {twin: {debian: 6.1}}\nworkloads: [iozone: {sizes: 4M, tests: [read]}]\n\
-         matrix: {client.kernel: [debian-6.1, twin]}\nrounds: auto\nrepeats: auto",
+        "kernels: {one: {debian_source: 6.1}, twin: {debian_source: 6.1}}\nserver: {kernel: one}\n\
+         workloads: [iozone: {sizes: 1M, tests: [read]}]\nmatrix: {client.kernel: [one, twin]}\nrounds: auto\nrepeats: auto",
     );
     let verdict = |number: u32| {
         let code = beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --out run{number}")))

@@ -6,4 +6,4 @@ mod why;
 
 pub use findings::{Finding, Pair, findings, pairs_across, pairs_within};
 pub use summary::{CellSummary, Point, Series, Summary, WorkloadSummary};
-pub use why::{Mover, kernel_differences, movers};
+pub use why::{Mover, kernel_differences, movers, movers_between};

@@ -1,7 +1,7 @@
 //! What moved along with a difference. These are observations, and no test stands behind them.
 
 use super::findings::Finding;
-use super::summary::CellSummary;
+use super::summary::{CellSummary, Series};
 use crate::machine::crash::without_stamps;
 use crate::store::Run;
 use serde::Serialize;
@@ -11,8 +11,8 @@ const MOST_MOVERS: usize = 6;
 const MOST_DIFFERENCES: usize = 8;
 
 #[derive(Debug, Serialize)]
-pub struct Mover<'a> {
-    pub metric: &'a str,
+pub struct Mover {
+    pub metric: String,
     pub baseline: f64,
     pub cell: f64,
 }
@@ -37,19 +37,28 @@ fn weight(metric: &str, before: f64, after: f64) -> Option<f64> {
 }
 
 /// Largest first, at the size that the finding is about, or else at its largest.
-pub fn movers<'a>(finding: &Finding<'a>) -> Vec<Mover<'a>> {
+pub fn movers(finding: &Finding) -> Vec<Mover> {
     let chosen = finding.sizes.iter().rfind(|(point, ..)| finding.at.is_none_or(|at| at == *point));
-    let Some((_, cell, baseline)) = chosen else { return Vec::new() };
+    chosen.map(|(_, cell, baseline)| movers_between(cell, baseline)).unwrap_or_default()
+}
+
+pub fn movers_between(cell: &Series, baseline: &Series) -> Vec<Mover> {
     let metrics: BTreeSet<&str> = cell.metrics().chain(baseline.metrics()).collect();
-    let moved = |metric: &'a str| {
-        let mover = Mover { metric, baseline: baseline.mean_of(metric)?, cell: cell.mean_of(metric)? };
+    let moved = |metric: &str| {
+        let mover = Mover {
+            metric: metric.to_owned(),
+            baseline: baseline.mean_of(metric)?,
+            cell: cell.mean_of(metric)?,
+        };
         Some((weight(metric, mover.baseline, mover.cell)?, mover))
     };
     let mut movers: Vec<(f64, Mover)> = metrics.into_iter().filter_map(moved).collect();
     movers.sort_by(|a, b| b.0.total_cmp(&a.0));
     // The server's count of an operation is news only where it is not the client's.
-    let of_client: BTreeSet<&str> =
-        movers.iter().filter_map(|(_, mover)| mover.metric.strip_prefix("rpc.client.")).collect();
+    let of_client: BTreeSet<String> = movers
+        .iter()
+        .filter_map(|(_, mover)| mover.metric.strip_prefix("rpc.client.").map(str::to_owned))
+        .collect();
     movers.retain(|(_, mover)| {
         mover.metric.strip_prefix("rpc.server.").is_none_or(|operation| !of_client.contains(operation))
     });

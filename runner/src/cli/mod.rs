@@ -1,5 +1,7 @@
 //! The command line. Each subcommand is one file; errors become exit codes here and nowhere else.
 
+mod bisect;
+mod bisect_step;
 mod cache;
 mod compare;
 mod doctor;
@@ -30,9 +32,11 @@ enum Exit {
     /// A cell failed, or a sample was invalid.
     CellFailed,
     HostCannot,
+    /// A bisection reached no conclusion.
+    Undecided,
     Interrupted,
-    /// That of a command run in a guest.
-    OfCommand(u8),
+    /// That of a command run in a guest, or an answer for git.
+    Verbatim(u8),
 }
 
 impl Exit {
@@ -56,8 +60,9 @@ impl From<Exit> for ExitCode {
             Exit::BadInput => 2,
             Exit::CellFailed => 3,
             Exit::HostCannot => 4,
+            Exit::Undecided => 5,
             Exit::Interrupted => 130,
-            Exit::OfCommand(status) => status,
+            Exit::Verbatim(status) => status,
         })
     }
 }
@@ -84,6 +89,10 @@ enum Command {
     Report(report::Arguments),
     /// Make a run folder of iozone's, fio's or bonnie++'s output
     Import(import::Arguments),
+    /// Find the commit, patch, config option or release that made NFS slower
+    Bisect(Box<bisect::Arguments>),
+    /// Judge one commit for `git bisect run`
+    BisectStep(bisect_step::Arguments),
     /// Boot and mount one cell, and open a shell or run a command in it
     Shell(shell::Arguments),
     /// List, download or build kernels
@@ -119,26 +128,41 @@ impl MatrixArguments {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    if !bisect_step::is_meant(std::env::args_os().skip(1)) {
+        return dispatch(Cli::parse()).into();
+    }
+    // Git would take any other code as an answer about the commit.
+    let exit =
+        std::panic::catch_unwind(|| Cli::try_parse().map(dispatch).inspect_err(|error| _ = error.print()));
+    ExitCode::from(match exit {
+        Ok(Ok(exit @ (Exit::Verbatim(_) | Exit::Interrupted))) => exit,
+        Ok(Err(help)) if !help.use_stderr() => Exit::Success,
+        _ => Exit::Verbatim(bisect_step::ABORT),
+    })
+}
+
+fn dispatch(cli: Cli) -> Exit {
+    let result = match cli.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Import(arguments) => import::run(&arguments),
+        Command::Bisect(arguments) => bisect::run(&arguments),
+        Command::BisectStep(arguments) => bisect_step::run(&arguments),
         Command::Shell(arguments) => shell::run(&arguments),
         Command::Kernel(action) => kernel::run(&action),
         Command::Cache(arguments) => cache::run(&arguments),
         Command::Doctor => doctor::run(),
         Command::MakeTaps { queues, mtu } => crate::machine::tap::helper(queues, mtu).map(|()| Exit::Success),
     };
-    let exit = result.unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         output::tell(&format!("error: {error}"));
         match error {
             Error::Input(_) => Exit::BadInput,
             Error::Host(_) => Exit::HostCannot,
             Error::Interrupted => Exit::Interrupted,
         }
-    });
-    exit.into()
+    })
 }

@@ -3,7 +3,7 @@
 use super::{Exit, output};
 use crate::analysis::Summary;
 use crate::error::{Blame, Result};
-use crate::report::{formats, html, terminal};
+use crate::report::{Verdicts, formats, html, terminal};
 use crate::store::Run;
 use std::path::PathBuf;
 
@@ -38,12 +38,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let run = Run::open(&arguments.folder)?;
     let summary = Summary::of(&run)?;
     let text = match arguments.format {
-        Format::Html => html::render(&run, &summary)?,
+        Format::Html => html::render(&run, &summary, &Verdicts::within(&run, &summary))?,
         Format::Markdown => formats::markdown(&run, &summary)?,
         Format::Text => formats::mail(&run, &summary)?,
         Format::Junit => formats::junit(&run, &summary)?,
         Format::Iozone => formats::iozone(&run, &summary),
-        Format::Tables => terminal::render(&run, &summary, output::width()),
+        Format::Tables => {
+            terminal::render(&run, &summary, &Verdicts::within(&run, &summary), output::width())
+        }
     };
     match &arguments.out {
         Some(file) => std::fs::write(file, crate::text::printable(&text))

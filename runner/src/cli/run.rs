@@ -7,7 +7,7 @@ use crate::cache::Cache;
 use crate::engine::{self, History, Next};
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::machine::{Accel, AccelChoice, Hypervisor};
+use crate::machine::{AccelChoice, Hypervisor};
 use crate::matrix::{self, Count, Plan};
 use crate::report::{Verdicts, html, terminal};
 use crate::store::{Invocation, Limits, Run, Writer};
@@ -83,14 +83,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
 pub(super) fn present(folder: &Path) -> Result<Exit> {
     let run = Run::open(folder)?;
     let summary = Summary::of(&run)?;
-    output::print(&terminal::render(&run, &summary, output::width()))?;
-    let report = run.save_report(&html::render(&run, &summary)?)?;
+    let verdicts = Verdicts::within(&run, &summary);
+    output::print(&terminal::render(&run, &summary, &verdicts, output::width()))?;
+    let report = run.save_report(&html::render(&run, &summary, &verdicts)?)?;
     output::print(&format!(
         "\nThe report: {}\nEvery value: kmatrix export {}\n",
         report.display(),
         quoted(&folder.to_string_lossy())
     ))?;
-    Ok(Exit::of(&summary, &Verdicts::within(&run, &summary)))
+    Ok(Exit::of(&summary, &verdicts))
 }
 
 type Start<'a> = (Lab<'a>, Plan, Writer, History, Limits);
@@ -120,13 +121,7 @@ fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<
             folder.display()
         )));
     };
-    let accel = if host.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
-    if ![accel, AccelChoice::Auto].contains(&arguments.accel) {
-        return Err(Error::Input(format!(
-            "the run began under {}; leave --accel out, or start a new run",
-            host.accel.name()
-        )));
-    }
+    let accel = engine::same_accel(host, arguments.accel)?;
     let history = engine::history(&writer.run)?;
     let planned = Limits { rounds: plan.rounds, budget: Some(plan.budget) };
     let limits =
@@ -147,7 +142,7 @@ fn limits(arguments: &Arguments, standing: Limits, history: &History) -> Limits 
 }
 
 /// Claims the name by making the folder, since two runs may begin within a second.
-fn new_folder(name: &str) -> PathBuf {
+pub(super) fn new_folder(name: &str) -> PathBuf {
     let stem =
         format!("kmatrix-runs/{}-{}", slug(name), jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
     let _ = std::fs::create_dir_all("kmatrix-runs");

@@ -85,7 +85,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     });
     drop(raw_mode);
     match ending? {
-        Ending::Exited(status) => Ok(Exit::OfCommand(status)),
+        Ending::Exited(status) => Ok(Exit::Verbatim(status)),
         Ending::Failed(failure) => {
             // The message points at the console, so that has to stay.
             output::tell(&format!("error: {}", failure.describe(&logs.keep())));

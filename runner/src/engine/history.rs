@@ -2,9 +2,9 @@
 //! resumed run goes on just as an unbroken one would.
 
 use crate::analysis::{self, Summary};
-use crate::matrix::{Count, Plan};
+use crate::matrix::{Count, Plan, Tests};
 use crate::store::{Limits, Trial};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Where `rounds: auto` gives up.
@@ -15,9 +15,6 @@ pub struct History {
     spent: f64,
     pub last_batch: u32,
 }
-
-/// A workload's name, and one of its tests.
-pub type Tests = BTreeSet<(String, String)>;
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -50,23 +47,18 @@ impl History {
     /// What a round still has to run. The first runs every test, and later ones only those that are judged.
     fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> BTreeMap<usize, Tests> {
         let mut owed: BTreeMap<usize, Tests> = BTreeMap::new();
-        let mut want = |cell: usize, workload: &str, test: &str| {
-            _ = owed.entry(cell).or_default().insert((workload.to_owned(), test.to_owned()))
-        };
         if round == 1 || matches!(rounds, Count::Fixed(last) if round <= last) {
-            for (index, workload) in plan.cells.iter().enumerate().flat_map(|(index, cell)| {
-                cell.settings.workloads.iter().map(move |workload| (index, workload))
-            }) {
-                let tests = workload
-                    .tests()
-                    .into_iter()
-                    .filter(|test| round == 1 || plan.judges(&workload.name, test));
-                tests.for_each(|test| want(index, &workload.name, test));
-            }
+            let tests =
+                |cell: usize| (cell, if round == 1 { plan.tests(cell) } else { plan.judged_tests(cell) });
+            owed.extend((0..plan.cells.len()).map(tests).filter(|(_, tests)| !tests.is_empty()));
         } else if rounds == Count::Auto && round <= MAX_AUTO_ROUNDS {
             let findings = analysis::findings(plan, &analysis::pairs_within(plan, &self.summary), round - 1);
             for finding in findings.iter().filter(|finding| finding.wants_more()) {
-                finding.pair.indexes.into_iter().for_each(|cell| want(cell, finding.workload, finding.test));
+                for cell in finding.pair.indexes {
+                    owed.entry(cell)
+                        .or_default()
+                        .insert((finding.workload.to_owned(), finding.test.to_owned()));
+                }
             }
         }
         owed.retain(|cell, _| {

@@ -3,17 +3,20 @@
 mod batches;
 mod history;
 pub mod host;
+mod round;
 
 pub use history::{History, Next};
+pub use round::{Round, run_round};
 
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel::{self, Kernel};
-use crate::machine::{AccelChoice, Hypervisor};
+use crate::machine::{Accel, AccelChoice, Hypervisor};
 use crate::matrix::{Measure, Plan};
-use crate::store::{self, Header, KernelRecord, Limits, Trial, Writer};
-use crate::trial::{self, Entrant, Lab};
+use crate::store::{self, Header, KernelRecord, Limits, Writer};
+use crate::trial::Lab;
+use std::collections::BTreeMap;
 
 pub fn hypervisor(plan: &Plan, choice: AccelChoice) -> Result<Hypervisor> {
     match (plan.measure, choice) {
@@ -27,6 +30,11 @@ pub fn hypervisor(plan: &Plan, choice: AccelChoice) -> Result<Hypervisor> {
     }
 }
 
+/// Sets a run apart on an external server.
+pub fn new_tag() -> String {
+    format!("kmatrix-{:016x}", fastrand::u64(..))
+}
+
 /// Gets every kernel that a plan names, and describes the run that is about to begin.
 pub fn equip<'a>(
     cache: &'a Cache,
@@ -34,7 +42,7 @@ pub fn equip<'a>(
     plan: &Plan,
     refresh: bool,
 ) -> Result<(Lab<'a>, Header)> {
-    let mut lab = Lab::new(cache, hypervisor, plan, format!("kmatrix-{:016x}", fastrand::u64(..)), refresh)?;
+    let mut lab = Lab::new(cache, hypervisor, plan, new_tag(), refresh)?;
     let mut records = Vec::new();
     for spec in plan.kernels() {
         let kernel = kernel::resolve(cache, spec, refresh)?;
@@ -53,15 +61,21 @@ pub fn equip<'a>(
     Ok((lab, header))
 }
 
-/// Gets the very kernels that a run began with, on a host that gives the same numbers.
-pub fn re_equip<'a>(
-    cache: &'a Cache,
-    hypervisor: Hypervisor,
-    header: &Header,
-    then: &store::Host,
-    plan: &Plan,
-) -> Result<Lab<'a>> {
-    let now = host::facts(&hypervisor);
+/// The accelerator that a run began under, unless another is asked for.
+pub fn same_accel(then: &store::Host, asked: AccelChoice) -> Result<AccelChoice> {
+    let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
+    match [accel, AccelChoice::Auto].contains(&asked) {
+        true => Ok(accel),
+        false => Err(Error::Input(format!(
+            "the run began under {}; leave --accel out, or start a new run",
+            then.accel.name()
+        ))),
+    }
+}
+
+/// Whether the host and the workloads' files give the same numbers as when a run began.
+pub fn check_unchanged(lab: &Lab, then: &store::Host, inputs: &BTreeMap<String, String>) -> Result<()> {
+    let now = host::facts(&lab.hypervisor);
     let facts = [
         ("CPU", &then.cpu, &now.cpu),
         ("QEMU", &then.qemu, &now.qemu),
@@ -73,14 +87,26 @@ pub fn re_equip<'a>(
             "the run began with the {what} \"{then}\", and here it is \"{now}\": {fix}"
         )));
     }
-    let mut lab = Lab::new(cache, hypervisor, plan, header.tag.clone(), false)?;
     if let Some((name, _)) =
-        lab.inputs().iter().find(|(name, now)| header.inputs.get(*name).is_some_and(|then| then != *now))
+        lab.inputs().iter().find(|(name, now)| inputs.get(*name).is_some_and(|then| then != *now))
     {
         return Err(Error::Input(format!(
             "{name} has changed since the run began; put it back, or start a new run"
         )));
     }
+    Ok(())
+}
+
+/// Gets the very kernels that a run began with, on a host that gives the same numbers.
+pub fn re_equip<'a>(
+    cache: &'a Cache,
+    hypervisor: Hypervisor,
+    header: &Header,
+    then: &store::Host,
+    plan: &Plan,
+) -> Result<Lab<'a>> {
+    let mut lab = Lab::new(cache, hypervisor, plan, header.tag.clone(), false)?;
+    check_unchanged(&lab, then, &header.inputs)?;
     for KernelRecord { spec, identity } in &header.kernels {
         let kernel =
             Kernel::find(cache, identity)?.map_or_else(|| kernel::resolve(cache, spec, false), Ok)?;
@@ -118,44 +144,18 @@ pub fn run(
     limits: Limits,
 ) -> Result<Next> {
     loop {
-        let (round, owed) = match history.next(plan, limits) {
-            Next::Round(round, cells) => (round, cells),
+        let round = match history.next(plan, limits) {
+            Next::Round(number, tests) => {
+                Round { number, tests, point: None, last_batch: history.last_batch }
+            }
             end => return Ok(end),
         };
-        let batches = batches::batches(plan, &owed.keys().copied().collect(), host::free_memory());
-        for (number, cells) in batches.iter().enumerate() {
-            // All of a batch run the same tests, so that their turns line up.
-            let tests: history::Tests = cells.iter().flat_map(|cell| owed[cell].iter().cloned()).collect();
-            let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
-            let entrant = |&index: &usize| {
-                let (cell, logs) = (&plan.cells[index], writer.log_folder(round, index)?);
-                Ok(Entrant {
-                    cell,
-                    steps: trial::steps(plan, &cell.settings, &wanted),
-                    logs: writer.run.folder.join(&logs),
-                    trial: Trial {
-                        cell: index,
-                        round,
-                        batch: history.last_batch + 1,
-                        logs,
-                        ..Trial::default()
-                    },
-                })
-            };
-            let part = if batches.len() > 1 {
-                format!(", part {} of {}", number + 1, batches.len())
-            } else {
-                String::new()
-            };
-            let trials = trial::run_batch(
-                lab,
-                cells.iter().map(entrant).collect::<Result<_>>()?,
-                &format!("round {round}{part}"),
-            )?;
+        run_round(lab, plan, &round, &writer.run.folder.clone(), &mut |trials| {
             writer.add_trials(&trials)?;
             trials.into_iter().for_each(|trial| history.add(trial));
-        }
+            Ok(())
+        })?;
         let more = matches!(history.next(plan, limits), Next::Round(..));
-        (lab.cache.events)(Event::RoundStored { round, more });
+        (lab.cache.events)(Event::RoundStored { round: round.number, more });
     }
 }

@@ -8,7 +8,7 @@ pub mod modules;
 mod package;
 mod vmlinux;
 
-pub use build::{config_options, toolchain};
+pub use build::{ConfigFile, Git, config_options, names_whole_config, patch_names, toolchain};
 pub use entry::{Identity, Kernel};
 
 use crate::cache::Cache;

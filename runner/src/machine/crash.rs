@@ -1,4 +1,4 @@
-//! Reads a kernel's console for signs of trouble, and gives each a title.
+//! Reads a kernel's console for signs of trouble.
 
 use kmatrix_protocol::FATAL_PREFIX;
 use serde::{Deserialize, Serialize};
@@ -50,10 +50,6 @@ const OPENINGS: &[(&str, Trouble)] = &[
     ("general protection fault", Trouble::Oops),
     ("divide error: ", Trouble::Oops),
     ("invalid opcode: ", Trouble::Oops),
-    ("WARNING: CPU: ", Trouble::Warning),
-    ("WARNING: possible ", Trouble::Warning),
-    ("WARNING: inconsistent lock state", Trouble::Warning),
-    ("WARNING: suspicious RCU usage", Trouble::Warning),
     ("UBSAN: ", Trouble::Warning),
 ];
 
@@ -64,30 +60,13 @@ pub struct Report {
     pub lines: Vec<String>,
 }
 
-impl Report {
-    /// What happened and in which function, without the addresses and process numbers that differ between boots.
-    pub fn title(&self) -> String {
-        let first = self.lines.first().map_or("", |line| line.trim_start_matches(FATAL_PREFIX));
-        let what = [", address: ", " for address: ", ", probably for ", ": 0000 [#"]
-            .iter()
-            .fold(first.trim_start_matches("Oops: "), |line, detail| {
-                line.split(detail).next().unwrap_or(line)
-            });
-        let function = self.lines.iter().find_map(|line| line.strip_prefix("RIP: 0010:")?.split_once('+'));
-        match function {
-            Some((function, _)) if self.trouble == Trouble::Oops => {
-                format!("{} in {function}", what.trim_end_matches('!'))
-            }
-            _ => what.to_owned(),
-        }
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Scanner {
     /// The first fatal report. What follows it is only its consequence.
     pub fatal: Option<Report>,
     pub warnings: Vec<Report>,
+    /// Lockdep draws a rule above its reports.
+    is_under_rule: bool,
 }
 
 impl Scanner {
@@ -97,6 +76,11 @@ impl Scanner {
         let opens =
             OPENINGS.iter().find(|(opening, _)| line.starts_with(opening)).map(|(_, trouble)| *trouble);
         let opens = opens.or_else(|| line.contains(" invoked oom-killer").then_some(Trouble::OutOfMemory));
+        // Drivers start plain remarks with the same word.
+        let is_warning = line.starts_with("WARNING: ")
+            && (self.is_under_rule || line.contains(" at ") && line.contains("0x"));
+        self.is_under_rule = line.len() > 8 && line.bytes().all(|byte| byte == b'=');
+        let opens = opens.or(is_warning.then_some(Trouble::Warning));
         match opens
             .filter(|_| self.fatal.is_none())
             .map(|trouble| Report { trouble, lines: vec![line.to_owned()] })
@@ -149,10 +133,25 @@ mod tests {
         assert_eq!(report.fatal.unwrap().title(), "BUG: unable to handle page fault in nfs_readahead");
     }
 
+    /// Each file is a real console, under a line with the title that it should get.
+    #[test]
+    fn provoked_consoles_get_their_titles() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/consoles");
+        let files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+        assert!(files.len() >= 9);
+        for file in files {
+            let text = std::fs::read_to_string(&file).unwrap();
+            let (title, console) = text.strip_prefix("TITLE: ").unwrap().split_once('\n').unwrap();
+            let scanner = scan(console);
+            let first = scanner.warnings.first().or(scanner.fatal.as_ref());
+            assert_eq!(first.map(Report::title).as_deref(), Some(title), "{}", file.display());
+        }
+    }
+
     #[test]
     fn warnings_and_ordinary_lines_end_nothing() {
         let scanner = scan(
-            "[ 0.1] Command line: panic=-1 oops=panic\n[ 0.2] WARNING: CPU: 0 PID: 1 at fs/x.c:1 f+0x1/0x2\n",
+            "[ 0.1] Command line: panic=-1 oops=panic\n[ 0.1] WARNING: polling idle\n[ 0.2] WARNING: CPU: 0 PID: 1 at fs/x.c:1 f+0x1/0x2\n",
         );
         assert_eq!((scanner.fatal, scanner.warnings.len()), (None, 1));
     }

@@ -8,6 +8,7 @@ mod guest;
 mod hypervisor;
 mod qmp;
 pub mod tap;
+mod title;
 
 pub use arguments::Blueprint;
 pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};

@@ -43,6 +43,8 @@ pub enum PatchSource {
     File(Location),
     CherryPick(String),
     Revert(String),
+    /// So many patches from the start of a series. Only a bisection makes these.
+    First(usize, Box<PatchSource>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +55,15 @@ pub enum ConfigItem {
     File(PathBuf),
     /// A name without `CONFIG_`, and its value.
     Option(String, String),
+}
+
+const COMPILER: &str = "gcc";
+
+impl Build {
+    /// With the base config and no patches.
+    pub fn plain(code: Code) -> Self {
+        Self { code, patches: Vec::new(), fixups: Vec::new(), config: Vec::new(), compiler: COMPILER.into() }
+    }
 }
 
 pub fn build(kind: &str, fields: &Fields) -> Result<Build> {
@@ -73,7 +84,7 @@ pub fn build(kind: &str, fields: &Fields) -> Result<Build> {
         patches: fields.list("patches", |node| patch(node, has_history))?,
         fixups: fields.list("fixups", |node| patch(node, has_history))?,
         config: fields.list("config", config)?.concat(),
-        compiler: fields.read("compiler", compiler)?.unwrap_or_else(|| "gcc".into()),
+        compiler: fields.read("compiler", compiler)?.unwrap_or_else(|| COMPILER.into()),
     })
 }
 

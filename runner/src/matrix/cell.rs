@@ -74,6 +74,11 @@ impl Settings {
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
         std::iter::once(&self.client.guest).chain(self.server.own().map(|server| &server.guest))
     }
+
+    pub fn guests_mut(&mut self) -> impl Iterator<Item = &mut Guest> {
+        let server = if let Server::Own(server) = &mut self.server { Some(&mut server.guest) } else { None };
+        std::iter::once(&mut self.client.guest).chain(server)
+    }
 }
 
 pub fn settings(root: &Fields) -> Result<Settings> {

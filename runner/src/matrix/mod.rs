@@ -24,7 +24,7 @@ pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads};
 pub use mount::{Mount, Proto, Version};
 pub use nodes::{Client, Guest};
-pub use plan::{Cell, Comparison, Count, Measure, Plan};
+pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests};
 pub use server::{OwnServer, Server};
 pub use workloads::{
     Command, FileTest, Fio, IOZONE, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
@@ -46,6 +46,25 @@ fn read(path: &Path) -> Result<Source, String> {
 
 pub fn load(file: &Path, sets: &[String]) -> Result<Plan> {
     load_with(file, sets, &read)
+}
+
+/// For a bisection, which brings the kernels of some `sides` itself. Where the matrix names none, any will do.
+pub fn load_lacking_kernels(file: &Path, sets: &[String], sides: &[&str]) -> Result<Plan> {
+    let tree = overlaid(file, sets, &read)?;
+    let is_given = |path: &str| {
+        path::lookup(&tree, path).is_some() || tree.get("matrix").is_some_and(|axes| axes.get(path).is_some())
+    };
+    let lacking = sides
+        .iter()
+        .filter(|side| !is_given(&format!("{side}.kernel")) && !is_given(&format!("{side}.external")));
+    load(
+        file,
+        &sets
+            .iter()
+            .cloned()
+            .chain(lacking.map(|side| format!("{side}.kernel=debian-6.1")))
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn load_with(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Plan> {

@@ -9,7 +9,7 @@ use crate::stats::verdict::Thresholds;
 use crate::text::suggestion;
 use crate::units::{Bytes, Percent, Span};
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::str::FromStr;
 
 const RUN_KEYS: [&str; 12] = [
@@ -135,7 +135,23 @@ impl<S> Plan<S> {
     }
 }
 
+/// Each is a workload's name and one of its tests.
+pub type Tests = BTreeSet<(String, String)>;
+
 impl Plan {
+    pub fn tests(&self, cell: usize) -> Tests {
+        let workloads = self.cells[cell].settings.workloads.iter();
+        workloads
+            .flat_map(|workload| {
+                workload.tests().into_iter().map(|test| (workload.name.clone(), test.to_owned()))
+            })
+            .collect()
+    }
+
+    pub fn judged_tests(&self, cell: usize) -> Tests {
+        self.tests(cell).into_iter().filter(|(workload, test)| self.judges(workload, test)).collect()
+    }
+
     /// Each kernel that a cell uses, once.
     pub fn kernels(&self) -> Vec<&KernelSpec> {
         let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
@@ -271,7 +287,7 @@ fn comparisons(axes: &[Axis], compared: &[usize], choices: &[Choice]) -> Vec<Com
 /// The entries of `judge` that name something. If none does, all tests are judged.
 fn judge(root: &Fields, cells: &[Cell]) -> Result<Vec<String>> {
     let workloads = cells.iter().flat_map(|cell| &cell.settings.workloads);
-    let run: std::collections::BTreeSet<(&str, &str)> = workloads
+    let run: BTreeSet<(&str, &str)> = workloads
         .flat_map(|workload| workload.tests().into_iter().map(|test| (workload.name.as_str(), test)))
         .collect();
     let entries = root.list("judge", |node| {

@@ -10,15 +10,14 @@ use crate::store::Run;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-const TEMPLATE: &str = include_str!("report.html");
 /// More lines than this cannot be told apart, so further cells get further plots.
 const LINES_A_PLOT: usize = 8;
 
 /// One test of one workload, in each cell that has it.
 type Across<'a> = Vec<(usize, &'a WorkloadSummary, &'a BTreeMap<Point, Series>)>;
 
-pub fn render(run: &Run, summary: &Summary) -> Result<String> {
-    let (plan, verdicts) = (&run.header.plan, Verdicts::within(run, summary));
+pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
+    let plan = &run.header.plan;
     let mut tests: Vec<((&str, &str), Across)> = Vec::new();
     for (index, cell) in summary.cells.iter().enumerate() {
         for (workload, (test, points)) in
@@ -59,8 +58,7 @@ pub fn render(run: &Run, summary: &Summary) -> Result<String> {
         })
     });
     let model = json!({
-        "name": plan.name,
-        "tally": verdicts.tally(),
+        "title": format!("{}: {}", plan.name, verdicts.tally()),
         "provenance": run.header.provenance(),
         "verdicts": verdicts.comparisons.iter().map(line).collect::<Value>(),
         "notes": verdicts.notes,
@@ -73,10 +71,16 @@ pub fn render(run: &Run, summary: &Summary) -> Result<String> {
         "tables": tables.collect::<Value>(),
         "command": repeat_command(run)?,
     });
+    page(include_str!("report.html"), model)
+}
+
+/// `body` is a template. The model has a `title`.
+pub(super) fn page(body: &str, model: Value) -> Result<String> {
+    let template = [include_str!("head.html"), body].concat();
     // The name's ending turns escaping on, for the SVG in it too.
     let page = minijinja::Environment::new().render_named_str(
         "report.html",
-        TEMPLATE,
+        &template,
         minijinja::value::Serde(model),
     );
     page.or_host("cannot make the report")

@@ -1,5 +1,6 @@
 //! Outputs. Each is made from the run folder alone, and can be made again.
 
+pub mod bisection;
 pub mod csv;
 mod details;
 pub mod formats;
@@ -16,7 +17,7 @@ pub use verdicts::Verdicts;
 use crate::analysis::Summary;
 use crate::error::Result;
 use crate::store::{Run, Status};
-use crate::text::{counted, quoted};
+use crate::text::counted;
 
 /// Reasons listed for a cell; the export has them all.
 const MAX_REASONS: usize = 6;
@@ -83,16 +84,6 @@ pub fn troubles(run: &Run, summary: &Summary) -> Vec<Trouble> {
     all
 }
 
-/// The command that began the run, less the folder that it has now filled.
 fn repeat_command(run: &Run) -> Result<String> {
-    let arguments = run.invocations()?.into_iter().next().map(|first| first.arguments).unwrap_or_default();
-    let is_run = run.header.host.is_some();
-    let kept = arguments
-        .iter()
-        .zip(arguments.iter().skip(1))
-        .filter(|(before, word)| !is_run || (*before != "--out" && !word.starts_with("--out")));
-    Ok(std::iter::once("kmatrix".to_owned())
-        .chain(kept.map(|(_, word)| quoted(word)))
-        .collect::<Vec<_>>()
-        .join(" "))
+    Ok(run.invocations()?.first().map(|first| first.command(run.header.host.is_some())).unwrap_or_default())
 }

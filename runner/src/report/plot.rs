@@ -28,6 +28,16 @@ struct Line {
     points: Vec<[f64; 4]>,
 }
 
+/// The least round number that is no smaller than `least`.
+pub fn tick(least: f64) -> f64 {
+    let magnitude = 10f64.powf(least.log10().floor());
+    [1.0, 2.0, 2.5, 5.0, 10.0]
+        .map(|multiple| multiple * magnitude)
+        .into_iter()
+        .find(|step| *step >= least)
+        .unwrap_or(least)
+}
+
 impl Plot {
     /// The upright axis starts at zero, so that a small difference looks small.
     pub fn new(title: String, labels: &[String], lines: Vec<(String, usize, Values)>) -> Self {
@@ -35,12 +45,7 @@ impl Plot {
             .iter()
             .flat_map(|(.., values)| values.iter().flatten().flatten())
             .fold(f64::MIN_POSITIVE, |most, value| most.max(*value));
-        let magnitude = 10f64.powf((highest / 4.0).log10().floor());
-        let step = [1.0, 2.0, 2.5, 5.0, 10.0]
-            .map(|multiple| multiple * magnitude)
-            .into_iter()
-            .find(|step| step * 4.0 >= highest)
-            .unwrap_or(highest);
+        let step = tick(highest / 4.0);
         let tenth = |place: f64| (place * 10.0).round() / 10.0;
         let x = |index: usize| tenth(LEFT + (RIGHT - LEFT) * (index as f64 + 0.5) / labels.len() as f64);
         let y = |value: f64| tenth(BOTTOM - (BOTTOM - TOP) * value / (4.0 * step));

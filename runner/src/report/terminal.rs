@@ -10,7 +10,7 @@ use crate::text::counted;
 use crate::trial::option;
 use crate::units::{Bytes, KIB};
 
-pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
+pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
     let plan = &run.header.plan;
     let mut page = Page { text: String::new(), width, show: &plan.show };
     let rounds =
@@ -35,7 +35,7 @@ pub fn render(run: &Run, summary: &Summary, width: usize) -> String {
     }
     page.legend(summary, plan.pairs().next().is_some());
     if !plan.comparisons.is_empty() {
-        page.text += &format!("\n{}", Verdicts::within(run, summary).as_text(width));
+        page.text += &format!("\n{}", verdicts.as_text(width));
     }
     // On one line each, whatever the width: people search logs for these.
     page.text.extend(super::troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n"));

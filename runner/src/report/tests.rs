@@ -50,7 +50,7 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
     let (_folder, run) = run_of(TWO_FAMILIES, [baseline, cell]);
     let summary = Summary::of(&run).unwrap();
     assert!(summary.has_faults());
-    insta::assert_snapshot!(terminal::render(&run, &summary, 80));
+    insta::assert_snapshot!(terminal::render(&run, &summary, &Verdicts::within(&run, &summary), 80));
 }
 
 #[test]
@@ -64,7 +64,8 @@ fn tables_fit_the_terminal_and_lose_no_column() {
     };
     let (_folder, run) = run_of(TWO_FAMILIES, [all(), all()]);
     for width in [40, 80, 200] {
-        let text = terminal::render(&run, &Summary::of(&run).unwrap(), width);
+        let summary = Summary::of(&run).unwrap();
+        let text = terminal::render(&run, &summary, &Verdicts::within(&run, &summary), width);
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         assert_eq!((text.matches(" 123").count(), text.matches(" 1.00").count()), (26, 13), "{text}");
     }

@@ -41,7 +41,7 @@ pub struct Line<'a> {
     pub more_seconds: Option<u64>,
     /// Why it is undecided, in words.
     pub remark: String,
-    pub moved: Vec<Mover<'a>>,
+    pub moved: Vec<Mover>,
 }
 
 #[derive(Serialize)]
@@ -51,8 +51,20 @@ pub struct Differences<'a> {
     pub lines: Vec<String>,
 }
 
-fn percent(change: f64) -> String {
+pub fn percent(change: f64) -> String {
     format!("{:+.1} %", change * 100.0)
+}
+
+pub fn amount(change: Option<f64>, interval: Option<[f64; 2]>) -> String {
+    let interval =
+        interval.map(|[low, high]| format!(" ({} to {})", percent(low), percent(high))).unwrap_or_default();
+    change.map_or("-".into(), percent) + &interval
+}
+
+pub fn reason(mover: &Mover) -> String {
+    let [(before, unit), (after, _)] =
+        [mover.baseline, mover.cell].map(|value| readable(value, unit_of(&mover.metric)));
+    format!("{} {before} → {after} {unit}", mover.metric).trim_end().to_owned()
 }
 
 impl<'a> Line<'a> {
@@ -105,19 +117,10 @@ impl<'a> Line<'a> {
     }
 
     pub fn amount(&self) -> String {
-        let interval = self
-            .interval
-            .map(|[low, high]| format!(" ({} to {})", percent(low), percent(high)))
-            .unwrap_or_default();
-        self.change.map_or("-".into(), percent) + &interval
+        amount(self.change, self.interval)
     }
 
     pub fn reasons(&self) -> Vec<String> {
-        let reason = |mover: &Mover| {
-            let [(before, unit), (after, _)] =
-                [mover.baseline, mover.cell].map(|value| readable(value, unit_of(mover.metric)));
-            format!("{} {before} → {after} {unit}", mover.metric).trim_end().to_owned()
-        };
         self.moved.iter().map(reason).collect()
     }
 }

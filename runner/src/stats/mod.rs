@@ -1,5 +1,8 @@
-//! Statistics, with no I/O: summaries that one wild sample cannot move, and verdicts.
+//! Statistics, with no I/O: summaries that one wild sample cannot move, verdicts, and a bisection's posterior.
 
+#[cfg(test)]
+pub mod noise;
+pub mod posterior;
 #[cfg(test)]
 mod simulation;
 pub mod verdict;

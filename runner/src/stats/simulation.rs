@@ -1,68 +1,11 @@
 //! Drives the real verdict code through models of a noisy host, and holds it to its targets.
 
+use super::noise::{Host, MODELS, Model};
 use super::verdict::{Judgement, Row, Thresholds, Verdict, judge};
-use fastrand::Rng;
 
 const ROWS: usize = 52;
 const SIZES: usize = 7;
 const MAX_ROUNDS: u32 = 40;
-
-#[derive(Clone, Copy)]
-struct Model {
-    name: &'static str,
-    /// Log-normal noise: half of its variance is the boot's, and half each sample's own.
-    noise: f64,
-    drifts: bool,
-    steps: bool,
-    outliers: bool,
-    slow_boots: bool,
-}
-
-const fn plain(name: &'static str, noise: f64) -> Model {
-    Model { name, noise, drifts: false, steps: false, outliers: false, slow_boots: false }
-}
-
-const MODELS: [Model; 8] = [
-    plain("Q3", 0.03),
-    plain("L8", 0.08),
-    plain("L15", 0.15),
-    Model { drifts: true, ..plain("AR", 0.05) },
-    Model { steps: true, ..plain("STEP", 0.05) },
-    Model { outliers: true, ..plain("OUT", 0.05) },
-    Model { slow_boots: true, ..plain("BI", 0.05) },
-    Model { drifts: true, steps: true, outliers: true, ..plain("UGLY", 0.08) },
-];
-
-struct Host {
-    model: Model,
-    dice: Rng,
-    drift: f64,
-    level: f64,
-}
-
-impl Host {
-    fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.dice.f64()).ln()).sqrt() * (std::f64::consts::TAU * self.dice.f64()).cos()
-    }
-
-    /// The log of how fast a new boot is.
-    fn boot(&mut self) -> f64 {
-        const PHI: f64 = 0.95;
-        if self.model.drifts {
-            self.drift = PHI * self.drift + 0.10 * (1.0 - PHI * PHI).sqrt() * self.normal();
-        }
-        if self.model.steps && self.dice.u8(..40) == 0 {
-            self.level += (0.1 + 0.2 * self.dice.f64()) * if self.dice.bool() { 1.0 } else { -1.0 };
-        }
-        let slow = if self.model.slow_boots && self.dice.f64() < 0.3 { 0.8f64.ln() } else { 0.0 };
-        self.drift + self.level + slow + self.model.noise * std::f64::consts::FRAC_1_SQRT_2 * self.normal()
-    }
-
-    fn sample(&mut self) -> f64 {
-        let outlier = if self.model.outliers && self.dice.u8(..20) == 0 { 0.5f64.ln() } else { 0.0 };
-        outlier + self.model.noise * std::f64::consts::FRAC_1_SQRT_2 * self.normal()
-    }
-}
 
 /// What is planted in the first row: a factor on its speed, at all its sizes or at the first.
 #[derive(Clone, Copy)]
@@ -70,7 +13,7 @@ struct Plant(f64, usize);
 
 /// Runs as `rounds: auto` does. Returns the judgements, and the round in which the first row was last run.
 fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement>, u32) {
-    let mut host = Host { model, dice: Rng::with_seed(seed), drift: 0.0, level: 0.0 };
+    let mut host = Host::new(model, seed);
     let mut rows = vec![Row(vec![Default::default(); SIZES]); ROWS];
     let (mut judgements, mut last) = (judge(&rows, Thresholds::TIME), 0);
     for round in 1..=MAX_ROUNDS {

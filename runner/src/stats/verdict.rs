@@ -40,7 +40,7 @@ impl Thresholds {
     }
 
     /// The e-value that the values lean above zero, after each of them.
-    fn evidence(&self, values: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
+    pub fn evidence(&self, values: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
         let floor = self.floor;
         values.scan([1.0; SCALES.len()], move |wealth, value| {
             wealth.iter_mut().zip(SCALES).for_each(|(wealth, scale)| {
@@ -51,7 +51,7 @@ impl Thresholds {
     }
 
     /// Whether the evidence that `sign × d + shift` leans above zero has at some time reached `level`.
-    fn shows(&self, d: &[f64], sign: f64, shift: f64, level: f64) -> bool {
+    pub fn shows(&self, d: &[f64], sign: f64, shift: f64, level: f64) -> bool {
         self.evidence(d.iter().map(|d| sign * d + shift)).any(|evidence| evidence >= level)
     }
 

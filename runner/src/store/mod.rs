@@ -1,13 +1,15 @@
 //! The run folder: a header written once, and two files that only grow.
 
+pub mod bisection;
+mod lines;
 mod records;
 
 pub use records::*;
 
 use crate::error::{Blame, Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 /// Raised only when an older kmatrix would misread a folder.
@@ -24,22 +26,8 @@ pub struct Run {
 
 impl Run {
     pub fn open(folder: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let path = folder.join(HEADER);
-        let bytes = fs::read(&path)
-            .or_input(format_args!("{} is not a run folder: cannot read its {HEADER}", folder.display()))?;
-        let damaged = format!("{} is damaged", path.display());
-        let Versioned { format } = serde_json::from_slice(&bytes).or_input(&damaged)?;
-        if format > FORMAT {
-            let folder = folder.display();
-            return Err(Error::Input(format!(
-                "{folder} has format {format}, and this kmatrix reads up to {FORMAT}; upgrade it"
-            )));
-        }
-        let header: Header = serde_json::from_slice(&bytes).or_input(&damaged)?;
+        let header: Header = read_header(folder, HEADER, "a run")?;
+        let damaged = format!("{} is damaged", folder.join(HEADER).display());
         let plan = &header.plan;
         if plan.comparisons.iter().any(|pair| pair.cell.max(pair.baseline.unwrap_or(0)) >= plan.cells.len()) {
             return Err(Error::Input(format!("{damaged}: a comparison names a cell that is not there")));
@@ -50,7 +38,7 @@ impl Run {
     /// Streams the finished trials in the order stored.
     pub fn trials(&self) -> Result<impl Iterator<Item = Result<Trial>>> {
         let path = self.folder.join(TRIALS);
-        Ok(records(path.clone())?.map(move |trial: Result<Trial>| match trial? {
+        Ok(lines::read(path.clone())?.map(move |trial: Result<Trial>| match trial? {
             trial if trial.cell < self.header.plan.cells.len() => Ok(trial),
             _ => {
                 Err(Error::Input(format!("{} has a trial of a cell that is not in {HEADER}", path.display())))
@@ -82,23 +70,45 @@ impl Run {
     }
 
     pub fn invocations(&self) -> Result<Vec<Invocation>> {
-        records(self.folder.join(COMMANDS))?.collect()
+        lines::read(self.folder.join(COMMANDS))?.collect()
     }
 }
 
-/// A last line with no newline is a write that did not finish, and is no record.
-fn records<T: DeserializeOwned>(path: PathBuf) -> Result<impl Iterator<Item = Result<T>>> {
-    let doing = format!("cannot read {}", path.display());
-    let mut file = BufReader::new(File::open(&path).or_input(&doing)?);
-    Ok((1..).map_while(move |number: u64| {
-        let mut line = Vec::new();
-        if let Err(error) = file.read_until(b'\n', &mut line) {
-            return Some(Err(error).or_host(&doing));
-        }
-        let damaged =
-            format_args!("{}:{number} is damaged; delete that line to do without it", path.display());
-        line.ends_with(b"\n").then(|| serde_json::from_slice(&line).or_input(damaged))
-    }))
+fn read_header<T: DeserializeOwned>(folder: &Path, name: &str, kind: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let (path, folder) = (folder.join(name), folder.display());
+    let bytes =
+        fs::read(&path).or_input(format_args!("{folder} is not {kind} folder: cannot read its {name}"))?;
+    let damaged = format!("{} is damaged", path.display());
+    let Versioned { format } = serde_json::from_slice(&bytes).or_input(&damaged)?;
+    if format > FORMAT {
+        return Err(Error::Input(format!(
+            "{folder} has format {format}, and this kmatrix reads up to {FORMAT}; upgrade it"
+        )));
+    }
+    serde_json::from_slice(&bytes).or_input(damaged)
+}
+
+/// By a rename, so that a folder which has a header is whole.
+fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Result<()> {
+    let staged = folder.join(format!(".{name}"));
+    let mut file = BufWriter::new(File::create(&staged)?);
+    serde_json::to_writer_pretty(&mut file, header)?;
+    file.into_inner()?.sync_all()?;
+    fs::rename(staged, folder.join(name))?;
+    File::open(folder)?.sync_all()
+}
+
+/// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
+pub fn log_folder(folder: &Path, round: u32, cell: usize, id: &str) -> Result<String> {
+    let name = format!("logs/round-{round}/{}-{}", cell + 1, crate::text::slug(id));
+    let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
+    let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
+    fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
+    Ok(free)
 }
 
 /// The right to add to a run folder. One runner has it at a time.
@@ -142,32 +152,13 @@ impl Writer {
         Self::check_free(folder)?;
         writer.commands.set_len(0).or_host(&doing)?;
         writer.add_invocation(invocation)?;
-        // The header comes last and by a rename: a folder that has one is whole.
-        let write_header = || {
-            let staged = folder.join(".run.json");
-            let mut file = BufWriter::new(File::create(&staged)?);
-            serde_json::to_writer_pretty(&mut file, &writer.run.header)?;
-            file.into_inner()?.sync_all()?;
-            fs::rename(staged, folder.join(HEADER))?;
-            File::open(folder)?.sync_all()
-        };
-        write_header().or_host(&doing)?;
+        write_header(folder, HEADER, &writer.run.header).or_host(&doing)?;
         Ok(writer)
     }
 
     pub fn lock(run: Run) -> Result<Self> {
-        let doing = format!("cannot write the run folder {}", run.folder.display());
-        let open = |name: &str| {
-            File::options().create(true).read(true).append(true).open(run.folder.join(name)).or_host(&doing)
-        };
-        let (trials, commands) = (open(TRIALS)?, open(COMMANDS)?);
-        match trials.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::Input(format!("{doing}: another kmatrix is running in it")));
-            }
-            other => other.or_host(&doing)?,
-        }
-        cut_torn_record(&trials).and_then(|()| cut_torn_record(&commands)).or_host(&doing)?;
+        let (trials, commands) =
+            (lines::claim(&run.folder.join(TRIALS))?, lines::claim(&run.folder.join(COMMANDS))?);
         Ok(Self { run, trials, commands })
     }
 
@@ -180,47 +171,15 @@ impl Writer {
     }
 
     pub fn add_invocation(&mut self, invocation: &Invocation) -> Result<()> {
-        append(&mut self.commands, std::slice::from_ref(invocation)).or_host("cannot record the command")
+        lines::append(&mut self.commands, std::slice::from_ref(invocation))
+            .or_host("cannot record the command")
     }
 
     /// A batch goes in one write, so that trials which took turns are kept together.
     pub fn add_trials(&mut self, trials: &[Trial]) -> Result<()> {
-        append(&mut self.trials, trials)
+        lines::append(&mut self.trials, trials)
             .or_host(format_args!("cannot store the trials in {}", self.run.folder.display()))
     }
-
-    /// A new folder for one trial's logs, relative to the run's. Those of an unfinished try stay as they are.
-    pub fn log_folder(&self, round: u32, cell: usize) -> Result<String> {
-        let name = format!(
-            "logs/round-{round}/{}-{}",
-            cell + 1,
-            crate::text::slug(&self.run.header.plan.cells[cell].id)
-        );
-        let mut names =
-            std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
-        let free = names.find(|name| !self.run.folder.join(name).exists()).unwrap_or_default();
-        fs::create_dir_all(self.run.folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
-        Ok(free)
-    }
-}
-
-fn append<T: Serialize>(file: &mut File, records: &[T]) -> io::Result<()> {
-    let mut lines = Vec::new();
-    for record in records {
-        serde_json::to_writer(&mut lines, record)?;
-        lines.push(b'\n');
-    }
-    file.write_all(&lines)?;
-    file.sync_data()
-}
-
-fn cut_torn_record(file: &File) -> io::Result<()> {
-    let (mut reader, mut line, mut whole) = (BufReader::new(file), Vec::new(), 0);
-    while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        whole += line.len() as u64;
-        line.clear();
-    }
-    file.set_len(whole)
 }
 
 #[cfg(test)]

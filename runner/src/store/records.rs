@@ -96,6 +96,16 @@ impl Invocation {
             limits,
         }
     }
+
+    /// As it was typed, or with `anew` less the folder that it has now filled.
+    pub fn command(&self, anew: bool) -> String {
+        let words = self.arguments.iter().zip(self.arguments.iter().skip(1));
+        let kept = words.filter(|(before, word)| !anew || (*before != "--out" && !word.starts_with("--out")));
+        std::iter::once("kmatrix".to_owned())
+            .chain(kept.map(|(_, word)| crate::text::quoted(word)))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

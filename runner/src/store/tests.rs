@@ -4,6 +4,7 @@ use super::*;
 use crate::machine::Accel;
 use crate::matrix::{Count, Plan};
 use crate::units::Bytes;
+use std::io::Write;
 
 pub fn new_run(folder: &Path, plan: Plan) -> Writer {
     let host = Host {
@@ -57,7 +58,7 @@ fn rounds_in(folder: &Path) -> Result<Vec<u32>> {
 fn torn_last_record_is_no_trial_and_the_run_goes_on_after_it() {
     let (folder, mut writer) = with_rounds(&[1, 2]);
     writer.trials.write_all(br#"{"cell":0,"rou"#).unwrap();
-    writer.trials.unlock().unwrap();
+    writer.trials.unlock().and(writer.commands.unlock()).unwrap();
     assert_eq!(rounds_in(folder.path()).unwrap(), [1, 2]);
     let mut writer = Writer::lock(Run::open(folder.path()).unwrap()).unwrap();
     writer.add_trials(&[Trial { round: 3, ..Trial::default() }]).unwrap();

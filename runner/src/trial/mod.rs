@@ -19,5 +19,5 @@ mod visit;
 pub use batch::{Entrant, run_batch};
 pub use lab::Lab;
 pub use schedule::steps;
-pub use validity::option;
+pub use validity::{WRONG_DATA, option};
 pub use visit::{Ending, Visit};

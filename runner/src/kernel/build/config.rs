@@ -101,6 +101,49 @@ fn read(path: &Path) -> Result<String> {
     crate::text::decode(&bytes).or_input(doing)
 }
 
+/// Kconfig says this at the top of what it writes.
+const GENERATED: &str = "Automatically generated";
+
+fn is_whole(path: &Path, text: &str) -> bool {
+    path.to_string_lossy().ends_with("defconfig") || text.lines().take(5).any(|line| line.contains(GENERATED))
+}
+
+/// Whether one of the items is a starting point, as opposed to options on top of one.
+pub fn names_whole_config(items: &[ConfigItem]) -> bool {
+    items.iter().any(|item| match item {
+        ConfigItem::Stock(name) => name == "base" || name == "defconfig",
+        ConfigItem::File(path) => read(path).is_ok_and(|text| is_whole(path, &text)),
+        ConfigItem::Option(..) => false,
+    })
+}
+
+/// A whole config or a fragment, with its options in the file's order.
+pub struct ConfigFile {
+    pub is_whole: bool,
+    pub options: Vec<(String, String)>,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read(path)?;
+        let wishes = fragment(&text, &path.to_string_lossy(), false)?;
+        Ok(Self {
+            is_whole: is_whole(path, &text),
+            options: wishes.into_iter().map(|wish| (wish.name, wish.value)).collect(),
+        })
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.options.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// As a file in which an option that Kconfig drops is no error.
+    pub fn lenient_text(&self) -> String {
+        let head = if self.is_whole { format!("# {GENERATED}\n") } else { format!("{OPTIONAL}\n") };
+        std::iter::once(head).chain(self.options.iter().map(|(name, value)| line(name, value))).collect()
+    }
+}
+
 impl Config {
     /// `own` is the starting point unless the items name another.
     pub fn of(items: &[ConfigItem], own: Option<&Path>) -> Result<Self> {
@@ -117,9 +160,7 @@ impl Config {
                 }
                 ConfigItem::File(path) => {
                     let (text, name) = (read(path)?, path.to_string_lossy());
-                    let is_whole = name.ends_with("defconfig")
-                        || text.lines().take(5).any(|line| line.contains("Automatically generated"));
-                    match is_whole {
+                    match is_whole(path, &text) {
                         true => starts.push(Start::Own(options(&text))),
                         false => theirs.extend(fragment(&text, &name, false)?),
                     }

@@ -90,7 +90,9 @@ impl Git {
 
     pub fn command(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let mut git = Command::new("git");
-        forget_repository(&mut git);
+        for name in REPOSITORY_VARIABLES {
+            git.env_remove(name);
+        }
         git.envs(self.variables.iter().cloned())
             .env("LC_ALL", "C")
             .env("GIT_TERMINAL_PROMPT", "0")
@@ -127,12 +129,6 @@ impl Git {
     pub fn resolve(&self, name: &str) -> Result<Option<String>> {
         let output = self.attempt(["rev-parse", "--verify", "--quiet", name], b"")?;
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned()))
-    }
-}
-
-pub fn forget_repository(command: &mut Command) {
-    for name in REPOSITORY_VARIABLES {
-        command.env_remove(name);
     }
 }
 

@@ -34,6 +34,14 @@ pub struct Failed {
     log: PathBuf,
 }
 
+impl Failed {
+    /// Moves the log out of the next build's way.
+    pub fn kept_for(self, tree: &str) -> Self {
+        let kept = self.log.with_file_name(format!("failed-{tree:.12}.log"));
+        if std::fs::copy(&self.log, &kept).is_ok() { Self { log: kept, ..self } } else { self }
+    }
+}
+
 impl fmt::Display for Failed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the build failed:\n{}\nThe whole log: {}", self.first_error, self.log.display())
@@ -106,16 +114,31 @@ impl<'a> Make<'a> {
         let signs = [
             "No space left on device",
             "Killed signal terminated",
+            "Error 137",
+            "signal 9",
+            "out of memory",
+            "Cannot allocate memory",
             "memory exhausted",
             "Disk quota exceeded",
-            "command not found",
-            ": not found",
         ];
-        match status.code().is_none() || signs.iter().any(|sign| failed.first_error.contains(sign)) {
+        let lacks_program =
+            ["command not found", ": not found"].iter().any(|sign| failed.first_error.contains(sign));
+        match status.code().is_none()
+            || lacks_program
+            || log
+                .lines()
+                .filter(|line| !quotes_source(line))
+                .any(|line| signs.iter().any(|sign| line.contains(sign)))
+        {
             true => Err(Error::Host(failed.to_string())),
             false => Ok(Err(failed)),
         }
     }
+}
+
+/// What a compiler prints under an error is indented too, but is no step like "  CC  x.o".
+fn quotes_source(line: &str) -> bool {
+    line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().starts_with('|')
 }
 
 /// make's own `*** Error 1` lines come last and say least.
@@ -135,19 +158,10 @@ fn first_error(log: &str) -> String {
     let sign = lines.iter().position(|line| SIGNS.iter().any(|sign| line.contains(sign)));
     let gave_up = lines.iter().position(|line| line.contains("*** ")).unwrap_or(lines.len());
     let shown: Vec<&str> = match sign {
-        Some(at) => {
-            // What a compiler prints under an error is indented too, but is no step like "  CC  x.o".
-            let quotes_source = |line: &&&str| {
-                line.trim_start()
-                    .trim_start_matches(|c: char| c.is_ascii_digit())
-                    .trim_start()
-                    .starts_with('|')
-            };
-            std::iter::once(&lines[at])
-                .chain(lines[at + 1..].iter().take_while(quotes_source).take(3))
-                .copied()
-                .collect()
-        }
+        Some(at) => std::iter::once(&lines[at])
+            .chain(lines[at + 1..].iter().take_while(|line| quotes_source(line)).take(3))
+            .copied()
+            .collect(),
         None => lines[gave_up.saturating_sub(3)..].iter().take(4).copied().collect(),
     };
     shown

@@ -11,7 +11,9 @@ mod tarball;
 pub mod toolchain;
 mod workspace;
 
-pub use config::options as config_options;
+pub use config::{ConfigFile, names_whole_config, options as config_options};
+pub use git::Git;
+pub use patches::names as patch_names;
 
 use super::entry::{Kernel, Recipe, Staging};
 use crate::cache::{self, Cache};
@@ -110,7 +112,7 @@ impl Job<'_> {
                 .status
                 .success())
         };
-        self.workspace.working_on(tree, |configured| {
+        let built = self.workspace.working_on(tree, |configured| {
             if !configured
                 && let Err(failed) = self.config.generate(&make, &self.workspace.dot_config(), &defines)?
             {
@@ -118,6 +120,7 @@ impl Job<'_> {
             }
             self.workspace.note_configured(tree)?;
             make.run(&self.workspace.targets()?)
-        })
+        })?;
+        Ok(built.map_err(|failed| failed.kept_for(tree)))
     }
 }

@@ -40,33 +40,39 @@ pub fn load(cache: &Cache, wanted: &[PatchSource], source: &Source) -> Result<Ve
             ..Patch::default()
         }])
     };
-    let each = |patch: &PatchSource| {
-        let location = match patch {
-            PatchSource::CherryPick(rev) => return of_commit("cherry-pick", rev),
-            PatchSource::Revert(rev) => return of_commit("revert", rev),
-            PatchSource::File(location) => location,
-        };
-        let name = location.to_string();
-        let in_order = |patches: Vec<Patch>| as_series(patches, &name, cache.events);
-        let patches = match location {
-            Location::Path { path, .. } if path.join("series").is_file() => quilt(&path.join("series")),
-            Location::Path { path, .. } if path.is_dir() => folder(path).and_then(in_order),
-            Location::Path { path, .. } if path.ends_with("series") => quilt(path),
-            _ => file(
-                &crate::kernel::obtain(cache, location)?.path,
-                name.rsplit('/').next().unwrap_or_default(),
-            )
-            .and_then(in_order),
-        }?;
-        // A kernel that silently lacked its patches would be compared with itself.
-        match patches.is_empty() {
-            true => {
-                Err(Error::Input(format!("{name} holds no patch: it has no diff with `---` and `+++` lines")))
-            }
-            false => Ok(patches),
+    let each = |patch: &PatchSource| match patch {
+        PatchSource::CherryPick(rev) => of_commit("cherry-pick", rev),
+        PatchSource::Revert(rev) => of_commit("revert", rev),
+        PatchSource::File(location) => at(cache, location),
+        PatchSource::First(count, series) => {
+            Ok(load(cache, std::slice::from_ref(series), source)?.into_iter().take(*count).collect())
         }
     };
     Ok(wanted.iter().map(each).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The name of each patch of a series, in order.
+pub fn names(cache: &Cache, series: &Location) -> Result<Vec<String>> {
+    Ok(at(cache, series)?.into_iter().map(|patch| patch.name).collect())
+}
+
+fn at(cache: &Cache, location: &Location) -> Result<Vec<Patch>> {
+    let name = location.to_string();
+    let in_order = |patches: Vec<Patch>| as_series(patches, &name, cache.events);
+    let patches = match location {
+        Location::Path { path, .. } if path.join("series").is_file() => quilt(&path.join("series")),
+        Location::Path { path, .. } if path.is_dir() => folder(path).and_then(in_order),
+        Location::Path { path, .. } if path.ends_with("series") => quilt(path),
+        _ => file(&crate::kernel::obtain(cache, location)?.path, name.rsplit('/').next().unwrap_or_default())
+            .and_then(in_order),
+    }?;
+    // A kernel that silently lacked its patches would be compared with itself.
+    match patches.is_empty() {
+        true => {
+            Err(Error::Input(format!("{name} holds no patch: it has no diff with `---` and `+++` lines")))
+        }
+        false => Ok(patches),
+    }
 }
 
 fn file_name(path: &Path) -> String {

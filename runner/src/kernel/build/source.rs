@@ -49,7 +49,7 @@ impl Source {
     pub fn find(cache: &Cache, build: &Build, refresh: bool) -> Result<Self> {
         let picks = build.patches.iter().chain(&build.fixups).filter_map(|patch| match patch {
             PatchSource::CherryPick(rev) | PatchSource::Revert(rev) => Some(rev.as_str()),
-            PatchSource::File(_) => None,
+            PatchSource::File(_) | PatchSource::First(..) => None,
         });
         let picks: Vec<&str> = picks.collect();
         match &build.code {

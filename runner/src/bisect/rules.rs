@@ -1,0 +1,113 @@
+//! When the pairs taken so far settle whether two kernels differ.
+
+use super::probe::{Pairing, differences};
+use super::signal::Signal;
+use crate::stats::median;
+use crate::stats::posterior::BUILD_BIAS;
+
+/// "No drop" means none of this many floors or more: 7 % for time.
+const MARGIN: f64 = 1.452;
+/// A count that gives the same difference this often is taken as exact.
+const EXACT_PAIRS: usize = 3;
+/// A failure that has not shown in this many pairs is taken as absent.
+const CLEAN_PAIRS: usize = 40;
+/// Evidence that has fallen this low is not worth more boots.
+const HOPELESS: f64 = 0.1;
+
+/// How many standard errors a part must fall short of the whole by, for the rest to be looked for.
+const SHORTFALL: f64 = 1.5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ruling {
+    Differs,
+    Same,
+    Open,
+}
+
+pub fn typical(d: &[f64]) -> f64 {
+    median(d.iter().copied()).unwrap_or(0.0)
+}
+
+/// The typical distance from the median, scaled to a normal's standard deviation.
+pub fn spread(d: &[f64]) -> f64 {
+    let middle = typical(d);
+    1.4826 * median(d.iter().map(|d| (d - middle).abs())).unwrap_or(0.0)
+}
+
+pub fn extremes(d: &[f64]) -> [f64; 2] {
+    [d.iter().copied().fold(f64::INFINITY, f64::min), d.iter().copied().fold(f64::NEG_INFINITY, f64::max)]
+}
+
+impl Signal {
+    pub fn margin(&self) -> f64 {
+        MARGIN * self.thresholds.floor
+    }
+
+    /// Most pairs of a rare failure are ties, which say nothing.
+    pub fn patience(&self, pairs: usize) -> usize {
+        if self.metric().is_some() { pairs } else { 3 * pairs }
+    }
+
+    pub fn is_exact(&self, d: &[f64]) -> bool {
+        let [least, most] = extremes(d);
+        self.is_count()
+            && d.len() >= EXACT_PAIRS
+            && most - least <= typical(d).abs().max(self.thresholds.floor) / 8.0
+    }
+
+    /// Whether the pairs show the change sought, or that any change is under `margin`. `rivals` is how
+    /// many such questions share the chance of a false alarm.
+    pub fn ruling(&self, d: &[f64], rivals: usize, margin: f64) -> Ruling {
+        let (thresholds, level) = (&self.thresholds, 1.0 / self.thresholds.alpha);
+        let is_large = self.metric().is_none() || typical(d) >= thresholds.floor;
+        let is_shown = self.is_exact(d) || thresholds.shows(d, 1.0, 0.0, level * rivals as f64);
+        let is_ruled_out = match self.metric() {
+            Some(_) => self.is_exact(d) || thresholds.shows(d, -1.0, margin, level),
+            None => self.is_hopeless(d, 0.0) || (d.len() >= CLEAN_PAIRS && d.iter().all(|d| *d <= 0.0)),
+        };
+        match (is_large && is_shown, is_ruled_out) {
+            (true, _) => Ruling::Differs,
+            (false, true) => Ruling::Same,
+            (false, false) => Ruling::Open,
+        }
+    }
+
+    fn is_hopeless(&self, d: &[f64], shift: f64) -> bool {
+        self.thresholds
+            .evidence(d.iter().map(|d| d + shift))
+            .last()
+            .is_some_and(|evidence| evidence < HOPELESS)
+    }
+
+    /// Of a suspect against its parent. The difference must be more than two builds may have anyway.
+    pub fn confirmation(&self, d: &[f64]) -> Ruling {
+        if self.metric().is_none() || self.is_exact(d) {
+            return self.ruling(d, 1, self.margin());
+        }
+        let (thresholds, bias) = (&self.thresholds, BUILD_BIAS * self.thresholds.floor);
+        if self.is_hopeless(d, -bias) {
+            return Ruling::Same;
+        }
+        let is_shown =
+            typical(d) >= thresholds.floor && thresholds.shows(d, 1.0, -bias, 1.0 / thresholds.alpha);
+        if is_shown && self.interval(d).is_some() { Ruling::Differs } else { Ruling::Open }
+    }
+
+    /// How much of the `whole` change a `part` leaves unexplained, if that is more than noise.
+    pub fn shortfall(&self, whole: &[Pairing], part: &[Pairing]) -> Option<f64> {
+        self.metric()?;
+        let [whole, part] = [whole, part].map(differences);
+        let off = |d: &[f64]| d.iter().map(|one| (one - typical(d)).abs()).sum::<f64>();
+        let noise = 1.25 * (off(&whole) + off(&part)) / (whole.len() + part.len() - 2).max(1) as f64;
+        let error = 1.2 * noise * (1.0 / whole.len() as f64 + 1.0 / part.len() as f64).sqrt();
+        Some(typical(&whole) - typical(&part)).filter(|rest| {
+            *rest >= (SHORTFALL * error).max(self.margin() + BUILD_BIAS * self.thresholds.floor)
+        })
+    }
+
+    /// The values of `d` that the pairs of a metric leave possible.
+    pub fn interval(&self, d: &[f64]) -> Option<[f64; 2]> {
+        self.metric()?;
+        if self.is_exact(d) { Some(extremes(d)) } else { self.thresholds.interval(d) }
+    }
+}
