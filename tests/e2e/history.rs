@@ -26,7 +26,7 @@ impl History {
     /// The tags `good` and `bad` are its ends. It is kept between tests, and so is its build folder.
     pub fn get(sandbox: &Sandbox) -> Self {
         let mut history = Self { folder: Path::new(env!("CARGO_TARGET_TMPDIR")).join("linux"), commits: 0 };
-        sandbox.write("source.yaml", "kernels: {source: {debian_source: 6.1}}");
+        sandbox.write("source.yaml", "extends: base.yaml\nkernels: {source: {debian_source: 6.1}}");
         let origin = sandbox.kmatrix("kernel fetch source.yaml source").exits(0).stdout;
         let sources = std::fs::read_dir(cache().join("sources")).unwrap().flatten().map(|entry| entry.path());
         let read = |file: PathBuf| std::fs::read_to_string(file).unwrap_or_default();
