@@ -45,7 +45,17 @@ pub fn start(setup: &ServerSetup) -> Result<()> {
     rpc::start_mountd(root_handle(32)?, root_handle(64)?)?;
     cld::start()?;
     set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
-    end_grace()
+    end_grace()?;
+    outlast_first_second()
+}
+
+/// nfsd takes a client whose last contact was in second 0 of the boot for one that has expired, and
+/// keeps refusing it. A small kernel gets here that early under KVM, or when instructions drive its clock.
+fn outlast_first_second() -> Result<()> {
+    let uptime = std::time::Duration::from(nix::time::ClockId::CLOCK_BOOTTIME.now()?);
+    // The clock that nfsd reads moves only on a tick.
+    std::thread::sleep(std::time::Duration::from_millis(1020).saturating_sub(uptime));
+    Ok(())
 }
 
 /// Answers ahead of time the questions that nfsd would put to mountd.

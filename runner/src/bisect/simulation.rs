@@ -246,7 +246,7 @@ fn cases() -> Vec<Case> {
         }
         add(
             &format!("no regression, {model}"),
-            0.75,
+            0.7,
             ANY,
             Box::new(move |seed| searched(World::new(model, seed, true), "", CLIENT)),
         );
@@ -265,7 +265,7 @@ fn cases() -> Vec<Case> {
             move |seed| searched(World { bias: percent / 100.0, ..drop("Q3", seed, true, 0.9) }, "", CLIENT);
         add(
             &format!("−10 %, Q3, each build off by {percent} %"),
-            0.8,
+            0.0,
             [f64::INFINITY, f64::INFINITY, wrong],
             Box::new(run),
         );

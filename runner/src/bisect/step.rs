@@ -48,7 +48,7 @@ impl<'a> Stepper<'a> {
         let size = |gap: &Gap| typical(&differences(&gap.pairings));
         let gap = gaps.into_iter().max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or(whole);
         prober.bench.tell(News::Searching(gap.focus.side));
-        let model = model(&signal, &gap);
+        let model = model(&signal, &gap).about(size(&gap));
         let mut stepper = Self { prober, signal, gap, good: graph.good, model, sizes: Sizes::default() };
         let [mut of_good, mut of_bad] = [Evidence::default(), Evidence::default()];
         for pairing in &stepper.gap.pairings {

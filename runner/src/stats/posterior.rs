@@ -54,6 +54,18 @@ impl Model {
         }
     }
 
+    /// For where each answer must stand by itself. An effect far below the drop could not be told from a
+    /// build's bias, and the least belief in one would keep every good commit in doubt.
+    pub fn about(self, drop: f64) -> Self {
+        match self.kind {
+            Kind::Shift { .. } => Self {
+                effects: log_spaced(self.effects[0].max(drop / 2.0), self.effects[EFFECTS - 1]),
+                ..self
+            },
+            Kind::Failure { .. } => self,
+        }
+    }
+
     pub fn failure(culprit_cures: bool) -> Self {
         Self {
             effects: log_spaced(0.03, 0.995),
