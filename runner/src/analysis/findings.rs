@@ -3,7 +3,7 @@
 use super::summary::{CellSummary, Point, Series, Summary};
 use crate::matrix::Plan;
 use crate::stats::median;
-use crate::stats::verdict::{Row, Thresholds, Verdict, judge};
+use crate::stats::verdict::{NOMINEE_RIVALS, Row, Thresholds, Verdict, judge};
 
 /// A cell and its baseline.
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ impl Finding<'_> {
     }
 
     pub fn rounds_wanted(&self) -> Option<usize> {
-        let for_one_size = || self.at.map(|_| self.thresholds.fewest_rounds(6) as usize);
+        let for_one_size = || self.at.map(|_| self.thresholds.fewest_rounds(NOMINEE_RIVALS) as usize);
         self.wants_more()
             .then(|| for_one_size().or_else(|| self.thresholds.rounds_wanted(&self.d, self.rows)))?
     }

@@ -23,7 +23,11 @@ pub fn quartiles(values: impl IntoIterator<Item = f64>) -> Option<[f64; 3]> {
 
 /// The mean without `percent` of the values, rounded down, at each end.
 pub fn trimmed_mean(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
-    let values = sorted(values);
+    trim_and_average(&mut Vec::from_iter(values), percent)
+}
+
+fn trim_and_average(values: &mut [f64], percent: usize) -> Option<f64> {
+    values.sort_unstable_by(f64::total_cmp);
     let cut = values.len() * percent / 100;
     (!values.is_empty()).then(|| mean(&values[cut..values.len() - cut]))
 }

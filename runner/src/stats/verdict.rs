@@ -1,7 +1,7 @@
 //! Verdicts from paired rounds, by e-values, which stay valid however often they are looked at.
 //! `docs/verdicts.md` has the method. Every `d` here is a log ratio in which positive is worse.
 
-use super::{median, trimmed_mean};
+use super::{median, trim_and_average, trimmed_mean};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -11,6 +11,9 @@ const SCALES: [f64; 3] = [0.8, 2.4, 7.2];
 /// A fault at one size is lost in the pooling, so after these rounds the worst single sizes are put on trial.
 const NOMINATING_ROUNDS: [u32; 3] = [4, 8, 12];
 const NOMINEES_A_ROUND: usize = 2;
+/// All the nominees together get a quarter of the chance of a false alarm. One size is noisier than a pooled
+/// row, so the floor does less to hold its false alarms back.
+pub const NOMINEE_RIVALS: usize = 4 * NOMINATING_ROUNDS.len() * NOMINEES_A_ROUND;
 /// How far ahead an undecided row is forecast.
 const HORIZON: usize = 400;
 
@@ -124,9 +127,16 @@ pub struct Judgement {
 
 impl Row {
     fn pooled(&self) -> Vec<f64> {
-        let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        self.0.iter().flatten().for_each(|(round, d)| rounds.entry(*round).or_default().push(*d));
-        rounds.into_values().filter_map(|sizes| trimmed_mean(sizes, 22)).collect()
+        let mut sizes: Vec<_> = self.0.iter().map(|size| size.iter().peekable()).collect();
+        let (mut pooled, mut of_round) = (Vec::new(), Vec::new());
+        while let Some(round) = sizes.iter_mut().filter_map(|size| Some(*size.peek()?.0)).min() {
+            of_round.clear();
+            of_round.extend(
+                sizes.iter_mut().filter_map(|size| Some(*size.next_if(|(its, _)| **its == round)?.1)),
+            );
+            pooled.extend(trim_and_average(&mut of_round, 22));
+        }
+        pooled
     }
 }
 
@@ -166,7 +176,7 @@ pub fn judge(rows: &[Row], thresholds: Thresholds) -> Vec<Judgement> {
         Judgement { verdict: thresholds.pooled_verdict(&d, rows.len()), d, size: None }
     };
     let mut judgements: Vec<Judgement> = rows.iter().map(pooled).collect();
-    let level = (NOMINATING_ROUNDS.len() * NOMINEES_A_ROUND) as f64 / thresholds.alpha;
+    let level = NOMINEE_RIVALS as f64 / thresholds.alpha;
     for (row, size, round) in nominees(rows) {
         // The rounds that raised the suspicion cannot also confirm it.
         let all = &rows[row].0[size];
