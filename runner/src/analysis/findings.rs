@@ -94,7 +94,7 @@ impl Finding<'_> {
     }
 
     pub fn rounds_wanted(&self) -> Option<usize> {
-        let for_one_size = || self.at.map(|_| self.thresholds.fewest_rounds(NOMINEE_RIVALS) as usize);
+        let for_one_size = || self.at.map(|_| self.thresholds.fewest_rounds(NOMINEE_RIVALS / 2) as usize);
         self.wants_more()
             .then(|| for_one_size().or_else(|| self.thresholds.rounds_wanted(&self.d, self.rows)))?
     }

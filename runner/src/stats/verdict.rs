@@ -35,11 +35,14 @@ impl Thresholds {
         -(1.0 - self.margin).ln()
     }
 
+    /// The evidence that one of so many rows needs. Each of the others could raise a false alarm in either direction.
+    fn level(&self, rows: usize) -> f64 {
+        (2 * rows).saturating_sub(1) as f64 / self.alpha
+    }
+
     /// The fewest rounds in which one of so many rows can be called a regression.
     pub fn fewest_rounds(&self, rows: usize) -> u32 {
-        (1..)
-            .find(|rounds| (1.0 + STAKE).powf(f64::from(*rounds)) >= rows as f64 / self.alpha)
-            .unwrap_or(u32::MAX)
+        (1..).find(|rounds| (1.0 + STAKE).powf(f64::from(*rounds)) >= self.level(rows)).unwrap_or(u32::MAX)
     }
 
     /// The e-value that the values lean above zero, after each of them.
@@ -78,7 +81,7 @@ impl Thresholds {
     fn pooled_verdict(&self, d: &[f64], rows: usize) -> Verdict {
         let Some(typical) = median(d.iter().copied()) else { return Verdict::Undecided };
         if typical.abs() >= self.floor {
-            return match self.shows(d, typical.signum(), 0.0, rows as f64 / self.alpha) {
+            return match self.shows(d, typical.signum(), 0.0, self.level(rows)) {
                 true if typical > 0.0 => Verdict::Regression,
                 true => Verdict::Improvement,
                 false => Verdict::Undecided,
@@ -206,7 +209,7 @@ mod tests {
 
     #[test]
     fn no_difference_however_large_is_called_before_the_fewest_rounds() {
-        for (rows, fewest) in [(1, 5), (8, 8), (52, 11)] {
+        for (rows, fewest) in [(1, 5), (8, 9), (52, 12)] {
             assert_eq!(Thresholds::TIME.fewest_rounds(rows), fewest);
             assert_eq!(
                 [verdict_after(fewest - 1, 3.0, rows), verdict_after(fewest, 3.0, rows)],
