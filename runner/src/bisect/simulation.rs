@@ -315,11 +315,14 @@ fn cases() -> Vec<Case> {
     cases
 }
 
-/// `slack` widens each target by what chance alone can do with few seeds.
+/// `slack` widens each target by what chance alone can do with few seeds. `CASE=word` picks some cases.
 fn check(seeds: u32, slack: f64) {
     println!("| Case | right | wrong | builds | boots |\n|---|---|---|---|---|");
+    let is_wanted = |case: &Case| case.0.contains(&std::env::var("CASE").unwrap_or_default());
     let (mut misses, mut wrong) = (Vec::new(), 0.0);
-    for Case(name, run, least_right, [most_builds, most_boots, most_wrong]) in cases() {
+    for Case(name, run, least_right, [most_builds, most_boots, most_wrong]) in
+        cases().into_iter().filter(is_wanted)
+    {
         let scores: Vec<Score> = (0..seeds.into()).map(run).collect();
         let mean = |of: fn(&Score) -> f64| scores.iter().map(of).sum::<f64>() / f64::from(seeds);
         let score = Score {
