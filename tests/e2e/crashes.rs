@@ -26,7 +26,7 @@ fn each_kind_of_crash_gets_its_title() {
          workloads: [command: {run: 'ls; mount -t debugfs none /sys/kernel/debug; echo $KIND > /sys/kernel/debug/provoke-crash/DIRECT', warm_up: false}]",
     );
     let provocations = [
-        ("oops", "EXCEPTION", "BUG: kernel NULL pointer dereference in lkdtm_EXCEPTION"),
+        ("null", "EXCEPTION", "BUG: KASAN: null-ptr-deref in lkdtm_EXCEPTION"),
         ("bug", "BUG", "kernel BUG in lkdtm_BUG"),
         ("warning", "WARNING", "WARNING in lkdtm_WARNING"),
         ("lockdep", "SPINLOCKUP", "WARNING: lock held when returning to user space in lkdtm_SPINLOCKUP"),
