@@ -23,3 +23,13 @@ server: { modules: [nfsd], options: [NFSD] }
 client-v2: { modules: [nfsv2], options: [NFS_V2] }
 client-v3: { modules: [nfsv3], options: [NFS_V3] }
 client-v4: { modules: [nfsv4], options: [NFS_V4] }
+
+# An appliance has the tools in its initramfs. It gets no disk driver unless the matrix names a disk.
+tools-image: { modules: [loop, squashfs], options: [BLK_DEV_LOOP, SQUASHFS] }
+own-disks: { modules: [nvme, ahci, sd_mod, mpt3sas, megaraid_sas, virtio_scsi, virtio_blk], options: [] }
+
+# The cards that an appliance's image can drive. They are also the first to be tried for a card that is passed through.
+cards:
+  options: []
+  modules: [virtio_net, e1000, e1000e, igb, igbvf, igc, ixgbe, ixgbevf, i40e, iavf, ice, tg3, bnx2x, bnxt_en, mlx4_en, mlx5_core,
+            realtek, r8169, sfc, vmxnet3, hv_netvsc, ena]

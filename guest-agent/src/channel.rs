@@ -1,19 +1,46 @@
 //! The control channel: takes requests, and answers probes while a worker is busy or stuck.
 
+use crate::appliance::{self, kexec};
 use crate::node::Node;
 use crate::{counters, init};
 use anyhow::{Context, Result};
+use kmatrix_protocol::appliance::Config;
 use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
+/// For the last reply to leave an appliance before its kernel does.
+const FAREWELL: std::time::Duration = std::time::Duration::from_millis(300);
+
+/// How a runner's connection ended.
+pub struct Ending {
+    /// A trial was begun, and not wound up.
+    pub is_unfinished: bool,
+    cause: anyhow::Error,
+}
+
+/// A guest has one runner, on its virtio-serial port.
 pub fn serve() -> Result<Infallible> {
-    let port = init::wait_for("the virtio-serial port (CONFIG_VIRTIO_CONSOLE)", open_port)?;
-    let mut requests = BufReader::new(port.try_clone()?);
-    let port = Arc::new(Mutex::new(port));
-    let answer = move |reply: Reply| send(&mut *port.lock().unwrap_or_else(PoisonError::into_inner), &reply);
+    Err(session(init::wait_for("the virtio-serial port (CONFIG_VIRTIO_CONSOLE)", open_port)?, None).cause)
+}
+
+pub fn session(stream: File, appliance: Option<&Config>) -> Ending {
+    let mut is_unfinished = false;
+    let Err(cause) = obey(stream, appliance, &mut is_unfinished);
+    Ending { is_unfinished, cause }
+}
+
+fn or_failed(reply: Result<Reply>) -> Reply {
+    reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")))
+}
+
+fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> Result<Infallible> {
+    let mut requests = BufReader::new(stream.try_clone()?);
+    let stream = Arc::new(Mutex::new(stream));
+    let answer =
+        move |reply: Reply| send(&mut *stream.lock().unwrap_or_else(PoisonError::into_inner), &reply);
 
     let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
     answer(Reply::Hello { version: VERSION, release })?;
@@ -23,25 +50,47 @@ pub fn serve() -> Result<Infallible> {
     std::thread::spawn(move || {
         let mut node = Node::default();
         for request in work {
-            let reply = node.handle(request).unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
-            if let Err(error) = answer_work(reply) {
+            if let Err(error) = answer_work(or_failed(node.handle(request))) {
                 let _ = answer_work(Reply::Failed(format!("cannot send the reply: {error}")));
             }
         }
     });
     let mut keys = None;
     loop {
-        match receive(&mut requests).context("lost the runner")? {
-            Request::Probe => answer(Reply::Progress(counters::progress()))?,
-            Request::Shell(shell) => {
+        let request = receive(&mut requests).context("lost the runner")?;
+        if matches!(request, Request::Configure(_)) && appliance.is_some() {
+            *is_unfinished = true;
+            let answer = answer.clone();
+            appliance::follow_log(move |line| answer(Reply::Console(line)).is_ok());
+        }
+        match (request, appliance) {
+            (Request::Probe, _) => answer(Reply::Progress(counters::progress()))?,
+            (Request::Shell(shell), _) => {
                 let answer_shell = answer.clone();
                 match crate::shell::start(&shell, move |reply| drop(answer_shell(reply))) {
                     Ok(input) => keys = Some(input),
                     Err(error) => answer(Reply::Failed(format!("{error:#}")))?,
                 }
             }
-            Request::Input(bytes) => keys.iter().for_each(|keys| drop(keys.send(bytes.clone()))),
-            request => queue.send(request)?,
+            (Request::Input(bytes), _) => keys.iter().for_each(|keys| drop(keys.send(bytes.clone()))),
+            (Request::Rest, _) => {
+                *is_unfinished = false;
+                answer(Reply::Done)?;
+            }
+            (Request::Inventory, Some(_)) => answer(or_failed(kexec::inventory().map(Reply::Inventory)))?,
+            (Request::Upload(part, bytes), Some(_)) => {
+                answer(or_failed(kexec::receive(part, &bytes).map(|()| Reply::Done)))?
+            }
+            (Request::Kexec { cmdline }, Some(config)) => match kexec::load(config, &cmdline) {
+                Err(error) => answer(or_failed(Err(error)))?,
+                Ok(()) => {
+                    answer(Reply::Done)?;
+                    std::thread::sleep(FAREWELL);
+                    kexec::start()?;
+                }
+            },
+            (Request::Reboot, Some(_)) => match kexec::reboot()? {},
+            (request, _) => queue.send(request)?,
         }
     }
 }

@@ -13,6 +13,7 @@ pub fn boot() -> Result<()> {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, OPEN_FILES, OPEN_FILES)?;
     // Only then does the kernel raise the console's level, without which a hung task's stack is not shown.
     let _ = set("/proc/sys/kernel/hung_task_panic", "1");
+    let _ = fs::write("/sys/module/firmware_class/parameters/path", kmatrix_protocol::FIRMWARE);
     crate::modules::load_early()
 }
 
@@ -41,7 +42,8 @@ pub fn sysctl_path(name: &str) -> String {
 
 /// Polls for something that the kernel sets up in the background.
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
-    const LIMIT: Duration = Duration::from_secs(20);
+    // A copper 10G link can take half a minute to train.
+    const LIMIT: Duration = Duration::from_secs(60);
     let start = Instant::now();
     loop {
         if let Some(found) = look() {
@@ -56,15 +58,26 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T>
 }
 
 fn find_disk(serial: &str) -> Option<String> {
-    let mut disks = fs::read_dir("/sys/block").ok()?.flatten();
-    let disk = disks
-        .find(|disk| fs::read(disk.path().join("serial")).is_ok_and(|found| found == serial.as_bytes()))?;
+    let disks = fs::read_dir("/sys/block").ok()?.flatten();
+    // virtio, NVMe, and SCSI or SATA, whose page has a header of four bytes.
+    let places = [("serial", 0), ("device/serial", 0), ("device/vpd_pg80", 4)];
+    let has_it = |disk: &fs::DirEntry| {
+        places.iter().any(|(file, header)| {
+            fs::read(disk.path().join(file))
+                .is_ok_and(|found| found.get(*header..).map(<[u8]>::trim_ascii) == Some(serial.as_bytes()))
+        })
+    };
+    let disks: Vec<fs::DirEntry> = disks.filter(has_it).collect();
+    // The namespaces of one NVMe drive share its number, and a guess would format the wrong one.
+    let [disk] = &disks[..] else { return None };
     Some(disk.file_name().to_string_lossy().into_owned())
 }
 
 /// The name of the disk with this serial number.
 pub fn disk(serial: &str) -> Result<String> {
-    wait_for(&format!("the {serial} disk (CONFIG_VIRTIO_BLK)"), || find_disk(serial))
+    wait_for(&format!("one disk with the serial number `{serial}` (is its driver in the kernel?)"), || {
+        find_disk(serial)
+    })
 }
 
 pub fn kernel_log() -> Result<String> {

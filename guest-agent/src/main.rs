@@ -1,5 +1,6 @@
 //! The whole userspace of a kmatrix guest: PID 1, taking its orders from the runner.
 
+mod appliance;
 mod channel;
 mod client;
 mod counters;
@@ -20,7 +21,8 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     std::panic::set_hook(Box::new(|info| fatal(&info.to_string())));
-    let Err(error) = init::boot().and_then(|()| channel::serve());
+    let Err(error) =
+        init::boot().and_then(|()| appliance::config()?.map_or_else(channel::serve, appliance::serve));
     fatal(&format!("{error:#}"));
     ExitCode::FAILURE
 }

@@ -11,7 +11,23 @@ use std::path::{Path, PathBuf};
 pub fn load_early() -> Result<()> {
     let mut files: Vec<PathBuf> = fs::read_dir(EARLY_MODULES)?.flatten().map(|entry| entry.path()).collect();
     files.sort();
-    files.iter().try_for_each(|file| load(file, ""))
+    // No setup has come yet, so their parameters are taken from where those of built-in modules are.
+    let (cmdline, mut is_quoted) = (fs::read_to_string("/proc/cmdline")?, false);
+    let is_gap = |c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    };
+    let words: Vec<&str> = cmdline.split(is_gap).collect();
+    for file in &files {
+        let name = file.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned() + ".";
+        let params = words.iter().filter_map(|word| word.strip_prefix(&name)).collect::<Vec<_>>().join(" ");
+        // An appliance has drivers for hardware that is not there, and some of those do not load without it.
+        match load(file, &params) {
+            Err(error) if params.is_empty() => eprintln!("{error:#}"),
+            other => other?,
+        }
+    }
+    Ok(())
 }
 
 pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {

@@ -18,7 +18,14 @@ pub struct Node {
 impl Node {
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
         match request {
-            Request::Probe | Request::Shell(_) | Request::Input(_) => {
+            Request::Probe
+            | Request::Shell(_)
+            | Request::Input(_)
+            | Request::Rest
+            | Request::Inventory
+            | Request::Upload(..)
+            | Request::Kexec { .. }
+            | Request::Reboot => {
                 bail!("the channel answers this request itself")
             }
             Request::Configure(setup) => self.configure(&setup)?,
@@ -40,6 +47,7 @@ impl Node {
             }
             Request::Go => return Ok(Reply::Finished(self.bench.go()?)),
             Request::Verify(files) => return Ok(Reply::Verified(self.bench.verify(&files)?)),
+            Request::Cards => return Ok(Reply::Cards(crate::network::cards::facts())),
             Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
         }
         Ok(Reply::Done)

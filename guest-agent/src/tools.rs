@@ -2,7 +2,7 @@
 
 use crate::{counters, init};
 use anyhow::{Context, Result, bail};
-use kmatrix_protocol::{BUSYBOX, TOOLS_DISK};
+use kmatrix_protocol::{BUSYBOX, TOOLS_DISK, TOOLS_IMAGE};
 use nix::mount::{MsFlags, mount};
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -29,7 +29,11 @@ pub fn set_up(has_disk: bool) -> Result<()> {
     let mut links = vec![("/proc/mounts", "/etc/mtab"), ("/run", "/var/run"), ("/proc/self/fd", "/dev/fd")];
     links.extend([("fd/0", "/dev/stdin"), ("fd/1", "/dev/stdout"), ("fd/2", "/dev/stderr")]);
     if has_disk {
-        let device = format!("/dev/{}", init::disk(TOOLS_DISK)?);
+        let device = if fs::exists(TOOLS_IMAGE)? {
+            loop_device().context("cannot attach the tools (CONFIG_BLK_DEV_LOOP)")?
+        } else {
+            format!("/dev/{}", init::disk(TOOLS_DISK)?)
+        };
         mount(Some(device.as_str()), TOOLS, Some("squashfs"), MsFlags::MS_RDONLY, None::<&str>)
             .context("cannot mount the tools (CONFIG_SQUASHFS)")?;
         links.extend([
@@ -48,6 +52,20 @@ pub fn set_up(has_disk: bool) -> Result<()> {
     links
         .iter()
         .try_for_each(|(target, link)| symlink(target, link).with_context(|| format!("cannot make {link}")))
+}
+
+fn loop_device() -> Result<String> {
+    use std::os::fd::AsRawFd;
+    const SET_FILE: libc::c_ulong = 0x4c00;
+    const FIND_FREE: libc::c_ulong = 0x4c82;
+    let (control, image) = (File::open("/dev/loop-control")?, File::open(TOOLS_IMAGE)?);
+    // SAFETY: the descriptor is open, and this request takes no argument.
+    let number = nix::errno::Errno::result(unsafe { libc::ioctl(control.as_raw_fd(), FIND_FREE) })?;
+    let device = format!("/dev/loop{number}");
+    let attached = File::open(&device)?;
+    // SAFETY: both descriptors are open, and the second is passed by value.
+    nix::errno::Errno::result(unsafe { libc::ioctl(attached.as_raw_fd(), SET_FILE, image.as_raw_fd()) })?;
+    Ok(device)
 }
 
 pub fn command(program: &str) -> Command {

@@ -12,6 +12,7 @@ mod download;
 mod engine;
 mod error;
 mod event;
+mod hosts;
 mod image;
 mod import;
 mod interrupt;

@@ -4,7 +4,7 @@ use crate::history::{HARMLESS, History};
 use crate::sandbox::Sandbox;
 
 /// Commits before [`HARMLESS`]. Each of those adds a function that is never called.
-const BUILDS: [u32; 5] = [16, 12, 8, 4, 0];
+const BUILDS: [u32; 4] = [16, 10, 5, 0];
 
 pub fn run() {
     let sandbox = Sandbox::new("");
@@ -13,10 +13,10 @@ pub fn run() {
     let (kernels, names) = (BUILDS.map(kernel).concat(), BUILDS.map(|back| format!("k{back}")).join(", "));
     sandbox.write(
         "m.yaml",
-        format!("kernels:\n{kernels}server: {{kernel: k16}}\nmatrix: {{client.kernel: [{names}]}}\nworkloads: [iozone: {{sizes: 2M, tests: [read]}}]"),
+        format!("kernels:\n{kernels}server: {{kernel: k16}}\nmatrix: {{client.kernel: [{names}]}}\nworkloads: [iozone: {{sizes: 1M, tests: [read]}}]"),
     );
-    println!("| Four builds against a fifth | change | interval |\n|---|---|---|");
-    for (measure, metric, rounds, repeats) in [("cost", "cost.client", 6, 2), ("time", "throughput", 12, 12)]
+    println!("| Three builds against a fourth | change | interval |\n|---|---|---|");
+    for (measure, metric, rounds, repeats) in [("cost", "cost.client", 6, 1), ("time", "throughput", 10, 12)]
     {
         sandbox
             .kmatrix(&format!(

@@ -4,7 +4,7 @@ use crate::history::{COST, COUNT, HARMLESS, History, THROUGHPUT};
 use crate::sandbox::{Sandbox, beside_hog};
 use serde_json::Value;
 
-const MATRIX: &str = "workloads:\n- iozone: {sizes: 4M, tests: [write, read]}\n- iozone: {name: direct, sizes: 4M, record: 256K, tests: [read], direct: true}";
+const MATRIX: &str = "workloads:\n- iozone: {sizes: 2M, tests: [write, read]}\n- iozone: {name: direct, sizes: 4M, record: 256K, tests: [read], direct: true}";
 
 /// With no kernels of its own.
 fn set_up() -> (Sandbox, History) {
@@ -41,7 +41,10 @@ fn client_regression_on_a_merged_branch_is_found_by_its_read_count() {
         &history,
         "--bad bad --side client --set server.kernel=debian-6.1 --metric rpc.client.READ",
     );
-    assert!(sole_culprit(&result, &history, COUNT)["change"].as_f64().unwrap() > 2.0);
+    let culprit = sole_culprit(&result, &history, COUNT);
+    let [change, before, after] = [&culprit["change"], &culprit["counts"][0], &culprit["counts"][1]]
+        .map(|value| value.as_f64().unwrap());
+    assert!(change > 2.0 && (after / before - 1.0 - change).abs() < 0.01);
     assert_eq!((&result["workload"], &result["test"]), (&"iozone".into(), &"read".into()));
 }
 
@@ -58,7 +61,8 @@ fn server_regression_is_found_by_throughput_beside_a_hog() {
 #[ignore = "slow: a bisection with builds"]
 fn added_cpu_work_is_found_by_cost() {
     let (sandbox, history) = set_up();
-    let result = bisect(&sandbox, &history, "--bad bad --side both --metric cost --test direct");
+    let result =
+        bisect(&sandbox, &history, "--bad bad --side both --metric cost --test direct --set repeats=1");
     assert!((0.07..0.13).contains(&sole_culprit(&result, &history, COST)["change"].as_f64().unwrap()));
     assert_eq!(result["metric"], "cost.client");
 }

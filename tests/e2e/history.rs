@@ -107,10 +107,10 @@ impl History {
         self.sh("git checkout -q good -- fs/nfs/io.c");
         self.commit("NFS: mend the build");
         self.edits(6, &EDITED);
-        self.insert("fs/nfsd/vfs.c", "\ttrace_nfsd_write_opened(", &dawdle("*cnt * 8"));
+        self.insert("fs/nfsd/vfs.c", "\ttrace_nfsd_write_opened(", &dawdle("*cnt * 12"));
         self.commit(THROUGHPUT);
         self.edits(11, &EDITED);
-        self.insert("fs/nfs/direct.c", "\ttask_io_account_read(count);", &dawdle("count / 4"));
+        self.insert("fs/nfs/direct.c", "\ttask_io_account_read(count);", &dawdle("count / 7"));
         self.commit(COST);
         self.edits(9, &EDITED);
         assert!(self.sh("git tag bad; git rev-list --count good..bad").parse::<u32>().unwrap() >= 64);

@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, signal, wait_until};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-fn can_make_taps() -> bool {
+pub fn can_make_taps() -> bool {
     let can = Command::new("unshare")
         .args(["-rn", "ip", "tuntap", "add", "t", "mode", "tap"])
         .output()

@@ -3,16 +3,19 @@
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod appliances;
 mod bisecting;
 mod building;
 mod crashes;
 mod experiments;
 mod failures;
 mod history;
+mod hosts;
 mod kernels;
 mod lifecycle;
 mod links;
 mod measuring;
+mod outer;
 mod patches;
 mod planning;
 mod reports;

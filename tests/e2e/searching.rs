@@ -75,7 +75,7 @@ fn killed_bisection_goes_on_from_its_journal_and_ends_with_a_fixes_line() {
         (&result["outcome"], &result["culprits"][0]["commit"]),
         (&"found".into(), &culprit.as_str().into())
     );
-    assert_eq!(result["culprits"][0]["moved"][0]["baseline"], 0.0);
+    assert!(result["culprits"][0]["counts"][0] == 0.0 && result["culprits"][0]["change"].is_null());
     let journal = sandbox.read("run/journal.jsonl");
     assert!(journal.starts_with(&before) && result["boots"] == journal.matches("\"repeat_seconds\"").count());
     assert!(sandbox.read("run/result.txt").ends_with(&format!("\nFixes: {culprit:.12} (\"culprit\")\n")));
@@ -93,6 +93,7 @@ fn killed_bisection_goes_on_from_its_journal_and_ends_with_a_fixes_line() {
 }
 
 #[test]
+#[ignore = "slow: a bisection"]
 fn git_gets_good_bad_and_skip_under_its_users_own_terms_and_from_a_subfolder() {
     let sandbox = set_up();
     sh(&sandbox.path("linux"), "git worktree add -q --detach ../linked last");

@@ -10,6 +10,8 @@ defconfig:
 	printf 'CONFIG_DEFAULTS=y\nCONFIG_NFSD=m\n' > $(O)/.config
 olddefconfig:
 	sed -i /CONFIG_UNMET/d $(O)/.config
+bzImage: $(O)/vmlinux
+	mkdir -p $(O)/arch/x86/boot && cp $< $(O)/arch/x86/boot/bzImage
 vmlinux: $(O)/vmlinux
 $(O)/vmlinux: $(O)/nfs.o $(O)/head.o
 	ld -e 0 -o $@ $^

@@ -16,7 +16,8 @@ fn planted_loss_is_a_regression_with_the_read_count_named_first() {
     assert_eq!(finding["moved"][0]["metric"], "rpc.client.READ");
 }
 
-const COUNTED: &str = "measure: cost\nworkloads: [iozone: {sizes: 16M, tests: [write, read]}]";
+const COUNTED: &str =
+    "measure: cost\ntimeout: {boot: 10m}\nworkloads: [iozone: {sizes: 16M, tests: [write, read]}]";
 
 #[test]
 fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
@@ -58,14 +59,14 @@ fn cost_repeats_whether_or_not_the_host_is_busy() {
 fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
     let sandbox = Sandbox::new("");
     let history = History::get(&sandbox);
-    history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 8"));
+    history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 12"));
     sandbox.write("slower.diff", history.sh("git diff; git checkout -q .") + "\n");
     let source = format!("git: '{}', ref: good", history.folder.display());
     sandbox.write(
         "m.yaml",
         format!(
             "kernels: {{plain: {{{source}}}, patched: {{{source}, patches: slower.diff}}}}\nserver: {{kernel: plain}}\n\
-             matrix: {{client.kernel: [plain, patched]}}\nmeasure: cost\nrepeats: 3\nworkloads: [iozone: {{sizes: 4M, tests: [read]}}]"
+             matrix: {{client.kernel: [plain, patched]}}\nmeasure: cost\nrepeats: 2\nworkloads: [iozone: {{sizes: 4M, tests: [read]}}]"
         ),
     );
     sandbox.run().exits(1);

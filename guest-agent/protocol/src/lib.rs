@@ -3,6 +3,7 @@
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
 //! Only a probe, or input for a shell, may be sent while another request is being worked on.
 
+pub mod appliance;
 mod frame;
 mod job;
 mod setup;
@@ -25,6 +26,10 @@ pub const EXPORT: &str = "/export";
 pub const BUSYBOX: &str = "/busybox/busybox";
 /// Where the initramfs has the user's files, in a folder for each workload.
 pub const FILES: &str = "/files";
+/// Where the initramfs has the tools, on a machine that gets no disk for them.
+pub const TOOLS_IMAGE: &str = "/tools.img";
+/// Where it has what drivers ask for.
+pub const FIRMWARE: &str = "/firmware";
 /// The serial numbers of the disks.
 pub const TOOLS_DISK: &str = "tools";
 pub const EXPORT_DISK: &str = "export";
@@ -66,6 +71,19 @@ pub enum Request {
     Shell(Shell),
     /// For the shell's standard input, answered once it is taken. No bytes end the input.
     Input(Vec<u8>),
+    Cards,
+    /// The trial is over. An appliance that is left without this reboots.
+    Rest,
+    /// This and the rest are for an appliance.
+    Inventory,
+    /// The next bytes of the next kernel.
+    Upload(appliance::Part, Vec<u8>),
+    /// Answered just before the new kernel starts.
+    Kexec {
+        cmdline: String,
+    },
+    /// Into the image's own kernel. It gets no answer.
+    Reboot,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,6 +115,10 @@ pub enum Reply {
         bytes: Vec<u8>,
     },
     Exited(u8),
+    Cards(Vec<CardFacts>),
+    Inventory(appliance::Inventory),
+    /// A line of an appliance's kernel log, at any time.
+    Console(String),
 }
 
 /// Totals that keep growing while a guest is slow, and stop when it hangs.

@@ -5,6 +5,43 @@ use std::net::IpAddr;
 
 pub type Mac = [u8; 6];
 
+pub fn mac_text(mac: Mac) -> String {
+    mac.map(|byte| format!("{byte:02x}")).join(":")
+}
+
+pub fn parse_mac(text: &str) -> Option<Mac> {
+    let byte = |digits: &str| u8::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 2);
+    text.split([':', '-']).map(byte).collect::<Option<Vec<u8>>>()?.try_into().ok()
+}
+
+/// How a node finds one of its network cards.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Card {
+    Mac(Mac),
+    /// At this PCI address, or behind the bridge there.
+    Pci(String),
+    /// The first that has a link and is not in use.
+    Spare,
+}
+
+impl std::fmt::Display for Card {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Mac(mac) => f.write_str(&mac_text(*mac)),
+            Self::Pci(address) => f.write_str(address),
+            Self::Spare => f.write_str("any"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CardFacts {
+    pub driver: String,
+    /// The speed that was negotiated, where the card has one.
+    pub megabits: Option<u32>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeSetup {
     pub hostname: String,
@@ -28,7 +65,7 @@ pub struct ModuleParam {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LinkSetup {
     /// The node's NICs on this link. Several are bridged.
-    pub ports: Vec<Mac>,
+    pub ports: Vec<Card>,
     pub mtu: u32,
     pub shaping: Option<Shaping>,
     pub endpoints: Vec<Endpoint>,
@@ -61,6 +98,8 @@ pub struct ServerSetup {
     pub version_2: bool,
     pub ganesha: bool,
     pub file_system: FileSystem,
+    /// The serial number of the disk that is formatted, unless the export is in memory.
+    pub disk: String,
     pub sync: bool,
     pub delegations: bool,
     pub max_block_size: Option<u64>,

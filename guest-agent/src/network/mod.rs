@@ -1,14 +1,15 @@
 //! Brings up a guest's links: ports, bridges, macvlans in namespaces, addresses.
 
-mod netlink;
+pub mod cards;
+pub mod netlink;
 
 use crate::init;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{Endpoint, LinkSetup, Mac};
+use kmatrix_protocol::{Endpoint, LinkSetup};
 use netlink::Netlink;
 use nix::sched::{CloneFlags, setns, unshare};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
 /// Ports get names that start with this, so that their counters can be told from a bridge's or a macvlan's.
@@ -85,7 +86,7 @@ fn returning_home<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     result
 }
 
-fn prepare_namespace() -> Result<Netlink> {
+pub fn prepare_namespace() -> Result<Netlink> {
     // With duplicate address detection an IPv6 address starts out unusable, and nobody answers
     // router solicitations. A kernel without IPv6 has none of these files.
     for setting in ["all/accept_dad", "default/accept_dad", "default/router_solicitations"] {
@@ -103,9 +104,9 @@ fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String
         netlink.add_bridge(bridge)?;
     }
     let port_name = |index: usize| format!("{PORT_PREFIX}{number}_{index}");
-    for (index, mac) in link.ports.iter().enumerate() {
+    for (index, card) in link.ports.iter().enumerate() {
         let name = port_name(index);
-        let found = init::wait_for("the network card (is its driver in the kernel?)", || device_with(mac))?;
+        let found = cards::find(netlink, card)?;
         netlink.adopt(&found, &name, link.mtu, bridge.as_deref())?;
         let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/accept_dad"), "0");
         let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/router_solicitations"), "0");
@@ -113,20 +114,10 @@ fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String
             netlink.shape(&name, shaping).context("cannot shape the link (CONFIG_NET_SCH_NETEM)")?;
         }
         netlink.set_up(&name)?;
-        let carrier = format!("/sys/class/net/{name}/carrier");
-        init::wait_for("the link's carrier", || fs::read(&carrier).ok().filter(|state| state == b"1\n"))?;
+        init::wait_for("the link's carrier (is the cable in?)", || cards::has_carrier(&name).then_some(()))?;
     }
     match bridge {
         Some(bridge) => netlink.set_up(&bridge).map(|()| bridge),
         None => Ok(port_name(0)),
     }
-}
-
-fn device_with(mac: &Mac) -> Option<String> {
-    let wanted = mac.map(|byte| format!("{byte:02x}")).join(":");
-    let mut devices = fs::read_dir("/sys/class/net").ok()?.flatten();
-    let has_mac = |device: &fs::DirEntry| {
-        fs::read_to_string(device.path().join("address")).is_ok_and(|address| address.trim() == wanted)
-    };
-    devices.find(has_mac).map(|device| device.file_name().to_string_lossy().into_owned())
 }

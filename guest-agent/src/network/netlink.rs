@@ -51,10 +51,18 @@ impl Netlink {
     }
 
     pub fn set_up(&self, name: &str) -> Result<()> {
+        self.set_state(name, LinkFlags::Up).with_context(|| format!("cannot bring {name} up"))
+    }
+
+    pub fn set_down(&self, name: &str) -> Result<()> {
+        self.set_state(name, LinkFlags::empty()).with_context(|| format!("cannot take {name} down"))
+    }
+
+    fn set_state(&self, name: &str, state: LinkFlags) -> Result<()> {
         let mut message = link_message(index_of(name)?, Vec::new());
-        message.header.flags = LinkFlags::Up;
+        message.header.flags = state;
         message.header.change_mask = LinkFlags::Up;
-        self.request(Message::SetLink(message)).with_context(|| format!("cannot bring {name} up"))
+        self.request(Message::SetLink(message))
     }
 
     /// Renames a device, sets its MTU and perhaps puts it in a bridge.

@@ -6,17 +6,18 @@ use kmatrix_protocol::{EXPORT, EXPORT_DISK, FileSystem, ServerSetup};
 use nix::mount::{MsFlags, mount};
 
 pub fn make(setup: &ServerSetup) -> Result<()> {
+    // The runner's disks are new and sparse. A real one holds anything.
+    let extended =
+        if setup.disk == EXPORT_DISK { "nodiscard,assume_storage_prezeroed=1" } else { "lazy_itable_init=1" };
     // Without the features that the oldest kernel lacks, and without work left for the background.
     let (fstype, format, options): (&str, &[&str], &str) = match setup.file_system {
         FileSystem::Tmpfs => return init::mount_new("tmpfs", EXPORT, "mode=0777"),
-        FileSystem::Ext4 => (
-            "ext4",
-            &["-b4096", "-O", "^orphan_file", "-E", "nodiscard,assume_storage_prezeroed=1"],
-            "noinit_itable",
-        ),
-        FileSystem::Xfs => ("xfs", &["-K", "-i", "nrext64=0"], ""),
+        FileSystem::Ext4 => {
+            ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", extended], "noinit_itable")
+        }
+        FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0"], ""),
     };
-    let disk = init::disk(EXPORT_DISK)?;
+    let disk = init::disk(&setup.disk)?;
     crate::counters::watch_disk(&disk);
     let device = format!("/dev/{disk}");
     let mut mkfs = tools::command(&format!("/usr/sbin/mkfs.{fstype}"));

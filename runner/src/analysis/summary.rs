@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::stats::{median, quartiles, trimmed_mean};
 use crate::store::{Failure, Headline, KernelWarning, Run, Sample, Status, Trial};
 use crate::units::Bytes;
-use kmatrix_protocol::MountFacts;
+use kmatrix_protocol::{CardFacts, MountFacts};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// File size and record size.
@@ -28,6 +28,8 @@ pub struct CellSummary {
     /// A doubt about an imported table.
     pub caveat: Option<String>,
     pub mount: Option<MountFacts>,
+    /// Real cards, by node.
+    pub cards: BTreeMap<String, Vec<CardFacts>>,
     pub workloads: Vec<WorkloadSummary>,
     /// With the folder of the trial's logs.
     pub failure: Option<(Failure, String)>,
@@ -103,6 +105,7 @@ impl CellSummary {
         self.round_seconds = trial.repeat_seconds;
         self.logs.get_or_insert_with(|| trial.logs.clone());
         self.caveat = trial.caveat;
+        self.cards.extend(trial.cards);
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
         for warning in trial.warnings {

@@ -1,7 +1,7 @@
 //! A bisection's result, by name and in the metric's own terms. `--json` prints it, and the reports show it.
 
 use super::lineup::{Between, Lineup};
-use super::probe::{Pairing, Side, differences};
+use super::probe::{Pairing, Side};
 use super::range::{Found, Ledger};
 use super::rules::typical;
 use super::search::Findings;
@@ -72,6 +72,8 @@ pub struct Change {
     /// After ÷ before − 1, for a metric.
     pub change: Option<f64>,
     pub interval: Option<[f64; 2]>,
+    /// For a count: its mean before and after, at the largest size.
+    pub counts: Option<[f64; 2]>,
     /// For a failure: how many of the boots had it, before and after.
     pub failures: Option<[usize; 2]>,
     pub moved: Vec<Mover>,
@@ -129,7 +131,8 @@ pub struct Probe {
 
 impl Change {
     fn of(signal: &Signal, side: Side, pairings: &[Pairing]) -> Self {
-        let d = differences(pairings);
+        let d: Vec<f64> = pairings.iter().filter_map(|pairing| signal.plain_d(&pairing.trials)).collect();
+        let (values, moved) = moved(signal, pairings).unzip();
         let interval =
             signal.interval(&d).map(|ends| super::rules::extremes(&ends.map(|d| signal.as_change(d))));
         let failed = |which: usize| {
@@ -137,16 +140,18 @@ impl Change {
         };
         Self {
             side,
-            pairs: d.len(),
-            change: signal.metric().map(|_| signal.as_change(typical(&d))),
+            pairs: pairings.len(),
+            change: signal.metric().filter(|_| !d.is_empty()).map(|_| signal.as_change(typical(&d))),
             interval,
             failures: signal.metric().is_none().then(|| [failed(0), failed(1)]),
-            moved: moved(signal, pairings).unwrap_or_default(),
+            counts: values.filter(|_| signal.is_count()),
+            moved: moved.unwrap_or_default(),
         }
     }
 }
 
-fn moved(signal: &Signal, pairings: &[Pairing]) -> Option<Vec<Mover>> {
+/// The metric's mean before and after, and what moved with it.
+fn moved(signal: &Signal, pairings: &[Pairing]) -> Option<([f64; 2], Vec<Mover>)> {
     let (metric, mut summary) = (signal.metric()?, Summary::empty(2));
     for (pairing, round) in pairings.iter().zip(1..) {
         pairing
@@ -165,7 +170,11 @@ fn moved(signal: &Signal, pairings: &[Pairing]) -> Option<Vec<Mover>> {
             .last()
             .map(|(.., series)| series)
     };
-    Some(analysis::movers_between(series(1)?, series(0)?))
+    let (before, after) = (series(0)?, series(1)?);
+    Some((
+        [before.mean_of(&metric.name)?, after.mean_of(&metric.name)?],
+        analysis::movers_between(after, before),
+    ))
 }
 
 /// Each revision's `d` from the good end. One that was paired with a culprit stands on that culprit's.

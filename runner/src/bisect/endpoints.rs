@@ -194,8 +194,9 @@ fn ruled_out(aim: &Aim, leads: &BTreeMap<What, (Signal, Vec<f64>)>, pairs: usize
     );
     if typical(d) <= -signal.margin() {
         let change = signal.as_change(typical(d)) * 100.0;
-        text +=
-            &format!(" The {signal} went the other way, by {change:+.1} %: `--find {other}` looks for that.");
+        text += &format!(
+            " The {signal} went the other way, by about {change:+.0} %: `--find {other}` looks for that."
+        );
     }
     text
 }

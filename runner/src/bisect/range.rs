@@ -58,11 +58,12 @@ impl Ledger {
 
     /// Builds it if it is new, and says whether it can be used.
     pub fn procure(&mut self, prober: &mut Prober, focus: Focus, revision: usize) -> Result<bool, Halt> {
-        if !self.tried.contains_key(&revision) {
-            match prober.build(focus.setup(revision))? {
-                Ok(()) => _ = self.tried.insert(revision, None),
-                Err(why) => self.reject(prober, revision, why),
-            }
+        if let Some(why) = self.tried.get(&revision) {
+            return Ok(why.is_none());
+        }
+        match prober.build(focus.setup(revision))? {
+            Ok(()) => _ = self.tried.insert(revision, None),
+            Err(why) => self.reject(prober, revision, why),
         }
         Ok(self.is_usable(revision))
     }
@@ -253,7 +254,7 @@ impl<'a, 'b> Range<'a, 'b> {
         };
         let tip = usable().find(|node| held(*node) == suspects.len()).unwrap_or(self.ends[1]);
         let within = self.graph.ancestry(tip);
-        let base = usable().filter(|node| within[*node] && held(*node) == 0).last().unwrap_or(self.ends[0]);
+        let base = usable().rfind(|node| within[*node] && held(*node) == 0).unwrap_or(self.ends[0]);
         // With no parent to compare with, what a path limit left out is not cleared either.
         let in_range = belief.leaders.iter().copied().filter(|node| *node >= self.graph.first_in_range);
         Ok((in_range.collect(), tip, vec![base]))

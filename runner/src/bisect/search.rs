@@ -27,7 +27,10 @@ pub struct Findings {
 pub fn bisect(bench: &mut dyn Bench, graph: &Graph, aim: &Aim, side: Option<Side>) -> Result<Findings, Halt> {
     let (mut prober, mut findings) = (Prober::new(bench), Findings::default());
     let searched = endpoints::open(&mut prober, graph, aim, side).and_then(|opening| match opening {
-        Opening::Same(ruled_out) => Ok(findings.ruled_out = Some(ruled_out)),
+        Opening::Same(ruled_out) => {
+            findings.ruled_out = Some(ruled_out);
+            Ok(())
+        }
         Opening::Differ(signal, whole, gaps) => {
             findings.signal = Some((signal.clone(), whole));
             gaps.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut findings))

@@ -171,14 +171,13 @@ impl Aim {
 }
 
 impl Metric {
-    /// Logs of its values in the samples that count, by size and turn.
-    fn logs(&self, trial: &Trial) -> BTreeMap<(Point, u32), f64> {
+    /// Logs of `offset` plus its values in the samples that count, by size and turn.
+    fn logs(&self, trial: &Trial, offset: f64) -> BTreeMap<(Point, u32), f64> {
         let is_ours = |sample: &&Sample| {
             (&sample.workload, &sample.test) == (&self.workload, &self.test)
                 && sample.status.counts()
                 && self.point.is_none_or(|point| point == (sample.size, sample.record))
         };
-        let offset = if is_count(&self.name) { 1.0 } else { 0.0 };
         let log = |sample: &Sample| {
             // An operation that was never called is not listed.
             let value =
@@ -209,7 +208,7 @@ impl Signal {
 
     /// Why the trial says nothing about this signal, if it does not.
     pub fn problem(&self, trial: &Trial) -> Option<String> {
-        let is_silent = self.metric().is_some_and(|metric| metric.logs(trial).is_empty());
+        let is_silent = self.metric().is_some_and(|metric| metric.logs(trial, self.offset()).is_empty());
         let rejected =
             || trial.samples.iter().find(|sample| !sample.status.counts()).map(|sample| sample.note.clone());
         match &trial.failure {
@@ -226,6 +225,20 @@ impl Signal {
 
     /// How far the second trial is from the first, in the direction sought: a log ratio, or for a failure 1, 0 or −1.
     pub fn d(&self, trials: &[Trial; 2]) -> Option<f64> {
+        self.d_with(trials, self.offset())
+    }
+
+    /// A count may be zero, so it is compared with one added.
+    fn offset(&self) -> f64 {
+        self.is_count().into()
+    }
+
+    /// The true ratio, for people to read. There is none from or to zero.
+    pub fn plain_d(&self, trials: &[Trial; 2]) -> Option<f64> {
+        self.d_with(trials, 0.0)
+    }
+
+    fn d_with(&self, trials: &[Trial; 2], offset: f64) -> Option<f64> {
         if trials.iter().any(|trial| trial.failure.is_some() && !self.has_failed(trial)) {
             return None;
         }
@@ -233,7 +246,7 @@ impl Signal {
             let [before, after] = trials.each_ref().map(|trial| f64::from(u8::from(self.has_failed(trial))));
             return Some(self.direction() * (after - before));
         };
-        let [before, after] = trials.each_ref().map(|trial| metric.logs(trial));
+        let [before, after] = trials.each_ref().map(|trial| metric.logs(trial, offset));
         let mut sizes: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
         for (key, log) in after {
             sizes.entry(key.0).or_default().extend(before.get(&key).map(|before| log - before));

@@ -71,7 +71,11 @@ impl<'a> Stepper<'a> {
         let count = counted(d.len(), "pair");
         match self.signal.metric() {
             Some(_) => {
-                format!("{} {:+.1} % over {count}", self.signal, self.signal.as_change(typical(d)) * 100.0)
+                format!(
+                    "{} about {:+.0} % over {count}",
+                    self.signal,
+                    self.signal.as_change(typical(d)) * 100.0
+                )
             }
             None => format!(
                 "it differed in {} in {} of {count}",

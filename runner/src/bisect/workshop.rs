@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel;
 use crate::machine::AccelChoice;
+use crate::machine::placement::Placement;
 use crate::matrix::{Cell, Comparison, KernelSpec, Plan};
 use crate::stats::median;
 use crate::store::bisection::{Header, Journal, Record};
@@ -54,18 +55,27 @@ impl<'a> Workshop<'a> {
         lineup: &'a Lineup,
         folder: &Path,
         accel: AccelChoice,
+        placement: &Placement,
         budget: Option<Span>,
     ) -> Result<Self> {
         let earlier = Journal::header_in(folder)?;
         let accel = earlier.as_ref().map_or(Ok(accel), |header| engine::same_accel(&header.host, accel))?;
+        let placement = earlier
+            .as_ref()
+            .map_or(Ok(placement), |header| engine::same_placement(&header.host, placement))?;
         let tag = earlier.as_ref().map_or_else(engine::new_tag, |header| header.tag.clone());
-        let lab =
-            Lab::new(cache, engine::hypervisor(&question.plan, accel)?, &question.plan, tag.clone(), false)?;
+        let lab = Lab::new(
+            cache,
+            engine::hypervisor(&question.plan, accel, placement)?,
+            &question.plan,
+            tag.clone(),
+            false,
+        )?;
         earlier.iter().try_for_each(|header| engine::check_unchanged(&lab, &header.host, &header.inputs))?;
         let header = earlier.unwrap_or_else(|| Header {
             format: store::FORMAT,
             question: question.clone(),
-            host: engine::host::facts(&lab.hypervisor),
+            host: engine::host::facts(&lab.hypervisor, Some(&question.plan)),
             inputs: lab.inputs(),
             tag,
             invocation: Invocation::now(
@@ -138,10 +148,13 @@ impl<'a> Workshop<'a> {
         let Question { plan, between, .. } = &self.header.question;
         let each = plan.cells[0].settings.guests().zip(setup).zip(["client", "server"]);
         each.map(|((guest, revision), side)| match revision {
-            Some(revision) => Ok((
-                format!("{side} {}", self.lineup.revisions[revision].id),
-                self.lineup.kernel(between, revision, &guest.kernel, &self.journal.folder)?,
-            )),
+            Some(revision) => {
+                let spec = self.lineup.kernel(between, revision, &guest.kernel, &self.journal.folder)?;
+                Ok((
+                    format!("{side} {}", self.lineup.revisions[revision].id),
+                    if guest.appliance.is_some() { spec.for_kexec() } else { spec },
+                ))
+            }
             None => Ok((format!("{side} of the matrix"), guest.kernel.clone())),
         })
         .collect()
@@ -199,7 +212,8 @@ impl<'a> Workshop<'a> {
         for _ in 0..HOST_TRIES {
             let mut trials = Vec::new();
             engine::run_round(&self.lab, &plan, &round, &self.journal.folder, &mut |batch| {
-                Ok(trials.extend(batch))
+                trials.extend(batch);
+                Ok(())
             })?;
             trials.sort_by_key(|trial| trial.cell);
             let of_host = |trial: &Trial| {
@@ -296,7 +310,7 @@ impl Bench for Workshop<'_> {
         let name = |revision: usize| self.lineup.name(&self.header.question.between, revision);
         self.news.push(match news {
             News::Following(signal, d) if signal.metric().is_some() => {
-                format!("the endpoints differ in {signal}, by {:+.1} %", signal.as_change(d) * 100.0)
+                format!("the endpoints differ in {signal}, by about {:+.0} %", signal.as_change(d) * 100.0)
             }
             News::Following(signal, _) => format!("the endpoints differ in {signal}"),
             News::Searching(side) => format!("searching {}", side.phrase()),

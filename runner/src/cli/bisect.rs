@@ -9,10 +9,11 @@ use crate::cache::Cache;
 use crate::error::{Blame, Error, Result};
 use crate::event::Event;
 use crate::machine::AccelChoice;
+use crate::machine::placement::Placement;
 use crate::matrix::KernelSpec;
 use crate::report::bisection;
 use crate::store::bisection::{Journal, Record};
-use crate::text::{printable, quoted, suggestion};
+use crate::text::{printable, quoted};
 use crate::units::Span;
 use std::path::{Path, PathBuf};
 
@@ -57,6 +58,8 @@ pub struct Quarry {
     /// How guests run
     #[arg(long, value_enum, default_value = "auto")]
     pub accel: AccelChoice,
+    #[command(flatten)]
+    pub placement: Placement,
 }
 
 impl Quarry {
@@ -150,15 +153,7 @@ impl Arguments {
         if names.len() < 2 || (1..names.len()).any(|index| names[..index].contains(&names[index])) {
             return Err(Error::Input("--kernels: name two or more, each once, with commas between".into()));
         }
-        let find = |name: &&str| {
-            let fix = || suggestion(name, known.iter().map(|spec| spec.name.as_str()));
-            known
-                .iter()
-                .find(|spec| spec.name == *name)
-                .cloned()
-                .ok_or_else(|| Error::Input(format!("--kernels: no kernel is named `{name}`; {}", fix())))
-        };
-        names.iter().map(find).collect()
+        names.iter().map(|name| crate::matrix::kernel_named(&known, name)).collect()
     }
 
     /// The same command with the same `--out` goes on too, as a CI job that is run again expects.
@@ -211,8 +206,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         .clone()
         .or(arguments.out.clone())
         .unwrap_or_else(|| super::run::new_folder(&format!("bisect-{}", question.plan.name)));
-    let mut workshop =
-        Workshop::open(&cache, &question, &lineup, &folder, arguments.quarry.accel, arguments.budget)?;
+    let mut workshop = Workshop::open(
+        &cache,
+        &question,
+        &lineup,
+        &folder,
+        arguments.quarry.accel,
+        &arguments.quarry.placement,
+        arguments.budget,
+    )?;
     output::tell(&format!("bisecting into {}, under {}", folder.display(), workshop.header.host.machines()));
 
     let go_on = || {

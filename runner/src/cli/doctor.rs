@@ -5,6 +5,7 @@ use crate::cache::Cache;
 use crate::engine::host;
 use crate::error::{Blame, Result};
 use crate::kernel::toolchain::{self, Tool};
+use crate::machine::placement::Placement;
 use crate::machine::{AccelChoice, Hypervisor};
 use crate::units::Bytes;
 
@@ -36,9 +37,34 @@ fn cache() -> Result<String> {
     ))
 }
 
+fn quietness() -> String {
+    let tuning = host::tuning();
+    let fact = |name: &str, found: Option<(String, bool)>, advice: &str| match found {
+        None => line("unknown", format_args!("{name}: this host does not say")),
+        Some((value, true)) => line("ok", format_args!("{name}: {value}")),
+        Some((value, false)) => line("noisy", format_args!("{name}: {value}; {advice}")),
+    };
+    let switch =
+        |state: Option<bool>| state.map(|is_on| (if is_on { "on" } else { "off" }.to_owned(), !is_on));
+    let huge = Bytes(host::free_memory(&Placement { huge_pages: true, ..Placement::default() }));
+    [
+        fact(
+            "governor",
+            tuning.governor.map(|name| (name.clone(), name == "performance")),
+            "run `cpupower frequency-set -g performance`",
+        ),
+        fact("turbo", switch(tuning.turbo), "with it, a core's speed follows its heat"),
+        fact("SMT", switch(tuning.smt), "with --pin, second threads are used last"),
+        fact("load", tuning.load.map(|load| (format!("{load:.2}"), load < 0.5)), "something else is running"),
+        line("ok", format_args!("{} in free huge pages, for --huge-pages", huge.roughly())),
+    ]
+    .concat()
+}
+
 /// Fails only if no matrix at all could run.
 pub(super) fn run() -> Result<Exit> {
-    let qemu = Hypervisor::detect(AccelChoice::Auto).map(|hypervisor| host::facts(&hypervisor).machines());
+    let qemu =
+        Hypervisor::detect(AccelChoice::Auto).map(|hypervisor| host::facts(&hypervisor, None).machines());
     let essentials = [qemu, cache()];
     let mut text = String::from("To run matrices:\n");
     text.extend(
@@ -46,7 +72,12 @@ pub(super) fn run() -> Result<Exit> {
             .iter()
             .map(|check| check.as_ref().map_or_else(|why| line("MISSING", why), |fact| line("ok", fact))),
     );
-    text += &line("ok", format_args!("{} of memory for guests", Bytes(host::free_memory()).roughly()));
+    text += &line(
+        "ok",
+        format_args!("{} of memory for guests", Bytes(host::free_memory(&Placement::default())).roughly()),
+    );
+    text += "For steady figures:\n";
+    text += &quietness();
     text += "To use Debian's kernels:\n";
     text += &tool(&GPGV, "MISSING", "");
     text += "To build kernels:\n";

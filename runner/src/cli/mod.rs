@@ -6,14 +6,17 @@ mod cache;
 mod compare;
 mod doctor;
 mod export;
+mod image;
 mod import;
 mod kernel;
+mod merge;
 mod output;
 mod plan;
 mod progress;
 mod report;
 mod run;
 mod shell;
+mod slurm;
 
 use crate::analysis::Summary;
 use crate::error::{Error, Result};
@@ -78,7 +81,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a matrix, or carry on an earlier run
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Check a matrix and list its cells, with no boot and no network
     Plan(plan::Arguments),
     /// Print every value of a run as CSV
@@ -98,6 +101,11 @@ enum Command {
     /// List, download or build kernels
     #[command(subcommand)]
     Kernel(kernel::Action),
+    /// Make the image that turns a machine into an appliance
+    #[command(subcommand)]
+    Image(image::Action),
+    /// Make one run of the shards of a matrix
+    Merge(merge::Arguments),
     /// Show or prune the cache
     Cache(cache::Arguments),
     /// Check that this host can run matrices and build kernels
@@ -153,6 +161,8 @@ fn dispatch(cli: Cli) -> Exit {
         Command::BisectStep(arguments) => bisect_step::run(&arguments),
         Command::Shell(arguments) => shell::run(&arguments),
         Command::Kernel(action) => kernel::run(&action),
+        Command::Image(action) => image::run(&action),
+        Command::Merge(arguments) => merge::run(&arguments),
         Command::Cache(arguments) => cache::run(&arguments),
         Command::Doctor => doctor::run(),
         Command::MakeTaps { queues, mtu } => crate::machine::tap::helper(queues, mtu).map(|()| Exit::Success),

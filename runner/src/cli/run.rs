@@ -7,10 +7,12 @@ use crate::cache::Cache;
 use crate::engine::{self, History, Next};
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::hosts::{self, Part};
+use crate::machine::placement::Placement;
 use crate::machine::{AccelChoice, Hypervisor};
 use crate::matrix::{self, Count, Plan};
 use crate::report::{Verdicts, html, terminal};
-use crate::store::{Invocation, Limits, Run, Writer};
+use crate::store::{Invocation, Limits, Run, Shard, Writer};
 use crate::text::{quoted, slug};
 use crate::trial::Lab;
 use crate::units::Span;
@@ -26,9 +28,9 @@ pub struct Arguments {
     overrides: Overrides,
     /// The run folder to make [default: a new one under kmatrix-runs/]
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    pub(super) out: Option<PathBuf>,
     /// Finish the run in this folder, or take it to more rounds
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["matrix", "set", "out", "refresh"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["matrix", "set", "out", "refresh", "shard", "executor"])]
     resume: Option<PathBuf>,
     /// How many rounds the run has in all, or `auto`. A number lifts the matrix's budget
     #[arg(long, value_name = "N")]
@@ -38,10 +40,45 @@ pub struct Arguments {
     budget: Option<Span>,
     /// How guests run
     #[arg(long, value_enum, default_value = "auto")]
-    accel: AccelChoice,
+    pub(super) accel: AccelChoice,
+    #[command(flatten)]
+    pub(super) placement: Placement,
     /// Look again for the newest build of each Debian series
     #[arg(long)]
     refresh: bool,
+    /// Run only this part of the cells, for `kmatrix merge`
+    #[arg(long, value_name = "I/N", conflicts_with = "executor")]
+    shard: Option<Part>,
+    /// Where the cells run
+    #[arg(long, value_enum)]
+    executor: Option<Executor>,
+    /// How many jobs Slurm gets [default: one for each group of compared cells]
+    #[arg(long, value_name = "N", requires = "executor", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) shards: Option<u16>,
+    /// An option for sbatch, such as --sbatch=--partition=lab
+    #[arg(long, value_name = "OPTION", requires = "executor", allow_hyphen_values = true)]
+    pub(super) sbatch: Vec<String>,
+    /// For a job of Slurm's, which may land on another node than the last try
+    #[arg(long, hide = true, requires = "resume")]
+    anew_if_elsewhere: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Executor {
+    Local,
+    /// As a job array, on nodes that see --out and the cache under the same paths
+    Slurm,
+}
+
+impl Arguments {
+    /// The matrix's folder.
+    pub(super) fn home(&self) -> &Path {
+        self.matrix
+            .as_deref()
+            .and_then(Path::parent)
+            .filter(|folder| *folder != Path::new(""))
+            .unwrap_or(Path::new("."))
+    }
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
@@ -59,6 +96,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         arguments.matrix.as_ref().map(|file| matrix::load(file, &arguments.overrides.set)).transpose()?;
     let cache = Cache::open(&events)?;
     let (lab, plan, mut writer, history, limits) = match (plan, &arguments.resume) {
+        (Some(plan), _) if arguments.executor == Some(Executor::Slurm) => {
+            return super::slurm::run(arguments, &cache, &plan);
+        }
         (Some(plan), _) => begin(arguments, &cache, plan)?,
         (None, folder) => resume(arguments, &cache, folder.as_deref().unwrap_or(Path::new(".")))?,
     };
@@ -100,33 +140,65 @@ fn begin<'a>(arguments: &Arguments, cache: &'a Cache, plan: Plan) -> Result<Star
     if let Some(folder) = &arguments.out {
         Writer::check_free(folder)?;
     }
-    let history = History::new(plan.cells.len());
-    let limits = limits(arguments, Limits { rounds: plan.rounds, budget: Some(plan.budget) }, &history);
-    let (lab, header) =
-        engine::equip(cache, engine::hypervisor(&plan, arguments.accel)?, &plan, arguments.refresh)?;
-    let folder = arguments.out.clone().unwrap_or_else(|| new_folder(&plan.name));
+    let (plan, shard) = match arguments.shard.map(|part| hosts::shard(&plan, part, arguments.home())) {
+        Some((part, shard)) => (part, Some(shard)),
+        None => (plan, None),
+    };
+    let hypervisor = engine::hypervisor(&plan, arguments.accel, &arguments.placement)?;
+    let (lab, writer) = create(arguments, cache, hypervisor, &plan, shard, arguments.out.clone())?;
+    let (history, limits) = (History::new(plan.cells.len()), engine::limits(&writer.run)?);
+    Ok((lab, plan, writer, history, limits))
+}
+
+/// Gets the kernels, and makes the run folder.
+pub(super) fn create<'a>(
+    arguments: &Arguments,
+    cache: &'a Cache,
+    hypervisor: Hypervisor,
+    plan: &Plan,
+    shard: Option<Shard>,
+    folder: Option<PathBuf>,
+) -> Result<(Lab<'a>, Writer)> {
+    let limits =
+        limits(arguments, Limits { rounds: plan.rounds, budget: Some(plan.budget) }, &History::new(0));
+    let (lab, mut header) = engine::equip(cache, hypervisor, plan, arguments.refresh)?;
+    header.shard = shard;
+    header.host.take_if(|_| arguments.executor == Some(Executor::Slurm));
+    let folder = folder.unwrap_or_else(|| new_folder(&plan.name));
     let writer = Writer::create(&folder, header, &Invocation::now(limits, engine::host::load()))?;
     for (index, spec) in plan.kernels().into_iter().enumerate() {
         lab.kernels[spec].config().iter().try_for_each(|config| writer.add_config(index, config))?;
     }
-    Ok((lab, plan, writer, history, limits))
+    Ok((lab, writer))
 }
 
 fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<Start<'a>> {
     let mut writer = Writer::lock(Run::open(folder)?)?;
+    let refusal = |why: &str| Error::Input(format!("{} {why}", folder.display()));
+    let imported = || refusal("holds imported results, so there is nothing to run");
+    let plan = writer.run.header.plan.convert(Clone::clone).ok_or_else(imported)?;
+    if !writer.run.header.merged.is_empty() {
+        return Err(refusal("was merged from shards; resume those, and merge them again"));
+    }
+    let here = nix::unistd::gethostname().unwrap_or_default();
+    let is_free =
+        writer.run.header.host.as_ref().is_none_or(|host| arguments.anew_if_elsewhere && here != *host.name);
+    if is_free && writer.run.header.shard.is_some() {
+        writer.hand_to(engine::host::facts(
+            &engine::hypervisor(&plan, arguments.accel, &arguments.placement)?,
+            Some(&plan),
+        ))?;
+    }
     let header = &writer.run.header;
-    let (Some(host), Some(plan)) = (&header.host, header.plan.convert(Clone::clone)) else {
-        return Err(Error::Input(format!(
-            "{} holds imported results, so there is nothing to run",
-            folder.display()
-        )));
-    };
-    let accel = engine::same_accel(host, arguments.accel)?;
+    let host = header.host.as_ref().ok_or_else(imported)?;
+    let hypervisor = engine::hypervisor(
+        &plan,
+        engine::same_accel(host, arguments.accel)?,
+        engine::same_placement(host, &arguments.placement)?,
+    )?;
     let history = engine::history(&writer.run)?;
-    let planned = Limits { rounds: plan.rounds, budget: Some(plan.budget) };
-    let limits =
-        limits(arguments, writer.run.invocations()?.last().map_or(planned, |last| last.limits), &history);
-    let lab = engine::re_equip(cache, Hypervisor::detect(accel)?, header, host, &plan)?;
+    let limits = limits(arguments, engine::limits(&writer.run)?, &history);
+    let lab = engine::re_equip(cache, hypervisor, header, host, &plan)?;
     writer.add_invocation(&Invocation::now(limits, engine::host::load()))?;
     Ok((lab, plan, writer, history, limits))
 }

@@ -55,7 +55,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let progress = Progress::default();
     let events = |event| progress.show(event);
     let cache = Cache::open(&events)?;
-    let (lab, header) = engine::equip(&cache, engine::hypervisor(&plan, arguments.accel)?, &plan, false)?;
+    let (lab, header) = engine::equip(
+        &cache,
+        engine::hypervisor(&plan, arguments.accel, &Default::default())?,
+        &plan,
+        false,
+    )?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")
         .tempdir()

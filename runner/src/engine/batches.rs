@@ -8,8 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_GUESTS: u32 = 32;
 
 /// A guest takes from the host only the memory that it touches: its kernel, and a few copies of its files.
-fn appetite(settings: &Settings) -> u64 {
+/// Huge pages it takes whole.
+fn appetite(settings: &Settings, is_whole: bool) -> u64 {
     let of = |guest: &Guest, files: u64| {
+        if is_whole {
+            return guest.memory.0;
+        }
         guest.memory.0.min(guest.memory.0 / 32 + 256 * MIB + 3 * files) + 128 * MIB
     };
     let (files, clients) = (settings.footprint().0, u64::from(settings.client.count));
@@ -17,7 +21,7 @@ fn appetite(settings: &Settings) -> u64 {
         + settings.server.own().map_or(0, |server| of(&server.guest, files))
 }
 
-pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64) -> Vec<Vec<usize>> {
+pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_pages: bool) -> Vec<Vec<usize>> {
     let mut neighbours: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (comparison, baseline) in
         plan.pairs().filter(|(pair, baseline)| cells.contains(&pair.cell) && cells.contains(baseline))
@@ -33,13 +37,12 @@ pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64) -> Vec<Ve
         let mut batch = Vec::new();
         while let Some(cell) = stack.pop() {
             let settings = &plan.cells[cell].settings;
-            // Two cells on a real network would claim the same address.
-            let is_outside = |cell: &usize| plan.cells[*cell].settings.link.uplink.is_some();
+            let is_outside = |cell: &usize| plan.cells[*cell].settings.link.is_real();
             let clashes = is_outside(&cell) && batch.iter().any(is_outside);
-            (memory, guests) = (memory + appetite(settings), guests + settings.client.count + 1);
+            (memory, guests) = (memory + appetite(settings, huge_pages), guests + settings.client.count + 1);
             if !batch.is_empty() && (clashes || memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
                 batches.push(std::mem::take(&mut batch));
-                (memory, guests) = (appetite(settings), settings.client.count + 1);
+                (memory, guests) = (appetite(settings, huge_pages), settings.client.count + 1);
             }
             batch.push(cell);
             stack.extend(
@@ -59,7 +62,7 @@ mod tests {
         let plan = crate::matrix::tests::plan(
             "matrix: {client.kernel: [debian-6.1, debian-6.12], mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: [client.kernel, link.ip]",
         );
-        let mut batches = batches(&plan, &(0..8).collect(), free_memory);
+        let mut batches = batches(&plan, &(0..8).collect(), free_memory, false);
         batches.iter_mut().for_each(|batch| batch.sort_unstable());
         batches
     }

@@ -159,9 +159,9 @@ mod tests {
 
     #[test]
     fn auto_spends_boots_only_on_what_is_undecided() {
-        let trials: Vec<Trial> = (1..=6)
+        let trials: Vec<Trial> = (1..=7)
             .flat_map(|number| round(number, [1.0, 0.5, 1.0, [0.7, 1.4][number as usize % 2]]))
             .collect();
-        assert_eq!(next(&trials, Count::Auto, 999), "round 7 of [2, 3]");
+        assert_eq!(next(&trials, Count::Auto, 999), "round 8 of [2, 3]");
     }
 }

@@ -12,22 +12,42 @@ use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel::{self, Kernel};
+use crate::machine::placement::Placement;
 use crate::machine::{Accel, AccelChoice, Hypervisor};
 use crate::matrix::{Measure, Plan};
 use crate::store::{self, Header, KernelRecord, Limits, Writer};
 use crate::trial::Lab;
+use crate::units::Bytes;
 use std::collections::BTreeMap;
 
-pub fn hypervisor(plan: &Plan, choice: AccelChoice) -> Result<Hypervisor> {
-    match (plan.measure, choice) {
-        (Measure::Time, _) => Hypervisor::detect(choice),
+pub fn hypervisor(plan: &Plan, choice: AccelChoice, placement: &Placement) -> Result<Hypervisor> {
+    let guest_memory = |cell: &crate::matrix::Cell| {
+        let counted = cell
+            .settings
+            .guests()
+            .zip([cell.settings.client.count, 1])
+            .filter(|(guest, _)| guest.appliance.is_none());
+        counted.map(|(guest, count)| guest.memory.0 * u64::from(count)).sum::<u64>()
+    };
+    let (most, free) = (plan.cells.iter().map(guest_memory).max(), host::free_memory(placement));
+    let needed = most.unwrap_or(0) * u64::from(placement.jobs.unwrap_or(1));
+    if placement.huge_pages && free < needed {
+        let (needed, free) = (Bytes(needed), Bytes(free));
+        return Err(Error::Host(format!(
+            "--huge-pages: the guests need {needed} of them, and {free} is free; raise the sysctl vm.nr_hugepages"
+        )));
+    }
+    let hypervisor = match (plan.measure, choice) {
+        _ if most == Some(0) => Hypervisor::absent(),
+        (Measure::Time, _) => Hypervisor::detect(choice)?,
         (Measure::Cost, AccelChoice::Kvm) => {
-            Err(Error::Input("`measure: cost` needs emulation; leave --accel out".into()))
+            return Err(Error::Input("`measure: cost` needs emulation; leave --accel out".into()));
         }
         (Measure::Cost, _) => {
-            Ok(Hypervisor { reason: "to count instructions".into(), ..Hypervisor::detect(AccelChoice::Tcg)? })
+            Hypervisor { reason: "to count instructions".into(), ..Hypervisor::detect(AccelChoice::Tcg)? }
         }
-    }
+    };
+    Ok(Hypervisor { placement: placement.clone(), ..hypervisor })
 }
 
 /// Sets a run apart on an external server.
@@ -49,10 +69,13 @@ pub fn equip<'a>(
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
         lab.kernels.insert(spec.clone(), kernel);
     }
+    let host = host::facts(&lab.hypervisor, Some(plan));
     let plan = plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused");
     let header = Header {
         format: store::FORMAT,
-        host: Some(host::facts(&lab.hypervisor)),
+        host: Some(host),
+        shard: None,
+        merged: Vec::new(),
         kernels: records,
         inputs: lab.inputs(),
         tag: lab.tag.clone(),
@@ -64,7 +87,7 @@ pub fn equip<'a>(
 /// The accelerator that a run began under, unless another is asked for.
 pub fn same_accel(then: &store::Host, asked: AccelChoice) -> Result<AccelChoice> {
     let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
-    match [accel, AccelChoice::Auto].contains(&asked) {
+    match [accel, AccelChoice::Auto].contains(&asked) || then.accel == Accel::None {
         true => Ok(accel),
         false => Err(Error::Input(format!(
             "the run began under {}; leave --accel out, or start a new run",
@@ -73,9 +96,17 @@ pub fn same_accel(then: &store::Host, asked: AccelChoice) -> Result<AccelChoice>
     }
 }
 
+/// Likewise, how its guests were placed.
+pub fn same_placement<'a>(then: &'a store::Host, asked: &Placement) -> Result<&'a Placement> {
+    match *asked == then.placement || *asked == Placement::default() {
+        true => Ok(&then.placement),
+        false => Err(Error::Input("the run began with other --jobs, --pin, --cores or --huge-pages; leave them out, or start a new run".into())),
+    }
+}
+
 /// Whether the host and the workloads' files give the same numbers as when a run began.
 pub fn check_unchanged(lab: &Lab, then: &store::Host, inputs: &BTreeMap<String, String>) -> Result<()> {
-    let now = host::facts(&lab.hypervisor);
+    let now = host::facts(&lab.hypervisor, None);
     let facts = [
         ("CPU", &then.cpu, &now.cpu),
         ("QEMU", &then.qemu, &now.qemu),
@@ -133,6 +164,18 @@ pub fn history(run: &store::Run) -> Result<History> {
         history.add(trial?);
     }
     Ok(history)
+}
+
+/// The limits that a run was last given.
+pub fn limits(run: &store::Run) -> Result<Limits> {
+    let planned = Limits { rounds: run.header.plan.rounds, budget: Some(run.header.plan.budget) };
+    Ok(run.invocations()?.last().map_or(planned, |last| last.limits))
+}
+
+/// Whether resuming it would do nothing.
+pub fn is_finished(run: &store::Run) -> Result<bool> {
+    let Some(plan) = run.header.plan.convert(Clone::clone) else { return Ok(true) };
+    Ok(!matches!(history(run)?.next(&plan, limits(run)?), Next::Round(..)))
 }
 
 /// Runs rounds until none is wanted or the budget is used, and says which it was.

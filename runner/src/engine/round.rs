@@ -3,11 +3,13 @@
 use super::{batches, host};
 use crate::analysis::Point;
 use crate::error::Result;
+use crate::machine::placement::Core;
 use crate::matrix::{Plan, Tests};
 use crate::store::{self, Trial};
 use crate::trial::{self, Entrant, Lab};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 pub struct Round {
     pub number: u32,
@@ -24,40 +26,86 @@ pub fn run_round(
     plan: &Plan,
     round: &Round,
     folder: &Path,
-    keep: &mut dyn FnMut(Vec<Trial>) -> Result<()>,
+    keep: &mut (dyn FnMut(Vec<Trial>) -> Result<()> + Send),
 ) -> Result<()> {
-    let batches = batches::batches(plan, &round.tests.keys().copied().collect(), host::free_memory());
-    for (cells, part) in batches.iter().zip(1..) {
-        // All of a batch run the same tests, so that their turns line up.
-        let tests: Tests = cells.iter().flat_map(|cell| round.tests[cell].iter().cloned()).collect();
-        let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
-        let entrant = |&index: &usize| {
-            let cell = &plan.cells[index];
-            let logs = store::log_folder(folder, round.number, index, &cell.id)?;
-            let mut steps = trial::steps(plan, &cell.settings, &wanted);
-            steps.retain(|step| {
-                step.turn.is_none() || round.point.is_none_or(|point| point == step.case.size_and_record())
-            });
-            Ok(Entrant {
-                cell,
-                steps,
-                logs: folder.join(&logs),
-                trial: Trial {
-                    cell: index,
-                    round: round.number,
-                    batch: round.last_batch + part,
-                    logs,
-                    ..Trial::default()
-                },
-            })
-        };
-        let part =
-            if batches.len() > 1 { format!(", part {part} of {}", batches.len()) } else { String::new() };
-        keep(trial::run_batch(
-            lab,
-            cells.iter().map(entrant).collect::<Result<_>>()?,
-            &format!("round {}{part}", round.number),
-        )?)?;
+    // Cells on real ports or machines would be in each other's way.
+    let jobs = if round.tests.keys().any(|cell| plan.cells[*cell].settings.link.is_real()) {
+        1
+    } else {
+        lab.shares.len()
+    };
+    let mut batches = batches::batches(
+        plan,
+        &round.tests.keys().copied().collect(),
+        host::free_memory(&lab.hypervisor.placement) / jobs as u64,
+        lab.hypervisor.placement.huge_pages,
+    );
+    // Compared cells that cannot be booted together go in coin-flip order, or the host's drift would pass for a difference.
+    if batches.iter().any(|batch| {
+        plan.pairs().any(|(pair, baseline)| batch.contains(&pair.cell) && !batch.contains(&baseline))
+    }) {
+        fastrand::shuffle(&mut batches);
     }
-    Ok(())
+    let (jobs, count) = (jobs.min(batches.len()), batches.len());
+    let (waiting, keep) =
+        (Mutex::new(batches.into_iter().zip(1..).collect::<VecDeque<_>>()), Mutex::new(keep));
+    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let work = |cores: &[Core]| {
+        std::iter::from_fn(|| waiting().pop_front()).try_for_each(|(cells, part)| {
+            let title = if count > 1 {
+                format!("round {}, part {part} of {count}", round.number)
+            } else {
+                format!("round {}", round.number)
+            };
+            let mut trials =
+                trial::run_batch(lab, entrants(plan, round, folder, &cells, part)?, cores, &title)?;
+            for trial in &mut trials {
+                (trial.seconds, trial.repeat_seconds) =
+                    (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
+            }
+            keep.lock().unwrap_or_else(PoisonError::into_inner)(trials)
+        })
+    };
+    std::thread::scope(|scope| {
+        let (work, waiting) = (&work, &waiting);
+        let spawn =
+            |cores| scope.spawn(move || work(Vec::as_slice(cores)).inspect_err(|_| waiting().clear()));
+        let workers: Vec<_> = lab.shares.iter().take(jobs).map(spawn).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+fn entrants<'a>(
+    plan: &'a Plan,
+    round: &Round,
+    folder: &Path,
+    cells: &[usize],
+    part: u32,
+) -> Result<Vec<Entrant<'a>>> {
+    // All of a batch run the same tests, so that their turns line up.
+    let tests: Tests = cells.iter().flat_map(|cell| round.tests[cell].iter().cloned()).collect();
+    let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
+    let entrant = |&index: &usize| {
+        let cell = &plan.cells[index];
+        let logs = store::log_folder(folder, round.number, index, &cell.id)?;
+        let mut steps = trial::steps(plan, &cell.settings, &wanted);
+        steps.retain(|step| {
+            step.turn.is_none() || round.point.is_none_or(|point| point == step.case.size_and_record())
+        });
+        Ok(Entrant {
+            cell,
+            steps,
+            logs: folder.join(&logs),
+            trial: Trial {
+                cell: index,
+                round: round.number,
+                batch: round.last_batch + part,
+                logs,
+                ..Trial::default()
+            },
+        })
+    };
+    cells.iter().map(entrant).collect()
 }

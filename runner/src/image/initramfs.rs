@@ -4,7 +4,7 @@ use crate::cache::{self, Cache, Entry, Shelf};
 use crate::error::{Blame, Result};
 use crate::kernel::Kernel;
 use crate::kernel::modules::Loader;
-use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, MODULES};
+use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, FIRMWARE, MODULES};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -36,6 +36,9 @@ pub enum Need {
     ClientV2,
     ClientV3,
     ClientV4,
+    ToolsImage,
+    OwnDisks,
+    Cards,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +54,10 @@ impl Need {
         &ALL[&self]
     }
 
+    pub fn modules(self) -> &'static [String] {
+        &self.ingredients().modules
+    }
+
     /// What a kernel's config must have for it, without `CONFIG_`.
     pub fn options(self) -> &'static [String] {
         &self.ingredients().options
@@ -62,6 +69,8 @@ pub struct Contents<'a> {
     pub needs: &'a [Need],
     /// Modules that are given parameters.
     pub tuned: Vec<&'a str>,
+    /// Modules for real network cards. They are loaded first, with what firmware the host has for them.
+    pub drivers: Vec<String>,
     pub busybox: bool,
     /// Paths in the guest, and what is there.
     pub files: Vec<(String, &'a [u8])>,
@@ -90,18 +99,27 @@ impl Initramfs {
         static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
         let wanted = contents.needs.iter().flat_map(|need| &need.ingredients().modules).map(String::as_str);
         let wanted: Vec<&str> = wanted.chain(contents.tuned.iter().copied()).collect();
-        let busybox = contents.busybox.then(|| super::busybox::busybox(cache)).transpose()?;
+        let busybox = contents.busybox.then(|| super::packaged::busybox(cache)).transpose()?;
         let mut files = contents.files.clone();
         files.extend(busybox.map(|program| (BUSYBOX.to_owned(), program)));
         let hashes: Vec<(&String, String)> =
             files.iter().map(|(path, bytes)| (path, cache::sha256(bytes))).collect();
-        let key = cache::key_of(&(&*AGENT_HASH, &kernel.identity.key, RECIPE, &wanted, hashes));
+        let key = cache::key_of(&(
+            &*AGENT_HASH,
+            &kernel.identity.key,
+            RECIPE,
+            &wanted,
+            &contents.drivers,
+            hashes,
+            firmware_age(contents),
+        ));
         let sound = |folder: &Path| {
             let found = cache::sha256_of_file(&folder.join(ARCHIVE));
             Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
         };
-        let entry =
-            cache.entry(Shelf::Images, &key, sound, |folder| write(folder, kernel, &wanted, &files))?;
+        let entry = cache.entry(Shelf::Images, &key, sound, |folder| {
+            write(folder, kernel, &contents.drivers, &wanted, &files)
+        })?;
         Ok(Self {
             modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
             entry,
@@ -113,7 +131,39 @@ impl Initramfs {
     }
 }
 
-fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], files: &[(String, &[u8])]) -> Result<()> {
+/// Where the host keeps firmware, in the order in which its own kernel looks.
+const HOST_FIRMWARE: [&str; 2] = ["/lib/firmware/updates", "/lib/firmware"];
+
+/// Installing firmware changes its folders, and so makes the image anew.
+fn firmware_age(contents: &Contents) -> Option<std::time::SystemTime> {
+    let folders = HOST_FIRMWARE
+        .iter()
+        .filter(|_| !contents.drivers.is_empty())
+        .flat_map(walkdir::WalkDir::new)
+        .flatten();
+    folders
+        .filter(|entry| entry.file_type().is_dir())
+        .filter_map(|entry| entry.metadata().ok()?.modified().ok())
+        .max()
+}
+
+fn host_firmware(name: &str) -> Option<Vec<u8>> {
+    let places = HOST_FIRMWARE
+        .iter()
+        .flat_map(|folder| ["", ".xz", ".zst"].map(|ending| (format!("{folder}/{name}{ending}"), ending)));
+    places.into_iter().find_map(|(path, ending)| match ending {
+        "" => fs::read(path).ok(),
+        _ => crate::archive::decompressed(File::open(path).ok()?, 256 * crate::units::MIB).ok(),
+    })
+}
+
+fn write(
+    folder: &Path,
+    kernel: &Kernel,
+    drivers: &[String],
+    wanted: &[&str],
+    files: &[(String, &[u8])],
+) -> Result<()> {
     const FOLDER: u32 = 0o040_755;
     const PROGRAM: u32 = 0o100_755;
     let doing = "cannot write the initramfs";
@@ -125,18 +175,22 @@ fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], files: &[(String, &[u8
         member.write_all(bytes).and_then(|()| member.finish().map(drop)).or_host(doing)
     };
     add("init", PROGRAM, AGENT)?;
-    for (path, bytes) in files {
-        path.match_indices('/').skip(1).try_for_each(|(end, _)| add(&path[..end], FOLDER, b""))?;
-        add(path, PROGRAM, bytes)?;
-    }
     add(MODULES, FOLDER, b"")?;
     add(EARLY_MODULES, FOLDER, b"")?;
 
     let mut loader = Loader::new(kernel)?;
     let mut position = 100;
-    for name in &Need::Control.ingredients().modules {
+    let mut firmware = Vec::new();
+    // The module that matches a ConnectX-3 makes no interface, and nothing says which one does.
+    let companion = drivers.iter().any(|name| name == "mlx4_core").then(|| "mlx4_en".to_owned());
+    for name in Need::Control.modules().iter().chain(drivers).chain(&companion) {
         loader.take(name, &mut |module| {
             position += 1;
+            firmware.extend(
+                module
+                    .firmware()
+                    .filter_map(|name| Some((format!("{FIRMWARE}/{name}"), host_firmware(name)?))),
+            );
             add(&format!("{EARLY_MODULES}/{position}-{}", module.name), PROGRAM, &module.bytes)
         })?;
     }
@@ -146,6 +200,14 @@ fn write(folder: &Path, kernel: &Kernel, wanted: &[&str], files: &[(String, &[u8
             add(&format!("{MODULES}/{}", module.name), PROGRAM, &module.bytes)
                 .map(|()| modules.push(module.name))
         })?;
+    }
+    for (path, bytes) in files
+        .iter()
+        .map(|(path, bytes)| (path, *bytes))
+        .chain(firmware.iter().map(|(path, bytes)| (path, &bytes[..])))
+    {
+        path.match_indices('/').skip(1).try_for_each(|(end, _)| add(&path[..end], FOLDER, b""))?;
+        add(path, PROGRAM, bytes)?;
     }
     cpio::newc::trailer(out).and_then(|mut out| out.flush()).or_host(doing)?;
     let manifest = Manifest { modules, sha256: cache::sha256_of_file(&folder.join(ARCHIVE)).or_host(doing)? };

@@ -1,8 +1,11 @@
 //! The images that guests boot from.
 
-mod busybox;
+pub mod appliance;
 mod initramfs;
+mod key;
+mod packaged;
 mod tools;
 
 pub use initramfs::{Contents, Initramfs, Need};
+pub use key::Key;
 pub use tools::{ToolSet, Tools};

@@ -155,6 +155,8 @@ pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
             kernels: Vec::new(),
             inputs: Default::default(),
             tag: String::new(),
+            shard: None,
+            merged: Vec::new(),
             plan,
         },
         trials,

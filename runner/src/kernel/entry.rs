@@ -27,7 +27,7 @@ pub struct Identity {
     pub origin: String,
     /// What it was made from: names with their hashes.
     pub inputs: BTreeMap<String, String>,
-    /// The file that QEMU boots: `vmlinux`, or `bzImage` for a kernel with no PVH entry point.
+    /// The file that QEMU boots: `vmlinux`, or `bzImage` for a kernel with no PVH entry point or with KASAN.
     pub boots_from: String,
     pub sha256: String,
     /// What happened while it was made that a reader of the results should know.
@@ -116,6 +116,16 @@ impl Kernel {
         self.entry.path.join(&self.identity.boots_from)
     }
 
+    pub fn bzimage(&self) -> Result<PathBuf> {
+        let lack = || {
+            Error::Input(format!(
+                "{} is a vmlinux, and an appliance boots only a bzImage",
+                self.identity.origin
+            ))
+        };
+        Some(self.entry.path.join(BZIMAGE)).filter(|path| path.is_file()).ok_or_else(lack)
+    }
+
     pub fn modules(&self) -> PathBuf {
         self.entry.path.join(MODULES)
     }
@@ -150,7 +160,11 @@ fn finish(folder: &Path, key: &str, recipe: &Recipe) -> Result<()> {
     }
     let unpacked = vmlinux::unpack(&bzimage, &elf).map_err(|error| error.during(&recipe.origin))?;
     modules::check_release(&folder.join(MODULES), &unpacked.release)?;
-    let boots_from = if unpacked.boots_directly { VMLINUX } else { BZIMAGE };
+    // Entered by PVH, 6.1 resets at once if it has KASAN.
+    let has_kasan =
+        fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("CONFIG_KASAN=y"));
+    let boots_from =
+        if unpacked.boots_directly && !(has_kasan && bzimage.exists()) { VMLINUX } else { BZIMAGE };
     let identity = Identity {
         key: key.to_owned(),
         release: unpacked.release,

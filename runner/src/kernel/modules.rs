@@ -83,6 +83,11 @@ impl Module {
         self.info.iter().filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
+    /// The files that it may ask for, relative to a firmware folder.
+    pub fn firmware(&self) -> impl Iterator<Item = &str> {
+        self.values("firmware").filter(|name| !name.starts_with('/') && !name.contains(".."))
+    }
+
     /// Hard dependencies, and the soft ones that modprobe would load first.
     fn needs(&self) -> Vec<String> {
         let hard = self.values("depends").flat_map(|list| list.split(','));
@@ -99,6 +104,27 @@ impl Module {
 fn listing(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let entries = fs::read_dir(folder).or_host(format_args!("cannot read {}", folder.display()))?.flatten();
     Ok(entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect())
+}
+
+/// The module that drives a device, going by its modalias. `None` if there is none, as when it is built in.
+/// Reading all of a distribution's modules takes a while, so the `likely` ones come first.
+pub fn driver_for(kernel: &super::Kernel, modalias: &str, likely: &[String]) -> Result<Option<String>> {
+    let listing = listing(&kernel.modules())?;
+    // One that takes a whole class of devices is no driver for this one.
+    let fits = |alias: &str| {
+        let pattern = regex_lite::escape(alias).replace(r"\*", ".*");
+        alias.starts_with("pci:v0")
+            && regex_lite::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(modalias))
+    };
+    let vendor = modalias.get(.."pci:v00008086".len()).unwrap_or(modalias);
+    for path in likely.iter().filter_map(|name| listing.get(name)).chain(listing.values()) {
+        crate::interrupt::check()?;
+        let module = Module::read(path)?;
+        if module.values("alias").any(|alias| alias.starts_with(vendor) && fits(alias)) {
+            return Ok(Some(module.name));
+        }
+    }
+    Ok(None)
 }
 
 /// Modules of another kernel would be refused in the guest, with no word of why.

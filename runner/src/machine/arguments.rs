@@ -1,6 +1,7 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
 use super::devices::{Drive, Plug, Port};
+use super::placement::Seat;
 use super::{Accel, Hypervisor};
 use crate::matrix::{Guest, Model, Offloads};
 use crate::units::MIB;
@@ -22,8 +23,19 @@ pub struct Blueprint<'a> {
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
     pub ports: Vec<Port>,
+    /// PCI addresses on the host.
+    pub passthrough: Vec<String>,
     pub drives: Vec<Drive>,
     pub gdb_port: Option<u16>,
+    pub seat: Option<Seat>,
+}
+
+/// The slot of the first root port for a real card, well past those that QEMU hands out by itself.
+const FIRST_ROOT_PORT: usize = 0x10;
+
+/// In the guest, the address of the bridge that its `index`th real card is behind.
+pub fn root_port(index: usize) -> String {
+    format!("0000:00:{:02x}.0", FIRST_ROOT_PORT + index)
 }
 
 /// QEMU's ends of the sockets over which the runner speaks to it and its guest.
@@ -41,7 +53,9 @@ struct Arguments {
 pub fn command(hypervisor: &Hypervisor, blueprint: Blueprint, channels: Channels) -> io::Result<Command> {
     let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
     arguments.machine(hypervisor.accel, blueprint.settings);
+    arguments.memory(hypervisor.placement.huge_pages, &blueprint);
     arguments.boot(hypervisor, &blueprint);
+    blueprint.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
     arguments.channels(channels);
     blueprint.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
     blueprint.drives.into_iter().for_each(|drive| arguments.drive(drive));
@@ -72,6 +86,39 @@ impl Arguments {
         self.add("-device", "virtio-rng-pci");
     }
 
+    fn memory(&mut self, huge_pages: bool, blueprint: &Blueprint) {
+        let node = blueprint
+            .seat
+            .as_ref()
+            .and_then(|seat| seat.node)
+            .map(|node| format!(",host-nodes={node},policy=bind"));
+        if huge_pages || node.is_some() {
+            // Allocated at once, so that a lack of pages stops QEMU at its start and not a guest in mid-test.
+            let kind = if huge_pages { "memfd,hugetlb=on,prealloc=on" } else { "ram" };
+            let size = blueprint.settings.memory.0 / MIB;
+            self.add(
+                "-object",
+                format!("memory-backend-{kind},id=ram,size={size}M{}", node.unwrap_or_default()),
+            );
+            self.add("-machine", "memory-backend=ram");
+        }
+    }
+
+    fn real_card(&mut self, index: usize, address: &str) {
+        self.add(
+            "-device",
+            format!(
+                "pcie-root-port,id=root{index},chassis={},addr={:#x}",
+                index + 1,
+                FIRST_ROOT_PORT + index
+            ),
+        );
+        self.add(
+            "-device",
+            format!("vfio-pci,sysfsdev=/sys/bus/pci/devices/{address},bus=root{index},rombar=0"),
+        );
+    }
+
     fn boot(&mut self, hypervisor: &Hypervisor, blueprint: &Blueprint) {
         let mut words = vec![CMDLINE.to_owned()];
         if hypervisor.accel == Accel::Tcg {
@@ -80,12 +127,7 @@ impl Arguments {
             let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
             words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
         }
-        // A built-in module takes its parameters only here; the agent gives a loaded one its own.
-        let params = &blueprint.settings.module_params;
-        words.extend(
-            params.iter().map(|param| format!("{}.{}=\"{}\"", param.module, param.name, param.value)),
-        );
-        words.push(blueprint.settings.cmdline.clone());
+        words.push(blueprint.settings.own_cmdline());
         if let Some(port) = blueprint.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
         }
@@ -136,7 +178,7 @@ impl Arguments {
                 format!("virtio-net-pci,mq={},vectors={}{switches}", on(queues > 1), 2 * queues + 2)
             }
         };
-        let mac = port.mac.map(|byte| format!("{byte:02x}")).join(":");
+        let mac = kmatrix_protocol::mac_text(port.mac);
         self.add("-netdev", format!("{backend},id=net{index}"));
         self.add("-device", format!("{card},netdev=net{index},mac={mac},romfile="));
     }

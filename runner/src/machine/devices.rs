@@ -36,12 +36,13 @@ pub fn uses_vhost(link: &Link, accel: Accel) -> Result<bool> {
     }
 }
 
-/// The client's end of a link, and the server's unless that is external.
+/// The ends of a virtual link: both, or the one that leads out of the host.
 pub fn cable(link: &Link, accel: Accel) -> Result<Vec<Plug>> {
     let vhost = uses_vhost(link, accel)?;
     let tap = |queues: tap::Queues| Plug::Tap { queues, vhost };
-    match (link.kind, &link.uplink) {
-        (_, Some(uplink)) => Ok(vec![tap(tap::uplink(&uplink.port, link.queues, link.mtu)?)]),
+    match (link.kind, link.way_out()) {
+        (LinkKind::Vfio | LinkKind::Cable, _) => Ok(Vec::new()),
+        (_, Some(port)) => Ok(vec![tap(tap::uplink(port, link.queues, link.mtu)?)]),
         (LinkKind::Tap, None) => Ok(tap::cable(link.queues, link.mtu)?.map(tap).into()),
         (LinkKind::Socket, None) => {
             use nix::sys::socket::{setsockopt, sockopt::SndBuf};

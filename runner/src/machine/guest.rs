@@ -1,19 +1,20 @@
-//! One running guest: its QEMU process and the channels to it.
+//! One running node, a guest or an appliance, and the channels to it.
 
-use super::arguments::{self, Blueprint, Channels};
+use super::Hypervisor;
+use super::appliance::Booting;
+use super::arguments::Blueprint;
 use super::console::Console;
 use super::crash::Report;
-use super::qmp::Qmp;
-use super::{Accel, Hypervisor};
+use super::qemu::Qemu;
 use crate::error::{Blame, Result};
-use crate::process::{self, Child};
 use kmatrix_protocol::{Reply, Request};
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
+use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
@@ -32,33 +33,42 @@ pub enum Heard {
     Lost(io::Error),
 }
 
+pub enum Launch<'a> {
+    Guest(Blueprint<'a>),
+    Appliance(Booting),
+}
+
 pub struct Machine {
-    process: Child,
-    complaints: File,
-    qmp: Qmp,
+    /// `None` for an appliance.
+    qemu: Option<Qemu>,
     agent: UnixStream,
     keyboard: UnixStream,
     console: Console,
-    accel: Accel,
-    cpu_threads: Vec<u32>,
+    /// An appliance is called on for as long as this lasts.
+    _interest: Arc<()>,
 }
 
 impl Machine {
     pub fn start(
         hypervisor: &Hypervisor,
-        blueprint: Blueprint,
+        launch: Launch,
         log: &Path,
         node: usize,
         signals: &SyncSender<Signal>,
     ) -> Result<Self> {
         let start = || -> io::Result<Self> {
-            let [(qmp, their_qmp), (console, their_console), (agent, their_agent)] =
-                [UnixStream::pair()?, UnixStream::pair()?, UnixStream::pair()?];
-            let channels = Channels { qmp: their_qmp, console: their_console, agent: their_agent };
-            let (log_file, complaints) = (File::create(log)?, process::memory_file(b"")?);
-            let mut command = arguments::command(hypervisor, blueprint, channels)?;
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
-            let process = Child::spawn(command)?;
+            let [(console, their_console), (agent, their_agent)] = [UnixStream::pair()?, UnixStream::pair()?];
+            let (log_file, interest) = (File::create(log)?, Arc::new(()));
+            // An appliance's console comes as messages among its replies.
+            let (qemu, mut relay) = match launch {
+                Launch::Guest(blueprint) => {
+                    (Some(Qemu::start(hypervisor, blueprint, their_console, their_agent)?), None)
+                }
+                Launch::Appliance(booting) => {
+                    booting.attach(their_agent, Arc::downgrade(&interest));
+                    (None, Some(their_console))
+                }
+            };
 
             let signals = signals.clone();
             let tell = move |heard: Heard| signals.send(Signal { node, at: Instant::now(), heard }).is_ok();
@@ -66,6 +76,9 @@ impl Machine {
             std::thread::spawn(move || {
                 let error = loop {
                     match kmatrix_protocol::receive(&mut replies) {
+                        Ok(Reply::Console(line)) => {
+                            relay.iter_mut().for_each(|console| _ = console.write_all(line.as_bytes()))
+                        }
                         Ok(reply) => {
                             if !tell(Heard::Reply(Box::new(reply))) {
                                 return;
@@ -84,15 +97,13 @@ impl Machine {
                 let tell = tell_crash.clone();
                 std::thread::spawn(move || tell(Heard::Crash));
             };
+            let keyboard = console.try_clone()?;
             Ok(Self {
-                process,
-                complaints,
-                qmp: Qmp::new(qmp)?,
+                qemu,
                 agent,
-                keyboard: console.try_clone()?,
+                keyboard,
                 console: Console::watch(console, log_file, on_crash),
-                accel: hypervisor.accel,
-                cpu_threads: Vec::new(),
+                _interest: interest,
             })
         };
         start().or_host("cannot start QEMU")
@@ -104,52 +115,38 @@ impl Machine {
 
     /// QEMU's run state, or `None` if it does not answer.
     pub fn state(&mut self) -> Option<String> {
-        self.qmp.status().ok()
+        self.qemu.as_mut().map_or(Some("running".into()), |qemu| qemu.qmp.status().ok())
     }
 
     pub fn instructions(&mut self) -> io::Result<u64> {
-        self.qmp.instructions()
+        self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp.instructions()
     }
 
-    /// The time that an emulated guest's CPUs have not been halted, summed. Under KVM a halted CPU's
-    /// thread keeps polling for a while, so its time would overstate the guest's.
     pub fn busy_time(&mut self) -> Option<Duration> {
-        if self.accel == Accel::Kvm {
-            return None;
-        }
-        if self.cpu_threads.is_empty() {
-            self.cpu_threads = self.qmp.cpu_threads().ok()?;
-            self.cpu_threads.dedup();
-        }
-        let of_thread = |thread: &u32| {
-            let stats =
-                std::fs::read_to_string(format!("/proc/{}/task/{thread}/schedstat", self.process.id()))
-                    .ok()?;
-            // Running, and waiting for a core: the guest cannot tell them apart.
-            stats
-                .split(' ')
-                .take(2)
-                .map(|field| field.parse().ok().map(Duration::from_nanos))
-                .sum::<Option<Duration>>()
-        };
-        self.cpu_threads.iter().map(of_thread).sum()
+        self.qemu.as_mut()?.busy_time()
+    }
+
+    pub fn pin(&mut self) -> io::Result<()> {
+        self.qemu.as_mut().map_or(Ok(()), Qemu::pin)
     }
 
     /// Has the kernel print its blocked tasks and what each CPU is doing, for the log of a hang.
     pub fn dump_tasks(&mut self) {
+        let Some(qemu) = &mut self.qemu else { return };
         for key in [b"8", b"w", b"l"] {
-            if self.qmp.send_break().and_then(|()| self.keyboard.write_all(key)).is_err() {
+            if qemu.qmp.send_break().and_then(|()| self.keyboard.write_all(key)).is_err() {
                 return;
             }
             std::thread::sleep(Duration::from_millis(150));
         }
     }
 
-    /// Gives QEMU `grace` to end by itself, as it does after a panic, and then ends it.
+    /// After `grace` for its last words. With QEMU's status, if that ended by itself.
     pub fn stop(&mut self, grace: Duration) -> Option<ExitStatus> {
-        let status = self.process.wait(grace).ok().flatten();
-        self.process.kill();
-        let _ = self.process.wait(Duration::from_secs(5));
+        let status = match &mut self.qemu {
+            Some(qemu) => qemu.stop(grace),
+            None => crate::interrupt::sleep(grace).ok().and(None),
+        };
         // What was sent can still be read. This ends the readers even if a wrapper script's child holds the other end.
         for socket in [&self.keyboard, &self.agent] {
             let _ = socket.shutdown(Shutdown::Both);
@@ -166,11 +163,8 @@ impl Machine {
         self.console.findings().warnings.clone()
     }
 
-    /// What QEMU itself printed.
     pub fn complaints(&self) -> String {
-        let text =
-            String::from_utf8_lossy(&process::contents(&self.complaints).unwrap_or_default()).into_owned();
-        text.lines().take(5).collect::<Vec<_>>().join("; ")
+        self.qemu.as_ref().map(Qemu::complaints).unwrap_or_default()
     }
 }
 

@@ -1,5 +1,6 @@
 //! This host's QEMU, and whether KVM can be believed.
 
+use super::placement::Placement;
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -20,6 +21,8 @@ pub enum AccelChoice {
 pub enum Accel {
     Kvm,
     Tcg,
+    /// Every node is an appliance.
+    None,
 }
 
 impl Accel {
@@ -27,6 +30,7 @@ impl Accel {
         match self {
             Self::Kvm => "kvm",
             Self::Tcg => "tcg",
+            Self::None => "none",
         }
     }
 
@@ -35,6 +39,7 @@ impl Accel {
         match self {
             Self::Kvm => "host",
             Self::Tcg => "qemu64",
+            Self::None => "",
         }
     }
 }
@@ -50,9 +55,24 @@ pub struct Hypervisor {
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
     pub counts_instructions: bool,
+    pub placement: Placement,
 }
 
 impl Hypervisor {
+    /// For where no guest is started.
+    pub fn absent() -> Self {
+        let (program, version, reason, placement) = Default::default();
+        Self {
+            program,
+            version,
+            accel: Accel::None,
+            reason,
+            tsc_khz: None,
+            counts_instructions: false,
+            placement,
+        }
+    }
+
     pub fn detect(choice: AccelChoice) -> Result<Self> {
         let program = std::env::var_os("KMATRIX_QEMU")
             .filter(|name| !name.is_empty())
@@ -81,7 +101,15 @@ impl Hypervisor {
             (_, None) => (Accel::Kvm, "the CPU and /dev/kvm allow it".to_owned()),
         };
         let tsc_khz = clock.filter(|_| accel == Accel::Tcg).and_then(TscStopwatch::khz);
-        Ok(Self { program, version, accel, reason, tsc_khz, counts_instructions: false })
+        Ok(Self {
+            program,
+            version,
+            accel,
+            reason,
+            tsc_khz,
+            counts_instructions: false,
+            placement: Placement::default(),
+        })
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Build {
     pub fixups: Vec<PatchSource>,
     pub config: Vec<ConfigItem>,
     pub compiler: String,
+    /// Whether a vmlinux alone will not do.
+    #[serde(default)]
+    pub bzimage: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,7 +65,14 @@ const COMPILER: &str = "gcc";
 impl Build {
     /// With the base config and no patches.
     pub fn plain(code: Code) -> Self {
-        Self { code, patches: Vec::new(), fixups: Vec::new(), config: Vec::new(), compiler: COMPILER.into() }
+        Self {
+            code,
+            patches: Vec::new(),
+            fixups: Vec::new(),
+            config: Vec::new(),
+            compiler: COMPILER.into(),
+            bzimage: false,
+        }
     }
 }
 
@@ -85,6 +95,7 @@ pub fn build(kind: &str, fields: &Fields) -> Result<Build> {
         fixups: fields.list("fixups", |node| patch(node, has_history))?,
         config: fields.list("config", config)?.concat(),
         compiler: fields.read("compiler", compiler)?.unwrap_or_else(|| COMPILER.into()),
+        bzimage: false,
     })
 }
 

@@ -3,8 +3,8 @@
 use super::fields::Fields;
 use super::tree::Result;
 use super::{
-    Client, Guest, HostPort, Kind, Link, Mount, OwnServer, Server, Workload, kernels, link, mount, nodes,
-    server, workloads,
+    Client, Guest, HostPort, Kind, Link, LinkKind, Mount, OwnServer, Server, Workload, kernels, link, mount,
+    nodes, server, workloads,
 };
 use crate::units::{Bytes, MIB, Span};
 use kmatrix_protocol::{FileSystem, Io, ModuleParam};
@@ -62,6 +62,7 @@ impl Settings {
         let obstacles = [
             (self.guests().any(|guest| guest.cpus > 1), "in a guest with several CPUs"),
             (self.link.is_shaped(), "on a link with a rate, delay or loss"),
+            (self.link.is_real() && self.server.own().is_some(), "with real ports or on an appliance"),
             (self.server.own().is_none(), "on an external server"),
             (
                 self.workloads.iter().any(is_timed),
@@ -87,20 +88,25 @@ pub fn settings(root: &Fields) -> Result<Settings> {
         kernels::source(&kernel.value)?;
     }
     let server = server::server(root)?;
-    let link = link::link(root, &server)?;
+    let client = nodes::client(root)?;
+    let link = link::link(root, &client, &server)?;
     let timeout = root.section("timeout", &["boot", "stall"])?;
     let limit = |key: &str, default: u64| {
         let given = timeout.read(key, |node| node.parse_within(Span::seconds(1)..=Span::seconds(86_400)))?;
         Ok(given.unwrap_or(Span::seconds(default)))
     };
     let mut settings = Settings {
-        client: nodes::client(root)?,
+        client,
         server,
         mount: mount::mount(root, &link)?,
         link,
         workloads: workloads::workloads(root)?,
         timeout: Timeouts { boot: limit("boot", 90)?, stall: limit("stall", 30)? },
     };
+    // A server's firmware takes minutes.
+    if settings.guests().any(|guest| guest.appliance.is_some()) {
+        settings.timeout.boot = limit("boot", 600)?;
+    }
     settings.client.guest.module_params.splice(0..0, settings.mount.slots.into_iter().flat_map(slot_params));
     check_fit(root, &settings)?;
     Ok(settings)
@@ -115,9 +121,19 @@ fn check_fit(root: &Fields, settings: &Settings) -> Result<()> {
         let what = "the server would need more than 24 network cards";
         return Err(root.at("link").fault(what, "lower `link.count` or `client.count`"));
     }
-    if matches!(&settings.link.uplink, Some(uplink) if matches!(uplink.port, HostPort::Tap(_)))
-        && settings.client.count > 1
-    {
+    let addresses: Vec<&String> =
+        settings.guests().filter_map(|guest| Some(&guest.appliance.as_ref()?.address)).collect();
+    if matches!(addresses[..], [client, server] if client == server) {
+        return Err(root
+            .at("server")
+            .fault("the client and the server are the same appliance", "each needs a machine"));
+    }
+    if settings.link.kind == LinkKind::Vfio && settings.client.count > 1 {
+        return Err(root
+            .at("client")
+            .fault("a real port serves one client", "use `mount.count` for more connections"));
+    }
+    if matches!(settings.link.way_out(), Some(HostPort::Tap(_))) && settings.client.count > 1 {
         return Err(root.at("link").fault("one tap serves one client", "use `link.bridge`"));
     }
     for workload in &settings.workloads {
@@ -157,6 +173,7 @@ fn check_fit(root: &Fields, settings: &Settings) -> Result<()> {
 fn check_room(root: &Fields, server: &OwnServer, files: Bytes) -> Result<()> {
     let memory = server.guest.memory.0;
     let (room, key) = match server.export {
+        _ if server.guest.appliance.is_some() => return Ok(()),
         // tmpfs takes up to half of the memory that the kernel leaves.
         FileSystem::Tmpfs => ((memory - memory / 32 - 64 * MIB) / 2, "memory"),
         _ => (server.disk.size.map_or(u64::MAX, |size| size.0 - size.0 / 10 - 128 * MIB), "disk"),

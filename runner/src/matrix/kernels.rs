@@ -50,6 +50,16 @@ pub enum KernelSource {
     Build(Build),
 }
 
+impl KernelSpec {
+    /// kexec and UEFI take only a bzImage, which a build makes only when asked.
+    pub fn for_kexec(mut self) -> Self {
+        if let KernelSource::Build(build) = &mut self.source {
+            build.bzimage = true;
+        }
+        self
+    }
+}
+
 impl fmt::Display for KernelSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

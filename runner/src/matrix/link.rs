@@ -1,9 +1,10 @@
 //! The `link` section.
 
-use super::Server;
 use super::fields::Fields;
 use super::tree::{Node, Result};
+use super::{Client, Server, cards};
 use crate::units::{Percent, Rate, Span};
+use kmatrix_protocol::Card;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 
@@ -24,6 +25,15 @@ pub struct Link {
     pub vhost: Option<bool>,
     /// The way out to an external server.
     pub uplink: Option<Uplink>,
+    /// The way from a guest to an appliance.
+    #[serde(default)]
+    pub outlet: Option<HostPort>,
+    /// The real cards of the client, and of the server: one for each link, or none.
+    #[serde(default)]
+    pub cards: [Vec<Card>; 2],
+    /// Whether ports may be taken from the host's drivers.
+    #[serde(default)]
+    pub bind: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +41,10 @@ pub struct Link {
 pub enum LinkKind {
     Socket,
     Tap,
+    /// The host's own ports, handed to the guests.
+    Vfio,
+    /// Between appliances.
+    Cable,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +73,8 @@ pub struct Offloads {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Uplink {
-    pub port: HostPort,
+    /// `None` for a client with a real card.
+    pub port: Option<HostPort>,
     /// The first mount's; the others count on from it.
     pub address: IpAddr,
     pub prefix: u8,
@@ -76,15 +91,24 @@ pub enum HostPort {
 }
 
 impl Link {
+    pub fn way_out(&self) -> Option<&HostPort> {
+        self.uplink.as_ref().map_or(&self.outlet, |uplink| &uplink.port).as_ref()
+    }
+
+    /// Whether two cells on it would claim the same ports, machines or addresses.
+    pub fn is_real(&self) -> bool {
+        self.way_out().is_some() || matches!(self.kind, LinkKind::Vfio | LinkKind::Cable)
+    }
+
     pub fn is_shaped(&self) -> bool {
         self.rate.is_some() || !self.delay.0.is_zero() || self.loss.0 > 0.0
     }
 }
 
-pub fn link(root: &Fields, server: &Server) -> Result<Link> {
+pub fn link(root: &Fields, client: &Client, server: &Server) -> Result<Link> {
     let keys = [
         "kind", "ip", "count", "mtu", "rate", "delay", "loss", "model", "queues", "offloads", "vhost",
-        "bridge", "tap", "address", "gateway",
+        "bridge", "tap", "address", "gateway", "client", "server", "bind",
     ];
     let fields = root.section("link", &keys)?;
     let outside = if let Server::External { address, .. } = server { Some(*address) } else { None };
@@ -92,9 +116,22 @@ pub fn link(root: &Fields, server: &Server) -> Result<Link> {
     let ip = fields
         .choice("ip", &[("4", Ip::V4), ("6", Ip::V6), ("ipv4", Ip::V4), ("ipv6", Ip::V6)])?
         .unwrap_or(family);
-    let kind = fields
-        .choice("kind", &[("socket", LinkKind::Socket), ("tap", LinkKind::Tap)])?
-        .unwrap_or(LinkKind::Socket);
+    let appliances = [Some(&client.guest), server.own().map(|own| &own.guest)]
+        .map(|guest| guest.is_some_and(|guest| guest.appliance.is_some()));
+    let guests = [!appliances[0], !appliances[1] && outside.is_none()];
+    let kinds = [
+        ("socket", LinkKind::Socket),
+        ("tap", LinkKind::Tap),
+        ("vfio", LinkKind::Vfio),
+        ("cable", LinkKind::Cable),
+    ];
+    let kind = fields.choice("kind", &kinds)?.unwrap_or(if guests.contains(&true) {
+        LinkKind::Socket
+    } else {
+        LinkKind::Cable
+    });
+    let cards = cards::cards(&fields, appliances)?;
+    let named = cards.iter().map(Vec::len).max().and_then(|most| u32::try_from(most).ok()).unwrap_or(0);
     let model = fields
         .choice("model", &[("virtio", Model::Virtio), ("e1000", Model::E1000), ("e1000e", Model::E1000e)])?
         .unwrap_or(Model::Virtio);
@@ -102,7 +139,7 @@ pub fn link(root: &Fields, server: &Server) -> Result<Link> {
     let link = Link {
         kind,
         ip,
-        count: fields.number("count", 1..=8)?.unwrap_or(1),
+        count: fields.number("count", 1..=8)?.unwrap_or(named.clamp(1, 8)),
         mtu: fields.number("mtu", mtus)?.unwrap_or(1500),
         rate: fields.parse("rate")?,
         delay: fields
@@ -117,8 +154,14 @@ pub fn link(root: &Fields, server: &Server) -> Result<Link> {
             .filter(|node| node.as_scalar() != Some("auto"))
             .map(Node::flag)
             .transpose()?,
-        uplink: outside.map(|address| uplink(&fields, address)).transpose()?,
+        uplink: outside.map(|address| uplink(&fields, address, kind)).transpose()?,
+        outlet: (kind == LinkKind::Tap && appliances.contains(&true) && guests.contains(&true))
+            .then(|| host_port(&fields))
+            .transpose()?,
+        cards,
+        bind: fields.flag("bind")?.unwrap_or(false),
     };
+    cards::check(&fields, &link, appliances, guests)?;
     let refuse = |key: &str, what: &str, fix: &str| Err(fields.at(key).fault(what, fix));
     let virtio_tap = [
         ("queues", link.queues > 1),
@@ -138,7 +181,7 @@ pub fn link(root: &Fields, server: &Server) -> Result<Link> {
         return refuse("offloads", "an emulated Intel card's offloads cannot be switched", "remove this");
     }
     match outside {
-        Some(_) if kind != LinkKind::Tap => {
+        Some(_) if kind == LinkKind::Socket => {
             refuse("kind", "an external server is reached over a tap link", "set `link.kind: tap`")
         }
         Some(_) if ip != family => {
@@ -176,34 +219,36 @@ fn offloads(fields: &Fields, default: bool) -> Result<Offloads> {
     Ok(offloads)
 }
 
-fn uplink(fields: &Fields, server: IpAddr) -> Result<Uplink> {
+fn host_port(fields: &Fields) -> Result<HostPort> {
     let device = |node: &Node| {
         let name = node.text()?;
         let sound = (1..16).contains(&name.len()) && !name.contains(['/', ' ', '%']);
         sound.then(|| name.to_owned()).ok_or_else(|| node.unusable("name a network device"))
     };
-    let port = match (fields.read("bridge", device)?, fields.read("tap", device)?) {
-        (Some(bridge), None) => HostPort::Bridge(bridge),
-        (None, Some(tap)) => HostPort::Tap(tap),
-        _ => {
-            return Err(fields.node.fault(
-                "an external server needs one way out of the host",
-                "give `link.bridge` or `link.tap`",
-            ));
-        }
-    };
+    match (fields.read("bridge", device)?, fields.read("tap", device)?) {
+        (Some(bridge), None) => Ok(HostPort::Bridge(bridge)),
+        (None, Some(tap)) => Ok(HostPort::Tap(tap)),
+        _ => Err(fields
+            .node
+            .fault("this link needs one way out of the host", "give `link.bridge` or `link.tap`")),
+    }
+}
+
+/// Such as `192.0.2.50/24`.
+pub fn address_and_prefix(text: &str) -> Option<(IpAddr, u8)> {
+    let (address, prefix) = text.split_once('/')?;
+    let (address, prefix): (IpAddr, u8) = (address.parse().ok()?, prefix.parse().ok()?);
+    (1..=if address.is_ipv4() { 32 } else { 128 }).contains(&prefix).then_some((address, prefix))
+}
+
+fn uplink(fields: &Fields, server: IpAddr, kind: LinkKind) -> Result<Uplink> {
+    let port = matches!(kind, LinkKind::Socket | LinkKind::Tap).then(|| host_port(fields)).transpose()?;
     let same_family =
         |text: &str| text.parse::<IpAddr>().ok().filter(|address| address.is_ipv4() == server.is_ipv4());
-    let own = fields.text("address")?.and_then(|text| {
-        let (address, prefix) = text.split_once('/')?;
-        Some((
-            same_family(address)?,
-            prefix
-                .parse()
-                .ok()
-                .filter(|prefix| (1..=if server.is_ipv4() { 32 } else { 128 }).contains(prefix))?,
-        ))
-    });
+    let own = fields
+        .text("address")?
+        .and_then(|text| address_and_prefix(&text))
+        .filter(|(own, _)| own.is_ipv4() == server.is_ipv4());
     let (address, prefix) = own.ok_or_else(|| {
         fields.at("address").fault(
             "the client needs an address of the server's family",

@@ -2,6 +2,7 @@
 
 mod axes;
 mod build;
+mod cards;
 mod cell;
 mod fields;
 mod kernels;
@@ -21,16 +22,16 @@ mod yaml;
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::{Settings, Timeouts};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
-pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads};
+pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, address_and_prefix};
 pub use mount::{Mount, Proto, Version};
-pub use nodes::{Client, Guest};
+pub use nodes::{APPLIANCE_PORT, Appliance, Client, Guest};
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests};
 pub use server::{OwnServer, Server};
 pub use workloads::{
     Command, FileTest, Fio, IOZONE, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
 };
 
-use crate::error::{Blame, Result};
+use crate::error::{Blame, Error, Result};
 use crate::units::MIB;
 use std::path::Path;
 use tree::Source;
@@ -75,6 +76,15 @@ fn overlaid(file: &Path, sets: &[String], read: overlay::Loader) -> Result<tree:
     let source = read(file).or_input(format_args!("cannot read the matrix {}", file.display()))?;
     let tree = overlay::flatten(source, read)?;
     Ok(sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument))?)
+}
+
+pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
+    let fix = || crate::text::suggestion(name, known.iter().map(|spec| spec.name.as_str()));
+    known
+        .iter()
+        .find(|spec| spec.name == name)
+        .cloned()
+        .ok_or_else(|| Error::Input(format!("no kernel is named `{name}`; {}", fix())))
 }
 
 /// A matrix's own kernels, whether or not its cells use them, and then the stock ones.

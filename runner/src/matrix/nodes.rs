@@ -7,7 +7,8 @@ use crate::units::{Bytes, GIB, MIB};
 use kmatrix_protocol::ModuleParam;
 use serde::{Deserialize, Serialize};
 
-pub const GUEST_KEYS: [&str; 6] = ["kernel", "cpus", "memory", "cmdline", "sysctl", "module_params"];
+pub const GUEST_KEYS: [&str; 8] =
+    ["kernel", "appliance", "key", "cpus", "memory", "cmdline", "sysctl", "module_params"];
 /// x86 takes 2,048 bytes, and ours come first.
 const MAX_CMDLINE: usize = 1500;
 
@@ -19,6 +20,54 @@ pub struct Guest {
     pub cmdline: String,
     pub sysctl: Vec<(String, String)>,
     pub module_params: Vec<ModuleParam>,
+    /// Set where a machine of its own takes the place of a QEMU guest.
+    #[serde(default)]
+    pub appliance: Option<Appliance>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Appliance {
+    /// `HOST:PORT`
+    pub address: String,
+    pub key: Option<std::path::PathBuf>,
+}
+
+pub const APPLIANCE_PORT: u16 = 7049;
+
+impl Guest {
+    /// A built-in module takes its parameters only here; the agent gives a loaded one its own.
+    pub fn own_cmdline(&self) -> String {
+        let params = self
+            .module_params
+            .iter()
+            .map(|param| format!("{}.{}=\"{}\" ", param.module, param.name, param.value));
+        params.collect::<String>() + &self.cmdline
+    }
+}
+
+fn appliance(fields: &Fields) -> Result<Option<Appliance>> {
+    let Some(node) = fields.get("appliance").filter(|node| node.flag().unwrap_or(true)) else {
+        return Ok(None);
+    };
+    let text = node.text()?.trim();
+    let address = match text.parse::<std::net::IpAddr>() {
+        Ok(ip) => std::net::SocketAddr::new(ip, APPLIANCE_PORT).to_string(),
+        Err(_) if text.contains(':') => text.to_owned(),
+        Err(_) => format!("{text}:{APPLIANCE_PORT}"),
+    };
+    if !address
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| is_name(host, ".:[]") && port.parse::<u16>().is_ok())
+    {
+        return Err(node.unusable("give HOST:PORT, as the appliance's screen shows it"));
+    }
+    if let Some(key) = ["cpus", "memory", "count"].into_iter().find(|key| fields.get(key).is_some()) {
+        return Err(fields.at(key).fault(
+            "an appliance is one whole machine",
+            format!("remove `{key}`; in `cmdline`, nr_cpus= and mem= make it smaller"),
+        ));
+    }
+    Ok(Some(Appliance { address, key: fields.read("key", Node::path)? }))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,8 +93,10 @@ pub fn guest(root: &Fields, side: &str, fields: &Fields, default_memory: u64) ->
     let pairs = |key: &str| {
         fields.read(key, |node| node.flattened(&format!("`{key}`"))).map(Option::unwrap_or_default)
     };
+    let (kernel, appliance) = (kernels::choose(kernel, root.at("kernels"))?, appliance(fields)?);
     Ok(Guest {
-        kernel: kernels::choose(kernel, root.at("kernels"))?,
+        kernel: if appliance.is_some() { kernel.for_kexec() } else { kernel },
+        appliance,
         cpus: fields.number("cpus", 1..=64)?.unwrap_or(1),
         memory: fields.read("memory", memory)?.unwrap_or(Bytes(default_memory)),
         cmdline: fields.read("cmdline", cmdline)?.unwrap_or_default(),

@@ -33,8 +33,11 @@ pub struct OwnServer {
     pub max_block_size: Option<Bytes>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Disk {
+    /// The serial number of an appliance's own disk, which is then formatted.
+    #[serde(default)]
+    pub erase: Option<String>,
     pub size: Option<Bytes>,
     pub iops: Option<u32>,
     /// Bytes a second.
@@ -71,7 +74,7 @@ fn external(node: &Node) -> Result<Server> {
 }
 
 fn own(root: &Fields, fields: &Fields) -> Result<OwnServer> {
-    let disk = fields.section("disk", &["size", "iops", "bandwidth"])?;
+    let disk = fields.section("disk", &["size", "iops", "bandwidth", "erase"])?;
     let bandwidth = |node: &Node| {
         let rate = node
             .text()?
@@ -92,6 +95,10 @@ fn own(root: &Fields, fields: &Fields) -> Result<OwnServer> {
         ganesha,
         export: fields.choice("export", &file_systems)?.unwrap_or(FileSystem::Tmpfs),
         disk: Disk {
+            erase: disk
+                .text("erase")?
+                .map(|serial| serial.trim().to_owned())
+                .filter(|serial| !serial.is_empty()),
             size: disk.read("size", |node| node.parse_within(Bytes(512 * MIB)..=Bytes(8192 * GIB)))?,
             iops: disk.number("iops", 1..=10_000_000)?,
             bandwidth: disk.read("bandwidth", bandwidth)?,
@@ -105,6 +112,15 @@ fn own(root: &Fields, fields: &Fields) -> Result<OwnServer> {
         delegations: fields.flag("delegations")?.unwrap_or(!ganesha),
         max_block_size: fields.read("max_block_size", block_size)?,
     };
+    let is_own_disk = server.guest.appliance.is_some() && server.export != FileSystem::Tmpfs;
+    if is_own_disk != server.disk.erase.is_some()
+        || (is_own_disk && disk.node.as_map().is_some_and(|keys| keys.len() > 1))
+    {
+        return Err(fields.get("disk").unwrap_or(fields.at("export")).fault(
+            "an appliance formats a disk only if it is named, and only an appliance has one to name",
+            "for an appliance with ext4 or xfs, write just `disk: { erase: SERIAL }`; all that is on that disk is lost",
+        ));
+    }
     let on_disk = [
         ("disk", fields.get("disk").is_some()),
         ("readahead", server.readahead.is_some()),

@@ -20,15 +20,16 @@ fn cited(revision: &Named) -> String {
 }
 
 fn size_of(change: &Change) -> String {
-    match change.failures {
-        Some([before, after]) => {
+    let pairs = format!("over {} of boots", counted(change.pairs, "pair"));
+    match (change.failures, change.counts, change.change) {
+        (Some([before, after]), ..) => {
             format!("from {before} to {after} failures in {}", counted(change.pairs, "boot"))
         }
-        None => format!(
-            "{} over {} of boots",
-            amount(change.change, change.interval),
-            counted(change.pairs, "pair")
-        ),
+        (_, Some([before, after]), None) => format!("from {before:.0} to {after:.0} {pairs}"),
+        (_, Some([before, after]), _) => {
+            format!("from {before:.0} to {after:.0}, {} {pairs}", amount(change.change, change.interval))
+        }
+        _ => format!("{} {pairs}", amount(change.change, change.interval)),
     }
 }
 

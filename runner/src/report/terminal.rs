@@ -118,8 +118,14 @@ impl Page<'_> {
 
     fn cell(&mut self, id: &str, cell: &CellSummary) {
         self.text.push('\n');
-        let facts: Vec<String> =
+        let mut facts: Vec<String> =
             negotiated(cell).iter().map(|(name, size)| format!("{name} {size}")).collect();
+        for (node, card) in
+            cell.cards.iter().flat_map(|(node, cards)| cards.iter().map(move |card| (node, card)))
+        {
+            let speed = card.megabits.map(|speed| format!(" at {speed} Mbit/s")).unwrap_or_default();
+            facts.push(format!("{node} {}{speed}", card.driver));
+        }
         let state = match &cell.failure {
             Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
             Some(_) => "FAILED, see below".to_owned(),

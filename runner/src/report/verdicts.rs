@@ -153,10 +153,23 @@ impl<'a> Verdicts<'a> {
         any_host: bool,
     ) -> Result<Self> {
         let hosts = [earlier.0, later.0].map(|run| {
-            run.header
-                .host
-                .as_ref()
-                .map(|host| format!("{} ({}) under {} {}", host.name, host.cpu, host.accel.name(), host.qemu))
+            run.header.host.as_ref().map(|host| {
+                let names: std::collections::BTreeSet<&str> = run
+                    .header
+                    .merged
+                    .iter()
+                    .chain([host])
+                    .map(|host| host.name.as_str())
+                    .chain(host.appliances.iter().map(String::as_str))
+                    .collect();
+                format!(
+                    "{} ({}) under {} {}",
+                    Vec::from_iter(names).join(", "),
+                    host.cpu,
+                    host.accel.name(),
+                    host.qemu
+                )
+            })
         });
         if let ([Some(one), Some(other)], false) = (&hosts, hosts[0] == hosts[1] || any_host) {
             let fix = "a difference would be the hosts' as much as the kernels'; --across-hosts compares them anyway";

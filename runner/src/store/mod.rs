@@ -162,6 +162,16 @@ impl Writer {
         Ok(Self { run, trials, commands })
     }
 
+    /// Gives a shard to a host. What another host had measured is set aside, since a comparison stays on one.
+    pub fn hand_to(&mut self, host: Host) -> Result<()> {
+        let (folder, doing) = (&self.run.folder, format!("cannot write to {}", self.run.folder.display()));
+        if let Some(earlier) = self.run.header.host.replace(host) {
+            let aside = folder.join(format!("trials-on-{}.jsonl", crate::text::slug(&earlier.name)));
+            fs::copy(folder.join(TRIALS), aside).and_then(|_| self.trials.set_len(0)).or_host(&doing)?;
+        }
+        write_header(folder, HEADER, &self.run.header).or_host(doing)
+    }
+
     /// `kernel` is its place among the header's.
     pub fn add_config(&self, kernel: usize, config: &str) -> Result<()> {
         let path = self.run.config_path(kernel);

@@ -3,11 +3,12 @@
 use crate::kernel::Identity;
 use crate::machine::Accel;
 use crate::machine::crash::{Report, Trouble};
+use crate::machine::placement::Placement;
 use crate::matrix::{Count, KernelSpec, Plan, Settings};
 use crate::units::{Bytes, Span};
-use kmatrix_protocol::MountFacts;
+use kmatrix_protocol::{CardFacts, MountFacts};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// `run.json`: all that is known before the first boot.
@@ -22,6 +23,33 @@ pub struct Header {
     /// Names the run's folder on an external server.
     pub tag: String,
     pub plan: Plan<Option<Settings>>,
+    /// Set where the plan is one part of a matrix. Until a host has taken it up, `host` is `None`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// The host of each shard, where the run was merged from some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<Host>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub index: usize,
+    pub count: usize,
+    /// Where its cells are in the whole plan.
+    pub cells: Vec<usize>,
+    /// The whole plan's chance of a false alarm, and its hash.
+    pub alpha: f64,
+    pub matrix: String,
+}
+
+/// `None` where the host does not say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub governor: Option<String>,
+    pub turbo: Option<bool>,
+    pub smt: Option<bool>,
+    pub load: Option<f64>,
 }
 
 impl Header {
@@ -35,6 +63,17 @@ impl Header {
             return vec!["Imported from other tools' output, and not checked against the wire.".into()];
         };
         let mut lines = vec![format!("Guests ran under {}.", host.machines())];
+        lines.extend(
+            self.shard.iter().map(|shard| format!("This is shard {} of {}.", shard.index, shard.count)),
+        );
+        let hosts: BTreeSet<String> =
+            self.merged.iter().map(|host| format!("{} ({})", host.name, host.cpu)).collect();
+        if hosts.len() > 1 {
+            lines.push(format!(
+                "Only cells that are compared shared a host, among: {}.",
+                Vec::from_iter(hosts).join(", ")
+            ));
+        }
         lines.extend(
             self.kernels.iter().map(|kernel| format!("Kernel {}: {}", kernel.spec.name, kernel.identity)),
         );
@@ -62,15 +101,33 @@ pub struct Host {
     pub accel: Accel,
     pub accel_reason: String,
     pub guest_cpu: String,
+    #[serde(default)]
+    pub tuning: Tuning,
+    #[serde(default)]
+    pub placement: Placement,
+    /// The addresses of those that the run uses.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub appliances: BTreeSet<String>,
 }
 
 impl Host {
     /// How the guests ran. Every output says it.
     pub fn machines(&self) -> String {
-        match self.accel {
-            Accel::Kvm => format!("KVM, QEMU {}", self.qemu),
-            Accel::Tcg => format!("software emulation, QEMU {} ({})", self.qemu, self.accel_reason),
-        }
+        let guests = match self.accel {
+            Accel::Kvm => Some(format!("KVM, QEMU {}", self.qemu)),
+            Accel::Tcg => Some(format!("software emulation, QEMU {} ({})", self.qemu, self.accel_reason)),
+            Accel::None => None,
+        };
+        let flags = Some(self.placement.flags().join(" "))
+            .filter(|flags| !flags.is_empty())
+            .map(|flags| format!("with {flags}"));
+        let addresses = Some(self.appliances.iter().cloned().collect::<Vec<_>>().join(" and "))
+            .filter(|addresses| !addresses.is_empty());
+        [guests, flags, addresses.map(|addresses| format!("kexec on {addresses}"))]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -97,14 +154,22 @@ impl Invocation {
         }
     }
 
+    /// Less a flag and its value.
+    pub fn without(&self, flag: &str) -> Self {
+        let before = std::iter::once("").chain(self.arguments.iter().map(String::as_str));
+        let kept = self
+            .arguments
+            .iter()
+            .zip(before)
+            .filter(|(word, before)| *before != flag && word.split('=').next() != Some(flag));
+        Self { arguments: kept.map(|(word, _)| word.clone()).collect(), ..self.clone() }
+    }
+
     /// As it was typed, or with `anew` less the folder that it has now filled.
     pub fn command(&self, anew: bool) -> String {
-        let words = self.arguments.iter().zip(self.arguments.iter().skip(1));
-        let kept = words.filter(|(before, word)| !anew || (*before != "--out" && !word.starts_with("--out")));
-        std::iter::once("kmatrix".to_owned())
-            .chain(kept.map(|(_, word)| crate::text::quoted(word)))
-            .collect::<Vec<_>>()
-            .join(" ")
+        let arguments = if anew { self.without("--out").arguments } else { self.arguments.clone() };
+        let words = arguments.iter().skip(1).map(|word| crate::text::quoted(word));
+        std::iter::once("kmatrix".to_owned()).chain(words).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -131,6 +196,9 @@ pub struct Trial {
     /// The folder of its consoles and kernel logs, within the run folder.
     pub logs: String,
     pub mount: Option<MountFacts>,
+    /// The drivers and speeds of real cards, by node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cards: BTreeMap<String, Vec<CardFacts>>,
     /// Whether vhost-net carried the link.
     pub vhost: bool,
     pub samples: Vec<Sample>,

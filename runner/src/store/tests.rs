@@ -17,6 +17,9 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         accel: Accel::Tcg,
         accel_reason: "asked for".into(),
         guest_cpu: "qemu64".into(),
+        tuning: Tuning::default(),
+        placement: Default::default(),
+        appliances: Default::default(),
     };
     let invocation = Invocation {
         started: String::new(),
@@ -34,6 +37,8 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
             kernels: Vec::new(),
             inputs: Default::default(),
             tag: String::new(),
+            shard: None,
+            merged: Vec::new(),
             plan: plan.convert(|settings| Some(Some(settings.clone()))).unwrap(),
         },
         &invocation,

@@ -7,6 +7,7 @@ use super::schedule::Step;
 use super::{Lab, metrics, support};
 use crate::error::{Blame, Result};
 use crate::event::{Event, Extent, Task};
+use crate::machine::placement::Core;
 use crate::matrix::Cell;
 use crate::store::{KernelWarning, Trial};
 use crate::text::printable;
@@ -29,30 +30,34 @@ struct Contender<'a> {
 }
 
 /// One trial for each entrant, in their order. A cell that fails leaves the others to go on.
-pub fn run_batch(lab: &Lab, entrants: Vec<Entrant>, title: &str) -> Result<Vec<Trial>> {
+pub fn run_batch(lab: &Lab, entrants: Vec<Entrant>, cores: &[Core], title: &str) -> Result<Vec<Trial>> {
     let total = entrants.iter().map(|entrant| entrant.steps.len() as u64).sum();
     let task = Task::begin(lab.cache.events, title, Extent::Steps(total));
     let mut contenders: Vec<Contender> =
         entrants.into_iter().map(|entrant| Contender { entrant, driver: None }).collect();
-    let contested = contest(lab, contenders.iter_mut().collect(), &task);
+    let contested = contest(lab, contenders.iter_mut().collect(), cores, &task);
     contenders.iter_mut().for_each(|contender| contender.shut_down(lab));
     contested.map(|()| contenders.into_iter().map(|contender| contender.entrant.trial).collect())
 }
 
-fn contest(lab: &Lab, mut order: Vec<&mut Contender>, task: &Task) -> Result<()> {
+fn contest(lab: &Lab, mut order: Vec<&mut Contender>, cores: &[Core], task: &Task) -> Result<()> {
     let longest = order.iter().map(|contender| contender.entrant.steps.len()).max().unwrap_or(0);
     // The same data for all, and new data in each batch.
     let seed = fastrand::u64(..);
 
     fastrand::shuffle(&mut order);
-    let at_once = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+    // Pinned cells all have the same cores.
+    let at_once = std::thread::available_parallelism()
+        .map_or(1, |all| if cores.is_empty() { (all.get() / 2).max(1) } else { 1 });
     for group in order.chunks_mut(at_once) {
         task.advance(0, format!("booting {}", group[0].entrant.cell.id));
         let share = 1.0 / group.len() as f64;
         std::thread::scope(|scope| {
             let boots: Vec<_> = group
                 .iter_mut()
-                .map(|one| scope.spawn(move || one.attempt(lab, share, true, |one| one.boot(lab, seed))))
+                .map(|one| {
+                    scope.spawn(move || one.attempt(lab, share, true, |one| one.boot(lab, cores, seed)))
+                })
                 .collect();
             boots
                 .into_iter()
@@ -104,11 +109,19 @@ impl<'a> Contender<'a> {
         Ok(())
     }
 
-    fn boot(&mut self, lab: &Lab, seed: u64) -> Result<(), Stop> {
+    fn boot(&mut self, lab: &Lab, cores: &[Core], seed: u64) -> Result<(), Stop> {
         self.entrant.trial.vhost =
             crate::machine::uses_vhost(&self.entrant.cell.settings.link, lab.hypervisor.accel)?;
         self.entrant.trial.started = jiff::Timestamp::now().to_string();
-        boot(lab, self.entrant.cell, &self.entrant.logs, seed, &Extras::default(), &mut self.driver).map(drop)
+        boot(
+            lab,
+            self.entrant.cell,
+            &self.entrant.logs,
+            seed,
+            &Extras { cores, ..Extras::default() },
+            &mut self.driver,
+        )
+        .map(drop)
     }
 
     fn take_turn(&mut self, step: &Step) -> Result<(), Stop> {
@@ -134,6 +147,7 @@ impl<'a> Contender<'a> {
         let Some(mut driver) = self.driver.take() else { return };
         let trial = &mut self.entrant.trial;
         trial.mount = driver.first_mount.take();
+        trial.cards = std::mem::take(&mut driver.cards);
         metrics::add_tcp_shares(&mut trial.samples, &self.entrant.cell.settings);
         for (machine, node) in driver.rig.machines.iter_mut().zip(&driver.rig.names) {
             machine.stop(std::time::Duration::ZERO);

@@ -1,55 +1,66 @@
 //! From a cell to its nodes, booted, linked and told their parts.
 
 use super::driver::Driver;
+use super::launch::Launcher;
 use super::rig::{Rig, Stop};
 use super::topology::{Node, Topology};
 use super::{Lab, support};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::image::{Contents, Initramfs};
-use crate::machine::{self, Blueprint, Drive, Port};
-use crate::matrix::{Cell, OwnServer, Server, Settings};
+use crate::machine::placement::{self, Core};
+use crate::machine::vfio::{self, Function};
+use crate::machine::{self, Blueprint, Launch, Port};
+use crate::matrix::{Cell, Server};
 use crate::store::FailureKind;
-use crate::units::{Bytes, GIB};
-use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK};
 use std::path::Path;
 
-/// What only a visit needs.
 #[derive(Default)]
-pub struct Extras {
+pub struct Extras<'a> {
+    /// The cores of this trial's job. With none, nothing is pinned.
+    pub cores: &'a [Core],
     pub shell: bool,
     /// A node, and the port of its stub.
     pub gdb: Option<(usize, u16)>,
 }
 
-fn initramfs(lab: &Lab, settings: &Settings, node: &Node, shell: bool) -> Result<Initramfs> {
-    let workloads = settings.workloads.iter().enumerate().filter(|_| !node.mounts.is_empty());
-    let files =
-        workloads.flat_map(|(index, workload)| workload.files().iter().map(move |file| (index, file)));
-    let place = |index: usize, file: &Path| {
-        format!("{FILES}/{index}/{}", file.file_name().unwrap_or_default().display())
-    };
-    let contents = Contents {
-        needs: &node.needs,
-        tuned: node.guest.module_params.iter().map(|param| param.module.as_str()).collect(),
-        busybox: shell || !node.tools.is_empty(),
-        files: files.map(|(index, file)| (place(index, file), lab.files[file].as_slice())).collect(),
-    };
-    Initramfs::new(lab.cache, &lab.kernels[&node.guest.kernel], &contents)
+fn ports_of(node: &Node) -> Vec<Function> {
+    node.passthrough.iter().map(|address| Function::at(address)).collect()
 }
 
-fn export_disk(lab: &Lab, settings: &Settings, server: &OwnServer) -> Result<Drive> {
-    let needed = settings.footprint();
-    // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
-    let size = server.disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
-    let file = machine::blank_disk(lab.cache.root(), size, needed)?;
-    Ok(Drive {
-        serial: EXPORT_DISK,
-        file,
-        read_only: false,
-        iops: server.disk.iops,
-        bandwidth: server.disk.bandwidth,
-    })
+/// Gives the guests their cables, their cores and the debugger's stub.
+fn equip(
+    lab: &Lab,
+    cell: &Cell,
+    topology: &Topology,
+    extras: &Extras,
+    launches: &mut [Launch],
+) -> Result<()> {
+    let link = &cell.settings.link;
+    let mut guests: std::collections::BTreeMap<usize, &mut Blueprint> = (launches.iter_mut().enumerate())
+        .filter_map(
+            |(node, launch)| {
+                if let Launch::Guest(blueprint) = launch { Some((node, blueprint)) } else { None }
+            },
+        )
+        .collect();
+    for ends in &topology.cables {
+        for (&(node, mac), plug) in ends.iter().zip(machine::cable(link, lab.hypervisor.accel)?) {
+            guests.entry(node).and_modify(|guest| {
+                guest.ports.push(Port { mac, model: link.model, offloads: link.offloads, plug })
+            });
+        }
+    }
+    if let Some((node, port)) = extras.gdb {
+        guests.get_mut(&node).ok_or_else(|| Error::Input("--gdb needs a QEMU guest".into()))?.gdb_port =
+            Some(port);
+    }
+    let wish = |node: &Node| (node.guest.cpus, ports_of(node).first().and_then(Function::node));
+    let seats = placement::seats(
+        extras.cores,
+        &guests.keys().map(|node| wish(&topology.nodes[*node])).collect::<Vec<_>>(),
+    );
+    guests.into_values().zip(seats).for_each(|(guest, seat)| guest.seat = Some(seat));
+    Ok(())
 }
 
 /// The driver is put in `slot` as soon as there is one, so that it is there to examine after a failure.
@@ -66,51 +77,16 @@ pub fn boot<'a, 's>(
     if let Some(failure) = support::foreseen(lab, settings, &topology) {
         return Err(Stop::Cell(Box::new(failure)));
     }
-    let (mut images, mut blueprints, mut releases) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, node) in topology.nodes.iter().enumerate() {
-        let (kernel, image) =
-            (&lab.kernels[&node.guest.kernel], initramfs(lab, settings, node, extras.shell)?);
-        let mut drives = Vec::new();
-        if let Some(tools) = lab.tools.get(&node.tools) {
-            drives.push(Drive {
-                serial: TOOLS_DISK,
-                file: tools.open()?,
-                read_only: true,
-                iops: None,
-                bandwidth: None,
-            });
-        }
-        if let Some(server) = settings
-            .server
-            .own()
-            .filter(|server| topology.server == Some(index) && server.export != FileSystem::Tmpfs)
-        {
-            drives.push(export_disk(lab, settings, server)?);
-        }
-        let gdb_port = extras.gdb.filter(|(debugged, _)| *debugged == index).map(|(_, port)| port);
-        let blueprint = Blueprint {
-            settings: node.guest,
-            kernel: kernel.image(),
-            initramfs: image.path(),
-            ports: Vec::new(),
-            drives,
-            gdb_port,
-        };
-        blueprints.push((node.name.clone(), blueprint));
-        images.push(image);
-        releases.push(&kernel.identity.release);
-    }
-    for ends in &topology.cables {
-        for (&(node, mac), plug) in ends.iter().zip(machine::cable(&settings.link, lab.hypervisor.accel)?) {
-            blueprints[node].1.ports.push(Port {
-                mac,
-                model: settings.link.model,
-                offloads: settings.link.offloads,
-                plug,
-            });
-        }
-    }
-    let rig = Rig::start(&lab.hypervisor, blueprints, logs, settings.timeout)?;
+    let wanted: Vec<(Vec<Function>, u64)> =
+        topology.nodes.iter().map(|node| (ports_of(node), node.guest.memory.0)).collect();
+    let ports = vfio::claim(&wanted, settings.link.bind, &|text| (lab.cache.events)(Event::Note(text)))?;
+    let nodes = topology.nodes.clone();
+    let launch = |node| Launcher { lab, settings, node, shell: extras.shell }.launch();
+    let (mut launches, images): (Vec<Launch>, Vec<_>) = nodes.iter().map(launch).collect::<Result<_>>()?;
+    equip(lab, cell, &topology, extras, &mut launches)?;
+    let named = nodes.iter().map(|node| node.name.clone()).zip(launches).collect();
+    let rig = Rig::start(&lab.hypervisor, named, ports, logs, settings.timeout)?;
+    let releases = nodes.iter().map(|node| &lab.kernels[&node.guest.kernel].identity.release);
     let driver = slot.insert(Driver::new(rig, topology, settings, logs.to_owned(), seed));
     for (node, (booted, release)) in driver.rig.await_boot()?.iter().zip(releases).enumerate() {
         if booted != release {

@@ -6,6 +6,7 @@ use crate::error::{Blame, Error, Result};
 use crate::image::Tools;
 use crate::kernel::Kernel;
 use crate::machine::Hypervisor;
+use crate::machine::placement::Core;
 use crate::matrix::{KernelSpec, Measure, Plan};
 use crate::units::{Bytes, MIB};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -18,6 +19,8 @@ const MAX_FILE: u64 = 128 * MIB;
 pub struct Lab<'a> {
     pub cache: &'a Cache<'a>,
     pub hypervisor: Hypervisor,
+    /// Each job's cores.
+    pub shares: Vec<Vec<Core>>,
     pub kernels: HashMap<KernelSpec, Kernel>,
     /// By the packages asked for.
     pub tools: HashMap<BTreeSet<String>, Tools>,
@@ -39,6 +42,7 @@ impl<'a> Lab<'a> {
         let hypervisor = Hypervisor { counts_instructions: plan.measure == Measure::Cost, ..hypervisor };
         let mut lab = Self {
             cache,
+            shares: hypervisor.placement.shares()?,
             hypervisor,
             kernels: HashMap::new(),
             tools: HashMap::new(),

@@ -8,6 +8,7 @@ mod counters;
 mod driver;
 pub mod fio;
 mod lab;
+mod launch;
 mod metrics;
 mod rig;
 mod schedule;

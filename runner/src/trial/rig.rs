@@ -1,8 +1,9 @@
 //! A cell's booted nodes, and the one way to wait for them: until they answer, crash or stall.
 
-use crate::error::Error;
+use crate::error::{Blame, Error};
 use crate::interrupt;
-use crate::machine::{Blueprint, Heard, Hypervisor, Machine, Signal};
+use crate::machine::vfio::Claim;
+use crate::machine::{Heard, Hypervisor, Launch, Machine, Signal};
 use crate::matrix::Timeouts;
 use crate::store::{Failure, FailureKind};
 use crate::units::Span;
@@ -52,22 +53,25 @@ pub struct Rig {
     /// When each node was sent a probe that it has not answered.
     probed: Vec<Option<Instant>>,
     booted: bool,
+    /// After the machines, which must have gone before the ports are given back.
+    _ports: Claim,
 }
 
 impl Rig {
     /// Starts the nodes side by side. Call [`Self::await_boot`] next.
     pub fn start(
         hypervisor: &Hypervisor,
-        nodes: Vec<(String, Blueprint)>,
+        nodes: Vec<(String, Launch)>,
+        ports: Claim,
         logs: &Path,
         timeouts: Timeouts,
     ) -> Result<Self, Error> {
         let (sender, signals) = sync_channel(64);
         let (mut names, mut machines) = (Vec::new(), Vec::new());
-        for (index, (name, blueprint)) in nodes.into_iter().enumerate() {
+        for (index, (name, launch)) in nodes.into_iter().enumerate() {
             machines.push(Machine::start(
                 hypervisor,
-                blueprint,
+                launch,
                 &logs.join(format!("{name}.log")),
                 index,
                 &sender,
@@ -85,6 +89,7 @@ impl Rig {
             progress,
             probed,
             booted: false,
+            _ports: ports,
         })
     }
 
@@ -92,6 +97,7 @@ impl Rig {
     pub fn await_boot(&mut self) -> Result<Vec<String>, Stop> {
         let answers = self.wait(&(0..self.machines.len()).collect::<Vec<_>>())?;
         self.booted = true;
+        self.machines.iter_mut().try_for_each(Machine::pin).or_host("cannot pin a guest's threads")?;
         let release = |(node, answer): (usize, Answer)| match answer.reply {
             Reply::Hello { version: kmatrix_protocol::VERSION, release } => Ok(release),
             _ => Err(self.fail(

@@ -1,10 +1,10 @@
 //! From a cell's settings to its lists of nodes, links and mounts.
 
 use crate::image::{Need, ToolSet};
-use crate::matrix::{Guest, Ip, Kind, Link, Model, OwnServer, Proto, Server, Settings, Version};
+use crate::matrix::{Guest, Ip, Kind, Link, LinkKind, Model, OwnServer, Proto, Server, Settings, Version};
 use kmatrix_protocol::{
-    EXPORT, Endpoint, FileSystem, LinkSetup, MOUNT_PORT, Mac, MountSetup, NFS_PORT, NodeSetup, ServerSetup,
-    Shaping,
+    Card, EXPORT, EXPORT_DISK, Endpoint, FileSystem, LinkSetup, MOUNT_PORT, Mac, MountSetup, NFS_PORT,
+    NodeSetup, ServerSetup, Shaping,
 };
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -12,23 +12,27 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 pub struct Topology<'a> {
     /// The clients, and then the server unless it is external.
     pub nodes: Vec<Node<'a>>,
-    /// For each cable, its ends: a node, and that node's port.
+    /// For each cable, its ends that are in guests: a node, and that node's port.
     pub cables: Vec<Vec<(usize, Mac)>>,
     pub clients: std::ops::Range<usize>,
     pub server: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Node<'a> {
     pub name: String,
     pub guest: &'a Guest,
     pub needs: Vec<Need>,
     /// The packages on its tools disk, if it has one.
     pub tools: BTreeSet<String>,
+    /// The host's ports that it gets, by PCI address.
+    pub passthrough: Vec<String>,
     links: Vec<LinkSetup>,
     pub mounts: Vec<Mount>,
     service: Option<ServerSetup>,
 }
 
+#[derive(Clone)]
 pub struct Mount {
     pub setup: MountSetup,
     pub server: IpAddr,
@@ -96,6 +100,29 @@ fn mac(link: &Link, on_server: bool, index: u32, client: u32) -> Mac {
     [0x52, 0x54, a, b, c, d]
 }
 
+/// How a node finds its card on the `index`th link.
+fn card(link: &Link, guest: &Guest, on_server: bool, index: u32, client: u32) -> Card {
+    match (&guest.appliance, link.kind) {
+        (Some(_), _) => {
+            link.cards[usize::from(on_server)].get(index as usize).cloned().unwrap_or(Card::Spare)
+        }
+        (None, LinkKind::Vfio) => Card::Pci(crate::machine::root_port(index as usize)),
+        (None, _) => Card::Mac(mac(link, on_server, index, client)),
+    }
+}
+
+fn passthrough(link: &Link, guest: &Guest, on_server: bool) -> Vec<String> {
+    link.cards[usize::from(on_server)]
+        .iter()
+        .filter(|_| guest.appliance.is_none())
+        .map(Card::to_string)
+        .collect()
+}
+
+fn tools_need(guest: &Guest) -> Need {
+    if guest.appliance.is_some() { Need::ToolsImage } else { Need::Tools }
+}
+
 fn shaping(link: &Link) -> Option<Shaping> {
     // Each side delays what it sends. With an external server, the client has to add it all.
     let delay = if link.uplink.is_some() { link.delay.0 } else { link.delay.0 / 2 };
@@ -111,16 +138,21 @@ fn shaping(link: &Link) -> Option<Shaping> {
     })
 }
 
-fn link_needs(link: &Link) -> Vec<Need> {
+fn link_needs(link: &Link, guest: &Guest) -> Vec<Need> {
     let card = match link.model {
         Model::Virtio => Need::VirtioNet,
         Model::E1000 => Need::E1000,
         Model::E1000e => Need::E1000e,
     };
-    [Some(card), (link.ip == Ip::V6).then_some(Need::Ipv6), link.is_shaped().then_some(Need::Shaping)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let is_virtual = guest.appliance.is_none() && link.kind != LinkKind::Vfio;
+    [
+        is_virtual.then_some(card),
+        (link.ip == Ip::V6).then_some(Need::Ipv6),
+        link.is_shaped().then_some(Need::Shaping),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn mount_options(settings: &Settings, server: IpAddr, own: IpAddr) -> String {
@@ -146,7 +178,7 @@ fn client<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
     let name = if client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) };
     let mut links: Vec<LinkSetup> = (0..link.count)
         .map(|index| LinkSetup {
-            ports: vec![mac(link, false, index, number)],
+            ports: vec![card(link, &client.guest, false, index, number)],
             mtu: link.mtu,
             shaping: shaping(link),
             endpoints: Vec::new(),
@@ -192,21 +224,32 @@ fn client<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
         _ => Vec::new(),
     };
     let tools: BTreeSet<String> = workloads.iter().flat_map(|workload| packages(&workload.kind)).collect();
-    let mut needs = link_needs(link);
+    let mut needs = link_needs(link, &client.guest);
     needs.push(match mount.vers {
         Version::V2 => Need::ClientV2,
         Version::V3 => Need::ClientV3,
         _ => Need::ClientV4,
     });
     needs.extend((mount.count > 1).then_some(Need::Macvlan));
-    needs.extend((!tools.is_empty()).then_some(Need::Tools));
-    Node { name, guest: &client.guest, needs, tools, links, mounts, service: None }
+    needs.extend((!tools.is_empty()).then(|| tools_need(&client.guest)));
+    Node {
+        name,
+        passthrough: passthrough(link, &client.guest, false),
+        guest: &client.guest,
+        needs,
+        tools,
+        links,
+        mounts,
+        service: None,
+    }
 }
 
 fn server<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) -> Node<'a> {
     let Settings { client, link, mount, .. } = settings;
+    // Each client guest has a cable of its own to the server, unless they meet outside it.
+    let cables = if link.is_real() { 1 } else { client.count };
     let link_setup = |index: u32| LinkSetup {
-        ports: (0..client.count).map(|number| mac(link, true, index, number)).collect(),
+        ports: (0..cables).map(|number| card(link, &server.guest, true, index, number)).collect(),
         mtu: link.mtu,
         shaping: shaping(link),
         endpoints: vec![server_endpoint(link.ip, index)],
@@ -223,6 +266,7 @@ fn server<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) -> N
         version_2: mount.vers == Version::V2,
         ganesha: server.ganesha,
         file_system: server.export,
+        disk: server.disk.erase.clone().unwrap_or(EXPORT_DISK.into()),
         sync: server.sync,
         delegations: server.delegations,
         max_block_size: server.max_block_size.map(|size| size.0),
@@ -234,15 +278,17 @@ fn server<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) -> N
         FileSystem::Xfs => Some((Need::Xfs, ToolSet::Xfs)),
     };
     let sets = on_disk.map(|(_, set)| set).into_iter().chain(server.ganesha.then_some(ToolSet::Ganesha));
-    let mut needs = link_needs(link);
+    let mut needs = link_needs(link, &server.guest);
     needs.extend((!server.ganesha).then_some(Need::Server));
-    needs.extend((client.count > 1).then_some(Need::Bridge));
-    needs.extend(on_disk.into_iter().flat_map(|(need, _)| [Need::Tools, need]));
+    needs.extend((cables > 1).then_some(Need::Bridge));
+    needs.extend(server.disk.erase.as_ref().map(|_| Need::OwnDisks));
+    needs.extend(on_disk.into_iter().flat_map(|(need, _)| [tools_need(&server.guest), need]));
     let (tools, links) =
         (sets.flat_map(ToolSet::packages).collect(), (0..link.count).map(link_setup).collect());
     Node {
         name: "server".into(),
         guest: &server.guest,
+        passthrough: passthrough(link, &server.guest, true),
         needs,
         tools,
         links,
@@ -261,7 +307,10 @@ impl<'a> Topology<'a> {
         let server = (nodes.len() > clients.end).then_some(clients.end);
         let cable = |index: u32, number: u32| {
             let far_end = server.map(|server| (server, mac(link, true, index, number)));
-            std::iter::once((number as usize, mac(link, false, index, number))).chain(far_end).collect()
+            std::iter::once((number as usize, mac(link, false, index, number)))
+                .chain(far_end)
+                .filter(|(node, _)| nodes[*node].guest.appliance.is_none())
+                .collect()
         };
         let cables =
             (0..link.count).flat_map(|index| (0..*count).map(move |number| cable(index, number))).collect();

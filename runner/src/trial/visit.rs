@@ -52,7 +52,7 @@ impl Visit<'_> {
                 Error::Input(format!("there is no node `{name}`; {}", suggestion(name, names())))
             })
         })?;
-        let extras = Extras { shell: true, gdb: self.gdb_port.map(|port| (node, port)) };
+        let extras = Extras { cores: &[], shell: true, gdb: self.gdb_port.map(|port| (node, port)) };
         let mut slot = None;
         let visited = boot(lab, self.cell, self.logs, 0, &extras, &mut slot).and_then(|driver| {
             driver.clear(false)?;

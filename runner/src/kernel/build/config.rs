@@ -13,6 +13,7 @@ const ESSENTIAL: &str = include_str!("../../../../kernels/config/essential.confi
 const BASE: &str = include_str!("../../../../kernels/config/base.config");
 const DEBUG: &str = include_str!("../../../../kernels/config/debug.config");
 const PASSTHROUGH: &str = include_str!("../../../../kernels/config/passthrough.config");
+const APPLIANCE: &str = include_str!("../../../../kernels/config/appliance.config");
 /// In a fragment, the options after this line are set only where the kernel has them.
 const OPTIONAL: &str = "# kmatrix: optional";
 
@@ -182,6 +183,15 @@ impl Config {
             ours.extend(fragment(BASE, "the base config", true)?);
         }
         Ok(Self { start, ours, theirs })
+    }
+
+    /// With what it takes to be started by kexec on a real machine.
+    pub fn for_appliance(mut self) -> Result<Self> {
+        self.ours.extend(
+            [fragment(APPLIANCE, "an appliance's needs", true)?, fragment(PASSTHROUGH, "passthrough", true)?]
+                .concat(),
+        );
+        Ok(self)
     }
 
     /// Writes `dot_config`, and has Kconfig complete it. `defines` says whether the source has an option.

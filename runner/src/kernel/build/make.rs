@@ -37,7 +37,7 @@ pub struct Failed {
 impl Failed {
     /// Moves the log out of the next build's way.
     pub fn kept_for(self, tree: &str) -> Self {
-        let kept = self.log.with_file_name(format!("failed-{tree:.12}.log"));
+        let kept = self.log.with_file_name(format!("failed-{tree:.12}.build.log"));
         if std::fs::copy(&self.log, &kept).is_ok() { Self { log: kept, ..self } } else { self }
     }
 }

@@ -39,6 +39,7 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
     let toolchain = Toolchain::find(&build.compiler)?;
     let source = Source::find(cache, build, refresh)?;
     let config = Config::of(&build.config, source.own_config.as_deref())?;
+    let config = if build.bzimage { config.for_appliance()? } else { config };
     let (patches, fixups) =
         (patches::load(cache, &build.patches, &source)?, patches::load(cache, &build.fixups, &source)?);
 
@@ -47,6 +48,7 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
         ("config".to_owned(), cache::key_of(&config)),
         (toolchain.description.clone(), toolchain.key.clone()),
     ]);
+    inputs.extend(build.bzimage.then(|| ("image".to_owned(), "bzImage".to_owned())));
     // Only the hashes go into the key, so each must carry its place in the series.
     for (kind, series) in [("patch", &patches), ("fixup", &fixups)] {
         for (patch, number) in series.iter().zip(1..) {
@@ -66,7 +68,14 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
         let code = source.open(cache)?;
         let workspace =
             Workspace::claim(cache, &(&source.lineage, &config, &toolchain.key), &code, &source.origin)?;
-        let job = Job { cache, name, workspace: &workspace, config: &config, toolchain: &toolchain };
+        let job = Job {
+            cache,
+            name,
+            workspace: &workspace,
+            config: &config,
+            toolchain: &toolchain,
+            bzimage: build.bzimage,
+        };
         job.build_into(staging, &apply::series(&workspace.git, &code.tree, &patches)?, &fixups)
     })?;
     for doubt in config.doubts(&config::options(&kernel.config().unwrap_or_default()), &patches) {
@@ -81,6 +90,7 @@ struct Job<'a> {
     workspace: &'a Workspace,
     config: &'a Config,
     toolchain: &'a Toolchain,
+    bzimage: bool,
 }
 
 impl Job<'_> {
@@ -98,7 +108,7 @@ impl Job<'_> {
             self.compile(&fixed)?.map_err(|failed| Error::Input(format!("with {count} too, {failed}")))?;
             staging.note(&format!("needed the fixups {}", applied.join(", ")))?;
         }
-        self.workspace.deliver(staging)
+        self.workspace.deliver(staging, self.bzimage)
     }
 
     fn compile(&self, tree: &str) -> Result<Result<(), Failed>> {
@@ -119,7 +129,7 @@ impl Job<'_> {
                 return Ok(Err(failed));
             }
             self.workspace.note_configured(tree)?;
-            make.run(&self.workspace.targets()?)
+            make.run(&self.workspace.targets(self.bzimage)?)
         })?;
         Ok(built.map_err(|failed| failed.kept_for(tree)))
     }

@@ -119,18 +119,18 @@ impl Workspace {
     }
 
     /// make's targets: the image first.
-    pub fn targets(&self) -> Result<Vec<&'static str>> {
+    pub fn targets(&self, bzimage: bool) -> Result<Vec<&'static str>> {
         let config =
             options(&fs::read_to_string(self.dot_config()).or_host("cannot read the build's .config")?);
         let is_on = |name: &str| config.get(name).is_some_and(|value| value == "y");
-        Ok([if is_on("PVH") { "vmlinux" } else { "bzImage" }]
+        Ok([if is_on("PVH") && !is_on("KASAN") && !bzimage { "vmlinux" } else { "bzImage" }]
             .into_iter()
             .chain(is_on("MODULES").then_some("modules"))
             .collect())
     }
 
-    pub fn deliver(&self, staging: &Staging) -> Result<()> {
-        let (output, targets) = (self.output(), self.targets()?);
+    pub fn deliver(&self, staging: &Staging, bzimage: bool) -> Result<()> {
+        let (output, targets) = (self.output(), self.targets(bzimage)?);
         let image = if targets[0] == "vmlinux" { "vmlinux" } else { "arch/x86/boot/bzImage" };
         let mut copies = vec![(output.join(image), staging.image()), (self.dot_config(), staging.config())];
         if targets.contains(&"modules") {

@@ -11,7 +11,8 @@ use super::validity;
 use crate::error::Blame;
 use crate::matrix::Settings;
 use crate::store::{FailureKind, Sample};
-use kmatrix_protocol::{DataFile, EXPORT, Finished, Job, MountFacts, Outcome, Reply, Request};
+use kmatrix_protocol::{CardFacts, DataFile, EXPORT, Finished, Job, MountFacts, Outcome, Reply, Request};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -27,6 +28,8 @@ pub struct Driver<'a> {
     /// Each client's mounts, while they are mounted.
     mounted: Option<Vec<Vec<MountFacts>>>,
     pub first_mount: Option<MountFacts>,
+    /// Of real cards, by node.
+    pub cards: BTreeMap<String, Vec<CardFacts>>,
     /// Whether an external server has a folder of ours.
     pub left_traces: bool,
     /// The instructions of an empty sample on each node, where they are counted.
@@ -44,6 +47,7 @@ impl<'a> Driver<'a> {
             workload: None,
             mounted: None,
             first_mount: None,
+            cards: BTreeMap::new(),
             left_traces: false,
             overhead: Vec::new(),
         }
@@ -59,6 +63,12 @@ impl<'a> Driver<'a> {
             .zip(modules)
             .map(|(node, modules)| Request::Configure(node.setup(modules)));
         self.rig.call(setups.enumerate().collect())?;
+        if self.settings.link.is_real() {
+            let cards = self.rig.ask(self.to_everyone(&Request::Cards), |answer| {
+                if let Reply::Cards(cards) = answer.reply { Some(cards) } else { None }
+            })?;
+            self.cards = self.rig.names.iter().cloned().zip(cards).collect();
+        }
         if self.rig.counts_instructions {
             self.overhead = self.overhead()?;
         }
@@ -280,8 +290,14 @@ impl<'a> Driver<'a> {
             self.clear(true)?;
             self.unmount()?;
         }
-        self.rig.ask(self.to_everyone(&Request::KernelLog), |answer| {
+        let logs = self.rig.ask(self.to_everyone(&Request::KernelLog), |answer| {
             if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None }
-        })
+        })?;
+        // An appliance stays up, and must not go on calling a server that is gone.
+        if self.settings.guests().any(|guest| guest.appliance.is_some()) {
+            self.unmount()?;
+            self.rig.call(self.to_everyone(&Request::Rest))?;
+        }
+        Ok(logs)
     }
 }

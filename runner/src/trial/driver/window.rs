@@ -8,6 +8,11 @@ use crate::trial::rig::Stop;
 use kmatrix_protocol::{Finished, Job, Reply, Request};
 use std::time::{Duration, Instant};
 
+/// `/proc/stat` has a line for all, and then one for each.
+fn cpus_in(stat: &str) -> u32 {
+    stat.lines().skip(1).count().max(1).try_into().unwrap_or(1)
+}
+
 impl Driver<'_> {
     fn counters(&mut self, threads: bool) -> Result<Vec<kmatrix_protocol::Counters>, Stop> {
         let requests = self.to_everyone(&Request::Counters { threads });
@@ -69,7 +74,11 @@ impl Driver<'_> {
                 finished.next().unwrap_or((Finished::default(), end));
             witnesses.push(Witness {
                 name: node.name.clone(),
-                cpus: node.guest.cpus,
+                cpus: if node.guest.appliance.is_some() {
+                    cpus_in(&after[index].stat)
+                } else {
+                    node.guest.cpus
+                },
                 tally: Tally::of(&after[index]).since(&Tally::of(&before[index])),
                 busy: busy.map(|busy| busy.div_duration_f64((end - start) * node.guest.cpus)),
                 timed: done.duration_since(start),

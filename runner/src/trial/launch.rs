@@ -1,0 +1,138 @@
+//! Gets one node ready to start: a guest's blueprint, or an appliance on its way into the trial's kernel.
+
+use super::Lab;
+use super::topology::Node;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::image::{Contents, Initramfs, Need};
+use crate::kernel::modules;
+use crate::machine::appliance::Remote;
+use crate::machine::vfio::Function;
+use crate::machine::{self, Blueprint, Drive, Launch};
+use crate::matrix::{Appliance, OwnServer, Settings};
+use crate::units::{Bytes, GIB};
+use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
+use std::io::Read;
+use std::path::Path;
+
+/// A panic takes it back to the image's kernel. An oops does not, so that the report can still be sent.
+const APPLIANCE_CMDLINE: &str = "panic=2 sysrq_always_enabled printk.time=1 nokaslr";
+
+pub struct Launcher<'a> {
+    pub lab: &'a Lab<'a>,
+    pub settings: &'a Settings,
+    pub node: &'a Node<'a>,
+    pub shell: bool,
+}
+
+impl<'a> Launcher<'a> {
+    fn initramfs(&self, drivers: Vec<String>, tools: Option<&[u8]>) -> Result<Initramfs> {
+        let Self { lab, settings, node, shell } = *self;
+        let workloads = settings.workloads.iter().enumerate().filter(|_| !node.mounts.is_empty());
+        let files =
+            workloads.flat_map(|(index, workload)| workload.files().iter().map(move |file| (index, file)));
+        let place = |index: usize, file: &Path| {
+            format!("{FILES}/{index}/{}", file.file_name().unwrap_or_default().display())
+        };
+        let files = files.map(|(index, file)| (place(index, file), lab.files[file].as_slice()));
+        let contents = Contents {
+            needs: &node.needs,
+            tuned: node.guest.module_params.iter().map(|param| param.module.as_str()).collect(),
+            drivers,
+            busybox: shell || !node.tools.is_empty(),
+            files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
+        };
+        Initramfs::new(lab.cache, &lab.kernels[&node.guest.kernel], &contents)
+    }
+
+    fn export_disk(&self, server: &OwnServer) -> Result<Drive> {
+        let needed = self.settings.footprint();
+        // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
+        let size = server.disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
+        let file = machine::blank_disk(self.lab.cache.root(), size, needed)?;
+        Ok(Drive {
+            serial: EXPORT_DISK,
+            file,
+            read_only: false,
+            iops: server.disk.iops,
+            bandwidth: server.disk.bandwidth,
+        })
+    }
+
+    fn guest(&self) -> Result<(Blueprint<'a>, Initramfs)> {
+        let Self { lab, settings, node, .. } = *self;
+        let kernel = &lab.kernels[&node.guest.kernel];
+        let driver = |address: &String| {
+            let alias = Function::at(address).modalias();
+            lab.cache.pinned(&(&kernel.identity.key, &alias), false, || {
+                modules::driver_for(kernel, &alias, Need::Cards.modules())
+            })
+        };
+        let drivers: Vec<Option<String>> = node.passthrough.iter().map(driver).collect::<Result<_>>()?;
+        let image = self.initramfs(drivers.into_iter().flatten().collect(), None)?;
+        let mut drives = Vec::new();
+        if let Some(tools) = lab.tools.get(&node.tools) {
+            drives.push(Drive {
+                serial: TOOLS_DISK,
+                file: tools.open()?,
+                read_only: true,
+                iops: None,
+                bandwidth: None,
+            });
+        }
+        if let Some(server) = settings
+            .server
+            .own()
+            .filter(|server| node.mounts.is_empty() && server.export != FileSystem::Tmpfs)
+        {
+            drives.push(self.export_disk(server)?);
+        }
+        let blueprint = Blueprint {
+            settings: node.guest,
+            kernel: kernel.image(),
+            initramfs: image.path(),
+            ports: Vec::new(),
+            passthrough: node.passthrough.clone(),
+            drives,
+            gdb_port: None,
+            seat: None,
+        };
+        Ok((blueprint, image))
+    }
+
+    fn appliance(&self, appliance: &Appliance) -> Result<(Launch<'a>, Initramfs)> {
+        let Self { lab, settings, node, .. } = *self;
+        let kernel = lab.kernels[&node.guest.kernel].bzimage()?;
+        let mut tools = Vec::new();
+        if let Some(image) = lab.tools.get(&node.tools) {
+            image
+                .open()?
+                .read_to_end(&mut tools)
+                .map_err(|error| Error::Host(format!("cannot read the tools image: {error}")))?;
+        }
+        let cmdline = format!("{APPLIANCE_CMDLINE} {}", node.guest.own_cmdline());
+        for _ in 0..2 {
+            let remote = Remote::reach(appliance, settings.timeout.boot, &|text| {
+                (lab.cache.events)(Event::Note(text))
+            })?;
+            let image = self.initramfs(
+                remote.inventory.drivers.clone(),
+                Some(&tools[..]).filter(|tools| !tools.is_empty()),
+            )?;
+            if let Some(booting) = remote.kexec(&kernel, &image.path(), &cmdline)? {
+                return Ok((Launch::Appliance(booting), image));
+            }
+        }
+        Err(Error::Host(format!(
+            "the appliance {} does not come back to its image's kernel",
+            appliance.address
+        )))
+    }
+
+    pub fn launch(&self) -> Result<(Launch<'a>, Initramfs)> {
+        match &self.node.guest.appliance {
+            Some(appliance) => self.appliance(appliance),
+            None => self.guest().map(|(blueprint, image)| (Launch::Guest(blueprint), image)),
+        }
+    }
+}
