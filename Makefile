@@ -17,7 +17,7 @@ test:
 
 # `make test-slow ONLY=word` runs those whose names have the word.
 test-slow:
-	@scripts/setup run kern test
+	@scripts/setup run kern test slow
 	cargo test --locked --test e2e -- --ignored --nocapture $(ONLY)
 	cargo test --locked --release --package kmatrix --lib -- --ignored --nocapture $(ONLY)
 
@@ -31,3 +31,4 @@ lint:
 	cargo check --workspace --locked
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	shellcheck .ci/run scripts/*
+	scripts/lint-workflows
