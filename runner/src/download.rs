@@ -10,11 +10,14 @@ use reqwest::blocking::Client;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
 
 const ATTEMPTS: u32 = 4;
 /// How long a server may say nothing.
 const SILENCE: Duration = Duration::from_secs(30);
+/// Bytes a second.
+const TRICKLE: u64 = 4 << 10;
 const MAX_FILE: u64 = 4 * GIB;
 
 /// A file that stays where it is while this is held.
@@ -118,42 +121,90 @@ fn fetch(
     Ok(false)
 }
 
-fn attempt(client: &Client, url: &str, file: &mut File, limit: u64, events: Sink) -> Result<Attempt> {
-    let mut response = match client.get(url).send() {
-        Ok(response) => response,
-        Err(error) if error.is_builder() => return Err(Error::Input(causes(&error))),
-        Err(error) => return Ok(Attempt::Failed(causes(&error.without_url()), Duration::ZERO)),
-    };
-    match response.status() {
-        StatusCode::OK => {}
-        StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Attempt::Absent),
-        status if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-            let wait =
-                response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            return Ok(Attempt::Failed(status.to_string(), Duration::from_secs(wait.unwrap_or(0))));
+/// What comes of one request, piece by piece.
+enum Arrival {
+    Head { status: StatusCode, length: Option<u64>, retry_after: Option<u64> },
+    Bytes(Vec<u8>),
+    End,
+    Broken(String),
+}
+
+/// On a thread of its own, so that a server which says nothing does not hold up an interrupt.
+fn request(client: Client, request: reqwest::blocking::Request) -> Receiver<Arrival> {
+    let (arrivals, receiver) = sync_channel(16);
+    std::thread::spawn(move || {
+        let mut response = match client.execute(request) {
+            Ok(response) => response,
+            Err(error) => return arrivals.send(Arrival::Broken(causes(&error.without_url()))),
+        };
+        let retry_after =
+            response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        arrivals.send(Arrival::Head {
+            status: response.status(),
+            length: response.content_length(),
+            retry_after,
+        })?;
+        let mut buffer = vec![0; 1 << 18];
+        loop {
+            match response.read(&mut buffer) {
+                Ok(0) => return arrivals.send(Arrival::End),
+                Ok(length) => arrivals.send(Arrival::Bytes(buffer[..length].to_vec()))?,
+                Err(error) => return arrivals.send(Arrival::Broken(causes(&error))),
+            }
         }
-        status => return Err(Error::Host(status.to_string())),
-    }
-    // An index is named by its hash, and is over too soon to need a word.
-    let name = url.rsplit('/').next().filter(|name| name.contains('.'));
-    let extent = response.content_length().map_or(Extent::Unknown, Extent::Bytes);
-    let task = name.map(|name| Task::begin(events, format!("downloading {name}"), extent));
-    let (mut buffer, mut total) = (vec![0; 1 << 18], 0);
+    });
+    receiver
+}
+
+fn attempt(client: &Client, url: &str, file: &mut File, limit: u64, events: Sink) -> Result<Attempt> {
+    let arrivals =
+        request(client.clone(), client.get(url).build().map_err(|error| Error::Input(causes(&error)))?);
+    let (mut task, mut total, start) = (None, 0, Instant::now());
     loop {
         interrupt::check()?;
-        match response.read(&mut buffer) {
-            Ok(0) => return Ok(Attempt::Done),
-            Ok(length) => {
-                total += length as u64;
-                file.write_all(&buffer[..length]).or_host("cannot store it")?;
+        match arrivals.recv_timeout(interrupt::TICK) {
+            Ok(Arrival::Head { status: StatusCode::OK, length, .. }) => {
+                // An index is named by its hash, and is over too soon to need a word.
+                let name = url.rsplit('/').next().filter(|name| name.contains('.'));
+                let extent = length.map_or(Extent::Unknown, Extent::Bytes);
+                task = name.map(|name| Task::begin(events, format!("downloading {name}"), extent));
             }
-            Err(error) => return Ok(Attempt::Failed(causes(&error), Duration::ZERO)),
+            Ok(Arrival::Head { status: StatusCode::NOT_FOUND | StatusCode::GONE, .. }) => {
+                return Ok(Attempt::Absent);
+            }
+            Ok(Arrival::Head { status, retry_after, .. }) => {
+                return match status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
+                    true => {
+                        Ok(Attempt::Failed(status.to_string(), Duration::from_secs(retry_after.unwrap_or(0))))
+                    }
+                    false => Err(Error::Host(status.to_string())),
+                };
+            }
+            Ok(Arrival::Bytes(bytes)) => {
+                total += bytes.len() as u64;
+                if total > limit {
+                    return Err(Error::Host(format!("it is over the limit of {}", Bytes(limit))));
+                }
+                if is_trickle(total, start.elapsed()) {
+                    return Ok(Attempt::Failed(
+                        format!("it comes at under {}/s", Bytes(TRICKLE)),
+                        Duration::ZERO,
+                    ));
+                }
+                file.write_all(&bytes).or_host("cannot store it")?;
+                task.iter().for_each(|task| task.advance(total, ""));
+            }
+            Ok(Arrival::End) => return Ok(Attempt::Done),
+            Ok(Arrival::Broken(why)) => return Ok(Attempt::Failed(why, Duration::ZERO)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(error) => return Err(Error::Host(error.to_string())),
         }
-        if total > limit {
-            return Err(Error::Host(format!("it is over the limit of {}", Bytes(limit))));
-        }
-        task.iter().for_each(|task| task.advance(total, ""));
     }
+}
+
+/// A server that sends a byte now and then is never silent, and would never finish.
+fn is_trickle(bytes: u64, after: Duration) -> bool {
+    bytes < TRICKLE * after.saturating_sub(2 * SILENCE).as_secs()
 }
 
 /// reqwest keeps what really happened in the innermost error.
@@ -223,6 +274,15 @@ pub mod tests {
     fn missing_file_is_final() {
         let error = download_from(vec![response(404, b""), response(200, b"kernel")]).unwrap_err();
         assert!(error.to_string().contains("404"), "{error}");
+    }
+
+    #[test]
+    fn slow_start_is_borne_and_an_endless_trickle_is_not() {
+        let cases = [(1, 45), (1 << 20, 200), (600, 600)];
+        assert_eq!(
+            cases.map(|(bytes, seconds)| is_trickle(bytes, Duration::from_secs(seconds))),
+            [false, false, true]
+        );
     }
 
     #[test]
