@@ -53,6 +53,9 @@ struct Arguments {
 pub fn command(hypervisor: &Hypervisor, blueprint: Blueprint, channels: Channels) -> io::Result<Command> {
     let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
     arguments.machine(hypervisor.accel, blueprint.settings);
+    if hypervisor.has_sandbox {
+        arguments.add("-sandbox", super::hypervisor::SANDBOX);
+    }
     arguments.memory(hypervisor.placement.huge_pages, &blueprint);
     arguments.boot(hypervisor, &blueprint);
     blueprint.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));

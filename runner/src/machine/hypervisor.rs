@@ -7,6 +7,9 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
+/// A guest that breaks into its QEMU can start no program and gain no privilege. Threads are pinned from outside.
+pub const SANDBOX: &str = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum AccelChoice {
     /// KVM where it truly works, else emulation
@@ -48,6 +51,8 @@ impl Accel {
 pub struct Hypervisor {
     pub program: OsString,
     pub version: String,
+    /// Whether this QEMU was built with seccomp.
+    pub has_sandbox: bool,
     pub accel: Accel,
     /// Why it is that accelerator.
     pub reason: String,
@@ -65,6 +70,7 @@ impl Hypervisor {
         Self {
             program,
             version,
+            has_sandbox: false,
             accel: Accel::None,
             reason,
             tsc_khz: None,
@@ -78,14 +84,19 @@ impl Hypervisor {
             .filter(|name| !name.is_empty())
             .unwrap_or("qemu-system-x86_64".into());
         let clock = TscStopwatch::start();
-        let mut ask = Command::new(&program);
-        ask.arg("--version");
         let fix = "install QEMU (Debian: apt-get install qemu-system-x86), or name it in KMATRIX_QEMU";
-        let output =
-            crate::process::output(ask, b"", Duration::from_secs(30)).map_err(|error| match error {
+        let ask = |options: &[&str]| {
+            let mut command = Command::new(&program);
+            command.args(options).arg("--version");
+            crate::process::output(command, b"", Duration::from_secs(30)).map_err(|error| match error {
                 Error::Host(why) => Error::Host(format!("{why}; {fix}")),
                 other => other,
-            })?;
+            })
+        };
+        // One without seccomp refuses the option before it comes to the next.
+        let output = ask(&["-sandbox", SANDBOX])?;
+        let has_sandbox = output.status.success();
+        let output = if has_sandbox { output } else { ask(&[])? };
         let banner = String::from_utf8_lossy(&output.stdout);
         let version =
             banner.strip_prefix("QEMU emulator version ").and_then(|rest| rest.split_whitespace().next());
@@ -104,6 +115,7 @@ impl Hypervisor {
         Ok(Self {
             program,
             version,
+            has_sandbox,
             accel,
             reason,
             tsc_khz,
