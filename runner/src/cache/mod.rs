@@ -3,8 +3,10 @@
 //! An entry is built beside its place under an exclusive lock, and appears by a rename. Whoever
 //! uses it holds a shared lock, so it is never removed from under a run.
 
+mod seal;
 mod upkeep;
 
+pub use seal::is_intact;
 pub use upkeep::Item;
 
 use crate::error::{Blame, Error, Result};
@@ -215,6 +217,12 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
     }
+}
+
+/// What is free on the disk that has this file.
+pub fn room(path: &Path) -> nix::Result<crate::units::Bytes> {
+    nix::sys::statvfs::statvfs(path)
+        .map(|disk| crate::units::Bytes(disk.blocks_available() * disk.fragment_size()))
 }
 
 pub fn sha256(bytes: &[u8]) -> String {

@@ -29,12 +29,8 @@ fn cache() -> Result<String> {
     let cache = Cache::open(&|_| {})?;
     let doing = format!("cannot write to the cache {}", cache.root().display());
     tempfile::tempfile_in(cache.root()).or_host(&doing)?;
-    let disk = nix::sys::statvfs::statvfs(cache.root()).or_host(&doing)?;
-    Ok(format!(
-        "cache {}, with {} free",
-        cache.root().display(),
-        Bytes(disk.blocks_available() * disk.fragment_size()).roughly()
-    ))
+    let room = crate::cache::room(cache.root()).or_host(&doing)?;
+    Ok(format!("cache {}, with {} free", cache.root().display(), room.roughly()))
 }
 
 fn quietness() -> String {

@@ -145,6 +145,7 @@ impl Identity {
 fn is_sound(folder: &Path) -> bool {
     Identity::in_folder(folder).is_some_and(|identity| {
         folder.join(MODULES).is_dir()
+            && cache::is_intact(folder)
             && cache::sha256_of_file(&folder.join(identity.boots_from))
                 .is_ok_and(|hash| hash == identity.sha256)
     })
@@ -175,5 +176,6 @@ fn finish(folder: &Path, key: &str, recipe: &Recipe) -> Result<()> {
         note: fs::read_to_string(folder.join(NOTE)).ok(),
     };
     cache::label(folder, &identity.to_string())?;
-    fs::write(folder.join(IDENTITY), serde_json::to_vec_pretty(&identity).or_host(doing)?).or_host(doing)
+    fs::write(folder.join(IDENTITY), serde_json::to_vec_pretty(&identity).or_host(doing)?).or_host(doing)?;
+    cache::is_intact(folder).then_some(()).ok_or_else(|| Error::Host("cannot read the cache".into()))
 }

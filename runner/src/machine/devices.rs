@@ -66,9 +66,7 @@ pub struct Drive {
 /// A sparse file with no name, which goes when QEMU does. `needed` is how much of it will be written.
 pub fn blank_disk(folder: &Path, size: Bytes, needed: Bytes) -> Result<File> {
     let doing = format!("cannot make the export's disk in {}", folder.display());
-    let room = nix::sys::statvfs::statvfs(folder)
-        .map(|disk| Bytes(disk.blocks_available() * disk.fragment_size()))
-        .or_host(&doing)?;
+    let room = crate::cache::room(folder).or_host(&doing)?;
     if room < needed {
         return Err(Error::Host(format!(
             "{doing}: it needs {}, and {} is free",

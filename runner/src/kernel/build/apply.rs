@@ -91,8 +91,15 @@ fn apply(git: &Git, patch: &Patch) -> Result<Option<Output>> {
         let plain = git_apply(git, patch, 1, false, &["--check"])?;
         return Ok(Some(if plain.status.success() { merge } else { plain }));
     }
-    Ok(Some(git_apply(git, patch, depth(git, patch)?, patch.reverse, &[])?)
-        .filter(|output| !output.status.success()))
+    let depth = depth(git, patch)?;
+    match git_apply(git, patch, depth, patch.reverse, &[])? {
+        output if output.status.success() => Ok(None),
+        // It fits, and git could not write the result.
+        output if git_apply(git, patch, depth, patch.reverse, &["--check"])?.status.success() => {
+            Err(Error::Host(format!("cannot apply {}: {}", patch.name, complaint(&output))))
+        }
+        output => Ok(Some(output)),
+    }
 }
 
 fn explain(git: &Git, patch: &Patch, refusal: &Output) -> Result<String> {

@@ -111,6 +111,14 @@ impl<'a> Make<'a> {
         }
         let log = String::from_utf8_lossy(&std::fs::read(self.workspace.log()).or_host(doing)?).into_owned();
         let failed = Failed { first_error: first_error(&log), log: self.workspace.log() };
+        // On a full disk, the log cannot say so.
+        let room = crate::cache::room(&failed.log).or_host(doing)?;
+        if room.0 < 256 * crate::units::MIB {
+            return Err(Error::Host(format!(
+                "only {} of the cache's disk is free, and {failed}",
+                room.roughly()
+            )));
+        }
         let signs = [
             "No space left on device",
             "Killed signal terminated",
