@@ -144,6 +144,12 @@ fn check_fit(root: &Fields, settings: &Settings) -> Result<()> {
             Kind::Tcp(_) if settings.server.own().is_none() => {
                 return complain("an external server has no agent for raw TCP".into(), "remove the workload");
             }
+            kind if kind.server_setup().is_some() && settings.server.own().is_none() => {
+                return complain(
+                    "an external server has no agent to run `server_setup`".into(),
+                    "remove that key",
+                );
+            }
             Kind::Stream(stream) => {
                 let sharers = (settings.client.count * stream.threads(settings.mount.count))
                     .div_ceil(stream.shared.unwrap_or(u32::MAX));

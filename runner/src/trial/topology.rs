@@ -173,6 +173,14 @@ fn mount_options(settings: &Settings, server: IpAddr, own: IpAddr) -> String {
     options.join(",")
 }
 
+fn packages(kind: &Kind) -> Vec<String> {
+    match kind {
+        Kind::Fio(_) => ToolSet::Fio.packages().collect(),
+        Kind::Command(command) => ToolSet::Shell.packages().chain(command.packages.iter().cloned()).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn client<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
     let Settings { client, link, mount, server, workloads, .. } = settings;
     let name = if client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) };
@@ -218,11 +226,6 @@ fn client<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
         mounts.push(Mount { setup, server, folder });
         links[on_link as usize].endpoints.push(own);
     }
-    let packages = |kind: &Kind| match kind {
-        Kind::Fio(_) => ToolSet::Fio.packages().collect(),
-        Kind::Command(command) => ToolSet::Shell.packages().chain(command.packages.iter().cloned()).collect(),
-        _ => Vec::new(),
-    };
     let tools: BTreeSet<String> = workloads.iter().flat_map(|workload| packages(&workload.kind)).collect();
     let mut needs = link_needs(link, &client.guest);
     needs.push(match mount.vers {
@@ -282,9 +285,13 @@ fn server<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) -> N
     needs.extend((!server.ganesha).then_some(Need::Server));
     needs.extend((cables > 1).then_some(Need::Bridge));
     needs.extend(server.disk.erase.as_ref().map(|_| Need::OwnDisks));
-    needs.extend(on_disk.into_iter().flat_map(|(need, _)| [tools_need(&server.guest), need]));
-    let (tools, links) =
-        (sets.flat_map(ToolSet::packages).collect(), (0..link.count).map(link_setup).collect());
+    let scripted =
+        settings.workloads.iter().map(|workload| &workload.kind).filter(|kind| kind.server_setup().is_some());
+    let tools: BTreeSet<String> =
+        sets.flat_map(ToolSet::packages).chain(scripted.flat_map(packages)).collect();
+    needs.extend((!tools.is_empty()).then(|| tools_need(&server.guest)));
+    needs.extend(on_disk.map(|(need, _)| need));
+    let links = (0..link.count).map(link_setup).collect();
     Node {
         name: "server".into(),
         guest: &server.guest,

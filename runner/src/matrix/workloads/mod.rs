@@ -43,6 +43,12 @@ pub enum Kind {
     Command(Command),
 }
 
+impl Kind {
+    pub fn server_setup(&self) -> Option<&str> {
+        if let Self::Command(command) = self { command.server_setup.as_deref() } else { None }
+    }
+}
+
 impl Workload {
     pub fn tests(&self) -> Vec<&'static str> {
         match &self.kind {
@@ -133,7 +139,7 @@ const KINDS: &[(&str, &[&str], Reader)] = &[
     ("fio", &["job", "files", "env"], programs::fio),
     (
         "command",
-        &["run", "setup", "files", "packages", "env", "metric", "reads", "writes", "warm_up"],
+        &["run", "setup", "server_setup", "files", "packages", "env", "metric", "reads", "writes", "warm_up"],
         programs::command,
     ),
 ];

@@ -24,6 +24,9 @@ pub struct Command {
     pub run: String,
     /// Untimed, and before the remount.
     pub setup: Option<String>,
+    /// The same, on the server, in the export.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_setup: Option<String>,
     pub files: Vec<PathBuf>,
     /// Debian's, as `NAME` or `COMPONENT/NAME`.
     pub packages: Vec<String>,
@@ -112,6 +115,7 @@ pub fn command(fields: &Fields) -> Result<Kind> {
     Ok(Kind::Command(Command {
         run: required(fields, "run", "./reproduce.sh")?.text()?.to_owned(),
         setup: fields.text("setup")?,
+        server_setup: fields.text("server_setup")?,
         files: files(fields, None)?,
         packages: fields.list("packages", package)?,
         env: env(fields)?,

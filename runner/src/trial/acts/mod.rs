@@ -7,7 +7,7 @@ mod programs;
 use super::schedule::Case;
 use super::topology::Mount;
 use crate::store::{Headline, Metrics};
-use kmatrix_protocol::{Content, DataFile, Job, Outcome, TcpJob};
+use kmatrix_protocol::{Content, DataFile, EXPORT, Job, Outcome, ProgramJob, TcpJob};
 
 /// One client's view of the export, or the server's view of that client's files.
 #[derive(Clone, Copy)]
@@ -123,6 +123,13 @@ impl Act<'_> {
             Case::Metadata { .. } if self.unmade => metadata::groundwork(self, site),
             _ => Vec::new(),
         }
+    }
+
+    /// What the user has the server do before that.
+    pub fn server_setup(&self) -> Option<Job> {
+        let Case::Command(command) = self.case else { return None };
+        let (script, environment) = (command.server_setup.clone()?, command.env.clone());
+        Some(Job::Program(ProgramJob { script, folder: EXPORT.into(), environment }))
     }
 
     /// Whether the server can do the groundwork for itself, which spares the link.

@@ -156,6 +156,15 @@ impl<'a> Driver<'a> {
     }
 
     fn lay_groundwork(&mut self, act: &Act, remount: bool) -> Result<(), Stop> {
+        if let Some((server, job)) = self.topology.server.zip(act.server_setup()) {
+            if remount {
+                self.unmount()?;
+            }
+            let during = std::mem::replace(&mut self.rig.during, "`server_setup`".into());
+            let nodes = self.prepare(vec![(server, vec![job])])?;
+            self.go(&nodes)?;
+            self.rig.during = during;
+        }
         // Behind the back of a mounted client, or of nfs-ganesha's cache, nothing may change.
         let is_nfsd = self.settings.server.own().is_some_and(|server| !server.ganesha);
         let on_server = self.topology.server.filter(|_| is_nfsd && remount && act.is_ours());
