@@ -130,6 +130,10 @@ impl Arguments {
             let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
             words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
         }
+        if hypervisor.counts_instructions {
+            // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
+            words.push("noapictimer".into());
+        }
         words.push(blueprint.settings.own_cmdline());
         if let Some(port) = blueprint.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
