@@ -18,16 +18,31 @@ pub fn load_early() -> Result<()> {
         c.is_whitespace() && !is_quoted
     };
     let words: Vec<&str> = cmdline.split(is_gap).collect();
+    let mut declined: Vec<String> = Vec::new();
     for file in &files {
-        let name = file.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned() + ".";
-        let params = words.iter().filter_map(|word| word.strip_prefix(&name)).collect::<Vec<_>>().join(" ");
-        // An appliance has drivers for hardware that is not there, and some of those do not load without it.
-        match load(file, &params) {
+        let name = file.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned();
+        let params: Vec<&str> =
+            words.iter().filter_map(|word| word.strip_prefix(&name)?.strip_prefix('.')).collect();
+        // An appliance has drivers for hardware that is not there. One whose bus has declined would
+        // fill the screen with the symbols that it lacks.
+        if !declined.is_empty() && depends_on(&fs::read(file)?, &declined) {
+            declined.push(name);
+            continue;
+        }
+        match load(file, &params.join(" ")) {
+            Ok(is_loaded) => declined.extend((!is_loaded).then_some(name)),
             Err(error) if params.is_empty() => eprintln!("{error:#}"),
-            other => other?,
+            Err(error) => return Err(error),
         }
     }
     Ok(())
+}
+
+fn depends_on(module: &[u8], names: &[String]) -> bool {
+    let list = module.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(b"depends="));
+    String::from_utf8_lossy(list.unwrap_or_default())
+        .split(',')
+        .any(|needed| names.contains(&needed.replace('-', "_")))
 }
 
 pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {
@@ -55,15 +70,17 @@ pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {
     Ok(())
 }
 
-fn load(file: &Path, params: &str) -> Result<()> {
-    match finit_module(File::open(file)?, &CString::new(params)?, ModuleInitFlags::empty()) {
-        // A driver for a CPU feature that the guest lacks declines with ENODEV; a generic one stands in.
-        Ok(()) | Err(Errno::EEXIST | Errno::ENODEV) => {}
+/// Whether it stayed. A driver for a bus or a CPU feature that the machine lacks declines.
+fn load(file: &Path, params: &str) -> Result<bool> {
+    let is_loaded = match finit_module(File::open(file)?, &CString::new(params)?, ModuleInitFlags::empty()) {
+        Ok(()) | Err(Errno::EEXIST) => true,
+        Err(Errno::ENODEV) => false,
         Err(error) => {
             Err(error).with_context(|| format!("cannot load module {} {params}", file.display()))?
         }
-    }
+    };
     crate::counters::step();
     // The initramfs lives in the guest's memory.
-    Ok(fs::remove_file(file)?)
+    fs::remove_file(file)?;
+    Ok(is_loaded)
 }
