@@ -104,7 +104,7 @@ impl Reader {
             .rev()
             .take(4096)
             .any(|known| (known.test.as_str(), known.size, known.record) == (test, size, record));
-        if kib_a_second > 0.0 && kib_a_second.is_finite() && !known {
+        if kib_a_second > 0.0 && (kib_a_second * KIB as f64).is_finite() && !known {
             if self.current.samples.is_empty() {
                 (self.current.title, self.in_preamble) = (self.caption.take(), false);
             }
@@ -142,7 +142,9 @@ impl Reader {
                 return Err("a row has something in it that is not a whole number".into());
             }
             _ if fields.len() > 2 && fields[0].0.eq_ignore_ascii_case("kb") && fields[1].0 == "reclen" => {
-                if fields[2..].iter().zip(HEADING).any(|((word, _), expected)| *word != expected) {
+                if fields.len() > 2 + HEADING.len()
+                    || fields[2..].iter().zip(HEADING).any(|((word, _), expected)| *word != expected)
+                {
                     return Err("the heading is not that of iozone's 13 tests".into());
                 }
                 self.end_table();

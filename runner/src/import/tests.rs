@@ -91,3 +91,9 @@ fn reads_far_faster_than_writes_look_cached() {
     );
     assert!(flag(10).unwrap().starts_with("sequential writes look cached"));
 }
+
+#[test]
+fn fourteenth_column_and_a_rate_past_all_numbers_are_refused() {
+    assert!(tables(&format!("{HEADING}   pwrite\n64 4 1\n")).unwrap_err().contains("heading"));
+    assert!(tables("Children see throughput for 4 re-readers = 1e308 kB/sec").is_err());
+}
