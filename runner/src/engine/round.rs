@@ -41,8 +41,13 @@ pub fn run_round(
         lab.hypervisor.placement.huge_pages,
     );
     // Compared cells that cannot be booted together go in coin-flip order, or the host's drift would pass for a difference.
-    if batches.iter().any(|batch| {
-        plan.pairs().any(|(pair, baseline)| batch.contains(&pair.cell) && !batch.contains(&baseline))
+    let batch_of: BTreeMap<usize, usize> = batches
+        .iter()
+        .enumerate()
+        .flat_map(|(index, batch)| batch.iter().map(move |cell| (*cell, index)))
+        .collect();
+    if plan.pairs().any(|(pair, baseline)| {
+        batch_of.get(&pair.cell).is_some_and(|own| batch_of.get(&baseline) != Some(own))
     }) {
         fastrand::shuffle(&mut batches);
     }

@@ -196,17 +196,20 @@ impl<'a> Verdicts<'a> {
                 "Imported results are single samples, so they get ratios and no verdict.".to_owned()
             }));
         let mut kernel_differences = Vec::new();
+        let mut has_moved = std::collections::HashMap::<_, bool>::new();
+        for finding in &findings {
+            *has_moved.entry(finding.pair.indexes).or_default() |= finding.verdict <= Verdict::Improvement;
+        }
         for pair in pairs {
             let [cell, baseline] = pair.ids;
-            let mut own = findings.iter().filter(|finding| finding.pair.indexes == pair.indexes).peekable();
-            if own.peek().is_none() {
+            if !has_moved.contains_key(&pair.indexes) {
                 let why = if pair.has_failed() {
                     "one of them failed or is unsupported"
                 } else {
                     "they have no samples of the same judged test"
                 };
                 notes.push(format!("{cell} is not compared with {baseline}: {why}."));
-            } else if own.any(|finding| finding.verdict <= Verdict::Improvement) {
+            } else if has_moved[&pair.indexes] {
                 let lines = analysis::kernel_differences(runs, pair.indexes, [pair.cell, pair.baseline]);
                 kernel_differences.extend((!lines.is_empty()).then_some(Differences {
                     cell,
