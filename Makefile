@@ -1,8 +1,9 @@
 # Each target installs what it needs first.
 MATRIX ?= matrices/ipv6.yaml
+SECONDS_EACH ?= 60
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: run build test test-slow bench lint
+.PHONY: run build dist test test-slow bench fuzz lint
 
 run: build
 	$${CARGO_TARGET_DIR:-target}/release/kmatrix run $(MATRIX) $(ARGS)
@@ -10,6 +11,9 @@ run: build
 build:
 	@scripts/setup run kern
 	cargo build --release --locked
+
+dist: build
+	scripts/dist
 
 test:
 	@scripts/setup run kern test
@@ -22,8 +26,12 @@ test-slow:
 	cargo test --locked --release --package kmatrix --lib -- --ignored --nocapture $(ONLY)
 
 bench:
-	@scripts/setup run kern
+	@scripts/setup run kern peer
 	cargo bench --locked --bench bench -- $(ONLY)
+
+fuzz:
+	@scripts/setup
+	scripts/fuzz "$(ONLY)" $(SECONDS_EACH)
 
 lint:
 	@scripts/setup lint
@@ -31,4 +39,4 @@ lint:
 	cargo check --workspace --locked
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	shellcheck .ci/run scripts/*
-	scripts/lint-workflows
+	scripts/lint-schemas

@@ -7,7 +7,8 @@ const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
-    for input in ["guest-agent", "Cargo.toml", "Cargo.lock"] {
+    // The last two are embedded whole, and a new file in them would go unnoticed.
+    for input in ["guest-agent", "Cargo.toml", "Cargo.lock", "matrices", "kernels/patches"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     // A target folder of its own, since the outer cargo holds the lock on the usual one.

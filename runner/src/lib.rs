@@ -12,6 +12,8 @@ mod download;
 mod engine;
 mod error;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod hosts;
 mod image;
 mod import;
@@ -22,6 +24,7 @@ mod matrix;
 mod process;
 mod report;
 mod stats;
+mod stock;
 mod store;
 mod text;
 mod trial;

@@ -15,6 +15,11 @@ pub fn read(path: &Path, limit: u64) -> Result<String, String> {
     decode(&bytes)
 }
 
+/// The folder that a file is in, even for a bare name.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (units, odd) = bytes.as_chunks::<2>();

@@ -89,6 +89,8 @@ impl FromStr for Rate {
 pub struct Span(pub Duration);
 
 impl Span {
+    pub const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -112,7 +114,7 @@ impl FromStr for Span {
                 text.to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok())
             }
         };
-        let within = parsed.filter(|time| time.as_secs() <= 366 * 86_400);
+        let within = parsed.filter(|time| time.as_secs() <= Self::LONGEST.as_secs());
         within
             .map(Self)
             .ok_or_else(|| "write a time with its unit, such as 20ms, 30s, 5m or 1h30m, up to a year".into())

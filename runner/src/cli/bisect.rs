@@ -79,7 +79,7 @@ impl Quarry {
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("range").args(["bad", "series", "configs", "kernels", "resume"]).required(true))]
 pub struct Arguments {
-    /// The matrix file
+    /// The matrix file, or a stock matrix's name
     #[arg(required_unless_present = "resume")]
     matrix: Option<PathBuf>,
     /// The git repository, which is only read [default: the current folder]
@@ -168,7 +168,10 @@ impl Arguments {
         let asked = self
             .matrix
             .as_ref()
-            .map(|matrix| self.quarry.question(matrix, self.between(matrix)?))
+            .map(|typed| {
+                super::matrix_file(typed)
+                    .and_then(|matrix| self.quarry.question(&matrix, self.between(&matrix)?))
+            })
             .transpose()?;
         let folder = self
             .resume

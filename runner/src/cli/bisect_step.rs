@@ -20,7 +20,7 @@ pub const ABORT: u8 = 128;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The matrix file
+    /// The matrix file, or a stock matrix's name
     matrix: PathBuf,
     #[command(flatten)]
     quarry: Quarry,
@@ -41,8 +41,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let state = GitState::find()?;
     // Git runs the command from the top of the work tree, wherever it was typed.
     let typed_in = PathBuf::from(std::env::var_os("GIT_PREFIX").unwrap_or_default()).join(&arguments.matrix);
-    let matrix = if typed_in.exists() { &typed_in } else { &arguments.matrix };
-    let question = arguments.quarry.question(matrix, Between::Commits(state.commits.clone()))?;
+    let matrix = if typed_in.is_file() { typed_in } else { super::matrix_file(&arguments.matrix)? };
+    let question = arguments.quarry.question(&matrix, Between::Commits(state.commits.clone()))?;
     let folder = state.folder.join("kmatrix").join(&cache::key_of(&(&question, state.began))[..16]);
 
     let answered =

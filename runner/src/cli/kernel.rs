@@ -34,12 +34,17 @@ pub struct Selection {
 
 impl Selection {
     fn kernels(&self) -> Result<Vec<KernelSpec>> {
-        let is_matrix =
-            |word: &&String| word.ends_with(".yaml") || word.ends_with(".yml") || Path::new(word).is_file();
+        let is_matrix = |word: &&String| {
+            word.ends_with(".yaml")
+                || word.ends_with(".yml")
+                || Path::new(word).is_file()
+                || crate::stock::meant_by(Path::new(word)).is_some()
+        };
         let (file, names) = match self.words.first().filter(is_matrix) {
-            Some(file) => (Some(Path::new(file)), &self.words[1..]),
+            Some(file) => (Some(super::matrix_file(Path::new(file))?), &self.words[1..]),
             None => (None, &self.words[..]),
         };
+        let file = file.as_deref();
         let used: Vec<KernelSpec> = match file {
             Some(file) => matrix::load(file, &self.overrides.set)?.kernels().into_iter().cloned().collect(),
             None => Vec::new(),

@@ -8,23 +8,27 @@ mod doctor;
 mod export;
 mod image;
 mod import;
+mod init;
 mod kernel;
 mod merge;
 mod output;
 mod plan;
 mod progress;
+mod reference;
 mod report;
 mod run;
 mod shell;
 mod slurm;
 
 use crate::analysis::Summary;
+use crate::cache::{Cache, Entry};
 use crate::error::{Error, Result};
 use crate::report::Verdicts;
 use crate::store::FailureKind;
 use clap::{Args, Parser, Subcommand};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 /// Where several hold, the highest is returned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,9 +74,15 @@ impl From<Exit> for ExitCode {
     }
 }
 
+const EPILOGUE: &str = "\
+Exit codes: 0 no regression shown; 1 a regression; 2 bad usage or input; 3 a cell failed; 4 this host cannot do it; \
+5 a bisection ended undecided; 130 interrupted. bisect-step alone uses git's codes.
+
+KMATRIX_CACHE moves the cache, KMATRIX_QEMU names the QEMU program, and KMATRIX_MIRROR names a Debian mirror.";
+
 /// Did this kernel make NFS slower? Boots pairs of VMs with chosen kernels, and measures NFS between them.
 #[derive(Parser)]
-#[command(name = "kmatrix", version)]
+#[command(name = "kmatrix", version, after_long_help = EPILOGUE)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -80,6 +90,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a starter matrix, or the stock ones
+    Init(init::Arguments),
     /// Run a matrix, or carry on an earlier run
     Run(Box<run::Arguments>),
     /// Check a matrix and list its cells, with no boot and no network
@@ -110,6 +122,15 @@ enum Command {
     Cache(cache::Arguments),
     /// Check that this host can run matrices and build kernels
     Doctor,
+    /// Print the script that completes kmatrix's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Print the JSON Schema of the matrix file
+    Schema,
     #[command(name = crate::machine::tap::HELPER, hide = true)]
     MakeTaps { queues: u32, mtu: u32 },
 }
@@ -123,7 +144,7 @@ struct Overrides {
 
 #[derive(Args)]
 struct MatrixArguments {
-    /// The matrix file
+    /// The matrix file, or a stock matrix's name
     matrix: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
@@ -131,8 +152,28 @@ struct MatrixArguments {
 
 impl MatrixArguments {
     fn load(&self) -> Result<crate::matrix::Plan> {
-        crate::matrix::load(&self.matrix, &self.overrides.set)
+        crate::matrix::load(&matrix_file(&self.matrix)?, &self.overrides.set)
     }
+}
+
+/// The user's own file, or else the stock matrix of that name.
+fn matrix_file(typed: &Path) -> Result<PathBuf> {
+    /// Its patches must stay in the cache for as long as the command runs.
+    static UNPACKED: OnceLock<Entry> = OnceLock::new();
+    let Some(stock) = crate::stock::meant_by(typed) else { return Ok(typed.to_owned()) };
+    let copies = [stock.as_path(), stock.strip_prefix("matrices").unwrap_or(&stock)];
+    if let Some(copy) = copies.into_iter().find(|copy| copy.is_file()) {
+        return Ok(copy.to_owned());
+    }
+    if let Some(entry) = UNPACKED.get() {
+        return Ok(entry.path.join(stock));
+    }
+    output::tell(&format!(
+        "{} is the stock matrix; `kmatrix init --stock` gives a copy to change",
+        typed.display()
+    ));
+    let entry = crate::stock::unpacked(&Cache::open(&|_| {})?)?;
+    Ok(UNPACKED.get_or_init(|| entry).path.join(stock))
 }
 
 pub fn main() -> ExitCode {
@@ -151,6 +192,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Exit {
     let result = match cli.command {
+        Command::Init(arguments) => init::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
@@ -165,6 +207,9 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Cache(arguments) => cache::run(&arguments),
         Command::Doctor => doctor::run(),
+        Command::Completions { shell } => reference::completions(shell),
+        Command::Man { folder } => reference::man(&folder),
+        Command::Schema => reference::schema(),
         Command::MakeTaps { queues, mtu } => crate::machine::tap::helper(queues, mtu).map(|()| Exit::Success),
     };
     result.unwrap_or_else(|error| {

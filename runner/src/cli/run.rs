@@ -21,7 +21,7 @@ use std::sync::OnceLock;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The matrix file
+    /// The matrix file, or a stock matrix's name, such as ipv6
     #[arg(required_unless_present = "resume")]
     matrix: Option<PathBuf>,
     #[command(flatten)]
@@ -72,12 +72,9 @@ enum Executor {
 
 impl Arguments {
     /// The matrix's folder.
-    pub(super) fn home(&self) -> &Path {
-        self.matrix
-            .as_deref()
-            .and_then(Path::parent)
-            .filter(|folder| *folder != Path::new(""))
-            .unwrap_or(Path::new("."))
+    pub(super) fn home(&self) -> Result<PathBuf> {
+        Ok(crate::text::folder_of(&super::matrix_file(self.matrix.as_deref().unwrap_or(Path::new("")))?)
+            .to_owned())
     }
 }
 
@@ -92,8 +89,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         (event, _) => progress.show(event),
     };
     // A mistake in the matrix is told before anything about the host.
-    let plan =
-        arguments.matrix.as_ref().map(|file| matrix::load(file, &arguments.overrides.set)).transpose()?;
+    let plan = arguments
+        .matrix
+        .as_ref()
+        .map(|file| matrix::load(&super::matrix_file(file)?, &arguments.overrides.set))
+        .transpose()?;
     let cache = Cache::open(&events)?;
     let (lab, plan, mut writer, history, limits) = match (plan, &arguments.resume) {
         (Some(plan), _) if arguments.executor == Some(Executor::Slurm) => {
@@ -140,8 +140,11 @@ fn begin<'a>(arguments: &Arguments, cache: &'a Cache, plan: Plan) -> Result<Star
     if let Some(folder) = &arguments.out {
         Writer::check_free(folder)?;
     }
-    let (plan, shard) = match arguments.shard.map(|part| hosts::shard(&plan, part, arguments.home())) {
-        Some((part, shard)) => (part, Some(shard)),
+    let (plan, shard) = match arguments.shard {
+        Some(part) => {
+            let (part, shard) = hosts::shard(&plan, part, &arguments.home()?);
+            (part, Some(shard))
+        }
         None => (plan, None),
     };
     let hypervisor = engine::hypervisor(&plan, arguments.accel, &arguments.placement)?;
@@ -206,7 +209,7 @@ fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<
 /// The limits in force, changed by the flags.
 fn limits(arguments: &Arguments, standing: Limits, history: &History) -> Limits {
     let budget = match (arguments.budget, arguments.rounds) {
-        (Some(more), _) => Some(Span(history.spent() + more.0)),
+        (Some(more), _) => Some(Span((history.spent() + more.0).min(Span::LONGEST))),
         (None, Some(Count::Fixed(_))) => None,
         (None, _) => standing.budget,
     };

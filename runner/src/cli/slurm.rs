@@ -27,7 +27,7 @@ pub(super) fn run(arguments: &Arguments, cache: &Cache, plan: &Plan) -> Result<E
     let shards = if has_appliance { 1 } else { shards };
     let folders: Vec<PathBuf> = (1..=shards).map(|index| shard_folder(&folder, index)).collect();
     for (own, index) in folders.iter().zip(1..) {
-        let (part, shard) = hosts::shard(plan, Part(index, shards), arguments.home());
+        let (part, shard) = hosts::shard(plan, Part(index, shards), &arguments.home()?);
         match Run::open(own) {
             Ok(earlier) if earlier.header.shard.as_ref() == Some(&shard) => {
                 output::tell(&format!("going on with {}, as it was begun", own.display()))

@@ -4,6 +4,8 @@ mod index;
 mod mirror;
 mod trust;
 
+#[cfg(any(test, fuzzing))]
+pub use index::packages;
 pub use index::{Package, paragraphs};
 
 use crate::cache::Cache;

@@ -103,8 +103,7 @@ fn put(path: &Path, fill: impl FnOnce(&mut tempfile::NamedTempFile) -> Result<()
             "{doing}: it is not a plain file; write the image to one, and copy that to the disk"
         )));
     }
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(folder).or_input(&doing)?;
+    let mut file = tempfile::NamedTempFile::new_in(crate::text::folder_of(path)).or_input(&doing)?;
     fill(&mut file)?;
     file.persist(path).map(drop).or_host(doing)
 }

@@ -43,7 +43,7 @@ impl Key {
     pub fn read_or_make(file: &Path) -> Result<Self> {
         if !file.exists() {
             let doing = format!("cannot write the key {}", file.display());
-            let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+            let folder = crate::text::folder_of(file);
             // A temporary file is open to its owner alone.
             let mut staged = std::fs::create_dir_all(folder)
                 .and_then(|()| tempfile::NamedTempFile::new_in(folder))
@@ -86,6 +86,9 @@ mod tests {
 
     fn is_obeyed(runner: &Credentials, appliance: &Credentials) -> bool {
         let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        for end in [&ours, &theirs] {
+            end.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+        }
         let mut client = runner.connect().unwrap();
         // Its end stays open, for the server's last words of the handshake.
         let _caller = std::thread::spawn(move || (client.complete_io(&mut theirs).is_ok(), theirs));

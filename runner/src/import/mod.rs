@@ -16,7 +16,7 @@ use std::path::PathBuf;
 const MAX_FILE: u64 = 64 * MIB;
 
 #[derive(Debug, Default)]
-struct Table {
+pub struct Table {
     /// What the file says above it, if anything.
     title: Option<String>,
     samples: Vec<Sample>,
@@ -55,7 +55,7 @@ fn fio(text: &str) -> Result<Vec<Table>, String> {
 }
 
 /// An error starts with its line number, where it has one.
-fn tables(text: &str) -> Result<Vec<Table>, String> {
+pub fn tables(text: &str) -> Result<Vec<Table>, String> {
     // Mail quotes each line, and a web page makes spaces that do not break.
     let unquoted = |line: &str| {
         let quoting = line.find(|c: char| c != '>' && c != ' ').map_or(line, |end| &line[..end]);

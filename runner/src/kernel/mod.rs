@@ -10,6 +10,8 @@ mod vmlinux;
 
 pub use build::{ConfigFile, Git, config_options, names_whole_config, patch_names, toolchain};
 pub use entry::{Identity, Kernel};
+#[cfg(any(test, fuzzing))]
+pub use {build::patches_in, vmlinux::BootHeader};
 
 use crate::cache::Cache;
 use crate::download::{self, Held};

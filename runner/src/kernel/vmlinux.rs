@@ -38,7 +38,12 @@ pub fn unpack(image: &Path, elf: &Path) -> Result<Unpacked> {
     let mut payload = vec![0; header.payload_length as usize];
     file.read_exact_at(&mut payload, header.payload_at).or_host(doing)?;
     // With a compression that is not known here (LZO, LZ4, bzip2), the bzImage unpacks itself.
-    let boots_directly = extract(&payload, elf).is_ok() && inspect(elf).is_some_and(|(_, has_pvh)| has_pvh);
+    let boots_directly = match extract(&payload, elf).map_err(|error| crate::error::blame_file(doing, &error))
+    {
+        Ok(_) => inspect(elf).is_some_and(|(_, has_pvh)| has_pvh),
+        Err(Error::Input(_)) => false,
+        Err(error) => return Err(error),
+    };
     if !boots_directly {
         crate::cache::remove(elf).or_host(doing)?;
     }
@@ -50,14 +55,14 @@ fn not_a_kernel() -> Error {
 }
 
 /// The fields of the x86 boot protocol that locate the compressed kernel and name its version.
-struct BootHeader {
+pub struct BootHeader {
     release: String,
     payload_at: u64,
     payload_length: u32,
 }
 
 impl BootHeader {
-    fn parse(head: &[u8]) -> Option<Self> {
+    pub fn parse(head: &[u8]) -> Option<Self> {
         let u16_at = |at: usize| Some(u16::from_le_bytes(*head.get(at..)?.first_chunk()?));
         let u32_at = |at: usize| Some(u32::from_le_bytes(*head.get(at..)?.first_chunk()?));
         let is_64_bit = u16_at(0x236)? & 1 == 1;

@@ -68,6 +68,13 @@ pub fn load_lacking_kernels(file: &Path, sets: &[String], sides: &[&str]) -> Res
     )
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn from_text(text: &str) -> Result<Plan> {
+    load_with(Path::new("input"), &[], &|_| {
+        Ok(Source { name: "input".into(), folder: "/".into(), text: text.into() })
+    })
+}
+
 fn load_with(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Plan> {
     Ok(plan::plan(&overlaid(file, sets, read)?, &file.file_stem().unwrap_or_default().to_string_lossy())?)
 }

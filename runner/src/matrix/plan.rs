@@ -230,8 +230,9 @@ fn thresholds(root: &Fields, measure: Measure) -> Result<Thresholds> {
 }
 
 fn shown(node: &Node) -> Result<String> {
-    const GROUPS: [&str; 17] = [
+    const GROUPS: [&str; 18] = [
         "cost",
+        "result",
         "rpc",
         "payload",
         "rtt",

@@ -191,3 +191,34 @@ fn no_mangling_of_a_matrix_panics() {
     }
     assert!(refused > 500, "{refused}");
 }
+
+#[test]
+fn schema_has_the_keys_that_the_parser_has() {
+    let schema: serde_json::Value = serde_json::from_str(crate::stock::SCHEMA).unwrap();
+    let keys = |map: &serde_json::Value| map["properties"].as_object().unwrap().keys().cloned().collect();
+    let kinds: Vec<String> = keys(&schema["definitions"]["workload"]);
+    let sections = ["client", "server", "link", "mount", "timeout", "thresholds"];
+    let mut places: Vec<(&str, String)> = [
+        ("disk", "server: {export: ext4, disk: MAP}"),
+        ("offloads", "link: {kind: tap, offloads: MAP}"),
+        ("kernel", "client: {kernel: MAP}"),
+        ("patch", "client: {kernel: {git: a, patches: [MAP]}}"),
+        ("metric", "workloads: [command: {run: a, metric: MAP}]"),
+        ("workload", "workloads: [MAP]"),
+        ("", "qqqqqqqqqqqq: 1"),
+    ]
+    .map(|(name, text)| (name, text.to_owned()))
+    .into();
+    places.extend(sections.map(|name| (name, format!("{name}: MAP"))));
+    places.extend(kinds.iter().map(|kind| (kind.as_str(), format!("workloads: [{kind}: MAP]"))));
+    for (name, text) in places {
+        let error = over_base(&text.replace("MAP", "{qqqqqqqqqqqq: 1}"), &[]).unwrap_err().to_string();
+        let (_, choices) = error.split_once("the choices are: ").unwrap_or_else(|| panic!("{error}"));
+        let mut known: Vec<&str> = choices.lines().next().unwrap().split(", ").collect();
+        let mut described: Vec<String> =
+            keys(if name.is_empty() { &schema } else { &schema["definitions"][name] });
+        known.sort_unstable();
+        described.sort();
+        assert_eq!(known, described, "{name}");
+    }
+}

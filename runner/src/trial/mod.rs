@@ -18,6 +18,8 @@ mod validity;
 mod visit;
 
 pub use batch::{Entrant, run_batch};
+#[cfg(any(test, fuzzing))]
+pub use counters::Tally;
 pub use lab::Lab;
 pub use schedule::steps;
 pub use validity::{WRONG_DATA, option};

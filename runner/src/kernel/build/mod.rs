@@ -14,6 +14,8 @@ mod workspace;
 pub use config::{ConfigFile, names_whole_config, options as config_options};
 pub use git::Git;
 pub use patches::names as patch_names;
+#[cfg(any(test, fuzzing))]
+pub use patches::patches_in;
 
 use super::entry::{Kernel, Recipe, Staging};
 use crate::cache::{self, Cache};

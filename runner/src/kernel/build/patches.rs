@@ -234,10 +234,13 @@ fn is_cover_or_reply(text: &[u8]) -> bool {
 }
 
 fn file(path: &Path, name: &str) -> Result<Vec<Patch>> {
-    let text = read(path)?;
-    let messages = messages(&text);
+    patches_in(&read(path)?, name)
+}
+
+pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
+    let messages = messages(text);
     if messages.is_empty() {
-        return Ok(diff_in(&text)
+        return Ok(diff_in(text)
             .map(|diff| Patch { name: name.to_owned(), diff, ..Patch::default() })
             .into_iter()
             .collect());

@@ -1,0 +1,1 @@
+../../../matrices/10g.yaml

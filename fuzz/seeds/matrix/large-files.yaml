@@ -1,0 +1,1 @@
+../../../matrices/large-files.yaml

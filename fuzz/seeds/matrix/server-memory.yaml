@@ -1,0 +1,1 @@
+../../../matrices/server-memory.yaml

@@ -1,0 +1,48 @@
+//! `kmatrix init`
+
+use super::{Exit, output};
+use crate::error::{Error, Result};
+use crate::stock;
+use crate::text::quoted;
+use std::path::PathBuf;
+
+const SCHEMA_FILE: &str = "matrix.schema.json";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to write. Its schema goes beside it
+    #[arg(default_value = "matrix.yaml")]
+    file: PathBuf,
+    /// Write the stock matrices into matrices/ instead, to read or to change
+    #[arg(long, conflicts_with = "file")]
+    stock: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let starter = stock::STARTER.replacen("schema/matrix.schema.json", SCHEMA_FILE, 1);
+    let (files, first) = match arguments.stock {
+        true => (stock::files(), "matrices/ipv6.yaml".into()),
+        false if arguments.file.ends_with(SCHEMA_FILE) => {
+            return Err(Error::Input(format!("{SCHEMA_FILE} is the schema's name; give the matrix another")));
+        }
+        false => {
+            let schema = (arguments.file.with_file_name(SCHEMA_FILE), stock::SCHEMA.as_bytes());
+            (vec![(arguments.file.clone(), starter.as_bytes()), schema], arguments.file.to_string_lossy())
+        }
+    };
+    let would_be_lost = |(path, bytes): &&(PathBuf, &[u8])| {
+        path.symlink_metadata().is_ok() && std::fs::read(path).ok().as_deref() != Some(*bytes)
+    };
+    if let Some((path, _)) = files.iter().find(would_be_lost) {
+        return Err(Error::Input(format!(
+            "{} is there already; move it away, or use another place",
+            path.display()
+        )));
+    }
+    for (path, bytes) in &files {
+        stock::write(path, bytes)?;
+        output::print(&format!("{}\n", path.display()))?;
+    }
+    output::tell(&format!("Next: kmatrix run {}", quoted(&first)));
+    Ok(Exit::Success)
+}

@@ -1,0 +1,86 @@
+//! The parsers that are our own, each behind one call, for the targets in `fuzz/`.
+//!
+//! Each says whether it made anything of its input. None may panic.
+
+use crate::machine::crash::Scanner;
+use crate::text::decode;
+use kmatrix_protocol::{Counters, Outcome, Reply};
+
+pub fn matrix(bytes: &[u8]) -> bool {
+    decode(bytes).is_ok_and(|text| crate::matrix::from_text(&text).is_ok())
+}
+
+pub fn import(bytes: &[u8]) -> bool {
+    decode(bytes).is_ok_and(|text| crate::import::tables(&text).is_ok())
+}
+
+pub fn patches(bytes: &[u8]) -> bool {
+    crate::kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
+}
+
+/// What comes from a mirror: an index, a kernel's config, and the head of its image.
+pub fn archive(bytes: &[u8]) -> bool {
+    let has_options = !crate::kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
+    let has_packages = crate::debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
+    has_options | has_packages | crate::kernel::BootHeader::parse(bytes).is_some()
+}
+
+/// What comes from a guest: its console, its counters, fio's report, and a frame.
+pub fn guest(bytes: &[u8]) -> bool {
+    let (text, mut scanner) = (String::from_utf8_lossy(bytes).into_owned(), Scanner::default());
+    text.lines().for_each(|line| _ = scanner.feed(line));
+    let titles: Vec<String> =
+        scanner.fatal.iter().chain(&scanner.warnings).map(|report| report.title()).collect();
+    let tally = crate::trial::Tally::of(&Counters {
+        disk: Some(text.clone()),
+        snmp: vec![text.clone()],
+        net_dev: text.clone(),
+        mountstats: Some(text.clone()),
+        nfsd: Some(text.clone()),
+        stat: text.clone(),
+        ..Counters::default()
+    });
+    let is_report = crate::trial::fio::interpret(&mut Outcome { output: text, ..Outcome::default() }).is_ok();
+    let is_frame = kmatrix_protocol::receive::<Reply>(&mut &*bytes).is_ok();
+    !titles.is_empty() | tally.get("rpc.READ").is_some() | is_report | is_frame
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_parser_takes_its_seeds_and_survives_damage_to_them() {
+        let targets = [
+            ("matrix", matrix as fn(&[u8]) -> bool),
+            ("import", import),
+            ("patches", patches),
+            ("archive", archive),
+            ("guest", guest),
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for (name, target) in targets {
+            let seeds =
+                std::fs::read_dir(format!("{}/../fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            for path in seeds.map(|entry| entry.unwrap().path()) {
+                let seed = std::fs::read(&path).unwrap();
+                assert!(target(&seed), "{path:?}");
+                for _ in 0..100 {
+                    let start = random.usize(..seed.len());
+                    let end = random.usize(start..seed.len().min(start + 9));
+                    let filler = random.choice([
+                        "",
+                        "é",
+                        "\n",
+                        "-",
+                        "0",
+                        "99999999999999999999",
+                        "18446744073709551615",
+                    ]);
+                    target(&[&seed[..start], filler.unwrap().as_bytes(), &seed[end..]].concat());
+                }
+            }
+            assert!(!target(b"\xff"), "{name}");
+        }
+    }
+}
