@@ -7,10 +7,13 @@ mod builds;
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
 mod history;
 mod layout;
+mod link;
 mod peers;
 #[path = "../e2e/sandbox.rs"]
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
 mod sandbox;
+mod scale;
+mod turnaround;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
@@ -18,13 +21,22 @@ fn main() {
         ("builds", builds::run as fn()),
         ("iozone", peers::iozone),
         ("fio", peers::fio),
+        ("sweep", peers::sweep),
         ("layout", layout::run),
+        ("turnaround", turnaround::run),
+        ("iperf3", link::iperf3),
+        ("backends", link::backends),
+        ("scale", scale::run),
     ] {
         if name.contains(&only) {
             println!("\n## {name}\n");
             benchmark();
         }
     }
+}
+
+fn turns(usual: usize) -> usize {
+    std::env::var("TURNS").map_or(usual, |turns| turns.parse().unwrap())
 }
 
 fn seconds(work: impl FnOnce()) -> f64 {

@@ -1,7 +1,7 @@
 //! Our workloads beside the real iozone and fio, in the same guests and on the same mount, taking turns.
 
-use crate::median;
 use crate::sandbox::Sandbox;
+use crate::{median, turns};
 
 /// In the order of iozone's columns, which is also the order in which it runs them.
 const TESTS: [&str; 13] = [
@@ -38,10 +38,6 @@ cat /proc/net/dev /proc/self/mountstats | awk '
 /busybox/umount "$1"
 "#;
 
-fn turns() -> usize {
-    std::env::var("TURNS").map_or(41, |turns| turns.parse().unwrap())
-}
-
 /// The geometric mean of the turns' ratios, and two standard errors of its log.
 fn paired(ours: &[f64], theirs: &[f64]) -> (f64, f64) {
     let logs: Vec<f64> = ours.iter().zip(theirs).map(|(ours, theirs)| (ours / theirs).ln()).collect();
@@ -64,10 +60,10 @@ pub fn iozone() {
              - command: {{name: peer{turn}, run: '{peer}', files: [mount, umount], packages: [non-free/iozone3], warm_up: false}}\n"
         )
     };
-    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns()).map(pair).collect::<String>());
+    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns(35)).map(pair).collect::<String>());
     sandbox.run().exits(0);
 
-    let outputs: Vec<String> = (0..turns())
+    let outputs: Vec<String> = (0..turns(35))
         .map(|turn| sandbox.read(&format!("run/logs/round-1/1-default/client.peer{turn}.out")))
         .collect();
     let numbers =
@@ -87,15 +83,15 @@ pub fn iozone() {
     let export = sandbox.export();
     println!(
         "| Median of {} turns | wire bytes, ours ÷ iozone | READ | WRITE | MiB/s | throughput, ours ÷ iozone | turn by turn, ± 95 % |\n|---|---|---|---|---|---|---|",
-        turns()
+        turns(35)
     );
     for (index, test) in TESTS.iter().enumerate() {
         let ours = |metric: &str| median(export.values(&format!("test={test} metric={metric}")));
         let theirs =
             |column: usize| median(outputs.iter().map(|output| counts(output)[index][column]).collect());
-        let turns: Vec<f64> = outputs.iter().map(|output| speeds(output)[2 + index] * 1024.0).collect();
-        let (ratio, reach) = paired(&export.values(&format!("test={test} metric=throughput")), &turns);
-        let speed = median(turns);
+        let each: Vec<f64> = outputs.iter().map(|output| speeds(output)[2 + index] * 1024.0).collect();
+        let (ratio, reach) = paired(&export.values(&format!("test={test} metric=throughput")), &each);
+        let speed = median(each);
         println!(
             "| `{test}` | {:.3} | {} / {} | {} / {} | {:.1} / {:.1} | {:.2} | {ratio:.2} ± {reach:.2} |",
             (ours("wire.client.rx_bytes") + ours("wire.client.tx_bytes")) / theirs(0),
@@ -118,11 +114,42 @@ pub fn fio() {
             "- stream: {{name: ours{turn}, tests: [read], io: direct, sizes: 32M, record: 2M, duration: 2s}}\n- fio: {{name: peer{turn}, job: read.fio}}\n"
         )
     };
-    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns()).map(pair).collect::<String>());
+    sandbox.write("m.yaml", PLAIN.to_owned() + &(0..turns(9)).map(pair).collect::<String>());
     sandbox.run().exits(0);
     let export = sandbox.export();
     let [ours, theirs] = ["read", "job"]
         .map(|test| median(export.values(&format!("test={test} metric=throughput"))) / 1_048_576.0);
-    println!("| Median of {} turns | ours | fio | ratio |\n|---|---|---|---|", turns());
+    println!("| Median of {} turns | ours | fio | ratio |\n|---|---|---|---|", turns(9));
     println!("| O_DIRECT reads of 2M | {ours:.1} MiB/s | {theirs:.1} MiB/s | {:.2} |", ours / theirs);
+}
+
+/// All that passes between one of iozone's runs and the next is charged to our sweep.
+pub fn sweep() {
+    let sandbox = Sandbox::new("");
+    sandbox.write(
+        "mount",
+        "#!/bin/sh\nexec /busybox/mount -t nfs -o \"$MOUNT_OPTIONS\" \"$MOUNT_SOURCE\" \"$1\"\n",
+    );
+    sandbox.write("umount", "#!/bin/sh\nexec /busybox/umount \"$1\"\n");
+    let peer = "cd /; cat /proc/uptime; iozone -ace -r 32 -n 64k -g 4m -f $MOUNT/f -U /mnt/0 > /tmp/out; cat /proc/uptime; \
+                grep -c \" 32 \" /tmp/out; touch $(seq -f $MOUNT/%g 20)";
+    let peer = |turn: usize| {
+        format!(
+            "- command: {{name: peer{turn}, run: '{peer}', files: [mount, umount], packages: [non-free/iozone3], warm_up: false}}\n"
+        )
+    };
+    let pair = |turn: usize| format!("- iozone: {{name: ours{turn}}}\n{}", peer(turn));
+    sandbox.write("m.yaml", PLAIN.to_owned() + &peer(0) + &(1..=turns(3)).map(pair).collect::<String>());
+    sandbox.run().exits(0);
+    let clock = |turn: usize| {
+        let output = sandbox.read(&format!("run/logs/round-1/1-default/client.peer{turn}.out"));
+        let firsts: Vec<f64> =
+            output.lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+        assert!(firsts[2] >= 7.0, "iozone did not run every size");
+        (firsts[0], firsts[1])
+    };
+    let ours = median((1..=turns(3)).map(|turn| clock(turn).0 - clock(turn - 1).1).collect());
+    let theirs = median((1..=turns(3)).map(|turn| clock(turn).1 - clock(turn).0).collect());
+    println!("| Median of {} turns | ours | iozone | ratio |\n|---|---|---|---|", turns(3));
+    println!("| 13 tests, 64K to 4M | {ours:.1} s | {theirs:.1} s | {:.2} |", ours / theirs);
 }

@@ -1,6 +1,6 @@
 //! Appliances: images that boot under UEFI firmware, in a network namespace of the test's own.
 
-use crate::sandbox::{Sandbox, wait_until};
+use crate::sandbox::{Sandbox, qemu, wait_until};
 use std::process::{Child, Command, Stdio};
 
 /// `control` joins the runner to the management ports, and `data` the measured ones to each other.
@@ -36,10 +36,9 @@ fn power_on(sandbox: &Sandbox, node: &str, format: &str, number: u8) -> Process 
         card("data", "e1000", 2),
     );
     std::fs::File::create(sandbox.path(&format!("{node}.disk"))).unwrap().set_len(600 << 20).unwrap();
-    let mut qemu = Command::new(&sandbox.launcher[0]);
-    qemu.args(&sandbox.launcher[1..])
-        .arg(std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into()));
-    Process(qemu.args(options.split_whitespace()).current_dir(sandbox.path("")).spawn().unwrap())
+    let mut machine = Command::new(&sandbox.launcher[0]);
+    machine.args(&sandbox.launcher[1..]).arg(qemu());
+    Process(machine.args(options.split_whitespace()).current_dir(sandbox.path("")).spawn().unwrap())
 }
 
 #[test]
@@ -78,6 +77,7 @@ fn two_images_boot_under_uefi_run_a_matrix_through_kexec_and_refuse_a_wrong_key(
     std::io::Write::write_all(network.0.stdin.as_mut().unwrap(), b"\n").unwrap();
     shows("one", "waiting for a runner on 192.0.2.10:7049");
     shows("two", "waiting for a runner on 192.0.2.20:7049");
+    assert!(!sandbox.read("one.log").contains("Unknown symbol"));
 
     sandbox
         .kmatrix("run m.yaml --out stranger --set client.key=other.key")

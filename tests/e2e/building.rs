@@ -1,6 +1,6 @@
 //! Sources, configs, failed builds and the cache.
 
-use crate::sandbox::{Sandbox, assert_all_end, repository, signal, wait_until};
+use crate::sandbox::{Sandbox, assert_all_end, repository, signal};
 use crate::toy::{Toy, nfs_c};
 
 #[test]
@@ -122,17 +122,12 @@ fn only_changed_files_are_compiled_and_the_same_content_not_at_all() {
 fn build_killed_half_way_leaves_nothing_running_and_the_cache_sound() {
     let toy = Toy::new();
     toy.image("git: linux, ref: v0");
-    toy.0.write("stall", "");
-    toy.define("git: linux");
-    let build = toy.0.start("kernel build k.yaml k");
-    wait_until("a file is half written", || {
-        (toy.sh("cat cache/builds/*/source/.build/nfs.o") == "half").then_some(())
-    });
+    let build = toy.stalled_build();
     toy.0.kmatrix("cache prune --all").exits(0).says("in use stayed");
-    let workers = toy.sh("for p in /proc/[0-9]*; do case $(readlink $p/cwd) in \"$PWD\"/cache/*) echo ${p#/proc/};; esac; done");
+    let workers = toy.workers();
     signal(build.id(), nix::sys::signal::Signal::SIGKILL);
     build.finish();
-    assert_all_end(&workers.lines().map(|pid| pid.parse().unwrap()).collect::<Vec<_>>());
+    assert_all_end(&workers);
 
     toy.sh("rm stall");
     assert_eq!(toy.built("git: linux"), "read né=w, write new");

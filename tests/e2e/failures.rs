@@ -79,9 +79,78 @@ fn frozen_server_is_named_and_not_the_client_that_waits_for_it() {
 #[test]
 fn guest_that_qemu_cannot_start_is_the_hosts_problem_and_the_others_go_on() {
     let mut sandbox = Sandbox::new("matrix: {client.cmdline: [unstartable, quiet]}");
-    let real = std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into());
-    sandbox.write_program("qemu", &format!("#!/bin/sh\ncase \"$*\" in *unstartable*) set -- \"$@\" -device absent;; esac\nexec '{real}' \"$@\"\n"));
-    sandbox.environment.push(("KMATRIX_QEMU", "./qemu".into()));
+    sandbox.wrap_qemu(r#"[[ $* != *unstartable* ]] || set -- "$@" -device absent"#);
     sandbox.run().exits(4).says("the client could not be started by QEMU").says("absent");
     assert_eq!(sandbox.export().rows("cell=quiet metric=throughput valid=true").len(), 2);
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_a_link_cut_under_a_hard_mount_is_a_hang_and_the_finished_sample_stays() {
+    let cut = "touch f; ip link set port0_0 down; dd if=/dev/zero of=f bs=64k count=4 conv=fsync";
+    let sandbox = Sandbox::new(&format!(
+        "timeout: {{stall: 10s}}\nmount: {{options: hard}}\nworkloads: [iozone: {{sizes: 64K, tests: [read]}}, command: {{run: '{cut}'}}]"
+    ));
+    sandbox.run().exits(3).says("the client hung during \"run\" of command (no progress for 10s");
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 1);
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_a_server_out_of_space_is_told_in_the_kernels_words() {
+    let shrink = "mount -o remount,size=1m .";
+    let sandbox = Sandbox::new(&format!(
+        "workloads: [command: {{server_setup: '{shrink}', run: 'ls; ls ..'}}, iozone: {{sizes: 4M, tests: [write]}}]"
+    ));
+    sandbox.run().exits(3).says("No space left on device");
+    assert!(sandbox.export().rows("workload=iozone metric=throughput").is_empty());
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_a_panic_in_mid_test_names_the_server() {
+    let sandbox = Sandbox::new(
+        "workloads: [command: {server_setup: '(sleep 2; echo c > /proc/sysrq-trigger) &', run: 'while date > f; do sync; done'}]",
+    );
+    sandbox.run().exits(3).says("the server kernel panicked").says("sysrq triggered crash");
+}
+
+/// Has the server's QEMU start `writer` when the file `now` appears. Its output goes down one of the guest's channels.
+fn inject(sandbox: &mut Sandbox, channel: &str, writer: &str) {
+    sandbox.wrap_qemu(&format!(
+        "if [[ $* =~ id={channel},fd=([0-9]+) && $* = *loglevel=7* ]]; then
+           (until [ -e now ]; do kill -0 $$ || exit; sleep 0.1; done; {writer}) >&${{BASH_REMATCH[1]}} &
+         fi"
+    ));
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_garbage_or_an_oversized_frame_from_an_agent_ends_the_cell() {
+    for (bytes, words) in
+        [(r"\377\377\377\377", "is over the limit of"), (r"\001\000\000\000\177", "is not a message")]
+    {
+        // The agent is then silent nearly all the time, and the bytes do not land within a frame.
+        let mut sandbox = Sandbox::new("workloads: [iozone: {sizes: 64K, tests: [read], pause: 5s}]");
+        inject(&mut sandbox, "agent", &format!("printf '{bytes}'"));
+        let (run, guests) = endless_run(&sandbox);
+        sandbox.write("now", "");
+        run.finish().exits(3).says("its agent's channel broke").says(words);
+        assert_all_end(&guests);
+    }
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_a_console_flood_fills_no_disk_drives_no_terminal_and_hides_no_panic() {
+    let mut sandbox = Sandbox::new("");
+    let flood = r#"python3 -c 'import os; os.set_blocking(1, True); print(("\x1b[2J" + "x" * 9000 + "\n") * 4000 + "Kernel panic - not syncing: \x1b]0;flooded\x07")'"#;
+    inject(&mut sandbox, "console", flood);
+    let (run, guests) = endless_run(&sandbox);
+    sandbox.write("now", "");
+    let finished = run.finish().exits(3).says("the server kernel panicked").says("flooded");
+    let log = sandbox.read("run/logs/round-1/1-default/server.log");
+    assert!(log.len() < 17 << 20 && log.ends_with("at its limit]\n"));
+    assert!([log, finished.stdout, finished.stderr].iter().all(|text| !text.contains(['\x1b', '\x07'])));
+    assert_all_end(&guests);
 }

@@ -5,11 +5,8 @@
 
 use crate::sandbox::{Finished, Sandbox, cache, sh};
 
-const QEMU: &str = r#"#!/bin/sh
-case "$*" in *outermost*) set -- $HARDWARE_FIRST "$@" $HARDWARE \
-    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap;; esac
-exec "$REAL_QEMU" "$@"
-"#;
+const HOST_FILES: &str =
+    "-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
 
 /// The cache is read through an overlay, since kmatrix takes locks in it.
 const ENTER: &str = r#"set -e; cd /files/0
@@ -39,15 +36,15 @@ impl Outer<'_> {
     fn run(&self, sandbox: &mut Sandbox, script: &str) -> Finished {
         // Nothing can be downloaded inside, and unpacking would be slow.
         sandbox.kmatrix("run base.yaml --out warm").exits(0);
-        let built = sandbox.kmatrix("kernel build debian-6.1").exits(0).stdout;
-        let kernel = built.lines().last().unwrap().trim().trim_end_matches("/vmlinux");
+        let kernel = sandbox.kernel("debian-6.1").display().to_string();
         sh(
             &sandbox.path(""),
             &format!("KERNEL='{kernel}' MODULES='9pnet_virtio 9p overlay {}'; {GATHER}", self.modules),
         );
         let files = sh(&sandbox.path(""), "ls -m modules/*").replace('\n', " ");
+        // With `cost`, instructions drive its clock. On the real one, the inner guests would do little but tick.
         let client = format!(
-            "client: {{memory: 4G, cmdline: 'outermost {}'}}\nserver: {{memory: 256M}}\ntimeout: {{boot: 10m, stall: 10m}}",
+            "client: {{memory: 4G, cmdline: 'outermost {}'}}\nserver: {{memory: 256M}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: cost",
             self.cmdline
         );
         sandbox.write(
@@ -59,13 +56,8 @@ impl Outer<'_> {
             "inside.sh",
             format!("kmatrix() {{ '{program}' \"$@\"; }}\nPROGRAM='{program}'\n{script}"),
         );
-        sandbox.write_program("qemu", QEMU);
-        sandbox.environment.extend([
-            ("REAL_QEMU", std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into())),
-            ("KMATRIX_QEMU", "./qemu".into()),
-            ("HARDWARE_FIRST", self.hardware[0].into()),
-            ("HARDWARE", self.hardware[1].into()),
-        ]);
+        let [first, rest] = self.hardware;
+        sandbox.wrap_qemu(&format!(r#"[[ $* != *outermost* ]] || set -- {first} "$@" {rest} {HOST_FILES}"#));
         let mut shell = sandbox.command("shell outer.yaml --accel tcg -- sh -c");
         shell.args([ENTER, "enter"]).arg(sandbox.path("")).arg(cache());
         let finished = Finished::of(shell);
@@ -104,7 +96,7 @@ ip addr flush dev $card; ip link set $card up; ip route add 192.0.2.0/24 dev $ca
 kmatrix run m.yaml --out routed --set link.bind=true 2>&1 || true
 ip route flush dev $card
 "$PROGRAM" run m.yaml --out killed --set link.bind=true & await vfio-pci
-while [ ! -e killed/logs/round-1/1-default/server.log ]; do kill -0 $!; sleep 1; done; sleep 10
+while [ ! -e killed/logs/round-1/1-default/server.log ]; do kill -0 $!; sleep 1; done; sleep 3
 kill -9 $!; await e1000e; echo "after a kill: $(drivers)"
 kmatrix run m.yaml --out run --set link.bind=true; kmatrix export run | grep -E ',(throughput|wire.client.rx_errors),'
 echo "after a run: $(drivers)$(cat /sys/bus/pci/devices/0000:01:00.0/driver_override)"

@@ -26,6 +26,10 @@ pub fn cache() -> PathBuf {
     variable("KMATRIX_CACHE").unwrap_or_else(usual)
 }
 
+pub fn qemu() -> String {
+    std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into())
+}
+
 pub struct Sandbox {
     folder: tempfile::TempDir,
     pub environment: Vec<(&'static str, String)>,
@@ -96,6 +100,21 @@ impl Sandbox {
         self.write(name, script);
         std::fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
             .unwrap();
+    }
+
+    /// From here on, `lines` of a shell script come before each guest's QEMU, and may change its arguments.
+    pub fn wrap_qemu(&mut self, lines: &str) {
+        self.write_program(
+            "qemu",
+            &format!("#!/bin/bash\ncase \"$*\" in *-kernel*)\n{lines}\nesac\nexec '{}' \"$@\"\n", qemu()),
+        );
+        self.environment.push(("KMATRIX_QEMU", self.path("qemu").to_string_lossy().into_owned()));
+    }
+
+    /// A kernel's folder in the cache.
+    pub fn kernel(&self, name: &str) -> PathBuf {
+        let built = self.kmatrix(&format!("kernel build base.yaml {name}")).exits(0).stdout;
+        Path::new(built.lines().last().unwrap().trim()).parent().unwrap().to_owned()
     }
 
     pub fn read(&self, name: &str) -> String {

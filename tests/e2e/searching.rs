@@ -25,10 +25,7 @@ const SIGNAL: &str = "--side client --metric rpc.client.READ_PLUS";
 ///             └── b ─ culprit ─ c ──┘
 fn set_up() -> Sandbox {
     let mut sandbox = Sandbox::new("workloads: [iozone: {sizes: 1M, tests: [read]}]");
-    let [old, new] = ["debian-6.1", "debian-6.12"].map(|name| {
-        let built = sandbox.kmatrix(&format!("kernel build m.yaml {name}")).exits(0).stdout;
-        built.lines().last().unwrap().trim().trim_end_matches("/vmlinux").to_owned()
-    });
+    let [old, new] = ["debian-6.1", "debian-6.12"].map(|name| sandbox.kernel(name).display().to_string());
     sandbox.write("linux/Makefile", format!("OLD = {old}\nNEW = {new}\n{MAKEFILE}"));
     sandbox.write("m.yaml", format!("extends: base.yaml\nworkloads: [iozone: {{sizes: 1M, tests: [read]}}]\nserver.kernel: {{image: {old}/vmlinux, modules: modules}}"));
     sandbox.environment.push(("KMATRIX_CACHE", sandbox.path("cache").to_string_lossy().into_owned()));
@@ -136,11 +133,7 @@ fn mistakes_are_named_and_never_reach_git_as_an_answer() {
         .exits(2)
         .says("did you mean `debian-6.12`?");
     let mut sandbox = sandbox;
-    sandbox.write_program(
-        "qemu",
-        "#!/bin/sh\ncase \"$*\" in *-kernel*) kill -9 $$;; esac\nexec qemu-system-x86_64 \"$@\"\n",
-    );
-    sandbox.environment.push(("KMATRIX_QEMU", "./qemu".into()));
+    sandbox.wrap_qemu("kill -9 $$");
     sandbox
         .kmatrix("bisect m.yaml --repo linux --good start --bad last --side client --out run")
         .exits(4)

@@ -1,7 +1,7 @@
 //! A toy kernel source in a generated git repository. It has a kernel's make targets and builds in
 //! milliseconds, and its "vmlinux" holds the text of `nfs.c`, so a test can see what went in.
 
-use crate::sandbox::{Finished, Sandbox};
+use crate::sandbox::{Background, Finished, Sandbox, wait_until};
 
 const MAKEFILE: &str = r#"
 allnoconfig:
@@ -75,6 +75,23 @@ impl Toy {
     pub fn build(&self, kernel: &str) -> Finished {
         self.define(kernel);
         self.0.kmatrix("kernel build k.yaml k")
+    }
+
+    /// A build that goes on for as long as there is a file `stall`.
+    pub fn stalled_build(&self) -> Background<'_> {
+        self.sh(": > stall; rm -f cache/builds/*/source/.build/nfs.o");
+        self.define("git: linux");
+        let build = self.0.start("kernel build k.yaml k");
+        wait_until("a file is half written", || {
+            (self.sh("cat cache/builds/*/source/.build/nfs.o || true") == "half").then_some(())
+        });
+        build
+    }
+
+    /// The processes that are at work in the cache.
+    pub fn workers(&self) -> Vec<u32> {
+        let list = "for p in /proc/[0-9]*; do case $(readlink $p/cwd) in \"$PWD\"/cache/*) echo ${p#/proc/};; esac; done";
+        self.sh(list).lines().map(|pid| pid.parse().unwrap()).collect()
     }
 
     /// The built kernel's file.

@@ -1,0 +1,72 @@
+//! The runner's own memory, and how planning and reporting grow with their input.
+
+use crate::sandbox::Sandbox;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+/// Seconds, and the process's own peak memory in MB.
+fn watch(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
+    let (start, run, mut peak) = (Instant::now(), sandbox.start(arguments), 0.0);
+    let high_water = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", run.id())).ok()?;
+        status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    // The line goes when the process ends.
+    while let Some(kib) = high_water() {
+        peak = kib * 1024e-6;
+        std::thread::sleep((start.elapsed() / 200).max(Duration::from_micros(200)));
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    run.finish().exits(0);
+    [seconds, peak]
+}
+
+fn print_growth(what: &str, [small, large]: [[f64; 2]; 2]) {
+    let growth = |kind: usize| large[kind] / small[kind];
+    println!(
+        "| {what} | {:.2} s, {:.0} MB | {:.2} s, {:.0} MB | {:.1} ×, {:.1} × |",
+        small[0],
+        small[1],
+        large[0],
+        large[1],
+        growth(0),
+        growth(1)
+    );
+}
+
+pub fn run() {
+    let sandbox =
+        Sandbox::new("workloads: [iozone: {}]\nmatrix: {mount.vers: [3, 4.2]}\ncompare: mount.vers");
+    println!(
+        "The runner's peak memory in a round of two cells: {:.0} MB\n",
+        watch(&sandbox, "run m.yaml --out run")[1]
+    );
+    println!("| | a tenth | whole | growth in time and memory |\n|---|---|---|---|");
+
+    let plan = |cells: u32| {
+        let axis = |from: u32, count: u32| format!("{:?}", (from..from + count).collect::<Vec<_>>());
+        let axes = format!("server.threads: {}, link.mtu: {}", axis(1, 100), axis(1500, cells / 100));
+        sandbox.write(
+            "wide.yaml",
+            format!("extends: base.yaml\nmatrix: {{{axes}}}\ncompare: [server.threads, link.mtu]"),
+        );
+        watch(&sandbox, "plan wide.yaml")
+    };
+    print_growth("`plan` of 10,000 cells", [1_000, 10_000].map(plan));
+
+    let (first, samples) =
+        (sandbox.read("run/trials.jsonl"), sandbox.export().rows("metric=throughput").len());
+    let report = |wanted: usize| {
+        let mut file =
+            std::io::BufWriter::new(std::fs::File::create(sandbox.path("run/trials.jsonl")).unwrap());
+        for round in 1..=wanted.div_ceil(samples) {
+            let renumbered =
+                first.replace("\"round\":1,\"batch\":1,", &format!("\"round\":{round},\"batch\":{round},"));
+            assert!(round == 1 || renumbered != first);
+            file.write_all(renumbered.as_bytes()).unwrap();
+        }
+        file.flush().unwrap();
+        watch(&sandbox, "report run --out report.html")
+    };
+    print_growth("`report` of a million samples", [100_000, 1_000_000].map(report));
+}
