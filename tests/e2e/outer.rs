@@ -29,6 +29,9 @@ struct Outer<'a> {
     hardware: [&'a str; 2],
     modules: &'a str,
     cmdline: &'a str,
+    /// With `cost`, instructions drive its clock. On the real one, emulated inner guests would do little
+    /// but tick; those under KVM need it.
+    measure: &'a str,
 }
 
 impl Outer<'_> {
@@ -42,10 +45,9 @@ impl Outer<'_> {
             &format!("KERNEL='{kernel}' MODULES='9pnet_virtio 9p overlay {}'; {GATHER}", self.modules),
         );
         let files = sh(&sandbox.path(""), "ls -m modules/*").replace('\n', " ");
-        // With `cost`, instructions drive its clock. On the real one, the inner guests would do little but tick.
         let client = format!(
-            "client: {{memory: 4G, cmdline: 'outermost {}'}}\nserver: {{memory: 256M}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: cost",
-            self.cmdline
+            "client: {{memory: 4G, cmdline: 'outermost {}'}}\nserver: {{memory: 256M}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: {}",
+            self.cmdline, self.measure
         );
         sandbox.write(
             "outer.yaml",
@@ -72,8 +74,13 @@ const SMALL: &str = "client: {memory: 256M}\nserver: {memory: 256M}\ntimeout: {b
 #[ignore = "slow: guests in a guest"]
 fn auto_takes_kvm_where_it_is_real_and_a_tap_link_takes_vhost() {
     let mut sandbox = Sandbox::new(&format!("{SMALL}\nmatrix: {{link.kind: [socket, tap]}}"));
-    let outer = Outer { hardware: ["", "-cpu max"], modules: "kvm_amd bridge tun vhost_net", cmdline: "" };
-    let script = "kmatrix run m.yaml --out run; kmatrix export run | grep ,,,throughput,; grep -o '\"vhost\":[a-z]*' run/trials.jsonl | sort | tr -d '\\n'";
+    let outer = Outer {
+        hardware: ["", "-cpu max"],
+        modules: "kvm_amd bridge tun vhost_net",
+        cmdline: "",
+        measure: "time",
+    };
+    let script = "echo 300 > /proc/sys/vm/nr_hugepages; kmatrix run m.yaml --out run --huge-pages; kmatrix export run | grep ,,,throughput,; grep -o '\"vhost\":[a-z]*' run/trials.jsonl | sort | tr -d '\\n'";
     let finished = outer
         .run(&mut sandbox, script)
         .exits(0)
@@ -113,6 +120,7 @@ fn real_ports_are_checked_bound_measured_and_given_back_even_after_a_kill() {
         hardware: [iommu, TWO_CARDS],
         modules: "e1000e vfio_pci vfio_iommu_type1",
         cmdline: "intel_iommu=on",
+        measure: "cost",
     };
     let finished = outer.run(&mut sandbox, PASS_THROUGH).exits(0);
     let said = [
