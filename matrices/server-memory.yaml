@@ -5,7 +5,8 @@ client: { kernel: debian-6.1, count: 2, memory: 256M }
 server: { export: ext4, disk: { bandwidth: 30M/s } }
 mount: { vers: 3 }
 workloads:
-  - bonnie: { sizes: 200M, char_size: 2M, byte_size: 32K }
+  - bonnie: { sizes: 200M, tests: [block-read] }
+  - bonnie: { name: small, sizes: 16M, char_size: 1M, byte_size: 16K, tests: [byte-write, putc, block-write, block-rewrite, getc] }
 matrix:
   server.kernel: [debian-6.1, debian-6.12]
   server.memory: [1G, 192M]
