@@ -9,8 +9,7 @@ use crate::engine::{self, Round};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::kernel;
-use crate::machine::AccelChoice;
-use crate::machine::placement::Placement;
+use crate::machine::Hosting;
 use crate::matrix::{Cell, Comparison, KernelSpec, Plan};
 use crate::stats::median;
 use crate::store::bisection::{Header, Journal, Record};
@@ -54,12 +53,11 @@ impl<'a> Workshop<'a> {
         question: &Question,
         lineup: &'a Lineup,
         folder: &Path,
-        accel: AccelChoice,
-        placement: &Placement,
+        Hosting { accel, placement }: &Hosting,
         budget: Option<Span>,
     ) -> Result<Self> {
         let earlier = Journal::header_in(folder)?;
-        let accel = earlier.as_ref().map_or(Ok(accel), |header| engine::same_accel(&header.host, accel))?;
+        let accel = earlier.as_ref().map_or(Ok(*accel), |header| engine::same_accel(&header.host, *accel))?;
         let placement = earlier
             .as_ref()
             .map_or(Ok(placement), |header| engine::same_placement(&header.host, placement))?;

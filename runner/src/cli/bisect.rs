@@ -8,8 +8,7 @@ use crate::bisect::{
 use crate::cache::Cache;
 use crate::error::{Blame, Error, Result};
 use crate::event::Event;
-use crate::machine::AccelChoice;
-use crate::machine::placement::Placement;
+use crate::machine::Hosting;
 use crate::matrix::KernelSpec;
 use crate::report::bisection;
 use crate::store::bisection::{Journal, Record};
@@ -55,11 +54,8 @@ pub struct Quarry {
     /// Which way the change goes from the good end to the bad one
     #[arg(long, value_enum, default_value = "regression")]
     find: Find,
-    /// How guests run
-    #[arg(long, value_enum, default_value = "auto")]
-    pub accel: AccelChoice,
     #[command(flatten)]
-    pub placement: Placement,
+    pub hosting: Hosting,
 }
 
 impl Quarry {
@@ -209,15 +205,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         .clone()
         .or(arguments.out.clone())
         .unwrap_or_else(|| super::run::new_folder(&format!("bisect-{}", question.plan.name)));
-    let mut workshop = Workshop::open(
-        &cache,
-        &question,
-        &lineup,
-        &folder,
-        arguments.quarry.accel,
-        &arguments.quarry.placement,
-        arguments.budget,
-    )?;
+    let mut workshop =
+        Workshop::open(&cache, &question, &lineup, &folder, &arguments.quarry.hosting, arguments.budget)?;
     output::tell(&format!("bisecting into {}, under {}", folder.display(), workshop.header.host.machines()));
 
     let go_on = || {

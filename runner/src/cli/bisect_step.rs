@@ -53,15 +53,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let progress = Progress::default();
     let events = |event: Event| progress.show(event);
     let cache = Cache::open(&events)?;
-    let mut workshop = Workshop::open(
-        &cache,
-        &question,
-        &lineup,
-        &folder,
-        arguments.quarry.accel,
-        &arguments.quarry.placement,
-        None,
-    )?;
+    let mut workshop = Workshop::open(&cache, &question, &lineup, &folder, &arguments.quarry.hosting, None)?;
 
     // The earlier commits come from the journal, and teach it the effect and the noise again.
     let answer =

@@ -8,8 +8,7 @@ use crate::engine::{self, History, Next};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::hosts::{self, Part};
-use crate::machine::placement::Placement;
-use crate::machine::{AccelChoice, Hypervisor};
+use crate::machine::{Hosting, Hypervisor};
 use crate::matrix::{self, Count, Plan};
 use crate::report::{Verdicts, html, terminal};
 use crate::store::{Invocation, Limits, Run, Shard, Writer};
@@ -38,11 +37,8 @@ pub struct Arguments {
     /// How long this command may measure, such as 5m. A round that was begun is always finished
     #[arg(long, value_name = "TIME")]
     budget: Option<Span>,
-    /// How guests run
-    #[arg(long, value_enum, default_value = "auto")]
-    pub(super) accel: AccelChoice,
     #[command(flatten)]
-    pub(super) placement: Placement,
+    pub(super) hosting: Hosting,
     /// Look again for the newest build of each Debian series
     #[arg(long)]
     refresh: bool,
@@ -147,7 +143,7 @@ fn begin<'a>(arguments: &Arguments, cache: &'a Cache, plan: Plan) -> Result<Star
         }
         None => (plan, None),
     };
-    let hypervisor = engine::hypervisor(&plan, arguments.accel, &arguments.placement)?;
+    let hypervisor = engine::hypervisor(&plan, arguments.hosting.accel, &arguments.hosting.placement)?;
     let (lab, writer) = create(arguments, cache, hypervisor, &plan, shard, arguments.out.clone())?;
     let (history, limits) = (History::new(plan.cells.len()), engine::limits(&writer.run)?);
     Ok((lab, plan, writer, history, limits))
@@ -188,7 +184,7 @@ fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<
         writer.run.header.host.as_ref().is_none_or(|host| arguments.anew_if_elsewhere && here != *host.name);
     if is_free && writer.run.header.shard.is_some() {
         writer.hand_to(engine::host::facts(
-            &engine::hypervisor(&plan, arguments.accel, &arguments.placement)?,
+            &engine::hypervisor(&plan, arguments.hosting.accel, &arguments.hosting.placement)?,
             Some(&plan),
         ))?;
     }
@@ -196,8 +192,8 @@ fn resume<'a>(arguments: &Arguments, cache: &'a Cache, folder: &Path) -> Result<
     let host = header.host.as_ref().ok_or_else(imported)?;
     let hypervisor = engine::hypervisor(
         &plan,
-        engine::same_accel(host, arguments.accel)?,
-        engine::same_placement(host, &arguments.placement)?,
+        engine::same_accel(host, arguments.hosting.accel)?,
+        engine::same_placement(host, &arguments.hosting.placement)?,
     )?;
     let history = engine::history(&writer.run)?;
     let limits = limits(arguments, engine::limits(&writer.run)?, &history);

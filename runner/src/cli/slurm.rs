@@ -43,13 +43,14 @@ pub(super) fn run(arguments: &Arguments, cache: &Cache, plan: &Plan) -> Result<E
             }
         }
     }
-    let accel = arguments.accel.to_possible_value().map(|value| format!("--accel={}", value.get_name()));
+    let accel =
+        arguments.hosting.accel.to_possible_value().map(|value| format!("--accel={}", value.get_name()));
     let array = Array {
         folder: &folder,
         shards,
         name: &Run::open(&folders[0])?.header.tag,
         cache: cache.root(),
-        run_flags: arguments.placement.flags().into_iter().chain(accel).collect(),
+        run_flags: arguments.hosting.placement.flags().into_iter().chain(accel).collect(),
         sbatch_flags: &arguments.sbatch,
     };
     let again = format!("Finished trials are kept. The same command with --out {} goes on.", out.display());

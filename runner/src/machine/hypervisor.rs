@@ -19,6 +19,16 @@ pub enum AccelChoice {
     Tcg,
 }
 
+// The flags of every command that measures.
+#[derive(clap::Args)]
+pub struct Hosting {
+    /// How guests run
+    #[arg(long, value_enum, default_value = "auto")]
+    pub accel: AccelChoice,
+    #[command(flatten)]
+    pub placement: Placement,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Accel {

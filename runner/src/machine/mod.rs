@@ -17,4 +17,4 @@ pub mod vfio;
 pub use arguments::{Blueprint, root_port};
 pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};
 pub use guest::{Heard, Launch, Machine, Signal};
-pub use hypervisor::{Accel, AccelChoice, Hypervisor};
+pub use hypervisor::{Accel, AccelChoice, Hosting, Hypervisor};
