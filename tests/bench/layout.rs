@@ -16,7 +16,7 @@ pub fn run() {
         format!("kernels:\n{kernels}server: {{kernel: k16}}\nmatrix: {{client.kernel: [{names}]}}\nworkloads: [iozone: {{sizes: 1M, tests: [read]}}]"),
     );
     println!("| Three builds against a fourth | change | interval |\n|---|---|---|");
-    for (measure, metric, rounds, repeats) in [("cost", "cost.client", 8, 12), ("time", "throughput", 30, 12)]
+    for (measure, metric, rounds, repeats) in [("cost", "cost.client", 6, 8), ("time", "throughput", 24, 12)]
     {
         sandbox
             .kmatrix(&format!(
