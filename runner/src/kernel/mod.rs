@@ -3,6 +3,7 @@
 mod build;
 mod debian;
 mod entry;
+mod lighten;
 mod local;
 pub mod modules;
 mod package;

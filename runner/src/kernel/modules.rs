@@ -1,6 +1,7 @@
 //! A kernel's modules: which to keep, and in what order to load them. Packages carry no
 //! `modules.dep`, so dependencies are read from the modules themselves.
 
+use super::lighten::Lightening;
 use crate::error::{Blame, Error, Result};
 use crate::units::GIB;
 use object::{Object, ObjectSection};
@@ -52,31 +53,6 @@ impl Module {
             elf.section_by_name(".modinfo").and_then(|section| section.data().ok()).unwrap_or_default();
         let info = String::from_utf8_lossy(info).split('\0').map(str::to_owned).collect();
         Ok(Self { name, bytes, info })
-    }
-
-    /// Takes off the signature, and hides the BTF and the names of constants in trace formats. Those
-    /// are most of the time that a module takes to load under emulation, and none affects its code.
-    fn lighten(&mut self) {
-        const TRAILER: &[u8] = b"~Module signature appended~\n";
-        // Before the trailer is a 12-byte header, which ends with the signature's length.
-        let unsigned_length = self
-            .bytes
-            .strip_suffix(TRAILER)
-            .and_then(|rest| rest.len().checked_sub(12 + u32::from_be_bytes(*rest.last_chunk()?) as usize));
-        self.bytes.truncate(unsigned_length.unwrap_or(usize::MAX));
-        for section in [".BTF", "_ftrace_eval_map"] {
-            let name_at = || {
-                let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(self.bytes.as_slice())
-                    .ok()?;
-                let (names, _) = elf.section_by_name(".shstrtab")?.file_range()?;
-                let name =
-                    elf.section_by_name(section)?.elf_section_header().sh_name.get(object::LittleEndian);
-                usize::try_from(names.checked_add(name.into())?).ok()
-            };
-            if let Some(first_letter) = name_at().and_then(|at| self.bytes.get_mut(at + 1)) {
-                *first_letter = b'-';
-            }
-        }
     }
 
     fn values(&self, key: &str) -> impl Iterator<Item = &str> {
@@ -143,22 +119,13 @@ pub fn check_release(folder: &Path, release: &str) -> Result<()> {
 pub struct Loader {
     available: BTreeMap<String, PathBuf>,
     seen: HashSet<String>,
-    lighten: bool,
+    lightening: Option<Lightening>,
 }
 
 impl Loader {
     pub fn new(kernel: &super::Kernel) -> Result<Self> {
-        let insists = |config: String| {
-            [
-                "CONFIG_MODULE_SIG_FORCE=y",
-                "CONFIG_LOCK_DOWN_KERNEL_FORCE_INTEGRITY=y",
-                "CONFIG_LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY=y",
-            ]
-            .iter()
-            .any(|option| config.contains(option))
-        };
-        let lighten = kernel.config().is_some_and(|config| !insists(config));
-        Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), lighten })
+        let lightening = kernel.config().and_then(|config| Lightening::for_config(&config));
+        Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), lightening })
     }
 
     /// A name with no module is taken to be built in.
@@ -172,8 +139,8 @@ impl Loader {
             return if self.available.contains_key(&generic) { self.take(&generic, emit) } else { Ok(()) };
         };
         let mut module = Module::read(path)?;
-        if self.lighten {
-            module.lighten();
+        if let Some(lightening) = self.lightening {
+            lightening.apply(&mut module.bytes);
         }
         module.needs().iter().try_for_each(|needed| self.take(needed, emit))?;
         emit(module)

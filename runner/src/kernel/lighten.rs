@@ -1,0 +1,135 @@
+//! Takes from a module what makes it slow to load under emulation. Its code and data stay as they are.
+
+use object::elf::{Rela64, SHT_RELA, STT_FUNC, SectionHeader64, Sym64};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian as LE, Object, ObjectSection, pod};
+use std::ops::Range;
+
+#[derive(Clone, Copy)]
+pub struct Lightening {
+    /// The reports of KASAN and lockdep name variables.
+    keeps_variables: bool,
+}
+
+impl Lightening {
+    /// `None` for a kernel that insists on signatures.
+    pub fn for_config(config: &str) -> Option<Self> {
+        let has = |options: &[&str]| options.iter().any(|name| config.contains(&format!("CONFIG_{name}=y")));
+        let insists = has(&[
+            "MODULE_SIG_FORCE",
+            "LOCK_DOWN_KERNEL_FORCE_INTEGRITY",
+            "LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY",
+        ]);
+        (!insists).then(|| Self { keeps_variables: has(&["KASAN", "LOCKDEP"]) })
+    }
+
+    pub fn apply(self, module: &mut Vec<u8>) {
+        unsign(module);
+        for section in [".BTF", "_ftrace_eval_map"] {
+            hide(module, section);
+        }
+        if let Some(lighter) = with_fewer_symbols(module).filter(|_| !self.keeps_variables) {
+            *module = lighter;
+        }
+    }
+}
+
+fn unsign(module: &mut Vec<u8>) {
+    const TRAILER: &[u8] = b"~Module signature appended~\n";
+    // Before the trailer is a 12-byte header, which ends with the signature's length.
+    let length = module
+        .strip_suffix(TRAILER)
+        .and_then(|rest| rest.len().checked_sub(12 + u32::from_be_bytes(*rest.last_chunk()?) as usize));
+    module.truncate(length.unwrap_or(usize::MAX));
+}
+
+/// The kernel finds sections by their names.
+fn hide(module: &mut [u8], section: &str) -> Option<()> {
+    let elf = ElfFile64::<LE>::parse(&*module).ok()?;
+    let (names, _) = elf.section_by_name(".shstrtab")?.file_range()?;
+    let name = elf.section_by_name(section)?.elf_section_header().sh_name.get(LE);
+    let second_letter = usize::try_from(names.checked_add(u64::from(name) + 1)?).ok()?;
+    *module.get_mut(second_letter)? = b'-';
+    Some(())
+}
+
+fn place(section: &SectionHeader64<LE>) -> Option<Range<usize>> {
+    let start = usize::try_from(section.sh_offset.get(LE)).ok()?;
+    Some(start..start.checked_add(section.sh_size.get(LE).try_into().ok()?)?)
+}
+
+/// ftrace searches the whole symbol table once for each function. What stays is the functions, for stack
+/// traces, and whatever a relocation names.
+fn with_fewer_symbols(module: &[u8]) -> Option<Vec<u8>> {
+    let (elf, mut lighter) = (ElfFile64::<LE>::parse(module).ok()?, module.to_vec());
+    let (sections, symbols) = (elf.elf_section_table(), elf.elf_symbol_table());
+    let relocations = sections.iter().filter(|section| section.sh_type.get(LE) == SHT_RELA).map(place);
+    let relocations: Vec<Range<usize>> = relocations.collect::<Option<_>>()?;
+    let is_function = |symbol: &Sym64<LE>| {
+        symbol.st_type() == STT_FUNC
+            && !symbols.symbol_name(LE, symbol).is_ok_and(|name| name.starts_with(b"__pfx_"))
+    };
+    let mut stays: Vec<bool> = symbols.iter().map(is_function).collect();
+    *stays.first_mut()? = true;
+    for range in &relocations {
+        for relocation in pod::slice_from_all_bytes::<Rela64<LE>>(module.get(range.clone())?).ok()? {
+            *stays.get_mut(relocation.r_sym(LE, false) as usize)? = true;
+        }
+    }
+    let (mut kept, mut new_index): (Vec<Sym64<LE>>, Vec<u32>) = Default::default();
+    for (symbol, stays) in symbols.iter().zip(stays) {
+        new_index.push(kept.len().try_into().ok()?);
+        kept.extend(stays.then_some(*symbol));
+    }
+    for range in relocations {
+        for relocation in pod::slice_from_all_bytes_mut::<Rela64<LE>>(lighter.get_mut(range)?).ok()? {
+            let symbol = *new_index.get(relocation.r_sym(LE, false) as usize)?;
+            relocation.set_r_info(LE, false, symbol, relocation.r_type(LE, false));
+        }
+    }
+    let (table, kept) = (sections.section(symbols.section()).ok()?, pod::bytes_of_slice(&kept));
+    lighter.get_mut(place(table)?)?.get_mut(..kept.len())?.copy_from_slice(kept);
+    let headers = lighter.get_mut(usize::try_from(elf.elf_header().e_shoff.get(LE)).ok()?..)?;
+    let (headers, _) = pod::slice_from_bytes_mut::<SectionHeader64<LE>>(headers, sections.len()).ok()?;
+    let header = headers.get_mut(symbols.section().0)?;
+    header.sh_size.set(LE, kept.len() as u64);
+    // The first symbol that is not local.
+    header.sh_info.set(LE, *new_index.get(table.sh_info.get(LE) as usize)?);
+    Some(lighter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use object::{ObjectSymbol, RelocationTarget};
+
+    const SOURCE: &str = "extern int wanted(void); int unused = 1; static int own = 2; int shared = 3;
+                          int __pfx_call(void) { return 0; } int call(void) { return wanted() + own + shared; }";
+
+    /// The names of the symbols, and each relocation with its target.
+    fn read(module: &[u8]) -> (String, Vec<String>) {
+        let elf = ElfFile64::<LE>::parse(module).unwrap();
+        let names: Vec<&str> = elf.symbols().map(|symbol| symbol.name().unwrap()).collect();
+        let relocations = elf.sections().flat_map(|section| section.relocations()).map(|(at, relocation)| {
+            let RelocationTarget::Symbol(index) = relocation.target() else { panic!() };
+            let target = elf.symbol_by_index(index).unwrap();
+            format!("{at} {:?} {:?} {:?}", relocation.flags(), target.name(), target.section())
+        });
+        (names.join(" "), relocations.collect())
+    }
+
+    #[test]
+    fn relocations_keep_their_targets_and_a_debugging_kernel_its_variables() {
+        let mut cc = std::process::Command::new("cc");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        cc.args(["-c", "-xc", "-", "-o"]).arg(file.path());
+        crate::process::output(cc, SOURCE.as_bytes(), std::time::Duration::from_secs(60)).unwrap();
+        let whole = std::fs::read(file.path()).unwrap();
+        let mut light = whole.clone();
+        Lightening::for_config("CONFIG_KASAN=y").unwrap().apply(&mut light);
+        assert!(light == whole && Lightening::for_config("CONFIG_MODULE_SIG_FORCE=y").is_none());
+        Lightening::for_config("").unwrap().apply(&mut light);
+        let (names, relocations) = read(&light);
+        assert_eq!((names.trim(), relocations), ("shared call wanted", read(&whole).1));
+    }
+}
