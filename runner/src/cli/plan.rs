@@ -2,7 +2,7 @@
 
 use super::{Exit, MatrixArguments, output};
 use crate::error::Result;
-use crate::matrix::{Count, Measure, Plan};
+use crate::matrix::{Count, Plan};
 use crate::report::grid::{Grid, paragraph};
 use crate::text::counted;
 use crate::trial;
@@ -47,16 +47,7 @@ fn as_json(plan: &Plan) -> Value {
 fn outlook(plan: &Plan, width: usize) -> String {
     /// Less than any pair has taken to boot.
     const QUICKEST_TRIAL: Duration = Duration::from_secs(1);
-    let judged = |cell: usize| {
-        plan.cells[cell]
-            .settings
-            .workloads
-            .iter()
-            .map(|workload| workload.tests().iter().filter(|test| plan.judges(&workload.name, test)).count())
-            .sum::<usize>()
-    };
-    let rows = plan.pairs().map(|(pair, _)| judged(pair.cell)).sum::<usize>()
-        * if plan.measure == Measure::Cost { 2 } else { 1 };
+    let rows = plan.rows();
     if rows == 0 {
         return String::new();
     }

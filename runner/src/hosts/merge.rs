@@ -89,14 +89,21 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
                 folder.display()
             )));
         }
-        inputs.extend(header.inputs.clone());
+        for (name, version) in &header.inputs {
+            if inputs.insert(name.clone(), version.clone()).is_some_and(|known| known != *version) {
+                return Err(Error::Input(format!(
+                    "{name} differs between {} and another shard; give all hosts the same, and run them again",
+                    folder.display()
+                )));
+            }
+        }
     }
     if cells.keys().copied().ne(0..cells.len()) {
         return Err(Error::Input("the shards' cells do not make up a whole matrix".into()));
     }
     comparisons.sort_by_key(|pair| pair.cell);
     let mut plan = Plan { cells: cells.into_values().collect(), comparisons, ..first.plan.clone() };
-    plan.thresholds.alpha = shards[0].1.alpha;
+    (plan.thresholds.alpha, plan.thresholds.merged_level) = (shards[0].1.alpha, None);
     let merged = shards
         .iter()
         .filter(|(_, shard)| !shard.cells.is_empty())

@@ -59,9 +59,13 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
         comparisons: comparisons.collect(),
         ..plan.clone()
     };
-    // The shards share one chance of a false alarm, so what a shard shows still holds once they are merged.
+    // The shards share one chance of a false alarm, and none stops on less evidence than the merged run will ask for.
     let share = part.pairs().count().max(1) as f64 / plan.pairs().count().max(1) as f64;
-    part.thresholds = Thresholds { alpha: plan.thresholds.alpha * share, ..plan.thresholds };
+    part.thresholds = Thresholds {
+        alpha: plan.thresholds.alpha * share,
+        merged_level: Some(plan.thresholds.level(plan.rows())),
+        ..plan.thresholds
+    };
 
     let text = serde_json::to_string(plan).unwrap_or_default();
     let homes = [home.canonicalize().ok(), std::path::absolute(home).ok()];
@@ -84,6 +88,20 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::verdict::{Row, Verdict, judge};
+
+    #[test]
+    fn a_shard_does_not_stop_on_a_regression_that_the_merged_run_would_call_undecided() {
+        let plan = crate::matrix::tests::plan(
+            "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\njudge: read",
+        );
+        let rounds = |thresholds, rows| {
+            let slower = |rounds| vec![Row(vec![(1..=rounds).map(|round| (round, 0.7)).collect()]); rows];
+            (1..).find(|rounds| judge(&slower(*rounds), thresholds)[0].verdict == Verdict::Regression)
+        };
+        let (part, _) = shard(&plan, Part(1, 2), Path::new("/m"));
+        assert_eq!([rounds(part.thresholds, 1), rounds(plan.thresholds, 2)], [Some(7); 2]);
+    }
 
     #[test]
     fn every_cell_is_in_one_shard_with_all_that_it_is_compared_with() {

@@ -152,6 +152,12 @@ impl Plan {
         self.tests(cell).into_iter().filter(|(workload, test)| self.judges(workload, test)).collect()
     }
 
+    /// How many verdicts a run gives, if no cell fails.
+    pub fn rows(&self) -> usize {
+        let tests: usize = self.pairs().map(|(pair, _)| self.judged_tests(pair.cell).len()).sum();
+        tests * if self.measure == Measure::Cost { 2 } else { 1 }
+    }
+
     /// Each kernel that a cell uses, once.
     pub fn kernels(&self) -> Vec<&KernelSpec> {
         let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
@@ -220,6 +226,7 @@ fn thresholds(root: &Fields, measure: Measure) -> Result<Thresholds> {
         floor: floor.unwrap_or(usual.floor),
         margin,
         alpha: share("alpha")?.unwrap_or(usual.alpha),
+        ..usual
     };
     if thresholds.margin <= thresholds.floor {
         return Err(fields

@@ -25,19 +25,22 @@ pub struct Thresholds {
     pub margin: f64,
     /// The chance of any false alarm in a run.
     pub alpha: f64,
+    /// In a shard, the evidence that a row will need in the merged run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_level: Option<f64>,
 }
 
 impl Thresholds {
-    pub const TIME: Self = Self { floor: 0.05, margin: 0.10, alpha: 0.05 };
-    pub const COST: Self = Self { floor: 0.0125, margin: 0.026, alpha: 0.05 };
+    pub const TIME: Self = Self { floor: 0.05, margin: 0.10, alpha: 0.05, merged_level: None };
+    pub const COST: Self = Self { floor: 0.0125, margin: 0.026, ..Self::TIME };
 
     fn bound(&self) -> f64 {
         -(1.0 - self.margin).ln()
     }
 
     /// The evidence that one of so many rows needs. Each of the others could raise a false alarm in either direction.
-    fn level(&self, rows: usize) -> f64 {
-        (2 * rows).saturating_sub(1) as f64 / self.alpha
+    pub fn level(&self, rows: usize) -> f64 {
+        ((2 * rows).saturating_sub(1) as f64 / self.alpha).max(self.merged_level.unwrap_or(0.0))
     }
 
     /// The fewest rounds in which one of so many rows can be called a regression.
