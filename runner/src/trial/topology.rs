@@ -44,7 +44,10 @@ impl Node<'_> {
     pub fn setup(&self, modules: Vec<String>) -> NodeSetup {
         let mut sysctls = Vec::new();
         // An export that wants a reserved port would run out of them, with a remount for every sample.
-        if self.mounts.iter().any(|mount| !mount.setup.options.contains("noresvport")) {
+        let is_reserved = |options: &str| {
+            options.split(',').rfind(|option| option.ends_with("resvport")) != Some("noresvport")
+        };
+        if self.mounts.iter().any(|mount| is_reserved(&mount.setup.options)) {
             sysctls.push(("net.ipv4.tcp_max_tw_buckets".to_owned(), "0".to_owned()));
         }
         sysctls.extend(self.guest.sysctl.iter().cloned());
