@@ -9,6 +9,9 @@ fn init_writes_a_matrix_that_plans_and_never_replaces_the_users_own() {
     sandbox.kmatrix("plan matrix.yaml").exits(0).says("2 cells");
     let schema = sandbox.read(sandbox.read("matrix.yaml").lines().next().unwrap().split('=').nth(1).unwrap());
     assert_eq!(schema, sandbox.kmatrix("schema").exits(0).stdout);
+    sandbox.write("matrix.schema.json", schema.replace("draft-07", "draft-06"));
+    sandbox.kmatrix("init other.yaml").exits(0);
+    assert_eq!(sandbox.read("matrix.schema.json"), schema);
     sandbox.write("matrix.yaml", "mine");
     sandbox.kmatrix("init").exits(2).says("matrix.yaml is there already");
     assert_eq!(sandbox.read("matrix.yaml"), "mine");

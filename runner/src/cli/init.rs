@@ -18,6 +18,12 @@ pub struct Arguments {
     stock: bool,
 }
 
+/// Of any release.
+fn is_our_schema(bytes: &[u8]) -> bool {
+    serde_json::from_slice::<serde_json::Value>(bytes)
+        .is_ok_and(|schema| schema["title"] == "kmatrix matrix file")
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     let starter = stock::STARTER.replacen("schema/matrix.schema.json", SCHEMA_FILE, 1);
     let (files, first) = match arguments.stock {
@@ -31,7 +37,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         }
     };
     let would_be_lost = |(path, bytes): &&(PathBuf, &[u8])| {
-        path.symlink_metadata().is_ok() && std::fs::read(path).ok().as_deref() != Some(*bytes)
+        let is_ours =
+            |found: Vec<u8>| found == *bytes || path.ends_with(SCHEMA_FILE) && is_our_schema(&found);
+        path.symlink_metadata().is_ok() && !std::fs::read(path).is_ok_and(is_ours)
     };
     if let Some((path, _)) = files.iter().find(would_be_lost) {
         return Err(Error::Input(format!(
