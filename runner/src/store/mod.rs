@@ -3,6 +3,7 @@
 pub mod bisection;
 mod lines;
 mod records;
+mod wording;
 
 pub use records::*;
 

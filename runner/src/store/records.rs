@@ -9,7 +9,6 @@ use crate::units::{Bytes, Span};
 use kmatrix_protocol::{CardFacts, MountFacts};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 /// `run.json`: all that is known before the first boot.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -52,38 +51,6 @@ pub struct Tuning {
     pub load: Option<f64>,
 }
 
-impl Header {
-    pub fn machines(&self) -> String {
-        self.host.as_ref().map_or("unknown machines".into(), Host::machines)
-    }
-
-    /// How the numbers were made. Every output starts with it.
-    pub fn provenance(&self) -> Vec<String> {
-        let Some(host) = &self.host else {
-            return vec!["Imported from other tools' output, and not checked against the wire.".into()];
-        };
-        let mut lines = vec![format!("Guests ran under {}.", host.machines())];
-        lines.extend(
-            self.shard.iter().map(|shard| format!("This is shard {} of {}.", shard.index, shard.count)),
-        );
-        let hosts: BTreeSet<String> =
-            self.merged.iter().map(|host| format!("{} ({})", host.name, host.cpu)).collect();
-        if hosts.len() > 1 {
-            lines.push(format!(
-                "Only cells that are compared shared a host, among: {}.",
-                Vec::from_iter(hosts).join(", ")
-            ));
-        }
-        lines.extend(
-            self.kernels.iter().map(|kernel| format!("Kernel {}: {}", kernel.spec.name, kernel.identity)),
-        );
-        lines.extend(
-            (!self.plan.axes.is_empty()).then(|| format!("A cell is {}.", self.plan.axes.join(" / "))),
-        );
-        lines
-    }
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KernelRecord {
     pub spec: KernelSpec,
@@ -108,27 +75,6 @@ pub struct Host {
     /// The addresses of those that the run uses.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub appliances: BTreeSet<String>,
-}
-
-impl Host {
-    /// How the guests ran. Every output says it.
-    pub fn machines(&self) -> String {
-        let guests = match self.accel {
-            Accel::Kvm => Some(format!("KVM, QEMU {}", self.qemu)),
-            Accel::Tcg => Some(format!("software emulation, QEMU {} ({})", self.qemu, self.accel_reason)),
-            Accel::None => None,
-        };
-        let flags = Some(self.placement.flags().join(" "))
-            .filter(|flags| !flags.is_empty())
-            .map(|flags| format!("with {flags}"));
-        let addresses = Some(self.appliances.iter().cloned().collect::<Vec<_>>().join(" and "))
-            .filter(|addresses| !addresses.is_empty());
-        [guests, flags, addresses.map(|addresses| format!("kexec on {addresses}"))]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
 }
 
 /// A line of `commands.jsonl`: the command that began the run, or one that took it further.
@@ -311,23 +257,6 @@ pub enum FailureKind {
 impl Failure {
     pub fn is_fault(&self) -> bool {
         self.kind != FailureKind::Unsupported
-    }
-
-    pub fn describe(&self, logs: &Path) -> String {
-        let what = match self.kind {
-            FailureKind::Crash(trouble) => trouble.phrase(),
-            FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
-            FailureKind::NoMachine => "could not be started by QEMU",
-            FailureKind::Hang => "hung",
-            FailureKind::Vanished => "went down",
-            FailureKind::Error => "failed",
-            FailureKind::Machine => "lost its QEMU",
-        };
-        let Self { node, during, title, .. } = self;
-        format!(
-            "the {node} {what} during {during} ({title}); console: {}",
-            logs.join(format!("{node}.log")).display()
-        )
     }
 }
 

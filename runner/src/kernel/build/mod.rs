@@ -4,6 +4,7 @@
 mod apply;
 mod config;
 mod git;
+mod mail;
 mod make;
 mod patches;
 mod source;

@@ -1,0 +1,78 @@
+//! Records in the words that every output uses for them.
+
+use super::{Failure, FailureKind, Header, Host};
+use crate::machine::Accel;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+impl Header {
+    pub fn machines(&self) -> String {
+        self.host.as_ref().map_or("unknown machines".into(), Host::machines)
+    }
+
+    /// How the numbers were made. Every output starts with it.
+    pub fn provenance(&self) -> Vec<String> {
+        let Some(host) = &self.host else {
+            return vec!["Imported from other tools' output, and not checked against the wire.".into()];
+        };
+        let mut lines = vec![format!("Guests ran under {}.", host.machines())];
+        lines.extend(
+            self.shard.iter().map(|shard| format!("This is shard {} of {}.", shard.index, shard.count)),
+        );
+        let hosts: BTreeSet<String> =
+            self.merged.iter().map(|host| format!("{} ({})", host.name, host.cpu)).collect();
+        if hosts.len() > 1 {
+            lines.push(format!(
+                "Only cells that are compared shared a host, among: {}.",
+                Vec::from_iter(hosts).join(", ")
+            ));
+        }
+        lines.extend(
+            self.kernels.iter().map(|kernel| format!("Kernel {}: {}", kernel.spec.name, kernel.identity)),
+        );
+        lines.extend(
+            (!self.plan.axes.is_empty()).then(|| format!("A cell is {}.", self.plan.axes.join(" / "))),
+        );
+        lines
+    }
+}
+
+impl Host {
+    /// How the guests ran. Every output says it.
+    pub fn machines(&self) -> String {
+        let guests = match self.accel {
+            Accel::Kvm => Some(format!("KVM, QEMU {}", self.qemu)),
+            Accel::Tcg => Some(format!("software emulation, QEMU {} ({})", self.qemu, self.accel_reason)),
+            Accel::None => None,
+        };
+        let flags = Some(self.placement.flags().join(" "))
+            .filter(|flags| !flags.is_empty())
+            .map(|flags| format!("with {flags}"));
+        let addresses = Some(self.appliances.iter().cloned().collect::<Vec<_>>().join(" and "))
+            .filter(|addresses| !addresses.is_empty());
+        [guests, flags, addresses.map(|addresses| format!("kexec on {addresses}"))]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+impl Failure {
+    pub fn describe(&self, logs: &Path) -> String {
+        let what = match self.kind {
+            FailureKind::Crash(trouble) => trouble.phrase(),
+            FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
+            FailureKind::NoMachine => "could not be started by QEMU",
+            FailureKind::Hang => "hung",
+            FailureKind::Vanished => "went down",
+            FailureKind::Error => "failed",
+            FailureKind::Machine => "lost its QEMU",
+        };
+        let Self { node, during, title, .. } = self;
+        format!(
+            "the {node} {what} during {during} ({title}); console: {}",
+            logs.join(format!("{node}.log")).display()
+        )
+    }
+}
