@@ -45,7 +45,7 @@ pub struct Quarry {
     /// What to follow: throughput, cost, failure, or any metric of the export [default: each test's own]
     #[arg(long, value_name = "M")]
     metric: Option<String>,
-    /// A test, a workload or WORKLOAD.TEST [default: the one that shows it most clearly]
+    /// A test, a workload or WORKLOAD.TEST [default: the first that shows the change]
     #[arg(long, value_name = "T")]
     test: Option<String>,
     /// Follow the failure whose title has this text
