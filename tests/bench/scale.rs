@@ -1,6 +1,7 @@
 //! The runner's own memory, and how planning and reporting grow with their input.
 
 use crate::sandbox::Sandbox;
+use crate::{median, turns};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,12 @@ fn watch(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
     let seconds = start.elapsed().as_secs_f64();
     run.finish().exits(0);
     [seconds, peak]
+}
+
+/// The medians for a tenth and for the whole, which take turns.
+fn tenth_and_whole(whole: usize, measure: impl Fn(usize) -> [f64; 2]) -> [[f64; 2]; 2] {
+    let all: Vec<[[f64; 2]; 2]> = (0..turns(3)).map(|_| [whole / 10, whole].map(&measure)).collect();
+    [0, 1].map(|size| [0, 1].map(|kind| median(all.iter().map(|turn| turn[size][kind]).collect())))
 }
 
 fn print_growth(what: &str, [small, large]: [[f64; 2]; 2]) {
@@ -43,8 +50,8 @@ pub fn run() {
     );
     println!("| | a tenth | whole | growth in time and memory |\n|---|---|---|---|");
 
-    let plan = |cells: u32| {
-        let axis = |from: u32, count: u32| format!("{:?}", (from..from + count).collect::<Vec<_>>());
+    let plan = |cells: usize| {
+        let axis = |from: usize, count: usize| format!("{:?}", (from..from + count).collect::<Vec<_>>());
         let axes = format!("server.threads: {}, link.mtu: {}", axis(1, 100), axis(1500, cells / 100));
         sandbox.write(
             "wide.yaml",
@@ -52,7 +59,7 @@ pub fn run() {
         );
         watch(&sandbox, "plan wide.yaml")
     };
-    print_growth("`plan` of 10,000 cells", [1_000, 10_000].map(plan));
+    print_growth("`plan` of 10,000 cells", tenth_and_whole(10_000, plan));
 
     let (first, samples) =
         (sandbox.read("run/trials.jsonl"), sandbox.export().rows("metric=throughput").len());
@@ -68,5 +75,5 @@ pub fn run() {
         file.flush().unwrap();
         watch(&sandbox, "report run --out report.html")
     };
-    print_growth("`report` of a million samples", [100_000, 1_000_000].map(report));
+    print_growth("`report` of a million samples", tenth_and_whole(1_000_000, report));
 }
