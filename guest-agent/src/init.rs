@@ -14,7 +14,18 @@ pub fn boot() -> Result<()> {
     // Only then does the kernel raise the console's level, without which a hung task's stack is not shown.
     let _ = set("/proc/sys/kernel/hung_task_panic", "1");
     let _ = fs::write("/sys/module/firmware_class/parameters/path", kmatrix_protocol::FIRMWARE);
-    crate::modules::load_early()
+    hurried(crate::modules::load_early)
+}
+
+/// Loading modules, mounting and unmounting spend much of their time waiting for RCU. That wait is part of
+/// what a test measures, so it is cut short only for as long as `work` takes.
+pub fn hurried<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    const SWITCH: &str = "/sys/kernel/rcu_expedited";
+    let Ok(before) = fs::read_to_string(SWITCH) else { return work() };
+    set(SWITCH, "1")?;
+    let result = work();
+    set(SWITCH, before.trim())?;
+    result
 }
 
 /// Mounts a file system that has no device.

@@ -28,12 +28,13 @@ impl Node {
             | Request::Reboot => {
                 bail!("the channel answers this request itself")
             }
-            Request::Configure(setup) => self.configure(&setup)?,
-
-            Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
+            Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
+            Request::Mount(setups) => {
+                return init::hurried(|| self.mounts.mount(&setups, &self.network)).map(Reply::Mounted);
+            }
             Request::Unmount => {
                 self.bench.hold("", 0)?;
-                self.mounts.unmount()?;
+                init::hurried(|| self.mounts.unmount())?;
             }
             Request::Hold { prefix, count } => self.bench.hold(&prefix, count)?,
             Request::Clear { folder, remove } => {

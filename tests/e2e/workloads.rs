@@ -62,6 +62,7 @@ fn users_own_fio_job_and_script_are_measured_and_held_against_the_wire() {
          - command: {name: own, run: count.sh, files: [count.sh], setup: 'head -c 1M /dev/urandom > f', reads: 1M,\n    \
            metric: {pattern: '^lines: (\\d+)', unit: lines, better: higher}}\n\
          - command: {name: local, run: 'head -c 1M /dev/zero > /tmp/f', writes: 1M, warm_up: false}\n\
+         - command: {name: unhurried, run: 'ls; grep -qx 0 /sys/kernel/rcu_expedited', server_setup: 'grep -qx 0 /sys/kernel/rcu_expedited'}\n\
          - command: {name: failing, run: 'echo it broke; exit 7'}",
     );
     sandbox.write("my job.fio", "\u{feff}[reader]\r\nrw=randread\r\nbs=32k\r\nsize=${SIZE}\r\ndirect=1\r\n");

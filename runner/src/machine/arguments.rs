@@ -15,7 +15,8 @@ use std::process::Command;
 
 /// Nothing here changes how fast NFS runs; it only shortens the boot and makes crashes plain.
 const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled printk.time=1 \
-                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux";
+                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux \
+                       initcall_blacklist=jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
 
 /// All that one guest is made of.
 pub struct Blueprint<'a> {
