@@ -22,9 +22,14 @@ fn watch(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
     [seconds, peak]
 }
 
-/// The medians for a tenth and for the whole, which take turns.
+/// The medians for a tenth and for the whole, which take turns. The tenth is the mean of ten runs, so that both
+/// meet as much of the host's noise.
 fn tenth_and_whole(whole: usize, measure: impl Fn(usize) -> [f64; 2]) -> [[f64; 2]; 2] {
-    let all: Vec<[[f64; 2]; 2]> = (0..turns(3)).map(|_| [whole / 10, whole].map(&measure)).collect();
+    let tenth = || {
+        let runs: Vec<[f64; 2]> = (0..10).map(|_| measure(whole / 10)).collect();
+        [0, 1].map(|kind| runs.iter().map(|run| run[kind] / 10.0).sum())
+    };
+    let all: Vec<[[f64; 2]; 2]> = (0..turns(3)).map(|_| [tenth(), measure(whole)]).collect();
     [0, 1].map(|size| [0, 1].map(|kind| median(all.iter().map(|turn| turn[size][kind]).collect())))
 }
 

@@ -55,7 +55,8 @@ fn install_by_cargo_tarball_or_deb_runs_a_stock_matrix_with_the_checkout_gone() 
     sh(
         &sandbox.path(""),
         &format!(
-            "git -c safe.directory='*' clone -q '{source}' checkout; export CARGO_TARGET_DIR='{target}'
+            "git -c safe.directory='{source}' -C '{source}' bundle create -q \"$PWD/bundle\" HEAD; git clone -q bundle checkout
+             export CARGO_TARGET_DIR='{target}'
              cargo install --locked --root cargo --git \"file://$PWD/checkout\" kmatrix; make -C checkout dist; rm -rf checkout
              mkdir tarball; tar -xf '{target}'/dist/*.tar.gz -C tarball --strip-components 1; dpkg-deb -x '{target}'/dist/*.deb deb
              ls tarball/share/man/man1/kmatrix-run.1.gz deb/usr/share/bash-completion/completions/kmatrix"
