@@ -158,7 +158,7 @@ fn builds_side_by_side_share_a_cache_and_each_gets_its_own_kernel() {
 fn doctor_names_each_missing_tool_with_its_command() {
     let mut sandbox = Sandbox::new("");
     sandbox.kmatrix("doctor").exits(0).says("QEMU");
-    sandbox.environment.push(("PATH", "/nonexistent".into()));
+    sandbox.environment.extend([("PATH", "/nonexistent".into()), ("KMATRIX_QEMU", String::new())]);
     let report = sandbox.kmatrix("doctor").exits(4).stdout;
     for tool in ["flex", "bison", "bc", "make"] {
         assert!(
