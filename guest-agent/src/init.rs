@@ -17,8 +17,8 @@ pub fn boot() -> Result<()> {
     hurried(crate::modules::load_early)
 }
 
-/// Loading modules, mounting and unmounting spend much of their time waiting for RCU. That wait is part of
-/// what a test measures, so it is cut short only for as long as `work` takes.
+/// Cuts short the waits for RCU while modules load and the network is set up. A remount must not be hurried:
+/// what the unmount freed would then be reclaimed during the next sample.
 pub fn hurried<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     const SWITCH: &str = "/sys/kernel/rcu_expedited";
     let Ok(before) = fs::read_to_string(SWITCH) else { return work() };

@@ -29,12 +29,10 @@ impl Node {
                 bail!("the channel answers this request itself")
             }
             Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
-            Request::Mount(setups) => {
-                return init::hurried(|| self.mounts.mount(&setups, &self.network)).map(Reply::Mounted);
-            }
+            Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
             Request::Unmount => {
                 self.bench.hold("", 0)?;
-                init::hurried(|| self.mounts.unmount())?;
+                self.mounts.unmount()?;
             }
             Request::Hold { prefix, count } => self.bench.hold(&prefix, count)?,
             Request::Clear { folder, remove } => {
