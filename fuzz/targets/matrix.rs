@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = kmatrix::fuzzing::matrix(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(kmatrix::fuzzing::matrix(bytes)));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = kmatrix::fuzzing::patches(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(kmatrix::fuzzing::patches(bytes)));
