@@ -22,7 +22,7 @@ pub struct Gap {
 
 pub enum Opening {
     /// The signal, the endpoints' own difference, and one for each side to search.
-    Differ(Signal, Gap, Vec<Gap>),
+    Differ(Box<Signal>, Gap, Vec<Gap>),
     /// With what was ruled out.
     Same(String),
 }
@@ -51,7 +51,7 @@ pub fn open(prober: &mut Prober, graph: &Graph, aim: &Aim, side: Option<Side>) -
     prober.bench.tell(News::Following(&signal, typical(&differences(&pairings))));
     let whole = Gap { focus, pairings };
     let gaps = if side.is_some() { vec![whole.clone()] } else { sides(prober, graph, &signal, &whole)? };
-    Ok(Opening::Differ(signal, whole, gaps))
+    Ok(Opening::Differ(Box::new(signal), whole, gaps))
 }
 
 /// Pairs the endpoints until one signal shows the change, or none can.

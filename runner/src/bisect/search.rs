@@ -32,7 +32,7 @@ pub fn bisect(bench: &mut dyn Bench, graph: &Graph, aim: &Aim, side: Option<Side
             Ok(())
         }
         Opening::Differ(signal, whole, gaps) => {
-            findings.signal = Some((signal.clone(), whole));
+            findings.signal = Some((signal.as_ref().clone(), whole));
             gaps.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut findings))
         }
     });

@@ -41,7 +41,7 @@ impl<'a> Stepper<'a> {
     ) -> Result<Result<Self, String>, Halt> {
         let mut prober = Prober::new(bench);
         let (signal, whole, gaps) = match endpoints::open(&mut prober, graph, aim, side)? {
-            Opening::Differ(signal, whole, gaps) => (signal, whole, gaps),
+            Opening::Differ(signal, whole, gaps) => (*signal, whole, gaps),
             Opening::Same(ruled_out) => return Ok(Err(ruled_out)),
         };
         // Git finds one commit, so of two sides at fault the worse is searched.
