@@ -2,6 +2,9 @@
 //!
 //! The outer VM is the client of a `kmatrix shell`. A wrapper around QEMU gives it more hardware, and this
 //! host's files, read-only, so that it runs the same kmatrix and the same QEMU.
+//!
+//! Under QEMU 7.2 an outer VM can stop ticking while a KVM guest in it spins, as if a timer interrupt were
+//! lost. The shell's probes are interrupts too and keep it going, so do not run it under `--gdb`.
 
 use crate::sandbox::{Finished, Sandbox, cache, sh};
 

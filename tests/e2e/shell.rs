@@ -1,6 +1,7 @@
 //! `kmatrix shell`
 
-use crate::sandbox::{Sandbox, wait_until};
+use crate::sandbox::{Sandbox, assert_all_end, signal, wait_until};
+use nix::sys::signal::Signal;
 use std::io::{Read, Write};
 use std::process::Stdio;
 
@@ -22,6 +23,19 @@ fn command_runs_in_the_mount_with_its_input_output_and_exit_status() {
         stdout.starts_with("300000\n") && stdout.contains("vers=4.1") && stderr.contains("it's; $one word\n"),
         "{output:?}"
     );
+}
+
+#[test]
+fn command_may_be_silent_for_any_time_but_a_frozen_guest_ends_it() {
+    let mut sandbox = Sandbox::new("timeout: {stall: 4s}");
+    // The consoles are kept after a failure.
+    sandbox.environment.push(("TMPDIR", sandbox.path("").display().to_string()));
+    let shell = sandbox.start("shell m.yaml -- 'sleep 7; echo awake; sleep 1000'");
+    wait_until("the command wakes", || sandbox.read("stdout").contains("awake").then_some(()));
+    let guests = shell.children();
+    signal(guests[0], Signal::SIGSTOP);
+    shell.finish().exits(3).says("does not answer");
+    assert_all_end(&guests);
 }
 
 #[test]

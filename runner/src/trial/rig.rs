@@ -170,9 +170,8 @@ impl Rig {
                 }
                 None => {}
             }
-            let mute = self.probed.iter().position(|sent| sent.is_some_and(|sent| sent.elapsed() > limit));
-            if mute.is_some() || last_sign.elapsed() > limit || last_step.elapsed() > limit * WIRE_ONLY_STALLS
-            {
+            let is_stalled = last_sign.elapsed() > limit || last_step.elapsed() > limit * WIRE_ONLY_STALLS;
+            if self.mute_for(limit).is_some() || is_stalled {
                 return Err(self.hang(nodes[waiting], Span(limit)));
             }
             // Answering a probe takes instructions, so a counting guest gets as few as can be.
@@ -184,6 +183,35 @@ impl Rig {
             }
         }
         Ok(answers.into_iter().flatten().collect())
+    }
+
+    /// [`Self::listen`], during work that may take any time: only a node that stops answering is a hang.
+    /// `last_probe` is the caller's to keep between calls.
+    pub fn watch(
+        &mut self,
+        patience: Duration,
+        last_probe: &mut Instant,
+    ) -> Result<Option<(usize, Instant, Reply)>, Stop> {
+        let (heard, limit) = (self.listen(patience)?, self.timeouts.stall.0);
+        match &heard {
+            Some((node, _, Reply::Progress(_))) => self.probed[*node] = None,
+            // The probe's answer may be behind much output, and the caller slow to take that.
+            Some((node, ..)) => self.probed[*node] = self.probed[*node].map(|_| Instant::now()),
+            None if last_probe.elapsed() > PROBE_EVERY.min(limit / 4) => {
+                if let Some(node) = self.mute_for(limit) {
+                    return Err(self.hang(node, Span(limit)));
+                }
+                self.probe()?;
+                *last_probe = Instant::now();
+            }
+            None => {}
+        }
+        Ok(heard)
+    }
+
+    /// The last node that has left a probe unanswered for that long.
+    fn mute_for(&self, time: Duration) -> Option<usize> {
+        self.probed.iter().rposition(|sent| sent.is_some_and(|sent| sent.elapsed() > time))
     }
 
     fn probe(&mut self) -> Result<(), Stop> {
@@ -204,7 +232,7 @@ impl Rig {
 
     fn hang(&mut self, waiting: usize, limit: Span) -> Stop {
         // A client waits for a dead server, so the node that has stopped answering is the one to name.
-        let mute = self.probed.iter().rposition(|sent| sent.is_some_and(|sent| sent.elapsed() > limit.0 / 2));
+        let mute = self.mute_for(limit.0 / 2);
         let node = mute.unwrap_or(waiting);
         match self.machines[node].state() {
             Some(state) if state == "running" => {}

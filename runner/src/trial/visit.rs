@@ -13,10 +13,12 @@ use crate::text::{quoted, suggestion};
 use kmatrix_protocol::{EXPORT, Reply, Request, Shell};
 use std::path::Path;
 use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Ctrl-], as in telnet.
 const SWITCH_KEY: u8 = 0x1d;
+/// The longest that a key waits to be sent.
+const KEY_DELAY: Duration = Duration::from_millis(5);
 
 pub struct Visit<'a> {
     pub cell: &'a Cell,
@@ -91,7 +93,7 @@ impl Visit<'_> {
         Request::Shell(Shell { script, folder, terminal: self.terminal })
     }
 
-    /// A person may sit at a prompt or a breakpoint for any time, so this wait alone has no deadline.
+    /// A person may sit at a prompt or a breakpoint for any time, so only then has this wait no deadline.
     fn converse(
         &self,
         driver: &mut Driver,
@@ -104,8 +106,15 @@ impl Visit<'_> {
         driver.rig.send(node, &self.shell(driver, node))?;
         // Input goes a chunk at a time, so that a program which does not read cannot fill the guest's memory.
         let (mut may_send, mut input_ended) = (true, false);
+        let (is_attended, mut last_probe) =
+            (self.terminal.is_some() || self.gdb_port.is_some(), Instant::now());
         loop {
-            match driver.rig.listen(Duration::from_millis(5))? {
+            let heard = if is_attended {
+                driver.rig.listen(KEY_DELAY)
+            } else {
+                driver.rig.watch(KEY_DELAY, &mut last_probe)
+            };
+            match heard? {
                 Some((_, _, Reply::Output { is_error, bytes })) => screen(is_error, &bytes),
                 Some((_, _, Reply::Done)) => may_send = true,
                 Some((_, _, Reply::Exited(status))) => return Ok(status),
