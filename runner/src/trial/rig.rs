@@ -52,6 +52,8 @@ pub struct Rig {
     progress: Vec<Progress>,
     /// When each node was sent a probe that it has not answered.
     probed: Vec<Option<Instant>>,
+    /// What the time until the next probe counts from.
+    last_probe: Instant,
     booted: bool,
     /// After the machines, which must have gone before the ports are given back.
     _ports: Claim,
@@ -88,6 +90,7 @@ impl Rig {
             timeouts,
             progress,
             probed,
+            last_probe: Instant::now(),
             booted: false,
             _ports: ports,
         })
@@ -149,7 +152,8 @@ impl Rig {
     fn wait(&mut self, nodes: &[usize]) -> Result<Vec<Answer>, Stop> {
         let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
         let limit = if self.booted { self.timeouts.stall.0 } else { self.timeouts.boot.0 };
-        let [mut last_step, mut last_sign, mut last_probe] = [Instant::now(); 3];
+        let [mut last_step, mut last_sign] = [Instant::now(); 2];
+        self.last_probe = last_step;
         while let Some(waiting) = answers.iter().position(Option::is_none) {
             match self.listen(interrupt::TICK)? {
                 Some((node, at, Reply::Progress(now))) if self.probed[node].take().is_some() => {
@@ -175,34 +179,27 @@ impl Rig {
                 return Err(self.hang(nodes[waiting], Span(limit)));
             }
             // Answering a probe takes instructions, so a counting guest gets as few as can be.
-            if last_probe.elapsed()
+            if self.last_probe.elapsed()
                 > if self.counts_instructions { limit / 4 } else { PROBE_EVERY.min(limit / 4) }
             {
                 self.probe()?;
-                last_probe = Instant::now();
             }
         }
         Ok(answers.into_iter().flatten().collect())
     }
 
     /// [`Self::listen`], during work that may take any time: only a node that stops answering is a hang.
-    /// `last_probe` is the caller's to keep between calls.
-    pub fn watch(
-        &mut self,
-        patience: Duration,
-        last_probe: &mut Instant,
-    ) -> Result<Option<(usize, Instant, Reply)>, Stop> {
+    pub fn watch(&mut self, patience: Duration) -> Result<Option<(usize, Instant, Reply)>, Stop> {
         let (heard, limit) = (self.listen(patience)?, self.timeouts.stall.0);
         match &heard {
             Some((node, _, Reply::Progress(_))) => self.probed[*node] = None,
             // The probe's answer may be behind much output, and the caller slow to take that.
             Some((node, ..)) => self.probed[*node] = self.probed[*node].map(|_| Instant::now()),
-            None if last_probe.elapsed() > PROBE_EVERY.min(limit / 4) => {
+            None if self.last_probe.elapsed() > PROBE_EVERY.min(limit / 4) => {
                 if let Some(node) = self.mute_for(limit) {
                     return Err(self.hang(node, Span(limit)));
                 }
                 self.probe()?;
-                *last_probe = Instant::now();
             }
             None => {}
         }
@@ -227,6 +224,7 @@ impl Rig {
                 );
             }
         }
+        self.last_probe = Instant::now();
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use crate::text::{quoted, suggestion};
 use kmatrix_protocol::{EXPORT, Reply, Request, Shell};
 use std::path::Path;
 use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Ctrl-], as in telnet.
 const SWITCH_KEY: u8 = 0x1d;
@@ -93,7 +93,7 @@ impl Visit<'_> {
         Request::Shell(Shell { script, folder, terminal: self.terminal })
     }
 
-    /// A person may sit at a prompt or a breakpoint for any time, so only then has this wait no deadline.
+    /// A person may sit at a prompt or a breakpoint for any time, so guests are probed only when there is neither.
     fn converse(
         &self,
         driver: &mut Driver,
@@ -106,14 +106,9 @@ impl Visit<'_> {
         driver.rig.send(node, &self.shell(driver, node))?;
         // Input goes a chunk at a time, so that a program which does not read cannot fill the guest's memory.
         let (mut may_send, mut input_ended) = (true, false);
-        let (is_attended, mut last_probe) =
-            (self.terminal.is_some() || self.gdb_port.is_some(), Instant::now());
+        let is_attended = self.terminal.is_some() || self.gdb_port.is_some();
         loop {
-            let heard = if is_attended {
-                driver.rig.listen(KEY_DELAY)
-            } else {
-                driver.rig.watch(KEY_DELAY, &mut last_probe)
-            };
+            let heard = if is_attended { driver.rig.listen(KEY_DELAY) } else { driver.rig.watch(KEY_DELAY) };
             match heard? {
                 Some((_, _, Reply::Output { is_error, bytes })) => screen(is_error, &bytes),
                 Some((_, _, Reply::Done)) => may_send = true,
