@@ -2,12 +2,12 @@
 //!
 //! Each says whether it made anything of its input. None may panic.
 
-use crate::machine::crash::Scanner;
-use crate::text::decode;
+use crate::vm::crash::Scanner;
+use kmatrix_core::text::decode;
 use kmatrix_protocol::{Counters, Outcome, Reply};
 
 pub fn matrix(bytes: &[u8]) -> bool {
-    decode(bytes).is_ok_and(|text| crate::matrix::from_text(&text).is_ok())
+    decode(bytes).is_ok_and(|text| kmatrix_core::matrix::from_text(&text).is_ok())
 }
 
 pub fn import(bytes: &[u8]) -> bool {
@@ -15,14 +15,14 @@ pub fn import(bytes: &[u8]) -> bool {
 }
 
 pub fn patches(bytes: &[u8]) -> bool {
-    crate::kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
+    crate::provision::kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
 }
 
 /// What comes from a mirror: an index, a kernel's config, and the head of its image.
 pub fn archive(bytes: &[u8]) -> bool {
-    let has_options = !crate::kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
-    let has_packages = crate::debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
-    has_options | has_packages | crate::kernel::BootHeader::parse(bytes).is_some()
+    let has_options = !crate::provision::kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
+    let has_packages = crate::provision::debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
+    has_options | has_packages | crate::provision::kernel::BootHeader::parse(bytes).is_some()
 }
 
 /// What comes from a guest: its console, its counters, fio's report, and a frame.

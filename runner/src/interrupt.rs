@@ -1,6 +1,6 @@
 //! SIGINT, SIGTERM and SIGHUP: the first asks every wait to give up, a second ends the process.
 
-use crate::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

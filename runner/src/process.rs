@@ -1,6 +1,6 @@
 //! Child processes that have a deadline and never outlive the runner.
 
-use crate::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use crate::interrupt;
 use nix::sys::signal::Signal;
 use std::io::{self, Read, Seek};

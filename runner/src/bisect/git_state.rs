@@ -1,8 +1,8 @@
 //! Where a `git bisect` stands, read from git's own files.
 
 use super::lineup::Commits;
-use crate::error::{Error, Result};
-use crate::kernel::Git;
+use kmatrix_core::error::{Error, Result};
+use crate::provision::kernel::Git;
 use std::path::PathBuf;
 use std::time::SystemTime;
 

@@ -5,15 +5,15 @@ use super::{Exit, Overrides, output};
 use crate::bisect::{
     self, Between, Commits, Conclusion, Halt, Lineup, Outcome, Question, Request, Side, Workshop,
 };
-use crate::cache::Cache;
-use crate::error::{Blame, Error, Result};
+use crate::provision::cache::Cache;
+use kmatrix_core::error::{Blame, Error, Result};
 use crate::event::Event;
-use crate::machine::Hosting;
-use crate::matrix::KernelSpec;
+use crate::vm::Hosting;
+use kmatrix_core::matrix::KernelSpec;
 use crate::report::bisection;
 use crate::store::bisection::{Journal, Record};
-use crate::text::{printable, quoted};
-use crate::units::Span;
+use kmatrix_core::text::{printable, quoted};
+use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -144,12 +144,12 @@ impl Arguments {
     }
 
     fn named_kernels(&self, matrix: &Path) -> Result<Vec<KernelSpec>> {
-        let known = crate::matrix::named_kernels(Some(matrix), &self.quarry.overrides.set)?;
+        let known = kmatrix_core::matrix::named_kernels(Some(matrix), &self.quarry.overrides.set)?;
         let names: Vec<&str> = self.kernels.iter().map(|name| name.trim()).collect();
         if names.len() < 2 || (1..names.len()).any(|index| names[..index].contains(&names[index])) {
             return Err(Error::Input("--kernels: name two or more, each once, with commas between".into()));
         }
-        names.iter().map(|name| crate::matrix::kernel_named(&known, name)).collect()
+        names.iter().map(|name| kmatrix_core::matrix::kernel_named(&known, name)).collect()
     }
 
     /// The same command with the same `--out` goes on too, as a CI job that is run again expects.

@@ -1,11 +1,11 @@
 //! `kmatrix cache`
 
 use super::{Exit, output};
-use crate::cache::{Cache, Item, Shelf};
-use crate::error::Result;
+use crate::provision::cache::{Cache, Item, Shelf};
+use kmatrix_core::error::Result;
 use crate::report::grid::Grid;
-use crate::text::counted;
-use crate::units::{Bytes, Span};
+use kmatrix_core::text::counted;
+use kmatrix_core::units::{Bytes, Span};
 
 #[derive(clap::Args)]
 pub struct Arguments {

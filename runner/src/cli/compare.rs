@@ -1,8 +1,8 @@
 //! `kmatrix compare`
 
 use super::{Exit, output};
-use crate::analysis::Summary;
-use crate::error::Result;
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::Result;
 use crate::report::{Verdicts, grid::paragraph};
 use crate::store::Run;
 use std::path::PathBuf;

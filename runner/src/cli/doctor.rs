@@ -1,13 +1,13 @@
 //! `kmatrix doctor`
 
 use super::{Exit, output};
-use crate::cache::Cache;
+use crate::provision::cache::Cache;
 use crate::engine::host;
-use crate::error::{Blame, Result};
-use crate::kernel::toolchain::{self, Tool};
-use crate::machine::placement::Placement;
-use crate::machine::{AccelChoice, Hypervisor};
-use crate::units::Bytes;
+use kmatrix_core::error::{Blame, Result};
+use crate::provision::kernel::toolchain::{self, Tool};
+use crate::vm::placement::Placement;
+use crate::vm::{AccelChoice, Hypervisor};
+use kmatrix_core::units::Bytes;
 
 const GPGV: Tool = Tool { name: "gpgv", packages: ["gpgv", "gnupg2", "gnupg"] };
 
@@ -29,7 +29,7 @@ fn cache() -> Result<String> {
     let cache = Cache::open(&|_| {})?;
     let doing = format!("cannot write to the cache {}", cache.root().display());
     tempfile::tempfile_in(cache.root()).or_host(&doing)?;
-    let room = crate::cache::room(cache.root()).or_host(&doing)?;
+    let room = crate::provision::cache::room(cache.root()).or_host(&doing)?;
     Ok(format!("cache {}, with {} free", cache.root().display(), room.roughly()))
 }
 

@@ -1,7 +1,7 @@
 //! `kmatrix export`
 
 use super::{Exit, output};
-use crate::error::Result;
+use kmatrix_core::error::Result;
 use crate::store::Run;
 use std::path::PathBuf;
 

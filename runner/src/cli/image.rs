@@ -2,10 +2,10 @@
 
 use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::image::{Key, appliance, appliance::DiskFormat};
-use crate::matrix;
+use crate::provision::cache::Cache;
+use kmatrix_core::error::{Error, Result};
+use crate::provision::image::{Key, appliance, appliance::DiskFormat};
+use kmatrix_core::matrix;
 use kmatrix_protocol::appliance::Config;
 use kmatrix_protocol::{Endpoint, Mac};
 use std::net::IpAddr;
@@ -74,7 +74,7 @@ pub(super) fn run(Action::Build(arguments): &Action) -> Result<Exit> {
     let progress = Progress::default();
     let events = |event| progress.show(event);
     let cache = Cache::open(&events)?;
-    let kernel = crate::kernel::resolve(&cache, &spec, false)?;
+    let kernel = crate::provision::kernel::resolve(&cache, &spec, false)?;
     let key_file = Key::place(arguments.key.as_deref())?;
     let config = Config {
         port: arguments.port,

@@ -1,7 +1,7 @@
 //! `kmatrix import`
 
 use super::Exit;
-use crate::error::Result;
+use kmatrix_core::error::Result;
 use crate::store::{Invocation, Limits, Writer};
 use std::path::PathBuf;
 

@@ -1,9 +1,9 @@
 //! `kmatrix init`
 
 use super::{Exit, output};
-use crate::error::{Error, Result};
-use crate::stock;
-use crate::text::quoted;
+use kmatrix_core::error::{Error, Result};
+use crate::provision::stock;
+use kmatrix_core::text::quoted;
 use std::path::PathBuf;
 
 const SCHEMA_FILE: &str = "matrix.schema.json";

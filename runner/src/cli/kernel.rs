@@ -2,12 +2,12 @@
 
 use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::cache::{Cache, Shelf};
-use crate::error::{Error, Result};
-use crate::kernel;
-use crate::matrix::{self, KernelSource, KernelSpec};
+use crate::provision::cache::{Cache, Shelf};
+use kmatrix_core::error::{Error, Result};
+use crate::provision::kernel;
+use kmatrix_core::matrix::{self, KernelSource, KernelSpec};
 use crate::report::grid::Grid;
-use crate::text::suggestion;
+use kmatrix_core::text::suggestion;
 use std::path::Path;
 
 #[derive(clap::Subcommand)]
@@ -38,7 +38,7 @@ impl Selection {
             word.ends_with(".yaml")
                 || word.ends_with(".yml")
                 || Path::new(word).is_file()
-                || crate::stock::meant_by(Path::new(word)).is_some()
+                || crate::provision::stock::meant_by(Path::new(word)).is_some()
         };
         let (file, names) = match self.words.first().filter(is_matrix) {
             Some(file) => (Some(super::matrix_file(Path::new(file))?), &self.words[1..]),

@@ -1,7 +1,7 @@
 //! `kmatrix merge`
 
 use super::Exit;
-use crate::error::Result;
+use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -20,9 +20,9 @@ mod run;
 mod shell;
 mod slurm;
 
-use crate::analysis::Summary;
-use crate::cache::{Cache, Entry};
-use crate::error::{Error, Result};
+use kmatrix_core::analysis::Summary;
+use crate::provision::cache::{Cache, Entry};
+use kmatrix_core::error::{Error, Result};
 use crate::report::Verdicts;
 use crate::store::FailureKind;
 use clap::{Args, Parser, Subcommand};
@@ -131,7 +131,7 @@ enum Command {
     },
     /// Print the JSON Schema of the matrix file
     Schema,
-    #[command(name = crate::machine::tap::HELPER, hide = true)]
+    #[command(name = crate::vm::tap::HELPER, hide = true)]
     MakeTaps { queues: u32, mtu: u32 },
 }
 
@@ -151,8 +151,8 @@ struct MatrixArguments {
 }
 
 impl MatrixArguments {
-    fn load(&self) -> Result<crate::matrix::Plan> {
-        crate::matrix::load(&matrix_file(&self.matrix)?, &self.overrides.set)
+    fn load(&self) -> Result<kmatrix_core::matrix::Plan> {
+        kmatrix_core::matrix::load(&matrix_file(&self.matrix)?, &self.overrides.set)
     }
 }
 
@@ -160,7 +160,7 @@ impl MatrixArguments {
 fn matrix_file(typed: &Path) -> Result<PathBuf> {
     /// Its patches must stay in the cache for as long as the command runs.
     static UNPACKED: OnceLock<Entry> = OnceLock::new();
-    let Some(stock) = crate::stock::meant_by(typed) else { return Ok(typed.to_owned()) };
+    let Some(stock) = crate::provision::stock::meant_by(typed) else { return Ok(typed.to_owned()) };
     let copies = [stock.as_path(), stock.strip_prefix("matrices").unwrap_or(&stock)];
     if let Some(copy) = copies.into_iter().find(|copy| copy.is_file()) {
         return Ok(copy.to_owned());
@@ -172,7 +172,7 @@ fn matrix_file(typed: &Path) -> Result<PathBuf> {
         "{} is the stock matrix; `kmatrix init --stock` gives a copy to change",
         typed.display()
     ));
-    let entry = crate::stock::unpacked(&Cache::open(&|_| {})?)?;
+    let entry = crate::provision::stock::unpacked(&Cache::open(&|_| {})?)?;
     Ok(UNPACKED.get_or_init(|| entry).path.join(stock))
 }
 
@@ -210,7 +210,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Completions { shell } => reference::completions(shell),
         Command::Man { folder } => reference::man(&folder),
         Command::Schema => reference::schema(),
-        Command::MakeTaps { queues, mtu } => crate::machine::tap::helper(queues, mtu).map(|()| Exit::Success),
+        Command::MakeTaps { queues, mtu } => crate::vm::tap::helper(queues, mtu).map(|()| Exit::Success),
     };
     result.unwrap_or_else(|error| {
         output::tell(&format!("error: {error}"));

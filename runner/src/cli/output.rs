@@ -1,7 +1,7 @@
 //! Standard output for results, and standard error for all else.
 
-use crate::error::{Blame, Result};
-use crate::text::printable;
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::text::printable;
 use std::io::{self, Write};
 
 /// Standard output, for which a reader that has had enough (`| head`) is no error.

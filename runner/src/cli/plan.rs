@@ -1,12 +1,12 @@
 //! `kmatrix plan`
 
 use super::{Exit, MatrixArguments, output};
-use crate::error::Result;
-use crate::matrix::{Count, Plan};
+use kmatrix_core::error::Result;
+use kmatrix_core::matrix::{Count, Plan};
 use crate::report::grid::{Grid, paragraph};
-use crate::text::counted;
+use kmatrix_core::text::counted;
 use crate::trial;
-use crate::units::Span;
+use kmatrix_core::units::Span;
 use serde_json::{Map, Value, json};
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use super::output::tell;
 use crate::event::{Event, Extent};
-use crate::text::printable;
+use kmatrix_core::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};

@@ -1,7 +1,7 @@
 //! `kmatrix completions`, `man` and `schema`: the interface, described for shells and editors.
 
 use super::{Cli, Exit, output};
-use crate::error::{Blame, Result};
+use kmatrix_core::error::{Blame, Result};
 use clap::CommandFactory;
 use std::path::Path;
 
@@ -19,5 +19,5 @@ pub(super) fn man(folder: &Path) -> Result<Exit> {
 }
 
 pub(super) fn schema() -> Result<Exit> {
-    output::print(crate::stock::SCHEMA).map(|()| Exit::Success)
+    output::print(crate::provision::stock::SCHEMA).map(|()| Exit::Success)
 }

@@ -1,8 +1,8 @@
 //! `kmatrix report`
 
 use super::{Exit, output};
-use crate::analysis::Summary;
-use crate::error::{Blame, Result};
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::{Blame, Result};
 use crate::report::{Verdicts, formats, html, terminal};
 use crate::store::Run;
 use std::path::PathBuf;
@@ -48,7 +48,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
         }
     };
     match &arguments.out {
-        Some(file) => std::fs::write(file, crate::text::printable(&text))
+        Some(file) => std::fs::write(file, kmatrix_core::text::printable(&text))
             .or_host(format_args!("cannot write {}", file.display())),
         None => output::print(&text),
     }?;

@@ -2,19 +2,19 @@
 
 use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::analysis::Summary;
-use crate::cache::Cache;
+use kmatrix_core::analysis::Summary;
+use crate::provision::cache::Cache;
 use crate::engine::{self, History, Next};
-use crate::error::{Error, Result};
+use kmatrix_core::error::{Error, Result};
 use crate::event::Event;
 use crate::hosts::{self, Part};
-use crate::machine::{Hosting, Hypervisor};
-use crate::matrix::{self, Count, Plan};
+use crate::vm::{Hosting, Hypervisor};
+use kmatrix_core::matrix::{self, Count, Plan};
 use crate::report::{Verdicts, html, terminal};
 use crate::store::{Invocation, Limits, Run, Shard, Writer};
-use crate::text::{quoted, slug};
+use kmatrix_core::text::{quoted, slug};
 use crate::trial::Lab;
-use crate::units::Span;
+use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -69,7 +69,7 @@ enum Executor {
 impl Arguments {
     /// The matrix's folder.
     pub(super) fn home(&self) -> Result<PathBuf> {
-        Ok(crate::text::folder_of(&super::matrix_file(self.matrix.as_deref().unwrap_or(Path::new("")))?)
+        Ok(kmatrix_core::text::folder_of(&super::matrix_file(self.matrix.as_deref().unwrap_or(Path::new("")))?)
             .to_owned())
     }
 }

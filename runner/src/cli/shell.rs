@@ -2,12 +2,12 @@
 
 use super::progress::Progress;
 use super::{Exit, MatrixArguments, output};
-use crate::cache::Cache;
+use crate::provision::cache::Cache;
 use crate::engine;
-use crate::error::{Blame, Error, Result};
-use crate::machine::AccelChoice;
-use crate::matrix::Plan;
-use crate::text::suggestion;
+use kmatrix_core::error::{Blame, Error, Result};
+use crate::vm::AccelChoice;
+use kmatrix_core::matrix::Plan;
+use kmatrix_core::text::suggestion;
 use crate::trial::{Ending, Visit};
 use nix::sys::termios::{self, SetArg, Termios};
 use std::io::{IsTerminal, Read, Write};

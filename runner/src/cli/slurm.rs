@@ -2,12 +2,12 @@
 
 use super::run::{Arguments, create, new_folder, present};
 use super::{Exit, output};
-use crate::cache::Cache;
-use crate::error::{Blame, Error, Result};
+use crate::provision::cache::Cache;
+use kmatrix_core::error::{Blame, Error, Result};
 use crate::hosts::slurm::{Array, MAX_SHARDS, shard_folder};
 use crate::hosts::{self, Part};
-use crate::machine::Hypervisor;
-use crate::matrix::Plan;
+use crate::vm::Hypervisor;
+use kmatrix_core::matrix::Plan;
 use crate::store::{Run, Writer};
 use clap::ValueEnum;
 use std::path::PathBuf;
@@ -62,6 +62,6 @@ pub(super) fn run(arguments: &Arguments, cache: &Cache, plan: &Plan) -> Result<E
         let _ = std::fs::create_dir_all(&kept)
             .and_then(|()| std::fs::copy(folder.join(format!("shard-{index}.log")), kept.join("slurm.log")));
     }
-    crate::cache::remove(&folder).or_host(format_args!("cannot remove {}", folder.display()))?;
+    crate::provision::cache::remove(&folder).or_host(format_args!("cannot remove {}", folder.display()))?;
     present(&out)
 }

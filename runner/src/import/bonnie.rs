@@ -2,7 +2,7 @@
 
 use super::{Table, sample};
 use crate::store::Metrics;
-use crate::units::{Bytes, KIB};
+use kmatrix_core::units::{Bytes, KIB};
 
 /// In the line's order. Each has a speed and then a CPU percentage.
 const TESTS: [&str; 5] = ["putc", "block-write", "block-rewrite", "getc", "block-read"];

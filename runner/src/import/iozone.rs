@@ -1,8 +1,8 @@
 //! iozone's output: auto mode, `-R` reports and throughput mode, as printed or as mangled by mail.
 
 use super::{Table, sample};
-use crate::matrix::IOZONE;
-use crate::units::{Bytes, KIB};
+use kmatrix_core::matrix::IOZONE;
+use kmatrix_core::units::{Bytes, KIB};
 
 /// The second line of auto mode's heading, after the two sizes.
 const HEADING: [&str; 13] = [

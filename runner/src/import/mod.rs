@@ -5,12 +5,12 @@ mod iozone;
 #[cfg(test)]
 mod tests;
 
-use crate::error::{Blame, Error, Result};
-use crate::matrix::{Cell, Comparison, Count, Measure, Plan};
-use crate::stats::median;
-use crate::stats::verdict::Thresholds;
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan};
+use kmatrix_core::stats::median;
+use kmatrix_core::stats::verdict::Thresholds;
 use crate::store::{self, Header, Metrics, Sample, Trial};
-use crate::units::{Bytes, MIB, Span};
+use kmatrix_core::units::{Bytes, MIB, Span};
 use std::path::PathBuf;
 
 const MAX_FILE: u64 = 64 * MIB;
@@ -50,7 +50,7 @@ fn fio(text: &str) -> Result<Vec<Table>, String> {
     ]);
     Ok(vec![Table {
         title: None,
-        samples: vec![sample("fio", crate::matrix::Fio::TEST, None, None, metrics)],
+        samples: vec![sample("fio", kmatrix_core::matrix::Fio::TEST, None, None, metrics)],
     }])
 }
 
@@ -115,7 +115,7 @@ pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
     let (mut cells, mut trials) = (Vec::<Cell<Option<_>>>::new(), Vec::new());
     for file in files {
         let text =
-            crate::text::read(file, MAX_FILE).or_input(format_args!("cannot read {}", file.display()))?;
+            kmatrix_core::text::read(file, MAX_FILE).or_input(format_args!("cannot read {}", file.display()))?;
         let tables =
             tables(&text).map_err(|why| Error::Input(format!("cannot import {}: {why}", file.display())))?;
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();

@@ -3,10 +3,10 @@
 use super::grid::paragraph;
 use super::verdicts::{amount, percent, reason};
 use crate::bisect::{Change, Conclusion, Named, Outcome, Track};
-use crate::error::Result;
-use crate::stats::median;
-use crate::text::counted;
-use crate::units::Span;
+use kmatrix_core::error::Result;
+use kmatrix_core::stats::median;
+use kmatrix_core::text::counted;
+use kmatrix_core::units::Span;
 use serde_json::{Value, json};
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! The long-form CSV export: one row a value.
 
-use crate::error::{Blame, Result};
+use kmatrix_core::error::{Blame, Result};
 use crate::store::{Run, Sample, Trial, unit_of};
-use crate::units::Bytes;
+use kmatrix_core::units::Bytes;
 use std::io::Write;
 
 const COLUMNS: [&str; 14] = [
@@ -12,7 +12,7 @@ const COLUMNS: [&str; 14] = [
 
 /// A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text.
 fn text(field: &str) -> String {
-    let field = crate::text::printable(field);
+    let field = kmatrix_core::text::printable(field);
     let is_formula = field.starts_with(['=', '+', '-', '@', '\t']) && field.parse::<f64>().is_err();
     if is_formula { format!("'{field}") } else { field }
 }

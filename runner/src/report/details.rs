@@ -1,9 +1,9 @@
 //! The further tables that a matrix asks for with `show`.
 
 use super::grid::{Grid, figure};
-use crate::analysis::{Point, Series, WorkloadSummary};
+use kmatrix_core::analysis::{Point, Series, WorkloadSummary};
 use crate::store::unit_of;
-use crate::units::MIB;
+use kmatrix_core::units::MIB;
 use std::collections::BTreeSet;
 
 /// Whether an entry of `show` names this metric, or a group that it is in.

@@ -3,12 +3,12 @@
 use super::grid::paragraph;
 use super::verdicts::Verdicts;
 use super::{repeat_command, troubles};
-use crate::analysis::Summary;
-use crate::error::{Blame, Result};
-use crate::matrix::IOZONE;
-use crate::stats::verdict::Verdict;
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::matrix::IOZONE;
+use kmatrix_core::stats::verdict::Verdict;
 use crate::store::Run;
-use crate::units::KIB;
+use kmatrix_core::units::KIB;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 /// A backslash makes any punctuation plain text.

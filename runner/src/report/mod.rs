@@ -14,10 +14,10 @@ mod verdicts;
 
 pub use verdicts::Verdicts;
 
-use crate::analysis::Summary;
-use crate::error::Result;
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::Result;
 use crate::store::{Run, Status};
-use crate::text::counted;
+use kmatrix_core::text::counted;
 
 /// Reasons listed for a cell; the export has them all.
 const MAX_REASONS: usize = 6;

@@ -3,12 +3,12 @@
 use super::details::{self, readable};
 use super::grid::{Grid, paragraph};
 use super::verdicts::Verdicts;
-use crate::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
-use crate::stats::median;
+use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
+use kmatrix_core::stats::median;
 use crate::store::{Run, Status};
-use crate::text::counted;
+use kmatrix_core::text::counted;
 use crate::trial::option;
-use crate::units::{Bytes, KIB};
+use kmatrix_core::units::{Bytes, KIB};
 
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
     let plan = &run.header.plan;

@@ -1,10 +1,10 @@
 //! What the outputs say of a made-up run.
 
 use super::*;
-use crate::analysis::Summary;
+use kmatrix_core::analysis::Summary;
 use crate::store::tests::new_run;
 use crate::store::{Run, Sample, Status, Trial};
-use crate::units::{Bytes, MIB};
+use kmatrix_core::units::{Bytes, MIB};
 
 fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample {
     Sample {
@@ -22,7 +22,7 @@ fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample 
 
 fn run_of(matrix: &str, cells: [Vec<Sample>; 2]) -> (tempfile::TempDir, Run) {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = new_run(folder.path(), crate::matrix::tests::plan(matrix));
+    let mut writer = new_run(folder.path(), kmatrix_core::matrix::tests::plan(matrix));
     let trials = cells.into_iter().enumerate().map(|(cell, samples)| Trial {
         cell,
         round: 1,
@@ -56,7 +56,7 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
 #[test]
 fn tables_fit_the_terminal_and_lose_no_column() {
     let all = || {
-        crate::matrix::tests::plan("").cells[0].settings.workloads[0]
+        kmatrix_core::matrix::tests::plan("").cells[0].settings.workloads[0]
             .tests()
             .iter()
             .map(|test| sample(test, 1, 123.0, Status::Valid))

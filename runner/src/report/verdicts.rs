@@ -1,12 +1,12 @@
 //! Verdicts as every output shows them: one model, from which the formats take what they need.
 
 use super::details::readable;
-use crate::analysis::{self, Finding, Mover, Pair, Summary};
-use crate::error::{Error, Result};
-use crate::stats::verdict::Verdict;
+use kmatrix_core::analysis::{self, Finding, Mover, Pair, Summary};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::stats::verdict::Verdict;
 use crate::store::{Run, unit_of};
-use crate::text::counted;
-use crate::units::Span;
+use kmatrix_core::text::counted;
+use kmatrix_core::units::Span;
 use serde::Serialize;
 use std::time::Duration;
 
@@ -111,7 +111,7 @@ impl<'a> Line<'a> {
 
     /// Such as `iozone read` or `iozone read of 4M, cost.client`.
     pub fn subject(&self) -> String {
-        let size = self.size.map(|size| format!(" of {}", crate::units::Bytes(size))).unwrap_or_default();
+        let size = self.size.map(|size| format!(" of {}", kmatrix_core::units::Bytes(size))).unwrap_or_default();
         let metric = if self.metric == "throughput" { String::new() } else { format!(", {}", self.metric) };
         format!("{} {}{size}{metric}", self.workload, self.test)
     }

@@ -2,7 +2,7 @@
 
 use super::{Host, Invocation, Trial, lines, read_header, write_header};
 use crate::bisect::{Question, Scope};
-use crate::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};

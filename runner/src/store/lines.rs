@@ -1,7 +1,7 @@
 //! Files that only grow, with a JSON record on each line. A last line with no newline is a write
 //! that did not finish, and is no record.
 
-use crate::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};

@@ -7,7 +7,7 @@ mod wording;
 
 pub use records::*;
 
-use crate::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
@@ -48,7 +48,7 @@ impl Run {
     }
 
     /// The config of one of the run's kernels, where it was known.
-    pub fn kernel_config(&self, spec: &crate::matrix::KernelSpec) -> Option<String> {
+    pub fn kernel_config(&self, spec: &kmatrix_core::matrix::KernelSpec) -> Option<String> {
         fs::read_to_string(
             self.config_path(self.header.kernels.iter().position(|kernel| kernel.spec == *spec)?),
         )
@@ -59,7 +59,7 @@ impl Run {
         self.folder.join(format!(
             "kernels/{}-{}.config",
             kernel + 1,
-            crate::text::slug(&self.header.kernels[kernel].spec.name)
+            kmatrix_core::text::slug(&self.header.kernels[kernel].spec.name)
         ))
     }
 
@@ -105,7 +105,7 @@ fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Resul
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
 pub fn log_folder(folder: &Path, round: u32, cell: usize, id: &str) -> Result<String> {
-    let name = format!("logs/round-{round}/{}-{}", cell + 1, crate::text::slug(id));
+    let name = format!("logs/round-{round}/{}-{}", cell + 1, kmatrix_core::text::slug(id));
     let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
     fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
@@ -167,7 +167,7 @@ impl Writer {
     pub fn hand_to(&mut self, host: Host) -> Result<()> {
         let (folder, doing) = (&self.run.folder, format!("cannot write to {}", self.run.folder.display()));
         if let Some(earlier) = self.run.header.host.replace(host) {
-            let aside = folder.join(format!("trials-on-{}.jsonl", crate::text::slug(&earlier.name)));
+            let aside = folder.join(format!("trials-on-{}.jsonl", kmatrix_core::text::slug(&earlier.name)));
             fs::copy(folder.join(TRIALS), aside).and_then(|_| self.trials.set_len(0)).or_host(&doing)?;
         }
         write_header(folder, HEADER, &self.run.header).or_host(doing)

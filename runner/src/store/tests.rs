@@ -1,9 +1,9 @@
 //! Run folders that were cut short, damaged or fought over.
 
 use super::*;
-use crate::machine::Accel;
-use crate::matrix::{Count, Plan};
-use crate::units::Bytes;
+use crate::vm::Accel;
+use kmatrix_core::matrix::{Count, Plan};
+use kmatrix_core::units::Bytes;
 use std::io::Write;
 
 pub fn new_run(folder: &Path, plan: Plan) -> Writer {
@@ -48,7 +48,7 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
 
 fn with_rounds(rounds: &[u32]) -> (tempfile::TempDir, Writer) {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = new_run(folder.path(), crate::matrix::tests::plan(""));
+    let mut writer = new_run(folder.path(), kmatrix_core::matrix::tests::plan(""));
     writer
         .add_trials(&rounds.iter().map(|&round| Trial { round, ..Trial::default() }).collect::<Vec<_>>())
         .unwrap();

@@ -5,12 +5,12 @@ use super::driver::Driver;
 use super::rig::Stop;
 use super::schedule::Step;
 use super::{Lab, metrics, support};
-use crate::error::{Blame, Result};
+use kmatrix_core::error::{Blame, Result};
 use crate::event::{Event, Extent, Task};
-use crate::machine::placement::Core;
-use crate::matrix::Cell;
+use crate::vm::placement::Core;
+use kmatrix_core::matrix::Cell;
 use crate::store::{KernelWarning, Trial};
-use crate::text::printable;
+use kmatrix_core::text::printable;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -111,7 +111,7 @@ impl<'a> Contender<'a> {
 
     fn boot(&mut self, lab: &Lab, cores: &[Core], seed: u64) -> Result<(), Stop> {
         self.entrant.trial.vhost =
-            crate::machine::uses_vhost(&self.entrant.cell.settings.link, lab.hypervisor.accel)?;
+            crate::vm::uses_vhost(&self.entrant.cell.settings.link, lab.hypervisor.accel)?;
         self.entrant.trial.started = jiff::Timestamp::now().to_string();
         boot(
             lab,

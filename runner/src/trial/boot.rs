@@ -5,12 +5,12 @@ use super::launch::Launcher;
 use super::rig::{Rig, Stop};
 use super::topology::{Node, Topology};
 use super::{Lab, support};
-use crate::error::{Error, Result};
+use kmatrix_core::error::{Error, Result};
 use crate::event::Event;
-use crate::machine::placement::{self, Core};
-use crate::machine::vfio::{self, Function};
-use crate::machine::{self, Blueprint, Launch, Port};
-use crate::matrix::{Cell, Server};
+use crate::vm::placement::{self, Core};
+use crate::vm::vfio::{self, Function};
+use crate::vm::{self, Blueprint, Launch, Port};
+use kmatrix_core::matrix::{Cell, Server};
 use crate::store::FailureKind;
 use std::path::Path;
 

@@ -1,14 +1,14 @@
 //! All that trials need from the host, got before the first boot.
 
 use super::topology::Topology;
-use crate::cache::Cache;
-use crate::error::{Blame, Error, Result};
-use crate::image::Tools;
-use crate::kernel::Kernel;
-use crate::machine::Hypervisor;
-use crate::machine::placement::Core;
-use crate::matrix::{KernelSpec, Measure, Plan};
-use crate::units::{Bytes, MIB};
+use crate::provision::cache::Cache;
+use kmatrix_core::error::{Blame, Error, Result};
+use crate::provision::image::Tools;
+use crate::provision::kernel::Kernel;
+use crate::vm::Hypervisor;
+use crate::vm::placement::Core;
+use kmatrix_core::matrix::{KernelSpec, Measure, Plan};
+use kmatrix_core::units::{Bytes, MIB};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -76,7 +76,7 @@ impl<'a> Lab<'a> {
             .chain(
                 self.files
                     .iter()
-                    .map(|(path, bytes)| (path.display().to_string(), crate::cache::sha256(bytes))),
+                    .map(|(path, bytes)| (path.display().to_string(), crate::provision::cache::sha256(bytes))),
             )
             .collect()
     }
@@ -99,5 +99,5 @@ fn read(path: &Path) -> Result<Vec<u8>> {
                 .find(|line| !line.trim().is_empty() && !line.starts_with([';', '#']))
                 .is_some_and(|line| line.starts_with('[') && line.trim_end().ends_with(']'))
     };
-    Ok(crate::text::decode(&bytes).ok().filter(is_job).map_or(bytes, String::into_bytes))
+    Ok(kmatrix_core::text::decode(&bytes).ok().filter(is_job).map_or(bytes, String::into_bytes))
 }

@@ -2,15 +2,15 @@
 
 use super::Lab;
 use super::topology::Node;
-use crate::error::{Error, Result};
+use kmatrix_core::error::{Error, Result};
 use crate::event::Event;
-use crate::image::{Contents, Initramfs, Need};
-use crate::kernel::modules;
-use crate::machine::appliance::Remote;
-use crate::machine::vfio::Function;
-use crate::machine::{self, Blueprint, Drive, Launch};
-use crate::matrix::{Appliance, OwnServer, Settings};
-use crate::units::{Bytes, GIB};
+use crate::provision::image::{Contents, Initramfs, Need};
+use crate::provision::kernel::modules;
+use crate::vm::appliance::Remote;
+use crate::vm::vfio::Function;
+use crate::vm::{self, Blueprint, Drive, Launch};
+use kmatrix_core::matrix::{Appliance, OwnServer, Settings};
+use kmatrix_core::units::{Bytes, GIB};
 use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
 use std::io::Read;
 use std::path::Path;

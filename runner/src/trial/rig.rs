@@ -1,12 +1,12 @@
 //! A cell's booted nodes, and the one way to wait for them: until they answer, crash or stall.
 
-use crate::error::{Blame, Error};
+use kmatrix_core::error::{Blame, Error};
 use crate::interrupt;
-use crate::machine::vfio::Claim;
-use crate::machine::{Heard, Hypervisor, Launch, Machine, Signal};
-use crate::matrix::Timeouts;
+use crate::vm::vfio::Claim;
+use crate::vm::{Heard, Hypervisor, Launch, Machine, Signal};
+use kmatrix_core::matrix::Timeouts;
 use crate::store::{Failure, FailureKind};
-use crate::units::Span;
+use kmatrix_core::units::Span;
 use kmatrix_protocol::{Progress, Reply, Request};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;

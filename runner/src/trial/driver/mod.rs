@@ -8,8 +8,8 @@ use super::rig::{Answer, Rig, Stop};
 use super::schedule::Step;
 use super::topology::Topology;
 use super::validity;
-use crate::error::Blame;
-use crate::matrix::Settings;
+use kmatrix_core::error::Blame;
+use kmatrix_core::matrix::Settings;
 use crate::store::{FailureKind, Sample};
 use kmatrix_protocol::{CardFacts, DataFile, EXPORT, Finished, Job, MountFacts, Outcome, Reply, Request};
 use std::collections::BTreeMap;
@@ -181,11 +181,11 @@ impl<'a> Driver<'a> {
     fn read_output(&self, act: &Act, step: &Step, evidence: &mut Evidence) -> Result<(), Stop> {
         for (node, client) in evidence.clients.iter_mut().enumerate().filter(|_| !act.is_ours()) {
             let path =
-                self.logs.join(format!("{}.{}.out", client.name, crate::text::slug(&step.workload.name)));
+                self.logs.join(format!("{}.{}.out", client.name, kmatrix_core::text::slug(&step.workload.name)));
             for outcome in &mut client.outcomes {
                 if step.turn.is_some() {
                     let log = std::fs::File::options().create(true).append(true).open(&path);
-                    log.and_then(|mut log| log.write_all(crate::text::printable(&outcome.output).as_bytes()))
+                    log.and_then(|mut log| log.write_all(kmatrix_core::text::printable(&outcome.output).as_bytes()))
                         .or_host(path.display())?;
                 }
                 client.reported = act.interpret(outcome).map_err(|why| {

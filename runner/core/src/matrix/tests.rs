@@ -1,0 +1,224 @@
+//! Matrices as users write them, and what they come to.
+
+use super::*;
+use crate::units::Bytes;
+
+const BASE: &str = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]\n";
+
+fn load_files(files: &[(&str, &str)], sets: &[&str]) -> Result<Plan> {
+    let read = |path: &Path| {
+        let (name, text) = files.iter().find(|(name, _)| path.ends_with(name)).ok_or("no such file")?;
+        let folder = path.parent().unwrap().to_owned();
+        Ok(Source { name: (*name).into(), folder, text: (*text).into() })
+    };
+    load_with(
+        &Path::new("/m").join(files[0].0),
+        &sets.iter().map(|set| (*set).to_owned()).collect::<Vec<_>>(),
+        &read,
+    )
+}
+
+fn over_base(text: &str, sets: &[&str]) -> Result<Plan> {
+    load_files(&[("m.yaml", &format!("{text}\nextends: base.yaml")), ("base.yaml", BASE)], sets)
+}
+
+/// The smallest matrix, with `text` laid over it.
+pub fn plan(text: &str) -> Plan {
+    over_base(text, &[]).unwrap()
+}
+
+fn ids(plan: &Plan) -> Vec<&str> {
+    plan.cells.iter().map(|cell| cell.id.as_str()).collect()
+}
+
+#[test]
+fn defaults_are_those_of_the_reference() {
+    let plan = plan("");
+    let Settings { client, server, link, mount, workloads, .. } = &plan.cells[0].settings;
+    let server = server.own().unwrap();
+    assert_eq!(
+        (ids(&plan), plan.rounds, plan.budget.to_string()),
+        (vec!["default"], Count::Auto, "30m".into())
+    );
+    assert_eq!(
+        (client.guest.cpus, client.guest.memory, server.guest.memory, server.threads),
+        (1, Bytes(1 << 30), Bytes(2 << 30), 8)
+    );
+    assert_eq!((link.mtu, link.ip, mount.vers, mount.proto), (1500, Ip::V4, Version::V4_2, Proto::Tcp));
+    assert!(workloads[0].remount && workloads[0].tests().len() == 13);
+}
+
+#[test]
+fn scalars_mean_what_was_typed() {
+    let plan = plan(
+        "kernels: {k: {debian: 6.1}}\nclient: {kernel: k}\nmatrix: {kernels.k.debian: [6.1, 6.10], mount.vers: [4.0]}",
+    );
+    assert_eq!(ids(&plan), ["6.1/4.0", "6.10/4.0"]);
+    let KernelSource::Debian(kernel) = &plan.cells[1].settings.client.guest.kernel.source else { panic!() };
+    assert_eq!((kernel.version.as_str(), plan.comparisons.len()), ("6.10", 1));
+}
+
+#[test]
+fn any_setting_can_be_an_axis() {
+    let plan = plan(
+        "matrix:\n workloads.iozone.record: [4K, 8k]\n server.sysctl.net.core.rmem_max: [1, 2]\n workloads.iozone.sizes: [[64K, 1M], 2M]",
+    );
+    assert_eq!(ids(&plan)[..3], ["4K/1/[64K, 1M]", "4K/1/2M", "4K/2/[64K, 1M]"]);
+    let last = &plan.cells[7].settings;
+    assert_eq!(last.server.own().unwrap().guest.sysctl, [("net.core.rmem_max".to_owned(), "2".to_owned())]);
+    let Kind::Files(suite) = &last.workloads[0].kind else { panic!() };
+    assert_eq!(suite.sweeps[0].points, [(Bytes(2 << 20), Bytes(8192))]);
+}
+
+#[test]
+fn baseline_is_the_axis_first_value_unless_that_cell_is_excluded() {
+    let plan = plan(
+        "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\nexclude: [{mount.vers: 3, link.ip: 4}]\ncompare: [link.ip]",
+    );
+    assert_eq!(ids(&plan), ["3/6", "4.2/4", "4.2/6"]);
+    assert_eq!(
+        plan.comparisons.iter().map(|pair| (pair.cell, pair.baseline)).collect::<Vec<_>>(),
+        [(0, None), (2, Some(1))]
+    );
+}
+
+#[test]
+fn set_pins_an_axis_or_gives_it_new_values() {
+    let matrix = "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\nexclude: [{mount.vers: 3, link.ip: 6}]";
+    let with = |sets: &[&str]| ids(&over_base(matrix, sets).unwrap()).join(" ");
+    assert_eq!(with(&["mount.vers=4.1"]), "4.1/4 4.1/6");
+    assert_eq!(with(&["mount={vers: 4.0}", "link.ip=6"]), "4.0/6");
+    assert_eq!(with(&["mount.vers=[4.0, 4.1]", "link.ip=4"]), "4.0/4 4.1/4");
+    assert_eq!(with(&["matrix.link.mtu=[1500, 9000]", "mount.vers=3"]), "3/4/1500 3/4/9000");
+    let plan = over_base("", &["client.cmdline=rdinit=/x a=b"]).unwrap();
+    assert_eq!(plan.cells[0].settings.client.guest.cmdline, "rdinit=/x a=b");
+}
+
+#[test]
+fn overlay_merges_maps_replaces_lists_and_keeps_each_files_folder() {
+    let parent = "kernels: {k: {image: bzImage}}\nclient: {kernel: k, cpus: 2}\nserver: {kernel: k}\nworkloads: [iozone]\n\
+                  matrix: {link.ip: [4, 6], mount.vers: [3, 4.2]}";
+    let child = "extends: sub/parent.yaml\nclient: {memory: 512M}\nmount: {vers: 4.1}\nworkloads: [iozone: {name: mine}]";
+    let plan = load_files(&[("m.yaml", child), ("sub/parent.yaml", parent)], &[]).unwrap();
+    assert_eq!(ids(&plan), ["4/4.1", "6/4.1"]);
+    let Settings { client, workloads, .. } = &plan.cells[0].settings;
+    assert_eq!((client.guest.cpus, client.guest.memory, workloads.len()), (2, Bytes(512 << 20), 1));
+    let KernelSource::Image { image, .. } = &client.guest.kernel.source else { panic!() };
+    assert_eq!(image.to_string(), "/m/sub/bzImage");
+}
+
+#[test]
+fn anchors_and_merge_keys_work_and_own_keys_win() {
+    let plan = plan(".big: &big {cpus: 4, memory: 4G}\nclient: {cpus: 2, <<: *big}\nserver: {<<: [*big]}");
+    let Settings { client, server, .. } = &plan.cells[0].settings;
+    assert_eq!(
+        (client.guest.cpus, client.guest.memory, server.own().unwrap().guest.cpus),
+        (2, Bytes(4 << 30), 4)
+    );
+}
+
+#[test]
+fn mistakes_are_told_with_place_cause_and_fix() {
+    for (text, expected) in [
+        ("client:\n  memroy: 1G", &["m.yaml:2:3:", "did you mean `memory`?"][..]),
+        ("link: {mtu: 1500}\nlink: {ip: 6}", &["m.yaml:2:1:", "given twice", "line 1"]),
+        ("client: {memory: 1024}", &["m.yaml:1:18:", "from 128M"]),
+        ("client: {cpus:2}", &["space after the colon"]),
+        ("matrix:\n  mount.vers: [3, 4]", &["m.yaml:2:19:", "4.0, 4.1, 4.2"]),
+        ("matrix:\n  mount.ver: [3]", &["m.yaml:2:3:", "`vers`"]),
+        ("matrix: {rounds: [1, 2]}", &["cannot be an axis"]),
+        ("matrix: {link.ip: [4, 4]}", &["twice"]),
+        ("matrix: {link.ip: [4]}\nexclude: [{link.ip: 6}]", &["m.yaml:2:21:", "no value `6`"]),
+        ("compare: [link.ip]", &["not an axis"]),
+        ("judge: [wrtie]", &["`write`"]),
+        ("mount: {vers: [3, 4.2]}", &["make it an axis"]),
+        ("mount: {options: 'hard,vers=3'}", &["`vers=3` contradicts"]),
+        ("mount: {vers: 3, options: udp}", &["`udp` contradicts"]),
+        ("mount: {proto: udp}", &["does not run over UDP"]),
+        ("client: {kernel: nwe}", &["no kernel is named `nwe`", "debian-6.12"]),
+        ("kernels: {k: {package: 'https://example.org/k.deb'}}", &["needs a hash"]),
+        ("kernels: {k: {debian: 6.1, modules: x}}", &["does not go with"]),
+        ("workloads: [iozone: {sizes: 64K..3M}]", &["must land on its end"]),
+        ("workloads: [iozone: {sizes: 16K}]", &["smaller than a record"]),
+        ("workloads: [iozone: {sizes: 1G}]", &["do not fit", "server.memory"]),
+        ("workloads: [iozone, iozone]", &["two workloads"]),
+        ("link: {queues: 2}", &["link.kind: tap"]),
+        ("server: {cache: cold}", &["needs an export on a disk"]),
+        ("server: {external: 'nas:/vol'}", &["IP address"]),
+        ("server: {external: '192.0.2.1:/vol'}\nlink: {kind: tap, bridge: br0}", &["link.address"]),
+        ("mount: {vers: 3, proto: udp, nconnect: 2}", &["UDP has no connections"]),
+        ("workloads: [stream: {sizes: 1M, threads: 4, shared: true}]", &["cannot be divided among 4"]),
+        ("workloads: [command: {run: x, metric: {pattern: '(.*)'}}]", &["`better` is missing"]),
+        ("budget: 5", &["with its unit"]),
+        ("client: {kernel: “debian-6.1”}", &["m.yaml:1:18:", "curly quote"]),
+        ("client:\n\u{a0}\u{a0}cpus: 2", &["m.yaml:2:1:", "non-breaking space"]),
+        ("```yaml\nname: x\n```", &["m.yaml:1:1:", "code fence"]),
+        ("client: [", &["not valid YAML"]),
+    ] {
+        let message = over_base(text, &[]).unwrap_err().to_string();
+        assert!(expected.iter().all(|part| message.contains(part)), "{text}\n{message}");
+    }
+}
+
+#[test]
+fn limits_are_refused_before_the_work_is_done() {
+    let refusal = |text: &str| over_base(text, &[]).unwrap_err().to_string();
+    let laughs: String = (1..30).map(|n| format!(".a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    assert!(refusal(&format!(".a0: &a0 x\n{laughs}")).contains("aliases"));
+    assert!(refusal(&format!("name: {}{}", "[".repeat(100), "]".repeat(100))).contains("nested"));
+    let axes: String = (0..70).map(|n| format!(" client.sysctl.a{n}: [1, 2]\n")).collect();
+    assert!(refusal(&format!("matrix:\n{axes}")).contains("100000 cells"));
+    assert!(
+        load_files(&[("m.yaml", "extends: m.yaml")], &[])
+            .unwrap_err()
+            .to_string()
+            .contains("cannot extend itself")
+    );
+}
+
+#[test]
+fn no_mangling_of_a_matrix_panics() {
+    let sound = include_str!("../../../../matrices/ipv6.yaml").as_bytes();
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut refused = 0;
+    for _ in 0..1500 {
+        let mut bytes = sound.to_vec();
+        for _ in 0..random.u8(1..4) {
+            bytes[random.usize(..sound.len())] = random.choice(*b" \n:-[]{},.&*<0K'\"#~").unwrap();
+        }
+        let result = load_files(&[("m.yaml", std::str::from_utf8(&bytes).unwrap())], &[]);
+        refused += usize::from(result.is_err_and(|error| error.to_string().starts_with("m.yaml:")));
+    }
+    assert!(refused > 500, "{refused}");
+}
+
+#[test]
+fn schema_has_the_keys_that_the_parser_has() {
+    let schema: serde_json::Value = serde_json::from_str(crate::stock::SCHEMA).unwrap();
+    let keys = |map: &serde_json::Value| map["properties"].as_object().unwrap().keys().cloned().collect();
+    let kinds: Vec<String> = keys(&schema["definitions"]["workload"]);
+    let sections = ["client", "server", "link", "mount", "timeout", "thresholds"];
+    let mut places: Vec<(&str, String)> = [
+        ("disk", "server: {export: ext4, disk: MAP}"),
+        ("offloads", "link: {kind: tap, offloads: MAP}"),
+        ("kernel", "client: {kernel: MAP}"),
+        ("patch", "client: {kernel: {git: a, patches: [MAP]}}"),
+        ("metric", "workloads: [command: {run: a, metric: MAP}]"),
+        ("workload", "workloads: [MAP]"),
+        ("", "qqqqqqqqqqqq: 1"),
+    ]
+    .map(|(name, text)| (name, text.to_owned()))
+    .into();
+    places.extend(sections.map(|name| (name, format!("{name}: MAP"))));
+    places.extend(kinds.iter().map(|kind| (kind.as_str(), format!("workloads: [{kind}: MAP]"))));
+    for (name, text) in places {
+        let error = over_base(&text.replace("MAP", "{qqqqqqqqqqqq: 1}"), &[]).unwrap_err().to_string();
+        let (_, choices) = error.split_once("the choices are: ").unwrap_or_else(|| panic!("{error}"));
+        let mut known: Vec<&str> = choices.lines().next().unwrap().split(", ").collect();
+        let mut described: Vec<String> =
+            keys(if name.is_empty() { &schema } else { &schema["definitions"][name] });
+        known.sort_unstable();
+        described.sort();
+        assert_eq!(known, described, "{name}");
+    }
+}

@@ -1,0 +1,84 @@
+//! What a guest can need, and what `images/` says that takes: modules, config options and packages.
+
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+pub const INITRAMFS: &str = include_str!("../../../images/initramfs.yaml");
+pub const TOOLS: &str = include_str!("../../../images/tools.yaml");
+
+/// The entries of `images/initramfs.yaml`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Control,
+    VirtioNet,
+    E1000,
+    E1000e,
+    Ipv6,
+    Tools,
+    Ext4,
+    Xfs,
+    Shaping,
+    Bridge,
+    Macvlan,
+    Server,
+    ClientV2,
+    ClientV3,
+    ClientV4,
+    ToolsImage,
+    OwnDisks,
+    Cards,
+}
+
+#[derive(Deserialize)]
+struct KernelParts {
+    modules: Vec<String>,
+    options: Vec<String>,
+}
+
+impl Need {
+    fn parts(self) -> &'static KernelParts {
+        static ALL: LazyLock<BTreeMap<Need, KernelParts>> =
+            LazyLock::new(|| serde_yaml::from_str(INITRAMFS).expect("the recipe is part of the program"));
+        &ALL[&self]
+    }
+
+    pub fn modules(self) -> &'static [String] {
+        &self.parts().modules
+    }
+
+    /// What a kernel's config must have for it, without `CONFIG_`.
+    pub fn options(self) -> &'static [String] {
+        &self.parts().options
+    }
+}
+
+/// The `sets` of `images/tools.yaml`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolSet {
+    Shell,
+    Fio,
+    Ganesha,
+    Ext4,
+    Xfs,
+}
+
+impl ToolSet {
+    pub fn packages(self) -> impl Iterator<Item = String> {
+        TOOLS_RECIPE.sets[&self].iter().cloned()
+    }
+}
+
+/// `images/tools.yaml`, whose comments explain each key.
+#[derive(Deserialize)]
+pub struct ToolsRecipe {
+    pub suite: String,
+    sets: BTreeMap<ToolSet, Vec<String>>,
+    pub skip: Vec<String>,
+    pub omit: Vec<String>,
+}
+
+pub static TOOLS_RECIPE: LazyLock<ToolsRecipe> =
+    LazyLock::new(|| serde_yaml::from_str(TOOLS).expect("the recipe is part of the program"));

@@ -1,0 +1,116 @@
+//! Text from outside: files as people save them, and bytes that must not drive a terminal.
+
+use std::io::Read;
+use std::path::Path;
+
+/// Reads a text file of at most `limit` bytes, whatever its byte-order mark and line ends.
+pub fn read(path: &Path, limit: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > limit {
+        return Err(format!("it is over the limit of {}", crate::units::Bytes(limit)));
+    }
+    decode(&bytes)
+}
+
+/// The folder that a file is in, even for a bare name.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// UTF-8, or UTF-16 where a byte-order mark says so. Every kind of line end becomes a newline.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    // Some editors end a file with the DOS end-of-file mark.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    match text.find(|c: char| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
+        Some(at) => {
+            Err(format!("line {} is not UTF-8 text; save the file as UTF-8", text[..at].split('\n').count()))
+        }
+        None => Ok(text),
+    }
+}
+
+/// A URL as messages and records may show it.
+pub fn without_password(url: &str) -> String {
+    match url::Url::parse(url) {
+        Ok(mut url) if url.password().is_some() => {
+            url.set_password(None).map_or(String::new(), |()| url.into())
+        }
+        _ => url.to_owned(),
+    }
+}
+
+/// Replaces control characters, but for newline and tab, with a visible mark.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
+}
+
+/// A name made safe for a file: letters, digits, dots and dashes.
+pub fn slug(name: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' };
+    name.chars().take(60).map(safe).collect()
+}
+
+/// A word as a shell needs it.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// "Did you mean", or else the choices.
+pub fn suggestion<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+    let choices: Vec<&str> = choices.into_iter().collect();
+    let likeness = |choice: &str| strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), choice);
+    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(best) if likeness(best) >= 0.6 && best.len() > 3 => format!("did you mean `{best}`?"),
+        Some(_) => format!("the choices are: {}", choices.join(", ")),
+        None => "there is none to choose from".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_reads_the_same() {
+        let utf16 =
+            |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for saved in [
+            "a: é\nb\n".as_bytes().to_vec(),
+            "\u{feff}a: é\r\nb\r\n\u{1a}".as_bytes().to_vec(),
+            "a: é\rb\r".as_bytes().to_vec(),
+            utf16("\u{feff}a: é\r\nb\r\n", u16::to_le_bytes),
+            utf16("\u{feff}a: é\nb\n", u16::to_be_bytes),
+        ] {
+            assert_eq!(decode(&saved).unwrap(), "a: é\nb\n");
+        }
+    }
+
+    #[test]
+    fn latin_1_is_refused_with_its_line() {
+        assert!(decode(b"a\nb\xe9\n").unwrap_err().starts_with("line 2 is not UTF-8"));
+    }
+
+    #[test]
+    fn utf_16_without_its_mark_is_refused_and_not_guessed_at() {
+        assert!(decode(b"a\0:\0").unwrap_err().contains("save the file as UTF-8"));
+    }
+
+    #[test]
+    fn passwords_stay_out_of_messages() {
+        assert_eq!(without_password("https://me:secret@example.org/k.deb"), "https://me@example.org/k.deb");
+    }
+
+    #[test]
+    fn escape_sequences_are_defused() {
+        assert_eq!(printable("a\x1b[2J\u{9b}\n"), "a\u{fffd}[2J\u{fffd}\n");
+    }
+}

@@ -1,0 +1,89 @@
+//! Debian's control file format, and the package index written in it.
+
+use crate::provision::cache::Cache;
+use crate::provision::download::{self, Held};
+use kmatrix_core::error::Result;
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    pub suite: String,
+    pub url: String,
+    pub sha256: String,
+    /// `Pre-Depends` and `Depends`, as the index has them.
+    #[serde(skip)]
+    pub depends: String,
+}
+
+impl Package {
+    pub fn download(&self, cache: &Cache) -> Result<Held> {
+        download::file(cache, &self.url, &self.sha256)
+    }
+}
+
+#[derive(Default)]
+pub struct Paragraph(Vec<(String, String)>);
+
+impl Paragraph {
+    pub fn get(&self, field: &str) -> Option<&str> {
+        self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(field)).map(|(_, value)| value.trim())
+    }
+}
+
+pub fn paragraphs(text: &str) -> impl Iterator<Item = Paragraph> {
+    let mut all = vec![Paragraph::default()];
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        let Some(Paragraph(fields)) = all.last_mut() else { break };
+        if line.trim().is_empty() {
+            all.push(Paragraph::default());
+        } else if let Some((_, value)) = fields.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            value.extend(["\n", line]);
+        } else if let Some((name, value)) = line.split_once(':') {
+            fields.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    all.into_iter().filter(|paragraph| !paragraph.0.is_empty())
+}
+
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Streams through an index of some 50 MB, keeping only the packages whose names are `wanted`.
+pub fn packages(
+    mut index: impl BufRead,
+    root: &str,
+    suite: &str,
+    wanted: &dyn Fn(&str) -> bool,
+) -> io::Result<Vec<Package>> {
+    let package = |fields: Paragraph| {
+        Some(Package {
+            name: fields.get("Package")?.to_owned(),
+            version: fields.get("Version")?.to_owned(),
+            suite: suite.to_owned(),
+            depends: ["Pre-Depends", "Depends"].map(|field| fields.get(field).unwrap_or_default()).join(","),
+            url: format!("{root}/{}", fields.get("Filename")?),
+            sha256: fields.get("SHA256").filter(|hash| is_sha256(hash))?.to_owned(),
+        })
+    };
+    let (mut packages, mut kept, mut line, mut keeping) = (Vec::new(), Vec::new(), Vec::new(), false);
+    loop {
+        line.clear();
+        let at_end = index.read_until(b'\n', &mut line)? == 0;
+        if let Some(name) = line.strip_prefix(b"Package:") {
+            keeping = wanted(String::from_utf8_lossy(name).trim());
+        }
+        if line.len() <= 1 {
+            packages
+                .extend(paragraphs(&String::from_utf8_lossy(&std::mem::take(&mut kept))).filter_map(package));
+        } else if keeping {
+            kept.extend(&line);
+        }
+        if at_end {
+            return Ok(packages);
+        }
+    }
+}

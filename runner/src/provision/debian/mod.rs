@@ -1,0 +1,162 @@
+//! Debian's archive: finding a mirror, checking its signature, and reading its package index.
+
+mod index;
+mod mirror;
+mod trust;
+
+#[cfg(any(test, fuzzing))]
+pub use index::packages;
+pub use index::{Package, paragraphs};
+
+use crate::provision::cache::Cache;
+use kmatrix_core::error::{Error, Result};
+use crate::event::Event;
+use kmatrix_core::units::MIB;
+use crate::provision::{archive, download};
+use mirror::Mirrors;
+
+/// Oldest first.
+pub const RELEASES: [&str; 4] = ["bullseye", "bookworm", "trixie", "forky"];
+const INDEX: &str = "binary-amd64/Packages.xz";
+
+pub struct Archive<'a> {
+    cache: &'a Cache<'a>,
+    mirrors: Mirrors,
+    keyring: Option<std::path::PathBuf>,
+}
+
+impl<'a> Archive<'a> {
+    pub fn new(cache: &'a Cache<'a>) -> Self {
+        Self {
+            cache,
+            mirrors: Mirrors::of_this_host(),
+            keyring: std::env::var_os("KMATRIX_KEYRING").map(Into::into),
+        }
+    }
+
+    /// The `wanted` packages of a suite and, for a release's own name, of its security suite.
+    pub fn packages(
+        &self,
+        suite: &str,
+        component: &str,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Package>> {
+        let mut packages = self.suite(suite, component, wanted)?.ok_or_else(|| {
+            Error::Host(format!(
+                "the mirror has no suite `{suite}`; check the name, or point KMATRIX_MIRROR at one that has it \
+                 (old releases move to Debian's archive site)"
+            ))
+        })?;
+        if RELEASES.contains(&suite) {
+            match self.suite(&format!("{suite}-security"), component, wanted)? {
+                Some(updates) => packages.extend(updates),
+                None => (self.cache.events)(Event::Warning(format!(
+                    "the mirror has no {suite}-security, so newer builds may exist; KMATRIX_SECURITY_MIRROR names one"
+                ))),
+            }
+        }
+        Ok(packages)
+    }
+
+    /// From the first mirror that has the suite with a good signature; `None` if all say they lack it.
+    fn suite(
+        &self,
+        suite: &str,
+        component: &str,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Vec<Package>>> {
+        let mut first_failure = None;
+        for root in self.mirrors.for_suite(suite) {
+            match self.signed_release(root, suite) {
+                Ok(Some(release)) => return self.index(root, suite, &release, component, wanted).map(Some),
+                Ok(None) => {}
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
+            }
+        }
+        first_failure
+            .map_or(Ok(None), |failure| Err(failure.during("Debian's mirror (KMATRIX_MIRROR names another)")))
+    }
+
+    fn in_release(&self, root: &str, suite: &str) -> Result<Option<Vec<u8>>> {
+        (self.cache.events)(Event::Note(format!("reading the index of Debian {suite}")));
+        download::small(&format!("{root}/dists/{suite}/InRelease"), 8 * MIB, self.cache.events)
+    }
+
+    fn signed_release(&self, root: &str, suite: &str) -> Result<Option<String>> {
+        let Some(signed) = self.in_release(root, suite)? else { return Ok(None) };
+        let name = format!("{}/dists/{suite}/InRelease", download::public(root));
+        let release = trust::verify(&signed, self.keyring.as_deref(), || self.debian_keyring())
+            .map_err(|e| e.during(&name))?;
+        let fields = paragraphs(&release).next().unwrap_or_default();
+        if ![fields.get("Codename"), fields.get("Suite")].contains(&Some(suite)) {
+            return Err(Error::Host(format!("{name} is signed, but is that of another suite")));
+        }
+        let expiry = fields.get("Valid-Until").map(|date| date.replace("UTC", "+0000"));
+        let expiry = expiry.and_then(|date| jiff::fmt::rfc2822::parse(&date).ok());
+        if let Some(expiry) = expiry.filter(|expiry| expiry.timestamp() < jiff::Timestamp::now()) {
+            let warning =
+                format!("the mirror's index of {suite} expired on {}; newer builds may exist", expiry.date());
+            (self.cache.events)(Event::Warning(warning));
+        }
+        Ok(Some(release))
+    }
+
+    fn index(
+        &self,
+        root: &str,
+        suite: &str,
+        release: &str,
+        component: &str,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Package>> {
+        let fields = paragraphs(release).next().unwrap_or_default();
+        let name = format!("{component}/{INDEX}");
+        let listed =
+            fields.get("SHA256").unwrap_or_default().lines().find(|line| line.ends_with(&format!(" {name}")));
+        let sha256 =
+            listed.and_then(|line| line.split_whitespace().next()).filter(|hash| index::is_sha256(hash));
+        let sha256 =
+            sha256.ok_or_else(|| Error::Host(format!("the index of {suite} does not list {name}")))?;
+        // By hash, a mirror that is being updated cannot hand out an index newer than its signature.
+        let by_hash = format!("{root}/dists/{suite}/{component}/binary-amd64/by-hash/SHA256/{sha256}");
+        let held = match download::file(self.cache, &by_hash, sha256) {
+            Err(Error::Host(_)) => {
+                download::file(self.cache, &format!("{root}/dists/{suite}/{name}"), sha256)
+            }
+            held => held,
+        }?;
+        let unpacked = std::fs::File::open(&held.path).and_then(|file| archive::decompress(file, 512 * MIB));
+        let packages =
+            unpacked.and_then(|text| index::packages(std::io::BufReader::new(text), root, suite, wanted));
+        packages.map_err(|error| Error::Host(format!("cannot read the index of {suite}: {error}")))
+    }
+
+    /// Debian's keys, from the mirror itself. They come unchecked: `trust` accepts only those it knows.
+    fn debian_keyring(&self) -> Result<Vec<u8>> {
+        const SUITE: &str = "trixie";
+        let missing = || {
+            Error::Host("the mirror has no debian-archive-keyring; install it, or set KMATRIX_KEYRING".into())
+        };
+        let root = self.mirrors.for_suite(SUITE).first().ok_or_else(missing)?;
+        let signed =
+            String::from_utf8_lossy(&self.in_release(root, SUITE)?.ok_or_else(missing)?).into_owned();
+        let release = signed.split_once("\n\n").map_or("", |(_armour, release)| release);
+        let package =
+            self.index(root, SUITE, release, "main", &|name| name == "debian-archive-keyring")?.pop();
+        let held = package.ok_or_else(missing)?.download(self.cache)?;
+        let mut keys = Vec::new();
+        archive::walk_package(&held.path, |member| match member.body {
+            archive::Body::File(body)
+                if member.path.starts_with("usr/share/keyrings/debian-archive-keyring.") =>
+            {
+                std::io::Read::read_to_end(&mut std::io::Read::take(body, 8 * MIB), &mut keys).map(drop)
+            }
+            _ => Ok(()),
+        })?;
+        Ok(keys)
+    }
+}
+
+#[cfg(test)]
+mod tests;

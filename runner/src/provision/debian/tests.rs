@@ -1,0 +1,79 @@
+//! A small signed mirror on loopback, and what happens when it is tampered with.
+
+use super::*;
+use crate::provision::cache::sha256;
+use crate::provision::download::tests::{response, serve};
+use std::process::Command;
+
+struct Signer(tempfile::TempDir);
+
+impl Signer {
+    fn new() -> Self {
+        let signer = Self(tempfile::tempdir().unwrap());
+        signer.gpg(&["--quick-gen-key", "test mirror", "ed25519", "sign"], b"");
+        std::fs::write(signer.0.path().join("keys.gpg"), signer.gpg(&["--export"], b"")).unwrap();
+        signer
+    }
+
+    fn gpg(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
+        let mut gpg = Command::new("gpg");
+        gpg.env("GNUPGHOME", self.0.path()).args(["--batch", "--passphrase", ""]).args(arguments);
+        let output = crate::process::output(gpg, input, std::time::Duration::from_secs(60)).unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    }
+}
+
+impl Drop for Signer {
+    fn drop(&mut self) {
+        let _ =
+            Command::new("gpgconf").env("GNUPGHOME", self.0.path()).args(["--kill", "gpg-agent"]).status();
+    }
+}
+
+fn index(version: &str) -> Vec<u8> {
+    let hash = sha256(b"");
+    let text = format!(
+        "Package: other\nVersion: 1\n\nPackage: k\nVersion: {version}\nFilename: k.deb\nSHA256: {hash}\n"
+    );
+    liblzma::encode_all(text.as_bytes(), 1).unwrap()
+}
+
+fn release(signer: &Signer, codename: &str) -> String {
+    let text = format!("Codename: {codename}\nSHA256:\n {} 1 main/{INDEX}\n", sha256(&index("1.0")));
+    String::from_utf8(signer.gpg(&["--clearsign"], text.as_bytes())).unwrap()
+}
+
+fn ask(trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>> {
+    let root = serve(move |path| match path {
+        "/dists/sid/InRelease" => response(200, release.as_bytes()),
+        "/dists/sid/main/binary-amd64/Packages.xz" => response(200, &index),
+        _ => response(404, b""),
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::at(folder.path(), &|_| {}).unwrap();
+    let mirrors = Mirrors { main: vec![root], security: Vec::new() };
+    Archive { cache: &cache, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
+        "sid",
+        "main",
+        &|name| name == "k",
+    )
+}
+
+#[test]
+fn only_an_index_under_a_good_signature_is_believed() {
+    let (signer, stranger) = (Signer::new(), Signer::new());
+    let good = release(&signer, "sid");
+    assert_eq!(ask(&signer, good.clone(), index("1.0")).unwrap()[0].version, "1.0");
+
+    let refusal = |release: String, index: Vec<u8>| ask(&signer, release, index).unwrap_err().to_string();
+    let forged = good.replace(&sha256(&index("1.0")), &sha256(&index("6.6")));
+    assert!(refusal(forged, index("6.6")).contains("no good signature"));
+    assert!(refusal(release(&stranger, "sid"), index("1.0")).contains("no good signature"));
+    assert!(refusal(release(&signer, "buzz"), index("1.0")).contains("another suite"));
+    assert!(refusal(good.clone(), index("6.6")).contains("SHA-256"));
+
+    // A mirror that hands out its own key as Debian's gains nothing.
+    let keys = signer.gpg(&["--export"], b"");
+    assert_eq!(trust::signed_by_debian(good.as_bytes(), &keys).unwrap(), None);
+}

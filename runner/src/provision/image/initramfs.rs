@@ -1,0 +1,215 @@
+//! A guest's initramfs: the agent, and just the modules that its part needs.
+
+use crate::provision::cache::{self, Cache, Entry, Shelf};
+use kmatrix_core::error::{Blame, Result};
+use crate::provision::kernel::Kernel;
+use crate::provision::kernel::modules::Loader;
+use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, FIRMWARE, MODULES};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent"));
+const RECIPE: &str = include_str!("../../../../images/initramfs.yaml");
+const ARCHIVE: &str = "initramfs.cpio";
+const MANIFEST: &str = "manifest.json";
+
+/// The entries of `images/initramfs.yaml`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Control,
+    VirtioNet,
+    E1000,
+    E1000e,
+    Ipv6,
+    Tools,
+    Ext4,
+    Xfs,
+    Shaping,
+    Bridge,
+    Macvlan,
+    Server,
+    ClientV2,
+    ClientV3,
+    ClientV4,
+    ToolsImage,
+    OwnDisks,
+    Cards,
+}
+
+#[derive(Deserialize)]
+struct Ingredients {
+    modules: Vec<String>,
+    options: Vec<String>,
+}
+
+impl Need {
+    fn ingredients(self) -> &'static Ingredients {
+        static ALL: LazyLock<BTreeMap<Need, Ingredients>> =
+            LazyLock::new(|| serde_yaml::from_str(RECIPE).expect("the recipe is part of the program"));
+        &ALL[&self]
+    }
+
+    pub fn modules(self) -> &'static [String] {
+        &self.ingredients().modules
+    }
+
+    /// What a kernel's config must have for it, without `CONFIG_`.
+    pub fn options(self) -> &'static [String] {
+        &self.ingredients().options
+    }
+}
+
+/// What goes in beside the agent.
+pub struct Contents<'a> {
+    pub needs: &'a [Need],
+    /// Modules that are given parameters.
+    pub tuned: Vec<&'a str>,
+    /// Modules for real network cards. They are loaded first, with what firmware the host has for them.
+    pub drivers: Vec<String>,
+    pub busybox: bool,
+    /// Paths in the guest, and what is there.
+    pub files: Vec<(String, &'a [u8])>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    modules: Vec<String>,
+    sha256: String,
+}
+
+impl Manifest {
+    fn in_folder(folder: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(folder.join(MANIFEST))?)?)
+    }
+}
+
+pub struct Initramfs {
+    /// What the agent is to load once it is told its part, in order.
+    pub modules: Vec<String>,
+    entry: Entry,
+}
+
+impl Initramfs {
+    pub fn new(cache: &Cache, kernel: &Kernel, contents: &Contents) -> Result<Self> {
+        static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
+        let wanted = contents.needs.iter().flat_map(|need| &need.ingredients().modules).map(String::as_str);
+        let wanted: Vec<&str> = wanted.chain(contents.tuned.iter().copied()).collect();
+        let busybox = contents.busybox.then(|| super::packaged::busybox(cache)).transpose()?;
+        let mut files = contents.files.clone();
+        files.extend(busybox.map(|program| (BUSYBOX.to_owned(), program)));
+        let hashes: Vec<(&String, String)> =
+            files.iter().map(|(path, bytes)| (path, cache::sha256(bytes))).collect();
+        let key = cache::key_of(&(
+            &*AGENT_HASH,
+            &kernel.identity.key,
+            RECIPE,
+            &wanted,
+            &contents.drivers,
+            hashes,
+            firmware_age(contents),
+        ));
+        let sound = |folder: &Path| {
+            let found = cache::sha256_of_file(&folder.join(ARCHIVE));
+            Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
+        };
+        let entry = cache.entry(Shelf::Images, &key, sound, |folder| {
+            write(folder, kernel, &contents.drivers, &wanted, &files)
+        })?;
+        Ok(Self {
+            modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
+            entry,
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.entry.path.join(ARCHIVE)
+    }
+}
+
+/// Where the host keeps firmware, in the order in which its own kernel looks.
+const HOST_FIRMWARE: [&str; 2] = ["/lib/firmware/updates", "/lib/firmware"];
+
+/// Installing firmware changes its folders, and so makes the image anew.
+fn firmware_age(contents: &Contents) -> Option<std::time::SystemTime> {
+    let folders = HOST_FIRMWARE
+        .iter()
+        .filter(|_| !contents.drivers.is_empty())
+        .flat_map(walkdir::WalkDir::new)
+        .flatten();
+    folders
+        .filter(|entry| entry.file_type().is_dir())
+        .filter_map(|entry| entry.metadata().ok()?.modified().ok())
+        .max()
+}
+
+fn host_firmware(name: &str) -> Option<Vec<u8>> {
+    let places = HOST_FIRMWARE
+        .iter()
+        .flat_map(|folder| ["", ".xz", ".zst"].map(|ending| (format!("{folder}/{name}{ending}"), ending)));
+    places.into_iter().find_map(|(path, ending)| match ending {
+        "" => fs::read(path).ok(),
+        _ => crate::provision::archive::decompressed(File::open(path).ok()?, 256 * kmatrix_core::units::MIB).ok(),
+    })
+}
+
+fn write(
+    folder: &Path,
+    kernel: &Kernel,
+    drivers: &[String],
+    wanted: &[&str],
+    files: &[(String, &[u8])],
+) -> Result<()> {
+    const FOLDER: u32 = 0o040_755;
+    const PROGRAM: u32 = 0o100_755;
+    let doing = "cannot write the initramfs";
+    cache::label(folder, &format!("an initramfs for {}", kernel.identity.release))?;
+    let mut out = BufWriter::new(File::create(folder.join(ARCHIVE)).or_host(doing)?);
+    let mut add = |path: &str, mode: u32, bytes: &[u8]| {
+        let header = cpio::NewcBuilder::new(path.trim_start_matches('/')).mode(mode);
+        let mut member = header.write(&mut out, bytes.len().try_into().or_host(doing)?);
+        member.write_all(bytes).and_then(|()| member.finish().map(drop)).or_host(doing)
+    };
+    add("init", PROGRAM, AGENT)?;
+    add(MODULES, FOLDER, b"")?;
+    add(EARLY_MODULES, FOLDER, b"")?;
+
+    let mut loader = Loader::new(kernel)?;
+    let mut position = 100;
+    let mut firmware = Vec::new();
+    // The module that matches a ConnectX-3 makes no interface, and nothing says which one does.
+    let companion = drivers.iter().any(|name| name == "mlx4_core").then(|| "mlx4_en".to_owned());
+    for name in Need::Control.modules().iter().chain(drivers).chain(&companion) {
+        loader.take(name, &mut |module| {
+            position += 1;
+            firmware.extend(
+                module
+                    .firmware()
+                    .filter_map(|name| Some((format!("{FIRMWARE}/{name}"), host_firmware(name)?))),
+            );
+            add(&format!("{EARLY_MODULES}/{position}-{}", module.name), PROGRAM, &module.bytes)
+        })?;
+    }
+    let mut modules = Vec::new();
+    for name in wanted {
+        loader.take(name, &mut |module| {
+            add(&format!("{MODULES}/{}", module.name), PROGRAM, &module.bytes)
+                .map(|()| modules.push(module.name))
+        })?;
+    }
+    for (path, bytes) in files
+        .iter()
+        .map(|(path, bytes)| (path, *bytes))
+        .chain(firmware.iter().map(|(path, bytes)| (path, &bytes[..])))
+    {
+        path.match_indices('/').skip(1).try_for_each(|(end, _)| add(&path[..end], FOLDER, b""))?;
+        add(path, PROGRAM, bytes)?;
+    }
+    cpio::newc::trailer(out).and_then(|mut out| out.flush()).or_host(doing)?;
+    let manifest = Manifest { modules, sha256: cache::sha256_of_file(&folder.join(ARCHIVE)).or_host(doing)? };
+    fs::write(folder.join(MANIFEST), serde_json::to_vec(&manifest).or_host(doing)?).or_host(doing)
+}

@@ -1,0 +1,159 @@
+//! Debian's kernels: from a series or a version to the packages that hold it.
+
+use super::entry::{Kernel, Recipe};
+use crate::provision::cache::Cache;
+use crate::provision::debian::{Archive, Package};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::matrix::DebianKernel;
+
+/// Each stable release has one series. Any other is looked for in testing and the backports.
+pub fn suites_of(version: &str) -> &'static [&'static str] {
+    match series(version).as_str() {
+        "5.10" => &["bullseye"],
+        "6.1" => &["bookworm", "bullseye"],
+        "6.12" => &["trixie", "bookworm", "bookworm-backports"],
+        _ => &["forky", "trixie-backports", "sid"],
+    }
+}
+
+pub fn series(version: &str) -> String {
+    version.split(['.', '-', '+', '~']).take(2).collect::<Vec<_>>().join(".")
+}
+
+pub fn resolve(cache: &Cache, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
+    let packages: Vec<Package> = cache.pinned(wanted, refresh, || look_up(cache, wanted))?;
+    let origin =
+        packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
+    let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();
+    Kernel::make(cache, &Recipe { origin, inputs }, |staging| {
+        packages.iter().try_for_each(|package| {
+            let held = package
+                .download(cache)
+                .map_err(|e| e.during("old builds leave the mirror, and --refresh looks again"))?;
+            super::package::unpack(cache, &held.path, staging)
+        })
+    })
+}
+
+fn look_up(cache: &Cache, wanted: &DebianKernel) -> Result<Vec<Package>> {
+    let archive = Archive::new(cache);
+    let suites =
+        wanted.suite.as_deref().map_or_else(|| suites_of(&wanted.version).to_vec(), |suite| vec![suite]);
+    let mut others = Vec::new();
+    for suite in &suites {
+        let packages =
+            archive.packages(suite, "main", &|name| release_in(name, &wanted.flavour).is_some())?;
+        if let Some(chosen) = select(&packages, wanted) {
+            return Ok(chosen);
+        }
+        others.extend(packages.into_iter().map(|package| package.version));
+    }
+    others.sort_by(|a, b| deb_version::compare_versions(b, a));
+    others.dedup();
+    if others.iter().any(|version| series(version) == series(&wanted.version)) {
+        others.retain(|version| series(version) == series(&wanted.version));
+    }
+    others.truncate(12);
+    Err(Error::Input(format!(
+        "Debian has no {} kernel {} in {}; it has: {}",
+        wanted.flavour,
+        wanted.version,
+        suites.join(", "),
+        if others.is_empty() { "none of that flavour".to_owned() } else { others.join(", ") }
+    )))
+}
+
+/// The kernel release that a package holds a part of, if it is of this flavour.
+fn release_in<'a>(package: &'a str, flavour: &str) -> Option<&'a str> {
+    let kinds = ["linux-image-", "linux-binary-unsigned-", "linux-binary-", "linux-modules-"];
+    let release = kinds.iter().find_map(|kind| package.strip_prefix(kind))?.trim_end_matches("-unsigned");
+    let abi = release.strip_suffix(flavour)?.strip_suffix('-')?;
+    // `6.1.0-50-cloud` is another flavour's, and a bare `6.12` names a metapackage.
+    let is_abi =
+        abi.split('-').all(|part| part.starts_with(|c: char| c.is_ascii_digit()) || part.starts_with("rc"));
+    (is_abi && abi != series(abi)).then_some(release)
+}
+
+/// Whether `text` is `wanted`, or goes on from it at a boundary: 6.1 is not the start of 6.12.
+pub fn starts_with_version(text: &str, wanted: &str) -> bool {
+    text.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+', '~']))
+}
+
+/// The newest build that matches: one package, or an image and its modules.
+fn select(packages: &[Package], wanted: &DebianKernel) -> Option<Vec<Package>> {
+    let mut builds: Vec<(&str, &str)> = packages
+        .iter()
+        .filter_map(|package| Some((release_in(&package.name, &wanted.flavour)?, package.version.as_str())))
+        .filter(|(release, version)| {
+            [release, version].iter().any(|text| starts_with_version(text, &wanted.version))
+        })
+        .collect();
+    builds.sort_by(|(_, a), (_, b)| deb_version::compare_versions(b, a));
+    builds.into_iter().find_map(|(release, version)| {
+        let named = |name: String| {
+            packages.iter().find(|package| package.name == name && package.version == version).cloned()
+        };
+        let binary = named(format!("linux-binary-unsigned-{release}"))
+            .or_else(|| named(format!("linux-binary-{release}")));
+        match (binary, named(format!("linux-modules-{release}"))) {
+            (Some(binary), Some(modules)) => Some(vec![binary, modules]),
+            // In the split layout, linux-image is an empty package that depends on the two.
+            (Some(_), None) | (None, Some(_)) => None,
+            (None, None) => named(format!("linux-image-{release}-unsigned"))
+                .or_else(|| named(format!("linux-image-{release}")))
+                .map(|p| vec![p]),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(version: &str, flavour: &str) -> Vec<String> {
+        let packages = [
+            ("linux-image-6.1.0-9-amd64", "6.1.27-1"),
+            ("linux-image-6.1.0-50-amd64", "6.1.176-1"),
+            ("linux-image-6.1.0-50-amd64-unsigned", "6.1.176-1"),
+            ("linux-image-6.1.0-51-cloud-amd64", "6.1.177-1"),
+            ("linux-image-6.1.0-52-amd64-dbg", "6.1.178-1"),
+            ("linux-image-6.12-amd64", "6.12.200-1"),
+            ("linux-image-6.12.9+deb13-amd64", "6.12.9-1"),
+            ("linux-image-7.2.1+deb14-amd64", "7.2.1-1"),
+            ("linux-binary-7.2.1+deb14-amd64", "7.2.1-1"),
+            ("linux-modules-7.2.1+deb14-amd64", "7.2.1-1"),
+            ("linux-image-7.2.2+deb14-amd64", "7.2.2-1"),
+            ("linux-binary-7.2.2+deb14-amd64", "7.2.2-1"),
+        ]
+        .map(|(name, version)| Package {
+            name: name.into(),
+            version: version.into(),
+            ..Package::default()
+        });
+        let wanted = DebianKernel { version: version.into(), suite: None, flavour: flavour.into() };
+        select(&packages, &wanted).unwrap_or_default().into_iter().map(|package| package.name).collect()
+    }
+
+    #[test]
+    fn series_gives_its_newest_build_of_the_flavour() {
+        assert_eq!(chosen("6.1", "amd64"), ["linux-image-6.1.0-50-amd64-unsigned"]);
+        assert_eq!(chosen("6.1", "cloud-amd64"), ["linux-image-6.1.0-51-cloud-amd64"]);
+        assert_eq!(chosen("6.12", "amd64"), ["linux-image-6.12.9+deb13-amd64"]);
+    }
+
+    #[test]
+    fn exact_version_is_found_by_package_version_or_release() {
+        for version in ["6.1.27", "6.1.27-1", "6.1.0-9", "6.1.0-9-amd64"] {
+            assert_eq!(chosen(version, "amd64"), ["linux-image-6.1.0-9-amd64"], "{version}");
+        }
+        assert!(chosen("6.1.2", "amd64").is_empty());
+    }
+
+    #[test]
+    fn split_layout_needs_both_halves() {
+        assert_eq!(
+            chosen("7.2", "amd64"),
+            ["linux-binary-7.2.1+deb14-amd64", "linux-modules-7.2.1+deb14-amd64"]
+        );
+    }
+}

@@ -1,0 +1,181 @@
+//! A kernel's folder in the cache: the same layout whatever its source.
+
+use super::{modules, vmlinux};
+use crate::provision::cache::{self, Cache, Entry, Shelf};
+use kmatrix_core::error::{Blame, Error, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const IDENTITY: &str = "kernel.json";
+const VMLINUX: &str = "vmlinux";
+const BZIMAGE: &str = "bzImage";
+const CONFIG: &str = "config";
+const NOTE: &str = "note";
+const MODULES: &str = "modules";
+/// Part of every key, and raised when the layout changes.
+const LAYOUT: u32 = 1;
+
+/// Exactly which kernel this is. Runs record it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub key: String,
+    /// As `uname -r` prints it.
+    pub release: String,
+    /// Where it came from, in words.
+    pub origin: String,
+    /// What it was made from: names with their hashes.
+    pub inputs: BTreeMap<String, String>,
+    /// The file that QEMU boots: `vmlinux`, or `bzImage` for a kernel with no PVH entry point or with KASAN.
+    pub boots_from: String,
+    pub sha256: String,
+    /// What happened while it was made that a reader of the results should know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, from {}", self.release, self.origin)?;
+        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
+    }
+}
+
+#[derive(Debug)]
+pub struct Kernel {
+    pub identity: Identity,
+    entry: Entry,
+}
+
+/// What a source knows of a kernel before it is made. Only the inputs' hashes go into the key.
+pub struct Recipe {
+    pub origin: String,
+    pub inputs: BTreeMap<String, String>,
+}
+
+/// The folder being filled by a source.
+pub struct Staging<'a>(&'a Path);
+
+impl Staging<'_> {
+    /// Where the source puts a bzImage or a vmlinux.
+    pub fn image(&self) -> PathBuf {
+        self.0.join(BZIMAGE)
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join(CONFIG)
+    }
+
+    pub fn note(&self, note: &str) -> Result<()> {
+        fs::write(self.0.join(NOTE), note).or_host("cannot write to the cache")
+    }
+
+    /// Where the source puts a module found at `path`, if it is one that a guest may need.
+    pub fn module(&self, path: &str) -> Option<PathBuf> {
+        modules::kept_name(path).map(|name| self.0.join(MODULES).join(name))
+    }
+}
+
+impl Kernel {
+    pub fn make(
+        cache: &Cache,
+        recipe: &Recipe,
+        mut fill: impl FnMut(&Staging) -> Result<()>,
+    ) -> Result<Self> {
+        let mut hashes: Vec<&String> = recipe.inputs.values().collect();
+        hashes.sort();
+        let key = cache::key_of(&(LAYOUT, hashes));
+        let entry = cache.entry(Shelf::Kernels, &key, is_sound, |folder| {
+            fs::create_dir(folder.join(MODULES)).or_host("cannot write to the cache")?;
+            fill(&Staging(folder))?;
+            finish(folder, &key, recipe)
+        })?;
+        let mut kernel = Self::of(entry)?;
+        // The same bytes may have been cached under another name.
+        kernel.identity.origin.clone_from(&recipe.origin);
+        kernel.identity.inputs.clone_from(&recipe.inputs);
+        Ok(kernel)
+    }
+
+    /// The very kernel that an earlier run used, if the cache still has it.
+    pub fn find(cache: &Cache, identity: &Identity) -> Result<Option<Self>> {
+        if !identity.key.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(None);
+        }
+        cache.find(Shelf::Kernels, &identity.key, is_sound)?.map(Self::of).transpose()
+    }
+
+    fn of(entry: Entry) -> Result<Self> {
+        let identity =
+            Identity::in_folder(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
+        Ok(Self { identity, entry })
+    }
+
+    pub fn image(&self) -> PathBuf {
+        self.entry.path.join(&self.identity.boots_from)
+    }
+
+    pub fn bzimage(&self) -> Result<PathBuf> {
+        let lack = || {
+            Error::Input(format!(
+                "{} is a vmlinux, and an appliance boots only a bzImage",
+                self.identity.origin
+            ))
+        };
+        Some(self.entry.path.join(BZIMAGE)).filter(|path| path.is_file()).ok_or_else(lack)
+    }
+
+    pub fn modules(&self) -> PathBuf {
+        self.entry.path.join(MODULES)
+    }
+
+    /// The text of its `.config`, where the source had one.
+    pub fn config(&self) -> Option<String> {
+        fs::read_to_string(self.entry.path.join(CONFIG)).ok()
+    }
+}
+
+impl Identity {
+    pub fn in_folder(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(folder.join(IDENTITY)).ok()?).ok()
+    }
+}
+
+fn is_sound(folder: &Path) -> bool {
+    Identity::in_folder(folder).is_some_and(|identity| {
+        folder.join(MODULES).is_dir()
+            && cache::is_intact(folder)
+            && cache::sha256_of_file(&folder.join(identity.boots_from))
+                .is_ok_and(|hash| hash == identity.sha256)
+    })
+}
+
+fn finish(folder: &Path, key: &str, recipe: &Recipe) -> Result<()> {
+    let doing = "cannot write to the cache";
+    let (bzimage, elf) = (folder.join(BZIMAGE), folder.join(VMLINUX));
+    if !bzimage.exists() {
+        let fix =
+            "name the package with the image too, as in `package: [linux-binary….deb, linux-modules….deb]`";
+        return Err(Error::Input(format!("{} has no kernel image; {fix}", recipe.origin)));
+    }
+    let unpacked = vmlinux::unpack(&bzimage, &elf).map_err(|error| error.during(&recipe.origin))?;
+    modules::check_release(&folder.join(MODULES), &unpacked.release)?;
+    // Entered by PVH, 6.1 resets at once if it has KASAN.
+    let has_kasan =
+        fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("CONFIG_KASAN=y"));
+    let boots_from =
+        if unpacked.boots_directly && !(has_kasan && bzimage.exists()) { VMLINUX } else { BZIMAGE };
+    let identity = Identity {
+        key: key.to_owned(),
+        release: unpacked.release,
+        origin: recipe.origin.clone(),
+        inputs: recipe.inputs.clone(),
+        boots_from: boots_from.to_owned(),
+        sha256: cache::sha256_of_file(&folder.join(boots_from)).or_host(doing)?,
+        note: fs::read_to_string(folder.join(NOTE)).ok(),
+    };
+    cache::label(folder, &identity.to_string())?;
+    fs::write(folder.join(IDENTITY), serde_json::to_vec_pretty(&identity).or_host(doing)?).or_host(doing)?;
+    cache::is_intact(folder).then_some(()).ok_or_else(|| Error::Host("cannot read the cache".into()))
+}

@@ -1,0 +1,42 @@
+//! Kernels from binary packages, in any distribution's layout.
+
+use super::entry::{Kernel, Recipe, Staging};
+use crate::provision::archive::{self, Body, Member};
+use crate::provision::cache::Cache;
+
+use kmatrix_core::error::Result;
+use crate::event::{Extent, Task};
+use kmatrix_core::matrix::Location;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+pub fn resolve(cache: &Cache, files: &[Location]) -> Result<Kernel> {
+    let names: Vec<String> = files.iter().map(Location::to_string).collect();
+    let hashes = files.iter().map(|file| super::hash_of(cache, file)).collect::<Result<Vec<_>>>()?;
+    let recipe = Recipe { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
+    Kernel::make(cache, &recipe, |staging| {
+        files.iter().try_for_each(|file| unpack(cache, &super::obtain(cache, file)?.path, staging))
+    })
+}
+
+pub fn unpack(cache: &Cache, package: &Path, staging: &Staging) -> Result<()> {
+    let _task = Task::begin(cache.events, "unpacking the kernel", Extent::Unknown);
+    archive::walk_package(package, |Member { path, body, .. }| {
+        let Body::File(body) = body else { return Ok(()) };
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
+        let beside_modules = folder
+            .trim_start_matches("usr/")
+            .strip_prefix("lib/modules/")
+            .is_some_and(|rest| !rest.contains('/'));
+        let place = match name {
+            _ if folder != "boot" && !beside_modules => staging.module(&path),
+            _ if name.starts_with("vmlinuz") && !name.ends_with(".hmac") && !name.ends_with(".sig") => {
+                Some(staging.image())
+            }
+            _ if name == "config" || name.starts_with("config-") => Some(staging.config()),
+            _ => staging.module(&path),
+        };
+        place.map_or(Ok(()), |place| io::copy(body, &mut File::create(place)?).map(drop))
+    })
+}

@@ -1,0 +1,116 @@
+//! From cells to a round of trials. Runs and bisections differ only in which round they ask for next.
+
+use super::{batches, host};
+use kmatrix_core::analysis::Point;
+use kmatrix_core::error::Result;
+use crate::vm::placement::Core;
+use kmatrix_core::matrix::{Plan, Tests};
+use crate::store::{self, Trial};
+use crate::trial::{self, Entrant, Lab};
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+pub struct Round {
+    pub number: u32,
+    /// The cells, each with the tests that it needs.
+    pub tests: BTreeMap<usize, Tests>,
+    /// Set where only one size is wanted.
+    pub point: Option<Point>,
+    pub last_batch: u32,
+}
+
+/// Logs go under `folder`, and each batch's trials to `keep` as soon as it ends.
+pub fn run_round(
+    lab: &Lab,
+    plan: &Plan,
+    round: &Round,
+    folder: &Path,
+    keep: &mut (dyn FnMut(Vec<Trial>) -> Result<()> + Send),
+) -> Result<()> {
+    // Cells on real ports or machines would be in each other's way.
+    let jobs = if round.tests.keys().any(|cell| plan.cells[*cell].settings.link.is_real()) {
+        1
+    } else {
+        lab.shares.len()
+    };
+    let mut batches = batches::batches(
+        plan,
+        &round.tests.keys().copied().collect(),
+        host::free_memory(&lab.hypervisor.placement) / jobs as u64,
+        lab.hypervisor.placement.huge_pages,
+    );
+    // Compared cells that cannot be booted together go in coin-flip order, or the host's drift would pass for a difference.
+    let batch_of: BTreeMap<usize, usize> = batches
+        .iter()
+        .enumerate()
+        .flat_map(|(index, batch)| batch.iter().map(move |cell| (*cell, index)))
+        .collect();
+    if plan.pairs().any(|(pair, baseline)| {
+        batch_of.get(&pair.cell).is_some_and(|own| batch_of.get(&baseline) != Some(own))
+    }) {
+        fastrand::shuffle(&mut batches);
+    }
+    let (jobs, count) = (jobs.min(batches.len()), batches.len());
+    let (waiting, keep) =
+        (Mutex::new(batches.into_iter().zip(1..).collect::<VecDeque<_>>()), Mutex::new(keep));
+    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let work = |cores: &[Core]| {
+        std::iter::from_fn(|| waiting().pop_front()).try_for_each(|(cells, part)| {
+            let title = if count > 1 {
+                format!("round {}, part {part} of {count}", round.number)
+            } else {
+                format!("round {}", round.number)
+            };
+            let mut trials =
+                trial::run_batch(lab, entrants(plan, round, folder, &cells, part)?, cores, &title)?;
+            for trial in &mut trials {
+                (trial.seconds, trial.repeat_seconds) =
+                    (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
+            }
+            keep.lock().unwrap_or_else(PoisonError::into_inner)(trials)
+        })
+    };
+    std::thread::scope(|scope| {
+        let (work, waiting) = (&work, &waiting);
+        let spawn =
+            |cores| scope.spawn(move || work(Vec::as_slice(cores)).inspect_err(|_| waiting().clear()));
+        let workers: Vec<_> = lab.shares.iter().take(jobs).map(spawn).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+fn entrants<'a>(
+    plan: &'a Plan,
+    round: &Round,
+    folder: &Path,
+    cells: &[usize],
+    part: u32,
+) -> Result<Vec<Entrant<'a>>> {
+    // All of a batch run the same tests, so that their turns line up.
+    let tests: Tests = cells.iter().flat_map(|cell| round.tests[cell].iter().cloned()).collect();
+    let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
+    let entrant = |&index: &usize| {
+        let cell = &plan.cells[index];
+        let logs = store::log_folder(folder, round.number, index, &cell.id)?;
+        let mut steps = trial::steps(plan, &cell.settings, &wanted);
+        steps.retain(|step| {
+            step.turn.is_none() || round.point.is_none_or(|point| point == step.case.size_and_record())
+        });
+        Ok(Entrant {
+            cell,
+            steps,
+            logs: folder.join(&logs),
+            trial: Trial {
+                cell: index,
+                round: round.number,
+                batch: round.last_batch + part,
+                logs,
+                ..Trial::default()
+            },
+        })
+    };
+    cells.iter().map(entrant).collect()
+}

@@ -1,0 +1,161 @@
+//! Makes one run folder of a matrix's shards.
+
+use crate::engine;
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::{Comparison, Plan};
+use crate::store::{Header, KernelRecord, Run, Shard, Trial, Writer};
+use kmatrix_core::text::quoted;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+fn shard_of(run: &Run) -> Result<&Shard> {
+    let is_sound = |shard: &&Shard| shard.cells.len() == run.header.plan.cells.len();
+    run.header.shard.as_ref().filter(is_sound).ok_or_else(|| {
+        Error::Input(format!("{} is not a shard; those are made by `run --shard I/N`", run.folder.display()))
+    })
+}
+
+/// All the shards of one matrix, each once and finished, in order.
+fn open(folders: &[PathBuf]) -> Result<Vec<(Run, Shard)>> {
+    let mut shards: BTreeMap<usize, (Run, Shard)> = BTreeMap::new();
+    for folder in folders {
+        let run = Run::open(folder)?;
+        let (shard, name) = (shard_of(&run)?.clone(), folder.display());
+        if let Some((other, _)) =
+            shards.values().find(|(_, known)| (&known.matrix, known.count) != (&shard.matrix, shard.count))
+        {
+            return Err(Error::Input(format!(
+                "{name} and {} are not shards of one matrix, with the same --set and N",
+                other.folder.display()
+            )));
+        }
+        if !engine::is_finished(&run)? {
+            return Err(Error::Input(format!(
+                "{name} is not finished; run `kmatrix run --resume {}` where it began",
+                quoted(&folder.to_string_lossy())
+            )));
+        }
+        if let Some((other, shard)) = shards.insert(shard.index, (run, shard)) {
+            return Err(Error::Input(format!(
+                "{name} and {} are both shard {}; give each once",
+                other.folder.display(),
+                shard.index
+            )));
+        }
+    }
+    let count = shards.values().next().map_or(1, |(_, shard)| shard.count);
+    match (1..=count).find(|index| !shards.contains_key(index)) {
+        Some(index) => Err(Error::Input(format!("shard {index} of {count} is missing"))),
+        None => Ok(shards.into_values().collect()),
+    }
+}
+
+fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
+    let (first, mut cells) = (&shards[0].0.header, BTreeMap::new());
+    let (mut comparisons, mut kernels, mut inputs): (
+        Vec<Comparison>,
+        Vec<KernelRecord>,
+        BTreeMap<String, String>,
+    ) = Default::default();
+    for (Run { header, folder }, shard) in shards {
+        cells.extend(shard.cells.iter().copied().zip(header.plan.cells.iter().cloned()));
+        let whole = |pair: &Comparison| Comparison {
+            cell: shard.cells[pair.cell],
+            baseline: pair.baseline.map(|cell| shard.cells[cell]),
+            ..pair.clone()
+        };
+        comparisons.extend(header.plan.comparisons.iter().map(whole));
+        // Hosts resolve a name each for itself, and may have found different kernels under it.
+        for kernel in &header.kernels {
+            match kernels.iter().find(|known| known.spec == kernel.spec) {
+                Some(known) if known.identity.key != kernel.identity.key => {
+                    return Err(Error::Input(format!(
+                        "the kernel `{}` is {} in {}, and {} in another shard; pin its version, or share one cache",
+                        kernel.spec.name,
+                        kernel.identity,
+                        folder.display(),
+                        known.identity
+                    )));
+                }
+                Some(_) => {}
+                None => kernels.push(kernel.clone()),
+            }
+        }
+        if header.host.as_ref().map(|host| host.accel) != first.host.as_ref().map(|host| host.accel)
+            && !header.plan.cells.is_empty()
+        {
+            return Err(Error::Input(format!(
+                "{} ran under another accelerator than the first shard; give all the same --accel",
+                folder.display()
+            )));
+        }
+        for (name, version) in &header.inputs {
+            if inputs.insert(name.clone(), version.clone()).is_some_and(|known| known != *version) {
+                return Err(Error::Input(format!(
+                    "{name} differs between {} and another shard; give all hosts the same, and run them again",
+                    folder.display()
+                )));
+            }
+        }
+    }
+    if cells.keys().copied().ne(0..cells.len()) {
+        return Err(Error::Input("the shards' cells do not make up a whole matrix".into()));
+    }
+    comparisons.sort_by_key(|pair| pair.cell);
+    let mut plan = Plan { cells: cells.into_values().collect(), comparisons, ..first.plan.clone() };
+    (plan.thresholds.alpha, plan.thresholds.merged_level) = (shards[0].1.alpha, None);
+    let merged = shards
+        .iter()
+        .filter(|(_, shard)| !shard.cells.is_empty())
+        .filter_map(|(run, _)| run.header.host.clone())
+        .collect();
+    Ok(Header { plan, kernels, inputs, shard: None, merged, ..first.clone() })
+}
+
+fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
+    for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
+        let target = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
+        if entry.file_type().is_dir() {
+            std::fs::create_dir_all(target)?;
+        } else if entry.file_type().is_file() {
+            std::fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}
+
+/// It is made beside `out` and renamed, so that a run which is there is whole.
+pub fn merge(folders: &[PathBuf], out: &Path) -> Result<()> {
+    Writer::check_free(out)?;
+    let shards = open(folders)?;
+    let doing = format!("cannot write {}", out.display());
+    let parent = std::path::absolute(out).or_input(&doing)?.parent().map(Path::to_owned).unwrap_or_default();
+    let staging =
+        std::fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent)).or_host(&doing)?;
+    let (folder, invocations) = (staging.path().join("run"), shards[0].0.invocations()?);
+    let first = invocations.first().ok_or_else(|| {
+        Error::Input(format!("{} has no record of its command", shards[0].0.folder.display()))
+    })?;
+    let mut writer = Writer::create(&folder, whole_header(&shards)?, &first.without("--shard"))?;
+    for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
+        shards
+            .iter()
+            .find_map(|(run, _)| run.kernel_config(&kernel.spec))
+            .iter()
+            .try_for_each(|config| writer.add_config(index, config))?;
+    }
+    for (run, shard) in &shards {
+        let own = format!("shard-{}", shard.index);
+        copy_folder(&run.folder.join("logs"), &folder.join(&own).join("logs")).or_host(&doing)?;
+        for trial in run.trials()? {
+            crate::interrupt::check()?;
+            let trial = trial?;
+            writer.add_trials(&[Trial {
+                cell: shard.cells[trial.cell],
+                logs: format!("{own}/{}", trial.logs),
+                ..trial
+            }])?;
+        }
+    }
+    std::fs::rename(folder, out).or_host(doing)
+}

@@ -1,0 +1,149 @@
+//! Runs shards as a Slurm job array. Whether one is done is read from its files, since Slurm may keep no accounts.
+
+use crate::engine;
+use kmatrix_core::error::{Blame, Error, Result};
+use crate::event::{Event, Extent, Sink, Task};
+use crate::store::Run;
+use kmatrix_core::text::quoted;
+use crate::{interrupt, process};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// Slurm's usual limit on an array's indexes.
+pub const MAX_SHARDS: usize = 1000;
+const TRIES: u32 = 4;
+const POLL: Duration = Duration::from_secs(2);
+/// How long the controller may be away.
+const OUTAGE: Duration = Duration::from_secs(600);
+/// How long the queue may stand still.
+const STANDSTILL: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Array<'a> {
+    /// It holds `shard-1` and so on, and the nodes must see it under the same path.
+    pub folder: &'a Path,
+    pub shards: usize,
+    /// Its jobs' name, by which a later command finds them again.
+    pub name: &'a str,
+    pub cache: &'a Path,
+    /// For `kmatrix run`, and for `sbatch`.
+    pub run_flags: Vec<String>,
+    pub sbatch_flags: &'a [String],
+}
+
+pub fn shard_folder(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("shard-{index}"))
+}
+
+fn slurm(program: &str, arguments: &[String], input: &str) -> Result<String> {
+    let mut command = Command::new(program);
+    command.args(arguments);
+    let output = process::output(command, input.as_bytes(), Duration::from_secs(300))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => {
+            Err(Error::Host(format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+        }
+    }
+}
+
+impl Array<'_> {
+    fn submit(&self, indexes: &[usize]) -> Result<()> {
+        let word = |path: &Path| quoted(&path.to_string_lossy());
+        let program = std::env::current_exe().or_host("cannot find this program")?;
+        let flags: Vec<String> = self.run_flags.iter().map(|flag| quoted(flag)).collect();
+        let script = format!(
+            "#!/bin/sh\nKMATRIX_CACHE={} exec {} run --resume \"shard-$SLURM_ARRAY_TASK_ID\" --anew-if-elsewhere {}\n",
+            word(self.cache),
+            word(&program),
+            flags.join(" ")
+        );
+        let list: Vec<String> = indexes.iter().map(usize::to_string).collect();
+        // A node to itself, since a neighbour would be noise. Slurm's own requeueing would race with ours.
+        let ours =
+            ["--exclusive", "--no-requeue", "--nodes=1", "--output=shard-%a.log", "--open-mode=append"]
+                .map(str::to_owned);
+        let placed = [
+            format!("--job-name={}", self.name),
+            format!("--array={}", list.join(",")),
+            format!("--chdir={}", self.folder.display()),
+        ];
+        slurm("sbatch", &[&ours[..], self.sbatch_flags, &placed].concat(), &script).map(drop)
+    }
+
+    /// The shards that wait or run.
+    fn queued(&self) -> Result<BTreeSet<usize>> {
+        let (arguments, start) = (
+            ["--noheader".into(), "--array".into(), "--format=%K".into(), format!("--name={}", self.name)],
+            Instant::now(),
+        );
+        loop {
+            match slurm("squeue", &arguments, "") {
+                Err(Error::Host(why)) if why.starts_with("squeue") && start.elapsed() < OUTAGE => {
+                    interrupt::sleep(5 * POLL)?
+                }
+                listing => {
+                    return Ok(listing?.lines().filter_map(|index| index.trim().parse().ok()).collect());
+                }
+            }
+        }
+    }
+
+    fn follow(&self, events: Sink) -> Result<()> {
+        let task = Task::begin(
+            events,
+            format!("waiting for Slurm's jobs named {}", self.name),
+            Extent::Steps(self.shards as u64),
+        );
+        let (mut open, mut tries, mut moved): (BTreeSet<usize>, _, _) =
+            ((1..=self.shards).collect(), vec![0; self.shards + 1], Instant::now());
+        while !open.is_empty() {
+            // The queue first: a job that ends between the two looks has written its files by then.
+            let (queued, mut lost) = (self.queued()?, Vec::new());
+            for index in open.clone().difference(&queued).copied() {
+                moved = Instant::now();
+                if engine::is_finished(&Run::open(&shard_folder(self.folder, index))?)? {
+                    open.remove(&index);
+                    continue;
+                }
+                let log = self.folder.join(format!("shard-{index}.log"));
+                if tries[index] == TRIES {
+                    let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default())
+                        .lines()
+                        .last()
+                        .unwrap_or("nothing")
+                        .to_owned();
+                    return Err(Error::Host(format!(
+                        "shard {index} did not finish in {TRIES} jobs; the last said: {said} (see {})",
+                        log.display()
+                    )));
+                }
+                if tries[index] > 0 {
+                    events(Event::Note(format!(
+                        "shard {index} left the queue unfinished, and is submitted again; its log: {}",
+                        log.display()
+                    )));
+                }
+                tries[index] += 1;
+                lost.push(index);
+            }
+            if !lost.is_empty() {
+                self.submit(&lost)?;
+            }
+            if moved.elapsed() > STANDSTILL {
+                return Err(Error::Host("no job has ended for a week".into()));
+            }
+            task.advance((self.shards - open.len()) as u64, "shards done");
+            interrupt::sleep(if open.is_empty() { Duration::ZERO } else { POLL })?;
+        }
+        Ok(())
+    }
+
+    /// Until every shard is finished. If it cannot be, no job is left in the queue.
+    pub fn run(&self, events: Sink) -> Result<()> {
+        self.follow(events).inspect_err(|_| {
+            _ = interrupt::shielded(|| slurm("scancel", &[format!("--name={}", self.name)], ""))
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! A machine that booted kmatrix's image: reaching it, and having it start a trial's kernel.
+
+use kmatrix_core::error::{Blame, Error, Result};
+use crate::provision::image::Key;
+use crate::interrupt;
+use kmatrix_core::matrix::Appliance;
+use kmatrix_core::units::{MIB, Span};
+use kmatrix_protocol::appliance::{self, Credentials, Inventory, Part, TOKEN};
+use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
+use rustls::{ClientConnection, StreamOwned};
+use std::io::{self, Read};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Weak;
+use std::time::{Duration, Instant};
+
+const KNOCK: Duration = Duration::from_secs(2);
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const CHUNK: u64 = 4 * MIB;
+
+/// An appliance that has answered, in whatever kernel it runs.
+pub struct Remote {
+    address: String,
+    credentials: Credentials,
+    stream: StreamOwned<ClientConnection, TcpStream>,
+    hello: Reply,
+    pub inventory: Inventory,
+}
+
+/// One that has been told to change its kernel.
+pub struct Booting {
+    address: String,
+    credentials: Credentials,
+    token: String,
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>())
+}
+
+impl Remote {
+    fn knock(address: &str, credentials: &Credentials) -> io::Result<Self> {
+        let mut attempts =
+            address.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, KNOCK));
+        let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
+        let wire = first.or_else(|error| attempts.flatten().next().ok_or(error))?;
+        wire.set_nodelay(true).and(wire.set_read_timeout(PATIENCE)).and(wire.set_write_timeout(PATIENCE))?;
+        let mut stream = StreamOwned::new(credentials.connect().map_err(io::Error::other)?, wire);
+        let hello = receive(&mut stream)?;
+        if !matches!(hello, Reply::Hello { version: VERSION, .. }) {
+            return Err(io::Error::other(rustls::Error::General(
+                "its image is of another kmatrix; build it anew".into(),
+            )));
+        }
+        let Reply::Inventory(inventory) =
+            send(&mut stream, &Request::Inventory).and_then(|()| receive(&mut stream))?
+        else {
+            return Err(io::Error::other("it gave no inventory"));
+        };
+        Ok(Self { address: address.to_owned(), credentials: credentials.clone(), stream, hello, inventory })
+    }
+
+    /// It may be in the middle of a reboot, so this goes on trying for `limit`.
+    pub fn reach(appliance: &Appliance, limit: Span, tell: &dyn Fn(String)) -> Result<Self> {
+        let (address, key_file) = (&appliance.address, Key::place(appliance.key.as_deref())?);
+        let (credentials, start, mut is_told) = (Key::read(&key_file)?.runner, Instant::now(), false);
+        loop {
+            let error = match Self::knock(address, &credentials) {
+                Ok(remote) => return Ok(remote),
+                Err(error) => error,
+            };
+            if is_refusal(&error) {
+                let key_file = key_file.display();
+                return Err(Error::Input(format!(
+                    "the appliance {address} does not go with the key {key_file} ({error}); name the key that its image was made with in `key`"
+                )));
+            }
+            if start.elapsed() > limit.0 {
+                return Err(Error::Host(format!(
+                    "the appliance {address} has not answered for {limit} ({error}); its screen shows its address"
+                )));
+            }
+            if start.elapsed() > 2 * KNOCK && !std::mem::replace(&mut is_told, true) {
+                tell(format!("waiting for the appliance {address} ({error})"));
+            }
+            interrupt::sleep(Duration::from_millis(300))?;
+        }
+    }
+
+    /// The inner error is the appliance's own.
+    fn order(&mut self, request: &Request) -> Result<Result<(), String>> {
+        interrupt::check()?;
+        let reply = send(&mut self.stream, request).and_then(|()| receive(&mut self.stream));
+        Ok(match reply.or_host(format_args!("lost the appliance {}", self.address))? {
+            Reply::Failed(why) => Err(why),
+            _ => Ok(()),
+        })
+    }
+
+    fn upload(&mut self, part: Part, path: &Path) -> Result<()> {
+        let doing = format!("cannot send {} to the appliance {}", path.display(), self.address);
+        let file = std::fs::File::open(path).or_host(&doing)?;
+        loop {
+            let mut chunk = Vec::new();
+            if (&file).take(CHUNK).read_to_end(&mut chunk).or_host(&doing)? == 0 {
+                return Ok(());
+            }
+            self.order(&Request::Upload(part, chunk))?.or_host(&doing)?;
+        }
+    }
+
+    /// `None` if the last trial's kernel could not kexec. It then reboots into the image's own, which can.
+    pub fn kexec(mut self, kernel: &Path, initramfs: &Path, cmdline: &str) -> Result<Option<Booting>> {
+        self.upload(Part::Kernel, kernel)?;
+        self.upload(Part::Initramfs, initramfs)?;
+        let token = format!("{:016x}", fastrand::u64(..));
+        match self.order(&Request::Kexec { cmdline: format!("{TOKEN}{token} {cmdline}") })? {
+            Ok(()) => Ok(Some(Booting { address: self.address, credentials: self.credentials, token })),
+            Err(why) if self.inventory.token.is_none() => {
+                Err(Error::Host(format!("the appliance {}: {why}", self.address)))
+            }
+            Err(_) => send(&mut self.stream, &Request::Reboot).map(|()| None).or_host("lost the appliance"),
+        }
+    }
+}
+
+impl Booting {
+    /// Connects `agent` to the new kernel's agent once that is up, unless `owner` has gone by then.
+    pub fn attach(self, mut agent: UnixStream, owner: Weak<()>) {
+        std::thread::spawn(move || {
+            while owner.strong_count() > 0 {
+                std::thread::sleep(Duration::from_millis(200));
+                let Ok(Remote { stream, hello, inventory, .. }) =
+                    Remote::knock(&self.address, &self.credentials)
+                else {
+                    continue;
+                };
+                if inventory.token.as_ref() != Some(&self.token) {
+                    return send(
+                        &mut agent,
+                        &Reply::Failed(
+                            "the kernel did not come up, and the appliance is back in another".into(),
+                        ),
+                    );
+                }
+                return send(&mut agent, &hello)
+                    .and_then(|()| appliance::bridge(stream.conn.into(), stream.sock, agent));
+            }
+            Ok(())
+        });
+    }
+}

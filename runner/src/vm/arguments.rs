@@ -1,0 +1,211 @@
+//! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
+
+use super::devices::{Drive, Plug, Port};
+use super::placement::Seat;
+use super::{Accel, Hypervisor};
+use kmatrix_core::matrix::{Guest, Model, Offloads};
+use kmatrix_core::units::MIB;
+use command_fds::{CommandFdExt, FdMapping};
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Nothing here changes how fast NFS runs; it only shortens the boot and makes crashes plain.
+const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled printk.time=1 \
+                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux \
+                       initcall_blacklist=jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
+
+/// All that one guest is made of.
+pub struct Blueprint<'a> {
+    pub settings: &'a Guest,
+    pub kernel: PathBuf,
+    pub initramfs: PathBuf,
+    pub ports: Vec<Port>,
+    /// PCI addresses on the host.
+    pub passthrough: Vec<String>,
+    pub drives: Vec<Drive>,
+    pub gdb_port: Option<u16>,
+    pub seat: Option<Seat>,
+}
+
+/// The slot of the first root port for a real card, well past those that QEMU hands out by itself.
+const FIRST_ROOT_PORT: usize = 0x10;
+
+/// In the guest, the address of the bridge that its `index`th real card is behind.
+pub fn root_port(index: usize) -> String {
+    format!("0000:00:{:02x}.0", FIRST_ROOT_PORT + index)
+}
+
+/// QEMU's ends of the sockets over which the runner speaks to it and its guest.
+pub struct Channels {
+    pub qmp: UnixStream,
+    pub console: UnixStream,
+    pub agent: UnixStream,
+}
+
+struct Arguments {
+    command: Command,
+    descriptors: Vec<FdMapping>,
+}
+
+pub fn command(hypervisor: &Hypervisor, blueprint: Blueprint, channels: Channels) -> io::Result<Command> {
+    let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
+    arguments.machine(hypervisor.accel, blueprint.settings);
+    if hypervisor.has_sandbox {
+        arguments.add("-sandbox", super::hypervisor::SANDBOX);
+    }
+    arguments.memory(hypervisor.placement.huge_pages, &blueprint);
+    arguments.boot(hypervisor, &blueprint);
+    blueprint.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
+    arguments.channels(channels);
+    blueprint.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
+    blueprint.drives.into_iter().for_each(|drive| arguments.drive(drive));
+    let Arguments { mut command, descriptors } = arguments;
+    command.fd_mappings(descriptors).map_err(io::Error::other)?;
+    Ok(command)
+}
+
+impl Arguments {
+    fn add(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        self.command.arg(option).arg(value);
+    }
+
+    /// The number under which QEMU finds the descriptor.
+    fn pass(&mut self, descriptor: impl Into<OwnedFd>) -> i32 {
+        let child_fd = self.descriptors.last().map_or(3, |last| last.child_fd + 1);
+        self.descriptors.push(FdMapping { parent_fd: descriptor.into(), child_fd });
+        child_fd
+    }
+
+    fn machine(&mut self, accel: Accel, settings: &Guest) {
+        self.command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
+        self.add("-machine", "q35,sata=off,smbus=off,usb=off,vmport=off");
+        self.add("-accel", accel.name());
+        self.add("-cpu", accel.cpu_model());
+        self.add("-smp", settings.cpus.to_string());
+        self.add("-m", format!("{}M", settings.memory.0 / MIB));
+        self.add("-device", "virtio-rng-pci");
+    }
+
+    fn memory(&mut self, huge_pages: bool, blueprint: &Blueprint) {
+        let node = blueprint
+            .seat
+            .as_ref()
+            .and_then(|seat| seat.node)
+            .map(|node| format!(",host-nodes={node},policy=bind"));
+        if huge_pages || node.is_some() {
+            // Allocated at once, so that a lack of pages stops QEMU at its start and not a guest in mid-test.
+            let kind = if huge_pages { "memfd,hugetlb=on,prealloc=on" } else { "ram" };
+            let size = blueprint.settings.memory.0 / MIB;
+            self.add(
+                "-object",
+                format!("memory-backend-{kind},id=ram,size={size}M{}", node.unwrap_or_default()),
+            );
+            self.add("-machine", "memory-backend=ram");
+        }
+    }
+
+    fn real_card(&mut self, index: usize, address: &str) {
+        self.add(
+            "-device",
+            format!(
+                "pcie-root-port,id=root{index},chassis={},addr={:#x}",
+                index + 1,
+                FIRST_ROOT_PORT + index
+            ),
+        );
+        self.add(
+            "-device",
+            format!("vfio-pci,sysfsdev=/sys/bus/pci/devices/{address},bus=root{index},rombar=0"),
+        );
+    }
+
+    fn boot(&mut self, hypervisor: &Hypervisor, blueprint: &Blueprint) {
+        let mut words = vec![CMDLINE.to_owned()];
+        if hypervisor.accel == Accel::Tcg {
+            words.push("tsc=reliable".into());
+            // A counting guest takes a nanosecond for an instruction, and ticks once in each.
+            let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
+            words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
+        }
+        if hypervisor.counts_instructions {
+            // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
+            words.push("noapictimer".into());
+        }
+        words.push(blueprint.settings.own_cmdline());
+        if let Some(port) = blueprint.gdb_port {
+            self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
+        }
+        if hypervisor.counts_instructions {
+            self.add("-icount", "shift=0,sleep=on");
+        }
+        self.add("-kernel", &blueprint.kernel);
+        self.add("-initrd", &blueprint.initramfs);
+        self.add("-append", words.join(" "));
+    }
+
+    fn channels(&mut self, channels: Channels) {
+        for (name, socket) in
+            [("qmp", channels.qmp), ("console", channels.console), ("agent", channels.agent)]
+        {
+            let descriptor = self.pass(socket);
+            self.add("-chardev", format!("socket,id={name},fd={descriptor}"));
+        }
+        self.add("-mon", "chardev=qmp,mode=control");
+        self.add("-serial", "chardev:console");
+        self.add("-device", "virtio-serial-pci,max_ports=2");
+        self.add("-device", "virtserialport,chardev=agent,name=kmatrix");
+    }
+
+    fn port(&mut self, index: usize, port: Port) {
+        let (backend, queues) = match port.plug {
+            Plug::Socket(socket) => (format!("socket,fd={}", self.pass(socket)), 1),
+            Plug::Tap { queues, vhost } => {
+                let descriptors: Vec<String> =
+                    queues.into_iter().map(|queue| self.pass(queue).to_string()).collect();
+                (format!("tap,fds={},vhost={}", descriptors.join(":"), on(vhost)), descriptors.len())
+            }
+        };
+        let card = match port.model {
+            Model::E1000 => "e1000".to_owned(),
+            Model::E1000e => "e1000e".to_owned(),
+            Model::Virtio => {
+                let Offloads { checksum, tso, lro } = port.offloads;
+                let groups = [
+                    ("csum guest_csum", checksum),
+                    ("gso host_tso4 host_tso6 host_ecn host_ufo", tso),
+                    ("guest_tso4 guest_tso6 guest_ecn guest_ufo", lro),
+                ];
+                let switches: String = groups
+                    .iter()
+                    .flat_map(|(names, state)| names.split(' ').map(|name| format!(",{name}={}", on(*state))))
+                    .collect();
+                format!("virtio-net-pci,mq={},vectors={}{switches}", on(queues > 1), 2 * queues + 2)
+            }
+        };
+        let mac = kmatrix_protocol::mac_text(port.mac);
+        self.add("-netdev", format!("{backend},id=net{index}"));
+        self.add("-device", format!("{card},netdev=net{index},mac={mac},romfile="));
+    }
+
+    /// The host's page cache takes every write at once, so the disk is as fast as its limits and no
+    /// slower, whatever the host's own disk is doing.
+    fn drive(&mut self, drive: Drive) {
+        let (descriptor, serial) = (self.pass(drive.file), drive.serial);
+        let mut options = format!(
+            "if=none,id={serial},format=raw,file.filename=/proc/self/fd/{descriptor},file.locking=off,cache=unsafe"
+        );
+        options += if drive.read_only { ",readonly=on" } else { ",werror=report" };
+        options.extend(drive.iops.map(|iops| format!(",throttling.iops-total={iops}")));
+        options.extend(drive.bandwidth.map(|bandwidth| format!(",throttling.bps-total={}", bandwidth.0)));
+        self.add("-drive", options);
+        self.add("-device", format!("virtio-blk-pci,drive={serial},serial={serial}"));
+    }
+}
+
+fn on(state: bool) -> &'static str {
+    if state { "on" } else { "off" }
+}
