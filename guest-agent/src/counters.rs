@@ -2,7 +2,7 @@
 
 use crate::network::{Network, PORT_PREFIX};
 use anyhow::{Context, Result};
-use kmatrix_protocol::{Counters, Progress};
+use kmatrix_protocol::{Progress, Readings, Source};
 use nix::time::ClockId;
 use std::fs::File;
 use std::io::Read;
@@ -65,7 +65,7 @@ pub fn thread_cpu_ns() -> u64 {
     nanoseconds(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
 
-fn threads() -> Vec<(u32, String, u64)> {
+fn threads() -> String {
     let list = |folder: std::path::PathBuf| {
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
     };
@@ -73,8 +73,9 @@ fn threads() -> Vec<(u32, String, u64)> {
         let stat = std::fs::read_to_string(folder.join("stat")).ok()?;
         let ((id, rest), fields) = (stat.split_once(" (")?, stat.rsplit_once(") ")?.1);
         // User and system time.
-        let ticks = fields.split(' ').skip(11).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
-        Some((id.parse().ok()?, rest.rsplit_once(')')?.0.to_owned(), ticks))
+        let ticks: u64 =
+            fields.split(' ').skip(11).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+        Some(format!("{id} {ticks} {}\n", rest.rsplit_once(')')?.0))
     };
     let is_process =
         |folder: &std::path::PathBuf| folder.to_string_lossy().ends_with(|c: char| c.is_ascii_digit());
@@ -85,20 +86,21 @@ fn threads() -> Vec<(u32, String, u64)> {
         .collect()
 }
 
-pub fn read(network: &Network, serves: bool, with_threads: bool) -> Result<Counters> {
-    let mut snmp = vec![text("/proc/net/snmp")?];
-    network.in_each_namespace(|| text("/proc/thread-self/net/snmp").map(|own| snmp.push(own)))?;
-    Ok(Counters {
-        threads: if with_threads { threads() } else { Vec::new() },
-        disk: DISK.get().map(|path| text(path)).transpose()?,
-        snmp,
-        net_dev: port_lines()?,
-        mountstats: (!serves).then(|| text("/proc/self/mountstats")).transpose()?,
-        // nfs-ganesha keeps no such file.
-        nfsd: serves.then(|| text("/proc/net/rpc/nfsd").ok()).flatten(),
-        stat: lines_starting("/proc/stat", "cpu")?,
-        clock_ns: clock_ns(),
-    })
+pub fn read(sources: &[Source], network: &Network) -> Result<Readings> {
+    let read_one = |source: &Source| match source {
+        Source::File(path) => text(path),
+        Source::Lines { path, starting } => lines_starting(path, starting),
+        Source::InEachNamespace(name) => {
+            let path = format!("/proc/thread-self/net/{name}");
+            let mut all = text(&path)?;
+            network.in_each_namespace(|| text(&path).map(|own| all.push_str(&own)))?;
+            Ok(all)
+        }
+        Source::Ports => port_lines(),
+        Source::ExportDisk => DISK.get().map_or(Ok(String::new()), |path| text(path)),
+        Source::Threads => Ok(threads()),
+    };
+    Ok(Readings { texts: sources.iter().map(read_one).collect::<Result<_>>()?, clock_ns: clock_ns() })
 }
 
 fn port_lines() -> Result<String> {
@@ -110,8 +112,11 @@ fn lines_starting(path: &str, prefix: &str) -> Result<String> {
 }
 
 /// Reads a file of `/proc` with a buffer that takes it in one go: its size is given as zero.
+/// A file that this kernel does not have is empty.
 fn text(path: &str) -> Result<String> {
     let mut text = String::with_capacity(16 << 10);
-    File::open(path).and_then(|mut file| file.read_to_string(&mut text)).with_context(|| path.to_owned())?;
-    Ok(text)
+    match File::open(path).and_then(|mut file| file.read_to_string(&mut text)) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error).context(path.to_owned()),
+        _ => Ok(text),
+    }
 }

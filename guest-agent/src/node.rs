@@ -12,7 +12,6 @@ pub struct Node {
     network: Network,
     mounts: Mounts,
     bench: Bench,
-    serves: bool,
 }
 
 impl Node {
@@ -41,9 +40,7 @@ impl Node {
             }
             Request::DropCaches => server::drop_caches()?,
             Request::Prepare(jobs) => self.bench.prepare(jobs, &self.network)?,
-            Request::Counters { threads } => {
-                return Ok(Reply::Counters(counters::read(&self.network, self.serves, threads)?));
-            }
+            Request::Read(sources) => return Ok(Reply::Readings(counters::read(&sources, &self.network)?)),
             Request::Go => return Ok(Reply::Finished(self.bench.go()?)),
             Request::Verify(files) => return Ok(Reply::Verified(self.bench.verify(&files)?)),
             Request::Cards => return Ok(Reply::Cards(crate::network::cards::facts())),
@@ -66,7 +63,6 @@ impl Node {
                 _ => Ok(()),
             })?;
         }
-        self.serves = setup.server.is_some();
         setup.server.as_ref().map_or(Ok(()), server::start).context("cannot start the NFS server")
     }
 }

@@ -58,10 +58,8 @@ pub enum Request {
         remove: bool,
     },
     DropCaches,
-    /// Reading every thread's time is slow, and worth it only around a long sample.
-    Counters {
-        threads: bool,
-    },
+    /// Answered with [`Reply::Readings`].
+    Read(Vec<Source>),
     /// Runs the prepared jobs, side by side.
     Go,
     /// Compares every byte of each file with what it should hold.
@@ -105,7 +103,7 @@ pub enum Reply {
     Done,
     Failed(String),
     Mounted(Vec<MountFacts>),
-    Counters(Counters),
+    Readings(Readings),
     Finished(Finished),
     /// What is wrong with the data, if anything.
     Verified(Option<String>),
@@ -128,23 +126,26 @@ pub struct Progress {
     pub wire_bytes: u64,
 }
 
-/// The kernel's counters as it prints them. The host does the parsing, off the guest's clock.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counters {
-    /// The guest's monotonic clock.
-    pub clock_ns: u64,
-    /// The `cpu` lines of `/proc/stat`.
-    pub stat: String,
+/// Where in a guest there is text to read. The host does the parsing, off the guest's clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    File(String),
+    /// Only some lines of a file, which spares the channel.
+    Lines { path: String, starting: String },
+    /// This file of `/proc/net`, as each network namespace has it, one after the other.
+    InEachNamespace(String),
     /// The lines of `/proc/net/dev` for the link's own interfaces.
-    pub net_dev: String,
-    /// `/proc/net/snmp` of each network namespace.
-    pub snmp: Vec<String>,
-    /// `/proc/self/mountstats`, on a client.
-    pub mountstats: Option<String>,
-    /// `/proc/net/rpc/nfsd`, on a server.
-    pub nfsd: Option<String>,
+    Ports,
     /// The `stat` of the export's disk in sysfs.
-    pub disk: Option<String>,
-    /// Each thread's id, name and clock ticks.
-    pub threads: Vec<(u32, String, u64)>,
+    ExportDisk,
+    /// A line for each thread, with its id, its clock ticks and its name. It is slow to make.
+    Threads,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    /// One for each source. It is empty where the guest has no such file.
+    pub texts: Vec<String>,
+    /// The guest's monotonic clock, after the last of them.
+    pub clock_ns: u64,
 }

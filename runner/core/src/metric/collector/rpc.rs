@@ -1,7 +1,21 @@
-//! Parses the kernel's counters, as a guest sent them, into named totals.
+//! NFS calls by operation, as the client and the server count them.
 
-use kmatrix_protocol::Counters;
-use std::collections::BTreeMap;
+use super::{Collector, Probe, Subject};
+use crate::metric::counters::{Counters, numbers};
+use crate::metric::evidence::SideEvidence;
+use crate::metric::{Family, Metric, Metrics, Per, Sensitivity, Unit};
+use crate::role::Role;
+use kmatrix_protocol::Source;
+
+/// Counters: all calls, and the bytes of data that a client got from the server and gave it.
+pub const ALL_CALLS: &str = "rpc.calls";
+pub const READ_BYTES: &str = "nfs.read_bytes";
+pub const WRITTEN_BYTES: &str = "nfs.written_bytes";
+const TRANSMISSIONS: &str = "transmissions";
+
+/// Listed even at zero, since their absence from a sample is news. Other operations are listed when called.
+const ALWAYS_LISTED: [&str; 5] = ["calls", "READ", "READ_PLUS", "WRITE", "COMMIT"];
+const DATA_OPERATIONS: [&str; 3] = ["READ", "READ_PLUS", "WRITE"];
 
 const V2_PROCEDURES: &str = "NULL GETATTR SETATTR ROOT LOOKUP READLINK READ WRITECACHE WRITE CREATE REMOVE RENAME LINK \
     SYMLINK MKDIR RMDIR READDIR STATFS";
@@ -16,188 +30,103 @@ const V4_OPERATIONS: &str = "OP0 OP1 OP2 ACCESS CLOSE COMMIT CREATE DELEGPURGE D
     WANT_DELEGATION DESTROY_CLIENTID RECLAIM_COMPLETE ALLOCATE COPY COPY_NOTIFY DEALLOCATE IO_ADVISE LAYOUTERROR \
     LAYOUTSTATS OFFLOAD_CANCEL OFFLOAD_STATUS READ_PLUS SEEK WRITE_SAME CLONE GETXATTR SETXATTR LISTXATTRS REMOVEXATTR";
 
-/// A level and not a count, so it is not subtracted.
-const CONNECTIONS: &str = "tcp.connections";
+pub static CALLS: Family = Family::new("rpc", Unit::Calls).listed_with("calls").explains(|metric| {
+    // These come with every other call, and would only repeat it.
+    let is_news = !["calls", "SEQUENCE", "PUTFH"].contains(&metric.detail());
+    let rank = if metric.role() == Some(Role::Client) { 1.0 } else { Sensitivity::COUNT.rank };
+    is_news.then_some(Sensitivity { rank, ..Sensitivity::COUNT })
+});
+static PAYLOAD: Family = Family::new("payload", Unit::Bytes)
+    .per(Per::Call)
+    .higher_is_better()
+    .explains(|metric| carries_data(metric).then_some(Sensitivity { least: 0.05, offset: 0.0, rank: 0.8 }));
+static ROUND_TRIP: Family = Family::new("rtt", Unit::Seconds).per(Per::Call).explains(|metric| {
+    (carries_data(metric) || metric.detail() == "COMMIT").then_some(Sensitivity {
+        least: 0.15,
+        offset: 0.001,
+        rank: 0.7,
+    })
+});
+static QUEUE: Family = Family::new("queue", Unit::Seconds).per(Per::Call);
 
-/// Totals under names such as `rpc.READ` and `wire.rx_bytes`. One that the node did not give is absent.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Tally(pub BTreeMap<String, u64>);
-
-fn numbers(text: &str) -> Vec<u64> {
-    text.split_whitespace().map_while(|field| field.parse().ok()).collect()
+fn carries_data(metric: &Metric) -> bool {
+    DATA_OPERATIONS.contains(&metric.detail())
 }
 
-impl Tally {
-    pub fn of(counters: &Counters) -> Self {
-        let mut tally = Self::default();
-        tally.add("clock_ns", counters.clock_ns);
-        counters.net_dev.lines().for_each(|line| tally.net_dev(line));
-        counters.stat.lines().for_each(|line| tally.stat(line));
-        counters.snmp.iter().for_each(|text| tally.snmp(text));
-        counters.mountstats.iter().for_each(|text| tally.mountstats(text));
-        counters.nfsd.iter().flat_map(|text| text.lines()).for_each(|line| tally.nfsd(line));
-        // A server's count would include its own connection to rpcbind.
-        if counters.mountstats.is_none() {
-            tally.0.remove(CONNECTIONS);
-        }
-        let disk = numbers(counters.disk.as_deref().unwrap_or_default());
-        if let [reads, _, sectors_read, _, writes, _, sectors_written, ..] = disk[..] {
-            let [read, written] = [sectors_read, sectors_written].map(|sectors| sectors.saturating_mul(512));
-            for (name, count) in
-                [("reads", reads), ("writes", writes), ("read_bytes", read), ("written_bytes", written)]
+pub struct Rpc;
+
+impl Collector for Rpc {
+    fn families(&self) -> Vec<&'static Family> {
+        vec![&CALLS, &PAYLOAD, &ROUND_TRIP, &QUEUE]
+    }
+
+    fn probes(&self, node: Subject) -> Vec<Probe> {
+        vec![match node.role {
+            Role::Client => Probe::Guest(Source::File("/proc/self/mountstats".into()), mountstats),
+            // nfs-ganesha keeps no such file, and so gives no counts.
+            Role::Server => Probe::Guest(Source::File("/proc/net/rpc/nfsd".into()), nfsd),
+        }]
+    }
+
+    fn metrics(&self, side: &SideEvidence) -> Metrics {
+        let (role, counters, mut metrics) = (side.role, &side.counters, Metrics::new());
+        let listed =
+            counters.under("rpc.").filter(|(name, calls)| *calls > 0 || ALWAYS_LISTED.contains(name));
+        for (operation, calls) in listed {
+            metrics.insert(CALLS.of(role, operation), calls as f64);
+            for (family, counter, scale) in
+                [(&PAYLOAD, "payload", 1.0), (&ROUND_TRIP, "rtt_ms", 1e-3), (&QUEUE, "queue_ms", 1e-3)]
             {
-                tally.add(format!("disk.{name}"), count);
+                let total = counters.get(&format!("{counter}.{operation}")).filter(|_| calls > 0);
+                metrics.extend(
+                    total.map(|total| (family.of(role, operation), total as f64 * scale / calls as f64)),
+                );
             }
         }
-        for (id, name, ticks) in &counters.threads {
-            // The end of a kworker's name changes with its latest work, and both readings must agree.
-            tally.add(format!("thread.{id}.{}", name.split(['/', ':']).next().unwrap_or(name)), *ticks);
+        if let Some((transmissions, calls)) = counters.get(TRANSMISSIONS).zip(counters.get(ALL_CALLS)) {
+            metrics.insert(CALLS.of(role, "retrans"), transmissions.saturating_sub(calls) as f64);
         }
-        tally
-    }
-
-    pub fn get(&self, name: &str) -> Option<u64> {
-        self.0.get(name).copied()
-    }
-
-    pub fn add(&mut self, name: impl Into<String>, count: u64) {
-        let total = self.0.entry(name.into()).or_default();
-        *total = total.saturating_add(count);
-    }
-
-    /// What was counted since `before`.
-    pub fn since(mut self, before: &Self) -> Self {
-        self.0
-            .iter_mut()
-            .filter(|(name, _)| *name != CONNECTIONS)
-            .for_each(|(name, count)| *count = count.saturating_sub(before.get(name).unwrap_or(0)));
-        self
-    }
-
-    pub fn sum<'a>(tallies: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut sum = Self::default();
-        tallies.into_iter().flat_map(|tally| &tally.0).for_each(|(name, count)| sum.add(name, *count));
-        sum
-    }
-
-    /// The totals whose names start with `prefix`, by the rest of their names.
-    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, u64)> {
-        self.0.iter().filter_map(move |(name, count)| Some((name.strip_prefix(prefix)?, *count)))
-    }
-
-    fn net_dev(&mut self, line: &str) {
-        let fields = numbers(line.split_once(':').unwrap_or_default().1);
-        for (direction, fields) in ["rx", "tx"].iter().zip(fields.chunks(8)) {
-            for (name, count) in ["bytes", "packets", "errors", "drops"].iter().zip(fields) {
-                self.add(format!("wire.{direction}_{name}"), *count);
-            }
-        }
-    }
-
-    fn stat(&mut self, line: &str) {
-        let (cpu, fields) = line.split_once(' ').unwrap_or_default();
-        if let [user, nice, system, idle, iowait, irq, softirq, ..] = numbers(fields)[..] {
-            // Idle time is exact on a tickless kernel; the other columns are sampled.
-            self.add(format!("ticks.{cpu}.idle"), idle.saturating_add(iowait));
-            self.add(format!("ticks.{cpu}.softirq"), softirq);
-            [user, nice, system, irq, softirq]
-                .iter()
-                .for_each(|ticks| self.add(format!("ticks.{cpu}.busy"), *ticks));
-        }
-    }
-
-    fn snmp(&mut self, text: &str) {
-        let mut tcp = text.lines().filter(|line| line.starts_with("Tcp:")).map(str::split_whitespace);
-        for (column, value) in tcp.next().into_iter().flatten().zip(tcp.next().into_iter().flatten()) {
-            match (column, value.parse()) {
-                ("RetransSegs", Ok(count)) => self.add("tcp.retrans", count),
-                ("CurrEstab", Ok(count)) => self.add(CONNECTIONS, count),
-                _ => {}
-            }
-        }
-    }
-
-    fn mountstats(&mut self, text: &str) {
-        for (label, fields) in text.lines().filter_map(|line| line.trim_start().split_once(':')) {
-            let is_operation =
-                !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-            match (label, &numbers(fields)[..]) {
-                ("bytes", &[_, _, _, _, read, written, ..]) => {
-                    self.add("nfs.read_bytes", read);
-                    self.add("nfs.written_bytes", written);
-                }
-                (_, &[calls, transmissions, _, sent, received, queue_ms, rtt_ms, ..]) if is_operation => {
-                    self.add(format!("rpc.{label}"), calls);
-                    self.add("rpc.calls", calls);
-                    self.add("transmissions", transmissions);
-                    if calls > 0 {
-                        self.add(format!("payload.{label}"), sent.saturating_add(received));
-                        self.add(format!("queue_ms.{label}"), queue_ms);
-                        self.add(format!("rtt_ms.{label}"), rtt_ms);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn nfsd(&mut self, line: &str) {
-        let (label, fields) = line.split_once(' ').unwrap_or_default();
-        let fields = numbers(fields);
-        let names = match label {
-            "rpc" => return fields.iter().take(1).for_each(|calls| self.add("rpc.calls", *calls)),
-            "proc2" => V2_PROCEDURES,
-            "proc3" => V3_PROCEDURES,
-            "proc4ops" => V4_OPERATIONS,
-            _ => return,
-        };
-        // The first field is how many follow.
-        names
-            .split_whitespace()
-            .zip(fields.iter().skip(1))
-            .for_each(|(name, calls)| self.add(format!("rpc.{name}"), *calls));
+        metrics
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn client_counters_add_up_over_mounts_in_both_layouts() {
-        let mountstats = "device proc mounted on /proc with fstype proc\n\
-            device [fd00::1]:/ mounted on /mnt/0 with fstype nfs4 statvers=1.1\n\
-            \tevents:\t1 2 3 4 5 6 7 8 9\n\tbytes:\t9 9 9 9 100 200 9 9\n\txprt:\ttcp 1 2 3 4 5 6 7 8\n\
-            \t   READ_PLUS: 5 6 0 10 500 1 20 21 0\n\
-            device s:/export mounted on /mnt/1 with fstype nfs statvers=1.1\n\
-            \tbytes:\t9 9 9 9 11 22 9 9\n\t        READ: 2 2 0 1 2 3 4 5\n";
-        let tally = Tally::of(&Counters {
-            mountstats: Some(mountstats.into()),
-            net_dev: "port0_0:12345678 10 1 2 0 0 0 0 900 9 0 0 0 0 0 0\n".into(),
-            snmp: vec!["Tcp: MaxConn RetransSegs InErrs\nTcp: -1 7 0\n".into()],
-            ..Counters::default()
-        });
-        let names = [
-            "rpc.READ_PLUS",
-            "rpc.READ",
-            "rpc.calls",
-            "transmissions",
-            "nfs.read_bytes",
-            "wire.rx_bytes",
-            "wire.tx_bytes",
-            "tcp.retrans",
-        ];
-        assert_eq!(names.map(|name| tally.get(name).unwrap()), [5, 2, 7, 8, 111, 12_345_678, 900, 7]);
+/// Adds up all of a client's mounts.
+fn mountstats(text: &str, counters: &mut Counters) {
+    for (label, columns) in text.lines().filter_map(|line| line.trim_start().split_once(':')) {
+        let is_operation =
+            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+        match (label, &numbers(columns)[..]) {
+            ("bytes", &[_, _, _, _, read, written, ..]) => {
+                counters.add(READ_BYTES, read);
+                counters.add(WRITTEN_BYTES, written);
+            }
+            (_, &[calls, transmissions, _, sent, received, queue_ms, rtt_ms, ..]) if is_operation => {
+                counters.add(format!("rpc.{label}"), calls);
+                counters.add(ALL_CALLS, calls);
+                counters.add(TRANSMISSIONS, transmissions);
+                if calls > 0 {
+                    counters.add(format!("payload.{label}"), sent.saturating_add(received));
+                    counters.add(format!("queue_ms.{label}"), queue_ms);
+                    counters.add(format!("rtt_ms.{label}"), rtt_ms);
+                }
+            }
+            _ => {}
+        }
     }
+}
 
-    #[test]
-    fn server_operations_are_named_by_protocol_number() {
-        let counts = |count: u64| (0..count).map(|number| format!(" {number}")).collect::<String>();
-        let of = |text: String| Tally::of(&Counters { nfsd: Some(text), ..Counters::default() });
-        let v4 = of(format!("rpc 44 0 0\nproc4ops 76{}\n", counts(76)));
-        let names = ["rpc.calls", "rpc.READ", "rpc.WRITE", "rpc.READ_PLUS", "rpc.REMOVEXATTR"];
-        assert_eq!(names.map(|name| v4.get(name).unwrap()), [44, 25, 38, 68, 75]);
-        let v3 = of(format!("proc3 22{}\n", counts(22)));
-        assert_eq!(["rpc.READ", "rpc.COMMIT"].map(|name| v3.get(name).unwrap()), [6, 21]);
+fn nfsd(text: &str, counters: &mut Counters) {
+    for (label, columns) in text.lines().filter_map(|line| line.split_once(' ')) {
+        // The first column of a table of operations is how many follow.
+        let (names, first) = match label {
+            "rpc" => ("calls", 0),
+            "proc2" => (V2_PROCEDURES, 1),
+            "proc3" => (V3_PROCEDURES, 1),
+            "proc4ops" => (V4_OPERATIONS, 1),
+            _ => continue,
+        };
+        for (name, calls) in names.split_whitespace().zip(numbers(columns).into_iter().skip(first)) {
+            counters.add(format!("rpc.{name}"), calls);
+        }
     }
 }

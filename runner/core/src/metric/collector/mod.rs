@@ -1,0 +1,107 @@
+//! Collectors: what is read before and after a sample, and the metrics that come of the difference.
+//!
+//! A collector only names what it wants read, and parses the text here on the host, off the guest's clock.
+//! A new one is a file in this folder, and its line in [`ALL`].
+
+pub mod cpu;
+mod disk;
+pub mod instructions;
+pub mod mount;
+pub mod rpc;
+pub mod tcp;
+pub mod wire;
+
+use super::counters::Counters;
+use super::evidence::SideEvidence;
+use super::{Family, Metrics};
+use crate::role::Role;
+use kmatrix_protocol::Source;
+
+/// They are read in this order. The CPU's ticks come last, next to the reading of the guest's clock.
+pub static ALL: &[&dyn Collector] =
+    &[&mount::Mount, &tcp::Tcp, &disk::Disk, &wire::Wire, &rpc::Rpc, &cpu::Cpu, &instructions::Instructions];
+
+pub trait Collector: Sync {
+    /// The metrics that it gives.
+    fn families(&self) -> Vec<&'static Family>;
+
+    /// What to read in a node, each with its parser.
+    fn probes(&self, _node: Subject) -> Vec<Probe> {
+        Vec::new()
+    }
+
+    fn metrics(&self, side: &SideEvidence) -> Metrics;
+}
+
+/// The node and the sample that readings are wanted for.
+#[derive(Debug, Clone, Copy)]
+pub struct Subject {
+    pub role: Role,
+    /// Only around a long sample is a slow reading worth its time.
+    pub is_long: bool,
+    pub counts_instructions: bool,
+}
+
+pub enum Probe {
+    /// Text from the agent, and the function that turns it into totals.
+    Guest(Source, fn(&str, &mut Counters)),
+    /// A total that QEMU keeps behind the guest's back, and the name to count it under.
+    Qemu(QemuCounter, &'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QemuCounter {
+    /// Nanoseconds for which the guest's CPUs were not halted, summed. Only emulation has it.
+    BusyTime,
+    /// The host's own clock, in nanoseconds, at this point among the readings.
+    HostClock,
+    Instructions,
+}
+
+/// All that the collectors want from one node.
+pub struct Probes(Vec<Probe>);
+
+impl Probes {
+    pub fn of(node: Subject) -> Self {
+        Self(ALL.iter().flat_map(|collector| collector.probes(node)).collect())
+    }
+
+    fn in_guest(&self) -> impl Iterator<Item = (&Source, fn(&str, &mut Counters))> {
+        self.0.iter().filter_map(|probe| match probe {
+            Probe::Guest(source, parse) => Some((source, *parse)),
+            Probe::Qemu(..) => None,
+        })
+    }
+
+    /// What to ask the agent for.
+    pub fn sources(&self) -> Vec<Source> {
+        self.in_guest().map(|(source, _)| source.clone()).collect()
+    }
+
+    /// What to ask QEMU for, each with its name.
+    pub fn in_qemu(&self) -> impl Iterator<Item = (QemuCounter, &'static str)> {
+        self.0.iter().filter_map(|probe| match probe {
+            Probe::Qemu(counter, name) => Some((*counter, *name)),
+            Probe::Guest(..) => None,
+        })
+    }
+
+    /// Adds the agent's answer to [`Self::sources`] to the counters.
+    pub fn parse(&self, texts: &[String], counters: &mut Counters) {
+        self.in_guest().zip(texts).for_each(|((_, parse), text)| parse(text, counters));
+    }
+}
+
+/// The metrics of all collectors.
+pub fn metrics(side: &SideEvidence) -> Metrics {
+    ALL.iter().flat_map(|collector| collector.metrics(side)).collect()
+}
+
+/// Each counter named `GROUP.DETAIL` as the metric `GROUP.ROLE.DETAIL`.
+fn as_counted(family: &Family, side: &SideEvidence) -> Metrics {
+    let prefix = format!("{}.", family.group);
+    side.counters.under(&prefix).map(|(detail, count)| (family.of(side.role, detail), count as f64)).collect()
+}
+
+#[cfg(test)]
+mod tests;
