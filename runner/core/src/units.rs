@@ -158,6 +158,13 @@ impl FromStr for Percent {
     }
 }
 
+/// To a ten-thousandth of a percent, which hides the error of binary fractions.
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", (self.0 * 1e6).round() / 1e4)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -185,6 +192,13 @@ mod tests {
         assert_eq!("100Mbit".parse(), Ok(Rate(100_000_000)));
         assert_eq!("2.5 Gbit/s".parse(), Ok(Rate(2_500_000_000)));
         assert!("100Mbps".parse::<Rate>().is_err() && "100M".parse::<Rate>().is_err());
+    }
+
+    #[test]
+    fn percentages_print_as_they_were_typed() {
+        for text in ["0%", "0.01%", "7%", "100%"] {
+            assert_eq!(text.parse::<Percent>().unwrap().to_string(), text);
+        }
     }
 
     #[test]

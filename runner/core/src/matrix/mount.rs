@@ -1,10 +1,129 @@
-//! The `mount` section.
+//! The `mount` section: how the client mounts the export.
 
-use super::fields::Fields;
 use super::link::{Ip, Link};
-use super::tree::{Node, Result};
-use crate::units::{Bytes, GIB, KIB};
+use crate::units::{Bytes, GIB, KIB, MIB};
+use crate::yaml::{Fault, Number, OneOf, Placed, Result, Size};
+use kmatrix_protocol::ModuleParam;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::fmt::Display;
+
+/// The kernel keeps readahead in whole pages.
+pub type Readahead = Size<0, GIB, { 4 * KIB }>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MountKeys {
+    /// The NFS version.
+    vers: OneOf<Version>,
+    /// The transport. udp needs version 2 or 3.
+    proto: Placed<OneOf<Proto>>,
+    /// More options, as mount -o takes them.
+    options: Vec<Placed<String>>,
+    /// The mount's readahead. By default the kernel's.
+    readahead: Option<Readahead>,
+    /// Mounts on each client. By default one for each link.
+    count: Placed<Option<Number<1, 64>>>,
+    /// rsize and wsize. By default the server's largest.
+    block_size: Placed<Option<Size<KIB, { 4 * MIB }>>>,
+    /// TCP connections for each mount.
+    nconnect: Placed<Number<1, 16>>,
+    /// The most calls in flight on a connection. By default the kernel's.
+    slots: Option<Number<2, 1024>>,
+}
+
+impl Default for MountKeys {
+    fn default() -> Self {
+        Self {
+            vers: OneOf(Version::V4_2),
+            proto: OneOf(Proto::Tcp).into(),
+            options: Vec::new(),
+            readahead: None,
+            count: None.into(),
+            block_size: None.into(),
+            nconnect: Number(1).into(),
+            slots: None,
+        }
+    }
+}
+
+impl MountKeys {
+    pub fn resolve(&self, link: &Link) -> Result<Mount> {
+        let (vers, proto) = (self.vers.0, self.proto.0);
+        if proto == Proto::Udp && vers.is_v4() {
+            let what = format!("NFSv{} does not run over UDP", vers.name());
+            return Err(self.proto.fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
+        }
+        let count = self.count.map_or(link.count, |count| count.0);
+        if count < link.count {
+            return Err(self.count.unusable(format!("give at least {}, one for each link", link.count)));
+        }
+        Ok(Mount {
+            vers,
+            proto,
+            options: self.all_options(link.ip)?,
+            readahead: self.readahead.map(|size| size.0),
+            slots: self.slots.map(|slots| slots.0),
+            count,
+        })
+    }
+
+    /// The words of `options`, and then those that other keys stand for.
+    fn all_options(&self, ip: Ip) -> Result<Vec<String>> {
+        let mut options = Vec::new();
+        for text in &self.options {
+            options.extend(split_options(text, self.vers.0, self.proto.0, ip)?);
+        }
+        if let Some(Size(Bytes(size))) = *self.block_size {
+            self.block_size.then(|_| add_option(&mut options, "rsize", size))?;
+            self.block_size.then(|_| add_option(&mut options, "wsize", size))?;
+        }
+        if self.nconnect.is_given() {
+            self.nconnect.then(|count| add_option(&mut options, "nconnect", count.0))?;
+        }
+        // The kernel would make one connection and say nothing.
+        let multiplies = |option: &String| option.starts_with("nconnect=") && option != "nconnect=1";
+        if self.proto.0 == Proto::Udp && options.iter().any(multiplies) {
+            let fix = "remove nconnect, or exclude this cell";
+            return Err(self.nconnect.fault("UDP has no connections to multiply", fix));
+        }
+        Ok(options)
+    }
+}
+
+fn add_option(options: &mut Vec<String>, name: &str, value: impl Display) -> Result<()> {
+    if options.iter().any(|given| given.starts_with(&format!("{name}="))) {
+        return Err(Fault::new(format!("`mount.options` has {name} too"), "keep one of the two"));
+    }
+    options.push(format!("{name}={value}"));
+    Ok(())
+}
+
+/// The options in one comma-separated text, without those that only repeat the version or the transport.
+fn split_options(text: &Placed<String>, vers: Version, proto: Proto, ip: Ip) -> Result<Vec<String>> {
+    let is_version = |name: &str| name == vers.name() || (name == "4" && vers.is_v4());
+    let is_transport = |name: &str| name == proto.netid(ip) || name == proto.netid(Ip::V4);
+    let mut kept = Vec::new();
+    for option in text.split(',').map(str::trim).filter(|option| !option.is_empty()) {
+        let (agrees, setting) = match option.split_once('=').unwrap_or((option, "")) {
+            ("vers" | "nfsvers", name) => (is_version(name), "`mount.vers`"),
+            ("minorversion", minor) => (is_version(&format!("4.{minor}")), "`mount.vers`"),
+            ("v2" | "v3" | "v4" | "v4.0" | "v4.1" | "v4.2", "") => (is_version(&option[1..]), "`mount.vers`"),
+            ("proto", name) => (is_transport(name), "`mount.proto` and `link.ip`"),
+            ("tcp" | "udp" | "rdma", "") => (is_transport(option), "`mount.proto`"),
+            _ => {
+                kept.push(option.to_owned());
+                continue;
+            }
+        };
+        if !agrees {
+            let what =
+                format!("`{option}` contradicts this mount's vers={},proto={}", vers.name(), proto.netid(ip));
+            return Err(text.fault(what, format!("take it out of the options, and use {setting}")));
+        }
+    }
+    Ok(kept)
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mount {
@@ -19,26 +138,39 @@ pub struct Mount {
     pub count: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+impl Mount {
+    /// What the client's modules must be given. The kernel has a limit of slots for each transport.
+    pub(super) fn module_params(&self) -> Vec<ModuleParam> {
+        let Some(slots) = self.slots else { return Vec::new() };
+        let param =
+            |name: &str| ModuleParam { module: "sunrpc".into(), name: name.into(), value: slots.to_string() };
+        ["tcp_slot_table_entries", "tcp_max_slot_table_entries", "udp_slot_table_entries"].map(param).into()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Version {
     #[serde(rename = "2")]
+    #[strum(serialize = "2")]
     V2,
     #[serde(rename = "3")]
+    #[strum(serialize = "3")]
     V3,
     #[serde(rename = "4.0")]
+    #[strum(serialize = "4.0")]
     V4_0,
     #[serde(rename = "4.1")]
+    #[strum(serialize = "4.1")]
     V4_1,
     #[serde(rename = "4.2")]
+    #[strum(serialize = "4.2")]
     V4_2,
 }
 
 impl Version {
-    const ALL: [Self; 5] = [Self::V2, Self::V3, Self::V4_0, Self::V4_1, Self::V4_2];
-
     /// As the kernel writes it after `vers=`.
     pub fn name(self) -> &'static str {
-        ["2", "3", "4.0", "4.1", "4.2"][self as usize]
+        self.into()
     }
 
     pub fn is_v4(self) -> bool {
@@ -65,77 +197,3 @@ impl Proto {
     }
 }
 
-pub fn mount(root: &Fields, link: &Link) -> Result<Mount> {
-    let fields = root.section(
-        "mount",
-        &["vers", "proto", "options", "readahead", "count", "block_size", "nconnect", "slots"],
-    )?;
-    let vers = fields
-        .choice("vers", &Version::ALL.map(|version| (version.name(), version)))?
-        .unwrap_or(Version::V4_2);
-    let proto = fields.choice("proto", &[("tcp", Proto::Tcp), ("udp", Proto::Udp)])?.unwrap_or(Proto::Tcp);
-    if proto == Proto::Udp && vers.is_v4() {
-        let what = format!("NFSv{} does not run over UDP", vers.name());
-        return Err(fields.at("proto").fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
-    }
-    let count = fields.number("count", link.count..=64)?.unwrap_or(link.count);
-    let mut options = fields.list("options", |node| options(node, vers, proto, link.ip))?.concat();
-    let block_size = fields
-        .read("block_size", |node| node.parse_within(Bytes(KIB)..=Bytes(4096 * KIB)))?
-        .map(|size| size.0);
-    let nconnect = fields.number("nconnect", 1..=16)?.map(u64::from);
-    for (key, option, value) in [
-        ("block_size", "rsize", block_size),
-        ("block_size", "wsize", block_size),
-        ("nconnect", "nconnect", nconnect),
-    ] {
-        if value.is_some() && options.iter().any(|given| given.starts_with(&format!("{option}="))) {
-            return Err(fields
-                .at(key)
-                .fault(format!("`mount.options` has {option} too"), "keep one of the two"));
-        }
-        options.extend(value.map(|value| format!("{option}={value}")));
-    }
-    // The kernel would make one connection and say nothing.
-    if proto == Proto::Udp
-        && options.iter().any(|option| option.starts_with("nconnect=") && option != "nconnect=1")
-    {
-        return Err(fields
-            .at("nconnect")
-            .fault("UDP has no connections to multiply", "remove nconnect, or exclude this cell"));
-    }
-    let slots = fields.number("slots", 2..=1024)?;
-    Ok(Mount { vers, proto, options, slots, readahead: fields.read("readahead", readahead)?, count })
-}
-
-pub fn readahead(node: &Node) -> Result<Bytes> {
-    let size = node.parse_within(Bytes(0)..=Bytes(GIB))?;
-    Some(size)
-        .filter(|size| size.0 % (4 * KIB) == 0)
-        .ok_or_else(|| node.unusable("give a multiple of 4K, with its unit"))
-}
-
-fn options(node: &Node, vers: Version, proto: Proto, ip: Ip) -> Result<Vec<String>> {
-    let is_version = |name: &str| name == vers.name() || (name == "4" && vers.is_v4());
-    let is_transport = |name: &str| name == proto.netid(ip) || name == proto.netid(Ip::V4);
-    let mut kept = Vec::new();
-    for option in node.text()?.split(',').map(str::trim).filter(|option| !option.is_empty()) {
-        let (agrees, setting) = match option.split_once('=').unwrap_or((option, "")) {
-            ("vers" | "nfsvers", name) => (is_version(name), "`mount.vers`"),
-            ("minorversion", minor) => (is_version(&format!("4.{minor}")), "`mount.vers`"),
-            ("v2" | "v3" | "v4" | "v4.0" | "v4.1" | "v4.2", "") => (is_version(&option[1..]), "`mount.vers`"),
-            ("proto", name) => (is_transport(name), "`mount.proto` and `link.ip`"),
-            ("tcp" | "udp" | "rdma", "") => (is_transport(option), "`mount.proto`"),
-            _ => {
-                kept.push(option.to_owned());
-                continue;
-            }
-        };
-        if !agrees {
-            let what =
-                format!("`{option}` contradicts this mount's vers={},proto={}", vers.name(), proto.netid(ip));
-            return Err(node.fault(what, format!("take it out of the options, and use {setting}")));
-        }
-    }
-    Ok(kept)
-}

@@ -1,6 +1,6 @@
 //! From YAML text to the raw tree, with anchors and merge keys resolved.
 
-use super::tree::{Entry, Node, Place, Result, Source, Value};
+use super::{Entry, Node, Place, Result, Source, Value};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

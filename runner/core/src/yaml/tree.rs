@@ -1,61 +1,9 @@
 //! The raw tree of a matrix: scalars as typed, each with the place where it was typed.
 
+use super::{Fault, Place, Result};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-/// A file, or one `--set` argument.
-#[derive(Debug)]
-pub struct Source {
-    pub name: String,
-    /// What its relative paths start from.
-    pub folder: PathBuf,
-    pub text: String,
-}
-
-#[derive(Debug, Clone)]
-pub struct Place {
-    pub source: Arc<Source>,
-    /// Both from 1.
-    pub line: usize,
-    pub column: usize,
-}
-
-impl Place {
-    pub fn fault(&self, what: impl Into<String>, fix: impl Into<String>) -> Fault {
-        Fault { place: self.clone(), what: what.into(), fix: fix.into() }
-    }
-}
-
-/// Something wrong in a matrix: where, what, and what to do about it.
-#[derive(Debug)]
-pub struct Fault {
-    place: Place,
-    what: String,
-    fix: String,
-}
-
-pub type Result<T> = std::result::Result<T, Fault>;
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const WIDTH: usize = 100;
-        let Place { source, line, column } = &self.place;
-        writeln!(f, "{}:{line}:{column}: {}", source.name, self.what)?;
-        if let Some(text) = source.text.lines().nth(line.saturating_sub(1)) {
-            let skip = column.saturating_sub(WIDTH - 20);
-            let shown: String = text.replace('\t', " ").chars().skip(skip).take(WIDTH).collect();
-            writeln!(f, "{line:>5} | {shown}\n      | {:>1$}", "^", column - skip)?;
-        }
-        write!(f, "  fix: {}", self.fix)
-    }
-}
-
-impl From<Fault> for crate::error::Error {
-    fn from(fault: Fault) -> Self {
-        Self::Input(fault.to_string())
-    }
-}
 
 /// Cheap to clone: aliases and cells share what they do not change.
 #[derive(Debug, Clone)]
@@ -124,6 +72,81 @@ impl Node {
 
     pub fn fault(&self, what: impl Into<String>, fix: impl Into<String>) -> Fault {
         self.place.fault(what, fix)
+    }
+
+    pub fn unusable(&self, fix: impl Into<String>) -> Fault {
+        self.fault(format!("`{self}` cannot be used here"), fix)
+    }
+
+    /// The text of a scalar. Anything else is refused.
+    pub fn text(&self) -> Result<&str> {
+        let text = self.as_scalar().ok_or_else(|| {
+            self.fault(
+                format!("`{self}` is not a single value"),
+                "give one; to try several, make it an axis under `matrix`",
+            )
+        })?;
+        if text.contains('\0') {
+            return Err(self.fault("this has a NUL character", "remove it"));
+        }
+        Ok(text)
+    }
+
+    pub fn as_flag(&self) -> Option<bool> {
+        match self.as_scalar()?.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// A scalar as an absolute path: from the home folder after `~`, or else from the file that names it.
+    pub fn path(&self) -> Result<PathBuf> {
+        let text = self.text()?;
+        let path = match text.strip_prefix("~/").or((text == "~").then_some("")) {
+            Some(rest) => std::env::home_dir()
+                .ok_or_else(|| self.unusable("set HOME, or write the path out"))?
+                .join(rest),
+            None => self.place.source.folder.join(text),
+        };
+        std::path::absolute(path).map_err(|error| self.unusable(error.to_string()))
+    }
+
+    /// The entries of a map, or none for null. Anything else is refused, under the name `subject`.
+    pub fn entries(&self, subject: impl fmt::Display) -> Result<&[Entry]> {
+        match &*self.value {
+            Value::Map(entries) => Ok(entries),
+            Value::Null => Ok(&[]),
+            _ => Err(self.fault(
+                format!("{subject} takes keys with values"),
+                "write `key: value`, with a space after the colon",
+            )),
+        }
+    }
+
+    /// The entries of a map, with the keys of nested maps joined by dots. A later value replaces an earlier.
+    pub fn flattened(&self, subject: &str) -> Result<Vec<Entry>> {
+        let mut all: Vec<Entry> = Vec::new();
+        for entry in self.entries(subject)? {
+            let with_prefix = |inner: Entry| Entry { key: format!("{}.{}", entry.key, inner.key), ..inner };
+            let found = match entry.value.as_map() {
+                None => vec![entry.clone()],
+                Some(_) => entry.value.flattened(subject)?.into_iter().map(with_prefix).collect(),
+            };
+            all.retain(|earlier| found.iter().all(|later| later.key != earlier.key));
+            all.extend(found.into_iter().filter(|entry| !entry.value.is_null()));
+        }
+        Ok(all)
+    }
+
+    /// A copy of a map in which the chosen keys are null. Reading it checks their spelling, but not their values.
+    pub fn ignoring(&self, is_ignored: impl Fn(&str) -> bool) -> Self {
+        let Some(entries) = self.as_map() else { return self.clone() };
+        let mut entries = entries.to_vec();
+        for entry in entries.iter_mut().filter(|entry| is_ignored(&entry.key)) {
+            entry.value = Self::new(Value::Null, &entry.place);
+        }
+        Self::new(Value::Map(entries), &self.place)
     }
 }
 

@@ -1,0 +1,233 @@
+//! A serde `Deserializer` over the tree.
+//!
+//! A scalar is text until the type that it is read into says otherwise, which is why `6.10` stays `6.10`.
+//! Beyond that, it is as lenient as people expect of a file that they write by hand:
+//!
+//! - A key whose value is null is not given.
+//! - A single value is a list of one.
+//! - An enum's word may have any case, and a flag may be `yes`, `no`, `on` or `off`.
+//!
+//! An unknown key is always refused. To let two structs share one map, mark the field that holds the inner
+//! one `#[serde(rename = "..")]` and `#[schemars(flatten)]`. Serde's own `flatten` would lose the places.
+
+use super::placed::{WITH_NODE, hand_over};
+use super::values::VALUE_OR_MAP;
+use super::{Entry, Fault, Node, Result, Value};
+use crate::text::suggestion;
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
+use std::fmt;
+
+/// The name of the field that takes the keys that its own struct does not have.
+const OTHER_KEYS: &str = "..";
+
+/// Reads a `T`. Complaints about its keys call it `subject`, such as "a kernel".
+pub fn read<T: DeserializeOwned>(node: &Node, subject: &str) -> Result<T> {
+    T::deserialize(Deserializer::new(node, Subject::Phrase(subject))).map_err(|error| error.at(node))
+}
+
+/// Serde makes its errors without knowing where it is, so they get their place on the way out.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{0}")]
+    Fault(Fault),
+    /// A type has refused its value. The text says what to write instead.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Error {
+    fn at(self, node: &Node) -> Fault {
+        match self {
+            Self::Fault(fault) => fault.or_at(&node.place),
+            Self::Unusable(fix) => node.unusable(fix),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl de::Error for Error {
+    fn custom<T: fmt::Display>(fix: T) -> Self {
+        Self::Unusable(fix.to_string())
+    }
+
+    fn unknown_variant(word: &str, expected: &'static [&'static str]) -> Self {
+        Self::Unusable(suggestion(word, expected.iter().copied()))
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Fault::missing(key, "VALUE").into()
+    }
+}
+
+/// What a complaint calls the map that is being read.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Phrase(&'a str),
+    /// The key that it stands under.
+    Key(&'a str),
+}
+
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Phrase(phrase) => f.write_str(phrase),
+            Self::Key(key) => write!(f, "`{key}`"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Deserializer<'a> {
+    node: &'a Node,
+    subject: Subject<'a>,
+    /// Where structs share this map, the keys that the outer ones have taken.
+    taken: &'a [&'static str],
+}
+
+type Read<T> = std::result::Result<T, Error>;
+
+impl<'a> Deserializer<'a> {
+    fn new(node: &'a Node, subject: Subject<'a>) -> Self {
+        Self { node, subject, taken: &[] }
+    }
+
+    fn of_entry(entry: &'a Entry) -> (&'a str, Self) {
+        (&entry.key, Self::new(&entry.value, Subject::Key(&entry.key)))
+    }
+
+    /// Reads a key's value or a list's item, and puts any error at its place.
+    fn read_part<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Read<S::Value> {
+        Ok(seed.deserialize(self).map_err(|error| error.at(self.node))?)
+    }
+
+    fn refuse_unknown_keys(&self, entries: &[Entry], known: &[&str]) -> Result<()> {
+        let Some(Entry { key, place, .. }) = entries.iter().find(|entry| !known.contains(&&*entry.key)) else {
+            return Ok(());
+        };
+        let fix = match key.contains(':') {
+            true => "put a space after the colon".to_owned(),
+            false => suggestion(key, known.iter().copied()),
+        };
+        Err(place.fault(format!("{} has no key `{key}`", self.subject), fix))
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Deserializer<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        visitor.visit_str(self.node.text()?)
+    }
+
+    // A number needs a range, so keys use `Number` and not these.
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple
+        tuple_struct identifier
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        self.node.text()?;
+        visitor.visit_bool(self.node.as_flag().ok_or_else(|| self.node.unusable("write true or false"))?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Read<V::Value> {
+        if name == WITH_NODE {
+            hand_over(self.node);
+        }
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        visitor.visit_seq(Items(self.node.items().iter().map(|item| Deserializer::new(item, self.subject))))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
+        let given = self.node.entries(self.subject)?.iter().filter(|entry| !entry.value.is_null());
+        visitor.visit_map(Entries::new(given.map(Deserializer::of_entry)))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Read<V::Value> {
+        let entries = self.node.entries(self.subject)?;
+        let own = fields.iter().filter(|field| **field != OTHER_KEYS);
+        let known: Vec<&'static str> = own.chain(self.taken).copied().collect();
+        // Of structs that share a map, only the innermost knows all the keys.
+        let inner = fields.contains(&OTHER_KEYS).then_some((OTHER_KEYS, Deserializer { taken: &known, ..self }));
+        if inner.is_none() {
+            self.refuse_unknown_keys(entries, &known)?;
+        }
+        let given = entries.iter().filter(|entry| fields.contains(&&*entry.key) && !entry.value.is_null());
+        visitor.visit_map(Entries::new(inner.into_iter().chain(given.map(Deserializer::of_entry))))
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Read<V::Value> {
+        if name == VALUE_OR_MAP {
+            let variant = if matches!(*self.node.value, Value::Map(_)) { "Map" } else { "Value" };
+            return visitor.visit_enum(MapAccessDeserializer::new(Entries::new([(variant, self)].into_iter())));
+        }
+        let typed = self.node.text()?.trim();
+        let word = variants.iter().find(|variant| variant.eq_ignore_ascii_case(typed)).unwrap_or(&typed);
+        visitor.visit_enum(StrDeserializer::new(word))
+    }
+}
+
+/// Hands a list's items to serde.
+struct Items<I>(I);
+
+impl<'de, 'a, I: Iterator<Item = Deserializer<'a>>> de::SeqAccess<'de> for Items<I> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {
+        self.0.next().map(|item| item.read_part(seed)).transpose()
+    }
+}
+
+/// Hands a map's keys and values to serde.
+struct Entries<'a, I> {
+    rest: I,
+    /// The value of the key that was handed over last.
+    value: Option<Deserializer<'a>>,
+}
+
+impl<I> Entries<'_, I> {
+    fn new(rest: I) -> Self {
+        Self { rest, value: None }
+    }
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, Deserializer<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {
+        let Some((key, value)) = self.rest.next() else { return Ok(None) };
+        self.value = Some(value);
+        seed.deserialize(StrDeserializer::new(key)).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<S::Value> {
+        self.value.take().expect("serde asks for a key before its value").read_part(seed)
+    }
+}

@@ -1,0 +1,24 @@
+//! Reads YAML into a tree that remembers where each value was typed, and from there into typed keys.
+//!
+//! A struct of keys derives `Deserialize` and `JsonSchema`, and [`read`] fills it from a [`Node`]. What is
+//! wrong with one value is refused by that value's type. What is wrong between values is refused afterwards,
+//! through [`Placed`]. Either way the user gets a [`Fault`] that shows the line.
+
+mod deserializer;
+mod fault;
+mod names;
+mod parse;
+mod placed;
+pub mod schema;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod values;
+
+pub use deserializer::read;
+pub use fault::{Fault, Place, Result, Source};
+pub use names::names_of;
+pub use parse::parse;
+pub use placed::{Deferred, FilePath, Placed};
+pub use tree::{Entry, Node, Value};
+pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap};
