@@ -2,7 +2,7 @@
 
 use crate::appliance::{self, kexec};
 use crate::node::Node;
-use crate::{counters, init};
+use crate::{counters, failure, init};
 use anyhow::{Context, Result};
 use kmatrix_protocol::appliance::Config;
 use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
@@ -33,7 +33,7 @@ pub fn session(stream: File, appliance: Option<&Config>) -> Ending {
 }
 
 fn or_failed(reply: Result<Reply>) -> Reply {
-    reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")))
+    reply.unwrap_or_else(|error| failure::reply(&error))
 }
 
 fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> Result<Infallible> {

@@ -1,9 +1,9 @@
 //! Mounts NFS with mount(2), and reports what the kernel made of it.
 
 use crate::network::Network;
-use crate::{counters, init};
+use crate::{counters, failure, init};
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{MountFacts, MountSetup};
+use kmatrix_protocol::{Feature, MountFacts, MountSetup};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount, umount};
 use std::ffi::CString;
@@ -68,9 +68,25 @@ fn mount_one(setup: &MountSetup) -> Result<()> {
         .map_err(|errno| {
             let about_options = matches!(errno, Errno::EINVAL | Errno::EPROTONOSUPPORT);
             let words = about_options.then(|| objection(&setup.source, &options)).flatten();
-            let why = words.unwrap_or_else(|| errno.desc().to_owned());
-            anyhow!("the mount was refused: {why} (mount -o {data} {})", setup.source)
+            let why = words.as_deref().unwrap_or(errno.desc());
+            let message = format!("the mount was refused: {why} (mount -o {data} {})", setup.source);
+            match missing_feature(&options, errno, why) {
+                Some(feature) => failure::unsupported(feature, message),
+                None => anyhow!(message),
+            }
         })
+}
+
+/// One errno stands for many mistakes, so only the kernel's own words tell that it was built without something.
+fn missing_feature(options: &[&str], errno: Errno, kernel_says: &str) -> Option<Feature> {
+    let (is_udp, is_v2) = (options.iter().any(|option| option.starts_with("proto=udp")), options.contains(&"vers=2"));
+    if is_udp && kernel_says.contains("Unsupported transport protocol") {
+        Some(Feature::Udp)
+    } else if is_v2 && kernel_says.contains("Version unavailable") {
+        Some(Feature::ClientV2)
+    } else {
+        (is_v2 && errno == Errno::EPROTONOSUPPORT).then_some(Feature::ServerV2)
+    }
 }
 
 /// The kernel's own words against a mount. mount(2) gives only an errno, so this asks again through
@@ -124,6 +140,16 @@ fn tune_and_describe(setup: &MountSetup) -> Result<MountFacts> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn refusal_is_put_down_to_a_missing_feature_only_where_that_was_asked_for() {
+        let (no_transport, no_version) = ("NFS: Unsupported transport protocol udp", "NFS: Version unavailable");
+        assert_eq!(missing_feature(&["vers=3", "proto=udp6"], Errno::EINVAL, no_transport), Some(Feature::Udp));
+        assert_eq!(missing_feature(&["vers=3", "proto=udp"], Errno::EINVAL, "nfs: Unknown parameter"), None);
+        assert_eq!(missing_feature(&["vers=2"], Errno::EPROTONOSUPPORT, no_version), Some(Feature::ClientV2));
+        assert_eq!(missing_feature(&["vers=2"], Errno::EPROTONOSUPPORT, ""), Some(Feature::ServerV2));
+        assert_eq!(missing_feature(&["vers=4.2"], Errno::EPROTONOSUPPORT, ""), None);
+    }
 
     #[test]
     fn fstab_options_become_flags_and_the_rest_reaches_the_kernel() {

@@ -4,6 +4,8 @@ mod appliance;
 mod channel;
 mod client;
 mod counters;
+mod daemon;
+mod failure;
 mod init;
 mod modules;
 mod network;

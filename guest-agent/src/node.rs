@@ -2,8 +2,8 @@
 
 use crate::client::Mounts;
 use crate::network::Network;
-use crate::workload::Bench;
-use crate::{counters, init, modules, server, tools, workload};
+use crate::workload::Jobs;
+use crate::{counters, daemon, init, modules, server, tools, workload};
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
@@ -11,7 +11,7 @@ use kmatrix_protocol::{NodeSetup, Reply, Request};
 pub struct Node {
     network: Network,
     mounts: Mounts,
-    bench: Bench,
+    jobs: Jobs,
 }
 
 impl Node {
@@ -30,19 +30,19 @@ impl Node {
             Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
             Request::Unmount => {
-                self.bench.hold("", 0)?;
+                self.jobs.hold("", 0)?;
                 self.mounts.unmount()?;
             }
-            Request::Hold { prefix, count } => self.bench.hold(&prefix, count)?,
+            Request::Hold { prefix, count } => self.jobs.hold(&prefix, count)?,
             Request::Clear { folder, remove } => {
-                self.bench.hold("", 0)?;
+                self.jobs.hold("", 0)?;
                 workload::clear(&folder, remove)?;
             }
             Request::DropCaches => server::drop_caches()?,
-            Request::Prepare(jobs) => self.bench.prepare(jobs, &self.network)?,
+            Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network)?,
             Request::Read(sources) => return Ok(Reply::Readings(counters::read(&sources, &self.network)?)),
-            Request::Go => return Ok(Reply::Finished(self.bench.go()?)),
-            Request::Verify(files) => return Ok(Reply::Verified(self.bench.verify(&files)?)),
+            Request::Go => return Ok(Reply::Finished(self.jobs.go()?)),
+            Request::Verify(files) => return Ok(Reply::Verified(self.jobs.verify(&files)?)),
             Request::Cards => return Ok(Reply::Cards(crate::network::cards::facts())),
             Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
         }
@@ -63,6 +63,7 @@ impl Node {
                 _ => Ok(()),
             })?;
         }
-        setup.server.as_ref().map_or(Ok(()), server::start).context("cannot start the NFS server")
+        setup.server.as_ref().map_or(Ok(()), server::start).context("cannot start the NFS server")?;
+        setup.daemons.iter().try_for_each(daemon::start)
     }
 }

@@ -1,7 +1,7 @@
 //! The userspace that some guests get: busybox in the initramfs, and Debian's programs on a read-only disk.
 
-use crate::{counters, init};
-use anyhow::{Context, Result, bail};
+use crate::{counters, failure, init};
+use anyhow::{Context, Result};
 use kmatrix_protocol::{BUSYBOX, TOOLS_DISK, TOOLS_IMAGE};
 use nix::mount::{MsFlags, mount};
 use std::fs::{self, File};
@@ -105,13 +105,7 @@ pub fn run(mut command: Command, name: &str) -> Result<String> {
     log.read_to_end(&mut bytes)?;
     let output = String::from_utf8_lossy(&bytes).into_owned();
     if !status.success() {
-        bail!("{name} ended with {status}: {}", last_lines(&output));
+        return Err(failure::of_program(format!("{name} ended with {status}"), &output));
     }
     Ok(output)
-}
-
-pub fn last_lines(output: &str) -> String {
-    let lines: Vec<String> =
-        output.lines().filter(|line| !line.trim().is_empty()).map(|line| format!("{line:.300}")).collect();
-    lines[lines.len().saturating_sub(3)..].join("; ")
 }

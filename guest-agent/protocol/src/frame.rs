@@ -17,20 +17,33 @@ fn within_limit(length: usize) -> io::Result<u32> {
         .ok_or_else(|| invalid(format!("a frame of {length} bytes is over the limit of {MAX_FRAME}")))
 }
 
-pub fn send<T: Serialize>(stream: &mut impl Write, message: &T) -> io::Result<()> {
+/// A whole frame: four bytes of length, and the body.
+pub fn encode<T: Serialize>(message: &T) -> io::Result<Vec<u8>> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(|e| invalid(e.to_string()))?;
     let length = within_limit(frame.len() - 4)?;
     frame[..4].copy_from_slice(&length.to_le_bytes());
-    stream.write_all(&frame)?;
+    Ok(frame)
+}
+
+pub fn body_length(header: [u8; 4]) -> io::Result<usize> {
+    Ok(within_limit(u32::from_le_bytes(header) as usize)? as usize)
+}
+
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(body).map_err(|e| invalid(format!("a frame is not a message: {e}")))
+}
+
+pub fn send<T: Serialize>(stream: &mut impl Write, message: &T) -> io::Result<()> {
+    stream.write_all(&encode(message)?)?;
     stream.flush()
 }
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     let mut header = [0; 4];
     stream.read_exact(&mut header)?;
-    let mut body = vec![0; within_limit(u32::from_le_bytes(header) as usize)? as usize];
+    let mut body = vec![0; body_length(header)?];
     stream.read_exact(&mut body)?;
-    postcard::from_bytes(&body).map_err(|e| invalid(format!("a frame is not a message: {e}")))
+    decode(&body)
 }
 
 #[cfg(test)]

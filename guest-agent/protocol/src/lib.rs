@@ -2,19 +2,26 @@
 //!
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
 //! Only a probe, or input for a shell, may be sent while another request is being worked on.
+//!
+//! A trial always runs on the agent that its runner brought along, so most messages may change freely. But an
+//! appliance waits in its image's agent, which may be of any release. That one takes `Inventory`, `Upload`,
+//! `Kexec` and `Reboot`, and answers with `Hello`, `Inventory`, `Done` and `Failed`. A variant travels as its
+//! place in its enum, so those keep their places and shapes, and new variants go at the end.
 
 pub mod appliance;
 mod frame;
 mod job;
+#[cfg(test)]
+mod released;
 mod setup;
 
-pub use frame::{MAX_FRAME, receive, send};
+pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
 pub use setup::*;
 
 use serde::{Deserialize, Serialize};
 
-/// Raised whenever a message changes shape.
+/// Of the messages that an appliance's image speaks. Raising it would turn away every image that users have.
 pub const VERSION: u32 = 1;
 /// Modules in this initramfs folder are loaded in name order, before the control channel exists.
 pub const EARLY_MODULES: &str = "/modules/early";
@@ -117,6 +124,23 @@ pub enum Reply {
     Inventory(appliance::Inventory),
     /// A line of an appliance's kernel log, at any time.
     Console(String),
+    /// Like [`Reply::Failed`], where the agent knows what kind of failure it is.
+    FailedBecause(Cause, String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    /// A kernel was built without this.
+    Unsupported(Feature),
+    /// A program failed. This says how, without what it printed, which may differ each time.
+    Program(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Feature {
+    Udp,
+    ClientV2,
+    ServerV2,
 }
 
 /// Totals that keep growing while a guest is slow, and stop when it hangs.

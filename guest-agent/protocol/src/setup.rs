@@ -52,6 +52,8 @@ pub struct NodeSetup {
     pub links: Vec<LinkSetup>,
     pub has_tools_disk: bool,
     pub server: Option<ServerSetup>,
+    /// Started last, in this order.
+    pub daemons: Vec<DaemonSetup>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,19 +94,40 @@ pub struct Endpoint {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServerSetup {
+    pub file_system: FileSystem,
+    /// The serial number of the disk that is formatted, unless the export is in memory.
+    pub disk: String,
+    /// Of the export's disk.
+    pub readahead_kib: Option<u64>,
+    /// `None` where a daemon serves the export.
+    pub nfsd: Option<NfsdSetup>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NfsdSetup {
     pub threads: u32,
     pub clients: Vec<IpAddr>,
     pub udp: bool,
     pub version_2: bool,
-    pub ganesha: bool,
-    pub file_system: FileSystem,
-    /// The serial number of the disk that is formatted, unless the export is in memory.
-    pub disk: String,
     pub sync: bool,
     pub delegations: bool,
     pub max_block_size: Option<u64>,
-    /// Of the export's disk.
-    pub readahead_kib: Option<u64>,
+}
+
+/// A program that stays in the foreground for as long as the guest lives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DaemonSetup {
+    /// As messages call it.
+    pub name: String,
+    pub program: String,
+    pub arguments: Vec<String>,
+    /// Made before it starts: folders, and then files with their content.
+    pub folders: Vec<String>,
+    pub files: Vec<(String, String)>,
+    /// The file that takes what it prints.
+    pub log: String,
+    /// It is ready once its log has this.
+    pub ready_line: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

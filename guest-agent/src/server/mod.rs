@@ -1,8 +1,7 @@
-//! Makes a guest a server: the export's file system, and the kernel's nfsd or nfs-ganesha over it.
+//! Makes a guest a server: the export's file system, and the kernel's nfsd unless a daemon serves it.
 
 mod cld;
 mod export;
-mod ganesha;
 mod nfsd;
 mod rpc;
 
@@ -12,9 +11,9 @@ use kmatrix_protocol::ServerSetup;
 pub fn start(setup: &ServerSetup) -> Result<()> {
     export::make(setup)?;
     crate::workload::tcp::start_peer()?;
-    // Both servers register with rpcbind as soon as they have a port, and give up if nobody answers.
+    // Any server registers with rpcbind as soon as it has a port, and gives up if nobody answers.
     rpc::start_rpcbind()?;
-    if setup.ganesha { ganesha::start(setup) } else { nfsd::start(setup) }
+    setup.nfsd.as_ref().map_or(Ok(()), nfsd::start)
 }
 
 /// Leaves the next sample to read from the disk.

@@ -1,9 +1,10 @@
 //! Starts the kernel's NFS server with none of nfs-utils.
 
 use super::{cld, rpc};
+use crate::failure;
 use crate::init::{self, mount_new, set};
 use anyhow::{Context, Result, bail, ensure};
-use kmatrix_protocol::{EXPORT, NFS_PORT, ServerSetup};
+use kmatrix_protocol::{EXPORT, Feature, NFS_PORT, NfsdSetup};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -19,7 +20,7 @@ const GATHERED_WRITES: u32 = 0x20;
 const NO_SUBTREE_CHECK: u32 = 0x400;
 const FSID: u32 = 0x2000;
 
-pub fn start(setup: &ServerSetup) -> Result<()> {
+pub fn start(setup: &NfsdSetup) -> Result<()> {
     mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
     if let Some(size) = setup.max_block_size {
         let path = format!("{NFSD}/max_block_size");
@@ -35,7 +36,7 @@ pub fn start(setup: &ServerSetup) -> Result<()> {
     // A delegation is a lease on the file.
     set("/proc/sys/fs/leases-enable", if setup.delegations { "1" } else { "0" })?;
     if setup.version_2 {
-        set(&format!("{NFSD}/versions"), "+2")?;
+        set(&format!("{NFSD}/versions"), "+2").map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
     }
     set(&format!("{NFSD}/portlist"), &format!("tcp {NFS_PORT}"))?;
     if setup.udp {
@@ -59,7 +60,7 @@ fn outlast_first_second() -> Result<()> {
 }
 
 /// Answers ahead of time the questions that nfsd would put to mountd.
-fn fill_export_caches(setup: &ServerSetup) -> Result<()> {
+fn fill_export_caches(setup: &NfsdSetup) -> Result<()> {
     const TEN_YEARS: u64 = 10 * 365 * 86_400;
     let expiry = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + TEN_YEARS;
     let cache = |name: &str, line: String| set(&format!("/proc/net/rpc/{name}/channel"), &line);

@@ -1,80 +1,79 @@
 //! Cells that a kernel was not built to run. They are told apart from cells that fail.
 
-use super::Lab;
-use super::topology::Topology;
-use crate::kernel::config_options;
-use crate::matrix::{Proto, Settings, Version};
+use crate::kconfig;
+use crate::matrix::KernelSpec;
 use crate::record::{Failure, FailureKind};
-
-const NO_UDP: &str = "CONFIG_NFS_DISABLE_UDP_SUPPORT=y";
+use crate::topology::{Node, Topology};
+use kmatrix_protocol::Feature;
 
 fn unsupported(node: &str, title: String) -> Failure {
-    Failure {
-        kind: FailureKind::Unsupported,
-        node: node.to_owned(),
-        during: String::new(),
-        title,
-        excerpt: Vec::new(),
-    }
+    Failure::new(FailureKind::Unsupported, node, "", title)
 }
 
-/// What the kernels' configs show, where they are known.
-pub fn foreseen(lab: &Lab, settings: &Settings, topology: &Topology) -> Option<Failure> {
-    let (vers, ganesha) = (settings.mount.vers, settings.server.own().is_some_and(|server| server.ganesha));
-    if ganesha && (vers == Version::V2 || settings.mount.proto == Proto::Udp) {
-        return Some(unsupported("server", "kmatrix runs nfs-ganesha with v3 and v4 over TCP only".into()));
-    }
-    // A version that lacks one of these options has the feature without it.
-    let (of_client, of_server): (&[&str], &[&str]) = match vers {
-        Version::V2 => (&[], &["NFSD_V2"]),
-        Version::V3 => (&[], &["NFSD_V3"]),
-        Version::V4_0 => (&["NFS_V4_0"], &["NFSD_V4"]),
-        Version::V4_1 => (&["NFS_V4_1"], &["NFSD_V4"]),
-        Version::V4_2 => (&["NFS_V4_1", "NFS_V4_2"], &["NFSD_V4"]),
+/// What can be told before the boot. `config_of` gives a kernel's config, where it is known.
+pub fn foreseen(topology: &Topology, config_of: impl Fn(&KernelSpec) -> Option<String>) -> Option<Failure> {
+    let of_daemon = |node: &Node| {
+        let obstacle = node.daemons.iter().find_map(|daemon| daemon.obstacle)?;
+        Some(unsupported(&node.name, obstacle.into()))
     };
-    topology.nodes.iter().enumerate().find_map(|(index, node)| {
-        let config = config_options(&lab.kernels[&node.guest.kernel].config()?);
-        let value = |option: &str| config.get(option).map(String::as_str);
-        let is_client = topology.clients.contains(&index);
-        let absent = node
-            .needs
-            .iter()
-            .flat_map(|need| need.options())
-            .find(|option| matches!(value(option), None | Some("n")));
-        let of_version = if is_client {
-            of_client
-        } else if ganesha {
-            // It reads each file's ACL, and fails the call where the file system has none.
-            match settings.server.own().map(|server| server.export) {
-                Some(kmatrix_protocol::FileSystem::Xfs) => &["XFS_POSIX_ACL"],
-                _ => &["EXT4_FS_POSIX_ACL"],
-            }
-        } else {
-            of_server
-        };
-        let off = absent
-            .map(String::as_str)
-            .or_else(|| of_version.iter().copied().find(|option| value(option) == Some("n")));
-        let no_udp =
-            is_client && settings.mount.proto == Proto::Udp && value("NFS_DISABLE_UDP_SUPPORT") == Some("y");
-        let reason = off
-            .map(|option| format!("is built without CONFIG_{option}"))
-            .or_else(|| no_udp.then(|| format!("has {NO_UDP}")))?;
-        Some(unsupported(&node.name, format!("its kernel `{}` {reason}", node.guest.kernel.name)))
-    })
+    let of_kernel = |node: &Node| {
+        let lack = lack_in(node, &config_of(&node.guest.kernel)?)?;
+        Some(unsupported(&node.name, format!("its kernel `{}` {lack}", node.guest.kernel.name)))
+    };
+    topology.nodes.iter().find_map(of_daemon).or_else(|| topology.nodes.iter().find_map(of_kernel))
+}
+
+fn lack_in(node: &Node, config: &str) -> Option<String> {
+    let config = kconfig::options(config);
+    let value = |option: &str| config.get(option).map(String::as_str);
+    let mut required = node.needs.iter().flat_map(|need| need.options()).map(String::as_str);
+    let absent = required.find(|option| matches!(value(option), None | Some("n")));
+    let off = absent.or_else(|| node.not_off.iter().copied().find(|option| value(option) == Some("n")));
+    let on = || node.not_on.iter().find(|option| value(option) == Some("y"));
+    off.map(|option| format!("is built without CONFIG_{option}"))
+        .or_else(|| on().map(|option| format!("has CONFIG_{option}=y")))
 }
 
 /// With no config to go by, the kernel's refusal says the same.
-pub fn in_hindsight(settings: &Settings, failure: Failure) -> Failure {
-    let says =
-        |words: &str| failure.kind == FailureKind::Error && failure.title.to_lowercase().contains(words);
-    let option = match (settings.mount.proto, settings.mount.vers) {
-        (Proto::Udp, _) if says("unsupported transport protocol") => NO_UDP,
-        (_, Version::V2) if says("version unavailable") => "no CONFIG_NFS_V2",
-        (_, Version::V2) if says("\"+2\"") || says("protocol not supported") => {
-            "no CONFIG_NFSD_V2 on the server"
-        }
-        _ => return failure,
+pub fn refused(node: &str, feature: Feature, message: &str) -> Failure {
+    let option = match feature {
+        Feature::Udp => "CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
+        Feature::ClientV2 => "no CONFIG_NFS_V2",
+        Feature::ServerV2 => "no CONFIG_NFSD_V2 on the server",
     };
-    unsupported(&failure.node, format!("{}, which points to {option}", failure.title))
+    unsupported(node, format!("{message}, which points to {option}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOUND: &str = "VIRTIO_NET NFSD NFS_V3 NFS_V4 VIRTIO_BLK SQUASHFS EXT4_FS";
+
+    fn verdict(matrix: &str, config: &str) -> Option<String> {
+        let plan = crate::matrix::tests::plan(matrix);
+        let config = SOUND.split(' ').map(|option| format!("CONFIG_{option}=m\n")).collect::<String>() + config;
+        let failure = foreseen(&Topology::of(&plan.cells[0].settings, ""), |_| Some(config.clone()))?;
+        Some(format!("{}: {}", failure.node, failure.title))
+    }
+
+    #[test]
+    fn what_a_cell_needs_and_a_config_lacks_is_named_with_its_node() {
+        let ganesha = "server: {software: ganesha, export: ext4}";
+        for (matrix, config, expected) in [
+            ("link: {ip: 6}", "", "client: its kernel `debian-6.1` is built without CONFIG_IPV6"),
+            ("", "# CONFIG_NFSD_V4 is not set", "server: its kernel `debian-6.1` is built without CONFIG_NFSD_V4"),
+            ("mount: {vers: 3, proto: udp}", "CONFIG_NFS_DISABLE_UDP_SUPPORT=y", "has CONFIG_NFS_DISABLE_UDP_SUPPORT=y"),
+            (ganesha, "# CONFIG_EXT4_FS_POSIX_ACL is not set", "without CONFIG_EXT4_FS_POSIX_ACL"),
+            (&format!("{ganesha}\nmount: {{vers: 2}}"), "", "server: kmatrix runs nfs-ganesha with v3 and v4 over TCP only"),
+        ] {
+            let found = verdict(matrix, config).unwrap_or_default();
+            assert!(found.ends_with(expected), "{matrix}: {found}");
+        }
+    }
+
+    #[test]
+    fn version_that_has_no_such_option_has_the_feature() {
+        assert_eq!([verdict("", ""), verdict("mount: {vers: 3}", "CONFIG_NFS_DISABLE_UDP_SUPPORT=y")], [None, None]);
+    }
 }

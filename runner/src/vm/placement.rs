@@ -3,26 +3,9 @@
 use kmatrix_core::error::{Blame, Error, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
+use kmatrix_core::record::Placement;
 use std::collections::BTreeMap;
 use std::path::Path;
-
-/// What the user asked for.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-pub struct Placement {
-    /// Run this many groups of compared cells at once, pinned to cores of their own
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    pub jobs: Option<u16>,
-    /// Pin each guest CPU and each guest's I/O to a core, beside its network card if it has a real one
-    #[arg(long)]
-    pub pin: bool,
-    /// Pin to these cores only, such as 2-15,18
-    #[arg(long, value_name = "LIST")]
-    pub cores: Option<String>,
-    /// Give guests their memory in huge pages
-    #[arg(long)]
-    pub huge_pages: bool,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Core {
@@ -34,7 +17,7 @@ pub struct Core {
 
 /// One guest's part of its job's cores.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Seat {
+pub struct Pinning {
     /// One for each of its CPUs.
     pub cpus: Vec<usize>,
     /// For all its other threads.
@@ -63,15 +46,14 @@ fn core(number: usize) -> Core {
     Core { number, family: siblings.and_then(|all| all.first().copied()).unwrap_or(number), node }
 }
 
-impl Placement {
     /// Each job's cores. Unpinned, there is one job, with none.
-    pub fn shares(&self) -> Result<Vec<Vec<Core>>> {
-        let jobs = usize::from(self.jobs.unwrap_or(1));
-        if !self.pin && self.cores.is_none() && jobs == 1 {
+    pub fn cores_by_job(placement: &Placement) -> Result<Vec<Vec<Core>>> {
+        let jobs = usize::from(placement.jobs.unwrap_or(1));
+        if !placement.pin && placement.cores.is_none() && jobs == 1 {
             return Ok(vec![Vec::new()]);
         }
         let allowed = sched_getaffinity(Pid::from_raw(0)).or_host("cannot read which cores may be used")?;
-        let mut numbers: Vec<usize> = match &self.cores {
+        let mut numbers: Vec<usize> = match &placement.cores {
             Some(list) => parse_list(list).ok_or_else(|| {
                 Error::Input(format!("--cores: `{list}` is not a list of cores; write one like 2-15,18"))
             })?,
@@ -89,18 +71,6 @@ impl Placement {
         divide(numbers.into_iter().map(core).collect(), jobs)
     }
 
-    /// As they would be typed.
-    pub fn flags(&self) -> Vec<String> {
-        let valued = [
-            self.jobs.map(|jobs| format!("--jobs={jobs}")),
-            self.cores.as_ref().map(|cores| format!("--cores={cores}")),
-        ];
-        let switches = [(self.pin, "--pin"), (self.huge_pages, "--huge-pages")]
-            .map(|(is_on, flag)| is_on.then(|| flag.to_owned()));
-        valued.into_iter().chain(switches).flatten().collect()
-    }
-}
-
 /// Two jobs never get threads of one core, which would slow each other down.
 fn divide(mut cores: Vec<Core>, jobs: usize) -> Result<Vec<Vec<Core>>> {
     cores.sort_by_key(|core| (core.node, core.family));
@@ -115,7 +85,7 @@ fn divide(mut cores: Vec<Core>, jobs: usize) -> Result<Vec<Vec<Core>>> {
 }
 
 /// Each guest has its count of CPUs, and the node of its network card. Threads share a core only when all are taken.
-pub fn seats(cores: &[Core], guests: &[(u32, Option<u32>)]) -> Vec<Seat> {
+pub fn pinnings(cores: &[Core], guests: &[(u32, Option<u32>)]) -> Vec<Pinning> {
     let mut taken: BTreeMap<usize, usize> = BTreeMap::new();
     let mut take = |near: Option<u32>| {
         let uses = |core: &Core| taken.get(&core.number).copied().unwrap_or(0);
@@ -131,7 +101,7 @@ pub fn seats(cores: &[Core], guests: &[(u32, Option<u32>)]) -> Vec<Seat> {
         guests.iter().map(|(count, near)| (0..*count).filter_map(|_| take(*near)).collect()).collect();
     cpus.into_iter()
         .zip(guests)
-        .filter_map(|(cpus, (_, node))| Some(Seat { cpus, io: take(*node)?, node: *node }))
+        .filter_map(|(cpus, (_, node))| Some(Pinning { cpus, io: take(*node)?, node: *node }))
         .collect()
 }
 
@@ -165,7 +135,7 @@ mod tests {
 
     #[test]
     fn guest_sits_beside_its_card_and_second_threads_are_used_last() {
-        let [client, server] = &seats(&host(), &[(2, Some(1)), (2, Some(0))])[..] else { panic!() };
+        let [client, server] = &pinnings(&host(), &[(2, Some(1)), (2, Some(0))])[..] else { panic!() };
         assert_eq!(
             [(&client.cpus[..], client.io), (&server.cpus[..], server.io)],
             [(&[4, 5][..], 6), (&[0, 1][..], 2)]

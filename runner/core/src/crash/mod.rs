@@ -1,70 +1,39 @@
 //! Reads a kernel's console for signs of trouble.
 
+mod title;
+
+use crate::record::{CrashKind, CrashReport};
 use kmatrix_protocol::FATAL_PREFIX;
-use serde::{Deserialize, Serialize};
 
 /// Lines kept from the start of a report.
 const EXCERPT: usize = 40;
 const MAX_WARNINGS: usize = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Trouble {
-    Panic,
-    Oops,
-    OutOfMemory,
-    Lockup,
-    /// The agent could not go on.
-    Agent,
-    /// The kernel complained and carried on.
-    Warning,
-}
-
-impl Trouble {
-    pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Panic => "kernel panicked",
-            Self::Oops => "kernel oopsed",
-            Self::OutOfMemory => "ran out of memory",
-            Self::Lockup => "kernel locked up",
-            Self::Agent => "agent failed",
-            Self::Warning => "kernel warned",
-        }
-    }
-}
-
 /// How a report's first line starts. The first match counts.
-const OPENINGS: &[(&str, Trouble)] = &[
-    (FATAL_PREFIX, Trouble::Agent),
-    ("Out of memory", Trouble::OutOfMemory),
-    ("Kernel panic - not syncing: Out of memory", Trouble::OutOfMemory),
-    ("Kernel panic - not syncing: System is deadlocked on memory", Trouble::OutOfMemory),
-    ("Kernel panic - not syncing", Trouble::Panic),
-    ("PANIC: ", Trouble::Panic),
-    ("watchdog: BUG: soft lockup", Trouble::Lockup),
-    ("rcu: INFO: rcu_", Trouble::Lockup),
-    ("INFO: task ", Trouble::Lockup),
-    ("BUG: ", Trouble::Oops),
-    ("kernel BUG at ", Trouble::Oops),
-    ("Oops: ", Trouble::Oops),
-    ("general protection fault", Trouble::Oops),
-    ("divide error: ", Trouble::Oops),
-    ("invalid opcode: ", Trouble::Oops),
-    ("UBSAN: ", Trouble::Warning),
+const OPENINGS: &[(&str, CrashKind)] = &[
+    (FATAL_PREFIX, CrashKind::Agent),
+    ("Out of memory", CrashKind::OutOfMemory),
+    ("Kernel panic - not syncing: Out of memory", CrashKind::OutOfMemory),
+    ("Kernel panic - not syncing: System is deadlocked on memory", CrashKind::OutOfMemory),
+    ("Kernel panic - not syncing", CrashKind::Panic),
+    ("PANIC: ", CrashKind::Panic),
+    ("watchdog: BUG: soft lockup", CrashKind::Lockup),
+    ("rcu: INFO: rcu_", CrashKind::Lockup),
+    ("INFO: task ", CrashKind::Lockup),
+    ("BUG: ", CrashKind::Oops),
+    ("kernel BUG at ", CrashKind::Oops),
+    ("Oops: ", CrashKind::Oops),
+    ("general protection fault", CrashKind::Oops),
+    ("divide error: ", CrashKind::Oops),
+    ("invalid opcode: ", CrashKind::Oops),
+    ("UBSAN: ", CrashKind::Warning),
 ];
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Report {
-    pub trouble: Trouble,
-    /// The report's first lines, without their time stamps.
-    pub lines: Vec<String>,
-}
 
 #[derive(Debug, Default)]
 pub struct Scanner {
     /// The first fatal report. What follows it is only its consequence.
-    pub fatal: Option<Report>,
-    pub warnings: Vec<Report>,
+    pub fatal: Option<CrashReport>,
+    pub warnings: Vec<CrashReport>,
     /// Lockdep draws a rule above its reports.
     is_under_rule: bool,
 }
@@ -74,18 +43,18 @@ impl Scanner {
     pub fn feed(&mut self, line: &str) -> bool {
         let line = without_stamps(line);
         let opens =
-            OPENINGS.iter().find(|(opening, _)| line.starts_with(opening)).map(|(_, trouble)| *trouble);
-        let opens = opens.or_else(|| line.contains(" invoked oom-killer").then_some(Trouble::OutOfMemory));
+            OPENINGS.iter().find(|(opening, _)| line.starts_with(opening)).map(|(_, kind)| *kind);
+        let opens = opens.or_else(|| line.contains(" invoked oom-killer").then_some(CrashKind::OutOfMemory));
         // Drivers start plain remarks with the same word.
         let is_warning = line.starts_with("WARNING: ")
             && (self.is_under_rule || line.contains(" at ") && line.contains("0x"));
         self.is_under_rule = line.len() > 8 && line.bytes().all(|byte| byte == b'=');
-        let opens = opens.or(is_warning.then_some(Trouble::Warning));
+        let opens = opens.or(is_warning.then_some(CrashKind::Warning));
         match opens
             .filter(|_| self.fatal.is_none())
-            .map(|trouble| Report { trouble, lines: vec![line.to_owned()] })
+            .map(|kind| CrashReport { kind, lines: vec![line.to_owned()] })
         {
-            Some(report) if report.trouble != Trouble::Warning => {
+            Some(report) if report.kind != CrashKind::Warning => {
                 self.fatal = Some(report);
                 return true;
             }
@@ -136,7 +105,7 @@ mod tests {
     /// Each file is a real console, under a line with the title that it should get.
     #[test]
     fn provoked_consoles_get_their_titles() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/consoles");
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/consoles");
         let files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
         assert!(files.len() >= 9);
         for file in files {
@@ -144,7 +113,7 @@ mod tests {
             let (title, console) = text.strip_prefix("TITLE: ").unwrap().split_once('\n').unwrap();
             let scanner = scan(console);
             let first = scanner.warnings.first().or(scanner.fatal.as_ref());
-            assert_eq!(first.map(Report::title).as_deref(), Some(title), "{}", file.display());
+            assert_eq!(first.map(CrashReport::title).as_deref(), Some(title), "{}", file.display());
         }
     }
 

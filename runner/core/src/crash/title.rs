@@ -1,7 +1,7 @@
 //! A crash report's title: what happened and in which function, without the addresses, process
 //! numbers and line numbers that differ between boots and between commits.
 
-use super::crash::{Report, Trouble};
+use crate::record::{CrashKind, CrashReport};
 use kmatrix_protocol::FATAL_PREFIX;
 
 /// How the functions start through which any blocked task waits.
@@ -48,7 +48,7 @@ fn without_numbers(text: &str) -> String {
     text.split(' ').filter_map(word).collect::<Vec<_>>().join(" ").trim_end_matches(['!', ':']).to_owned()
 }
 
-impl Report {
+impl CrashReport {
     fn running_function(&self) -> Option<&str> {
         self.lines.iter().find_map(|line| function_in(line.strip_prefix("RIP: 0010:")?))
     }
@@ -70,30 +70,30 @@ impl Report {
         let plain = DETAILS.iter().fold(first.trim_start_matches("Oops: "), |line, detail| {
             line.split(detail).next().unwrap_or(line)
         });
-        let (what, place) = match (self.trouble, function_in(first)) {
-            (Trouble::Agent, _) => return first.to_owned(),
+        let (what, place) = match (self.kind, function_in(first)) {
+            (CrashKind::Agent, _) => return first.to_owned(),
             // Which task was asking for memory is chance.
-            (Trouble::OutOfMemory, _) => ("out of memory".into(), None),
-            (Trouble::Panic, _) => (plain.split("+0x").next().unwrap_or(plain).to_owned(), None),
-            (Trouble::Lockup, _) if first.starts_with("INFO: task ") => {
+            (CrashKind::OutOfMemory, _) => ("out of memory".into(), None),
+            (CrashKind::Panic, _) => (plain.split("+0x").next().unwrap_or(plain).to_owned(), None),
+            (CrashKind::Lockup, _) if first.starts_with("INFO: task ") => {
                 ("task hung".into(), self.waiting_function())
             }
-            (Trouble::Lockup, _) if first.starts_with("rcu: ") => {
+            (CrashKind::Lockup, _) if first.starts_with("rcu: ") => {
                 ("RCU stall".into(), self.running_function())
             }
-            (Trouble::Lockup, _) => ("soft lockup".into(), self.running_function()),
-            (Trouble::Warning, Some(place)) if first.starts_with("WARNING: ") => {
+            (CrashKind::Lockup, _) => ("soft lockup".into(), self.running_function()),
+            (CrashKind::Warning, Some(place)) if first.starts_with("WARNING: ") => {
                 ("WARNING".into(), Some(place))
             }
-            (Trouble::Warning, _) => (without_numbers(plain), self.locking_function()),
+            (CrashKind::Warning, _) => (without_numbers(plain), self.locking_function()),
             // The sanitizers name the function in their first line.
-            (Trouble::Oops, Some(place)) => {
+            (CrashKind::Oops, Some(place)) => {
                 (without_numbers(plain.rsplit_once(" in ").map_or(plain, |(what, _)| what)), Some(place))
             }
-            (Trouble::Oops, None) if first.starts_with("kernel BUG at ") => {
+            (CrashKind::Oops, None) if first.starts_with("kernel BUG at ") => {
                 ("kernel BUG".into(), self.running_function())
             }
-            (Trouble::Oops, None) => (without_numbers(plain), self.running_function()),
+            (CrashKind::Oops, None) => (without_numbers(plain), self.running_function()),
         };
         place.map_or_else(|| what.clone(), |place| format!("{what} in {place}"))
     }

@@ -1,7 +1,6 @@
 //! Records in the words that every output uses for them.
 
-use super::{Failure, FailureKind, Header, Host};
-use crate::machine::Accel;
+use super::{Accel, CrashKind, Failure, FailureKind, Header, Host};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -58,10 +57,23 @@ impl Host {
     }
 }
 
+impl CrashKind {
+    fn phrase(self) -> &'static str {
+        match self {
+            Self::Panic => "kernel panicked",
+            Self::Oops => "kernel oopsed",
+            Self::OutOfMemory => "ran out of memory",
+            Self::Lockup => "kernel locked up",
+            Self::Agent => "agent failed",
+            Self::Warning => "kernel warned",
+        }
+    }
+}
+
 impl Failure {
     pub fn describe(&self, logs: &Path) -> String {
         let what = match self.kind {
-            FailureKind::Crash(trouble) => trouble.phrase(),
+            FailureKind::Crash(kind) => kind.phrase(),
             FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
             FailureKind::NoMachine => "could not be started by QEMU",
             FailureKind::Hang => "hung",

@@ -9,7 +9,7 @@ const MAX_GUESTS: u32 = 32;
 
 /// A guest takes from the host only the memory that it touches: its kernel, and a few copies of its files.
 /// Huge pages it takes whole.
-fn appetite(settings: &Settings, is_whole: bool) -> u64 {
+fn memory_needed(settings: &Settings, is_whole: bool) -> u64 {
     let of = |guest: &Guest, files: u64| {
         if is_whole {
             return guest.memory.0;
@@ -22,12 +22,12 @@ fn appetite(settings: &Settings, is_whole: bool) -> u64 {
 }
 
 pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_pages: bool) -> Vec<Vec<usize>> {
-    let mut neighbours: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    let mut partners: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (comparison, baseline) in
         plan.pairs().filter(|(pair, baseline)| cells.contains(&pair.cell) && cells.contains(baseline))
     {
-        neighbours.entry(comparison.cell).or_default().push(baseline);
-        neighbours.entry(baseline).or_default().push(comparison.cell);
+        partners.entry(comparison.cell).or_default().push(baseline);
+        partners.entry(baseline).or_default().push(comparison.cell);
     }
     let mut waiting = cells.clone();
     let mut batches: Vec<Vec<usize>> = Vec::new();
@@ -39,14 +39,14 @@ pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_page
             let settings = &plan.cells[cell].settings;
             let is_outside = |cell: &usize| plan.cells[*cell].settings.link.is_real();
             let clashes = is_outside(&cell) && batch.iter().any(is_outside);
-            (memory, guests) = (memory + appetite(settings, huge_pages), guests + settings.client.count + 1);
+            (memory, guests) = (memory + memory_needed(settings, huge_pages), guests + settings.client.count + 1);
             if !batch.is_empty() && (clashes || memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
                 batches.push(std::mem::take(&mut batch));
-                (memory, guests) = (appetite(settings, huge_pages), settings.client.count + 1);
+                (memory, guests) = (memory_needed(settings, huge_pages), settings.client.count + 1);
             }
             batch.push(cell);
             stack.extend(
-                neighbours.get(&cell).into_iter().flatten().rev().filter(|next| waiting.remove(next)),
+                partners.get(&cell).into_iter().flatten().rev().filter(|next| waiting.remove(next)),
             );
         }
         batches.push(batch);

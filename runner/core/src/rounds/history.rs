@@ -148,9 +148,7 @@ mod tests {
     #[test]
     fn failed_cell_ends_and_auto_spends_no_boots_on_its_partner() {
         let mut trials = round(1, [1.0; 4]);
-        let (node, during, title) = Default::default();
-        trials[1].failure =
-            Some(Failure { kind: FailureKind::Hang, node, during, title, excerpt: Vec::new() });
+        trials[1].failure = Some(Failure::new(FailureKind::Hang, "client", "", String::new()));
         assert_eq!(
             [next(&trials, Count::Auto, 999), next(&trials, Count::Fixed(2), 999)],
             ["round 2 of [2, 3]", "round 2 of [0, 2, 3]"]

@@ -3,6 +3,7 @@
 use crate::matrix::{Comparison, Plan};
 use crate::stats::verdict::Thresholds;
 use crate::record::Shard;
+use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -80,7 +81,7 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
             count,
             cells,
             alpha: plan.thresholds.alpha,
-            matrix: crate::cache::sha256(portable.as_bytes()),
+            matrix: hex::encode(Sha256::digest(portable)),
         },
     )
 }

@@ -1,76 +1,67 @@
 //! Whether a sample measured what it claims to. When in doubt, it did not.
 
-use super::acts::Traffic;
-use super::metrics::{Evidence, Witness};
 use crate::matrix::Settings;
+use crate::metric::collector::mount::option;
+use crate::metric::collector::{rpc, wire};
+use crate::metric::evidence::{Evidence, NodeEvidence};
 use crate::record::Status;
-use kmatrix_protocol::MountFacts;
+use crate::role::Role;
+use crate::workload::Traffic;
 use std::time::Duration;
 
 /// How far a guest's clock may stray from the host's.
 const CLOCK_TOLERANCE: f64 = 1.02;
 
-/// Starts the note of a sample that read or wrote the wrong bytes.
+/// What reports and bisections call a sample that read or wrote the wrong bytes.
 pub const WRONG_DATA: &str = "wrong data";
 
-/// The value of a mount option, as the kernel shows it.
-pub fn option<'a>(mount: &'a MountFacts, name: &str) -> Option<&'a str> {
-    mount.options.split(',').find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+#[derive(Debug, Default, PartialEq)]
+pub struct Judgement {
+    pub status: Status,
+    pub note: String,
+    pub has_wrong_data: bool,
 }
 
-/// `warm` says that the matrix asked for reads that the client's cache may serve.
-pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, warm: bool) -> (Status, String) {
-    let clients = || evidence.clients.iter();
-    let outcomes = || clients().flat_map(|client| &client.outcomes);
-    let wrong_data =
-        outcomes().find_map(|outcome| outcome.wrong_data.as_ref()).or(evidence.wrong_data.as_ref());
-    let fault = clients()
-        .find_map(|client| wrong_mount(client, settings))
-        .or_else(|| wrong_data.map(|what| format!("{WRONG_DATA}: {what}")))
-        .or_else(|| {
-            clients()
-                .filter(|client| client.instructions.is_none())
-                .find_map(|client| wrong_clock(client, evidence))
-        })
-        .or_else(|| unwritten(evidence, traffic));
-    if let Some(fault) = fault {
-        return (Status::Invalid, fault);
+/// `may_be_cached` says that the matrix asked for reads that the client's cache may serve.
+pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_cached: bool) -> Judgement {
+    let clients = evidence.with_role(Role::Client);
+    let in_any_client = |check: &dyn Fn(&NodeEvidence) -> Option<String>| clients.iter().find_map(|client| check(client));
+    let judgement = |status: Status, note: String| Judgement { status, note, has_wrong_data: false };
+
+    if let Some(fault) = in_any_client(&|client| wrong_mount(client, settings)) {
+        return judgement(Status::Invalid, fault);
     }
-    if let Some(shortfall) = clients().find_map(|client| unread(client, traffic).or_else(|| uncalled(client)))
-    {
-        return (
-            if warm { Status::Cached } else { Status::Invalid },
-            format!("served from cache: {shortfall}"),
-        );
+    let found_in_passing = in_any_client(&|client| client.outcomes.iter().find_map(|job| job.wrong_data.clone()));
+    if let Some(what) = found_in_passing.or(evidence.wrong_data.clone()) {
+        return Judgement { has_wrong_data: true, ..judgement(Status::Invalid, format!("{WRONG_DATA}: {what}")) };
+    }
+    if let Some(fault) = in_any_client(&|client| wrong_clock(client, evidence)).or_else(|| unwritten(evidence, traffic)) {
+        return judgement(Status::Invalid, fault);
+    }
+    if let Some(shortfall) = in_any_client(&|client| unread(client, traffic).or_else(|| uncalled(client))) {
+        let status = if may_be_cached { Status::Cached } else { Status::Invalid };
+        return judgement(status, format!("served from cache: {shortfall}"));
     }
     if traffic == Traffic::Unknown {
-        return (
-            Status::Valid,
-            "not checked against the wire: the command made NFS calls, but has no `reads` or `writes`".into(),
-        );
+        let note = "not checked against the wire: the command made NFS calls, but has no `reads` or `writes`";
+        return judgement(Status::Valid, note.into());
     }
-    // A program that may have gone over its data again is cleared if all of it crossed the link after all.
-    let revisits = |client: &Witness| {
-        let crossed = ["nfs.read_bytes", "nfs.written_bytes"]
-            .iter()
-            .filter_map(|name| client.tally.get(name))
-            .fold(0, u64::saturating_add);
-        let (bytes, distinct) = (
-            client.total(|outcome| outcome.bytes),
-            client.total(|outcome| outcome.distinct_read.saturating_add(outcome.distinct_written)),
-        );
-        distinct < bytes && (client.reported.is_empty() || crossed < bytes)
-    };
-    if clients().any(revisits) {
-        return (
-            Status::CacheBound,
-            "cache-bound: the test revisits records, so only their first use must cross the link".into(),
-        );
+    if clients.iter().any(|client| revisits_records(client)) {
+        let note = "cache-bound: the test revisits records, so only their first use must cross the link";
+        return judgement(Status::CacheBound, note.into());
     }
-    (Status::Valid, String::new())
+    Judgement::default()
 }
 
-fn wrong_mount(client: &Witness, settings: &Settings) -> Option<String> {
+/// A program that may have gone over its data again is cleared if all of it crossed the link after all.
+fn revisits_records(client: &NodeEvidence) -> bool {
+    let [read, written] = [rpc::READ_BYTES, rpc::WRITTEN_BYTES].map(|name| client.counters.get(name).unwrap_or(0));
+    let bytes = client.total(|job| job.bytes);
+    let distinct = client.total(|job| job.distinct_read.saturating_add(job.distinct_written));
+    distinct < bytes && (!client.has_report() || read.saturating_add(written) < bytes)
+}
+
+fn wrong_mount(client: &NodeEvidence, settings: &Settings) -> Option<String> {
     if client.mounts.is_empty() {
         return Some("wrong mount: nothing was mounted".into());
     }
@@ -81,16 +72,19 @@ fn wrong_mount(client: &Witness, settings: &Settings) -> Option<String> {
         // The name after `proto=` holds the address family too: tcp6 is not tcp.
         let asked =
             [("vers", settings.mount.vers.name()), ("proto", settings.mount.proto.netid(settings.link.ip))];
-        let (name, wanted) = asked.into_iter().find(|(name, wanted)| option(mount, name) != Some(wanted))?;
-        Some(format!("wrong mount: it has {name}={}, not {wanted}", option(mount, name).unwrap_or("?")))
+        let (name, wanted) = asked.into_iter().find(|(name, wanted)| option(&mount.options, name) != Some(wanted))?;
+        Some(format!("wrong mount: it has {name}={}, not {wanted}", option(&mount.options, name).unwrap_or("?")))
     })
 }
 
 /// The guest's timing lies inside the host's, and the guest's two readings of its counters outside it.
-fn wrong_clock(client: &Witness, evidence: &Evidence) -> Option<String> {
-    let watched = Duration::from_nanos(client.tally.get("clock_ns").unwrap_or(0));
+fn wrong_clock(client: &NodeEvidence, evidence: &Evidence) -> Option<String> {
+    if super::counts_instructions(client) {
+        return None;
+    }
+    let watched = client.watched;
     // fio gives its time in whole milliseconds.
-    let rounding = Duration::from_millis((!client.reported.is_empty()).into());
+    let rounding = Duration::from_millis(client.has_report().into());
     let fast = client.elapsed() > client.timed.mul_f64(CLOCK_TOLERANCE) + rounding
         || watched > evidence.watched.mul_f64(CLOCK_TOLERANCE);
     let slow = client.elapsed().is_zero() || watched.mul_f64(CLOCK_TOLERANCE) < client.timed;
@@ -111,54 +105,51 @@ fn shortfall(needed: u64, counts: &[Option<u64>], verb: &str) -> Option<String> 
 }
 
 /// The link's count includes headers, so for NFS the client's own count of data must agree as well.
-fn counts(client: &Witness, traffic: Traffic, wire: &str, nfs: &str) -> Vec<Option<u64>> {
+fn counts(client: &NodeEvidence, traffic: Traffic, wire: &str, nfs: &str) -> Vec<Option<u64>> {
     [wire]
         .into_iter()
         .chain((traffic != Traffic::Raw).then_some(nfs))
-        .map(|name| client.tally.get(name))
+        .map(|name| client.counters.get(name))
         .collect()
 }
 
-fn unread(client: &Witness, traffic: Traffic) -> Option<String> {
+fn unread(client: &NodeEvidence, traffic: Traffic) -> Option<String> {
     shortfall(
         client.total(|outcome| outcome.distinct_read),
-        &counts(client, traffic, "wire.rx_bytes", "nfs.read_bytes"),
+        &counts(client, traffic, wire::RECEIVED, rpc::READ_BYTES),
         "read",
     )
 }
 
-fn uncalled(client: &Witness) -> Option<String> {
+fn uncalled(client: &NodeEvidence) -> Option<String> {
     let (needed, made) =
-        (client.total(|outcome| outcome.least_calls), client.tally.get("rpc.calls").unwrap_or(0));
+        (client.total(|outcome| outcome.least_calls), client.counters.get(rpc::ALL_CALLS).unwrap_or(0));
     (made < needed)
         .then(|| format!("{made} calls reached the server, where the work takes at least {needed}"))
 }
 
 fn unwritten(evidence: &Evidence, traffic: Traffic) -> Option<String> {
-    let written = |client: &Witness| client.total(|outcome| outcome.distinct_written);
-    let sent = evidence.clients.iter().find_map(|client| {
-        shortfall(written(client), &counts(client, traffic, "wire.tx_bytes", "nfs.written_bytes"), "written")
+    let written = |client: &NodeEvidence| client.total(|outcome| outcome.distinct_written);
+    let clients = evidence.with_role(Role::Client);
+    let sent = clients.iter().find_map(|client| {
+        shortfall(written(client), &counts(client, traffic, wire::SENT, rpc::WRITTEN_BYTES), "written")
     });
-    let all = evidence.clients.iter().map(written).fold(0, u64::saturating_add);
-    let received = || shortfall(all, &[evidence.server.as_ref()?.tally.get("wire.rx_bytes")], "written");
+    let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
+    let received = || shortfall(all, &[evidence.with_role(Role::Server).first()?.counters.get(wire::RECEIVED)], "written");
     sent.or_else(received).map(|shortfall| format!("not written to the server: only {shortfall}"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trial::counters::Tally;
-    use kmatrix_protocol::Outcome;
-
-    fn tally(counts: &[(&str, u64)]) -> Tally {
-        Tally(counts.iter().map(|(name, count)| ((*name).to_owned(), *count)).collect())
-    }
+    use crate::metric::counters::Counters;
+    use kmatrix_protocol::{MountFacts, Outcome};
 
     /// A sound sample that reads 1000 bytes and writes 1000, changed by `spoil`.
     fn verdict(warm: bool, spoil: impl FnOnce(&mut Evidence)) -> (Status, String) {
-        let client = Witness {
-            tally: tally(&[
-                ("clock_ns", 11_000_000),
+        let client = NodeEvidence {
+            watched: Duration::from_millis(11),
+            counters: Counters::from([
                 ("wire.rx_bytes", 1100),
                 ("wire.tx_bytes", 1100),
                 ("nfs.read_bytes", 1000),
@@ -177,17 +168,17 @@ mod tests {
                 readahead_kib: None,
             }],
             timed: Duration::from_millis(10),
-            ..Witness::default()
+            ..NodeEvidence::new("client", Role::Client)
         };
-        let mut evidence = Evidence {
-            clients: vec![client],
-            server: Some(Witness { tally: tally(&[("wire.rx_bytes", 1100)]), ..Witness::default() }),
-            timed: Duration::from_millis(10),
-            watched: Duration::from_millis(12),
-            wrong_data: None,
+        let server = NodeEvidence {
+            counters: Counters::from([(wire::RECEIVED, 1100)]),
+            ..NodeEvidence::new("server", Role::Server)
         };
+        let mut evidence = Evidence { nodes: vec![client, server], watched: Duration::from_millis(12), wrong_data: None };
         spoil(&mut evidence);
-        judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm)
+        let found = judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm);
+        assert_eq!(found.has_wrong_data, found.note.starts_with(WRONG_DATA));
+        (found.status, found.note)
     }
 
     fn assert_invalid(reason: &str, spoil: impl FnOnce(&mut Evidence)) {
@@ -195,8 +186,12 @@ mod tests {
         assert!(status == Status::Invalid && note.contains(reason), "{status:?}: {note}");
     }
 
-    fn set(name: &str, count: u64) -> impl FnOnce(&mut Evidence) {
-        move |evidence| _ = evidence.clients[0].tally.0.insert(name.into(), count)
+    fn lower(name: &str, count: u64) -> impl FnOnce(&mut Evidence) {
+        move |evidence| {
+            let counters = &mut evidence.nodes[0].counters;
+            let excess = counters.get(name).unwrap() - count;
+            *counters = counters.clone().since(&Counters::from([(name, excess)]));
+        }
     }
 
     #[test]
@@ -207,34 +202,34 @@ mod tests {
 
     #[test]
     fn cached_read_is_invalid_unless_asked_for_and_never_counts() {
-        assert_invalid("served from cache: 999 of the 1000", set("wire.rx_bytes", 999));
-        assert_invalid("served from cache", set("nfs.read_bytes", 990));
-        let (status, _) = verdict(true, set("wire.rx_bytes", 0));
+        assert_invalid("served from cache: 999 of the 1000", lower("wire.rx_bytes", 999));
+        assert_invalid("served from cache", lower("nfs.read_bytes", 990));
+        let (status, _) = verdict(true, lower("wire.rx_bytes", 0));
         assert!(status == Status::Cached && !status.counts());
     }
 
     #[test]
     fn operations_that_made_no_calls_were_served_from_cache() {
         assert_invalid("0 calls reached the server", |evidence| {
-            evidence.clients[0].outcomes[0].least_calls = 5
+            evidence.nodes[0].outcomes[0].least_calls = 5
         });
     }
 
     #[test]
     fn write_that_stayed_on_the_client_is_invalid() {
-        assert_invalid("not written", set("wire.tx_bytes", 10));
-        assert_invalid("not written", |evidence| evidence.server.as_mut().unwrap().tally = Tally::default());
+        assert_invalid("not written", lower("wire.tx_bytes", 10));
+        assert_invalid("not written", |evidence| evidence.nodes[1].counters = Counters::default());
     }
 
     #[test]
     fn mount_of_another_kind_is_invalid() {
-        assert_invalid("tmpfs, not NFS", |evidence| evidence.clients[0].mounts[0].fstype = "tmpfs".into());
+        assert_invalid("tmpfs, not NFS", |evidence| evidence.nodes[0].mounts[0].fstype = "tmpfs".into());
         for (options, reason) in [
             ("vers=4.1,proto=tcp", "vers=4.1"),
             ("vers=4.2,proto=tcp6", "tcp6"),
             ("vers=4.2,proto=udp", "udp"),
         ] {
-            assert_invalid(reason, |evidence| evidence.clients[0].mounts[0].options = options.into());
+            assert_invalid(reason, |evidence| evidence.nodes[0].mounts[0].options = options.into());
         }
     }
 
@@ -242,19 +237,19 @@ mod tests {
     fn wrong_data_is_invalid_whichever_check_finds_it() {
         assert_invalid("wrong data", |evidence| evidence.wrong_data = Some("x".into()));
         assert_invalid("wrong data", |evidence| {
-            evidence.clients[0].outcomes[0].wrong_data = Some("x".into())
+            evidence.nodes[0].outcomes[0].wrong_data = Some("x".into())
         });
     }
 
     #[test]
     fn guest_clock_that_runs_fast_or_slow_is_invalid() {
-        assert_invalid("wrong clock", |evidence| evidence.clients[0].outcomes[0].end_ns = 11_000_000);
-        assert_invalid("wrong clock", set("clock_ns", 9_000_000));
+        assert_invalid("wrong clock", |evidence| evidence.nodes[0].outcomes[0].end_ns = 11_000_000);
+        assert_invalid("wrong clock", |evidence| evidence.nodes[0].watched = Duration::from_millis(9));
     }
 
     #[test]
     fn revisited_records_are_valid_and_labelled() {
-        let (status, _) = verdict(false, |evidence| evidence.clients[0].outcomes[0].bytes = 9000);
+        let (status, _) = verdict(false, |evidence| evidence.nodes[0].outcomes[0].bytes = 9000);
         assert!(status == Status::CacheBound && status.counts());
     }
 }

@@ -1,0 +1,22 @@
+//! The stored format: what run folders and bisections hold. `docs/formats.md` describes it for users.
+//!
+//! These types are the format. Nothing that the runner or the agent works with is stored as it is, so that
+//! it can be changed freely; the one exception is the plan, whose settings are declared beside their keys.
+//! Released fields keep their names and meanings, and new ones have defaults. The fixtures in `tests/`
+//! hold both still.
+
+pub mod bisection;
+mod failure;
+mod host;
+mod run;
+mod trial;
+mod upgrade;
+mod wording;
+
+pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
+pub use host::{Accel, Host, Placement, Tuning};
+pub use run::{Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
+pub use trial::{CardRecord, HeadlineRecord, MountRecord, Sample, Status, Trial};
+
+/// Raised only when an older kmatrix would misread a folder.
+pub const FORMAT: u32 = 1;

@@ -1,0 +1,135 @@
+//! `trials.jsonl`: each boot of a cell, with its samples.
+
+use super::{Failure, KernelWarning};
+use crate::metric::{Better, Headline, Metric, Metrics, Unit};
+use crate::units::Bytes;
+use kmatrix_protocol::{CardFacts, MountFacts};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A line of `trials.jsonl`: one boot of one cell.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// Its place in the plan's cells.
+    pub cell: usize,
+    pub round: u32,
+    /// Trials that were booted together and took turns have the same number.
+    pub batch: u32,
+    pub started: String,
+    /// Its share of the run's time.
+    pub seconds: f64,
+    /// The part of that which a later round, running only the judged tests, would need again.
+    pub repeat_seconds: f64,
+    /// The folder of its consoles and kernel logs, within the run folder.
+    pub logs: String,
+    pub mount: Option<MountRecord>,
+    /// The drivers and speeds of real cards, by node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cards: BTreeMap<String, Vec<CardRecord>>,
+    /// Whether vhost-net carried the link.
+    pub vhost: bool,
+    pub samples: Vec<Sample>,
+    pub warnings: Vec<KernelWarning>,
+    pub failure: Option<Failure>,
+    /// A doubt about an imported table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+}
+
+/// A mount as the client's kernel described it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MountRecord {
+    pub fstype: String,
+    pub options: String,
+    pub readahead_kib: Option<u64>,
+}
+
+impl From<MountFacts> for MountRecord {
+    fn from(mount: MountFacts) -> Self {
+        Self { fstype: mount.fstype, options: mount.options, readahead_kib: mount.readahead_kib }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CardRecord {
+    pub driver: String,
+    /// The speed that was negotiated, where the card has one.
+    pub megabits: Option<u32>,
+}
+
+impl From<CardFacts> for CardRecord {
+    fn from(card: CardFacts) -> Self {
+        Self { driver: card.driver, megabits: card.megabits }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub workload: String,
+    pub test: String,
+    pub size: Option<Bytes>,
+    pub record: Option<Bytes>,
+    /// Which repeat within the trial, from 1.
+    pub turn: u32,
+    pub status: Status,
+    /// The reason for any status but `valid`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+    /// Whether it is invalid for having read or written the wrong bytes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_wrong_data: bool,
+    pub metrics: Metrics,
+    /// Each client's own metrics, where there are several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<String, Metrics>,
+    /// Of a timed sample: values for each whole second.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seconds: BTreeMap<Metric, Vec<f64>>,
+    /// The metric that stands for the sample, where that is not its throughput.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headline: Option<HeadlineRecord>,
+}
+
+impl Sample {
+    pub fn headline(&self) -> Headline {
+        self.headline.clone().map(Into::into).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeadlineRecord {
+    metric: Metric,
+    unit: Unit,
+    lower_is_better: bool,
+}
+
+impl From<Headline> for HeadlineRecord {
+    fn from(Headline { metric, unit, better }: Headline) -> Self {
+        Self { metric, unit, lower_is_better: better == Better::Lower }
+    }
+}
+
+impl From<HeadlineRecord> for Headline {
+    fn from(HeadlineRecord { metric, unit, lower_is_better }: HeadlineRecord) -> Self {
+        Self { metric, unit, better: if lower_is_better { Better::Lower } else { Better::Higher } }
+    }
+}
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    #[default]
+    Valid,
+    /// Valid, but the test revisits records, so most of its bytes rightly stay in the client's cache.
+    CacheBound,
+    /// Read from the client's cache because the matrix turned the remount off. Not an NFS number, and not a fault.
+    Cached,
+    Invalid,
+}
+
+impl Status {
+    pub fn counts(self) -> bool {
+        self <= Self::CacheBound
+    }
+}

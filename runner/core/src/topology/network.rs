@@ -1,0 +1,100 @@
+//! Addresses, cards and shaping on a cell's links.
+
+use super::Node;
+use crate::matrix::{Guest, Ip, Link, LinkKind, Model};
+use crate::recipe::Need;
+use crate::role::Role;
+use kmatrix_protocol::{Card, Endpoint, LinkSetup, Mac, Shaping};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+/// In a guest, the PCI slot of the bridge that its `index`th real card is behind. It is well past those that
+/// QEMU hands out by itself.
+pub fn root_port_slot(index: usize) -> usize {
+    0x10 + index
+}
+
+pub fn link_setup(link: &Link, ports: Vec<Card>, endpoints: Vec<Endpoint>) -> LinkSetup {
+    LinkSetup { ports, mtu: link.mtu, shaping: shaping(link), endpoints }
+}
+
+fn plus(address: IpAddr, count: u32) -> IpAddr {
+    match address {
+        IpAddr::V4(address) => Ipv4Addr::from(u32::from(address).wrapping_add(count)).into(),
+        IpAddr::V6(address) => Ipv6Addr::from(u128::from(address).wrapping_add(count.into())).into(),
+    }
+}
+
+/// Our own server's address on a link, in the range set aside for benchmarks or a private IPv6 one.
+pub fn server_endpoint(ip: Ip, link: u32) -> Endpoint {
+    let (address, prefix) = match ip {
+        Ip::V4 => (IpAddr::from(Ipv4Addr::from(0xc612_0001 | link << 8)), 24),
+        Ip::V6 => (Ipv6Addr::from(0xfd6b_6d78 << 96 | u128::from(link) << 64 | 1).into(), 64),
+    };
+    Endpoint { address, prefix, gateway: None, namespace: None }
+}
+
+/// The address of the `mount`th mount of all.
+pub fn client_endpoint(link: &Link, on_link: u32, mount: u32, namespace: Option<u32>) -> Endpoint {
+    let server = server_endpoint(link.ip, on_link);
+    match &link.uplink {
+        Some(uplink) => Endpoint {
+            address: plus(uplink.address, mount),
+            prefix: uplink.prefix,
+            gateway: uplink.gateway,
+            namespace,
+        },
+        None => Endpoint { address: plus(server.address, mount + 1), namespace, ..server },
+    }
+}
+
+/// Of the port, on a node of this role, at the end of one client's cable on the `index`th link.
+pub fn mac(link: &Link, role: Role, index: u32, client: u32) -> Mac {
+    // On a real network it must differ from that of another host's guest, as the address does.
+    let own = link.uplink.as_ref().map(|uplink| match plus(uplink.address, client) {
+        IpAddr::V4(address) => address.octets(),
+        IpAddr::V6(address) => address.octets().last_chunk().copied().unwrap_or_default(),
+    });
+    let [a, b, c, d] = own.unwrap_or([0, role as u8, index.to_le_bytes()[0], client.to_le_bytes()[0]]);
+    [0x52, 0x54, a, b, c, d]
+}
+
+/// How a node finds its card on the `index`th link.
+pub fn card(link: &Link, node: &Node, index: u32, client: u32) -> Card {
+    match (&node.guest.appliance, link.kind) {
+        (Some(_), _) => link.cards_of(node.role).get(index as usize).cloned().unwrap_or(Card::Spare),
+        (None, LinkKind::Vfio) => Card::Pci(format!("0000:00:{:02x}.0", root_port_slot(index as usize))),
+        (None, _) => Card::Mac(mac(link, node.role, index, client)),
+    }
+}
+
+fn shaping(link: &Link) -> Option<Shaping> {
+    // Each side delays what it sends. With an external server, the client has to add it all.
+    let delay = if link.uplink.is_some() { link.delay.0 } else { link.delay.0 / 2 };
+    // netem silently drops what is over its limit, and packets that it is only delaying count.
+    let bits_in_flight =
+        u128::from(link.rate.map_or(10_000_000_000, |rate| rate.0)) * delay.as_nanos() / 1_000_000_000;
+    let packets_in_flight = u32::try_from(bits_in_flight / 8 / u128::from(link.mtu)).unwrap_or(u32::MAX);
+    link.is_shaped().then(|| Shaping {
+        bits_per_second: link.rate.map(|rate| rate.0),
+        delay_ns: delay.as_nanos().try_into().unwrap_or(u64::MAX),
+        loss: link.loss.0,
+        queue_packets: packets_in_flight.saturating_add(20_000),
+    })
+}
+
+pub fn needs(link: &Link, guest: &Guest) -> Vec<Need> {
+    let card = match link.model {
+        Model::Virtio => Need::VirtioNet,
+        Model::E1000 => Need::E1000,
+        Model::E1000e => Need::E1000e,
+    };
+    let is_virtual = guest.appliance.is_none() && link.kind != LinkKind::Vfio;
+    [
+        is_virtual.then_some(card),
+        (link.ip == Ip::V6).then_some(Need::Ipv6),
+        link.is_shaped().then_some(Need::Shaping),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
