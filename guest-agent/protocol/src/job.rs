@@ -5,17 +5,40 @@ use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
-/// One thread's work in a sample.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Job {
-    File(FileJob),
-    Stream(StreamJob),
-    Metadata(MetadataJob),
-    Tcp(TcpJob),
-    Program(ProgramJob),
-    /// For measuring what starting and reporting a job costs.
-    Nothing,
+/// The one list of workloads, which it hands to the macro `$declare`.
+///
+/// The line `tcp: Tcp(TcpJob)` says that the runner's `workload/tcp.rs` has the settings `Tcp`, that it sends
+/// `Job::Tcp` with a `TcpJob` from this file, and that the agent's `workload/tcp.rs` runs that. A workload that
+/// sends only the jobs of others names none, and has no file in the agent.
+///
+/// Run folders store the middle name, so it must never change.
+#[macro_export]
+macro_rules! for_workloads {
+    ($declare:ident) => {
+        $declare! {
+            files: Files(FileJob),
+            stream: Stream(StreamJob),
+            metadata: Metadata(MetadataJob),
+            tcp: Tcp(TcpJob),
+            fio: Fio,
+            command: Command(CommandJob),
+        }
+    };
 }
+
+macro_rules! declare_job {
+    ($($module:ident: $kind:ident $(($job:ident))?,)*) => {
+        /// One thread's work in a sample.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub enum Job {
+            /// For measuring what starting and reporting a job costs.
+            Nothing,
+            $($($kind($job),)?)*
+        }
+    };
+}
+
+for_workloads!(declare_job);
 
 /// A file, and all that determines its bytes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -172,7 +195,7 @@ pub struct TcpJob {
 
 /// A line for the shell. It fails the request unless it exits with 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ProgramJob {
+pub struct CommandJob {
     pub script: String,
     pub folder: String,
     pub environment: Vec<(String, String)>,

@@ -2,45 +2,48 @@
 
 use super::meter::Meter;
 use super::pattern::Pattern;
-use super::{Ready, timed};
+use super::{Prepare, Ready, timed};
+use crate::network::Network;
 use anyhow::{Context, Result};
 use kmatrix_protocol::{MetadataJob, Operation, Outcome, SmallFiles};
 use std::fs::{self, File};
 use std::io::Write;
 
-pub fn prepare(job: MetadataJob, pattern: &mut Pattern) -> Result<Ready> {
-    if job.operation == Operation::Create {
-        super::clear(&job.files.folder, false)?;
-    }
-    pattern.reserve(job.files.size.try_into()?);
-    let mut meter = Meter::new()?;
+impl Prepare for MetadataJob {
+    fn prepare(self, pattern: &mut Pattern, _: &Network) -> Result<Ready> {
+        if self.operation == Operation::Create {
+            super::clear(&self.files.folder, false)?;
+        }
+        pattern.reserve(self.files.size.try_into()?);
+        let mut meter = Meter::new()?;
 
-    Ok(Box::new(move |pattern| {
-        let MetadataJob { operation, files } = &job;
-        let lists = matches!(operation, Operation::Readdir | Operation::ReaddirStat);
-        let mut wrong_data = None;
-        let timing = timed(|| {
-            if lists {
-                wrong_data = list(files, *operation == Operation::ReaddirStat, &mut meter)?;
-                return Ok(());
-            }
-            (0..files.count).try_for_each(|number| {
-                let found = one(*operation, files, number, pattern, &mut meter)
-                    .with_context(|| files.file(number).path)?;
-                wrong_data = wrong_data.take().or(found);
-                Ok(())
+        Ok(Box::new(move |pattern| {
+            let MetadataJob { operation, files } = &self;
+            let lists = matches!(operation, Operation::Readdir | Operation::ReaddirStat);
+            let mut wrong_data = None;
+            let timing = timed(|| {
+                if lists {
+                    wrong_data = list(files, *operation == Operation::ReaddirStat, &mut meter)?;
+                    return Ok(());
+                }
+                (0..files.count).try_for_each(|number| {
+                    let found = one(*operation, files, number, pattern, &mut meter)
+                        .with_context(|| files.file(number).path)?;
+                    wrong_data = wrong_data.take().or(found);
+                    Ok(())
+                })
+            })?;
+            let outcome = meter.finish(timing);
+            let least_calls = if lists { 1 } else { files.count.into() };
+            Ok(Outcome {
+                distinct_written: outcome.bytes,
+                least_calls,
+                wrong_data,
+                series: Vec::new(),
+                ..outcome
             })
-        })?;
-        let outcome = meter.finish(timing);
-        let least_calls = if lists { 1 } else { files.count.into() };
-        Ok(Outcome {
-            distinct_written: outcome.bytes,
-            least_calls,
-            wrong_data,
-            series: Vec::new(),
-            ..outcome
-        })
-    }))
+        }))
+    }
 }
 
 fn wrong_size(path: &str, found: u64, files: &SmallFiles) -> Option<String> {

@@ -1,14 +1,9 @@
-//! Prepares, runs and times jobs.
+//! Prepares, runs and times jobs. Each kind of job has one file, which `for_workloads` names.
 
 mod buffer;
-mod file;
-mod metadata;
 mod meter;
 mod pattern;
-mod program;
 mod stdio;
-mod stream;
-pub mod tcp;
 
 use crate::counters::{self, clock_ns, step, thread_cpu_ns};
 use crate::network::Network;
@@ -22,6 +17,40 @@ use std::time::{Duration, Instant};
 /// A job with its untimed part done: calling it is the measurement.
 type Ready = Box<dyn FnOnce(&mut Pattern) -> Result<Outcome> + Send>;
 
+/// What the agent must know of a kind of job.
+trait Prepare {
+    /// Whether it runs for a set time, during which the link's counters are read each second.
+    const HAS_SERIES: bool = false;
+
+    /// Does all that is outside the timing.
+    fn prepare(self, pattern: &mut Pattern, network: &Network) -> Result<Ready>;
+}
+
+macro_rules! declare_jobs {
+    ($($module:ident: $kind:ident $(($job:ident))?,)*) => {
+        $($(
+            pub mod $module;
+            use kmatrix_protocol::$job;
+        )?)*
+
+        fn has_series(job: &Job) -> bool {
+            match job {
+                Job::Nothing => false,
+                $($(Job::$kind(_) => $job::HAS_SERIES,)?)*
+            }
+        }
+
+        fn prepare(job: Job, pattern: &mut Pattern, network: &Network) -> Result<Ready> {
+            match job {
+                Job::Nothing => Ok(Box::new(|_| timed(|| Ok(())))),
+                $($(Job::$kind(job) => $job::prepare(job, pattern, network),)?)*
+            }
+        }
+    };
+}
+
+kmatrix_protocol::for_workloads!(declare_jobs);
+
 /// An outcome with only the times of `work` filled in.
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<Outcome> {
     let (cpu_before, start_ns) = (thread_cpu_ns(), clock_ns());
@@ -29,8 +58,9 @@ fn timed(work: impl FnOnce() -> Result<()>) -> Result<Outcome> {
     Ok(Outcome { start_ns, end_ns: clock_ns(), cpu_ns: thread_cpu_ns() - cpu_before, ..Outcome::default() })
 }
 
+/// The jobs of the next sample, and what outlasts them.
 #[derive(Default)]
-pub struct Bench {
+pub struct Jobs {
     ready: Vec<Ready>,
     has_series: bool,
     /// One for each job that has run at once. They are kept, since filling one takes a while.
@@ -38,20 +68,13 @@ pub struct Bench {
     held: Vec<File>,
 }
 
-impl Bench {
+impl Jobs {
     pub fn prepare(&mut self, jobs: Vec<Job>, network: &Network) -> Result<()> {
         self.ready.clear();
-        self.has_series = jobs.iter().any(|job| matches!(job, Job::Stream(_) | Job::Tcp(_)));
+        self.has_series = jobs.iter().any(has_series);
         self.patterns.resize_with(jobs.len().max(self.patterns.len()), Pattern::default);
         for (job, pattern) in jobs.into_iter().zip(&mut self.patterns) {
-            self.ready.push(match job {
-                Job::File(job) => file::prepare(job, pattern)?,
-                Job::Stream(job) => stream::prepare(job, pattern)?,
-                Job::Metadata(job) => metadata::prepare(job, pattern)?,
-                Job::Tcp(job) => tcp::prepare(job, network)?,
-                Job::Program(job) => program::prepare(job)?,
-                Job::Nothing => Box::new(|_| timed(|| Ok(()))),
-            });
+            self.ready.push(prepare(job, pattern, network)?);
             step();
         }
         Ok(())

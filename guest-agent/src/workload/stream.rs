@@ -2,10 +2,11 @@
 //! the client's cache, so that however long the run, every byte has to cross the link.
 
 use super::buffer::Buffer;
-use super::file::visits;
+use super::files::visits;
 use super::meter::Meter;
 use super::pattern::{Pattern, first_wrong_stamp, wrong_at};
-use super::{Ready, timed};
+use super::{Prepare, Ready, timed};
+use crate::network::Network;
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Content, Io, Order, Outcome, StreamJob};
 use memmap2::{MmapMut, UncheckedAdvice};
@@ -77,77 +78,83 @@ impl Target {
     }
 }
 
-pub fn prepare(job: StreamJob, pattern: &mut Pattern) -> Result<Ready> {
-    let records = (job.region.end - job.region.start).div_ceil(job.record);
-    let order = visits(if job.random { Order::Shuffled } else { Order::Forward }, records, job.thread);
-    let mut buffer = Buffer::new(usize::try_from(job.record)?);
-    if job.reads < 1.0 {
-        pattern.reserve(buffer.len());
-    }
-    let mut target = Target::open(&job).with_context(|| format!("cannot open {}", job.file.path))?;
-    let (mut meter, mut rewritten) = (Meter::new()?, vec![false; order.len()]);
+impl Prepare for StreamJob {
+    const HAS_SERIES: bool = true;
 
-    Ok(Box::new(move |pattern| {
-        let StreamJob { file, region, .. } = &job;
-        let range_of = |index: u64| {
-            region.start + index * job.record..region.end.min(region.start + (index + 1) * job.record)
-        };
-        let newer = Content::whole(file.content.seed, file.content.newer_pass);
-        let mut dice = fastrand::Rng::with_seed(job.thread);
-        let (mut read, mut wrong) = (0, None);
-        let timing = timed(|| {
-            'passes: loop {
-                for &index in &order {
-                    let Range { start, end } = range_of(index);
-                    let (data, was_rewritten) = (
-                        &mut buffer[..usize::try_from(end - start)?],
-                        &mut rewritten[usize::try_from(index)?],
-                    );
-                    let elapsed = if dice.f64() < job.reads {
-                        let elapsed = meter.operation(|| target.read(data, start).map(|()| end - start));
-                        wrong = wrong.or(first_wrong_stamp(
-                            if *was_rewritten { &newer } else { &file.content },
-                            start,
-                            data,
-                        ));
-                        read += end - start;
-                        elapsed
-                    } else {
-                        *was_rewritten = true;
-                        let data = pattern.record(&newer, start, data.len());
-                        meter.operation(|| target.write(data, start).map(|()| end - start))
-                    };
-                    if elapsed.with_context(|| format!("I/O on {} failed at byte {start}", file.path))?
-                        >= job.duration
-                    {
-                        break 'passes;
+    fn prepare(self, pattern: &mut Pattern, _: &Network) -> Result<Ready> {
+        let records = (self.region.end - self.region.start).div_ceil(self.record);
+        let order = visits(if self.random { Order::Shuffled } else { Order::Forward }, records, self.thread);
+        let mut buffer = Buffer::new(usize::try_from(self.record)?);
+        if self.reads < 1.0 {
+            pattern.reserve(buffer.len());
+        }
+        let mut target = Target::open(&self).with_context(|| format!("cannot open {}", self.file.path))?;
+        let (mut meter, mut rewritten) = (Meter::new()?, vec![false; order.len()]);
+
+        Ok(Box::new(move |pattern| {
+            let StreamJob { file, region, .. } = &self;
+            let range_of = |index: u64| {
+                region.start + index * self.record..region.end.min(region.start + (index + 1) * self.record)
+            };
+            let newer = Content::whole(file.content.seed, file.content.newer_pass);
+            let mut dice = fastrand::Rng::with_seed(self.thread);
+            let (mut read, mut wrong) = (0, None);
+            let timing = timed(|| {
+                'passes: loop {
+                    for &index in &order {
+                        let Range { start, end } = range_of(index);
+                        let (data, was_rewritten) = (
+                            &mut buffer[..usize::try_from(end - start)?],
+                            &mut rewritten[usize::try_from(index)?],
+                        );
+                        let elapsed = if dice.f64() < self.reads {
+                            let elapsed = meter.operation(|| target.read(data, start).map(|()| end - start));
+                            wrong = wrong.or(first_wrong_stamp(
+                                if *was_rewritten { &newer } else { &file.content },
+                                start,
+                                data,
+                            ));
+                            read += end - start;
+                            elapsed
+                        } else {
+                            *was_rewritten = true;
+                            let data = pattern.record(&newer, start, data.len());
+                            meter.operation(|| target.write(data, start).map(|()| end - start))
+                        };
+                        if elapsed.with_context(|| format!("I/O on {} failed at byte {start}", file.path))?
+                            >= self.duration
+                        {
+                            break 'passes;
+                        }
                     }
+                    target.end_pass(region)?;
                 }
-                target.end_pass(region)?;
+                target.flush().with_context(|| format!("cannot sync {}", file.path))
+            })?;
+            let mut written: Vec<Range<u64>> = Vec::new();
+            for range in (0..records)
+                .zip(rewritten)
+                .filter(|(_, rewritten)| *rewritten)
+                .map(|(index, _)| range_of(index))
+            {
+                match written.last_mut().filter(|last| last.end == range.start) {
+                    Some(last) => last.end = range.end,
+                    None => written.push(range),
+                }
             }
-            target.flush().with_context(|| format!("cannot sync {}", file.path))
-        })?;
-        let mut written: Vec<Range<u64>> = Vec::new();
-        for range in
-            (0..records).zip(rewritten).filter(|(_, rewritten)| *rewritten).map(|(index, _)| range_of(index))
-        {
-            match written.last_mut().filter(|last| last.end == range.start) {
-                Some(last) => last.end = range.end,
-                None => written.push(range),
+            let mut outcome = meter.finish(timing);
+            // Buffered writes return before they reach the link, so their seconds would show the cache's speed.
+            if self.reads < 1.0 && self.io != Io::Direct {
+                outcome.series.clear();
             }
-        }
-        let mut outcome = meter.finish(timing);
-        // Buffered writes return before they reach the link, so their seconds would show the cache's speed.
-        if job.reads < 1.0 && job.io != Io::Direct {
-            outcome.series.clear();
-        }
-        let wrong_data = wrong.map(|offset| wrong_at(&file.path, offset));
-        Ok(Outcome {
-            distinct_read: read,
-            distinct_written: outcome.bytes - read,
-            written,
-            wrong_data,
-            ..outcome
-        })
-    }))
+            let wrong_data = wrong.map(|offset| wrong_at(&file.path, offset));
+            Ok(Outcome {
+                distinct_read: read,
+                distinct_written: outcome.bytes - read,
+                written,
+                wrong_data,
+                ..outcome
+            })
+        }))
+    }
 }

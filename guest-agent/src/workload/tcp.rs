@@ -1,7 +1,8 @@
 //! Raw TCP between the agents: what the link can carry with no NFS in the way.
 
 use super::meter::Meter;
-use super::{Ready, timed};
+use super::pattern::Pattern;
+use super::{Prepare, Ready, timed};
 use crate::network::{self, Network};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Outcome, TcpJob};
@@ -34,38 +35,42 @@ pub fn start_peer() -> Result<()> {
     Ok(())
 }
 
-pub fn prepare(job: TcpJob, network: &Network) -> Result<Ready> {
-    let mut stream = network.within(job.namespace, || {
-        TcpStream::connect((job.server, PORT)).context("cannot reach the server's agent")
-    })?;
-    let (mut buffer, mut meter) = (vec![1; CHUNK], Meter::new()?);
+impl Prepare for TcpJob {
+    const HAS_SERIES: bool = true;
 
-    Ok(Box::new(move |_| {
-        let mut arrived = [0; 8];
-        let timing = timed(|| {
-            stream.write_all(&[job.sends.into()])?;
-            let mut transfer = || {
-                let length = if job.sends { stream.write(&buffer) } else { stream.read(&mut buffer) }?;
-                anyhow::ensure!(length > 0, "the server closed the connection");
-                Ok(length as u64)
-            };
-            while meter.operation(&mut transfer)? < job.duration {}
-            // The time runs until the last byte has arrived, and not only left the application.
-            if job.sends {
-                stream.shutdown(Shutdown::Write)?;
-                stream.read_exact(&mut arrived)?;
-            }
-            Ok(())
+    fn prepare(self, _: &mut Pattern, network: &Network) -> Result<Ready> {
+        let mut stream = network.within(self.namespace, || {
+            TcpStream::connect((self.server, PORT)).context("cannot reach the server's agent")
         })?;
-        let Outcome { bytes, series, .. } = meter.finish(Outcome::default());
-        let arrived = u64::from_le_bytes(arrived);
-        Ok(match job.sends {
-            true => {
-                let wrong_data =
-                    (arrived != bytes).then(|| format!("{bytes} bytes were sent and {arrived} arrived"));
-                Outcome { bytes, distinct_written: bytes, wrong_data, ..timing }
-            }
-            false => Outcome { bytes, distinct_read: bytes, series, ..timing },
-        })
-    }))
+        let (mut buffer, mut meter) = (vec![1; CHUNK], Meter::new()?);
+
+        Ok(Box::new(move |_| {
+            let mut arrived = [0; 8];
+            let timing = timed(|| {
+                stream.write_all(&[self.sends.into()])?;
+                let mut transfer = || {
+                    let length = if self.sends { stream.write(&buffer) } else { stream.read(&mut buffer) }?;
+                    anyhow::ensure!(length > 0, "the server closed the connection");
+                    Ok(length as u64)
+                };
+                while meter.operation(&mut transfer)? < self.duration {}
+                // The time runs until the last byte has arrived, and not only left the application.
+                if self.sends {
+                    stream.shutdown(Shutdown::Write)?;
+                    stream.read_exact(&mut arrived)?;
+                }
+                Ok(())
+            })?;
+            let Outcome { bytes, series, .. } = meter.finish(Outcome::default());
+            let arrived = u64::from_le_bytes(arrived);
+            Ok(match self.sends {
+                true => {
+                    let wrong_data =
+                        (arrived != bytes).then(|| format!("{bytes} bytes were sent and {arrived} arrived"));
+                    Outcome { bytes, distinct_written: bytes, wrong_data, ..timing }
+                }
+                false => Outcome { bytes, distinct_read: bytes, series, ..timing },
+            })
+        }))
+    }
 }

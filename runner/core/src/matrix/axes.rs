@@ -1,10 +1,10 @@
 //! Axes, exclusions and comparisons: which cells there are, and which is whose baseline.
 
-use super::cell::SECTIONS;
-use super::fields::Fields;
-use super::tree::{Entry, Node, Result};
+use super::{Comparison, cell};
 use crate::text::suggestion;
-use std::collections::HashSet;
+use crate::yaml::{Entry, Fault, Node, Placed, Result};
+use schemars::{Schema, SchemaGenerator, json_schema};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub const MAX_CELLS: usize = 100_000;
@@ -28,16 +28,29 @@ impl Axis {
     }
 }
 
-pub fn axes(root: &Fields) -> Result<Vec<Axis>> {
+/// The schema of the key `matrix`.
+pub fn schema(_: &mut SchemaGenerator) -> Schema {
+    let path = format!(r"^({})(\.|$)", cell::sections().join("|"));
+    json_schema!({
+        "type": "object",
+        "additionalProperties": { "type": "null" },
+        "patternProperties": { path: { "description": "The values of this axis. The first is the baseline." } },
+    })
+}
+
+/// Reads the key `matrix`.
+pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
+    let Some(matrix) = matrix else { return Ok(Vec::new()) };
+    let sections = cell::sections();
     let mut axes = Vec::new();
     let mut cells: usize = 1;
-    for entry in root.read("matrix", |matrix| matrix.flattened("`matrix`"))?.unwrap_or_default() {
+    for entry in matrix.flattened("`matrix`")? {
         let path = &entry.key;
         let section = path.split('.').next().unwrap_or_default();
-        if !SECTIONS.contains(&section) {
+        if !sections.contains(&section) {
             let fix = format!(
                 "an axis is a path like mount.vers; for its first part, {}",
-                suggestion(section, SECTIONS)
+                suggestion(section, sections)
             );
             return Err(entry.place.fault(format!("`{path}` cannot be an axis"), fix));
         }
@@ -70,8 +83,8 @@ fn find(axes: &[Axis], path: &str) -> std::result::Result<usize, String> {
 }
 
 /// Every combination that no `exclude` entry matches, the first axis changing slowest.
-pub fn choices(root: &Fields, axes: &[Axis]) -> Result<Vec<Choice>> {
-    let rules = root.list("exclude", |rule| exclusion(rule, axes))?;
+pub fn choices(axes: &[Axis], exclude: &[Node]) -> Result<Vec<Choice>> {
+    let rules = exclude.iter().map(|rule| exclusion(rule, axes)).collect::<Result<Vec<_>>>()?;
     let mut choices: Vec<Choice> = vec![Vec::new()];
     for axis in axes {
         let extend = |choice: &Choice| {
@@ -83,7 +96,7 @@ pub fn choices(root: &Fields, axes: &[Axis]) -> Result<Vec<Choice>> {
         !rules.iter().any(|rule| rule.iter().all(|(axis, values)| values.contains(&choice[*axis])))
     });
     if choices.is_empty() {
-        return Err(root.at("exclude").fault("every cell is excluded", "exclude less"));
+        return Err(Fault::new("every cell is excluded", "exclude less"));
     }
     Ok(choices)
 }
@@ -111,16 +124,34 @@ fn exclusion(rule: &Node, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
 }
 
 /// The axes along which cells are compared.
-pub fn compared(root: &Fields, axes: &[Axis]) -> Result<Vec<usize>> {
-    if root.get("compare").is_none() {
+pub fn compared(axes: &[Axis], compare: Option<&[Placed<String>]>) -> Result<Vec<usize>> {
+    let Some(paths) = compare else {
         let of_kernels =
             |axis: &Axis| axis.path().ends_with(".kernel") || axis.path().starts_with("kernels.");
         return Ok((0..axes.len()).filter(|index| of_kernels(&axes[*index])).collect());
-    }
-    let mut compared = root.list("compare", |node| {
-        find(axes, node.text()?).map_err(|fix| node.fault(format!("`{node}` is not an axis"), fix))
-    })?;
+    };
+    let index_of = |path: &Placed<String>| {
+        find(axes, path).map_err(|fix| path.fault(format!("`{}` is not an axis", path.value), fix))
+    };
+    let mut compared = paths.iter().map(index_of).collect::<Result<Vec<_>>>()?;
     let mut seen = HashSet::new();
     compared.retain(|axis| seen.insert(*axis));
     Ok(compared)
+}
+
+pub fn comparisons(axes: &[Axis], compared: &[usize], choices: &[Choice]) -> Vec<Comparison> {
+    let index_of: HashMap<&Choice, usize> = choices.iter().zip(0..).collect();
+    let mut comparisons = Vec::new();
+    for &axis in compared {
+        for (cell, choice) in choices.iter().enumerate().filter(|(_, choice)| choice[axis] != 0) {
+            let mut first = choice.clone();
+            first[axis] = 0;
+            comparisons.push(Comparison {
+                axis: axes[axis].path().to_owned(),
+                cell,
+                baseline: index_of.get(&first).copied(),
+            });
+        }
+    }
+    comparisons
 }

@@ -1,10 +1,149 @@
 //! The keys of a kernel that is built from source.
 
-use super::fields::Fields;
-use super::kernels::{Location, debian_version, location, package_word};
-use super::tree::{Node, Result};
+use super::location::{Location, Sha256, location};
+use crate::yaml::{self, Deferred, FilePath, Node, Parsed, Result, Scalar, ValueOrMap};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::str::FromStr;
+
+const COMPILER: &str = "gcc";
+const STOCK_CONFIGS: [&str; 4] = ["base", "defconfig", "debug", "passthrough"];
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BuildKeys {
+    /// Patches to apply, in order: folders, mboxes, quilt series, diffs or commits.
+    patches: Vec<Patch>,
+    /// Patches that are applied only if the kernel does not build without them.
+    fixups: Vec<Patch>,
+    /// A starting config, and then options and fragment files to go on top. Each is a stock config, a file,
+    /// CONFIG_NAME=value, or a map of options.
+    #[schemars(with = "Vec<ValueOrMap<String, BTreeMap<String, String>>>", extend("examples" = STOCK_CONFIGS))]
+    config: Vec<Node>,
+    /// A program such as gcc-12, or llvm for LLVM=1. By default gcc.
+    #[schemars(extend("examples" = ["clang", "llvm"]))]
+    compiler: Option<FilePath>,
+}
+
+type Patch = ValueOrMap<FilePath, Deferred<PatchKeys>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+struct PatchKeys {
+    /// Where to download the patch. It needs sha256.
+    url: Option<FilePath>,
+    /// The hash of the download.
+    sha256: Option<Deferred<Parsed<Sha256>>>,
+    /// A commit to apply. For git and tree.
+    cherry_pick: Option<Parsed<Revision>>,
+    /// A commit to undo. For git and tree.
+    revert: Option<Parsed<Revision>>,
+}
+
+impl BuildKeys {
+    pub fn resolve(&self, code: Code) -> Result<Build> {
+        let has_history = matches!(code, Code::Git { .. } | Code::RemoteGit { .. } | Code::Tree(_));
+        let sources = |patches: &[Patch]| -> Result<Vec<PatchSource>> {
+            patches.iter().map(|patch| patch_source(patch, has_history)).collect()
+        };
+        Ok(Build {
+            code,
+            patches: sources(&self.patches)?,
+            fixups: sources(&self.fixups)?,
+            config: self.config.iter().map(config).collect::<Result<Vec<_>>>()?.concat(),
+            compiler: self.compiler.as_ref().map_or(Ok(COMPILER.into()), compiler)?,
+            bzimage: false,
+        })
+    }
+}
+
+/// One commit, named so that git cannot take it for an option or a range.
+pub struct Revision(pub String);
+
+impl FromStr for Revision {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let text = text.trim();
+        if text.is_empty()
+            || text.starts_with(['-', '+'])
+            || text.contains(['\n', ':'])
+            || text.contains("..")
+        {
+            return Err("name one commit: a branch, a tag or a hash".into());
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl Scalar for Revision {}
+
+/// make hands this to a shell.
+fn compiler(typed: &FilePath) -> Result<String> {
+    let text = match typed.text.contains('/') {
+        true => typed.absolute()?.to_string_lossy().into_owned(),
+        false => typed.text.clone(),
+    };
+    let is_plain = !text.starts_with('-')
+        && !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
+    if !is_plain {
+        return Err(typed.node.unusable("name one program, such as gcc-12 or clang, or write `llvm`"));
+    }
+    Ok(text)
+}
+
+fn patch_source(patch: &Patch, has_history: bool) -> Result<PatchSource> {
+    let node = match patch {
+        ValueOrMap::Value(file) => return location(file, None).map(PatchSource::File),
+        ValueOrMap::Map(keys) => &keys.node,
+    };
+    let PatchKeys { url, sha256, cherry_pick, revert } = yaml::read(node, "a patch")?;
+    match (url, cherry_pick, revert) {
+        (Some(url), None, None) => {
+            let hash = sha256.as_ref().map(Deferred::read).transpose()?;
+            location(&url, hash.map(|Parsed(hash)| hash)).map(PatchSource::File)
+        }
+        (None, Some(_), None) | (None, None, Some(_)) if !has_history => {
+            let fix = "use `git:` as the source, or give the patch as a file";
+            Err(node.fault("this source has no commits", fix))
+        }
+        (None, Some(Parsed(Revision(commit))), None) => Ok(PatchSource::CherryPick(commit)),
+        (None, None, Some(Parsed(Revision(commit)))) => Ok(PatchSource::Revert(commit)),
+        _ => {
+            let fix = "give a path, or one of `url`, `cherry-pick` and `revert`";
+            Err(node.fault("a patch is one thing", fix))
+        }
+    }
+}
+
+fn config(node: &Node) -> Result<Vec<ConfigItem>> {
+    let option = |name: &str, value: &str| {
+        let name = name.trim().trim_start_matches("CONFIG_");
+        let sound = !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !value.contains('\n');
+        let option = sound.then(|| ConfigItem::Option(name.to_owned(), value.trim().to_owned()));
+        option.ok_or_else(|| {
+            node.unusable("write an option as CONFIG_NAME=y, or =m, =n, a number or a \"string\"")
+        })
+    };
+    if let Some(entries) = node.as_map() {
+        return entries.iter().map(|entry| option(&entry.key, entry.value.text()?)).collect();
+    }
+    Ok(vec![match node.text()? {
+        name if STOCK_CONFIGS.contains(&name) => ConfigItem::Stock(name.to_owned()),
+        text => match text.split_once('=') {
+            Some((name, value)) if !name.contains('/') => option(name, value)?,
+            _ if text.starts_with("CONFIG_") => {
+                return Err(node.unusable(format!("give it a value, as in {text}=y")));
+            }
+            _ => ConfigItem::File(node.path()?),
+        },
+    }])
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Build {
@@ -60,8 +199,6 @@ pub enum ConfigItem {
     Option(String, String),
 }
 
-const COMPILER: &str = "gcc";
-
 impl Build {
     /// With the base config and no patches.
     pub fn plain(code: Code) -> Self {
@@ -74,102 +211,4 @@ impl Build {
             bzimage: false,
         }
     }
-}
-
-pub fn build(kind: &str, fields: &Fields) -> Result<Build> {
-    let value = fields.at(kind);
-    let rev = || Ok(fields.read("ref", revision)?.unwrap_or_else(|| "HEAD".into()));
-    let code = match kind {
-        "git" if is_remote(value.text()?) => Code::RemoteGit { url: value.text()?.to_owned(), rev: rev()? },
-        "git" => Code::Git { repository: value.path()?, rev: rev()? },
-        "tarball" => Code::Tarball(location(value, fields.get("sha256"))?),
-        "tree" => Code::Tree(value.path()?),
-        _ => {
-            Code::DebianSource { version: debian_version(value)?, suite: fields.read("suite", package_word)? }
-        }
-    };
-    let has_history = matches!(kind, "git" | "tree");
-    Ok(Build {
-        code,
-        patches: fields.list("patches", |node| patch(node, has_history))?,
-        fixups: fields.list("fixups", |node| patch(node, has_history))?,
-        config: fields.list("config", config)?.concat(),
-        compiler: fields.read("compiler", compiler)?.unwrap_or_else(|| COMPILER.into()),
-        bzimage: false,
-    })
-}
-
-/// As git sees it: a URL, or `host:path` with no slash before the colon.
-fn is_remote(text: &str) -> bool {
-    !text.starts_with('-') && text.split_once(':').is_some_and(|(before, _)| !before.contains('/'))
-}
-
-fn revision(node: &Node) -> Result<String> {
-    let text = node.text()?.trim();
-    let sound = !text.is_empty()
-        && !text.starts_with(['-', '+'])
-        && !text.contains(['\n', ':'])
-        && !text.contains("..");
-    sound.then(|| text.to_owned()).ok_or_else(|| node.unusable("name one commit: a branch, a tag or a hash"))
-}
-
-/// make hands this to a shell.
-fn compiler(node: &Node) -> Result<String> {
-    let text = if node.text()?.contains('/') {
-        node.path()?.to_string_lossy().into_owned()
-    } else {
-        node.text()?.to_owned()
-    };
-    let plain = !text.starts_with('-')
-        && !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
-    plain
-        .then_some(text)
-        .ok_or_else(|| node.unusable("name one program, such as gcc-12 or clang, or write `llvm`"))
-}
-
-fn patch(node: &Node, has_history: bool) -> Result<PatchSource> {
-    if node.as_map().is_none() {
-        return location(node, None).map(PatchSource::File);
-    }
-    let fields = Fields::of(node, "a patch", &["url", "sha256", "cherry-pick", "revert"])?;
-    match ["url", "cherry-pick", "revert"].map(|key| fields.get(key)) {
-        [Some(url), None, None] => location(url, fields.get("sha256")).map(PatchSource::File),
-        [None, Some(_), None] | [None, None, Some(_)] if !has_history => {
-            Err(node
-                .fault("this source has no commits", "use `git:` as the source, or give the patch as a file"))
-        }
-        [None, Some(commit), None] => revision(commit).map(PatchSource::CherryPick),
-        [None, None, Some(commit)] => revision(commit).map(PatchSource::Revert),
-        _ => {
-            Err(node
-                .fault("a patch is one thing", "give a path, or one of `url`, `cherry-pick` and `revert`"))
-        }
-    }
-}
-
-fn config(node: &Node) -> Result<Vec<ConfigItem>> {
-    let option = |name: &str, value: &str| {
-        let name = name.trim().trim_start_matches("CONFIG_");
-        let sound = !name.is_empty()
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            && !value.contains('\n');
-        let option = sound.then(|| ConfigItem::Option(name.to_owned(), value.trim().to_owned()));
-        option.ok_or_else(|| {
-            node.unusable("write an option as CONFIG_NAME=y, or =m, =n, a number or a \"string\"")
-        })
-    };
-    if let Some(entries) = node.as_map() {
-        return entries.iter().map(|entry| option(&entry.key, entry.value.text()?)).collect();
-    }
-    Ok(vec![match node.text()? {
-        name @ ("base" | "defconfig" | "debug" | "passthrough") => ConfigItem::Stock(name.to_owned()),
-        text => match text.split_once('=') {
-            Some((name, value)) if !name.contains('/') => option(name, value)?,
-            _ if text.starts_with("CONFIG_") => {
-                return Err(node.unusable(format!("give it a value, as in {text}=y")));
-            }
-            _ => ConfigItem::File(node.path()?),
-        },
-    }])
 }

@@ -26,7 +26,7 @@ impl Default for ClientKeys {
 }
 
 impl ClientKeys {
-    pub fn resolve(&self, kernels: Option<&Node>) -> Result<Client> {
+    pub fn resolve(&self, kernels: &Node) -> Result<Client> {
         let guest = self.guest.resolve(Role::Client, &self.memory, kernels)?;
         if guest.appliance.is_some() {
             refuse_on_appliance("count", &self.count)?;

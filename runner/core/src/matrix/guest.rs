@@ -55,7 +55,7 @@ impl Default for GuestKeys {
 
 impl GuestKeys {
     /// `kernels` is the matrix's section of that name.
-    pub fn resolve(&self, role: Role, memory: &Memory, kernels: Option<&Node>) -> Result<Guest> {
+    pub fn resolve(&self, role: Role, memory: &Memory, kernels: &Node) -> Result<Guest> {
         let Some(kernel) = &self.kernel else {
             let fix = format!("add `{role}: {{ kernel: debian-6.12 }}`");
             return Err(Fault::new(format!("`{role}.kernel` is missing"), fix));

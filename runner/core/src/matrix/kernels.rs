@@ -1,34 +1,186 @@
 //! The `kernels` section: where each named kernel comes from.
 
-use super::build::{self, Build, Code};
-use super::fields::Fields;
-use super::tree::{Node, Result, Source, Value};
-use super::yaml;
+use super::build::{Build, BuildKeys, Code, Revision};
+use super::location::{Location, Sha256, location};
+use crate::yaml::{
+    self, Deferred, Fault, FilePath, Node, Parsed, Placed, Result, Scalar, Source, Value, Word, names_of,
+};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 const STOCK: &str = include_str!("../../../../kernels/stock.yaml");
 
-/// Each source's own key, and the keys that may stand beside it.
-const SOURCES: &[(&str, &[&str])] = &[
-    ("debian", &["suite", "flavour"]),
-    ("package", &["sha256"]),
-    ("image", &["sha256", "modules"]),
-    ("host", &[]),
-    ("git", &["ref", "patches", "fixups", "config", "compiler"]),
-    ("tarball", &["sha256", "patches", "fixups", "config", "compiler"]),
-    ("tree", &["patches", "fixups", "config", "compiler"]),
-    ("debian_source", &["suite", "patches", "fixups", "config", "compiler"]),
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct KernelKeys {
+    /// Debian's kernel of a series such as 6.12, or of a version such as 6.1.176-1.
+    debian: Option<Parsed<DebianVersion>>,
+    /// The Debian suite to look in, such as bookworm. For debian and debian_source.
+    suite: Option<Parsed<Word>>,
+    /// Debian's flavour, such as cloud-amd64. By default amd64. For debian.
+    flavour: Option<Parsed<Word>>,
+    /// A .deb or .rpm as a file or a URL, or a list of them.
+    package: Option<Placed<Vec<FilePath>>>,
+    /// The hash of the package, image or tarball. A URL needs one. A list of packages takes a list.
+    sha256: Option<Deferred<Vec<Parsed<Sha256>>>>,
+    /// A bzImage, or a vmlinux built with CONFIG_PVH=y, as a file or a URL.
+    image: Option<FilePath>,
+    /// A folder with the image's modules.
+    modules: Option<FilePath>,
+    /// Write true for the kernel that the host is running.
+    host: Placed<bool>,
+    /// A repository to build from, as a folder or a URL.
+    git: Option<FilePath>,
+    /// The branch, tag or hash to build. By default HEAD. For git.
+    r#ref: Option<Parsed<Revision>>,
+    /// A source archive to build from, as a file or a URL.
+    tarball: Option<FilePath>,
+    /// A source or build folder to build as it is now, with its .config.
+    tree: Option<FilePath>,
+    /// Builds Debian's source of a series or a version.
+    debian_source: Option<Parsed<DebianVersion>>,
+    #[serde(rename = "..")]
+    #[schemars(flatten)]
+    build: BuildKeys,
+}
+
+/// A key that says where a kernel comes from.
+struct SourceKey {
+    key: &'static str,
+    /// The keys that may stand beside it.
+    takes: &'static [&'static str],
+    /// Whether those of [`BuildKeys`] may too.
+    is_built: bool,
+}
+
+const SOURCES: [SourceKey; 8] = [
+    SourceKey { key: "debian", takes: &["suite", "flavour"], is_built: false },
+    SourceKey { key: "package", takes: &["sha256"], is_built: false },
+    SourceKey { key: "image", takes: &["sha256", "modules"], is_built: false },
+    SourceKey { key: "host", takes: &[], is_built: false },
+    SourceKey { key: "git", takes: &["ref"], is_built: true },
+    SourceKey { key: "tarball", takes: &["sha256"], is_built: true },
+    SourceKey { key: "tree", takes: &[], is_built: true },
+    SourceKey { key: "debian_source", takes: &["suite"], is_built: true },
 ];
 
-fn keys() -> impl Iterator<Item = &'static str> {
-    SOURCES.iter().flat_map(|(source, others)| std::iter::once(source).chain(*others)).copied()
+pub fn is_key(key: &str) -> bool {
+    names_of::<KernelKeys>().contains(&key) || names_of::<BuildKeys>().contains(&key)
 }
 
-pub fn is_key(key: &str) -> bool {
-    keys().any(|known| known == key)
+pub fn source(definition: &Node) -> Result<KernelSource> {
+    let keys: KernelKeys = yaml::read(definition, "a kernel")?;
+    check_one_source(definition)?;
+    keys.resolve().map_err(|fault| fault.or_at(&definition.place))
 }
+
+fn not_one_source() -> Fault {
+    let fix = format!("give one of: {}", SOURCES.map(|source| source.key).join(", "));
+    Fault::new("a kernel has exactly one source", fix)
+}
+
+fn check_one_source(definition: &Node) -> Result<()> {
+    let mut given = SOURCES.iter().filter(|source| definition.get(source.key).is_some());
+    let (Some(source), None) = (given.next(), given.next()) else {
+        return Err(not_one_source().or_at(&definition.place));
+    };
+    for entry in definition.entries("a kernel")?.iter().filter(|entry| !entry.value.is_null()) {
+        let key = entry.key.as_str();
+        let fits = key == source.key
+            || source.takes.contains(&key)
+            || source.is_built && names_of::<BuildKeys>().contains(&key);
+        if !fits {
+            let what = format!("`{key}` does not go with `{}`", source.key);
+            return Err(entry.value.fault(what, "remove it, or use a source that takes it"));
+        }
+    }
+    Ok(())
+}
+
+impl KernelKeys {
+    fn resolve(&self) -> Result<KernelSource> {
+        if let Some(Parsed(DebianVersion(version))) = &self.debian {
+            let flavour = self.flavour.as_ref().map_or("amd64", |Parsed(Word(flavour))| flavour);
+            let kernel =
+                DebianKernel { version: version.clone(), suite: self.suite(), flavour: flavour.into() };
+            Ok(KernelSource::Debian(kernel))
+        } else if let Some(files) = &self.package {
+            self.packages(files).map(KernelSource::Package)
+        } else if let Some(image) = &self.image {
+            let modules = self.modules.as_ref().map(FilePath::absolute).transpose()?;
+            Ok(KernelSource::Image { image: location(image, self.only_hash()?)?, modules })
+        } else if *self.host {
+            Ok(KernelSource::Host)
+        } else if self.host.is_given() {
+            Err(self.host.unusable("write `host: true`, or give another source"))
+        } else {
+            self.build.resolve(self.code()?).map(KernelSource::Build)
+        }
+    }
+
+    fn code(&self) -> Result<Code> {
+        if let Some(repository) = &self.git {
+            let rev = self.r#ref.as_ref().map_or("HEAD", |Parsed(Revision(rev))| rev).to_owned();
+            Ok(match is_remote(&repository.text) {
+                true => Code::RemoteGit { url: repository.text.clone(), rev },
+                false => Code::Git { repository: repository.absolute()?, rev },
+            })
+        } else if let Some(tarball) = &self.tarball {
+            location(tarball, self.only_hash()?).map(Code::Tarball)
+        } else if let Some(tree) = &self.tree {
+            tree.absolute().map(Code::Tree)
+        } else if let Some(Parsed(DebianVersion(version))) = &self.debian_source {
+            Ok(Code::DebianSource { version: version.clone(), suite: self.suite() })
+        } else {
+            Err(not_one_source())
+        }
+    }
+
+    fn suite(&self) -> Option<String> {
+        self.suite.as_ref().map(|Parsed(Word(suite))| suite.clone())
+    }
+
+    /// For a source that is one file, where a list of hashes is a mistake.
+    fn only_hash(&self) -> Result<Option<Sha256>> {
+        let Some(typed) = &self.sha256 else { return Ok(None) };
+        yaml::read(&typed.node, "`sha256`").map(|Parsed(hash)| Some(hash))
+    }
+
+    fn packages(&self, files: &Placed<Vec<FilePath>>) -> Result<Vec<Location>> {
+        let hashes = self.sha256.as_ref().map(Deferred::read).transpose()?.unwrap_or_default();
+        if files.is_empty() || (!hashes.is_empty() && hashes.len() != files.len()) {
+            let what = "the packages and their hashes do not pair up";
+            return Err(files.fault(what, "give one `sha256` for each file"));
+        }
+        let mut hashes = hashes.into_iter().map(|Parsed(hash)| hash);
+        files.iter().map(|file| location(file, hashes.next())).collect()
+    }
+}
+
+/// As git sees it: a URL, or `host:path` with no slash before the colon.
+fn is_remote(text: &str) -> bool {
+    !text.starts_with('-') && text.split_once(':').is_some_and(|(before, _)| !before.contains('/'))
+}
+
+struct DebianVersion(String);
+
+impl FromStr for DebianVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let Word(version) = text.parse()?;
+        let mut numbers = version.split(['.', '-', '+', '~']).map(str::parse::<u32>);
+        match (numbers.next(), numbers.next()) {
+            (Some(Ok(_)), Some(Ok(_))) => Ok(Self(version)),
+            _ => Err("give a series such as 6.12, or a version such as 6.1.176-1".into()),
+        }
+    }
+}
+
+impl Scalar for DebianVersion {}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KernelSpec {
@@ -90,24 +242,13 @@ pub struct DebianKernel {
     pub flavour: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Location {
-    Path { path: PathBuf, sha256: Option<String> },
-    Url { url: String, sha256: String },
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Path { path, .. } => path.display().fmt(f),
-            Self::Url { url, .. } => f.write_str(&crate::text::without_password(url)),
-        }
-    }
-}
-
-pub fn stock() -> Result<Node> {
+fn stock() -> Result<Node> {
     yaml::parse(Source { name: "kernels/stock.yaml".into(), folder: PathBuf::new(), text: STOCK.into() })
+}
+
+pub fn stock_names() -> Vec<String> {
+    let stock = stock().expect("the stock kernels are part of the program");
+    stock.as_map().unwrap_or_default().iter().map(|entry| entry.key.clone()).collect()
 }
 
 /// The matrix's own kernels, and the stock ones whose names it does not take.
@@ -135,89 +276,4 @@ pub fn choose(chosen: &Node, kernels: &Node) -> Result<KernelSpec> {
         return Err(chosen.fault(format!("no kernel is named `{name}`"), fix));
     };
     Ok(KernelSpec { name, source: source(definition)? })
-}
-
-pub fn source(definition: &Node) -> Result<KernelSource> {
-    let mut known: Vec<&str> = keys().collect();
-    known.sort_unstable();
-    known.dedup();
-    let fields = Fields::of(definition, "a kernel", &known)?;
-    let given: Vec<_> = SOURCES.iter().filter(|(key, _)| fields.get(key).is_some()).collect();
-    let [(kind, others)] = given[..] else {
-        let kinds: Vec<&str> = SOURCES.iter().map(|(key, _)| *key).collect();
-        return Err(
-            definition.fault("a kernel has exactly one source", format!("give one of: {}", kinds.join(", ")))
-        );
-    };
-    let stray = known
-        .iter()
-        .filter(|key| *key != kind && !others.contains(key))
-        .find(|key| fields.get(key).is_some());
-    if let Some(key) = stray {
-        return Err(fields.at(key).fault(
-            format!("`{key}` does not go with `{kind}`"),
-            "remove it, or use a source that takes it",
-        ));
-    }
-    let value = fields.at(kind);
-    Ok(match *kind {
-        "debian" => KernelSource::Debian(DebianKernel {
-            version: debian_version(value)?,
-            suite: fields.read("suite", package_word)?,
-            flavour: fields.read("flavour", package_word)?.unwrap_or_else(|| "amd64".into()),
-        }),
-        "package" => {
-            let hashes = fields.get("sha256").map_or(&[][..], Node::items);
-            if value.items().is_empty() || (!hashes.is_empty() && hashes.len() != value.items().len()) {
-                return Err(value.fault(
-                    "the packages and their hashes do not pair up",
-                    "give one `sha256` for each file",
-                ));
-            }
-            let each =
-                value.items().iter().enumerate().map(|(index, file)| location(file, hashes.get(index)));
-            KernelSource::Package(each.collect::<Result<_>>()?)
-        }
-        "image" => KernelSource::Image {
-            image: location(value, fields.get("sha256"))?,
-            modules: fields.read("modules", Node::path)?,
-        },
-        "host" if value.flag()? => KernelSource::Host,
-        "host" => return Err(value.unusable("write `host: true`, or give another source")),
-        _ => KernelSource::Build(build::build(kind, &fields)?),
-    })
-}
-
-pub fn debian_version(node: &Node) -> Result<String> {
-    let version = package_word(node)?;
-    let mut numbers = version.split(['.', '-', '+', '~']).map(str::parse::<u32>);
-    match (numbers.next(), numbers.next()) {
-        (Some(Ok(_)), Some(Ok(_))) => Ok(version),
-        _ => Err(node.unusable("give a series such as 6.12, or a version such as 6.1.176-1")),
-    }
-}
-
-/// These words end up in URLs.
-pub fn package_word(node: &Node) -> Result<String> {
-    let text = node.text()?.trim();
-    let plain = text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~".contains(c));
-    plain.then(|| text.to_owned()).ok_or_else(|| node.unusable("use only letters, digits and . + - ~"))
-}
-
-pub fn location(file: &Node, sha256: Option<&Node>) -> Result<Location> {
-    let hash = |node: &Node| {
-        let text = node.text()?.trim().to_lowercase();
-        let sound = text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit());
-        sound.then_some(text).ok_or_else(|| node.unusable("give the 64 hex digits that sha256sum prints"))
-    };
-    let sha256 = sha256.map(hash).transpose()?;
-    let text = file.text()?;
-    if !text.starts_with("http://") && !text.starts_with("https://") {
-        return Ok(Location::Path { path: file.path()?, sha256 });
-    }
-    let sha256 = sha256.ok_or_else(|| {
-        file.fault("a URL needs a hash", "add `sha256:` beside it; for a patch, write { url: …, sha256: … }")
-    })?;
-    Ok(Location::Url { url: text.to_owned(), sha256 })
 }

@@ -1,40 +1,48 @@
 //! The matrix file: read, overlaid, expanded into cells, and typed. Only this file touches the disk.
+//!
+//! Each section has a file with two structs. The one whose name ends in `Keys` is what the user may type, and
+//! the schema is generated from it, doc comments and defaults included. Its `resolve` checks the keys against
+//! one another and gives the other struct, which the rest of the program reads.
+//!
+//! That second struct is stored in run folders and hashed. So a new field in it takes
+//! `#[serde(default, skip_serializing_if = "…")]`, which keeps old runs readable and their hashes the same.
 
 mod axes;
 mod build;
-mod cards;
 mod cell;
-mod fields;
+mod client;
+mod fit;
+mod guest;
 mod kernels;
 mod link;
+mod location;
 mod mount;
-mod nodes;
 mod overlay;
 mod path;
 mod plan;
 mod server;
 #[cfg(test)]
 pub mod tests;
-mod tree;
-mod workloads;
-mod yaml;
+mod thresholds;
+mod timeout;
 
 pub use build::{Build, Code, ConfigItem, PatchSource};
-pub use cell::{Settings, Timeouts};
-pub use kernels::{DebianKernel, KernelSource, KernelSpec, Location};
-pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, address_and_prefix};
+pub use cell::Settings;
+pub use client::Client;
+pub use guest::{APPLIANCE_PORT, Appliance, Guest};
+pub use kernels::{DebianKernel, KernelSource, KernelSpec};
+pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
+pub use location::Location;
 pub use mount::{Mount, Proto, Version};
-pub use nodes::{APPLIANCE_PORT, Appliance, Client, Guest};
-pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests};
-pub use server::{OwnServer, Server};
-pub use workloads::{
-    Command, FileTest, Fio, IOZONE, Kind, Metadata, Stream, StreamTest, Tcp, Workload, operation_name,
-};
+pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
+pub use server::{Disk, OwnServer, Server};
+pub use timeout::Timeouts;
 
 use crate::error::{Blame, Error, Result};
+use crate::role::Role;
 use crate::units::MIB;
+use crate::yaml::{Entry, Node, Source};
 use std::path::Path;
-use tree::Source;
 
 const MAX_FILE: u64 = MIB;
 
@@ -49,26 +57,22 @@ pub fn load(file: &Path, sets: &[String]) -> Result<Plan> {
     load_with(file, sets, &read)
 }
 
-/// For a bisection, which brings the kernels of some `sides` itself. Where the matrix names none, any will do.
-pub fn load_lacking_kernels(file: &Path, sets: &[String], sides: &[&str]) -> Result<Plan> {
+/// For a bisection, which brings the kernels of some `roles` itself. Where the matrix names none, any will do.
+pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Result<Plan> {
     let tree = overlaid(file, sets, &read)?;
     let is_given = |path: &str| {
         path::lookup(&tree, path).is_some() || tree.get("matrix").is_some_and(|axes| axes.get(path).is_some())
     };
-    let lacking = sides
-        .iter()
-        .filter(|side| !is_given(&format!("{side}.kernel")) && !is_given(&format!("{side}.external")));
-    load(
-        file,
-        &sets
-            .iter()
-            .cloned()
-            .chain(lacking.map(|side| format!("{side}.kernel=debian-6.1")))
-            .collect::<Vec<_>>(),
-    )
+    let mut sets = sets.to_vec();
+    for role in roles {
+        if !is_given(&format!("{role}.kernel")) && !is_given(&format!("{role}.external")) {
+            sets.push(format!("{role}.kernel=debian-6.1"));
+        }
+    }
+    load(file, &sets)
 }
 
-#[cfg(any(test, fuzzing))]
+/// A matrix that is not in a file. Its relative paths start from the root folder.
 pub fn from_text(text: &str) -> Result<Plan> {
     load_with(Path::new("input"), &[], &|_| {
         Ok(Source { name: "input".into(), folder: "/".into(), text: text.into() })
@@ -79,7 +83,7 @@ fn load_with(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Plan
     Ok(plan::plan(&overlaid(file, sets, read)?, &file.file_stem().unwrap_or_default().to_string_lossy())?)
 }
 
-fn overlaid(file: &Path, sets: &[String], read: overlay::Loader) -> Result<tree::Node> {
+fn overlaid(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Node> {
     let source = read(file).or_input(format_args!("cannot read the matrix {}", file.display()))?;
     let tree = overlay::flatten(source, read)?;
     Ok(sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument))?)
@@ -99,7 +103,7 @@ pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelS
     let tree = file.map(|file| overlaid(file, sets, &read)).transpose()?;
     let all = kernels::with_stock(tree.as_ref().and_then(|tree| tree.get("kernels")))?;
     // One that does not stand alone is completed by an axis.
-    let spec = |entry: &tree::Entry| {
+    let spec = |entry: &Entry| {
         Some(KernelSpec { name: entry.key.clone(), source: kernels::source(&entry.value).ok()? })
     };
     Ok(all.entries("`kernels`")?.iter().filter_map(spec).collect())

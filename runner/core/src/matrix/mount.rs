@@ -148,7 +148,9 @@ impl Mount {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 pub enum Version {
     #[serde(rename = "2")]
     #[strum(serialize = "2")]
@@ -196,4 +198,3 @@ impl Proto {
         }
     }
 }
-

@@ -1,8 +1,7 @@
 //! Lays files and `--set` arguments over one another.
 
 use super::path;
-use super::tree::{Entry, Node, Place, Result, Source, Value};
-use super::yaml;
+use crate::yaml::{self, Entry, Node, Place, Result, Source, Value};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -102,10 +101,16 @@ pub fn set(tree: &Node, argument: &str) -> Result<Node> {
     assign(tree, path.trim(), &place, &value)
 }
 
+/// Whether a list is one value of the setting at this path.
+fn takes_list(path: &str) -> bool {
+    let key = path.rsplit('.').next().unwrap_or(path);
+    ["sizes", "tests", "patches", "config", "workloads"].contains(&key)
+}
+
 fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
     if let Some(axis) = tree.get("matrix").and_then(|axes| axes.get(path)) {
         // A list gives an axis new values, unless its values are lists themselves.
-        let takes_lists = axis.items().iter().any(Node::is_list) || super::workloads::takes_list(path);
+        let takes_lists = axis.items().iter().any(Node::is_list) || takes_list(path);
         let values =
             if value.is_list() && !takes_lists { value.items().to_vec() } else { vec![value.clone()] };
         return set_axis(tree, path, place, values);

@@ -1,7 +1,8 @@
 //! Dotted paths such as `mount.vers` and `workloads.iozone.record`, and how they address the tree.
 
-use super::tree::{Entry, Node, Place, Result, Value};
 use crate::text::suggestion;
+use crate::workload::{entry_name, entry_parts};
+use crate::yaml::{Entry, Node, Place, Result, Value};
 
 /// Splits at the dots that separate levels. Names of kernels, sysctls and axes have dots of their own.
 fn segments(path: &str) -> Vec<&str> {
@@ -21,26 +22,6 @@ fn segments(path: &str) -> Vec<&str> {
     }
 }
 
-/// A workload entry's kind and settings: it is written `- iozone` or `- iozone: {…}`.
-pub fn workload_parts(item: &Node) -> Result<Entry> {
-    match &*item.value {
-        Value::Scalar(kind) => Ok(Entry {
-            key: kind.clone(),
-            place: item.place.clone(),
-            value: Node::new(Value::Null, &item.place),
-        }),
-        Value::Map(entries) if entries.len() == 1 => Ok(entries[0].clone()),
-        _ => Err(item.fault(
-            "a workload is one kind with its settings",
-            "write `- iozone: { sizes: 1M }`, or indent the settings further than the kind",
-        )),
-    }
-}
-
-pub fn workload_name(parts: &Entry) -> &str {
-    parts.value.get("name").and_then(Node::as_scalar).unwrap_or(&parts.key)
-}
-
 /// A copy of the tree with the value at `path` replaced. `place` is where the path was typed.
 pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
     let segments = segments(path);
@@ -53,11 +34,11 @@ pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node
         return put(root, &segments, place, value);
     };
     let mut workloads = root.get("workloads").map_or(&[][..], Node::items).to_vec();
-    let parts = workloads.iter().map(workload_parts).collect::<Result<Vec<_>>>()?;
-    let Some(index) = parts.iter().position(|parts| workload_name(parts) == *name) else {
+    let parts = workloads.iter().map(entry_parts).collect::<Result<Vec<_>>>()?;
+    let Some(index) = parts.iter().position(|parts| entry_name(parts) == *name) else {
         return Err(place.fault(
             format!("no workload is named `{name}`"),
-            suggestion(name, parts.iter().map(workload_name)),
+            suggestion(name, parts.iter().map(entry_name)),
         ));
     };
     let changed = Entry { value: put(&parts[index].value, rest, place, value)?, ..parts[index].clone() };
@@ -86,8 +67,8 @@ pub fn lookup(root: &Node, path: &str) -> Option<Node> {
     let descend = |from: &Node, keys: &[&str]| keys.iter().try_fold(from, |node, key| node.get(key)).cloned();
     match segments(path).as_slice() {
         ["workloads", name, rest @ ..] => {
-            let mut all = root.get("workloads")?.items().iter().filter_map(|item| workload_parts(item).ok());
-            descend(&all.find(|parts| workload_name(parts) == *name)?.value, rest)
+            let mut all = root.get("workloads")?.items().iter().filter_map(|item| entry_parts(item).ok());
+            descend(&all.find(|parts| entry_name(parts) == *name)?.value, rest)
         }
         keys => descend(root, keys),
     }

@@ -1,31 +1,117 @@
 //! A matrix with everything spelled out: its cells, its comparisons and its limits.
 
 use super::axes::{self, Axis, Choice};
-use super::cell::{self, SECTIONS, Settings};
-use super::fields::Fields;
-use super::tree::{Node, Result};
+use super::cell::{self, CellKeys, Settings};
+use super::thresholds::ThresholdKeys;
 use super::{KernelSpec, kernels, path};
 use crate::stats::verdict::Thresholds;
 use crate::text::suggestion;
-use crate::units::{Bytes, Percent, Span};
+use crate::units::{Bytes, Span};
+use crate::yaml::{self, Node, OneOf, Parsed, Placed, Result, Scalar, names_of};
+use crate::{metric, workload};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt;
 use std::str::FromStr;
 
-const RUN_KEYS: [&str; 12] = [
-    "name",
-    "extends",
-    "matrix",
-    "exclude",
-    "compare",
-    "judge",
-    "measure",
-    "rounds",
-    "repeats",
-    "budget",
-    "show",
-    "thresholds",
-];
+/// The keys that hold for a whole run, and so cannot be axes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct RunKeys {
+    /// Names the run folder and the tables. By default the file's name.
+    name: Option<String>,
+    /// A matrix file to lay this one over. Maps merge and lists replace.
+    #[expect(dead_code, reason = "the files are laid over one another before any key is typed")]
+    extends: Option<String>,
+    /// The axes. Each is a setting's path with its values, such as mount.vers: [3, 4.2].
+    #[schemars(schema_with = "axes::schema")]
+    matrix: Placed<Option<Node>>,
+    /// Cells to leave out. An entry names axes, each with one value or several.
+    #[schemars(with = "Vec<BTreeMap<String, serde_json::Value>>")]
+    exclude: Placed<Vec<Node>>,
+    /// The axes along which cells are compared, each against its first value. By default the kernel axes.
+    compare: Option<Vec<Placed<String>>>,
+    /// What gets verdicts: a test, a workload, or WORKLOAD.TEST. By default all tests.
+    judge: Vec<Placed<String>>,
+    /// What is compared: time, or cost in guest instructions.
+    measure: Placed<OneOf<Measure>>,
+    /// Boots of each cell. With auto, what is undecided goes on while the budget lasts.
+    rounds: Parsed<Count>,
+    /// Samples of each judged test and size in a trial.
+    repeats: Parsed<Count>,
+    /// Time for booting and measuring.
+    budget: Parsed<Span>,
+    /// Metrics, or groups of them, that get tables of their own, such as rpc or cpu.server.
+    #[schemars(extend("examples" = Selection::groups()))]
+    show: Vec<Parsed<Selection>>,
+    /// The limits behind the verdicts.
+    thresholds: Placed<ThresholdKeys>,
+}
+
+impl Default for RunKeys {
+    fn default() -> Self {
+        Self {
+            name: None,
+            extends: None,
+            matrix: Placed::default(),
+            exclude: Placed::default(),
+            compare: None,
+            judge: Vec::new(),
+            measure: OneOf(Measure::Time).into(),
+            rounds: Parsed(Count::Auto),
+            repeats: Parsed(Count::Auto),
+            budget: Parsed(Span::seconds(30 * 60)),
+            show: Vec::new(),
+            thresholds: Placed::default(),
+        }
+    }
+}
+
+/// Says which kernels to boot, how to join them, and what to measure. An empty value leaves a setting at its
+/// default.
+#[derive(JsonSchema)]
+#[schemars(title = "kmatrix matrix file")]
+#[expect(dead_code, reason = "the two halves are read apart, since axes change only one of them")]
+struct MatrixKeys {
+    #[schemars(flatten)]
+    cell: CellKeys,
+    #[schemars(flatten)]
+    run: RunKeys,
+}
+
+/// The JSON schema of a matrix file, as text.
+pub fn schema() -> String {
+    let mut schema = yaml::schema::generate::<MatrixKeys>();
+    let path = format!(r"^({}|thresholds|matrix|exclude)\.", cell::sections().join("|"));
+    let other_keys = serde_json::json!({
+        r"^(\.|x-)": { "description": "Ignored. It can hold anchors." },
+        path: { "description": "Sets one value by its path, as --set does." },
+    });
+    schema.insert("patternProperties".into(), other_keys);
+    format!("{:#}\n", schema.as_value())
+}
+
+/// An entry of `show`.
+struct Selection(String);
+
+impl Selection {
+    /// Beside the groups of metrics, `series` shows the values for each second.
+    fn groups() -> Vec<&'static str> {
+        metric::groups().into_iter().chain(["series"]).collect()
+    }
+}
+
+impl FromStr for Selection {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let (group, known) = (text.split('.').next().unwrap_or_default(), Self::groups());
+        if known.contains(&group) { Ok(Self(text.to_owned())) } else { Err(suggestion(group, known)) }
+    }
+}
+
+impl Scalar for Selection {}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan<S = Settings> {
@@ -84,6 +170,19 @@ impl FromStr for Count {
             _ => Err("write `auto` or a number from 1 to 10000".into()),
         }
     }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Fixed(count) => count.fmt(f),
+        }
+    }
+}
+
+impl Scalar for Count {
+    const PATTERN: &str = r"^\s*([Aa][Uu][Tt][Oo]|\+?[0-9]+)\s*$";
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,7 +261,7 @@ impl Plan {
     pub fn kernels(&self) -> Vec<&KernelSpec> {
         let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
         let mut seen = HashSet::new();
-        guests.map(|guest| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
+        guests.map(|(_, guest)| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
     }
 }
 
@@ -172,93 +271,67 @@ fn names(entry: &str, workload: &str, test: &str) -> bool {
 
 pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
     let tree = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
-    let root = Fields::of(&tree, "a matrix", &[&SECTIONS[..], &RUN_KEYS].concat())?;
-    let axes = axes::axes(&root)?;
-    let choices = axes::choices(&root, &axes)?;
-    let cells = choices.iter().map(|choice| cell(&tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
-    let mut ids = HashSet::new();
-    if let Some(twin) = cells.iter().find(|cell| !ids.insert(&cell.id)) {
-        return Err(root
-            .at("matrix")
-            .fault(format!("two cells have the id `{}`", twin.id), "take `/` out of a value"));
-    }
-    let measure =
-        root.choice("measure", &[("time", Measure::Time), ("cost", Measure::Cost)])?.unwrap_or(Measure::Time);
-    if let Some(obstacle) = cells
-        .iter()
-        .filter(|_| measure == Measure::Cost)
-        .find_map(|cell| cell.settings.obstacle_to_counting())
-    {
-        return Err(root.at("measure").fault(
-            format!("instructions cannot be counted {obstacle}"),
-            "change that, or use `measure: time`",
-        ));
-    }
-    Ok(Plan {
-        name: root.text("name")?.unwrap_or_else(|| default_name.to_owned()),
-        axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
-        comparisons: comparisons(&axes, &axes::compared(&root, &axes)?, &choices),
-        judge: judge(&root, &cells)?,
-        measure,
-        thresholds: thresholds(&root, measure)?,
-        rounds: root.parse("rounds")?.unwrap_or(Count::Auto),
-        repeats: root.parse("repeats")?.unwrap_or(Count::Auto),
-        budget: root.parse("budget")?.unwrap_or(Span::seconds(30 * 60)),
-        short_file: cells.iter().map(|cell| cell.settings.short_file()).min().unwrap_or(Bytes(0)),
-        show: root.list("show", shown)?,
-        cells,
-    })
+    let keys: RunKeys = yaml::read_beside(&tree, "a matrix", &cell::sections())?;
+    keys.resolve(&tree, default_name).map_err(|fault| fault.or_at(&tree.place))
 }
 
-fn thresholds(root: &Fields, measure: Measure) -> Result<Thresholds> {
-    let fields = root.section("thresholds", &["floor", "margin", "alpha"])?;
-    let usual = if measure == Measure::Cost { Thresholds::COST } else { Thresholds::TIME };
-    let share = |key: &str| {
-        fields.read(key, |node| {
-            Some(node.parse::<Percent>()?.0)
-                .filter(|share| (0.0001..=0.5).contains(share))
-                .ok_or_else(|| node.unusable("give from 0.01% to 50%"))
+impl RunKeys {
+    fn resolve(&self, tree: &Node, default_name: &str) -> Result<Plan> {
+        let axes = axes::axes(self.matrix.as_ref())?;
+        let choices = self.exclude.then(|rules| axes::choices(&axes, rules))?;
+        let cells = choices.iter().map(|choice| cell(tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
+        self.check_ids(&cells)?;
+        self.check_measure(&cells)?;
+        let compared = axes::compared(&axes, self.compare.as_deref())?;
+        Ok(Plan {
+            name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
+            axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
+            comparisons: axes::comparisons(&axes, &compared, &choices),
+            judge: self.judged(&cells)?,
+            measure: self.measure.0,
+            thresholds: self.thresholds.then(|keys| keys.resolve(self.measure.0))?,
+            rounds: self.rounds.0,
+            repeats: self.repeats.0,
+            budget: self.budget.0,
+            short_file: cells.iter().map(|cell| cell.settings.short_file()).min().unwrap_or(Bytes(0)),
+            show: self.show.iter().map(|Parsed(Selection(name))| name.clone()).collect(),
+            cells,
         })
-    };
-    let floor = share("floor")?;
-    let margin = share("margin")?.or(floor.map(|floor| (2.0 * floor).min(0.9))).unwrap_or(usual.margin);
-    let thresholds = Thresholds {
-        floor: floor.unwrap_or(usual.floor),
-        margin,
-        alpha: share("alpha")?.unwrap_or(usual.alpha),
-        ..usual
-    };
-    if thresholds.margin <= thresholds.floor {
-        return Err(fields
-            .at("margin")
-            .fault("the margin must be above the floor", "raise it, or lower `floor`"));
     }
-    Ok(thresholds)
-}
 
-fn shown(node: &Node) -> Result<String> {
-    const GROUPS: [&str; 18] = [
-        "cost",
-        "result",
-        "rpc",
-        "payload",
-        "rtt",
-        "queue",
-        "wire",
-        "tcp",
-        "cpu",
-        "thread",
-        "disk",
-        "latency",
-        "mount",
-        "rate",
-        "throughput",
-        "elapsed",
-        "tcp_share",
-        "series",
-    ];
-    let group = node.text()?.split('.').next().unwrap_or_default();
-    if GROUPS.contains(&group) { Ok(node.to_string()) } else { Err(node.unusable(suggestion(group, GROUPS))) }
+    fn check_ids(&self, cells: &[Cell]) -> Result<()> {
+        let mut ids = HashSet::new();
+        let Some(twin) = cells.iter().find(|cell| !ids.insert(&cell.id)) else { return Ok(()) };
+        Err(self.matrix.fault(format!("two cells have the id `{}`", twin.id), "take `/` out of a value"))
+    }
+
+    fn check_measure(&self, cells: &[Cell]) -> Result<()> {
+        let mut counted = cells.iter().filter(|_| self.measure.0 == Measure::Cost);
+        let Some(obstacle) = counted.find_map(|cell| cell.settings.obstacle_to_counting()) else {
+            return Ok(());
+        };
+        let what = format!("instructions cannot be counted {obstacle}");
+        Err(self.measure.fault(what, "change that, or use `measure: time`"))
+    }
+
+    /// The entries of `judge` that name something. If none does, all tests are judged.
+    fn judged(&self, cells: &[Cell]) -> Result<Vec<String>> {
+        let mut tests: BTreeSet<(&str, &str)> = BTreeSet::new();
+        for workload in cells.iter().flat_map(|cell| &cell.settings.workloads) {
+            tests.extend(workload.tests().into_iter().map(|test| (workload.name.as_str(), test)));
+        }
+        let mut judged = Vec::new();
+        for entry in &self.judge {
+            if tests.iter().any(|(workload, test)| names(entry, workload, test)) {
+                judged.push(entry.value.clone());
+            } else if !workload::is_known_test(entry) {
+                // A known test is let pass, since an overlay or `--set` may have left it out.
+                let fix = suggestion(entry, tests.iter().map(|(_, test)| *test));
+                return Err(entry.fault(format!("no test is named `{}`", entry.value), fix));
+            }
+        }
+        Ok(judged)
+    }
 }
 
 fn cell(tree: &Node, axes: &[Axis], choice: &Choice) -> Result<Cell> {
@@ -272,45 +345,6 @@ fn cell(tree: &Node, axes: &[Axis], choice: &Choice) -> Result<Cell> {
     let values: Vec<String> =
         axes.iter().zip(choice).map(|(axis, index)| axis.labels[*index].clone()).collect();
     let id = if values.is_empty() { "default".to_owned() } else { values.join("/") };
-    Ok(Cell { id, values, settings: cell::settings(&Fields { node: tree })? })
-}
-
-fn comparisons(axes: &[Axis], compared: &[usize], choices: &[Choice]) -> Vec<Comparison> {
-    let index_of: HashMap<&Choice, usize> = choices.iter().zip(0..).collect();
-    let mut comparisons = Vec::new();
-    for &axis in compared {
-        for (cell, choice) in choices.iter().enumerate().filter(|(_, choice)| choice[axis] != 0) {
-            let mut first = choice.clone();
-            first[axis] = 0;
-            comparisons.push(Comparison {
-                axis: axes[axis].path().to_owned(),
-                cell,
-                baseline: index_of.get(&first).copied(),
-            });
-        }
-    }
-    comparisons
-}
-
-/// The entries of `judge` that name something. If none does, all tests are judged.
-fn judge(root: &Fields, cells: &[Cell]) -> Result<Vec<String>> {
-    let workloads = cells.iter().flat_map(|cell| &cell.settings.workloads);
-    let run: BTreeSet<(&str, &str)> = workloads
-        .flat_map(|workload| workload.tests().into_iter().map(|test| (workload.name.as_str(), test)))
-        .collect();
-    let entries = root.list("judge", |node| {
-        let entry = node.text()?;
-        if run.iter().any(|(workload, test)| names(entry, workload, test)) {
-            Ok(Some(entry.to_owned()))
-        } else if super::workloads::is_test(entry) {
-            // A real test that an overlay or `--set` has left out.
-            Ok(None)
-        } else {
-            Err(node.fault(
-                format!("no test is named `{entry}`"),
-                suggestion(entry, run.iter().map(|(_, test)| *test)),
-            ))
-        }
-    })?;
-    Ok(entries.into_iter().flatten().collect())
+    let keys: CellKeys = yaml::read_beside(&tree, "a matrix", &names_of::<RunKeys>())?;
+    Ok(Cell { id, values, settings: keys.resolve()? })
 }

@@ -114,7 +114,7 @@ impl Scalar for Bandwidth {
     const PATTERN: &str = r"^\s*[0-9.]+\s*([KMGTkmgt][Ii]?)?[Bb]?\s*(/s)*$";
 }
 
-pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: Option<&Node>) -> Result<Server> {
+pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &Node) -> Result<Server> {
     let keys = match section.map(|section| &section.node) {
         None => Placed::default(),
         // `false` lets an axis have our own server in one cell and an external one in another.
@@ -122,7 +122,7 @@ pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: Option<&Node>) -
             None => yaml::read::<Placed<ServerKeys>>(node, "`server`")?,
             Some(address) => {
                 // The other keys may be there for the cells that have a server of our own.
-                yaml::read::<ServerKeys>(&node.ignoring(|_| true), "`server`")?;
+                yaml::read::<ServerKeys>(&node.without_values(), "`server`")?;
                 return external(address);
             }
         },
@@ -139,7 +139,7 @@ fn external(node: &Node) -> Result<Server> {
 }
 
 impl ServerKeys {
-    fn resolve_own(&self, kernels: Option<&Node>) -> Result<OwnServer> {
+    fn resolve_own(&self, kernels: &Node) -> Result<OwnServer> {
         let ganesha = self.software.0 == Software::Ganesha;
         let server = OwnServer {
             guest: self.guest.resolve(Role::Server, &self.memory, kernels)?,

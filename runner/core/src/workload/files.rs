@@ -1,27 +1,163 @@
 //! The suites that make one pass over a file in each test: iozone, bonnie, and Fortran's records.
 
-use super::{Kind, points, sizes, tests};
-use crate::matrix::fields::Fields;
-use crate::matrix::tree::Result;
-use crate::units::{Bytes, GIB, KIB, MIB};
-use kmatrix_protocol::{Access, Action, Calls, Order};
+use super::choice::{TestChoice, chosen};
+use super::export::FileSet;
+use super::sizes::{self, FileSizes, Point, RecordRules, RecordSizes};
+use super::step::first_of_each_test;
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
+    data_file,
+};
+use crate::units::{Bytes, KIB, MIB};
+use crate::yaml::Result;
+use FileTest::*;
+use kmatrix_protocol::{Access, Action, Calls, Content, DataFile, FileJob, Job, Order, Outcome};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(super) const READERS: &[Reader] =
+    &[Reader::of::<IozoneKeys>(), Reader::of::<BonnieKeys>(), Reader::of::<RecordsKeys>()];
+
 /// The agent keeps a test's order of records in memory.
-const MAX_RECORDS: u64 = 1 << 22;
+const RULES: RecordRules = RecordRules { must_be_whole: true, most: 1 << 22 };
+const WARM_UP_FILE: u64 = 256 * KIB;
+const MOST_WARM_UP_RECORDS: u64 = 1024;
+
+/// iozone's tests, over a sweep of file and record sizes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct IozoneKeys {
+    /// File sizes: one, a list, or a range that doubles.
+    sizes: FileSizes,
+    /// Record sizes up to 64M: one, a list, or a range that doubles.
+    record: RecordSizes,
+    /// The tests to run. By default all.
+    tests: TestChoice<IozoneKeys>,
+    /// Uses O_DIRECT in all but the stdio tests.
+    direct: bool,
+}
+
+impl Default for IozoneKeys {
+    fn default() -> Self {
+        Self {
+            sizes: sizes::range(64 * KIB, 4 * MIB),
+            record: sizes::single(32 * KIB),
+            tests: TestChoice::default(),
+            direct: false,
+        }
+    }
+}
+
+impl WorkloadKeys for IozoneKeys {
+    const KIND: &str = "iozone";
+
+    fn resolve(&self) -> Result<AnyWorkload> {
+        let points = RULES.points(&self.sizes, &self.record)?;
+        let tests = chosen(&self.tests, &IOZONE, FileTest::name)?;
+        Ok(AnyWorkload::Files(Files { sweeps: vec![Sweep { points, tests }], direct: self.direct }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        IOZONE.map(FileTest::name).into()
+    }
+}
+
+/// bonnie's tests, by byte, by character and by block.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct BonnieKeys {
+    /// File sizes for the block tests: one, a list, or a range that doubles.
+    sizes: FileSizes,
+    /// Record sizes up to 64M: one, a list, or a range that doubles.
+    record: RecordSizes,
+    /// The tests to run. By default all.
+    tests: TestChoice<BonnieKeys>,
+    /// File sizes for putc and getc.
+    char_size: FileSizes,
+    /// File sizes for byte-write.
+    byte_size: FileSizes,
+}
+
+impl Default for BonnieKeys {
+    fn default() -> Self {
+        Self {
+            sizes: sizes::single(64 * MIB),
+            record: sizes::single(8 * KIB),
+            tests: TestChoice::default(),
+            char_size: sizes::single(4 * MIB),
+            byte_size: sizes::single(64 * KIB),
+        }
+    }
+}
+
+impl WorkloadKeys for BonnieKeys {
+    const KIND: &str = "bonnie";
+
+    /// As in bonnie++, the tests that go a byte at a time have smaller files of their own.
+    fn resolve(&self) -> Result<AnyWorkload> {
+        const STDIO_BUFFER: u64 = 8 * KIB;
+        let chosen = chosen(&self.tests, &BONNIE, FileTest::name)?;
+        let sweep = |sizes: &FileSizes, records: &RecordSizes, group: &[FileTest]| -> Result<Sweep> {
+            let tests = group.iter().copied().filter(|test| chosen.contains(test)).collect();
+            Ok(Sweep { points: RULES.points(sizes, records)?, tests })
+        };
+        let mut sweeps = vec![
+            sweep(&self.byte_size, &sizes::single(1), &[ByteWrite])?,
+            sweep(&self.char_size, &sizes::single(STDIO_BUFFER), &[Putc, Getc])?,
+            sweep(&self.sizes, &self.record, &[BlockWrite, BlockRewrite, BlockRead])?,
+        ];
+        sweeps.retain(|sweep| !sweep.tests.is_empty());
+        Ok(AnyWorkload::Files(Files { sweeps, direct: false }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        BONNIE.map(FileTest::name).into()
+    }
+}
+
+/// Writes and reads Fortran's unformatted sequential files.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct RecordsKeys {
+    /// File sizes: one, a list, or a range that doubles.
+    sizes: FileSizes,
+    /// Record sizes up to 64M: one, a list, or a range that doubles.
+    record: RecordSizes,
+    /// The tests to run. By default all.
+    tests: TestChoice<RecordsKeys>,
+}
+
+impl Default for RecordsKeys {
+    fn default() -> Self {
+        Self { sizes: sizes::single(10 * MIB), record: sizes::single(10 * MIB), tests: TestChoice::default() }
+    }
+}
+
+impl WorkloadKeys for RecordsKeys {
+    const KIND: &str = "records";
+
+    fn resolve(&self) -> Result<AnyWorkload> {
+        let points = RULES.points(&self.sizes, &self.record)?;
+        let tests = chosen(&self.tests, &FRAMED, FileTest::name)?;
+        Ok(AnyWorkload::Files(Files { sweeps: vec![Sweep { points, tests }], direct: false }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        FRAMED.map(FileTest::name).into()
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Suite {
-    pub sweeps: Vec<Sweep>,
-    pub direct: bool,
+pub struct Files {
+    sweeps: Vec<Sweep>,
+    direct: bool,
 }
 
 /// All the tests at one point, and then all at the next.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sweep {
-    /// File size and record size.
-    pub points: Vec<(Bytes, Bytes)>,
-    pub tests: Vec<FileTest>,
+struct Sweep {
+    points: Vec<Point>,
+    tests: Vec<FileTest>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +186,6 @@ pub enum FileTest {
     FramedRead,
 }
 
-use FileTest::*;
-
 pub const IOZONE: [FileTest; 13] = [
     Write,
     Rewrite,
@@ -67,7 +201,8 @@ pub const IOZONE: [FileTest; 13] = [
     Fread,
     Freread,
 ];
-pub const BONNIE: [FileTest; 6] = [ByteWrite, Putc, Getc, BlockWrite, BlockRewrite, BlockRead];
+const BONNIE: [FileTest; 6] = [ByteWrite, Putc, Getc, BlockWrite, BlockRewrite, BlockRead];
+const FRAMED: [FileTest; 2] = [FramedWrite, FramedRead];
 
 impl FileTest {
     fn definition(self) -> (&'static str, Action, Order, Calls) {
@@ -100,52 +235,139 @@ impl FileTest {
         self.definition().0
     }
 
-    pub fn access(self) -> Access {
+    fn access(self) -> Access {
         let (_, action, order, calls) = self.definition();
         Access { action, order, calls }
     }
 }
 
-fn swept(fields: &Fields, default_sizes: &[u64], default_record: u64) -> Result<Vec<(Bytes, Bytes)>> {
-    let records = sizes(fields, "record", &[default_record], 64 * MIB)?;
-    points(fields, &sizes(fields, "sizes", default_sizes, 1024 * GIB)?, &records, true, MAX_RECORDS)
+impl Files {
+    fn file_tests(&self) -> Vec<FileTest> {
+        self.sweeps.iter().flat_map(|sweep| &sweep.tests).copied().collect()
+    }
 }
 
-pub fn iozone(fields: &Fields) -> Result<Kind> {
-    let default_sizes: Vec<u64> = (0..7).map(|doublings| (64 * KIB) << doublings).collect();
-    let sweep = Sweep {
-        points: swept(fields, &default_sizes, 32 * KIB)?,
-        tests: tests(fields, &IOZONE, FileTest::name)?,
-    };
-    Ok(Kind::Files(Suite { sweeps: vec![sweep], direct: fields.flag("direct")?.unwrap_or(false) }))
+impl Workload for Files {
+    fn tests(&self) -> Vec<&'static str> {
+        self.file_tests().into_iter().map(FileTest::name).collect()
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for sweep in &self.sweeps {
+            for &point in &sweep.points {
+                cases.extend(sweep.tests.iter().map(|test| Case::at(test.name(), point)));
+            }
+        }
+        cases
+    }
+
+    /// The first test runs once more ahead of the others, on a larger file, to touch more of the guest's memory.
+    fn warm_ups(&self, cases: &[Case], short_file: Bytes) -> Vec<Case> {
+        let mut warm_ups: Vec<Case> =
+            first_of_each_test(cases).into_iter().map(|case| shrunk(case, WARM_UP_FILE)).collect();
+        let Some(&first) = warm_ups.first() else { return warm_ups };
+        let largest = cases.iter().rfind(|case| case.test == first.test);
+        if let Some(large) =
+            largest.map(|case| shrunk(*case, short_file.0 / 2)).filter(|large| *large != first)
+        {
+            warm_ups.insert(0, large);
+        }
+        warm_ups
+    }
+
+    fn is_short(&self, case: Case, short_file: Bytes) -> bool {
+        case.point().0 <= short_file
+    }
+
+    fn footprint(&self, cell: CellShape) -> Bytes {
+        let largest = self.sweeps.iter().map(|sweep| sizes::largest_file(&sweep.points)).max();
+        Bytes(largest.unwrap_or(0) * u64::from(cell.mounts()))
+    }
+
+    fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
+        let access = step.case.test_among(&self.file_tests(), FileTest::name).access();
+        let (size, record) = step.case.point();
+        let framed = u32::try_from(record.0).ok().filter(|_| access.calls == Calls::Framed);
+        // A record must not straddle two passes, so a rewritten first record serves only records of its own size.
+        let is_usable = |content: &Content| {
+            content.framed == framed && content.newer.iter().all(|range| range.end == record.0)
+        };
+        let found = export.take(size.0).map(|files| files.content).filter(is_usable);
+        let must_make_files = found.is_none() && access.action != Action::Create;
+        let before = found.unwrap_or_else(|| Content { framed, ..export.new_content() });
+        let fresh = Content { framed, ..export.new_content() };
+        let after = match (access.order, access.action) {
+            (Order::First, _) => {
+                let newer = std::iter::once(0..record.0).collect();
+                Content { newer, newer_pass: fresh.pass, ..before.clone() }
+            }
+            (_, Action::Read) => before.clone(),
+            _ => fresh,
+        };
+        export.leave(FileSet { extent: size.0, content: after.clone(), generation: 0 });
+        Box::new(FileWork { access, size, record, direct: self.direct, must_make_files, before, after })
+    }
 }
 
-pub fn records(fields: &Fields) -> Result<Kind> {
-    let sweep = Sweep {
-        points: swept(fields, &[10 * MIB], 10 * MIB)?,
-        tests: tests(fields, &[FramedWrite, FramedRead], FileTest::name)?,
-    };
-    Ok(Kind::Files(Suite { sweeps: vec![sweep], direct: false }))
+/// The same case on a file of whole records that has about `limit` bytes, unless its own is smaller.
+fn shrunk(case: Case, limit: u64) -> Case {
+    let (size, record) = case.point();
+    let records = (limit / record.0).clamp(1, MOST_WARM_UP_RECORDS);
+    Case { size: Some(size.min(Bytes(records * record.0))), ..case }
 }
 
-/// As in bonnie++, the tests that go a byte at a time have smaller files of their own.
-pub fn bonnie(fields: &Fields) -> Result<Kind> {
-    const STDIO_BUFFER: Bytes = Bytes(8 * KIB);
-    let chosen = tests(fields, &BONNIE, FileTest::name)?;
-    let own_points = |key: &str, default: u64, record: Bytes| {
-        points(fields, &sizes(fields, key, &[default], 1024 * GIB)?, &[record], true, MAX_RECORDS)
-    };
-    let groups = [
-        (own_points("byte_size", 64 * KIB, Bytes(1))?, &BONNIE[..1]),
-        (own_points("char_size", 4 * MIB, STDIO_BUFFER)?, &BONNIE[1..3]),
-        (swept(fields, &[64 * MIB], 8 * KIB)?, &BONNIE[3..]),
-    ];
-    let sweep = |(points, group): (_, &[FileTest])| Sweep {
-        points,
-        tests: chosen.iter().copied().filter(|test| group.contains(test)).collect(),
-    };
-    Ok(Kind::Files(Suite {
-        sweeps: groups.into_iter().map(sweep).filter(|sweep| !sweep.tests.is_empty()).collect(),
-        direct: false,
-    }))
+/// One pass over one file on each mount.
+struct FileWork {
+    access: Access,
+    size: Bytes,
+    record: Bytes,
+    direct: bool,
+    must_make_files: bool,
+    before: Content,
+    after: Content,
+}
+
+impl FileWork {
+    fn files(&self, view: ClientView, content: &Content) -> Vec<DataFile> {
+        let file = |(folder, number)| data_file::numbered(folder, number, self.size, content);
+        view.numbered_folders().map(file).collect()
+    }
+
+    fn only_reads(&self) -> bool {
+        self.access.action == Action::Read
+    }
+}
+
+impl Work for FileWork {
+    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+        let missing = if self.must_make_files { self.files(view, &self.before) } else { Vec::new() };
+        missing.into_iter().map(data_file::job_to_make).collect()
+    }
+
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        let job = |(before, after): (DataFile, DataFile)| {
+            Job::Files(FileJob {
+                access: self.access,
+                file: after,
+                before: before.content,
+                record: self.record.0,
+                direct: self.direct,
+                checks_as_it_goes: !view.counts_instructions,
+            })
+        };
+        self.files(view, &self.before).into_iter().zip(self.files(view, &self.after)).map(job).collect()
+    }
+
+    fn files_read(&self, view: ClientView) -> Vec<DataFile> {
+        if self.only_reads() { self.files(view, &self.after) } else { Vec::new() }
+    }
+
+    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+        if self.only_reads() { Vec::new() } else { self.files(view, &self.after) }
+    }
+
+    fn can_be_cached(&self) -> bool {
+        !self.direct || self.access.calls != Calls::System
+    }
 }

@@ -1,30 +1,167 @@
-//! The `metadata` workload.
+//! The `metadata` workload: one operation on each of many small files.
 
-use super::{Kind, tests};
-use crate::matrix::fields::Fields;
-use crate::matrix::tree::Result;
+use super::choice::{TestChoice, chosen};
+use super::export::FileSet;
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
+};
+use crate::metric::{Headline, work};
 use crate::units::{Bytes, KIB, MIB};
+use crate::yaml::{Number, Result, Size};
 use kmatrix_protocol::Operation::{self, *};
+use kmatrix_protocol::{Content, DataFile, Job, MetadataJob, Outcome, SmallFiles};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const ALL: [Operation; 7] = [Create, Fsync, Stat, Readdir, ReaddirStat, Rename, Unlink];
+pub(super) const READERS: &[Reader] = &[Reader::of::<MetadataKeys>()];
+
+const TESTS: [Operation; 7] = [Create, Fsync, Stat, Readdir, ReaddirStat, Rename, Unlink];
+const WARM_UP_FILES: u32 = 20;
+const MOST_FILES_IN_A_SHORT_SAMPLE: u32 = 100;
+/// For each mount. Of more files than this, every so many is checked.
+const MOST_CHECKED: u32 = 1000;
+/// Even the smallest file takes this much of the export.
+const BLOCK: u64 = 4 * KIB;
+
+fn test_name(operation: Operation) -> &'static str {
+    match operation {
+        Create => "create",
+        Fsync => "fsync",
+        Stat => "stat",
+        Readdir => "readdir",
+        ReaddirStat => "readdir-stat",
+        Rename => "rename",
+        Unlink => "unlink",
+    }
+}
+
+/// One operation on each of many small files.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct MetadataKeys {
+    /// Files in one folder, for each mount.
+    files: Number<1, 1_000_000>,
+    /// The size of each file.
+    size: Size<1, MIB>,
+    /// The tests to run. By default all.
+    tests: TestChoice<MetadataKeys>,
+}
+
+impl Default for MetadataKeys {
+    fn default() -> Self {
+        Self { files: Number(500), size: Size(Bytes(4 * KIB)), tests: TestChoice::default() }
+    }
+}
+
+impl WorkloadKeys for MetadataKeys {
+    const KIND: &str = "metadata";
+
+    fn resolve(&self) -> Result<AnyWorkload> {
+        let tests = chosen(&self.tests, &TESTS, test_name)?;
+        Ok(AnyWorkload::Metadata(Metadata { files: self.files.0, size: self.size.0, tests }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        TESTS.map(test_name).into()
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
     /// In one folder, for each mount.
-    pub files: u32,
-    pub size: Bytes,
-    pub tests: Vec<Operation>,
+    files: u32,
+    size: Bytes,
+    tests: Vec<Operation>,
 }
 
-pub fn operation_name(operation: Operation) -> &'static str {
-    ["create", "fsync", "stat", "readdir", "readdir-stat", "rename", "unlink"][operation as usize]
+impl Workload for Metadata {
+    fn tests(&self) -> Vec<&'static str> {
+        self.tests.iter().copied().map(test_name).collect()
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        self.tests().into_iter().map(|test| Case { test, size: Some(self.size), record: None }).collect()
+    }
+
+    fn is_short(&self, _: Case, _: Bytes) -> bool {
+        self.files <= MOST_FILES_IN_A_SHORT_SAMPLE
+    }
+
+    fn footprint(&self, cell: CellShape) -> Bytes {
+        Bytes(self.size.0.next_multiple_of(BLOCK) * u64::from(self.files) * u64::from(cell.mounts()))
+    }
+
+    fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
+        let operation = step.case.test_among(&self.tests, test_name);
+        let count = if step.is_warm_up() { self.files.min(WARM_UP_FILES) } else { self.files };
+        let found = export.take(count.into());
+        let must_make_files = found.is_none() && operation != Create;
+        let before = found.unwrap_or_else(|| FileSet {
+            extent: count.into(),
+            content: export.new_content(),
+            generation: 0,
+        });
+        let after = match operation {
+            Create | Fsync => FileSet { content: export.new_content(), ..before.clone() },
+            Rename => FileSet { generation: before.generation + 1, ..before.clone() },
+            Stat | Readdir | ReaddirStat | Unlink => before.clone(),
+        };
+        if operation != Unlink {
+            export.leave(after.clone());
+        }
+        Box::new(MetadataWork { operation, count, size: self.size, must_make_files, before, after })
+    }
 }
 
-pub fn metadata(fields: &Fields) -> Result<Kind> {
-    Ok(Kind::Metadata(Metadata {
-        files: fields.number("files", 1..=1_000_000)?.unwrap_or(500),
-        size: fields.read("size", |node| node.parse_within(Bytes(1)..=Bytes(MIB)))?.unwrap_or(Bytes(4 * KIB)),
-        tests: tests(fields, &ALL, operation_name)?,
-    }))
+struct MetadataWork {
+    operation: Operation,
+    count: u32,
+    size: Bytes,
+    must_make_files: bool,
+    before: FileSet,
+    after: FileSet,
+}
+
+impl MetadataWork {
+    /// One for each mount.
+    fn folders(&self, view: ClientView, files: &FileSet) -> Vec<SmallFiles> {
+        let folder = |(parent, number): (&str, u32)| SmallFiles {
+            folder: format!("{parent}/small.{number}"),
+            count: self.count,
+            size: self.size.0,
+            content: Content::whole(files.content.seed.wrapping_add(number.into()), files.content.pass),
+            generation: files.generation,
+        };
+        view.numbered_folders().map(folder).collect()
+    }
+
+    fn jobs_for(&self, view: ClientView, operation: Operation, files: &FileSet) -> Vec<Job> {
+        self.folders(view, files)
+            .into_iter()
+            .map(|files| Job::Metadata(MetadataJob { operation, files }))
+            .collect()
+    }
+}
+
+impl Work for MetadataWork {
+    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+        if self.must_make_files { self.jobs_for(view, Create, &self.before) } else { Vec::new() }
+    }
+
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        self.jobs_for(view, self.operation, &self.after)
+    }
+
+    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+        if !matches!(self.operation, Create | Fsync | Rename) {
+            return Vec::new();
+        }
+        let checked = (0..self.count).step_by(self.count.div_ceil(MOST_CHECKED) as usize);
+        let folders = self.folders(view, &self.after);
+        folders.iter().flat_map(|folder| checked.clone().map(|number| folder.file(number))).collect()
+    }
+
+    fn headline(&self) -> Option<Headline> {
+        Some(Headline::of(work::RATE.metric()))
+    }
 }

@@ -1,39 +1,127 @@
-//! The workloads that run for a set time: `stream` and `tcp-stream`.
+//! The `stream` workload: threads that read or write for a set time.
 
-use super::{Kind, points, sizes, tests};
-use crate::matrix::fields::Fields;
-use crate::matrix::tree::Result;
-use crate::units::{Bytes, GIB, MIB, Percent, Span};
-use kmatrix_protocol::Io;
+use super::choice::{TestChoice, chosen};
+use super::export::FileSet;
+use super::sizes::{self, FileSizes, Point, RecordRules, RecordSizes};
+use super::step::SHORT_TIME;
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
+    data_file,
+};
+use crate::units::{Bytes, MIB, Percent, Span};
+use crate::yaml::{Fault, Number, OneOf, Parsed, Result, Scalar, Time, parse_flag, schema};
+use kmatrix_protocol::{Content, DataFile, Io, Job, Outcome, StreamJob};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::str::FromStr;
 use std::time::Duration;
 
-/// What a stream wrote comes back to the runner as a list of ranges.
-const MAX_RECORDS: u64 = 1 << 20;
+pub(super) const READERS: &[Reader] = &[Reader::of::<StreamKeys>()];
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stream {
-    pub points: Vec<(Bytes, Bytes)>,
-    pub tests: Vec<StreamTest>,
-    pub duration: Span,
-    pub io: Io,
-    /// On each client; by default one for each mount.
-    threads: Option<u32>,
-    /// How many files all the threads share. Otherwise each has its own.
-    pub shared: Option<u32>,
-    /// The share of reads in the mixed tests.
-    pub reads: Percent,
+/// What a stream wrote comes back to the runner as a list of ranges.
+const RULES: RecordRules = RecordRules { must_be_whole: false, most: 1 << 20 };
+const PAGE: u64 = 4096;
+
+/// Reads or writes for a set time, with latency percentiles.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct StreamKeys {
+    /// File sizes: one, a list, or a range that doubles.
+    sizes: FileSizes,
+    /// Record sizes up to 64M: one, a list, or a range that doubles.
+    record: RecordSizes,
+    /// The tests to run. By default read and write.
+    tests: TestChoice<StreamKeys>,
+    /// How long a sample runs.
+    duration: Time<10, 86_400_000>,
+    /// How the files are read and written.
+    io: OneOf<Io>,
+    /// Threads on each client. By default one for each mount.
+    threads: Option<Number<1, 512>>,
+    /// How many files all the threads share. true is one. By default each thread has its own.
+    #[schemars(schema_with = "schema::either::<bool, SharedCount>")]
+    shared: Parsed<SharedFiles>,
+    /// The share of calls that read, in the mixed tests.
+    reads: Parsed<Percent>,
 }
 
-impl Stream {
-    pub fn threads(&self, mounts: u32) -> u32 {
-        self.threads.unwrap_or(mounts)
+impl Default for StreamKeys {
+    fn default() -> Self {
+        Self {
+            sizes: sizes::single(32 * MIB),
+            record: sizes::single(MIB),
+            tests: TestChoice::default(),
+            duration: Time(Span::seconds(5)),
+            io: OneOf(Io::Buffered),
+            threads: None,
+            shared: Parsed(SharedFiles(0)),
+            reads: Parsed(Percent(0.7)),
+        }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+type SharedCount = Number<0, 1024>;
+
+struct SharedFiles(u32);
+
+impl FromStr for SharedFiles {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match parse_flag(text) {
+            Some(is_shared) => Ok(Self(is_shared.into())),
+            None => text.parse().map(|count: SharedCount| Self(count.0)),
+        }
+    }
+}
+
+impl Scalar for SharedFiles {}
+
+impl WorkloadKeys for StreamKeys {
+    const KIND: &str = "stream";
+
+    fn resolve(&self) -> Result<AnyWorkload> {
+        let Parsed(SharedFiles(shared)) = self.shared;
+        let tests = match self.tests.is_given() {
+            true => chosen(&self.tests, &StreamTest::ALL, StreamTest::name)?,
+            false => vec![StreamTest::Read, StreamTest::Write],
+        };
+        Ok(AnyWorkload::Stream(Stream {
+            points: RULES.points(&self.sizes, &self.record)?,
+            tests,
+            duration: self.duration.0,
+            io: self.io.0,
+            threads: self.threads.map(|threads| threads.0),
+            shared: (shared > 0).then_some(shared),
+            reads: self.reads.0,
+        }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        StreamTest::ALL.map(StreamTest::name).into()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    points: Vec<Point>,
+    tests: Vec<StreamTest>,
+    duration: Span,
+    io: Io,
+    /// On each client. By default there is one for each mount.
+    threads: Option<u32>,
+    /// How many files all the threads share. Otherwise each has its own.
+    shared: Option<u32>,
+    /// The share of reads in the mixed tests.
+    reads: Percent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
-pub enum StreamTest {
+#[strum(serialize_all = "kebab-case")]
+enum StreamTest {
     Read,
     Write,
     Mixed,
@@ -43,19 +131,19 @@ pub enum StreamTest {
 }
 
 impl StreamTest {
-    pub const ALL: [Self; 6] =
+    const ALL: [Self; 6] =
         [Self::Read, Self::Write, Self::Mixed, Self::RandomRead, Self::RandomWrite, Self::RandomMixed];
 
-    pub fn name(self) -> &'static str {
-        ["read", "write", "mixed", "random-read", "random-write", "random-mixed"][self as usize]
+    fn name(self) -> &'static str {
+        self.into()
     }
 
-    pub fn is_random(self) -> bool {
+    fn is_random(self) -> bool {
         matches!(self, Self::RandomRead | Self::RandomWrite | Self::RandomMixed)
     }
 
     /// The share of its calls that read.
-    pub fn reads(self, mixed: Percent) -> f64 {
+    fn reads(self, mixed: Percent) -> f64 {
         match self {
             Self::Read | Self::RandomRead => 1.0,
             Self::Write | Self::RandomWrite => 0.0,
@@ -64,52 +152,171 @@ impl StreamTest {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Tcp {
-    /// For each test, whether the client sends.
-    pub sends: Vec<bool>,
-    pub duration: Span,
-    /// For each mount.
-    pub streams: u32,
-}
+impl Stream {
+    fn all_threads(&self, cell: CellShape) -> u32 {
+        cell.clients * self.threads.unwrap_or(cell.mounts_each)
+    }
 
-impl Tcp {
-    pub fn test_name(sends: bool) -> &'static str {
-        if sends { "send" } else { "receive" }
+    /// Only direct readers can cover the same bytes. Others would share a cache or overwrite each other.
+    fn divides_files(&self, test: StreamTest) -> bool {
+        self.io != Io::Direct || test.reads(self.reads) < 1.0
     }
 }
 
-fn duration(fields: &Fields) -> Result<Span> {
-    let given = fields.read("duration", |node| {
-        node.parse_within(Span(Duration::from_millis(10))..=Span::seconds(86_400))
-    })?;
-    Ok(given.unwrap_or(Span::seconds(5)))
+impl Workload for Stream {
+    fn tests(&self) -> Vec<&'static str> {
+        self.tests.iter().map(|test| test.name()).collect()
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let at_point = |point: Point| self.tests.iter().map(move |test| Case::at(test.name(), point));
+        self.points.iter().copied().flat_map(at_point).collect()
+    }
+
+    fn is_short(&self, _: Case, _: Bytes) -> bool {
+        self.duration.0 <= SHORT_TIME
+    }
+
+    fn least_time(&self, step: &Step) -> Duration {
+        step.time_out_of(self.duration)
+    }
+
+    fn footprint(&self, cell: CellShape) -> Bytes {
+        Bytes(sizes::largest_file(&self.points) * u64::from(self.shared.unwrap_or(self.all_threads(cell))))
+    }
+
+    fn check(&self, cell: CellShape) -> Result<()> {
+        let sharers = self.shared.map_or(1, |files| self.all_threads(cell).div_ceil(files));
+        if sharers == 1 || !self.tests.iter().any(|test| self.divides_files(*test)) {
+            return Ok(());
+        }
+        // A page that two threads own would be read from the cache by one of them.
+        let is_unfit = |(size, record): &&Point| {
+            size.0.div_ceil(record.0) < sharers.into() || !record.0.is_multiple_of(PAGE)
+        };
+        let Some((size, record)) = self.points.iter().find(is_unfit) else { return Ok(()) };
+        Err(Fault::new(
+            format!("{size} in records of {record} cannot be divided among {sharers} threads"),
+            "use a larger file, or records that are smaller but still a multiple of 4K",
+        ))
+    }
+
+    fn obstacle_to_counting(&self) -> Option<&'static str> {
+        Some("for `stream`, which goes by the guest's clock")
+    }
+
+    fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
+        let test = step.case.test_among(&self.tests, StreamTest::name);
+        let (size, record) = step.case.point();
+        let found = export.take(size.0).map(|files| files.content);
+        let must_make_files = found.is_none();
+        let mut content = found.unwrap_or_else(|| export.new_content());
+        content.newer_pass = export.new_content().pass;
+        // How far a write gets depends on the clock, so only a read leaves files that the next step knows.
+        if test.reads(self.reads) >= 1.0 {
+            export.leave(FileSet { extent: size.0, content: content.clone(), generation: 0 });
+        }
+        let duration = step.time_out_of(self.duration);
+        Box::new(StreamWork { stream: self.clone(), test, size, record, duration, must_make_files, content })
+    }
 }
 
-pub fn stream(fields: &Fields) -> Result<Kind> {
-    let (sizes, records) =
-        (sizes(fields, "sizes", &[32 * MIB], 1024 * GIB)?, sizes(fields, "record", &[MIB], 64 * MIB)?);
-    let shared =
-        fields.read("shared", |node| node.flag().map(u32::from).or_else(|_| node.number(0..=1024)))?;
-    let all = tests(fields, &StreamTest::ALL, StreamTest::name)?;
-    Ok(Kind::Stream(Stream {
-        points: points(fields, &sizes, &records, false, MAX_RECORDS)?,
-        tests: if fields.get("tests").is_some() { all } else { vec![StreamTest::Read, StreamTest::Write] },
-        duration: duration(fields)?,
-        io: fields
-            .choice("io", &[("buffered", Io::Buffered), ("direct", Io::Direct), ("mmap", Io::Mmap)])?
-            .unwrap_or(Io::Buffered),
-        threads: fields.number("threads", 1..=512)?,
-        shared: shared.filter(|files| *files > 0),
-        reads: fields.parse("reads")?.unwrap_or(Percent(0.7)),
-    }))
+struct StreamWork {
+    stream: Stream,
+    test: StreamTest,
+    size: Bytes,
+    record: Bytes,
+    duration: Duration,
+    must_make_files: bool,
+    /// What the files hold beforehand. Writes put its `newer_pass` there.
+    content: Content,
 }
 
-pub fn tcp(fields: &Fields) -> Result<Kind> {
-    let sends = tests(fields, &[true, false], Tcp::test_name)?;
-    Ok(Kind::Tcp(Tcp {
-        sends,
-        duration: duration(fields)?,
-        streams: fields.number("streams", 1..=64)?.unwrap_or(1),
-    }))
+struct Thread {
+    /// Its number among its client's threads.
+    own: u32,
+    /// Its number among those of all clients.
+    overall: u32,
+    file: u32,
+}
+
+impl StreamWork {
+    fn threads_each(&self, view: ClientView) -> u32 {
+        self.stream.threads.unwrap_or(view.mount_count())
+    }
+
+    fn threads(&self, view: ClientView) -> Vec<Thread> {
+        let thread = |own: u32| {
+            let overall = view.client * self.threads_each(view) + own;
+            Thread { own, overall, file: self.stream.shared.map_or(overall, |files| overall % files) }
+        };
+        (0..self.threads_each(view)).map(thread).collect()
+    }
+
+    /// The threads whose files this client makes and checks. A shared file falls to its first thread.
+    fn owners(&self, view: ClientView) -> impl Iterator<Item = Thread> {
+        self.threads(view).into_iter().filter(|thread| thread.file == thread.overall)
+    }
+
+    fn file(&self, view: ClientView, thread: &Thread) -> DataFile {
+        data_file::numbered(view.folder(thread.own), thread.file, self.size, &self.content)
+    }
+
+    /// The part of its file that a thread goes over.
+    fn region(&self, view: ClientView, thread: &Thread) -> Range<u64> {
+        let (size, record) = (self.size.0, self.record.0);
+        let Some(files) = self.stream.shared.filter(|_| self.stream.divides_files(self.test)) else {
+            return 0..size;
+        };
+        let sharers = (view.clients * self.threads_each(view) - thread.file).div_ceil(files);
+        let edge =
+            |part: u32| (size.div_ceil(record) * u64::from(part) / u64::from(sharers) * record).min(size);
+        let part = thread.overall / files;
+        edge(part)..edge(part + 1)
+    }
+}
+
+/// It has no `files_read`, since a stream drops from the cache what it has read. Its reads are checked as they
+/// come, one word a page.
+impl Work for StreamWork {
+    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+        let owners = self.owners(view).filter(|_| self.must_make_files);
+        owners.map(|thread| data_file::job_to_make(self.file(view, &thread))).collect()
+    }
+
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        let job = |thread: &Thread| {
+            Job::Stream(StreamJob {
+                file: self.file(view, thread),
+                region: self.region(view, thread),
+                record: self.record.0,
+                random: self.test.is_random(),
+                reads: self.test.reads(self.stream.reads),
+                io: self.stream.io,
+                duration: self.duration,
+                thread: thread.overall.into(),
+            })
+        };
+        self.threads(view).iter().map(job).collect()
+    }
+
+    fn files_written(&self, view: ClientView, outcomes: &[&[Outcome]]) -> Vec<DataFile> {
+        let mut ranges: BTreeMap<u32, Vec<Range<u64>>> = BTreeMap::new();
+        for (client, outcomes) in (0..).zip(outcomes) {
+            for (thread, outcome) in self.threads(ClientView { client, ..view }).iter().zip(*outcomes) {
+                ranges.entry(thread.file).or_default().extend(outcome.written.iter().cloned());
+            }
+        }
+        let with_ranges = |owner: Thread| {
+            let mut file = self.file(view, &owner);
+            file.content.newer = ranges.remove(&owner.file).filter(|ranges| !ranges.is_empty())?;
+            file.content.newer.sort_by_key(|range| range.start);
+            Some(file)
+        };
+        self.owners(view).filter_map(with_ranges).collect()
+    }
+
+    fn can_be_cached(&self) -> bool {
+        self.stream.io != Io::Direct
+    }
 }

@@ -19,11 +19,17 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use std::fmt;
 
 /// The name of the field that takes the keys that its own struct does not have.
-const OTHER_KEYS: &str = "..";
+pub(super) const OTHER_KEYS: &str = "..";
 
 /// Reads a `T`. Complaints about its keys call it `subject`, such as "a kernel".
 pub fn read<T: DeserializeOwned>(node: &Node, subject: &str) -> Result<T> {
-    T::deserialize(Deserializer::new(node, Subject::Phrase(subject))).map_err(|error| error.at(node))
+    read_beside(node, subject, &[])
+}
+
+/// Reads a `T` from a map that may also have the keys `others`, which the caller reads apart.
+pub fn read_beside<T: DeserializeOwned>(node: &Node, subject: &str, others: &[&'static str]) -> Result<T> {
+    let deserializer = Deserializer { node, subject: Subject::Phrase(subject), taken: others };
+    T::deserialize(deserializer).map_err(|error| error.at(node))
 }
 
 /// Serde makes its errors without knowing where it is, so they get their place on the way out.
@@ -103,11 +109,46 @@ impl<'a> Deserializer<'a> {
 
     /// Reads a key's value or a list's item, and puts any error at its place.
     fn read_part<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Read<S::Value> {
-        Ok(seed.deserialize(self).map_err(|error| error.at(self.node))?)
+        match seed.deserialize(self) {
+            Ok(value) => Ok(value),
+            Err(error) => Err(error.at(self.node).into()),
+        }
+    }
+
+    // These four do the work of the generic methods below, which are compiled once for each type of key.
+
+    fn items(self) -> Items<'a> {
+        Items { rest: self.node.items().iter(), subject: self.subject }
+    }
+
+    fn known_keys(&self, fields: &[&'static str]) -> Vec<&'static str> {
+        fields.iter().filter(|field| **field != OTHER_KEYS).chain(self.taken).copied().collect()
+    }
+
+    fn struct_entries(self, fields: &[&str], known: &'a [&'static str]) -> Result<Entries<'a>> {
+        let entries = self.node.entries(self.subject)?;
+        let mut found = Vec::new();
+        // Of structs that share a map, only the innermost knows all the keys.
+        if fields.contains(&OTHER_KEYS) {
+            found.push((OTHER_KEYS, Self { taken: known, ..self }));
+        } else {
+            self.refuse_unknown_keys(entries, known)?;
+        }
+        let is_own = |entry: &&Entry| entry.key != OTHER_KEYS && fields.contains(&&*entry.key);
+        found
+            .extend(entries.iter().filter(is_own).filter(|entry| !entry.value.is_null()).map(Self::of_entry));
+        Ok(Entries::new(found))
+    }
+
+    /// The variant that the value names, in whatever case. Failing that it is the value, for serde to refuse.
+    fn word(&self, variants: &[&'static str]) -> Result<&'a str> {
+        let typed = self.node.text()?.trim();
+        Ok(variants.iter().copied().find(|variant| variant.eq_ignore_ascii_case(typed)).unwrap_or(typed))
     }
 
     fn refuse_unknown_keys(&self, entries: &[Entry], known: &[&str]) -> Result<()> {
-        let Some(Entry { key, place, .. }) = entries.iter().find(|entry| !known.contains(&&*entry.key)) else {
+        let Some(Entry { key, place, .. }) = entries.iter().find(|entry| !known.contains(&&*entry.key))
+        else {
             return Ok(());
         };
         let fix = match key.contains(':') {
@@ -125,10 +166,10 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         visitor.visit_str(self.node.text()?)
     }
 
-    // A number needs a range, so keys use `Number` and not these.
+    // A number needs a range, so it is a `Number`. A map whose keys the user chooses is taken as a `Node`.
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple
-        tuple_struct identifier
+        tuple_struct map identifier
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
@@ -152,12 +193,7 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        visitor.visit_seq(Items(self.node.items().iter().map(|item| Deserializer::new(item, self.subject))))
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Read<V::Value> {
-        let given = self.node.entries(self.subject)?.iter().filter(|entry| !entry.value.is_null());
-        visitor.visit_map(Entries::new(given.map(Deserializer::of_entry)))
+        visitor.visit_seq(self.items())
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -166,16 +202,8 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Read<V::Value> {
-        let entries = self.node.entries(self.subject)?;
-        let own = fields.iter().filter(|field| **field != OTHER_KEYS);
-        let known: Vec<&'static str> = own.chain(self.taken).copied().collect();
-        // Of structs that share a map, only the innermost knows all the keys.
-        let inner = fields.contains(&OTHER_KEYS).then_some((OTHER_KEYS, Deserializer { taken: &known, ..self }));
-        if inner.is_none() {
-            self.refuse_unknown_keys(entries, &known)?;
-        }
-        let given = entries.iter().filter(|entry| fields.contains(&&*entry.key) && !entry.value.is_null());
-        visitor.visit_map(Entries::new(inner.into_iter().chain(given.map(Deserializer::of_entry))))
+        let known = self.known_keys(fields);
+        visitor.visit_map(self.struct_entries(fields, &known)?)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -186,39 +214,41 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
     ) -> Read<V::Value> {
         if name == VALUE_OR_MAP {
             let variant = if matches!(*self.node.value, Value::Map(_)) { "Map" } else { "Value" };
-            return visitor.visit_enum(MapAccessDeserializer::new(Entries::new([(variant, self)].into_iter())));
+            return visitor.visit_enum(MapAccessDeserializer::new(Entries::new(vec![(variant, self)])));
         }
-        let typed = self.node.text()?.trim();
-        let word = variants.iter().find(|variant| variant.eq_ignore_ascii_case(typed)).unwrap_or(&typed);
-        visitor.visit_enum(StrDeserializer::new(word))
+        visitor.visit_enum(StrDeserializer::new(self.word(variants)?))
     }
 }
 
 /// Hands a list's items to serde.
-struct Items<I>(I);
+struct Items<'a> {
+    rest: std::slice::Iter<'a, Node>,
+    subject: Subject<'a>,
+}
 
-impl<'de, 'a, I: Iterator<Item = Deserializer<'a>>> de::SeqAccess<'de> for Items<I> {
+impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {
-        self.0.next().map(|item| item.read_part(seed)).transpose()
+        let Some(item) = self.rest.next() else { return Ok(None) };
+        Ok(Some(Deserializer::new(item, self.subject).read_part(seed)?))
     }
 }
 
 /// Hands a map's keys and values to serde.
-struct Entries<'a, I> {
-    rest: I,
+struct Entries<'a> {
+    rest: std::vec::IntoIter<(&'a str, Deserializer<'a>)>,
     /// The value of the key that was handed over last.
     value: Option<Deserializer<'a>>,
 }
 
-impl<I> Entries<'_, I> {
-    fn new(rest: I) -> Self {
-        Self { rest, value: None }
+impl<'a> Entries<'a> {
+    fn new(entries: Vec<(&'a str, Deserializer<'a>)>) -> Self {
+        Self { rest: entries.into_iter(), value: None }
     }
 }
 
-impl<'de, 'a, I: Iterator<Item = (&'a str, Deserializer<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+impl<'de> de::MapAccess<'de> for Entries<'_> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<Option<S::Value>> {

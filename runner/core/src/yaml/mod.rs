@@ -15,10 +15,10 @@ mod tests;
 mod tree;
 mod values;
 
-pub use deserializer::read;
+pub use deserializer::{read, read_beside};
 pub use fault::{Fault, Place, Result, Source};
 pub use names::names_of;
 pub use parse::parse;
 pub use placed::{Deferred, FilePath, Placed};
-pub use tree::{Entry, Node, Value};
-pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap};
+pub use tree::{Entry, Node, Value, parse_flag};
+pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap, Word};

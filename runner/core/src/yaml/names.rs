@@ -1,13 +1,15 @@
 //! Asks a type for the names that serde has derived for it, so that nobody keeps a second list of them.
 
+use super::deserializer::OTHER_KEYS;
 use serde::de::{self, DeserializeOwned, Visitor, value::Error};
 
 /// The keys of a struct, or the words of an enum, in the order in which they are declared.
-pub fn names_of<T: DeserializeOwned>() -> &'static [&'static str] {
+/// The keys of an inner struct that shares the map are not among them.
+pub fn names_of<T: DeserializeOwned>() -> Vec<&'static str> {
     let mut names: &[&str] = &[];
     // A type says its names as it starts to be read. The reading itself is meant to fail.
     let _ = T::deserialize(NameRecorder(&mut names));
-    names
+    names.iter().copied().filter(|name| *name != OTHER_KEYS).collect()
 }
 
 struct NameRecorder<'a>(&'a mut &'static [&'static str]);

@@ -175,8 +175,12 @@ fn with_node<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
             f.write_str("a value in a matrix")
         }
 
-        fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> std::result::Result<(T, Node), D::Error> {
-            let node = HANDED_OVER.take().ok_or_else(|| de::Error::custom("only `yaml::read` knows places"))?;
+        fn visit_newtype_struct<D: Deserializer<'de>>(
+            self,
+            inner: D,
+        ) -> std::result::Result<(T, Node), D::Error> {
+            let node =
+                HANDED_OVER.take().ok_or_else(|| de::Error::custom("only `yaml::read` knows places"))?;
             Ok((T::deserialize(inner)?, node))
         }
     }

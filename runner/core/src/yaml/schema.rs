@@ -45,6 +45,10 @@ pub fn one_of(words: &[&str]) -> Schema {
     json_schema!({ "anyOf": [{ "enum": values }, { "type": ["string", "null"], "pattern": r"[A-Z]|^\s|\s$" }] })
 }
 
+pub fn either<A: JsonSchema, B: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "anyOf": [generator.subschema_for::<A>(), generator.subschema_for::<B>()] })
+}
+
 /// A map of `V` in which `a.b: 1` may also be written `a: { b: 1 }`.
 pub fn dotted_map<V: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     let value_or_map = json!({ "anyOf": [generator.subschema_for::<V>(), { "type": "object" }] });

@@ -93,11 +93,7 @@ impl Node {
     }
 
     pub fn as_flag(&self) -> Option<bool> {
-        match self.as_scalar()?.to_lowercase().as_str() {
-            "true" | "yes" | "on" => Some(true),
-            "false" | "no" | "off" => Some(false),
-            _ => None,
-        }
+        parse_flag(self.as_scalar()?)
     }
 
     /// A scalar as an absolute path: from the home folder after `~`, or else from the file that names it.
@@ -139,14 +135,26 @@ impl Node {
         Ok(all)
     }
 
-    /// A copy of a map in which the chosen keys are null. Reading it checks their spelling, but not their values.
-    pub fn ignoring(&self, is_ignored: impl Fn(&str) -> bool) -> Self {
+    /// A copy of a map with only the chosen keys.
+    pub fn with_only(&self, keys: &[&str]) -> Self {
         let Some(entries) = self.as_map() else { return self.clone() };
-        let mut entries = entries.to_vec();
-        for entry in entries.iter_mut().filter(|entry| is_ignored(&entry.key)) {
-            entry.value = Self::new(Value::Null, &entry.place);
-        }
-        Self::new(Value::Map(entries), &self.place)
+        let chosen = entries.iter().filter(|entry| keys.contains(&&*entry.key));
+        Self::new(Value::Map(chosen.cloned().collect()), &self.place)
+    }
+
+    /// A copy of a map in which every value is null. Reading it checks only the spelling of the keys.
+    pub fn without_values(&self) -> Self {
+        let Some(entries) = self.as_map() else { return self.clone() };
+        let emptied = |entry: &Entry| Entry { value: Self::new(Value::Null, &entry.place), ..entry.clone() };
+        Self::new(Value::Map(entries.iter().map(emptied).collect()), &self.place)
+    }
+}
+
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
     }
 }
 

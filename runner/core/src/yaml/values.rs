@@ -14,8 +14,8 @@ use std::time::Duration;
 
 /// A type that parses itself from one value. Its error says what to write instead.
 pub trait Scalar: FromStr<Err = String> {
-    /// A regular expression that all its spellings match, for the schema.
-    const PATTERN: &str;
+    /// A regular expression that all its spellings match, for the schema. If it is empty, any value will do.
+    const PATTERN: &str = "";
 }
 
 impl Scalar for Bytes {
@@ -33,6 +33,23 @@ impl Scalar for Span {
 impl Scalar for Percent {
     const PATTERN: &str = r"(%|^\s*0)\s*$";
 }
+
+/// A name or a version that can stand in a URL as it is, such as a Debian package's.
+#[derive(Debug, Clone)]
+pub struct Word(pub String);
+
+impl FromStr for Word {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let is_plain = text.starts_with(char::is_alphanumeric)
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~".contains(c));
+        if is_plain { Ok(Self(text.to_owned())) } else { Err("use only letters, digits and . + - ~".into()) }
+    }
+}
+
+impl Scalar for Word {}
 
 /// Any value of a [`Scalar`] type.
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,8 +70,8 @@ impl<T: Display> Serialize for Parsed<T> {
 impl<T: Scalar> JsonSchema for Parsed<T> {
     schema::inline!();
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schema::matching(T::PATTERN)
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        if T::PATTERN.is_empty() { generator.subschema_for::<String>() } else { schema::matching(T::PATTERN) }
     }
 }
 
@@ -170,7 +187,7 @@ impl<T: DeserializeOwned> JsonSchema for OneOf<T> {
     schema::inline!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schema::one_of(names_of::<T>())
+        schema::one_of(&names_of::<T>())
     }
 }
 
@@ -188,6 +205,6 @@ impl<V: JsonSchema, M: JsonSchema> JsonSchema for ValueOrMap<V, M> {
     schema::inline!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [generator.subschema_for::<V>(), generator.subschema_for::<M>()] })
+        schema::either::<V, M>(generator)
     }
 }

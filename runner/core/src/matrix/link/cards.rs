@@ -1,83 +1,63 @@
-//! The keys of `link` that name real network cards, and which kinds of link can join which kinds of node.
+//! The keys of `link` that name real network cards.
 
-use super::fields::Fields;
-use super::link::{Link, LinkKind};
-use super::tree::{Node, Result};
+use super::{End, Ends, Link, LinkKeys, LinkKind};
+use crate::role::Role;
+use crate::yaml::{Placed, Result};
 use kmatrix_protocol::{Card, parse_mac};
+
+impl LinkKeys {
+    /// The client's cards, and the server's.
+    pub(super) fn cards(&self, ends: Ends) -> Result<[Vec<Card>; 2]> {
+        let mut in_host = Vec::new();
+        Ok([cards(&self.client, ends.client, &mut in_host)?, cards(&self.server, ends.server, &mut in_host)?])
+    }
+
+    pub(super) fn check_cards(&self, link: &Link, ends: Ends) -> Result<()> {
+        let sides = [(Role::Client, ends.client, &self.client), (Role::Server, ends.server, &self.server)];
+        for (role, end, typed) in sides {
+            let is_needed = end == End::Guest && link.kind == LinkKind::Vfio;
+            if !typed.is_empty() && !is_needed && end != End::Appliance {
+                let what = format!("the {role} has no real ports");
+                return Err(typed.fault(what, "set `link.kind: vfio`, or remove this"));
+            }
+            if (!typed.is_empty() || is_needed) && typed.len() != link.count as usize {
+                let what = format!("`link.{role}` needs one port for each of {} links", link.count);
+                return Err(typed.fault(what, "name the ports, such as [0000:3b:00.0]"));
+            }
+        }
+        let has_real_cards = matches!(link.kind, LinkKind::Vfio | LinkKind::Cable);
+        for (key, node) in [("model", self.model.node()), ("offloads", self.offloads.node())] {
+            if let Some(node) = node.filter(|_| has_real_cards) {
+                return Err(node.fault(format!("a real card has no `{key}` to choose"), "remove this"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The cards of one end. `in_host` gathers the host's own, since each of those can serve only once.
+fn cards(names: &[Placed<String>], end: End, in_host: &mut Vec<Card>) -> Result<Vec<Card>> {
+    let mut cards = Vec::new();
+    for name in names {
+        let by_mac = parse_mac(name.trim()).map(Card::Mac).filter(|_| end == End::Appliance);
+        let Some(card) = pci_address(name.trim()).map(Card::Pci).or(by_mac) else {
+            return Err(name.unusable("give a PCI address as `lspci -D` prints it, such as 0000:3b:00.0"));
+        };
+        if end != End::Appliance {
+            if in_host.contains(&card) {
+                let what = format!("the port {card} is named twice");
+                return Err(name.fault(what, "each side needs ports of its own"));
+            }
+            in_host.push(card.clone());
+        }
+        cards.push(card);
+    }
+    Ok(cards)
+}
 
 /// As `lspci` prints it, with or without the domain.
 fn pci_address(text: &str) -> Option<String> {
     let whole = if text.matches(':').count() == 1 { format!("0000:{text}") } else { text.to_owned() };
     let shape: String = whole.chars().map(|c| if c.is_ascii_hexdigit() { '0' } else { c }).collect();
     ["0000:00:00.0", "00000:00:00.0"].contains(&shape.as_str()).then(|| whole.to_lowercase())
-}
-
-/// The client's cards, and the server's. An appliance's may be named by MAC address too.
-pub fn cards(fields: &Fields, appliances: [bool; 2]) -> Result<[Vec<Card>; 2]> {
-    let mut seen: Vec<Card> = Vec::new();
-    let mut of = |key: &str, is_appliance: bool| {
-        fields.list(key, |node: &Node| {
-            let text = node.text()?.trim();
-            let card =
-                pci_address(text).map(Card::Pci).or(parse_mac(text).map(Card::Mac).filter(|_| is_appliance));
-            let card = card.ok_or_else(|| {
-                node.unusable("give a PCI address as `lspci -D` prints it, such as 0000:3b:00.0")
-            })?;
-            if !is_appliance && seen.contains(&card) {
-                return Err(
-                    node.fault(format!("the port {card} is named twice"), "each side needs ports of its own")
-                );
-            }
-            seen.extend((!is_appliance).then(|| card.clone()));
-            Ok(card)
-        })
-    };
-    Ok([of("client", appliances[0])?, of("server", appliances[1])?])
-}
-
-/// `guests` says which sides are QEMU's.
-pub fn check(fields: &Fields, link: &Link, appliances: [bool; 2], guests: [bool; 2]) -> Result<()> {
-    let refuse =
-        |key: &str, what: &str, fix: &str| Err(fields.get(key).unwrap_or(&fields.node).fault(what, fix));
-    let (has_guest, has_appliance) = (guests.contains(&true), appliances.contains(&true));
-    match link.kind {
-        LinkKind::Cable if has_guest => {
-            return refuse("kind", "a cable joins appliances", "for a guest, use `vfio` or `tap`");
-        }
-        LinkKind::Cable => {}
-        _ if !has_guest => return refuse("kind", "there is no guest on this link", "remove `link.kind`"),
-        LinkKind::Socket if has_appliance => {
-            return refuse(
-                "kind",
-                "a guest reaches an appliance only through the host",
-                "set `link.kind: vfio`, or `tap` with `link.bridge`",
-            );
-        }
-        LinkKind::Tap if has_appliance && link.count > 1 => {
-            return refuse("count", "there is one link through the host", "remove this");
-        }
-        _ => {}
-    }
-    for (side, key) in ["client", "server"].into_iter().enumerate() {
-        let (named, is_needed) = (link.cards[side].len(), guests[side] && link.kind == LinkKind::Vfio);
-        if named > 0 && !is_needed && !appliances[side] {
-            return refuse(
-                key,
-                &format!("the {key} has no real ports"),
-                "set `link.kind: vfio`, or remove this",
-            );
-        }
-        if (named > 0 || is_needed) && named != link.count as usize {
-            return refuse(
-                key,
-                &format!("`link.{key}` needs one port for each of {} links", link.count),
-                "name the ports, such as [0000:3b:00.0]",
-            );
-        }
-    }
-    let is_real = matches!(link.kind, LinkKind::Vfio | LinkKind::Cable);
-    match ["model", "offloads"].into_iter().find(|key| is_real && fields.get(key).is_some()) {
-        Some(key) => refuse(key, &format!("a real card has no `{key}` to choose"), "remove this"),
-        None => Ok(()),
-    }
 }

@@ -3,8 +3,9 @@
 use super::buffer::Buffer;
 use super::pattern::{Pattern, first_wrong_stamp, wrong_at};
 use super::stdio::Stream;
-use super::{Ready, timed};
+use super::{Prepare, Ready, timed};
 use crate::counters::step;
+use crate::network::Network;
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Action, Calls, FileJob, Order, Outcome};
 use std::fs::{self, File};
@@ -103,48 +104,52 @@ impl Handle {
     }
 }
 
-pub fn prepare(job: FileJob, pattern: &mut Pattern) -> Result<Ready> {
-    let (record, action) = (usize::try_from(job.record)?, job.access.action);
-    let (reads, writes) = (matches!(action, Action::Read | Action::Modify), action != Action::Read);
-    let margin = if job.access.calls == Calls::Framed { MARKER } else { 0 };
-    let pitch = job.record + 2 * margin;
-    let visits = visits(job.access.order, job.file.size / pitch, job.file.size);
-    let is_direct = job.direct && job.access.calls == Calls::System;
-    let distinct = if !is_direct && visits.iter().all(|record| *record == 0) { pitch } else { job.file.size };
-    let mut buffer = Buffer::new(record);
-    pattern.reserve(record);
-    let mut handle = Handle::open(&job, record).with_context(|| format!("cannot open {}", job.file.path))?;
+impl Prepare for FileJob {
+    fn prepare(self, pattern: &mut Pattern, _: &Network) -> Result<Ready> {
+        let (record, action) = (usize::try_from(self.record)?, self.access.action);
+        let (reads, writes) = (matches!(action, Action::Read | Action::Modify), action != Action::Read);
+        let margin = if self.access.calls == Calls::Framed { MARKER } else { 0 };
+        let pitch = self.record + 2 * margin;
+        let visits = visits(self.access.order, self.file.size / pitch, self.file.size);
+        let is_direct = self.direct && self.access.calls == Calls::System;
+        let distinct =
+            if !is_direct && visits.iter().all(|record| *record == 0) { pitch } else { self.file.size };
+        let mut buffer = Buffer::new(record);
+        pattern.reserve(record);
+        let mut handle =
+            Handle::open(&self, record).with_context(|| format!("cannot open {}", self.file.path))?;
 
-    Ok(Box::new(move |pattern| {
-        let file = &job.file;
-        let found = if action == Action::Modify { &job.before } else { &file.content };
-        let mut wrong = None;
-        let timing = timed(|| {
-            for offset in visits.iter().map(|index| index * pitch + margin) {
-                let failed = || format!("I/O on {} failed at byte {offset}", file.path);
-                if reads {
-                    handle.read(&mut buffer, offset).with_context(failed)?;
-                    if job.checks_as_it_goes {
-                        wrong = wrong.or(first_wrong_stamp(found, offset, &buffer));
+        Ok(Box::new(move |pattern| {
+            let file = &self.file;
+            let found = if action == Action::Modify { &self.before } else { &file.content };
+            let mut wrong = None;
+            let timing = timed(|| {
+                for offset in visits.iter().map(|index| index * pitch + margin) {
+                    let failed = || format!("I/O on {} failed at byte {offset}", file.path);
+                    if reads {
+                        handle.read(&mut buffer, offset).with_context(failed)?;
+                        if self.checks_as_it_goes {
+                            wrong = wrong.or(first_wrong_stamp(found, offset, &buffer));
+                        }
                     }
+                    if writes {
+                        handle
+                            .write(pattern.record(&file.content, offset, record), offset)
+                            .with_context(failed)?;
+                    }
+                    step();
                 }
-                if writes {
-                    handle
-                        .write(pattern.record(&file.content, offset, record), offset)
-                        .with_context(failed)?;
-                }
-                step();
-            }
-            handle.sync_and_close().with_context(|| format!("cannot sync and close {}", file.path))
-        })?;
-        Ok(Outcome {
-            bytes: file.size,
-            distinct_read: if reads { distinct } else { 0 },
-            distinct_written: if writes { distinct } else { 0 },
-            wrong_data: wrong.map(|offset| wrong_at(&file.path, offset)),
-            ..timing
-        })
-    }))
+                handle.sync_and_close().with_context(|| format!("cannot sync and close {}", file.path))
+            })?;
+            Ok(Outcome {
+                bytes: file.size,
+                distinct_read: if reads { distinct } else { 0 },
+                distinct_written: if writes { distinct } else { 0 },
+                wrong_data: wrong.map(|offset| wrong_at(&file.path, offset)),
+                ..timing
+            })
+        }))
+    }
 }
 
 #[cfg(test)]
@@ -179,7 +184,7 @@ mod tests {
             checks_as_it_goes: true,
         };
         let mut pattern = Pattern::default();
-        prepare(job, &mut pattern).unwrap()(&mut pattern).unwrap().wrong_data
+        job.prepare(&mut pattern, &Network::default()).unwrap()(&mut pattern).unwrap().wrong_data
     }
 
     #[test]

@@ -1,0 +1,21 @@
+//! Times a program of the user's, such as fio.
+
+use super::pattern::Pattern;
+use super::{Prepare, Ready, timed};
+use crate::network::Network;
+use crate::tools;
+use anyhow::Result;
+use kmatrix_protocol::{CommandJob, Outcome};
+
+impl Prepare for CommandJob {
+    fn prepare(self, _: &mut Pattern, _: &Network) -> Result<Ready> {
+        std::fs::create_dir_all(&self.folder)?;
+        Ok(Box::new(move |_| {
+            let mut command = tools::command("/bin/sh");
+            command.args(["-c", &self.script]).current_dir(&self.folder).envs(self.environment);
+            let mut output = String::new();
+            let timing = timed(|| tools::run(command, "the command").map(|printed| output = printed))?;
+            Ok(Outcome { output, least_calls: 1, cpu_ns: 0, ..timing })
+        }))
+    }
+}

@@ -1,0 +1,263 @@
+//! The `command` workload: a line of the user's for the shell.
+
+use super::program::{self, Variables};
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Traffic, Work, Workload,
+    WorkloadKeys,
+};
+use crate::metric::{Better, Headline, Metrics, work};
+use crate::recipe::ToolSet;
+use crate::role::Role;
+use crate::units::Bytes;
+use crate::yaml::{self, Fault, FilePath, Node, OneOf, Parsed, Placed, Scalar, Word};
+use kmatrix_protocol::{CommandJob, EXPORT, Job, Outcome};
+use regex_lite::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+pub(super) const READERS: &[Reader] = &[Reader::of::<CommandKeys>()];
+
+/// Its only test.
+pub const TEST: &str = "run";
+
+/// Runs your shell command on the mount.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct CommandKeys {
+    /// A line for sh, run on each client in a folder on the mount. It must be given.
+    run: Option<String>,
+    /// A line for sh, run untimed before each sample.
+    setup: Option<String>,
+    /// A line for sh, run untimed on the server, in the export, before each sample.
+    server_setup: Option<String>,
+    /// Files to copy into $FILES, which is first on the PATH.
+    files: Placed<Vec<FilePath>>,
+    /// Debian packages, as NAME, contrib/NAME or non-free/NAME.
+    packages: Vec<Parsed<Package>>,
+    /// Environment variables for the command.
+    #[schemars(with = "BTreeMap<String, String>")]
+    env: Option<Node>,
+    /// Takes the result from the output. Without it the result is the elapsed time.
+    metric: Option<Placed<MetricKeys>>,
+    /// Bytes that must be read over the link.
+    reads: Option<Parsed<Bytes>>,
+    /// Bytes that must be written over the link.
+    writes: Option<Parsed<Bytes>>,
+    /// Whether an unrecorded run comes first, as it does by default.
+    warm_up: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct MetricKeys {
+    /// A regular expression. The first group of its last match is the number. It must be given.
+    pattern: Option<Parsed<Pattern>>,
+    /// The number's unit, such as files/s.
+    unit: Option<String>,
+    /// Which way is better. It must be given.
+    better: Option<OneOf<Direction>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Direction {
+    Higher,
+    Lower,
+}
+
+struct Package(String);
+
+impl FromStr for Package {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('/') {
+            Some((component @ ("contrib" | "non-free"), name)) => {
+                name.parse().map(|Word(name)| Self(format!("{component}/{name}")))
+            }
+            _ => text.parse().map(|Word(name)| Self(name)),
+        }
+    }
+}
+
+impl Scalar for Package {}
+
+/// A regular expression that has a group.
+struct Pattern(String);
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let compiled = Regex::new(text).map_err(|error| format!("mend the regular expression: {error}"))?;
+        if compiled.captures_len() < 2 {
+            return Err("put the number in parentheses, as in '([0-9.]+) MB/s'".into());
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl Scalar for Pattern {}
+
+impl WorkloadKeys for CommandKeys {
+    const KIND: &str = "command";
+
+    fn resolve(&self) -> yaml::Result<AnyWorkload> {
+        Ok(AnyWorkload::Command(Command {
+            run: self.run.clone().ok_or_else(|| Fault::missing("run", "./reproduce.sh"))?,
+            setup: self.setup.clone(),
+            server_setup: self.server_setup.clone(),
+            files: program::files(None, &self.files)?,
+            packages: self.packages.iter().map(|Parsed(Package(name))| name.clone()).collect(),
+            env: program::variables(self.env.as_ref())?,
+            metric: self.metric.as_ref().map(|keys| keys.then(MetricKeys::resolve)).transpose()?,
+            reads: self.reads.map(|size| size.0),
+            writes: self.writes.map(|size| size.0),
+            warm_up: self.warm_up.unwrap_or(true),
+        }))
+    }
+}
+
+impl MetricKeys {
+    fn resolve(&self) -> yaml::Result<PrintedResult> {
+        let Parsed(Pattern(pattern)) =
+            self.pattern.as_ref().ok_or_else(|| Fault::missing("pattern", "'([0-9.]+) MB/s'"))?;
+        // There is no default, because a wrong guess would turn a regression into an improvement.
+        let OneOf(better) = self.better.ok_or_else(|| Fault::missing("better", "higher"))?;
+        Ok(PrintedResult {
+            pattern: pattern.clone(),
+            unit: self.unit.clone().unwrap_or_default(),
+            lower_is_better: better == Direction::Lower,
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    run: String,
+    /// It runs untimed, and before the remount.
+    setup: Option<String>,
+    /// The same, on the server, in the export.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server_setup: Option<String>,
+    files: Vec<PathBuf>,
+    /// Debian's, as `NAME` or `COMPONENT/NAME`.
+    packages: Vec<String>,
+    env: Variables,
+    metric: Option<PrintedResult>,
+    /// What the user says must cross the link.
+    reads: Option<Bytes>,
+    writes: Option<Bytes>,
+    warm_up: bool,
+}
+
+/// A number in the command's output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct PrintedResult {
+    /// Its first group is the number.
+    pattern: String,
+    unit: String,
+    lower_is_better: bool,
+}
+
+impl PrintedResult {
+    fn find_in(&self, output: &str) -> Result<f64, String> {
+        let pattern =
+            RegexBuilder::new(&self.pattern).multi_line(true).build().map_err(|error| error.to_string())?;
+        let Some(found) = pattern.captures_iter(output).last().and_then(|groups| groups.get(1)) else {
+            return Err(format!("nothing in the command's output matches `{}`", self.pattern));
+        };
+        let text = found.as_str();
+        // Results are compared as ratios.
+        let value = text.trim().parse::<f64>().ok().filter(|value| value.is_finite() && *value > 0.0);
+        value.ok_or_else(|| format!("the command's metric is `{text:.40}`, which is not a number above zero"))
+    }
+}
+
+impl Workload for Command {
+    fn tests(&self) -> Vec<&'static str> {
+        vec![TEST]
+    }
+
+    fn warm_ups(&self, cases: &[Case], _: Bytes) -> Vec<Case> {
+        if self.warm_up { cases.to_vec() } else { Vec::new() }
+    }
+
+    fn check(&self, cell: CellShape) -> yaml::Result<()> {
+        if self.server_setup.is_some() && !cell.has_own_server {
+            return Err(Fault::new(
+                "an external server has no agent to run `server_setup`",
+                "remove that key",
+            ));
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    fn packages(&self, role: Role) -> Vec<String> {
+        let runs_there = role == Role::Client || (role == Role::Server && self.server_setup.is_some());
+        if runs_there { ToolSet::Shell.packages().chain(self.packages.clone()).collect() } else { Vec::new() }
+    }
+
+    fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
+        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index })
+    }
+}
+
+struct CommandWork {
+    command: Command,
+    workload_index: usize,
+}
+
+impl CommandWork {
+    fn job(&self, script: &str, view: ClientView) -> Job {
+        program::job(script, &self.command.env, self.workload_index, view)
+    }
+}
+
+impl Work for CommandWork {
+    fn server_setup(&self) -> Option<Job> {
+        let (script, environment) = (self.command.server_setup.clone()?, self.command.env.clone());
+        Some(Job::Command(CommandJob { script, folder: EXPORT.into(), environment }))
+    }
+
+    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+        self.command.setup.iter().map(|script| self.job(script, view)).collect()
+    }
+
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        vec![self.job(&self.command.run, view)]
+    }
+
+    fn runs_program(&self) -> bool {
+        true
+    }
+
+    fn traffic(&self) -> Traffic {
+        if self.command.reads.or(self.command.writes).is_some() { Traffic::Nfs } else { Traffic::Unknown }
+    }
+
+    fn headline(&self) -> Option<Headline> {
+        Some(match &self.command.metric {
+            None => Headline::of(work::ELAPSED.metric()),
+            Some(result) => Headline {
+                metric: work::RESULT.metric(),
+                unit: result.unit.clone().into(),
+                better: if result.lower_is_better { Better::Lower } else { Better::Higher },
+            },
+        })
+    }
+
+    fn interpret(&self, outcome: &mut Outcome) -> Result<Metrics, String> {
+        outcome.distinct_read = self.command.reads.map_or(0, |size| size.0);
+        outcome.distinct_written = self.command.writes.map_or(0, |size| size.0);
+        outcome.bytes = outcome.distinct_read.saturating_add(outcome.distinct_written);
+        let Some(result) = &self.command.metric else { return Ok(Metrics::new()) };
+        Ok([(work::RESULT.metric(), result.find_in(&outcome.output)?)].into())
+    }
+}

@@ -1,0 +1,52 @@
+//! Follows what the export holds through a trial, so that a step can use the files that the last one left.
+
+use super::{Step, Work};
+use kmatrix_protocol::Content;
+
+#[derive(Debug)]
+pub struct ExportState {
+    seed: u64,
+    passes: u64,
+    files: Option<FileSet>,
+}
+
+/// The files of one workload.
+#[derive(Debug, Clone)]
+pub(super) struct FileSet {
+    /// Their size or their number, whichever changes between steps.
+    pub extent: u64,
+    pub content: Content,
+    /// How often they have been renamed.
+    pub generation: u32,
+}
+
+impl ExportState {
+    pub fn new(seed: u64) -> Self {
+        Self { seed, passes: 0, files: None }
+    }
+
+    /// The export has been emptied, as it must be between workloads.
+    pub fn forget(&mut self) {
+        self.files = None;
+    }
+
+    /// Call it once for each step, in the order in which they run.
+    pub fn work(&mut self, step: &Step) -> Box<dyn Work> {
+        step.workload.kind.work(step, self)
+    }
+
+    /// Content that has no page in common with any before it, so that a lost write shows.
+    pub(super) fn new_content(&mut self) -> Content {
+        self.passes += 1;
+        Content::whole(self.seed, self.passes)
+    }
+
+    /// The files that are there, if they have this extent. Unless they are left again, they count as gone.
+    pub(super) fn take(&mut self, extent: u64) -> Option<FileSet> {
+        self.files.take().filter(|files| files.extent == extent)
+    }
+
+    pub(super) fn leave(&mut self, files: FileSet) {
+        self.files = Some(files);
+    }
+}

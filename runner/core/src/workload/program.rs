@@ -1,0 +1,53 @@
+//! What `fio` and `command` share: the user's files and variables, and the job that runs a script among them.
+
+use super::ClientView;
+use crate::yaml::{Entry, FilePath, Node, Placed, Result};
+use kmatrix_protocol::{CommandJob, FILES, Job};
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+pub type Variables = Vec<(String, String)>;
+
+/// Reads the key `files`, after a `first` file that another key names. They go side by side in one folder.
+pub fn files(first: Option<&FilePath>, others: &Placed<Vec<FilePath>>) -> Result<Vec<PathBuf>> {
+    let files = first.into_iter().chain(others.iter()).map(FilePath::absolute).collect::<Result<Vec<_>>>()?;
+    let mut names = HashSet::new();
+    if let Some(twin) = files.iter().find(|file| file.file_name().is_none_or(|name| !names.insert(name))) {
+        let what = format!("{} has no name of its own", twin.display());
+        return Err(others.fault(what, "give each file a different name"));
+    }
+    Ok(files)
+}
+
+/// Reads the key `env`.
+pub fn variables(env: Option<&Node>) -> Result<Variables> {
+    let Some(env) = env else { return Ok(Vec::new()) };
+    let variable = |Entry { key, place, value }: &Entry| -> Result<_> {
+        if key.is_empty() || key.contains(['=', '\0']) {
+            return Err(place.fault(format!("`{key}` cannot name a variable"), "write `NAME: value`"));
+        }
+        Ok((key.clone(), value.text()?.to_owned()))
+    };
+    env.entries("`env`")?.iter().map(variable).collect()
+}
+
+/// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
+pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> Job {
+    // Each client gets a folder of its own, or two would run the same job on the same names.
+    let folder = format!("{}/client.{}", view.folder(0), view.client);
+    let files = format!("{FILES}/{workload_index}");
+    let mounts: Vec<&str> = view.numbered_folders().map(|(folder, _)| folder).collect();
+    let first = &view.mounts[0].setup;
+    let ours = [
+        ("PATH", format!("{files}:/usr/sbin:/usr/bin:/busybox")),
+        ("FILES", files),
+        ("MOUNT", folder.clone()),
+        ("MOUNTS", mounts.join(" ")),
+        ("MOUNT_SOURCE", first.source.clone()),
+        ("MOUNT_OPTIONS", first.options.clone()),
+        ("CLIENT", (view.client + 1).to_string()),
+    ];
+    let ours = ours.into_iter().map(|(name, value)| (name.to_owned(), value));
+    let environment = ours.chain(variables.iter().cloned()).collect();
+    Job::Command(CommandJob { script: script.to_owned(), folder, environment })
+}

@@ -1,0 +1,84 @@
+//! One sample that a trial is to take.
+
+use super::WorkloadEntry;
+use super::sizes::Point;
+use crate::units::{Bytes, Span};
+use std::fmt;
+use std::time::Duration;
+
+/// A sample that runs for longer averages the host's noise for itself. A timed warm-up stops here too.
+pub(super) const SHORT_TIME: Duration = Duration::from_millis(500);
+
+/// One test of a workload, at one size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Case {
+    pub test: &'static str,
+    pub size: Option<Bytes>,
+    pub record: Option<Bytes>,
+}
+
+impl Case {
+    pub(super) fn at(test: &'static str, (size, record): Point) -> Self {
+        Self { test, size: Some(size), record: Some(record) }
+    }
+
+    /// The sizes of a case that was made by [`Self::at`].
+    pub(super) fn point(self) -> Point {
+        self.size.zip(self.record).expect("a workload that sweeps gives each of its cases both sizes")
+    }
+
+    /// Which of its workload's tests this is.
+    pub(super) fn test_among<T: Copy>(self, tests: &[T], name: fn(T) -> &'static str) -> T {
+        let found = tests.iter().copied().find(|test| name(*test) == self.test);
+        found.expect("a case goes back to the workload that made it")
+    }
+}
+
+pub(super) fn first_of_each_test(cases: &[Case]) -> Vec<Case> {
+    let mut firsts: Vec<Case> = Vec::new();
+    for case in cases {
+        if firsts.iter().all(|first| first.test != case.test) {
+            firsts.push(*case);
+        }
+    }
+    firsts
+}
+
+#[derive(Debug, Clone)]
+pub struct Step<'a> {
+    pub workload: &'a WorkloadEntry,
+    /// The workload's place among the cell's, which names the folder of its files in the guests.
+    pub workload_index: usize,
+    pub case: Case,
+    /// `None` for a warm-up.
+    pub turn: Option<u32>,
+    pub judged: bool,
+    pub is_short: bool,
+}
+
+impl Step<'_> {
+    /// A warm-up is not recorded, so it may do less than its workload's settings say.
+    pub fn is_warm_up(&self) -> bool {
+        self.turn.is_none()
+    }
+
+    /// What it takes on any host.
+    pub fn least_time(&self) -> Duration {
+        let pause = if self.is_warm_up() { Duration::ZERO } else { self.workload.pause.0 };
+        pause + self.workload.kind.least_time(self)
+    }
+
+    /// How long it runs, in a workload whose samples are set to run for `duration`.
+    pub(super) fn time_out_of(&self, duration: Span) -> Duration {
+        if self.is_warm_up() { duration.0.min(SHORT_TIME) } else { duration.0 }
+    }
+}
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.case.size {
+            Some(size) => write!(f, "\"{}\" of {size}", self.case.test),
+            None => write!(f, "\"{}\" of {}", self.case.test, self.workload.name),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The `tcp-stream` workload: what the link can carry with no NFS in the way.
+
+use super::choice::{TestChoice, chosen};
+use super::step::SHORT_TIME;
+use super::{
+    AnyWorkload, Case, CellShape, ClientMount, ClientView, ExportState, Reader, Step, Traffic, Work,
+    Workload, WorkloadKeys,
+};
+use crate::units::{Bytes, Span};
+use crate::yaml::{Fault, Number, Result, Time};
+use kmatrix_protocol::{Job, TcpJob};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub(super) const READERS: &[Reader] = &[Reader::of::<TcpKeys>()];
+
+/// A test is known by whether the client sends.
+const TESTS: [bool; 2] = [true, false];
+
+fn test_name(sends: bool) -> &'static str {
+    if sends { "send" } else { "receive" }
+}
+
+/// Raw TCP between client and server, as a yardstick.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct TcpKeys {
+    /// The directions, as the client sees them. By default both.
+    tests: TestChoice<TcpKeys>,
+    /// How long a sample runs.
+    duration: Time<10, 86_400_000>,
+    /// Connections for each mount.
+    streams: Number<1, 64>,
+}
+
+impl Default for TcpKeys {
+    fn default() -> Self {
+        Self { tests: TestChoice::default(), duration: Time(Span::seconds(5)), streams: Number(1) }
+    }
+}
+
+impl WorkloadKeys for TcpKeys {
+    const KIND: &str = "tcp-stream";
+
+    fn resolve(&self) -> Result<AnyWorkload> {
+        let sends = chosen(&self.tests, &TESTS, test_name)?;
+        Ok(AnyWorkload::Tcp(Tcp { sends, duration: self.duration.0, streams: self.streams.0 }))
+    }
+
+    fn known_tests() -> Vec<&'static str> {
+        TESTS.map(test_name).into()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tcp {
+    /// For each test, whether the client sends.
+    sends: Vec<bool>,
+    duration: Span,
+    /// For each mount.
+    streams: u32,
+}
+
+impl Workload for Tcp {
+    fn tests(&self) -> Vec<&'static str> {
+        self.sends.iter().copied().map(test_name).collect()
+    }
+
+    fn is_short(&self, _: Case, _: Bytes) -> bool {
+        self.duration.0 <= SHORT_TIME
+    }
+
+    fn least_time(&self, step: &Step) -> Duration {
+        step.time_out_of(self.duration)
+    }
+
+    fn check(&self, cell: CellShape) -> Result<()> {
+        if !cell.has_own_server {
+            return Err(Fault::new("an external server has no agent for raw TCP", "remove the workload"));
+        }
+        Ok(())
+    }
+
+    fn obstacle_to_counting(&self) -> Option<&'static str> {
+        Some("for `tcp-stream`, which goes by the guest's clock")
+    }
+
+    fn is_raw_tcp(&self) -> bool {
+        true
+    }
+
+    fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
+        let sends = step.case.test_among(&self.sends, test_name);
+        Box::new(TcpWork { sends, duration: step.time_out_of(self.duration), streams: self.streams })
+    }
+}
+
+struct TcpWork {
+    sends: bool,
+    duration: Duration,
+    streams: u32,
+}
+
+impl Work for TcpWork {
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        let Self { sends, duration, streams } = *self;
+        let job = |mount: &ClientMount| {
+            Job::Tcp(TcpJob { server: mount.server, namespace: mount.setup.namespace, sends, duration })
+        };
+        (0..streams).flat_map(|_| view.mounts.iter().map(job)).collect()
+    }
+
+    fn can_be_cached(&self) -> bool {
+        false
+    }
+
+    fn traffic(&self) -> Traffic {
+        Traffic::Raw
+    }
+}

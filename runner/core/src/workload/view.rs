@@ -1,0 +1,41 @@
+//! Where a client finds the export.
+
+use kmatrix_protocol::MountSetup;
+use std::net::IpAddr;
+
+#[derive(Debug, Clone)]
+pub struct ClientMount {
+    pub setup: MountSetup,
+    pub server: IpAddr,
+    /// Where the work is done. On an external server it is a folder of our own below the mount point.
+    pub folder: String,
+}
+
+/// One client's view of the export, or the server's view of that client's files.
+#[derive(Debug, Clone, Copy)]
+pub struct ClientView<'a> {
+    pub mounts: &'a [ClientMount],
+    /// Which client this is, from 0.
+    pub client: u32,
+    pub clients: u32,
+    /// The server's own path to the files, where it is the server that looks.
+    pub local: Option<&'a str>,
+    pub counts_instructions: bool,
+}
+
+impl<'a> ClientView<'a> {
+    pub(super) fn mount_count(self) -> u32 {
+        self.mounts.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Threads take the mounts in turn.
+    pub(super) fn folder(self, thread: u32) -> &'a str {
+        self.local.unwrap_or(&self.mounts[thread as usize % self.mounts.len()].folder)
+    }
+
+    /// Each mount's folder, and its number among the mounts of all clients.
+    pub(super) fn numbered_folders(self) -> impl Iterator<Item = (&'a str, u32)> {
+        let first = self.client * self.mount_count();
+        (0..self.mount_count()).map(move |mount| (self.folder(mount), first + mount))
+    }
+}
