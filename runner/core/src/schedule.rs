@@ -58,4 +58,22 @@ mod tests {
             [14, 7, 14, 0]
         );
     }
+
+    #[test]
+    fn long_samples_are_repeated_only_when_the_user_asks() {
+        let turns = |matrix: &str| -> Vec<Option<u32>> {
+            let plan = crate::matrix::tests::plan(&format!("workloads: [stream: {{tests: read}}]\n{matrix}"));
+            steps(&plan, &plan.cells[0].settings, &|_, _| true).iter().map(|step| step.turn).collect()
+        };
+        assert_eq!(turns(""), [None, Some(1)]);
+        assert_eq!(turns("repeats: 2"), [None, Some(1), Some(2)]);
+    }
+
+    #[test]
+    fn least_time_counts_the_pause_of_recorded_samples_only() {
+        let plan =
+            crate::matrix::tests::plan("workloads: [tcp-stream: {tests: send, duration: 3s, pause: 2s}]");
+        let steps = steps(&plan, &plan.cells[0].settings, &|_, _| true);
+        assert_eq!(steps.iter().map(|step| step.least_time().as_millis()).collect::<Vec<_>>(), [500, 5000]);
+    }
 }

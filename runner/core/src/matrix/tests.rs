@@ -66,8 +66,8 @@ fn any_setting_can_be_an_axis() {
     assert_eq!(ids(&plan)[..3], ["4K/1/[64K, 1M]", "4K/1/2M", "4K/2/[64K, 1M]"]);
     let last = &plan.cells[7].settings;
     assert_eq!(last.server.own().unwrap().guest.sysctl, [("net.core.rmem_max".to_owned(), "2".to_owned())]);
-    let Kind::Files(suite) = &last.workloads[0].kind else { panic!() };
-    assert_eq!(suite.sweeps[0].points, [(Bytes(2 << 20), Bytes(8192))]);
+    let case = last.workloads[0].kind.cases()[0];
+    assert_eq!((case.size, case.record), (Some(Bytes(2 << 20)), Some(Bytes(8192))));
 }
 
 #[test]
@@ -149,6 +149,16 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("mount: {vers: 3, proto: udp, nconnect: 2}", &["UDP has no connections"]),
         ("workloads: [stream: {sizes: 1M, threads: 4, shared: true}]", &["cannot be divided among 4"]),
         ("workloads: [command: {run: x, metric: {pattern: '(.*)'}}]", &["`better` is missing"]),
+        ("workloads: [iozon]", &["m.yaml:1:13:", "did you mean `iozone`?"]),
+        ("workloads: [iozone: {remuont: no}]", &["m.yaml:1:22:", "`iozone` has no key", "`remount`"]),
+        ("workloads: [records: {tests: fread}]", &["m.yaml:1:30:", "did you mean `read`?"]),
+        ("workloads: [fio]", &["m.yaml:1:13:", "add `job: my.fio`"]),
+        ("workloads: [tcp-stream]\nmeasure: cost", &["m.yaml:2:10:", "goes by the guest's clock"]),
+        ("link: {ip: 6, mtu: 1000}", &["m.yaml:1:20:", "1280"]),
+        ("link: {kind: vfio, client: '3b:00.0', server: '0000:3B:00.0'}", &["m.yaml:1:47:", "named twice"]),
+        ("client: {appliance: a, cpus: 2}", &["m.yaml:1:30:", "one whole machine"]),
+        ("thresholds: {floor: 5%, margin: 4%}", &["m.yaml:1:33:", "above the floor"]),
+        ("show: [latancy]", &["m.yaml:1:8:", "did you mean `latency`?"]),
         ("budget: 5", &["with its unit"]),
         ("client: {kernel: “debian-6.1”}", &["m.yaml:1:18:", "curly quote"]),
         ("client:\n\u{a0}\u{a0}cpus: 2", &["m.yaml:2:1:", "non-breaking space"]),
@@ -193,32 +203,40 @@ fn no_mangling_of_a_matrix_panics() {
 }
 
 #[test]
-fn schema_has_the_keys_that_the_parser_has() {
-    let schema: serde_json::Value = serde_json::from_str(crate::stock::SCHEMA).unwrap();
-    let keys = |map: &serde_json::Value| map["properties"].as_object().unwrap().keys().cloned().collect();
-    let kinds: Vec<String> = keys(&schema["definitions"]["workload"]);
-    let sections = ["client", "server", "link", "mount", "timeout", "thresholds"];
-    let mut places: Vec<(&str, String)> = [
-        ("disk", "server: {export: ext4, disk: MAP}"),
-        ("offloads", "link: {kind: tap, offloads: MAP}"),
-        ("kernel", "client: {kernel: MAP}"),
-        ("patch", "client: {kernel: {git: a, patches: [MAP]}}"),
-        ("metric", "workloads: [command: {run: a, metric: MAP}]"),
-        ("workload", "workloads: [MAP]"),
-        ("", "qqqqqqqqqqqq: 1"),
-    ]
-    .map(|(name, text)| (name, text.to_owned()))
-    .into();
-    places.extend(sections.map(|name| (name, format!("{name}: MAP"))));
-    places.extend(kinds.iter().map(|kind| (kind.as_str(), format!("workloads: [{kind}: MAP]"))));
-    for (name, text) in places {
-        let error = over_base(&text.replace("MAP", "{qqqqqqqqqqqq: 1}"), &[]).unwrap_err().to_string();
-        let (_, choices) = error.split_once("the choices are: ").unwrap_or_else(|| panic!("{error}"));
-        let mut known: Vec<&str> = choices.lines().next().unwrap().split(", ").collect();
-        let mut described: Vec<String> =
-            keys(if name.is_empty() { &schema } else { &schema["definitions"][name] });
-        known.sort_unstable();
-        described.sort();
-        assert_eq!(known, described, "{name}");
+fn keys_that_a_cell_does_not_use_are_not_held_against_it() {
+    let external = "server: {external: '192.0.2.1:/vol', threads: many}\n\
+                    link: {kind: tap, bridge: br0, address: 192.0.2.2/24}";
+    assert!(plan(external).cells[0].settings.server.own().is_none());
+    assert_eq!(plan("link: {bridge: not a device}").cells[0].settings.link.way_out(), None);
+    assert_eq!(ids(&plan("mount: {vers: 5}\nmatrix: {mount.vers: [3]}")), ["3"]);
+}
+
+/// Shards and the folders of bisection steps are matched by a hash of this text.
+#[test]
+fn stored_plan_keeps_its_bytes_and_reads_back() {
+    let plan = plan("workloads: [records, stream, metadata, tcp-stream, fio: {job: a}, command: {run: b}]");
+    let stored = serde_json::to_string(&plan).unwrap();
+    assert_eq!(stored, include_str!("stored_plan.json").trim_end());
+    assert_eq!(serde_json::from_str::<Plan>(&stored).unwrap(), plan);
+}
+
+#[test]
+fn schema_in_the_repository_is_the_generated_one() {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../matrices/schema/matrix.schema.json");
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        std::fs::write(&file, schema()).unwrap();
     }
+    let is_current = std::fs::read_to_string(file).unwrap() == schema();
+    assert!(is_current, "the schema is stale; run `UPDATE_SCHEMA=1 cargo test -p kmatrix-core schema`");
+}
+
+#[test]
+fn schema_describes_every_key() {
+    fn undescribed(schema: &serde_json::Value) -> Vec<&String> {
+        let keys = schema["properties"].as_object().into_iter().flatten();
+        let own = keys.filter(|(_, key)| key.get("description").is_none()).map(|(name, _)| name);
+        let parts = schema.as_object().into_iter().flat_map(|parts| parts.values());
+        own.chain(parts.flat_map(undescribed)).collect()
+    }
+    assert_eq!(undescribed(&serde_json::from_str(&schema()).unwrap()), Vec::<&String>::new());
 }

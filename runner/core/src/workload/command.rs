@@ -261,3 +261,53 @@ impl Work for CommandWork {
         Ok([(work::RESULT.metric(), result.find_in(&outcome.output)?)].into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{entry, mounts, trial, view};
+
+    #[test]
+    fn result_is_the_last_match_and_must_be_above_zero() {
+        let work =
+            &trial("command: {run: x, metric: {pattern: '^took (.*)$', better: lower, unit: ms}}").samples[0];
+        let result =
+            |output: &str| work.interpret(&mut Outcome { output: output.into(), ..Outcome::default() });
+        assert_eq!(result("took 3\ntook 2.5\nbye").unwrap()[&work::RESULT.metric()], 2.5);
+        assert!(result("took 0").unwrap_err().contains("not a number above zero"));
+        assert!(result("bye").unwrap_err().contains("nothing in the command's output matches"));
+        let headline = work.headline().unwrap();
+        assert_eq!((headline.unit.to_string(), headline.better), ("ms".into(), Better::Lower));
+    }
+
+    #[test]
+    fn wire_is_checked_only_against_bytes_that_the_user_names() {
+        assert_eq!(trial("command: {run: x}").samples[0].traffic(), Traffic::Unknown);
+        let (work, mut outcome) = (&trial("command: {run: x, reads: 1K}").samples[0], Outcome::default());
+        work.interpret(&mut outcome).unwrap();
+        assert_eq!((work.traffic(), outcome.distinct_read, outcome.bytes), (Traffic::Nfs, 1024, 1024));
+    }
+
+    #[test]
+    fn each_client_runs_in_a_folder_of_its_own_with_the_users_variables_last() {
+        let (work, mounts) = (&trial("command: {run: x, env: {PATH: /mine}}").samples[0], mounts(1));
+        let jobs = work.jobs(ClientView { client: 1, clients: 2, ..view(&mounts) });
+        let [Job::Command(job)] = &jobs[..] else { panic!("{jobs:?}") };
+        assert_eq!(job.folder, "/mnt/0/client.1");
+        assert_eq!(job.environment.last(), Some(&("PATH".into(), "/mine".into())));
+    }
+
+    #[test]
+    fn server_gets_the_packages_only_if_it_has_a_script_to_run() {
+        let on_server =
+            |keys: &str| entry(&format!("command: {{run: x, packages: jq, {keys}}}")).packages(Role::Server);
+        assert!(on_server("setup: y").is_empty() && on_server("server_setup: y").contains(&"jq".into()));
+    }
+
+    #[test]
+    fn warm_up_can_be_turned_off() {
+        let warm_ups =
+            ["command: {run: x}", "command: {run: x, warm_up: no}"].map(|text| trial(text).warm_ups.len());
+        assert_eq!(warm_ups, [1, 0]);
+    }
+}

@@ -371,3 +371,75 @@ impl Work for FileWork {
         !self.direct || self.access.calls != Calls::System
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{entry, mounts, trial, view};
+
+    fn only_job(jobs: Vec<Job>) -> FileJob {
+        match &jobs[..] {
+            [Job::Files(job)] => job.clone(),
+            _ => panic!("{jobs:?}"),
+        }
+    }
+
+    #[test]
+    fn read_expects_what_the_last_write_left_and_each_write_differs() {
+        let mounts = mounts(1);
+        let samples = trial("iozone: {sizes: 1M, tests: [write, rewrite, read]}").samples;
+        let [write, rewrite, read] = [0, 1, 2].map(|at| only_job(samples[at].jobs(view(&mounts))).file);
+        assert_ne!(write.content, rewrite.content);
+        assert_eq!(read, rewrite);
+        assert!(samples.iter().all(|sample| sample.setup_jobs(view(&mounts)).is_empty()));
+        assert_eq!(samples[1].files_written(view(&mounts), &[]), samples[2].files_read(view(&mounts)));
+    }
+
+    #[test]
+    fn read_of_a_new_size_first_makes_its_file() {
+        let mounts = mounts(1);
+        let read = &trial("iozone: {sizes: [1M, 2M], tests: read}").samples[1];
+        let setup = only_job(read.setup_jobs(view(&mounts)));
+        assert_eq!(
+            (setup.access.action, setup.file),
+            (Action::Create, only_job(read.jobs(view(&mounts))).file)
+        );
+    }
+
+    #[test]
+    fn record_rewrite_changes_only_the_first_record() {
+        let samples = trial("iozone: {sizes: 1M, tests: record-rewrite}").samples;
+        let job = only_job(samples[0].jobs(view(&mounts(1))));
+        assert_eq!((job.file.content.pass, job.file.content.newer[0].end), (job.before.pass, 32 * KIB));
+    }
+
+    #[test]
+    fn framed_file_is_longer_by_two_lengths_for_each_record() {
+        let samples = trial("records: {sizes: 4M, record: 1M}").samples;
+        assert_eq!(only_job(samples[0].jobs(view(&mounts(1)))).file.size, 4 * MIB + 32);
+    }
+
+    #[test]
+    fn bonnie_gives_its_slow_tests_smaller_files() {
+        let cases = entry("bonnie: {tests: [block-read, byte-write, getc]}").kind.cases();
+        let points: Vec<_> =
+            cases.iter().map(|case| (case.test, case.point().0.0, case.point().1.0)).collect();
+        assert_eq!(
+            points,
+            [("byte-write", 64 * KIB, 1), ("getc", 4 * MIB, 8192), ("block-read", 64 * MIB, 8192)]
+        );
+    }
+
+    #[test]
+    fn warm_ups_are_small_but_for_the_first() {
+        let warm_ups = trial("iozone: {sizes: [1M, 64M], tests: [write, read]}").warm_ups;
+        let sizes: Vec<_> = warm_ups.iter().map(|(case, _)| (case.test, case.point().0.0)).collect();
+        assert_eq!(sizes, [("write", 8 * MIB), ("write", 256 * KIB), ("read", 256 * KIB)]);
+    }
+
+    #[test]
+    fn direct_leaves_only_the_stdio_tests_open_to_the_cache() {
+        let samples = trial("iozone: {sizes: 1M, direct: true, tests: [read, fread]}").samples;
+        assert_eq!([samples[0].can_be_cached(), samples[1].can_be_cached()], [false, true]);
+    }
+}

@@ -111,3 +111,27 @@ impl Work for FioWork {
         fio_report::interpret(outcome)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{entry, mounts, trial, view};
+
+    #[test]
+    fn files_are_laid_out_in_place_of_a_warm_up() {
+        let (trial, mounts) = (trial("fio: {job: 'jobs/my job.fio'}"), mounts(1));
+        let script =
+            |jobs: Vec<Job>| if let [Job::Command(job)] = &jobs[..] { job.script.clone() } else { panic!() };
+        assert!(trial.warm_ups.is_empty());
+        assert!(script(trial.samples[0].setup_jobs(view(&mounts))).contains("--create_only=1"));
+        assert!(
+            script(trial.samples[0].jobs(view(&mounts))).ends_with("--end_fsync=1 \"$FILES\"/'my job.fio'")
+        );
+    }
+
+    #[test]
+    fn only_clients_get_fio() {
+        let fio = entry("fio: {job: a.fio}");
+        assert!(fio.packages(Role::Client).contains(&"fio".into()) && fio.packages(Role::Server).is_empty());
+    }
+}

@@ -165,3 +165,36 @@ impl Work for MetadataWork {
         Some(Headline::of(work::RATE.metric()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{mounts, trial, view};
+
+    fn files_of(jobs: Vec<Job>) -> Option<SmallFiles> {
+        jobs.into_iter()
+            .map(|job| if let Job::Metadata(job) = job { job.files } else { panic!("{job:?}") })
+            .next()
+    }
+
+    #[test]
+    fn unlink_finds_the_files_under_the_names_that_rename_gave_them() {
+        let (samples, mounts) = (trial("metadata: {tests: [create, rename, unlink]}").samples, mounts(1));
+        let generation = |at: usize| files_of(samples[at].jobs(view(&mounts))).unwrap().generation;
+        assert_eq!([0, 1, 2].map(generation), [0, 1, 1]);
+        assert!(samples.iter().all(|sample| sample.setup_jobs(view(&mounts)).is_empty()));
+    }
+
+    #[test]
+    fn sample_makes_its_own_files_after_a_warm_up_on_fewer() {
+        let (trial, mounts) = (trial("metadata: {tests: stat}"), mounts(1));
+        assert_eq!(files_of(trial.warm_ups[0].1.jobs(view(&mounts))).unwrap().count, WARM_UP_FILES);
+        assert_eq!(files_of(trial.samples[0].setup_jobs(view(&mounts))).unwrap().count, 500);
+    }
+
+    #[test]
+    fn only_some_of_very_many_files_are_checked() {
+        let create = &trial("metadata: {files: 3000, tests: create}").samples[0];
+        assert_eq!(create.files_written(view(&mounts(2)), &[]).len(), 2000);
+    }
+}

@@ -320,3 +320,55 @@ impl Work for StreamWork {
         self.stream.io != Io::Direct
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{mounts, trial, view};
+
+    fn jobs(work: &dyn Work, view: ClientView) -> Vec<StreamJob> {
+        let stream_job = |job| if let Job::Stream(job) = job { job } else { panic!("{job:?}") };
+        work.jobs(view).into_iter().map(stream_job).collect()
+    }
+
+    #[test]
+    fn threads_divide_a_shared_file_unless_they_read_it_directly() {
+        let regions = |io: &str| -> Vec<(u64, u64)> {
+            let trial =
+                trial(&format!("stream: {{sizes: 3M, threads: 2, shared: true, tests: read, io: {io}}}"));
+            let jobs = jobs(&*trial.samples[0], view(&mounts(1)));
+            jobs.iter().map(|job| (job.region.start / MIB, job.region.end / MIB)).collect()
+        };
+        assert_eq!(regions("buffered"), [(0, 1), (1, 3)]);
+        assert_eq!(regions("direct"), [(0, 3), (0, 3)]);
+    }
+
+    #[test]
+    fn first_client_checks_what_all_clients_wrote_to_a_shared_file() {
+        let (write, mounts) = (&trial("stream: {shared: true, tests: write}").samples[0], mounts(1));
+        let wrote = |range: Range<u64>| [Outcome { written: vec![range], ..Outcome::default() }];
+        let (first, second) = (wrote(8..9), wrote(2..3));
+        let written_by = |client| {
+            write.files_written(ClientView { client, clients: 2, ..view(&mounts) }, &[&first, &second])
+        };
+        assert_eq!(written_by(0)[0].content.newer, [2..3, 8..9]);
+        assert_eq!(written_by(1), []);
+    }
+
+    #[test]
+    fn files_are_made_anew_after_a_write_but_not_after_a_read() {
+        let samples = trial("stream: {tests: [read, write, random-read]}").samples;
+        let setups: Vec<usize> = samples.iter().map(|work| work.setup_jobs(view(&mounts(2))).len()).collect();
+        assert_eq!(setups, [0, 0, 2]);
+    }
+
+    #[test]
+    fn warm_up_stops_early() {
+        let (trial, mounts) = (trial("stream: {duration: 9s}"), mounts(1));
+        let duration = |work: &dyn Work| jobs(work, view(&mounts))[0].duration;
+        assert_eq!(
+            [duration(&*trial.warm_ups[0].1), duration(&*trial.samples[0])],
+            [SHORT_TIME, Span::seconds(9).0]
+        );
+    }
+}

@@ -119,3 +119,24 @@ impl Work for TcpWork {
         Traffic::Raw
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::tests::{mounts, trial, view};
+
+    #[test]
+    fn each_mount_gets_its_streams_in_its_own_namespace() {
+        let receive = &trial("tcp-stream: {streams: 2, tests: receive}").samples[0];
+        let describe =
+            |job| if let Job::Tcp(job) = job { (job.namespace, job.sends) } else { panic!("{job:?}") };
+        let jobs: Vec<_> = receive.jobs(view(&mounts(2))).into_iter().map(describe).collect();
+        assert_eq!(jobs, [0, 1, 0, 1].map(|namespace| (Some(namespace), false)));
+    }
+
+    #[test]
+    fn every_byte_must_cross_the_wire_but_none_as_nfs() {
+        let send = &trial("tcp-stream").samples[0];
+        assert_eq!((send.traffic(), send.can_be_cached()), (Traffic::Raw, false));
+    }
+}
