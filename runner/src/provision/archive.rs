@@ -1,8 +1,8 @@
 //! Reads compressed streams and packages. Nothing in them is trusted: callers get names and bytes,
 //! and choose for themselves where to put them.
 
-use kmatrix_core::error::{Error, Result, blame_file};
-use crate::interrupt;
+use kmatrix_core::error::{Result, blame_file};
+use crate::context::Context;
 use kmatrix_core::units::{Bytes, GIB};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -69,9 +69,9 @@ fn relative(path: &[u8]) -> String {
 }
 
 /// Calls `visit` for everything that a package would install.
-pub fn walk_package(package: &Path, mut visit: impl FnMut(Member) -> io::Result<()>) -> Result<()> {
+pub fn walk_package(context: &Context, package: &Path, mut visit: impl FnMut(Member) -> io::Result<()>) -> Result<()> {
     let mut visit =
-        |member: Member| interrupt::check().map_err(io::Error::other).and_then(|()| visit(member));
+        |member: Member| context.check().map_err(io::Error::other).and_then(|()| visit(member));
     let mut walk = || {
         let mut file = BufReader::new(File::open(package)?);
         match file.fill_buf()? {
@@ -80,9 +80,9 @@ pub fn walk_package(package: &Path, mut visit: impl FnMut(Member) -> io::Result<
             _ => Err(io::Error::other("it is not a .deb or .rpm package")),
         }
     };
-    walk().map_err(|error| match interrupt::check() {
-        Ok(()) => blame_file(format_args!("cannot unpack {}", package.display()), &error),
-        Err(_) => Error::Interrupted,
+    walk().or_else(|error| {
+        context.check()?;
+        Err(blame_file(format_args!("cannot unpack {}", package.display()), &error))
     })
 }
 
@@ -100,7 +100,6 @@ fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) ->
                 tar::EntryType::Regular => Body::File(&mut entry),
                 tar::EntryType::Symlink => Body::Symlink(String::from_utf8_lossy(&target).into_owned()),
                 tar::EntryType::Link => Body::HardLink(relative(&target)),
-
                 _ => Body::Other,
             };
             visit(Member { path, mode, body })?;

@@ -1,11 +1,12 @@
 //! Debian's control file format, and the package index written in it.
 
-use crate::provision::cache::Cache;
-use crate::provision::download::{self, Held};
+use crate::provision::Provisioner;
+use crate::provision::download::{self, HashedFile};
 use kmatrix_core::error::Result;
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead};
 
+/// Pins are stored in this form.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,
@@ -19,8 +20,8 @@ pub struct Package {
 }
 
 impl Package {
-    pub fn download(&self, cache: &Cache) -> Result<Held> {
-        download::file(cache, &self.url, &self.sha256)
+    pub fn download(&self, provisioner: &Provisioner) -> Result<HashedFile> {
+        download::file(provisioner, &self.url, &self.sha256)
     }
 }
 

@@ -8,27 +8,28 @@ mod trust;
 pub use index::packages;
 pub use index::{Package, paragraphs};
 
-use crate::provision::cache::Cache;
+use kmatrix_core::text::without_password;
+use std::io::Read;
+use crate::provision::Provisioner;
 use kmatrix_core::error::{Error, Result};
-use crate::event::Event;
 use kmatrix_core::units::MIB;
 use crate::provision::{archive, download};
 use mirror::Mirrors;
 
 /// Oldest first.
-pub const RELEASES: [&str; 4] = ["bullseye", "bookworm", "trixie", "forky"];
+const RELEASES: [&str; 4] = ["bullseye", "bookworm", "trixie", "forky"];
 const INDEX: &str = "binary-amd64/Packages.xz";
 
 pub struct Archive<'a> {
-    cache: &'a Cache<'a>,
+    provisioner: &'a Provisioner,
     mirrors: Mirrors,
     keyring: Option<std::path::PathBuf>,
 }
 
 impl<'a> Archive<'a> {
-    pub fn new(cache: &'a Cache<'a>) -> Self {
+    pub fn new(provisioner: &'a Provisioner) -> Self {
         Self {
-            cache,
+            provisioner,
             mirrors: Mirrors::of_this_host(),
             keyring: std::env::var_os("KMATRIX_KEYRING").map(Into::into),
         }
@@ -50,9 +51,9 @@ impl<'a> Archive<'a> {
         if RELEASES.contains(&suite) {
             match self.suite(&format!("{suite}-security"), component, wanted)? {
                 Some(updates) => packages.extend(updates),
-                None => (self.cache.events)(Event::Warning(format!(
+                None => self.provisioner.context.warn(format!(
                     "the mirror has no {suite}-security, so newer builds may exist; KMATRIX_SECURITY_MIRROR names one"
-                ))),
+                )),
             }
         }
         Ok(packages)
@@ -79,15 +80,16 @@ impl<'a> Archive<'a> {
     }
 
     fn in_release(&self, root: &str, suite: &str) -> Result<Option<Vec<u8>>> {
-        (self.cache.events)(Event::Note(format!("reading the index of Debian {suite}")));
-        download::small(&format!("{root}/dists/{suite}/InRelease"), 8 * MIB, self.cache.events)
+        let context = &self.provisioner.context;
+        context.note(format!("reading the index of Debian {suite}"));
+        download::small(context, &format!("{root}/dists/{suite}/InRelease"), 8 * MIB)
     }
 
     fn signed_release(&self, root: &str, suite: &str) -> Result<Option<String>> {
         let Some(signed) = self.in_release(root, suite)? else { return Ok(None) };
-        let name = format!("{}/dists/{suite}/InRelease", download::public(root));
-        let release = trust::verify(&signed, self.keyring.as_deref(), || self.debian_keyring())
-            .map_err(|e| e.during(&name))?;
+        let name = format!("{}/dists/{suite}/InRelease", without_password(root));
+        let release = trust::verify(&self.provisioner.context, &signed, self.keyring.as_deref(), || self.debian_keyring())
+            .map_err(|error| error.during(&name))?;
         let fields = paragraphs(&release).next().unwrap_or_default();
         if ![fields.get("Codename"), fields.get("Suite")].contains(&Some(suite)) {
             return Err(Error::Host(format!("{name} is signed, but is that of another suite")));
@@ -97,7 +99,7 @@ impl<'a> Archive<'a> {
         if let Some(expiry) = expiry.filter(|expiry| expiry.timestamp() < jiff::Timestamp::now()) {
             let warning =
                 format!("the mirror's index of {suite} expired on {}; newer builds may exist", expiry.date());
-            (self.cache.events)(Event::Warning(warning));
+            self.provisioner.context.warn(warning);
         }
         Ok(Some(release))
     }
@@ -120,13 +122,13 @@ impl<'a> Archive<'a> {
             sha256.ok_or_else(|| Error::Host(format!("the index of {suite} does not list {name}")))?;
         // By hash, a mirror that is being updated cannot hand out an index newer than its signature.
         let by_hash = format!("{root}/dists/{suite}/{component}/binary-amd64/by-hash/SHA256/{sha256}");
-        let held = match download::file(self.cache, &by_hash, sha256) {
-            Err(Error::Host(_)) => {
-                download::file(self.cache, &format!("{root}/dists/{suite}/{name}"), sha256)
+        let file = match download::file(self.provisioner, &by_hash, sha256) {
+            Err(Error::Host(_) | Error::NotFound(_)) => {
+                download::file(self.provisioner, &format!("{root}/dists/{suite}/{name}"), sha256)
             }
-            held => held,
+            file => file,
         }?;
-        let unpacked = std::fs::File::open(&held.path).and_then(|file| archive::decompress(file, 512 * MIB));
+        let unpacked = std::fs::File::open(&file.path).and_then(|file| archive::decompress(file, 512 * MIB));
         let packages =
             unpacked.and_then(|text| index::packages(std::io::BufReader::new(text), root, suite, wanted));
         packages.map_err(|error| Error::Host(format!("cannot read the index of {suite}: {error}")))
@@ -144,13 +146,13 @@ impl<'a> Archive<'a> {
         let release = signed.split_once("\n\n").map_or("", |(_armour, release)| release);
         let package =
             self.index(root, SUITE, release, "main", &|name| name == "debian-archive-keyring")?.pop();
-        let held = package.ok_or_else(missing)?.download(self.cache)?;
+        let file = package.ok_or_else(missing)?.download(self.provisioner)?;
         let mut keys = Vec::new();
-        archive::walk_package(&held.path, |member| match member.body {
+        archive::walk_package(&self.provisioner.context, &file.path, |member| match member.body {
             archive::Body::File(body)
                 if member.path.starts_with("usr/share/keyrings/debian-archive-keyring.") =>
             {
-                std::io::Read::read_to_end(&mut std::io::Read::take(body, 8 * MIB), &mut keys).map(drop)
+                body.take(8 * MIB).read_to_end(&mut keys).map(drop)
             }
             _ => Ok(()),
         })?;

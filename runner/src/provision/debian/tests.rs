@@ -1,8 +1,9 @@
 //! A small signed mirror on loopback, and what happens when it is tampered with.
 
+use crate::context::Context;
 use super::*;
 use crate::provision::cache::sha256;
-use crate::provision::download::tests::{response, serve};
+use crate::provision::test_server::{response, serve};
 use std::process::Command;
 
 struct Signer(tempfile::TempDir);
@@ -18,7 +19,7 @@ impl Signer {
     fn gpg(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
         let mut gpg = Command::new("gpg");
         gpg.env("GNUPGHOME", self.0.path()).args(["--batch", "--passphrase", ""]).args(arguments);
-        let output = crate::process::output(gpg, input, std::time::Duration::from_secs(60)).unwrap();
+        let output = crate::process::output(&Context::silent(), gpg, input, std::time::Duration::from_secs(60)).unwrap();
         assert!(output.status.success(), "{output:?}");
         output.stdout
     }
@@ -51,9 +52,9 @@ fn ask(trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>
         _ => response(404, b""),
     });
     let folder = tempfile::tempdir().unwrap();
-    let cache = Cache::at(folder.path(), &|_| {}).unwrap();
+    let provisioner = Provisioner::for_test(folder.path());
     let mirrors = Mirrors { main: vec![root], security: Vec::new() };
-    Archive { cache: &cache, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
+    Archive { provisioner: &provisioner, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
         "sid",
         "main",
         &|name| name == "k",
@@ -75,5 +76,5 @@ fn only_an_index_under_a_good_signature_is_believed() {
 
     // A mirror that hands out its own key as Debian's gains nothing.
     let keys = signer.gpg(&["--export"], b"");
-    assert_eq!(trust::signed_by_debian(good.as_bytes(), &keys).unwrap(), None);
+    assert_eq!(trust::signed_by_debian(&Context::silent(), good.as_bytes(), &keys).unwrap(), None);
 }

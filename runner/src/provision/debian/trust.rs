@@ -1,5 +1,6 @@
 //! Checks the signature on a suite's index, with gpgv.
 
+use crate::context::Context;
 use kmatrix_core::error::{Blame, Error, Result};
 use crate::process;
 use command_fds::{CommandFdExt, FdMapping};
@@ -26,6 +27,7 @@ const DEBIAN_KEYS: [&str; 9] = [
 
 /// The text that the signature covers. With `own_keyring`, only its keys count.
 pub fn verify(
+    context: &Context,
     signed: &[u8],
     own_keyring: Option<&Path>,
     fetch_keys: impl FnOnce() -> Result<Vec<u8>>,
@@ -34,12 +36,12 @@ pub fn verify(
         Some(path) => {
             let keys = std::fs::read(path)
                 .or_input(format_args!("cannot read KMATRIX_KEYRING, {}", path.display()))?;
-            signed_text(signed, &keys, |_| true)?
+            signed_text(context, signed, &keys, |_| true)?
         }
         None => {
             let keys = HOST_KEYRINGS.iter().find_map(|path| std::fs::read(path).ok()).unwrap_or_default();
-            match signed_text(signed, &keys, |_| true)? {
-                None => signed_by_debian(signed, &fetch_keys()?)?,
+            match signed_text(context, signed, &keys, |_| true)? {
+                None => signed_by_debian(context, signed, &fetch_keys()?)?,
                 text => text,
             }
         }
@@ -52,11 +54,11 @@ pub fn verify(
     })
 }
 
-pub fn signed_by_debian(signed: &[u8], unchecked_keys: &[u8]) -> Result<Option<String>> {
-    signed_text(signed, unchecked_keys, |fingerprint| DEBIAN_KEYS.contains(&fingerprint))
+pub fn signed_by_debian(context: &Context, signed: &[u8], unchecked_keys: &[u8]) -> Result<Option<String>> {
+    signed_text(context, signed, unchecked_keys, |fingerprint| DEBIAN_KEYS.contains(&fingerprint))
 }
 
-fn signed_text(signed: &[u8], keys: &[u8], trusted: impl Fn(&str) -> bool) -> Result<Option<String>> {
+fn signed_text(context: &Context, signed: &[u8], keys: &[u8], trusted: impl Fn(&str) -> bool) -> Result<Option<String>> {
     let doing = "cannot check the signature";
     let status = process::memory_file(b"").or_host(doing)?;
     let mut gpgv = Command::new("gpgv");
@@ -67,7 +69,7 @@ fn signed_text(signed: &[u8], keys: &[u8], trusted: impl Fn(&str) -> bool) -> Re
     ])
     .or_host(doing)?;
     let output =
-        process::output(gpgv, signed, Duration::from_secs(60)).map_err(|e| e.during("install gpgv"))?;
+        process::output(context, gpgv, signed, Duration::from_secs(60)).map_err(|error| error.during("install gpgv"))?;
     // The exit status is no guide: it is 2 as soon as one of several signers is unknown.
     let status = String::from_utf8_lossy(&process::contents(&status).or_host(doing)?).into_owned();
     let good = status.split("[GNUPG:] NEWSIG").any(|signature| {

@@ -1,6 +1,10 @@
 //! A guest's initramfs: the agent, and just the modules that its part needs.
 
-use crate::provision::cache::{self, Cache, Entry, Shelf};
+use kmatrix_core::recipe::{self, Need};
+use crate::provision::archive;
+use kmatrix_core::units::MIB;
+use crate::provision::Provisioner;
+use crate::provision::cache::{self, Entry, EntryKind};
 use kmatrix_core::error::{Blame, Result};
 use crate::provision::kernel::Kernel;
 use crate::provision::kernel::modules::Loader;
@@ -13,56 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent"));
-const RECIPE: &str = include_str!("../../../../images/initramfs.yaml");
 const ARCHIVE: &str = "initramfs.cpio";
 const MANIFEST: &str = "manifest.json";
-
-/// The entries of `images/initramfs.yaml`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Need {
-    Control,
-    VirtioNet,
-    E1000,
-    E1000e,
-    Ipv6,
-    Tools,
-    Ext4,
-    Xfs,
-    Shaping,
-    Bridge,
-    Macvlan,
-    Server,
-    ClientV2,
-    ClientV3,
-    ClientV4,
-    ToolsImage,
-    OwnDisks,
-    Cards,
-}
-
-#[derive(Deserialize)]
-struct Ingredients {
-    modules: Vec<String>,
-    options: Vec<String>,
-}
-
-impl Need {
-    fn ingredients(self) -> &'static Ingredients {
-        static ALL: LazyLock<BTreeMap<Need, Ingredients>> =
-            LazyLock::new(|| serde_yaml::from_str(RECIPE).expect("the recipe is part of the program"));
-        &ALL[&self]
-    }
-
-    pub fn modules(self) -> &'static [String] {
-        &self.ingredients().modules
-    }
-
-    /// What a kernel's config must have for it, without `CONFIG_`.
-    pub fn options(self) -> &'static [String] {
-        &self.ingredients().options
-    }
-}
 
 /// What goes in beside the agent.
 pub struct Contents<'a> {
@@ -95,11 +51,11 @@ pub struct Initramfs {
 }
 
 impl Initramfs {
-    pub fn new(cache: &Cache, kernel: &Kernel, contents: &Contents) -> Result<Self> {
+    pub fn new(provisioner: &Provisioner, kernel: &Kernel, contents: &Contents) -> Result<Self> {
         static AGENT_HASH: LazyLock<String> = LazyLock::new(|| cache::sha256(AGENT));
-        let wanted = contents.needs.iter().flat_map(|need| &need.ingredients().modules).map(String::as_str);
+        let wanted = contents.needs.iter().flat_map(|need| need.modules()).map(String::as_str);
         let wanted: Vec<&str> = wanted.chain(contents.tuned.iter().copied()).collect();
-        let busybox = contents.busybox.then(|| super::packaged::busybox(cache)).transpose()?;
+        let busybox = contents.busybox.then(|| super::packaged::busybox(provisioner)).transpose()?;
         let mut files = contents.files.clone();
         files.extend(busybox.map(|program| (BUSYBOX.to_owned(), program)));
         let hashes: Vec<(&String, String)> =
@@ -107,17 +63,17 @@ impl Initramfs {
         let key = cache::key_of(&(
             &*AGENT_HASH,
             &kernel.identity.key,
-            RECIPE,
+            recipe::INITRAMFS,
             &wanted,
             &contents.drivers,
             hashes,
             firmware_age(contents),
         ));
-        let sound = |folder: &Path| {
+        let is_valid = |folder: &Path| {
             let found = cache::sha256_of_file(&folder.join(ARCHIVE));
             Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
         };
-        let entry = cache.entry(Shelf::Images, &key, sound, |folder| {
+        let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
             write(folder, kernel, &contents.drivers, &wanted, &files)
         })?;
         Ok(Self {
@@ -153,7 +109,7 @@ fn host_firmware(name: &str) -> Option<Vec<u8>> {
         .flat_map(|folder| ["", ".xz", ".zst"].map(|ending| (format!("{folder}/{name}{ending}"), ending)));
     places.into_iter().find_map(|(path, ending)| match ending {
         "" => fs::read(path).ok(),
-        _ => crate::provision::archive::decompressed(File::open(path).ok()?, 256 * kmatrix_core::units::MIB).ok(),
+        _ => archive::decompressed(File::open(path).ok()?, 256 * MIB).ok(),
     })
 }
 
@@ -179,6 +135,7 @@ fn write(
     add(EARLY_MODULES, FOLDER, b"")?;
 
     let mut loader = Loader::new(kernel)?;
+    // The agent loads early modules in the order of their names, so every number has three digits.
     let mut position = 100;
     let mut firmware = Vec::new();
     // The module that matches a ConnectX-3 makes no interface, and nothing says which one does.

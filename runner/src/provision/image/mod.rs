@@ -1,11 +1,12 @@
 //! The images that guests boot from.
 
 pub mod appliance;
+mod disk;
 mod initramfs;
 mod key;
 mod packaged;
 mod tools;
 
-pub use initramfs::{Contents, Initramfs, Need};
+pub use initramfs::{Contents, Initramfs};
 pub use key::Key;
-pub use tools::{ToolSet, Tools};
+pub use tools::Tools;

@@ -1,7 +1,8 @@
 //! Debian's kernels: from a series or a version to the packages that hold it.
 
-use super::entry::{Kernel, Recipe};
-use crate::provision::cache::Cache;
+use serde::Serialize;
+use super::entry::{Kernel, Provenance};
+use crate::provision::Provisioner;
 use crate::provision::debian::{Archive, Package};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
@@ -20,23 +21,37 @@ pub fn series(version: &str) -> String {
     version.split(['.', '-', '+', '~']).take(2).collect::<Vec<_>>().join(".")
 }
 
-pub fn resolve(cache: &Cache, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
-    let packages: Vec<Package> = cache.pinned(wanted, refresh, || look_up(cache, wanted))?;
+/// What a pin's key is made from. A type of its own keeps users' pins valid when the matrix's type changes.
+#[derive(Serialize)]
+struct PinName<'a> {
+    version: &'a str,
+    suite: Option<&'a str>,
+    flavour: &'a str,
+}
+
+impl<'a> PinName<'a> {
+    fn of(wanted: &'a DebianKernel) -> Self {
+        Self { version: &wanted.version, suite: wanted.suite.as_deref(), flavour: &wanted.flavour }
+    }
+}
+
+pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
+    let packages: Vec<Package> = provisioner.pinned(&PinName::of(wanted), refresh, || look_up(provisioner, wanted))?;
     let origin =
         packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
     let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();
-    Kernel::make(cache, &Recipe { origin, inputs }, |staging| {
+    Kernel::make(provisioner, &Provenance { origin, inputs }, |staging| {
         packages.iter().try_for_each(|package| {
-            let held = package
-                .download(cache)
-                .map_err(|e| e.during("old builds leave the mirror, and --refresh looks again"))?;
-            super::package::unpack(cache, &held.path, staging)
+            let file = package
+                .download(provisioner)
+                .map_err(|error| error.during("old builds leave the mirror, and --refresh looks again"))?;
+            super::package::unpack(provisioner, &file.path, staging)
         })
     })
 }
 
-fn look_up(cache: &Cache, wanted: &DebianKernel) -> Result<Vec<Package>> {
-    let archive = Archive::new(cache);
+fn look_up(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Vec<Package>> {
+    let archive = Archive::new(provisioner);
     let suites =
         wanted.suite.as_deref().map_or_else(|| suites_of(&wanted.version).to_vec(), |suite| vec![suite]);
     let mut others = Vec::new();
@@ -147,6 +162,13 @@ mod tests {
             assert_eq!(chosen(version, "amd64"), ["linux-image-6.1.0-9-amd64"], "{version}");
         }
         assert!(chosen("6.1.2", "amd64").is_empty());
+    }
+
+    #[test]
+    fn pin_keeps_the_name_that_caches_have_it_under() {
+        let wanted = DebianKernel { version: "6.1".into(), suite: None, flavour: "amd64".into() };
+        let name = serde_json::to_string(&PinName::of(&wanted)).unwrap();
+        assert_eq!(name, r#"{"version":"6.1","suite":null,"flavour":"amd64"}"#);
     }
 
     #[test]

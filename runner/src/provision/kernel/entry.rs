@@ -1,9 +1,10 @@
 //! A kernel's folder in the cache: the same layout whatever its source.
 
 use super::{modules, vmlinux};
-use crate::provision::cache::{self, Cache, Entry, Shelf};
+use crate::provision::Provisioner;
+use crate::provision::cache::{self, Entry, EntryKind};
 use kmatrix_core::error::{Blame, Error, Result};
-use serde::{Deserialize, Serialize};
+use kmatrix_core::record::KernelIdentity;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,39 +18,15 @@ const MODULES: &str = "modules";
 /// Part of every key, and raised when the layout changes.
 const LAYOUT: u32 = 1;
 
-/// Exactly which kernel this is. Runs record it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Identity {
-    pub key: String,
-    /// As `uname -r` prints it.
-    pub release: String,
-    /// Where it came from, in words.
-    pub origin: String,
-    /// What it was made from: names with their hashes.
-    pub inputs: BTreeMap<String, String>,
-    /// The file that QEMU boots: `vmlinux`, or `bzImage` for a kernel with no PVH entry point or with KASAN.
-    pub boots_from: String,
-    pub sha256: String,
-    /// What happened while it was made that a reader of the results should know.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-}
-
-impl std::fmt::Display for Identity {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, from {}", self.release, self.origin)?;
-        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
-    }
-}
-
+/// A bootable kernel, which stays in the cache while this is held.
 #[derive(Debug)]
 pub struct Kernel {
-    pub identity: Identity,
+    pub identity: KernelIdentity,
     entry: Entry,
 }
 
 /// What a source knows of a kernel before it is made. Only the inputs' hashes go into the key.
-pub struct Recipe {
+pub struct Provenance {
     pub origin: String,
     pub inputs: BTreeMap<String, String>,
 }
@@ -78,37 +55,38 @@ impl Staging<'_> {
 }
 
 impl Kernel {
-    pub fn make(
-        cache: &Cache,
-        recipe: &Recipe,
+    /// The kernel with these inputs. If the cache lacks it, `fill` supplies its files.
+    pub(super) fn make(
+        provisioner: &Provisioner,
+        provenance: &Provenance,
         mut fill: impl FnMut(&Staging) -> Result<()>,
     ) -> Result<Self> {
-        let mut hashes: Vec<&String> = recipe.inputs.values().collect();
+        let mut hashes: Vec<&String> = provenance.inputs.values().collect();
         hashes.sort();
         let key = cache::key_of(&(LAYOUT, hashes));
-        let entry = cache.entry(Shelf::Kernels, &key, is_sound, |folder| {
+        let entry = provisioner.entry(EntryKind::Kernels, &key, is_valid, |folder| {
             fs::create_dir(folder.join(MODULES)).or_host("cannot write to the cache")?;
             fill(&Staging(folder))?;
-            finish(folder, &key, recipe)
+            finish(folder, &key, provenance)
         })?;
         let mut kernel = Self::of(entry)?;
         // The same bytes may have been cached under another name.
-        kernel.identity.origin.clone_from(&recipe.origin);
-        kernel.identity.inputs.clone_from(&recipe.inputs);
+        kernel.identity.origin.clone_from(&provenance.origin);
+        kernel.identity.inputs.clone_from(&provenance.inputs);
         Ok(kernel)
     }
 
     /// The very kernel that an earlier run used, if the cache still has it.
-    pub fn find(cache: &Cache, identity: &Identity) -> Result<Option<Self>> {
+    pub fn find(provisioner: &Provisioner, identity: &KernelIdentity) -> Result<Option<Self>> {
         if !identity.key.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(None);
         }
-        cache.find(Shelf::Kernels, &identity.key, is_sound)?.map(Self::of).transpose()
+        provisioner.find_entry(EntryKind::Kernels, &identity.key, is_valid)?.map(Self::of).transpose()
     }
 
     fn of(entry: Entry) -> Result<Self> {
         let identity =
-            Identity::in_folder(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
+            identity_in(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
         Ok(Self { identity, entry })
     }
 
@@ -136,14 +114,13 @@ impl Kernel {
     }
 }
 
-impl Identity {
-    pub fn in_folder(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folder.join(IDENTITY)).ok()?).ok()
-    }
+/// Which kernel a folder of the cache holds.
+pub fn identity_in(folder: &Path) -> Option<KernelIdentity> {
+    serde_json::from_slice(&fs::read(folder.join(IDENTITY)).ok()?).ok()
 }
 
-fn is_sound(folder: &Path) -> bool {
-    Identity::in_folder(folder).is_some_and(|identity| {
+fn is_valid(folder: &Path) -> bool {
+    identity_in(folder).is_some_and(|identity| {
         folder.join(MODULES).is_dir()
             && cache::is_intact(folder)
             && cache::sha256_of_file(&folder.join(identity.boots_from))
@@ -151,26 +128,27 @@ fn is_sound(folder: &Path) -> bool {
     })
 }
 
-fn finish(folder: &Path, key: &str, recipe: &Recipe) -> Result<()> {
+/// Makes what a source supplied ready to boot, and records what it is.
+fn finish(folder: &Path, key: &str, provenance: &Provenance) -> Result<()> {
     let doing = "cannot write to the cache";
     let (bzimage, elf) = (folder.join(BZIMAGE), folder.join(VMLINUX));
     if !bzimage.exists() {
         let fix =
             "name the package with the image too, as in `package: [linux-binary….deb, linux-modules….deb]`";
-        return Err(Error::Input(format!("{} has no kernel image; {fix}", recipe.origin)));
+        return Err(Error::Input(format!("{} has no kernel image; {fix}", provenance.origin)));
     }
-    let unpacked = vmlinux::unpack(&bzimage, &elf).map_err(|error| error.during(&recipe.origin))?;
+    let unpacked = vmlinux::unpack(&bzimage, &elf).map_err(|error| error.during(&provenance.origin))?;
     modules::check_release(&folder.join(MODULES), &unpacked.release)?;
     // Entered by PVH, 6.1 resets at once if it has KASAN.
     let has_kasan =
         fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("CONFIG_KASAN=y"));
     let boots_from =
         if unpacked.boots_directly && !(has_kasan && bzimage.exists()) { VMLINUX } else { BZIMAGE };
-    let identity = Identity {
+    let identity = KernelIdentity {
         key: key.to_owned(),
         release: unpacked.release,
-        origin: recipe.origin.clone(),
-        inputs: recipe.inputs.clone(),
+        origin: provenance.origin.clone(),
+        inputs: provenance.inputs.clone(),
         boots_from: boots_from.to_owned(),
         sha256: cache::sha256_of_file(&folder.join(boots_from)).or_host(doing)?,
         note: fs::read_to_string(folder.join(NOTE)).ok(),

@@ -1,27 +1,28 @@
 //! Kernels that are already files: an image with its modules, or the host's own.
 
-use super::entry::{Kernel, Recipe};
-use crate::provision::cache::{self, Cache};
-use crate::provision::download::Held;
+use super::entry::{Kernel, Provenance};
+use crate::provision::Provisioner;
+use crate::provision::cache;
+use crate::provision::download::HashedFile;
 use kmatrix_core::error::{Blame, Error, Result, blame_file};
 use kmatrix_core::matrix::Location;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub fn image(cache: &Cache, image: &Location, modules: Option<&Path>) -> Result<Kernel> {
+pub fn image(provisioner: &Provisioner, image: &Location, modules: Option<&Path>) -> Result<Kernel> {
     let config = match image {
         Location::Path { path, .. } => config_beside(path),
         Location::Url { .. } => None,
     };
-    from_files(cache, &image.to_string(), &super::obtain(cache, image)?, modules, config.as_deref())
+    from_files(provisioner, &image.to_string(), &super::obtain(provisioner, image)?, modules, config.as_deref())
 }
 
-pub fn host(cache: &Cache) -> Result<Kernel> {
+pub fn host(provisioner: &Provisioner) -> Result<Kernel> {
     let release = nix::sys::utsname::uname().or_host("uname")?.release().to_string_lossy().into_owned();
-    of_system(cache, Path::new("/"), &release)
+    of_system(provisioner, Path::new("/"), &release)
 }
 
-fn of_system(cache: &Cache, root: &Path, release: &str) -> Result<Kernel> {
+fn of_system(provisioner: &Provisioner, root: &Path, release: &str) -> Result<Kernel> {
     let modules = root.join(format!("lib/modules/{release}"));
     let places = [root.join(format!("boot/vmlinuz-{release}")), modules.join("vmlinuz")];
     let Some(image) = places.iter().find(|place| place.exists()) else {
@@ -30,10 +31,10 @@ fn of_system(cache: &Cache, root: &Path, release: &str) -> Result<Kernel> {
             "the running kernel is at neither {first} nor {second}; name it with `image:`"
         )));
     };
-    let held =
-        Held::local(image, None).or_host("make the host's kernel readable, or copy it and use `image:`")?;
+    let file =
+        HashedFile::local(image, None).or_host("make the host's kernel readable, or copy it and use `image:`")?;
     let modules = Some(modules.as_path()).filter(|folder| folder.is_dir());
-    from_files(cache, &format!("the host's {release}"), &held, modules, config_beside(image).as_deref())
+    from_files(provisioner, &format!("the host's {release}"), &file, modules, config_beside(image).as_deref())
 }
 
 /// `/boot/config-VERSION` for `/boot/vmlinuz-VERSION`, and `config` for a plain `vmlinuz`.
@@ -42,15 +43,15 @@ fn config_beside(image: &Path) -> Option<PathBuf> {
     Some(image.with_file_name(format!("config{version}"))).filter(|config| config.is_file())
 }
 
-pub fn from_files(
-    cache: &Cache,
+fn from_files(
+    provisioner: &Provisioner,
     origin: &str,
-    image: &Held,
+    image: &HashedFile,
     modules: Option<&Path>,
     config: Option<&Path>,
 ) -> Result<Kernel> {
     let modules = modules.map(find_modules).transpose()?.unwrap_or_default();
-    let hash = |path: &Path| Held::local(path, None).map(|held| held.sha256);
+    let hash = |path: &Path| HashedFile::local(path, None).map(|file| file.sha256);
     let mut inputs = BTreeMap::from([("image".to_owned(), image.sha256.clone())]);
     if !modules.is_empty() {
         let hashes = modules.iter().map(|(_, path)| hash(path)).collect::<Result<Vec<_>>>()?;
@@ -59,7 +60,7 @@ pub fn from_files(
     if let Some(config) = config {
         inputs.insert("config".into(), hash(config)?);
     }
-    Kernel::make(cache, &Recipe { origin: origin.to_owned(), inputs }, |staging| {
+    Kernel::make(provisioner, &Provenance { origin: origin.to_owned(), inputs }, |staging| {
         let mut copies = vec![(image.path.as_path(), staging.image())];
         copies.extend(config.map(|config| (config, staging.config())));
         copies.extend(
@@ -96,7 +97,7 @@ mod tests {
     #[test]
     fn host_without_its_kernel_file_is_the_hosts_problem() {
         let root = tempfile::tempdir().unwrap();
-        let error = of_system(&Cache::at(root.path(), &|_| {}).unwrap(), root.path(), "6.1.0").unwrap_err();
+        let error = of_system(&Provisioner::for_test(root.path()), root.path(), "6.1.0").unwrap_err();
         assert!(matches!(&error, Error::Host(why) if why.contains("boot/vmlinuz-6.1.0")), "{error}");
     }
 }

@@ -3,50 +3,68 @@
 mod build;
 mod debian;
 mod entry;
-mod lighten;
 mod local;
 pub mod modules;
 mod package;
+mod strip;
+#[cfg(test)]
+mod tests;
 mod vmlinux;
 
-pub use build::{ConfigFile, Git, config_options, names_whole_config, patch_names, toolchain};
-pub use entry::{Identity, Kernel};
+pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
+pub use entry::{Kernel, identity_in};
 #[cfg(any(test, fuzzing))]
-pub use {build::patches_in, vmlinux::BootHeader};
+pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
 
-use crate::provision::cache::Cache;
-use crate::provision::download::{self, Held};
+use crate::provision::parallel::side_by_side;
+use crate::provision::Provisioner;
+use crate::provision::download::{self, HashedFile};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{Build, KernelSource, KernelSpec, Location};
 
 /// With `refresh`, a name that can move, such as a Debian series, is looked up again.
-pub fn resolve(cache: &Cache, spec: &KernelSpec, refresh: bool) -> Result<Kernel> {
+pub fn resolve(provisioner: &Provisioner, spec: &KernelSpec, refresh: bool) -> Result<Kernel> {
     let kernel = match &spec.source {
-        KernelSource::Debian(wanted) => debian::resolve(cache, wanted, refresh),
-        KernelSource::Package(files) => package::resolve(cache, files),
-        KernelSource::Image { image, modules } => local::image(cache, image, modules.as_deref()),
-        KernelSource::Host => local::host(cache),
-        KernelSource::Build(build) => build::resolve(cache, &spec.name, build, refresh),
+        KernelSource::Debian(wanted) => debian::resolve(provisioner, wanted, refresh),
+        KernelSource::Package(files) => package::resolve(provisioner, files),
+        KernelSource::Image { image, modules } => local::image(provisioner, image, modules.as_deref()),
+        KernelSource::Host => local::host(provisioner),
+        KernelSource::Build(build) => build::resolve(provisioner, &spec.name, build, refresh),
     };
     kernel.map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
 }
 
+/// The kernels of `specs`, in their order. Those that are prebuilt come first, side by side. The others are
+/// built one at a time, since a build uses every core.
+pub fn resolve_all(provisioner: &Provisioner, specs: &[&KernelSpec], refresh: bool) -> Result<Vec<Kernel>> {
+    let prebuilt = side_by_side(provisioner, specs, |provisioner, spec| match spec.source {
+        KernelSource::Build(_) => Ok(None),
+        _ => resolve(provisioner, spec, refresh).map(Some),
+    })?;
+    let or_build = |(spec, kernel): (&&KernelSpec, Option<Kernel>)| match kernel {
+        Some(kernel) => Ok(kernel),
+        None => resolve(provisioner, spec, refresh),
+    };
+    specs.iter().zip(prebuilt).map(or_build).collect()
+}
+
 /// Gets the source of a kernel that is built, and says what it is.
-pub fn fetch_source(cache: &Cache, spec: &KernelSpec, build: &Build, refresh: bool) -> Result<String> {
-    build::fetch(cache, build, refresh).map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+pub fn fetch_source(provisioner: &Provisioner, spec: &KernelSpec, build: &Build, refresh: bool) -> Result<String> {
+    build::fetch(provisioner, build, refresh).map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
 }
 
 /// A URL comes with its hash, so nothing is downloaded for this.
-fn hash_of(cache: &Cache, location: &Location) -> Result<String> {
+fn hash_of(provisioner: &Provisioner, location: &Location) -> Result<String> {
     match location {
         Location::Url { sha256, .. } => Ok(sha256.clone()),
-        Location::Path { .. } => obtain(cache, location).map(|held| held.sha256),
+        Location::Path { .. } => obtain(provisioner, location).map(|file| file.sha256),
     }
 }
 
-fn obtain(cache: &Cache, location: &Location) -> Result<Held> {
+/// The file at a path or a URL.
+fn obtain(provisioner: &Provisioner, location: &Location) -> Result<HashedFile> {
     match location {
-        Location::Path { path, sha256 } => Held::local(path, sha256.as_deref()),
-        Location::Url { url, sha256 } => download::file(cache, url, sha256),
+        Location::Path { path, sha256 } => HashedFile::local(path, sha256.as_deref()),
+        Location::Url { url, sha256 } => download::file(provisioner, url, sha256),
     }
 }

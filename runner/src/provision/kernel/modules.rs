@@ -1,7 +1,9 @@
 //! A kernel's modules: which to keep, and in what order to load them. Packages carry no
 //! `modules.dep`, so dependencies are read from the modules themselves.
 
-use super::lighten::Lightening;
+use crate::context::Context;
+use crate::provision::archive;
+use super::strip::Stripping;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::units::GIB;
 use object::{Object, ObjectSection};
@@ -46,7 +48,7 @@ impl Module {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let doing = format!("cannot read the module {name}");
         let bytes =
-            File::open(path).and_then(|file| crate::provision::archive::decompressed(file, GIB)).or_input(&doing)?;
+            File::open(path).and_then(|file| archive::decompressed(file, GIB)).or_input(&doing)?;
         let elf =
             object::read::elf::ElfFile64::<object::LittleEndian>::parse(bytes.as_slice()).or_input(&doing)?;
         let info =
@@ -84,7 +86,7 @@ fn listing(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
 
 /// The module that drives a device, going by its modalias. `None` if there is none, as when it is built in.
 /// Reading all of a distribution's modules takes a while, so the `likely` ones come first.
-pub fn driver_for(kernel: &super::Kernel, modalias: &str, likely: &[String]) -> Result<Option<String>> {
+pub fn driver_for(context: &Context, kernel: &super::Kernel, modalias: &str, likely: &[String]) -> Result<Option<String>> {
     let listing = listing(&kernel.modules())?;
     // One that takes a whole class of devices is no driver for this one.
     let fits = |alias: &str| {
@@ -94,7 +96,7 @@ pub fn driver_for(kernel: &super::Kernel, modalias: &str, likely: &[String]) -> 
     };
     let vendor = modalias.get(.."pci:v00008086".len()).unwrap_or(modalias);
     for path in likely.iter().filter_map(|name| listing.get(name)).chain(listing.values()) {
-        crate::interrupt::check()?;
+        context.check()?;
         let module = Module::read(path)?;
         if module.values("alias").any(|alias| alias.starts_with(vendor) && fits(alias)) {
             return Ok(Some(module.name));
@@ -119,13 +121,13 @@ pub fn check_release(folder: &Path, release: &str) -> Result<()> {
 pub struct Loader {
     available: BTreeMap<String, PathBuf>,
     seen: HashSet<String>,
-    lightening: Option<Lightening>,
+    stripping: Option<Stripping>,
 }
 
 impl Loader {
     pub fn new(kernel: &super::Kernel) -> Result<Self> {
-        let lightening = kernel.config().and_then(|config| Lightening::for_config(&config));
-        Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), lightening })
+        let stripping = kernel.config().and_then(|config| Stripping::for_config(&config));
+        Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), stripping })
     }
 
     /// A name with no module is taken to be built in.
@@ -139,8 +141,8 @@ impl Loader {
             return if self.available.contains_key(&generic) { self.take(&generic, emit) } else { Ok(()) };
         };
         let mut module = Module::read(path)?;
-        if let Some(lightening) = self.lightening {
-            lightening.apply(&mut module.bytes);
+        if let Some(stripping) = self.stripping {
+            stripping.apply(&mut module.bytes);
         }
         module.needs().iter().try_for_each(|needed| self.take(needed, emit))?;
         emit(module)

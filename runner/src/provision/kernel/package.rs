@@ -1,28 +1,27 @@
 //! Kernels from binary packages, in any distribution's layout.
 
-use super::entry::{Kernel, Recipe, Staging};
+use super::entry::{Kernel, Provenance, Staging};
 use crate::provision::archive::{self, Body, Member};
-use crate::provision::cache::Cache;
-
+use crate::provision::Provisioner;
 use kmatrix_core::error::Result;
-use crate::event::{Extent, Task};
+use crate::context::Extent;
 use kmatrix_core::matrix::Location;
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-pub fn resolve(cache: &Cache, files: &[Location]) -> Result<Kernel> {
+pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> {
     let names: Vec<String> = files.iter().map(Location::to_string).collect();
-    let hashes = files.iter().map(|file| super::hash_of(cache, file)).collect::<Result<Vec<_>>>()?;
-    let recipe = Recipe { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
-    Kernel::make(cache, &recipe, |staging| {
-        files.iter().try_for_each(|file| unpack(cache, &super::obtain(cache, file)?.path, staging))
+    let hashes = files.iter().map(|file| super::hash_of(provisioner, file)).collect::<Result<Vec<_>>>()?;
+    let provenance = Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
+    Kernel::make(provisioner, &provenance, |staging| {
+        files.iter().try_for_each(|file| unpack(provisioner, &super::obtain(provisioner, file)?.path, staging))
     })
 }
 
-pub fn unpack(cache: &Cache, package: &Path, staging: &Staging) -> Result<()> {
-    let _task = Task::begin(cache.events, "unpacking the kernel", Extent::Unknown);
-    archive::walk_package(package, |Member { path, body, .. }| {
+pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> Result<()> {
+    let _task = provisioner.context.begin("unpacking the kernel", Extent::Unknown);
+    archive::walk_package(&provisioner.context, package, |Member { path, body, .. }| {
         let Body::File(body) = body else { return Ok(()) };
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
         let beside_modules = folder

@@ -1,5 +1,6 @@
 //! Runs git, shut off from whatever repository the runner was started in.
 
+use crate::context::Context;
 use kmatrix_core::error::{Blame, Error, Result};
 use crate::process;
 use std::ffi::OsStr;
@@ -27,8 +28,9 @@ const REPOSITORY_VARIABLES: [&str; 13] = [
     "GIT_DIFF_OPTS",
 ];
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Git {
+    context: Context,
     /// Where git is started.
     folder: PathBuf,
     variables: Vec<(&'static str, PathBuf)>,
@@ -36,26 +38,27 @@ pub struct Git {
 
 impl Git {
     /// The user's repository, with the user's settings. It is only ever asked questions.
-    pub fn theirs(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), variables: Vec::new() }
+    pub fn theirs(context: &Context, folder: &Path) -> Self {
+        Self { context: context.clone(), folder: folder.to_owned(), variables: Vec::new() }
     }
 
     /// A bare repository in the cache, where no setting of the user's can convert line ends or run a filter.
-    pub fn ours(folder: &Path) -> Self {
+    fn ours(context: &Context, folder: &Path) -> Self {
         let plain = [
             ("GIT_DIR", folder),
             ("GIT_CONFIG_GLOBAL", Path::new("/dev/null")),
             ("GIT_CONFIG_NOSYSTEM", Path::new("1")),
         ];
         Self {
+            context: context.clone(),
             folder: folder.to_owned(),
             variables: plain.map(|(name, value)| (name, value.to_owned())).into(),
         }
     }
 
     /// [`Self::ours`], made if need be. It can read the objects in the `borrowed` folders.
-    pub fn create(folder: &Path, borrowed: &[PathBuf]) -> Result<Self> {
-        let git = Self::ours(folder);
+    pub fn create(context: &Context, folder: &Path, borrowed: &[PathBuf]) -> Result<Self> {
+        let git = Self::ours(context, folder);
         let doing = format!("cannot write {}", folder.display());
         let attributes = folder.join("info/attributes");
         if !attributes.exists() {
@@ -106,7 +109,7 @@ impl Git {
 
     /// What git printed, whether or not it succeeded.
     pub fn attempt(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Output> {
-        process::output(self.command(arguments), input, LIMIT)
+        process::output(&self.context, self.command(arguments), input, LIMIT)
             .map_err(|error| error.during("kernels from source need git"))
     }
 
@@ -132,6 +135,7 @@ impl Git {
     }
 }
 
+/// The start of what a failed git said, on one line.
 pub fn complaint(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).lines().take(4).collect::<Vec<_>>().join("; ")
 }

@@ -2,7 +2,8 @@
 
 use super::patches::{MAX_FILE, Patch};
 use kmatrix_core::error::{Blame, Error, Result};
-use crate::event::{Event, Sink};
+use crate::context::Context;
+use crate::provision::archive;
 use mailparse::MailHeaderMap;
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -116,7 +117,7 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
         for part in mail.parts().filter(|part| part.subparts.is_empty() && part.ctype.mimetype != "text/html")
         {
             let body =
-                crate::provision::archive::decompressed(part.get_body_raw().or_input(&doing)?.as_slice(), MAX_FILE)
+                archive::decompressed(part.get_body_raw().or_input(&doing)?.as_slice(), MAX_FILE)
                     .or_input(&doing)?;
             found.extend(diff_in(&unix_lines(&body)).map(|diff| Patch {
                 name: format!("{name} (\"{subject}\")"),
@@ -135,7 +136,7 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
 }
 
 /// Puts the mails of one mbox or folder in the order of their numbers.
-pub(super) fn as_series(mut patches: Vec<Patch>, name: &str, events: Sink) -> Result<Vec<Patch>> {
+pub(super) fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) -> Result<Vec<Patch>> {
     // A reviewer's suggestion is no part of the series, unless it is all there is.
     if patches.iter().any(|patch| !patch.tag.is_reply) {
         patches.retain(|patch| !patch.tag.is_reply);
@@ -159,7 +160,7 @@ pub(super) fn as_series(mut patches: Vec<Patch>, name: &str, events: Sink) -> Re
         .flatten()
         .filter(|total| positions.len() > 1 && positions.len() < *total as usize)
     {
-        events(Event::Warning(format!("{name} has only {} of its series' {total} patches", positions.len())));
+        context.warn(format!("{name} has only {} of its series' {total} patches", positions.len()));
     }
     // A mail client saves messages in the order they arrived.
     if positions.len() == patches.len() && totals.len() == 1 {

@@ -1,19 +1,27 @@
-//! Runs the kernel's make with a log and a sign of progress, and finds the first real error.
+//! Runs the kernel's make, with a log and a sign of progress.
 
 use super::toolchain::Toolchain;
 use super::workspace::{OUTPUT, Workspace};
 use kmatrix_core::error::{Blame, Error, Result};
-use crate::event::{Extent, Sink, Task};
-use crate::process::Family;
+use super::log;
+use crate::context::{Context, Extent, Task};
+use crate::provision::cache;
+use kmatrix_core::units::MIB;
+use crate::process::ProcessGroup;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
+
+const DOING: &str = "cannot run make";
 
 /// The longest that one step, such as linking a distribution's kernel, may print nothing.
 const SILENCE: Duration = Duration::from_secs(3600);
+
+/// How often the log is read for signs of progress.
+const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
 /// With these the same source gives the same bytes, on any day and for any user.
 const STAMPS: [(&str, &str); 5] = [
@@ -29,12 +37,12 @@ const KEPT_VARIABLES: [&str; 6] = ["PATH", "HOME", "LD_LIBRARY_PATH", "XDG_", "C
 
 /// The source does not build. That is the source's fault, and not the host's.
 #[derive(Debug)]
-pub struct Failed {
+pub struct BuildFailure {
     first_error: String,
     log: PathBuf,
 }
 
-impl Failed {
+impl BuildFailure {
     /// Moves the log out of the next build's way.
     pub fn kept_for(self, tree: &str) -> Self {
         let kept = self.log.with_file_name(format!("failed-{tree:.12}.build.log"));
@@ -42,14 +50,15 @@ impl Failed {
     }
 }
 
-impl fmt::Display for Failed {
+impl fmt::Display for BuildFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the build failed:\n{}\nThe whole log: {}", self.first_error, self.log.display())
     }
 }
 
 pub struct Make<'a> {
-    task: Task<'a>,
+    context: &'a Context,
+    task: Task,
     workspace: &'a Workspace,
     toolchain: &'a Toolchain,
     log: File,
@@ -57,14 +66,14 @@ pub struct Make<'a> {
 
 impl<'a> Make<'a> {
     pub fn new(
-        events: Sink<'a>,
+        context: &'a Context,
         name: &str,
         workspace: &'a Workspace,
         toolchain: &'a Toolchain,
     ) -> Result<Self> {
         let log = File::create(workspace.log()).or_host("cannot write the build log")?;
-        let task = Task::begin(events, format!("building {name}"), Extent::Unknown);
-        Ok(Self { task, workspace, toolchain, log })
+        let task = context.begin(format!("building {name}"), Extent::Unknown);
+        Ok(Self { context, task, workspace, toolchain, log })
     }
 
     fn command(&self, arguments: &[&str]) -> std::io::Result<Command> {
@@ -85,14 +94,35 @@ impl<'a> Make<'a> {
         Ok(make)
     }
 
-    pub fn run(&self, arguments: &[&str]) -> Result<Result<(), Failed>> {
-        let doing = "cannot run make";
-        let mut follower = BufReader::new(File::open(self.workspace.log()).or_host(doing)?);
-        let mut make = self.command(arguments).and_then(Family::spawn).or_host(doing)?;
+    /// The inner error is the source's fault, and the outer one the host's.
+    pub fn run(&self, arguments: &[&str]) -> Result<Result<(), BuildFailure>> {
+        let status = self.run_to_end(arguments)?;
+        if status.success() {
+            return Ok(Ok(()));
+        }
+        let text = std::fs::read(self.workspace.log()).or_host(DOING)?;
+        let text = String::from_utf8_lossy(&text);
+        let failed = BuildFailure { first_error: log::first_error(&text), log: self.workspace.log() };
+        // On a full disk, the log cannot say so.
+        let free = cache::free_space(&failed.log).or_host(DOING)?;
+        if free.0 < 256 * MIB {
+            let free = free.roughly();
+            return Err(Error::Host(format!("only {free} of the cache's disk is free, and {failed}")));
+        }
+        let was_killed = status.code().is_none();
+        if was_killed || log::blames_host(&text) {
+            return Err(Error::Host(failed.to_string()));
+        }
+        Ok(Err(failed))
+    }
+
+    fn run_to_end(&self, arguments: &[&str]) -> Result<ExitStatus> {
+        let mut follower = BufReader::new(File::open(self.workspace.log()).or_host(DOING)?);
+        let mut make = self.command(arguments).and_then(ProcessGroup::spawn).or_host(DOING)?;
         let (mut steps, mut last_line) = (0, Instant::now());
-        let status = loop {
-            if let Some(status) = make.wait(Duration::from_millis(200))? {
-                break status;
+        loop {
+            if let Some(status) = make.wait_blocking(self.context, PROGRESS_EVERY)? {
+                return Ok(status);
             }
             for line in (&mut follower).split(b'\n').map_while(Result::ok) {
                 (steps, last_line) = (steps + 1, Instant::now());
@@ -105,76 +135,6 @@ impl<'a> Make<'a> {
                     self.workspace.log().display()
                 )));
             }
-        };
-        if status.success() {
-            return Ok(Ok(()));
-        }
-        let log = String::from_utf8_lossy(&std::fs::read(self.workspace.log()).or_host(doing)?).into_owned();
-        let failed = Failed { first_error: first_error(&log), log: self.workspace.log() };
-        // On a full disk, the log cannot say so.
-        let room = crate::provision::cache::room(&failed.log).or_host(doing)?;
-        if room.0 < 256 * kmatrix_core::units::MIB {
-            return Err(Error::Host(format!(
-                "only {} of the cache's disk is free, and {failed}",
-                room.roughly()
-            )));
-        }
-        let signs = [
-            "No space left on device",
-            "Killed signal terminated",
-            "Error 137",
-            "signal 9",
-            "out of memory",
-            "Cannot allocate memory",
-            "memory exhausted",
-            "Disk quota exceeded",
-        ];
-        let lacks_program =
-            ["command not found", ": not found"].iter().any(|sign| failed.first_error.contains(sign));
-        match status.code().is_none()
-            || lacks_program
-            || log
-                .lines()
-                .filter(|line| !quotes_source(line))
-                .any(|line| signs.iter().any(|sign| line.contains(sign)))
-        {
-            true => Err(Error::Host(failed.to_string())),
-            false => Ok(Err(failed)),
         }
     }
-}
-
-/// What a compiler prints under an error is indented too, but is no step like "  CC  x.o".
-fn quotes_source(line: &str) -> bool {
-    line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().starts_with('|')
-}
-
-/// make's own `*** Error 1` lines come last and say least.
-fn first_error(log: &str) -> String {
-    const SIGNS: [&str; 9] = [
-        "error:",
-        "Error:",
-        "ERROR:",
-        "undefined reference",
-        "multiple definition",
-        "syntax error",
-        "No rule to make",
-        "not found",
-        "No space left",
-    ];
-    let lines: Vec<&str> = log.lines().collect();
-    let sign = lines.iter().position(|line| SIGNS.iter().any(|sign| line.contains(sign)));
-    let gave_up = lines.iter().position(|line| line.contains("*** ")).unwrap_or(lines.len());
-    let shown: Vec<&str> = match sign {
-        Some(at) => std::iter::once(&lines[at])
-            .chain(lines[at + 1..].iter().take_while(|line| quotes_source(line)).take(3))
-            .copied()
-            .collect(),
-        None => lines[gave_up.saturating_sub(3)..].iter().take(4).copied().collect(),
-    };
-    shown
-        .iter()
-        .map(|line| format!("  {:.300}", line.trim_start_matches("../")))
-        .collect::<Vec<_>>()
-        .join("\n")
 }

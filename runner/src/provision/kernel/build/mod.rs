@@ -4,28 +4,30 @@
 mod apply;
 mod config;
 mod git;
+mod log;
 mod mail;
 mod make;
 mod patches;
 mod source;
-mod tarball;
 pub mod toolchain;
 mod workspace;
 
-pub use config::{ConfigFile, names_whole_config, options as config_options};
+pub use config::{ConfigFile, names_whole_config};
 pub use git::Git;
 pub use patches::names as patch_names;
 #[cfg(any(test, fuzzing))]
 pub use patches::patches_in;
 
-use super::entry::{Kernel, Recipe, Staging};
-use crate::provision::cache::{self, Cache};
+use kmatrix_core::kconfig;
+use crate::context::Context;
+use super::entry::{Kernel, Provenance, Staging};
+use crate::provision::Provisioner;
+use crate::provision::cache;
 use kmatrix_core::error::{Error, Result};
-use crate::event::Event;
 use kmatrix_core::matrix::Build;
 use kmatrix_core::text::counted;
 use config::Config;
-use make::Failed;
+use make::BuildFailure;
 use patches::Patch;
 use source::Source;
 use std::collections::BTreeMap;
@@ -33,18 +35,18 @@ use toolchain::Toolchain;
 use workspace::Workspace;
 
 /// Gets the source, and builds nothing.
-pub fn fetch(cache: &Cache, build: &Build, refresh: bool) -> Result<String> {
-    let source = Source::find(cache, build, refresh)?;
-    source.open(cache).map(|_| source.origin.clone())
+pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<String> {
+    let source = Source::find(provisioner, build, refresh)?;
+    source.open(provisioner).map(|_| source.origin.clone())
 }
 
-pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Result<Kernel> {
-    let toolchain = Toolchain::find(&build.compiler)?;
-    let source = Source::find(cache, build, refresh)?;
+pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bool) -> Result<Kernel> {
+    let toolchain = Toolchain::find(&provisioner.context, &build.compiler)?;
+    let source = Source::find(provisioner, build, refresh)?;
     let config = Config::of(&build.config, source.own_config.as_deref())?;
     let config = if build.bzimage { config.for_appliance()? } else { config };
     let (patches, fixups) =
-        (patches::load(cache, &build.patches, &source)?, patches::load(cache, &build.fixups, &source)?);
+        (patches::load(provisioner, &build.patches, &source)?, patches::load(provisioner, &build.fixups, &source)?);
 
     let mut inputs = BTreeMap::from([
         ("source".to_owned(), source.id.clone()),
@@ -66,29 +68,30 @@ pub fn resolve(cache: &Cache, name: &str, build: &Build, refresh: bool) -> Resul
         1 => format!("{} with 1 patch", source.origin),
         count => format!("{} with {count} patches", source.origin),
     };
-    let kernel = Kernel::make(cache, &Recipe { origin, inputs }, |staging| {
+    let kernel = Kernel::make(provisioner, &Provenance { origin, inputs }, |staging| {
         toolchain::require_all()?;
-        let code = source.open(cache)?;
+        let code = source.open(provisioner)?;
         let workspace =
-            Workspace::claim(cache, &(&source.lineage, &config, &toolchain.key), &code, &source.origin)?;
-        let job = Job {
-            cache,
+            Workspace::claim(provisioner, &(&source.lineage, &config, &toolchain.key), &code, &source.origin)?;
+        let builder = Builder {
+            context: &provisioner.context,
             name,
             workspace: &workspace,
             config: &config,
             toolchain: &toolchain,
             bzimage: build.bzimage,
         };
-        job.build_into(staging, &apply::series(&workspace.git, &code.tree, &patches)?, &fixups)
+        builder.build_into(staging, &apply::series(&workspace.git, &code.tree, &patches)?, &fixups)
     })?;
-    for doubt in config.doubts(&config::options(&kernel.config().unwrap_or_default()), &patches) {
-        (cache.events)(Event::Warning(format!("kernel `{name}`: {doubt}")));
+    for warning in config.warnings(&kconfig::options(&kernel.config().unwrap_or_default()), &patches) {
+        provisioner.context.warn(format!("kernel `{name}`: {warning}"));
     }
     Ok(kernel)
 }
 
-struct Job<'a> {
-    cache: &'a Cache<'a>,
+/// One kernel's build, in a workspace that it has to itself.
+struct Builder<'a> {
+    context: &'a Context,
     name: &'a str,
     workspace: &'a Workspace,
     config: &'a Config,
@@ -96,7 +99,7 @@ struct Job<'a> {
     bzimage: bool,
 }
 
-impl Job<'_> {
+impl Builder<'_> {
     fn build_into(&self, staging: &Staging, tree: &str, fixups: &[Patch]) -> Result<()> {
         if let Err(failed) = self.compile(tree)? {
             let (fixed, applied) = apply::those_that_fit(&self.workspace.git, tree, fixups)?;
@@ -104,18 +107,19 @@ impl Job<'_> {
                 return Err(Error::Input(failed.to_string()));
             }
             let count = counted(applied.len(), "fixup");
-            (self.cache.events)(Event::Note(format!(
+            self.context.note(format!(
                 "{} does not build as it is; trying with {count}",
                 self.name
-            )));
+            ));
             self.compile(&fixed)?.map_err(|failed| Error::Input(format!("with {count} too, {failed}")))?;
             staging.note(&format!("needed the fixups {}", applied.join(", ")))?;
         }
-        self.workspace.deliver(staging, self.bzimage)
+        self.workspace.copy_results(staging, self.bzimage)
     }
 
-    fn compile(&self, tree: &str) -> Result<Result<(), Failed>> {
-        let make = make::Make::new(self.cache.events, self.name, self.workspace, self.toolchain)?;
+    /// The inner error is the source's fault, and a fixup may mend it.
+    fn compile(&self, tree: &str) -> Result<Result<(), BuildFailure>> {
+        let make = make::Make::new(self.context, self.name, self.workspace, self.toolchain)?;
         let defines = |name: &str| {
             let definition = format!("^[[:space:]]*(menu)?config[[:space:]]+{name}[[:space:]]*$");
             Ok(self

@@ -1,9 +1,15 @@
 //! Patches as people have them, each brought to a plain diff.
 
 pub use super::mail::patches_in;
+use crate::provision::kernel::obtain;
+use crate::provision::archive;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use std::fs::File;
+use std::io::Read;
 use super::mail::{Tag, as_series, is_cover_or_reply, unix_lines};
 use super::source::Source;
-use crate::provision::cache::{self, Cache};
+use crate::provision::Provisioner;
+use crate::provision::cache;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Location, PatchSource};
 use kmatrix_core::units::MIB;
@@ -29,7 +35,7 @@ impl Patch {
     }
 }
 
-pub fn load(cache: &Cache, wanted: &[PatchSource], source: &Source) -> Result<Vec<Patch>> {
+pub fn load(provisioner: &Provisioner, wanted: &[PatchSource], source: &Source) -> Result<Vec<Patch>> {
     let of_commit = |verb: &str, rev: &str| {
         let (subject, diff) = source.commit_diff(rev, verb == "revert")?;
         Ok(vec![Patch {
@@ -42,27 +48,27 @@ pub fn load(cache: &Cache, wanted: &[PatchSource], source: &Source) -> Result<Ve
     let each = |patch: &PatchSource| match patch {
         PatchSource::CherryPick(rev) => of_commit("cherry-pick", rev),
         PatchSource::Revert(rev) => of_commit("revert", rev),
-        PatchSource::File(location) => at(cache, location),
+        PatchSource::File(location) => at(provisioner, location),
         PatchSource::First(count, series) => {
-            Ok(load(cache, std::slice::from_ref(series), source)?.into_iter().take(*count).collect())
+            Ok(load(provisioner, std::slice::from_ref(series), source)?.into_iter().take(*count).collect())
         }
     };
     Ok(wanted.iter().map(each).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// The name of each patch of a series, in order.
-pub fn names(cache: &Cache, series: &Location) -> Result<Vec<String>> {
-    Ok(at(cache, series)?.into_iter().map(|patch| patch.name).collect())
+pub fn names(provisioner: &Provisioner, series: &Location) -> Result<Vec<String>> {
+    Ok(at(provisioner, series)?.into_iter().map(|patch| patch.name).collect())
 }
 
-fn at(cache: &Cache, location: &Location) -> Result<Vec<Patch>> {
+fn at(provisioner: &Provisioner, location: &Location) -> Result<Vec<Patch>> {
     let name = location.to_string();
-    let in_order = |patches: Vec<Patch>| as_series(patches, &name, cache.events);
+    let in_order = |patches: Vec<Patch>| as_series(&provisioner.context, patches, &name);
     let patches = match location {
         Location::Path { path, .. } if path.join("series").is_file() => quilt(&path.join("series")),
         Location::Path { path, .. } if path.is_dir() => folder(path).and_then(in_order),
         Location::Path { path, .. } if path.ends_with("series") => quilt(path),
-        _ => file(&crate::provision::kernel::obtain(cache, location)?.path, name.rsplit('/').next().unwrap_or_default())
+        _ => file(&obtain(provisioner, location)?.path, name.rsplit('/').next().unwrap_or_default())
             .and_then(in_order),
     }?;
     // A kernel that silently lacked its patches would be compared with itself.
@@ -130,18 +136,37 @@ fn quilt(series: &Path) -> Result<Vec<Patch>> {
     Ok(all)
 }
 
-/// A patch is bytes: it may change a file that is not UTF-8.
+/// A patch stays bytes, since it may change a file that is not UTF-8. Only UTF-16, as PowerShell saves it,
+/// is converted.
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let doing = format!("cannot read {}", path.display());
-    let bytes = std::fs::File::open(path)
-        .and_then(|file| crate::provision::archive::decompressed(file, MAX_FILE))
-        .or_input(&doing)?;
-    Ok(match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => kmatrix_core::text::decode(&bytes).or_input(&doing)?.into_bytes(),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => unix_lines(rest),
-    })
+    let mut bytes = Vec::new();
+    let mut converter = DecodeReaderBytesBuilder::new();
+    converter.utf8_passthru(true).strip_bom(true);
+    File::open(path)
+        .and_then(|file| converter.build(archive::decompress(file, MAX_FILE)?).read_to_end(&mut bytes))
+        .or_input(format_args!("cannot read {}", path.display()))?;
+    Ok(unix_lines(&bytes))
 }
 
 fn file(path: &Path, name: &str) -> Result<Vec<Patch>> {
     patches_in(&read(path)?, name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_back(saved: &[u8]) -> Vec<u8> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, saved).unwrap();
+        read(file.path()).unwrap()
+    }
+
+    #[test]
+    fn byte_order_mark_is_followed_and_other_bytes_stay_as_they_are() {
+        let utf16: Vec<u8> = "\u{feff}+é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(read_back(&utf16), "+é\n".as_bytes());
+        assert_eq!(read_back(b"\xef\xbb\xbf+\xe9\n"), b"+\xe9\n");
+        assert_eq!(read_back(b"+a\n+\xe9\r\n"), b"+a\n+\xe9\r\n");
+    }
 }

@@ -1,5 +1,7 @@
 //! The programs that a kernel build needs, and how to install one that is missing.
 
+use crate::context::Context;
+use crate::provision::cache;
 use kmatrix_core::error::{Error, Result};
 use crate::process;
 use std::path::Path;
@@ -52,14 +54,14 @@ impl Tool {
         if !self.name.ends_with(".h") {
             return on_path(self.name);
         }
+        if Path::new("/usr/include").join(self.name).is_file() {
+            return true;
+        }
         let mut preprocess = Command::new("gcc");
         preprocess.args(["-E", "-"]);
-        Path::new("/usr/include").join(self.name).is_file()
-            || process::output(
-                preprocess,
-                format!("#include <{}>\n", self.name).as_bytes(),
-                Duration::from_secs(30),
-            )
+        let source = format!("#include <{}>\n", self.name);
+        // This cannot be cancelled, since an interruption would be taken for a missing header.
+        process::output(&Context::silent(), preprocess, source.as_bytes(), Duration::from_secs(30))
             .is_ok_and(|output| output.status.success())
     }
 }
@@ -99,19 +101,19 @@ pub struct Toolchain {
 
 impl Toolchain {
     /// `compiler` is a program, or `llvm` for clang with all of LLVM's tools.
-    pub fn find(compiler: &str) -> Result<Self> {
+    pub fn find(context: &Context, compiler: &str) -> Result<Self> {
         let (cc, linker) = if compiler == "llvm" { ("clang", "ld.lld") } else { (compiler, "ld") };
         let version = |program: &str| -> Result<String> {
             let mut ask = Command::new(program);
             ask.arg("--version").env("LC_ALL", "C");
-            let output = process::output(ask, b"", Duration::from_secs(30))
+            let output = process::output(context, ask, b"", Duration::from_secs(30))
                 .map_err(|error| error.during("install it, or choose another `compiler`"))?;
             Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or(program).to_owned())
         };
         let mut variables = vec![format!("CC={}{cc}", if on_path("ccache") { "ccache " } else { "" })];
         variables.extend((compiler == "llvm").then(|| "LLVM=1".to_owned()));
         let description = format!("{}, {}", version(cc)?, version(linker)?);
-        let file = locate(cc).and_then(|file| crate::provision::cache::sha256_of_file(&file).ok());
-        Ok(Self { key: crate::provision::cache::key_of(&(&description, file)), description, variables })
+        let file = locate(cc).and_then(|file| cache::sha256_of_file(&file).ok());
+        Ok(Self { key: cache::key_of(&(&description, file)), description, variables })
     }
 }

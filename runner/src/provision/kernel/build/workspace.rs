@@ -1,9 +1,10 @@
 //! A checkout with its build folder, kept between builds so that only what changed is compiled.
 
-use super::config::options;
+use kmatrix_core::kconfig;
 use super::git::Git;
-use super::source::Opened;
-use crate::provision::cache::{self, Cache, Entry, Shelf};
+use super::source::SourceTree;
+use crate::provision::Provisioner;
+use crate::provision::cache::{self, Entry, EntryKind};
 use kmatrix_core::error::{Blame, Error, Result};
 use crate::provision::kernel::entry::Staging;
 use std::fs;
@@ -22,8 +23,8 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn claim(cache: &Cache, key: &impl serde::Serialize, code: &Opened, label: &str) -> Result<Self> {
-        let entry = cache.claim(Shelf::Builds, &cache::key_of(key), label)?;
+    pub fn claim(provisioner: &Provisioner, key: &impl serde::Serialize, code: &SourceTree, label: &str) -> Result<Self> {
+        let entry = provisioner.claim(EntryKind::Builds, &cache::key_of(key), label)?;
         if entry
             .path
             .to_string_lossy()
@@ -34,7 +35,7 @@ impl Workspace {
                 "{why}; set KMATRIX_CACHE to a path without spaces or punctuation"
             )));
         }
-        Ok(Self { git: Git::create(&entry.path.join("git"), &code.objects)?, entry })
+        Ok(Self { git: Git::create(&provisioner.context, &entry.path.join("git"), &code.objects)?, entry })
     }
 
     pub fn source(&self) -> PathBuf {
@@ -78,7 +79,7 @@ impl Workspace {
         }
         let result = work(configured);
         // After a host's trouble, such as a full disk, nothing written since can be believed.
-        if !matches!(result, Err(Error::Host(_))) {
+        if !matches!(result, Err(Error::Host(_) | Error::NotFound(_))) {
             fs::remove_file(&busy).or_host(&doing)?;
         }
         result
@@ -121,7 +122,7 @@ impl Workspace {
     /// make's targets: the image first.
     pub fn targets(&self, bzimage: bool) -> Result<Vec<&'static str>> {
         let config =
-            options(&fs::read_to_string(self.dot_config()).or_host("cannot read the build's .config")?);
+            kconfig::options(&fs::read_to_string(self.dot_config()).or_host("cannot read the build's .config")?);
         let is_on = |name: &str| config.get(name).is_some_and(|value| value == "y");
         Ok([if is_on("PVH") && !is_on("KASAN") && !bzimage { "vmlinux" } else { "bzImage" }]
             .into_iter()
@@ -129,7 +130,7 @@ impl Workspace {
             .collect())
     }
 
-    pub fn deliver(&self, staging: &Staging, bzimage: bool) -> Result<()> {
+    pub fn copy_results(&self, staging: &Staging, bzimage: bool) -> Result<()> {
         let (output, targets) = (self.output(), self.targets(bzimage)?);
         let image = if targets[0] == "vmlinux" { "vmlinux" } else { "arch/x86/boot/bzImage" };
         let mut copies = vec![(output.join(image), staging.image()), (self.dot_config(), staging.config())];

@@ -7,13 +7,14 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-/// Hidden files are no part of an entry.
+/// Holds the [`Digests`]. Hidden files are no part of an entry.
 const FILE: &str = ".seal";
 
 #[derive(Serialize, Deserialize)]
-struct Seal {
+struct Digests {
     /// Of the files' names, sizes and times.
-    outside: String,
+    #[serde(rename = "outside")]
+    metadata: String,
     content: String,
 }
 
@@ -28,26 +29,26 @@ fn digest<T: Serialize>(folder: &Path, of: impl Fn(&Path) -> io::Result<T>) -> i
     Ok(key_of(&all))
 }
 
-/// A folder with no seal gets one. One whose times have changed, as when a cache is copied, is read whole.
+/// A folder with no digests gets them. One whose times have changed, as when a cache is copied, is read whole.
 pub fn is_intact(folder: &Path) -> bool {
     let look = || -> io::Result<bool> {
-        let outside =
+        let metadata =
             digest(folder, |path| path.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec())))?;
-        let earlier: Option<Seal> = match fs::read(folder.join(FILE)) {
+        let earlier: Option<Digests> = match fs::read(folder.join(FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             bytes => Some(serde_json::from_slice(&bytes?)?),
         };
-        if earlier.as_ref().is_some_and(|seal| seal.outside == outside) {
+        if earlier.as_ref().is_some_and(|earlier| earlier.metadata == metadata) {
             return Ok(true);
         }
         let content = digest(folder, sha256_of_file)?;
-        if earlier.is_some_and(|seal| seal.content != content) {
+        if earlier.is_some_and(|earlier| earlier.content != content) {
             return Ok(false);
         }
         // Without it, the next look only takes longer.
         let _ = tempfile::NamedTempFile::new_in(folder).and_then(|staged| {
             staged.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
-            serde_json::to_writer(&staged, &Seal { outside, content })?;
+            serde_json::to_writer(&staged, &Digests { metadata, content })?;
             Ok(staged.persist(folder.join(FILE))?)
         });
         Ok(true)

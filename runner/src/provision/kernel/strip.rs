@@ -6,12 +6,12 @@ use object::{LittleEndian as LE, Object, ObjectSection, pod};
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
-pub struct Lightening {
+pub struct Stripping {
     /// The reports of KASAN and lockdep name variables.
     keeps_variables: bool,
 }
 
-impl Lightening {
+impl Stripping {
     /// `None` for a kernel that insists on signatures.
     pub fn for_config(config: &str) -> Option<Self> {
         let has = |options: &[&str]| options.iter().any(|name| config.contains(&format!("CONFIG_{name}=y")));
@@ -28,8 +28,8 @@ impl Lightening {
         for section in [".BTF", "_ftrace_eval_map"] {
             hide(module, section);
         }
-        if let Some(lighter) = with_fewer_symbols(module).filter(|_| !self.keeps_variables) {
-            *module = lighter;
+        if let Some(stripped) = with_fewer_symbols(module).filter(|_| !self.keeps_variables) {
+            *module = stripped;
         }
     }
 }
@@ -61,7 +61,7 @@ fn place(section: &SectionHeader64<LE>) -> Option<Range<usize>> {
 /// ftrace searches the whole symbol table once for each function. What stays is the functions, for stack
 /// traces, and whatever a relocation names.
 fn with_fewer_symbols(module: &[u8]) -> Option<Vec<u8>> {
-    let (elf, mut lighter) = (ElfFile64::<LE>::parse(module).ok()?, module.to_vec());
+    let (elf, mut stripped) = (ElfFile64::<LE>::parse(module).ok()?, module.to_vec());
     let (sections, symbols) = (elf.elf_section_table(), elf.elf_symbol_table());
     let relocations = sections.iter().filter(|section| section.sh_type.get(LE) == SHT_RELA).map(place);
     let relocations: Vec<Range<usize>> = relocations.collect::<Option<_>>()?;
@@ -82,20 +82,20 @@ fn with_fewer_symbols(module: &[u8]) -> Option<Vec<u8>> {
         kept.extend(stays.then_some(*symbol));
     }
     for range in relocations {
-        for relocation in pod::slice_from_all_bytes_mut::<Rela64<LE>>(lighter.get_mut(range)?).ok()? {
+        for relocation in pod::slice_from_all_bytes_mut::<Rela64<LE>>(stripped.get_mut(range)?).ok()? {
             let symbol = *new_index.get(relocation.r_sym(LE, false) as usize)?;
             relocation.set_r_info(LE, false, symbol, relocation.r_type(LE, false));
         }
     }
     let (table, kept) = (sections.section(symbols.section()).ok()?, pod::bytes_of_slice(&kept));
-    lighter.get_mut(place(table)?)?.get_mut(..kept.len())?.copy_from_slice(kept);
-    let headers = lighter.get_mut(usize::try_from(elf.elf_header().e_shoff.get(LE)).ok()?..)?;
+    stripped.get_mut(place(table)?)?.get_mut(..kept.len())?.copy_from_slice(kept);
+    let headers = stripped.get_mut(usize::try_from(elf.elf_header().e_shoff.get(LE)).ok()?..)?;
     let (headers, _) = pod::slice_from_bytes_mut::<SectionHeader64<LE>>(headers, sections.len()).ok()?;
     let header = headers.get_mut(symbols.section().0)?;
     header.sh_size.set(LE, kept.len() as u64);
     // The first symbol that is not local.
     header.sh_info.set(LE, *new_index.get(table.sh_info.get(LE) as usize)?);
-    Some(lighter)
+    Some(stripped)
 }
 
 #[cfg(test)]
@@ -123,12 +123,12 @@ mod tests {
         let mut cc = std::process::Command::new("cc");
         let file = tempfile::NamedTempFile::new().unwrap();
         cc.args(["-c", "-xc", "-", "-o"]).arg(file.path());
-        crate::process::output(cc, SOURCE.as_bytes(), std::time::Duration::from_secs(60)).unwrap();
+        crate::process::output(&crate::context::Context::silent(), cc, SOURCE.as_bytes(), std::time::Duration::from_secs(60)).unwrap();
         let whole = std::fs::read(file.path()).unwrap();
         let mut light = whole.clone();
-        Lightening::for_config("CONFIG_KASAN=y").unwrap().apply(&mut light);
-        assert!(light == whole && Lightening::for_config("CONFIG_MODULE_SIG_FORCE=y").is_none());
-        Lightening::for_config("").unwrap().apply(&mut light);
+        Stripping::for_config("CONFIG_KASAN=y").unwrap().apply(&mut light);
+        assert!(light == whole && Stripping::for_config("CONFIG_MODULE_SIG_FORCE=y").is_none());
+        Stripping::for_config("").unwrap().apply(&mut light);
         let (names, relocations) = read(&light);
         assert_eq!((names.trim(), relocations), ("shared call wanted", read(&whole).1));
     }

@@ -1,14 +1,14 @@
 //! Source tarballs, Debian's among them, streamed into a git repository.
 
-use super::git::Git;
-use super::source::Opened;
+use super::SourceTree;
+use crate::provision::kernel::build::git::Git;
 use crate::provision::archive::{self, Body, MAX_UNPACKED};
-use crate::provision::cache::{Cache, Shelf};
+use crate::provision::Provisioner;
+use crate::provision::cache::{self, EntryKind};
 use crate::provision::debian::{Archive, Package};
-
 use kmatrix_core::error::{Blame, Error, Result, blame_file};
-use crate::event::{Extent, Task};
-use crate::provision::kernel::{debian, obtain};
+use crate::context::{Context, Extent};
+use crate::provision::kernel::{debian, hash_of, obtain};
 use kmatrix_core::matrix::Location;
 use crate::process::{self, Child};
 use std::io::{self, BufWriter, Read, Write};
@@ -22,22 +22,23 @@ pub struct Tarball {
     pub sha256: String,
     pub origin: String,
     location: Location,
+    /// Whether `location` is a Debian package that holds the tarball.
     inside_package: bool,
 }
 
 impl Tarball {
-    pub fn at(cache: &Cache, location: &Location) -> Result<Self> {
-        let sha256 = crate::provision::kernel::hash_of(cache, location)?;
+    pub fn at(provisioner: &Provisioner, location: &Location) -> Result<Self> {
+        let sha256 = hash_of(provisioner, location)?;
         Ok(Self { sha256, origin: location.to_string(), location: location.clone(), inside_package: false })
     }
 
-    pub fn of_debian(cache: &Cache, version: &str, suite: Option<&str>, refresh: bool) -> Result<Self> {
+    pub fn of_debian(provisioner: &Provisioner, version: &str, suite: Option<&str>, refresh: bool) -> Result<Self> {
         let name = format!("linux-source-{}", debian::series(version));
         let look_up = || {
             let suites = suite.map_or_else(|| debian::suites_of(version).to_vec(), |suite| vec![suite]);
             for suite in &suites {
                 let builds =
-                    Archive::new(cache).packages(suite, "main", &|package| package == name)?.into_iter();
+                    Archive::new(provisioner).packages(suite, "main", &|package| package == name)?.into_iter();
                 let matching =
                     builds.filter(|package| debian::starts_with_version(&package.version, version));
                 if let Some(newest) =
@@ -49,31 +50,32 @@ impl Tarball {
             Err(Error::Input(format!("Debian has no source of {version} in {}", suites.join(", "))))
         };
         let Package { version, url, sha256, .. } =
-            cache.pinned(&(&name, version, suite), refresh, look_up)?;
+            provisioner.pinned(&(&name, version, suite), refresh, look_up)?;
         let location = Location::Url { url, sha256: sha256.clone() };
         Ok(Self { sha256, origin: format!("Debian's {name} {version}"), location, inside_package: true })
     }
 
-    pub fn import(&self, cache: &Cache) -> Result<Opened> {
-        let entry = cache.entry(
-            Shelf::Sources,
+    pub fn import(&self, provisioner: &Provisioner) -> Result<SourceTree> {
+        let entry = provisioner.entry(
+            EntryKind::Sources,
             &self.sha256,
             |folder| folder.join(TREE).is_file(),
             |folder| {
-                let held = obtain(cache, &self.location)?;
-                let _task = Task::begin(cache.events, format!("unpacking {}", self.origin), Extent::Unknown);
-                let git = Git::create(&folder.join("git"), &[])?;
-                self.feed(&git, &held.path)?;
-                crate::provision::cache::label(folder, &self.origin)?;
+                let file = obtain(provisioner, &self.location)?;
+                let _task = provisioner.context.begin(format!("unpacking {}", self.origin), Extent::Unknown);
+                let git = Git::create(&provisioner.context, &folder.join("git"), &[])?;
+                self.feed(&provisioner.context, &git, &file.path)?;
+                cache::label(folder, &self.origin)?;
                 std::fs::write(folder.join(TREE), top_folder(&git, &self.origin)?)
                     .or_host("cannot write to the cache")
             },
         )?;
         let tree = std::fs::read_to_string(entry.path.join(TREE)).or_host("cannot read the cache")?;
-        Ok(Opened { objects: vec![entry.path.join("git/objects")], tree, _hold: Some(entry) })
+        Ok(SourceTree { objects: vec![entry.path.join("git/objects")], tree, _entry: Some(entry) })
     }
 
-    fn feed(&self, git: &Git, file: &Path) -> Result<()> {
+    /// Streams the tarball through git fast-import.
+    fn feed(&self, context: &Context, git: &Git, file: &Path) -> Result<()> {
         let doing = "cannot run git fast-import";
         let ((reader, writer), complaints) =
             (io::pipe().or_host(doing)?, process::memory_file(b"").or_host(doing)?);
@@ -84,24 +86,24 @@ impl Tarball {
 
         let mut out = BufWriter::with_capacity(1 << 20, writer);
         let fed = if self.inside_package {
-            archive::walk_package(file, |member| match member.body {
+            archive::walk_package(context, file, |member| match member.body {
                 Body::File(body)
                     if member.path.starts_with("usr/src/linux-source-") && member.path.contains(".tar") =>
                 {
-                    as_commit(body, &mut out)
+                    as_commit(context, body, &mut out)
                 }
                 _ => Ok(()),
             })
         } else {
-            let fed = std::fs::File::open(file).and_then(|file| as_commit(file, &mut out));
+            let fed = std::fs::File::open(file).and_then(|file| as_commit(context, file, &mut out));
             fed.map_err(|error| {
                 blame_file(format_args!("cannot unpack {} as a tarball", self.origin), &error)
             })
         };
         drop(out);
-        let succeeded = importer.wait(Duration::from_secs(600))?.is_some_and(|status| status.success());
-        crate::interrupt::check()?;
+        let succeeded = importer.wait_blocking(context, Duration::from_secs(600))?.is_some_and(|status| status.success());
         let said = String::from_utf8_lossy(&process::contents(&complaints).unwrap_or_default()).into_owned();
+        // If git only missed the end of its input, the reason is in `fed`.
         match said
             .lines()
             .next()
@@ -117,7 +119,7 @@ impl Tarball {
 }
 
 /// Writes a tar stream as git fast-import's commands for one commit.
-fn as_commit(tarball: impl Read, out: &mut impl Write) -> io::Result<()> {
+fn as_commit(context: &Context, tarball: impl Read, out: &mut impl Write) -> io::Result<()> {
     let quoted = |path: &[u8]| -> io::Result<String> {
         let parts: Vec<&[u8]> =
             path.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")).collect();
@@ -134,7 +136,7 @@ fn as_commit(tarball: impl Read, out: &mut impl Write) -> io::Result<()> {
     };
     out.write_all(b"commit refs/heads/source\ncommitter kmatrix <> 0 +0000\ndata 0\n")?;
     for entry in tar::Archive::new(archive::decompress(tarball, MAX_UNPACKED)?).entries()? {
-        crate::interrupt::check().map_err(io::Error::other)?;
+        context.check().map_err(io::Error::other)?;
         let mut entry = entry?;
         if entry.path_bytes().split(|byte| *byte == b'/').any(|part| part.eq_ignore_ascii_case(b".git")) {
             continue;

@@ -1,0 +1,62 @@
+//! Source from a remote git repository, of which as little is fetched as will do.
+
+use super::{History, Source};
+use crate::context::{Context, Extent};
+use crate::provision::Provisioner;
+use crate::provision::cache::{self, EntryKind};
+use crate::provision::kernel::build::git::{Git, complaint};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::text::without_password;
+
+/// The source at `rev`, with the commits in `picks` at hand.
+pub fn fetch(provisioner: &Provisioner, url: &str, rev: &str, picks: &[&str]) -> Result<Source> {
+    let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&url), &without_password(url))?;
+    let git = Git::create(&provisioner.context, &entry.path.join("git"), &[])?;
+    // The folder is claimed, so a lock in it is a dead runner's.
+    let _ = std::fs::remove_file(git.folder().join("shallow.lock"));
+    let commit = |rev: &&str| Ok(((*rev).to_owned(), fetch_commit(&provisioner.context, &git, url, rev)?));
+    let commits = [&[rev], picks].concat().iter().map(commit).collect::<Result<_>>()?;
+    Source::of_commit(History { git, commits }, rev, &without_password(url), Some(entry))
+}
+
+/// A branch may have moved, so any name but a hash is asked for each time.
+fn fetch_commit(context: &Context, git: &Git, url: &str, rev: &str) -> Result<String> {
+    let kept = format!("refs/kmatrix/{}", cache::key_of(&rev));
+    let earlier = git.resolve(&format!("{kept}^{{commit}}"))?;
+    if let Some(commit) = earlier.as_ref().filter(|commit| rev.len() >= 7 && commit.starts_with(rev)) {
+        return Ok(commit.clone());
+    }
+    let _task = context.begin(format!("fetching {rev} from {}", without_password(url)), Extent::Unknown);
+    // With the user's settings, which hold credentials and proxies.
+    let online = Git::theirs(context, git.folder());
+    let fetch = |depth: &str, refspecs: &[&str]| {
+        let stall_limit = ["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300"];
+        online.attempt(
+            [&stall_limit[..], &["fetch", "--quiet", "--no-tags", "--prune", depth, "--", url], refspecs]
+                .concat(),
+            b"",
+        )
+    };
+    // The parent comes along, for a commit that is to be cherry-picked.
+    let quick = fetch("--depth=2", &[&format!("+{rev}:{kept}")])?;
+    if quick.status.success() {
+        return git.run(["rev-parse", &format!("{kept}^{{commit}}")]);
+    }
+    // A short hash or `v6.12~3` can be found only in the whole history.
+    let from_head =
+        rev.strip_prefix("HEAD").or(rev.strip_prefix('@')).filter(|rest| rest.starts_with(['~', '^']));
+    let refspecs =
+        ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/kmatrix/their-head"];
+    let whole = fetch("--depth=2147483647", &refspecs[..2 + usize::from(from_head.is_some())])?;
+    if whole.status.success() {
+        let name = from_head.map_or(rev.to_owned(), |rest| format!("refs/kmatrix/their-head{rest}"));
+        let commit = git.resolve(&format!("{name}^{{commit}}"))?;
+        let commit = commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", without_password(url))))?;
+        return git.run(["update-ref", &kept, &commit]).map(|_| commit);
+    }
+    let why = format!("cannot fetch {rev} from {}: {}", without_password(url), complaint(&whole));
+    let commit = earlier.ok_or_else(|| Error::Host(why.clone()))?;
+    context.warn(format!("{why}; using {commit:.12}, as fetched before"));
+    Ok(commit)
+}
+

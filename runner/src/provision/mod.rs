@@ -1,0 +1,42 @@
+//! Gets everything that guests boot from: kernels, initramfs images and the tools image.
+//!
+//! All of it is kept in the cache by its content. Nothing here knows how a guest is started or measured.
+
+mod archive;
+pub mod cache;
+pub mod debian;
+mod download;
+pub mod image;
+pub mod kernel;
+mod parallel;
+pub mod stock;
+#[cfg(test)]
+mod test_server;
+
+use crate::context::Context;
+use cache::Cache;
+use kmatrix_core::error::Result;
+
+/// What every fetch and build needs: the cache to fill, and the context to report to.
+#[derive(Clone)]
+pub struct Provisioner {
+    pub cache: Cache,
+    pub context: Context,
+}
+
+impl Provisioner {
+    /// With the user's cache.
+    pub fn open(context: &Context) -> Result<Self> {
+        Ok(Self { cache: Cache::open()?, context: context.clone() })
+    }
+
+    fn with_context(&self, context: Context) -> Self {
+        Self { cache: self.cache.clone(), context }
+    }
+
+    /// A silent one, with its cache in `folder`.
+    #[cfg(test)]
+    fn for_test(folder: &std::path::Path) -> Self {
+        Self { cache: Cache::at(folder).unwrap(), context: Context::silent() }
+    }
+}
