@@ -2,19 +2,26 @@
 //!
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
 //! Only a probe, or input for a shell, may be sent while another request is being worked on.
+//!
+//! A trial always runs on the agent that its runner brought along, so most messages may change freely. But an
+//! appliance waits in its image's agent, which may be of any release. That one takes `Inventory`, `Upload`,
+//! `Kexec` and `Reboot`, and answers with `Hello`, `Inventory`, `Done` and `Failed`. A variant travels as its
+//! place in its enum, so those keep their places and shapes, and new variants go at the end.
 
 pub mod appliance;
 mod frame;
 mod job;
+#[cfg(test)]
+mod released;
 mod setup;
 
-pub use frame::{MAX_FRAME, receive, send};
+pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
 pub use setup::*;
 
 use serde::{Deserialize, Serialize};
 
-/// Raised whenever a message changes shape.
+/// Of the messages that an appliance's image speaks. Raising it would turn away every image that users have.
 pub const VERSION: u32 = 1;
 /// Modules in this initramfs folder are loaded in name order, before the control channel exists.
 pub const EARLY_MODULES: &str = "/modules/early";
@@ -58,10 +65,8 @@ pub enum Request {
         remove: bool,
     },
     DropCaches,
-    /// Reading every thread's time is slow, and worth it only around a long sample.
-    Counters {
-        threads: bool,
-    },
+    /// Answered with [`Reply::Readings`].
+    Read(Vec<Source>),
     /// Runs the prepared jobs, side by side.
     Go,
     /// Compares every byte of each file with what it should hold.
@@ -105,7 +110,7 @@ pub enum Reply {
     Done,
     Failed(String),
     Mounted(Vec<MountFacts>),
-    Counters(Counters),
+    Readings(Readings),
     Finished(Finished),
     /// What is wrong with the data, if anything.
     Verified(Option<String>),
@@ -119,6 +124,23 @@ pub enum Reply {
     Inventory(appliance::Inventory),
     /// A line of an appliance's kernel log, at any time.
     Console(String),
+    /// Like [`Reply::Failed`], where the agent knows what kind of failure it is.
+    FailedBecause(Cause, String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    /// A kernel was built without this.
+    Unsupported(Feature),
+    /// A program failed. This says how, without what it printed, which may differ each time.
+    Program(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Feature {
+    Udp,
+    ClientV2,
+    ServerV2,
 }
 
 /// Totals that keep growing while a guest is slow, and stop when it hangs.
@@ -128,23 +150,26 @@ pub struct Progress {
     pub wire_bytes: u64,
 }
 
-/// The kernel's counters as it prints them. The host does the parsing, off the guest's clock.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counters {
-    /// The guest's monotonic clock.
-    pub clock_ns: u64,
-    /// The `cpu` lines of `/proc/stat`.
-    pub stat: String,
+/// Where in a guest there is text to read. The host does the parsing, off the guest's clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    File(String),
+    /// Only some lines of a file, which spares the channel.
+    Lines { path: String, starting: String },
+    /// This file of `/proc/net`, as each network namespace has it, one after the other.
+    InEachNamespace(String),
     /// The lines of `/proc/net/dev` for the link's own interfaces.
-    pub net_dev: String,
-    /// `/proc/net/snmp` of each network namespace.
-    pub snmp: Vec<String>,
-    /// `/proc/self/mountstats`, on a client.
-    pub mountstats: Option<String>,
-    /// `/proc/net/rpc/nfsd`, on a server.
-    pub nfsd: Option<String>,
+    Ports,
     /// The `stat` of the export's disk in sysfs.
-    pub disk: Option<String>,
-    /// Each thread's id, name and clock ticks.
-    pub threads: Vec<(u32, String, u64)>,
+    ExportDisk,
+    /// A line for each thread, with its id, its clock ticks and its name. It is slow to make.
+    Threads,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    /// One for each source. It is empty where the guest has no such file.
+    pub texts: Vec<String>,
+    /// The guest's monotonic clock, after the last of them.
+    pub clock_ns: u64,
 }
