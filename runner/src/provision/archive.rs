@@ -1,8 +1,8 @@
 //! Reads compressed streams and packages. Nothing in them is trusted: callers get names and bytes,
 //! and choose for themselves where to put them.
 
-use kmatrix_core::error::{Result, blame_file};
 use crate::context::Context;
+use kmatrix_core::error::{Result, blame_file};
 use kmatrix_core::units::{Bytes, GIB};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -69,9 +69,12 @@ fn relative(path: &[u8]) -> String {
 }
 
 /// Calls `visit` for everything that a package would install.
-pub fn walk_package(context: &Context, package: &Path, mut visit: impl FnMut(Member) -> io::Result<()>) -> Result<()> {
-    let mut visit =
-        |member: Member| context.check().map_err(io::Error::other).and_then(|()| visit(member));
+pub fn walk_package(
+    context: &Context,
+    package: &Path,
+    mut visit: impl FnMut(Member) -> io::Result<()>,
+) -> Result<()> {
+    let mut visit = |member: Member| context.check().map_err(io::Error::other).and_then(|()| visit(member));
     let mut walk = || {
         let mut file = BufReader::new(File::open(package)?);
         match file.fill_buf()? {

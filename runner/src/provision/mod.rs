@@ -11,6 +11,8 @@ pub mod kernel;
 mod parallel;
 pub mod stock;
 #[cfg(test)]
+mod test_archives;
+#[cfg(test)]
 mod test_server;
 
 use crate::context::Context;

@@ -103,7 +103,8 @@ fn may_write(path: &Path, bytes: &[u8]) -> bool {
         let json = serde_json::from_slice::<serde_json::Value>(found);
         path.ends_with(SCHEMA_FILE) && json.is_ok_and(|schema| schema["title"] == "kmatrix matrix file")
     };
-    path.symlink_metadata().is_err() || std::fs::read(path).is_ok_and(|found| found == bytes || is_schema(&found))
+    path.symlink_metadata().is_err()
+        || std::fs::read(path).is_ok_and(|found| found == bytes || is_schema(&found))
 }
 
 #[cfg(test)]

@@ -48,15 +48,3 @@ pub fn response(status: u16, body: &[u8]) -> Vec<u8> {
     let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
     [head.as_bytes(), body].concat()
 }
-
-/// A Debian package that installs one file.
-pub fn deb(path: &str, content: &[u8]) -> Vec<u8> {
-    let (mut data, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-    header.set_size(content.len() as u64);
-    header.set_mode(0o644);
-    data.append_data(&mut header, path, content).unwrap();
-    let data = data.into_inner().unwrap();
-    let mut package = ar::Builder::new(Vec::new());
-    package.append(&ar::Header::new(b"data.tar".to_vec(), data.len() as u64), data.as_slice()).unwrap();
-    package.into_inner().unwrap()
-}

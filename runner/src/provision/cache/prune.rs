@@ -132,8 +132,10 @@ mod tests {
         let cache = Cache::at(root.path()).unwrap();
         for days in [0, 5, 40] {
             let key = days.to_string();
-            let (lock, folder) =
-                (cache.open_lock(EntryKind::Kernels, &key).unwrap(), cache.entry_path(EntryKind::Kernels, &key));
+            let (lock, folder) = (
+                cache.open_lock(EntryKind::Kernels, &key).unwrap(),
+                cache.entry_path(EntryKind::Kernels, &key),
+            );
             lock.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
             fs::create_dir(&folder).unwrap();
             label(&folder, &key.repeat(8192)).unwrap();
@@ -152,7 +154,9 @@ mod tests {
         let (_root, cache) = filled();
         cache.prune(&PruneRules::default()).unwrap();
         assert_eq!(keys(&cache), ["0", "5"]);
-        cache.prune(&PruneRules { older_than: Some(Span::seconds(86_400)), ..PruneRules::default() }).unwrap();
+        cache
+            .prune(&PruneRules { older_than: Some(Span::seconds(86_400)), ..PruneRules::default() })
+            .unwrap();
         assert_eq!(keys(&cache), ["0"]);
     }
 
@@ -160,7 +164,8 @@ mod tests {
     fn size_limit_takes_only_as_much_as_it_must_and_the_longest_idle_first() {
         let (_root, cache) = filled();
         let size: u64 = cache.all_items().iter().map(|item| item.bytes).sum();
-        let prune_to = |limit| cache.prune(&PruneRules { max_size: Some(Bytes(limit)), ..PruneRules::default() });
+        let prune_to =
+            |limit| cache.prune(&PruneRules { max_size: Some(Bytes(limit)), ..PruneRules::default() });
         assert_eq!(prune_to(size).unwrap().removed, 0);
         let pruned = prune_to(size - 1).unwrap();
         assert_eq!(keys(&cache), ["0", "5"]);

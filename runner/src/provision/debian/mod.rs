@@ -8,13 +8,13 @@ mod trust;
 pub use index::packages;
 pub use index::{Package, paragraphs};
 
-use kmatrix_core::text::without_password;
-use std::io::Read;
 use crate::provision::Provisioner;
-use kmatrix_core::error::{Error, Result};
-use kmatrix_core::units::MIB;
 use crate::provision::{archive, download};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::text::without_password;
+use kmatrix_core::units::MIB;
 use mirror::Mirrors;
+use std::io::Read;
 
 /// Oldest first.
 const RELEASES: [&str; 4] = ["bullseye", "bookworm", "trixie", "forky"];
@@ -88,8 +88,10 @@ impl<'a> Archive<'a> {
     fn signed_release(&self, root: &str, suite: &str) -> Result<Option<String>> {
         let Some(signed) = self.in_release(root, suite)? else { return Ok(None) };
         let name = format!("{}/dists/{suite}/InRelease", without_password(root));
-        let release = trust::verify(&self.provisioner.context, &signed, self.keyring.as_deref(), || self.debian_keyring())
-            .map_err(|error| error.during(&name))?;
+        let release = trust::verify(&self.provisioner.context, &signed, self.keyring.as_deref(), || {
+            self.debian_keyring()
+        })
+        .map_err(|error| error.during(&name))?;
         let fields = paragraphs(&release).next().unwrap_or_default();
         if ![fields.get("Codename"), fields.get("Suite")].contains(&Some(suite)) {
             return Err(Error::Host(format!("{name} is signed, but is that of another suite")));

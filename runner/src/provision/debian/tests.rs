@@ -1,7 +1,7 @@
 //! A small signed mirror on loopback, and what happens when it is tampered with.
 
-use crate::context::Context;
 use super::*;
+use crate::context::Context;
 use crate::provision::cache::sha256;
 use crate::provision::test_server::{response, serve};
 use std::process::Command;
@@ -19,7 +19,9 @@ impl Signer {
     fn gpg(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
         let mut gpg = Command::new("gpg");
         gpg.env("GNUPGHOME", self.0.path()).args(["--batch", "--passphrase", ""]).args(arguments);
-        let output = crate::process::output(&Context::silent(), gpg, input, std::time::Duration::from_secs(60)).unwrap();
+        let output =
+            crate::process::output(&Context::silent(), gpg, input, std::time::Duration::from_secs(60))
+                .unwrap();
         assert!(output.status.success(), "{output:?}");
         output.stdout
     }

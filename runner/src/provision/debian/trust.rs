@@ -1,9 +1,9 @@
 //! Checks the signature on a suite's index, with gpgv.
 
 use crate::context::Context;
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::process;
 use command_fds::{CommandFdExt, FdMapping};
+use kmatrix_core::error::{Blame, Error, Result};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -58,7 +58,12 @@ pub fn signed_by_debian(context: &Context, signed: &[u8], unchecked_keys: &[u8])
     signed_text(context, signed, unchecked_keys, |fingerprint| DEBIAN_KEYS.contains(&fingerprint))
 }
 
-fn signed_text(context: &Context, signed: &[u8], keys: &[u8], trusted: impl Fn(&str) -> bool) -> Result<Option<String>> {
+fn signed_text(
+    context: &Context,
+    signed: &[u8],
+    keys: &[u8],
+    trusted: impl Fn(&str) -> bool,
+) -> Result<Option<String>> {
     let doing = "cannot check the signature";
     let status = process::memory_file(b"").or_host(doing)?;
     let mut gpgv = Command::new("gpgv");
@@ -68,8 +73,8 @@ fn signed_text(context: &Context, signed: &[u8], keys: &[u8], trusted: impl Fn(&
         FdMapping { parent_fd: status.try_clone().or_host(doing)?.into(), child_fd: 4 },
     ])
     .or_host(doing)?;
-    let output =
-        process::output(context, gpgv, signed, Duration::from_secs(60)).map_err(|error| error.during("install gpgv"))?;
+    let output = process::output(context, gpgv, signed, Duration::from_secs(60))
+        .map_err(|error| error.during("install gpgv"))?;
     // The exit status is no guide: it is 2 as soon as one of several signers is unknown.
     let status = String::from_utf8_lossy(&process::contents(&status).or_host(doing)?).into_owned();
     let good = status.split("[GNUPG:] NEWSIG").any(|signature| {

@@ -128,8 +128,12 @@ fn check_status(response: &Response) -> Result<(), Failure> {
             Err(Error::NotFound(StatusCode::NOT_FOUND.to_string()).into())
         }
         _ if is_busy || status.is_server_error() => {
-            let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            Err(Failure::Passing { why: status.to_string(), pause: Duration::from_secs(seconds.unwrap_or(0)) })
+            let seconds =
+                response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Err(Failure::Passing {
+                why: status.to_string(),
+                pause: Duration::from_secs(seconds.unwrap_or(0)),
+            })
         }
         _ => Err(Error::Host(status.to_string()).into()),
     }

@@ -80,7 +80,9 @@ pub fn build(
         disk::convert_to_qcow2(&provisioner.context, &raw, file.path())
     })?;
     for (path, bytes) in [(&written.kernel, &image), (&written.initramfs, &initramfs)] {
-        write_private(path, |file| file.write_all(bytes).or_host(format_args!("cannot write {}", path.display())))?;
+        write_private(path, |file| {
+            file.write_all(bytes).or_host(format_args!("cannot write {}", path.display()))
+        })?;
     }
     Ok(written)
 }
@@ -103,4 +105,3 @@ fn write_private(path: &Path, fill: impl FnOnce(&mut tempfile::NamedTempFile) ->
     fill(&mut file)?;
     file.persist(path).map(drop).or_host(doing)
 }
-

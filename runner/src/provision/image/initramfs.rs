@@ -1,13 +1,13 @@
 //! A guest's initramfs: the agent, and just the modules that its part needs.
 
-use kmatrix_core::recipe::{self, Need};
-use crate::provision::archive;
-use kmatrix_core::units::MIB;
 use crate::provision::Provisioner;
+use crate::provision::archive;
 use crate::provision::cache::{self, Entry, EntryKind};
-use kmatrix_core::error::{Blame, Result};
 use crate::provision::kernel::Kernel;
 use crate::provision::kernel::modules::Loader;
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::recipe::{self, Need};
+use kmatrix_core::units::MIB;
 use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, FIRMWARE, MODULES};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

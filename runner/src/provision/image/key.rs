@@ -36,7 +36,8 @@ impl Key {
     pub fn read(file: &Path) -> Result<Self> {
         let doing =
             format!("cannot read the appliances' key {}, which `kmatrix image build` makes", file.display());
-        serde_json::from_str(&kmatrix_core::text::read(file, kmatrix_core::units::MIB).or_input(&doing)?).or_input(&doing)
+        serde_json::from_str(&kmatrix_core::text::read(file, kmatrix_core::units::MIB).or_input(&doing)?)
+            .or_input(&doing)
     }
 
     /// A key that is there is never replaced: images that were made with it would be lost.

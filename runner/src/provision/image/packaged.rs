@@ -1,7 +1,7 @@
 //! Single files from Debian's packages: the static busybox that gives a guest a shell, and a boot loader.
 
-use crate::provision::archive::{self, Body};
 use crate::provision::Provisioner;
+use crate::provision::archive::{self, Body};
 use crate::provision::debian::{Archive, Package};
 use kmatrix_core::error::{Error, Result};
 use std::io::Read;
@@ -21,9 +21,11 @@ pub fn busybox(provisioner: &Provisioner) -> Result<&'static [u8]> {
 /// The file whose path has this ending.
 pub fn file(provisioner: &Provisioner, package: &str, ending: &str) -> Result<Vec<u8>> {
     let missing = || Error::Host(format!("Debian's {package} is not on the mirror, or holds no {ending}"));
-    let newest =
-        || Archive::new(provisioner).packages(SUITE, "main", &|name| name == package)?.pop().ok_or_else(missing);
-    let download = |refresh: bool| provisioner.pinned::<Package>(&package, refresh, newest)?.download(provisioner);
+    let newest = || {
+        Archive::new(provisioner).packages(SUITE, "main", &|name| name == package)?.pop().ok_or_else(missing)
+    };
+    let download =
+        |refresh: bool| provisioner.pinned::<Package>(&package, refresh, newest)?.download(provisioner);
     // The version that was pinned may have left the mirror since.
     let file = match download(false) {
         Err(Error::Host(_) | Error::NotFound(_)) => download(true),

@@ -1,11 +1,11 @@
 //! Debian's kernels: from a series or a version to the packages that hold it.
 
-use serde::Serialize;
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
 use crate::provision::debian::{Archive, Package};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
+use serde::Serialize;
 
 /// Each stable release has one series. Any other is looked for in testing and the backports.
 pub fn suites_of(version: &str) -> &'static [&'static str] {
@@ -36,7 +36,8 @@ impl<'a> PinName<'a> {
 }
 
 pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
-    let packages: Vec<Package> = provisioner.pinned(&PinName::of(wanted), refresh, || look_up(provisioner, wanted))?;
+    let packages: Vec<Package> =
+        provisioner.pinned(&PinName::of(wanted), refresh, || look_up(provisioner, wanted))?;
     let origin =
         packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
     let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();

@@ -85,8 +85,7 @@ impl Kernel {
     }
 
     fn of(entry: Entry) -> Result<Self> {
-        let identity =
-            identity_in(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
+        let identity = identity_in(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
         Ok(Self { identity, entry })
     }
 

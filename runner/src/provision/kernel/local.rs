@@ -14,7 +14,13 @@ pub fn image(provisioner: &Provisioner, image: &Location, modules: Option<&Path>
         Location::Path { path, .. } => config_beside(path),
         Location::Url { .. } => None,
     };
-    from_files(provisioner, &image.to_string(), &super::obtain(provisioner, image)?, modules, config.as_deref())
+    from_files(
+        provisioner,
+        &image.to_string(),
+        &super::obtain(provisioner, image)?,
+        modules,
+        config.as_deref(),
+    )
 }
 
 pub fn host(provisioner: &Provisioner) -> Result<Kernel> {
@@ -31,8 +37,8 @@ fn of_system(provisioner: &Provisioner, root: &Path, release: &str) -> Result<Ke
             "the running kernel is at neither {first} nor {second}; name it with `image:`"
         )));
     };
-    let file =
-        HashedFile::local(image, None).or_host("make the host's kernel readable, or copy it and use `image:`")?;
+    let file = HashedFile::local(image, None)
+        .or_host("make the host's kernel readable, or copy it and use `image:`")?;
     let modules = Some(modules.as_path()).filter(|folder| folder.is_dir());
     from_files(provisioner, &format!("the host's {release}"), &file, modules, config_beside(image).as_deref())
 }

@@ -16,9 +16,9 @@ pub use entry::{Kernel, identity_in};
 #[cfg(any(test, fuzzing))]
 pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
 
-use crate::provision::parallel::side_by_side;
 use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};
+use crate::provision::parallel::side_by_side;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{Build, KernelSource, KernelSpec, Location};
 
@@ -49,8 +49,14 @@ pub fn resolve_all(provisioner: &Provisioner, specs: &[&KernelSpec], refresh: bo
 }
 
 /// Gets the source of a kernel that is built, and says what it is.
-pub fn fetch_source(provisioner: &Provisioner, spec: &KernelSpec, build: &Build, refresh: bool) -> Result<String> {
-    build::fetch(provisioner, build, refresh).map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+pub fn fetch_source(
+    provisioner: &Provisioner,
+    spec: &KernelSpec,
+    build: &Build,
+    refresh: bool,
+) -> Result<String> {
+    build::fetch(provisioner, build, refresh)
+        .map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
 }
 
 /// A URL comes with its hash, so nothing is downloaded for this.

@@ -1,9 +1,9 @@
 //! A kernel's modules: which to keep, and in what order to load them. Packages carry no
 //! `modules.dep`, so dependencies are read from the modules themselves.
 
+use super::strip::Stripping;
 use crate::context::Context;
 use crate::provision::archive;
-use super::strip::Stripping;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::units::GIB;
 use object::{Object, ObjectSection};
@@ -47,8 +47,7 @@ impl Module {
     fn read(path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let doing = format!("cannot read the module {name}");
-        let bytes =
-            File::open(path).and_then(|file| archive::decompressed(file, GIB)).or_input(&doing)?;
+        let bytes = File::open(path).and_then(|file| archive::decompressed(file, GIB)).or_input(&doing)?;
         let elf =
             object::read::elf::ElfFile64::<object::LittleEndian>::parse(bytes.as_slice()).or_input(&doing)?;
         let info =
@@ -86,7 +85,12 @@ fn listing(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
 
 /// The module that drives a device, going by its modalias. `None` if there is none, as when it is built in.
 /// Reading all of a distribution's modules takes a while, so the `likely` ones come first.
-pub fn driver_for(context: &Context, kernel: &super::Kernel, modalias: &str, likely: &[String]) -> Result<Option<String>> {
+pub fn driver_for(
+    context: &Context,
+    kernel: &super::Kernel,
+    modalias: &str,
+    likely: &[String],
+) -> Result<Option<String>> {
     let listing = listing(&kernel.modules())?;
     // One that takes a whole class of devices is no driver for this one.
     let fits = |alias: &str| {

@@ -1,10 +1,10 @@
 //! Kernels from binary packages, in any distribution's layout.
 
 use super::entry::{Kernel, Provenance, Staging};
-use crate::provision::archive::{self, Body, Member};
-use crate::provision::Provisioner;
-use kmatrix_core::error::Result;
 use crate::context::Extent;
+use crate::provision::Provisioner;
+use crate::provision::archive::{self, Body, Member};
+use kmatrix_core::error::Result;
 use kmatrix_core::matrix::Location;
 use std::fs::File;
 use std::io;
@@ -13,9 +13,12 @@ use std::path::Path;
 pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> {
     let names: Vec<String> = files.iter().map(Location::to_string).collect();
     let hashes = files.iter().map(|file| super::hash_of(provisioner, file)).collect::<Result<Vec<_>>>()?;
-    let provenance = Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
+    let provenance =
+        Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
     Kernel::make(provisioner, &provenance, |staging| {
-        files.iter().try_for_each(|file| unpack(provisioner, &super::obtain(provisioner, file)?.path, staging))
+        files
+            .iter()
+            .try_for_each(|file| unpack(provisioner, &super::obtain(provisioner, file)?.path, staging))
     })
 }
 

@@ -123,7 +123,13 @@ mod tests {
         let mut cc = std::process::Command::new("cc");
         let file = tempfile::NamedTempFile::new().unwrap();
         cc.args(["-c", "-xc", "-", "-o"]).arg(file.path());
-        crate::process::output(&crate::context::Context::silent(), cc, SOURCE.as_bytes(), std::time::Duration::from_secs(60)).unwrap();
+        crate::process::output(
+            &crate::context::Context::silent(),
+            cc,
+            SOURCE.as_bytes(),
+            std::time::Duration::from_secs(60),
+        )
+        .unwrap();
         let whole = std::fs::read(file.path()).unwrap();
         let mut light = whole.clone();
         Stripping::for_config("CONFIG_KASAN=y").unwrap().apply(&mut light);

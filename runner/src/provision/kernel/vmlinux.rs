@@ -38,12 +38,12 @@ pub fn unpack(image: &Path, elf: &Path) -> Result<Unpacked> {
     let mut payload = vec![0; header.payload_length as usize];
     file.read_exact_at(&mut payload, header.payload_at).or_host(doing)?;
     // With a compression that is not known here (LZO, LZ4, bzip2), the bzImage unpacks itself.
-    let boots_directly = match extract(&payload, elf).map_err(|error| kmatrix_core::error::blame_file(doing, &error))
-    {
-        Ok(_) => inspect(elf).is_some_and(|(_, has_pvh)| has_pvh),
-        Err(Error::Input(_)) => false,
-        Err(error) => return Err(error),
-    };
+    let boots_directly =
+        match extract(&payload, elf).map_err(|error| kmatrix_core::error::blame_file(doing, &error)) {
+            Ok(_) => inspect(elf).is_some_and(|(_, has_pvh)| has_pvh),
+            Err(Error::Input(_)) => false,
+            Err(error) => return Err(error),
+        };
     if !boots_directly {
         crate::provision::cache::remove(elf).or_host(doing)?;
     }

@@ -38,7 +38,11 @@ impl Tools {
         make().map_err(|error| error.during("the tools image"))
     }
 
-    fn of_packages(provisioner: &Provisioner, wanted: &BTreeSet<String>, packages: Vec<Package>) -> Result<Self> {
+    fn of_packages(
+        provisioner: &Provisioner,
+        wanted: &BTreeSet<String>,
+        packages: Vec<Package>,
+    ) -> Result<Self> {
         let hashes: Vec<&String> = packages.iter().map(|package| &package.sha256).collect();
         let key = cache::key_of(&(&TOOLS_RECIPE.omit, hashes));
         let is_valid = |folder: &Path| folder.join(IMAGE).is_file();
@@ -79,7 +83,8 @@ fn write(provisioner: &Provisioner, packages: &[Package], folder: &Path) -> Resu
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::provision::test_server::{deb, response, serve_together};
+    use crate::provision::test_archives::deb;
+    use crate::provision::test_server::{response, serve_together};
 
     #[test]
     fn packages_are_downloaded_side_by_side_and_all_go_into_the_image() {
@@ -92,9 +97,11 @@ mod tests {
         };
         let folder = tempfile::tempdir().unwrap();
         let packages = vec![package("fio"), package("sh")];
-        let tools = Tools::of_packages(&Provisioner::for_test(folder.path()), &BTreeSet::new(), packages).unwrap();
+        let tools =
+            Tools::of_packages(&Provisioner::for_test(folder.path()), &BTreeSet::new(), packages).unwrap();
 
-        let image = backhand::FilesystemReader::from_reader(std::io::BufReader::new(tools.open().unwrap())).unwrap();
+        let image =
+            backhand::FilesystemReader::from_reader(std::io::BufReader::new(tools.open().unwrap())).unwrap();
         let paths: Vec<_> = image.files().map(|file| file.fullpath.to_str().unwrap()).collect();
         assert_eq!(paths, ["/", "/usr", "/usr/bin", "/usr/bin/fio", "/usr/bin/sh"]);
     }

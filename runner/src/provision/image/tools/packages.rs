@@ -33,7 +33,8 @@ fn newest_packages(provisioner: &Provisioner, components: BTreeSet<&str>) -> Res
     let mut index = Index::new();
     for component in components {
         for package in Archive::new(provisioner).packages(&TOOLS_RECIPE.suite, component, &|_| true)? {
-            let is_older = |known: &Package| deb_version::compare_versions(&known.version, &package.version).is_lt();
+            let is_older =
+                |known: &Package| deb_version::compare_versions(&known.version, &package.version).is_lt();
             if index.get(&package.name).is_none_or(is_older) {
                 index.insert(package.name.clone(), package);
             }

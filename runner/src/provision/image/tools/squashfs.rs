@@ -18,7 +18,10 @@ const DOING: &str = "cannot write it";
 #[derive(Clone)]
 enum Node {
     /// `content` is its place in the scratch file.
-    File { mode: u32, content: Range<u64> },
+    File {
+        mode: u32,
+        content: Range<u64>,
+    },
     Symlink(String),
 }
 
@@ -44,7 +47,9 @@ impl Builder {
                     Some(Node::File { mode: member.mode, content: start..start + length })
                 }
                 Body::Symlink(target) => Some(Node::Symlink(target)),
-                Body::HardLink(target) => path_in_image(&target).and_then(|target| self.nodes.get(&target).cloned()),
+                Body::HardLink(target) => {
+                    path_in_image(&target).and_then(|target| self.nodes.get(&target).cloned())
+                }
                 Body::Other => None,
             };
             self.nodes.extend(node.map(|node| (path, node)));

@@ -1,8 +1,8 @@
 //! Runs git, shut off from whatever repository the runner was started in.
 
 use crate::context::Context;
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::process;
+use kmatrix_core::error::{Blame, Error, Result};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -1,9 +1,9 @@
 //! The diffs in a file that is a plain patch, a mail or an mbox, and their order in a series.
 
 use super::patches::{MAX_FILE, Patch};
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::context::Context;
 use crate::provision::archive;
+use kmatrix_core::error::{Blame, Error, Result};
 use mailparse::MailHeaderMap;
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -116,9 +116,8 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
         }
         for part in mail.parts().filter(|part| part.subparts.is_empty() && part.ctype.mimetype != "text/html")
         {
-            let body =
-                archive::decompressed(part.get_body_raw().or_input(&doing)?.as_slice(), MAX_FILE)
-                    .or_input(&doing)?;
+            let body = archive::decompressed(part.get_body_raw().or_input(&doing)?.as_slice(), MAX_FILE)
+                .or_input(&doing)?;
             found.extend(diff_in(&unix_lines(&body)).map(|diff| Patch {
                 name: format!("{name} (\"{subject}\")"),
                 diff,

@@ -1,13 +1,13 @@
 //! Runs the kernel's make, with a log and a sign of progress.
 
+use super::log;
 use super::toolchain::Toolchain;
 use super::workspace::{OUTPUT, Workspace};
-use kmatrix_core::error::{Blame, Error, Result};
-use super::log;
 use crate::context::{Context, Extent, Task};
-use crate::provision::cache;
-use kmatrix_core::units::MIB;
 use crate::process::ProcessGroup;
+use crate::provision::cache;
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::units::MIB;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader};

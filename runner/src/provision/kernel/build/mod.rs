@@ -18,15 +18,15 @@ pub use patches::names as patch_names;
 #[cfg(any(test, fuzzing))]
 pub use patches::patches_in;
 
-use kmatrix_core::kconfig;
-use crate::context::Context;
 use super::entry::{Kernel, Provenance, Staging};
+use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::provision::cache;
+use config::Config;
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::kconfig;
 use kmatrix_core::matrix::Build;
 use kmatrix_core::text::counted;
-use config::Config;
 use make::BuildFailure;
 use patches::Patch;
 use source::Source;
@@ -45,8 +45,10 @@ pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bo
     let source = Source::find(provisioner, build, refresh)?;
     let config = Config::of(&build.config, source.own_config.as_deref())?;
     let config = if build.bzimage { config.for_appliance()? } else { config };
-    let (patches, fixups) =
-        (patches::load(provisioner, &build.patches, &source)?, patches::load(provisioner, &build.fixups, &source)?);
+    let (patches, fixups) = (
+        patches::load(provisioner, &build.patches, &source)?,
+        patches::load(provisioner, &build.fixups, &source)?,
+    );
 
     let mut inputs = BTreeMap::from([
         ("source".to_owned(), source.id.clone()),
@@ -71,8 +73,12 @@ pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bo
     let kernel = Kernel::make(provisioner, &Provenance { origin, inputs }, |staging| {
         toolchain::require_all()?;
         let code = source.open(provisioner)?;
-        let workspace =
-            Workspace::claim(provisioner, &(&source.lineage, &config, &toolchain.key), &code, &source.origin)?;
+        let workspace = Workspace::claim(
+            provisioner,
+            &(&source.lineage, &config, &toolchain.key),
+            &code,
+            &source.origin,
+        )?;
         let builder = Builder {
             context: &provisioner.context,
             name,
@@ -107,10 +113,7 @@ impl Builder<'_> {
                 return Err(Error::Input(failed.to_string()));
             }
             let count = counted(applied.len(), "fixup");
-            self.context.note(format!(
-                "{} does not build as it is; trying with {count}",
-                self.name
-            ));
+            self.context.note(format!("{} does not build as it is; trying with {count}", self.name));
             self.compile(&fixed)?.map_err(|failed| Error::Input(format!("with {count} too, {failed}")))?;
             staging.note(&format!("needed the fixups {}", applied.join(", ")))?;
         }

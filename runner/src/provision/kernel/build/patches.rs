@@ -1,18 +1,18 @@
 //! Patches as people have them, each brought to a plain diff.
 
 pub use super::mail::patches_in;
-use crate::provision::kernel::obtain;
-use crate::provision::archive;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use std::fs::File;
-use std::io::Read;
 use super::mail::{Tag, as_series, is_cover_or_reply, unix_lines};
 use super::source::Source;
 use crate::provision::Provisioner;
+use crate::provision::archive;
 use crate::provision::cache;
+use crate::provision::kernel::obtain;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Location, PatchSource};
 use kmatrix_core::units::MIB;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(super) const MAX_FILE: u64 = 256 * MIB;
@@ -110,7 +110,8 @@ fn folder(path: &Path) -> Result<Vec<Patch>> {
 }
 
 fn quilt(series: &Path) -> Result<Vec<Patch>> {
-    let text = kmatrix_core::text::read(series, MIB).or_input(format_args!("cannot read {}", series.display()))?;
+    let text =
+        kmatrix_core::text::read(series, MIB).or_input(format_args!("cannot read {}", series.display()))?;
     let mut all = Vec::new();
     for (line, number) in text.lines().zip(1..) {
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));

@@ -1,9 +1,9 @@
 //! The programs that a kernel build needs, and how to install one that is missing.
 
 use crate::context::Context;
+use crate::process;
 use crate::provision::cache;
 use kmatrix_core::error::{Error, Result};
-use crate::process;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;

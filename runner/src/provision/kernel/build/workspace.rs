@@ -1,12 +1,12 @@
 //! A checkout with its build folder, kept between builds so that only what changed is compiled.
 
-use kmatrix_core::kconfig;
 use super::git::Git;
 use super::source::SourceTree;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, Entry, EntryKind};
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::provision::kernel::entry::Staging;
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::kconfig;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn claim(provisioner: &Provisioner, key: &impl serde::Serialize, code: &SourceTree, label: &str) -> Result<Self> {
+    pub fn claim(
+        provisioner: &Provisioner,
+        key: &impl serde::Serialize,
+        code: &SourceTree,
+        label: &str,
+    ) -> Result<Self> {
         let entry = provisioner.claim(EntryKind::Builds, &cache::key_of(key), label)?;
         if entry
             .path
@@ -121,8 +126,9 @@ impl Workspace {
 
     /// make's targets: the image first.
     pub fn targets(&self, bzimage: bool) -> Result<Vec<&'static str>> {
-        let config =
-            kconfig::options(&fs::read_to_string(self.dot_config()).or_host("cannot read the build's .config")?);
+        let config = kconfig::options(
+            &fs::read_to_string(self.dot_config()).or_host("cannot read the build's .config")?,
+        );
         let is_on = |name: &str| config.get(name).is_some_and(|value| value == "y");
         Ok([if is_on("PVH") && !is_on("KASAN") && !bzimage { "vmlinux" } else { "bzImage" }]
             .into_iter()

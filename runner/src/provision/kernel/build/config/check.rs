@@ -22,24 +22,30 @@ impl Config {
                 || (setting.is_stock && found == "m")
                 || number(found).is_some_and(|found| Some(found) == number(&setting.value));
             let became = if found == "n" { "dropped".to_owned() } else { format!("changed to {found}") };
-            (!met).then(|| format!("CONFIG_{}={} (from {}) was {became}", setting.name, setting.value, setting.from))
+            (!met).then(|| {
+                format!("CONFIG_{}={} (from {}) was {became}", setting.name, setting.value, setting.from)
+            })
         };
         settings.iter().filter(|setting| setting.required && is_last(setting)).filter_map(complaint).collect()
     }
 
     /// Kconfig drops an option that it does not know, or whose dependencies are not met, and says nothing.
-    pub(super) fn check(&self, result: &BTreeMap<String, String>, defines: &dyn Fn(&str) -> Result<bool>) -> Result<()> {
+    pub(super) fn check(
+        &self,
+        result: &BTreeMap<String, String>,
+        defines: &dyn Fn(&str) -> Result<bool>,
+    ) -> Result<()> {
         let mut unmet = self.unmet(&self.requested, result);
         let turned_off = || self.requested.iter().filter(|setting| setting.value == "n");
         // Turning an option off also drops those that depend on it, which is only worth a warning.
         if turned_off().next().is_none() {
             unmet.extend(self.unmet(&self.defaults, result));
         }
-        for setting in turned_off().filter(|setting| setting.required && !result.contains_key(&setting.name)) {
-            unmet.extend(
-                (!defines(&setting.name)?)
-                    .then(|| format!("CONFIG_{}=n (from {}) had nothing to turn off", setting.name, setting.from)),
-            );
+        for setting in turned_off().filter(|setting| setting.required && !result.contains_key(&setting.name))
+        {
+            unmet.extend((!defines(&setting.name)?).then(|| {
+                format!("CONFIG_{}=n (from {}) had nothing to turn off", setting.name, setting.from)
+            }));
         }
         match unmet.join("; ") {
             none if none.is_empty() => Ok(()),

@@ -64,9 +64,8 @@ pub fn fragment(text: &str, from: &str, is_stock: bool) -> Result<Vec<Setting>> 
 /// The text of a config, which may be compressed, as `/proc/config.gz` is.
 pub fn read(path: &Path) -> Result<String> {
     let doing = format!("cannot read the config {}", path.display());
-    let bytes = std::fs::File::open(path)
-        .and_then(|file| archive::decompressed(file, 4 * MIB))
-        .or_input(&doing)?;
+    let bytes =
+        std::fs::File::open(path).and_then(|file| archive::decompressed(file, 4 * MIB)).or_input(&doing)?;
     text::decode(&bytes).or_input(doing)
 }
 
@@ -112,4 +111,3 @@ impl ConfigFile {
         std::iter::once(head).chain(self.options.iter().map(|(name, value)| line(name, value))).collect()
     }
 }
-

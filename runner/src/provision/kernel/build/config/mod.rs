@@ -116,7 +116,8 @@ impl Config {
         if made.is_err() {
             return Ok(made);
         }
-        let mut start = if let StartingPoint::Own(options) = &self.start { options.clone() } else { current()? };
+        let mut start =
+            if let StartingPoint::Own(options) = &self.start { options.clone() } else { current()? };
         let is_on = |name: &str| start.get(name).is_some_and(|value| value == "y" || value == "m");
         let mut settings: Vec<&Setting> =
             self.defaults.iter().filter(|setting| setting.value != "y" || !is_on(&setting.name)).collect();

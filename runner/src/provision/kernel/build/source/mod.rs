@@ -1,5 +1,6 @@
 //! Finds a kernel's source and names its content, as cheaply as it can: a cached kernel needs no more.
 
+mod fast_import;
 mod remote;
 mod tarball;
 mod work_tree;
@@ -84,7 +85,7 @@ impl Source {
         };
         let id = history.git.run(["rev-parse", &format!("{commit}^{{tree}}")])?;
         let kind =
-            Kind::Git { objects: vec![objects_of(&history.git)?], history: Some(history), _entry: hold };
+            Kind::Git { objects: vec![objects_of(&history.git)?], history: Some(history), _entry: entry };
         Ok(Self { id, origin, lineage: place.to_owned(), own_config: None, kind })
     }
 
@@ -154,4 +155,3 @@ fn local(context: &Context, repository: &Path, rev: &str, picks: &[&str]) -> Res
         None,
     )
 }
-

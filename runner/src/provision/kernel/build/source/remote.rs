@@ -51,7 +51,8 @@ fn fetch_commit(context: &Context, git: &Git, url: &str, rev: &str) -> Result<St
     if whole.status.success() {
         let name = from_head.map_or(rev.to_owned(), |rest| format!("refs/kmatrix/their-head{rest}"));
         let commit = git.resolve(&format!("{name}^{{commit}}"))?;
-        let commit = commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", without_password(url))))?;
+        let commit =
+            commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", without_password(url))))?;
         return git.run(["update-ref", &kept, &commit]).map(|_| commit);
     }
     let why = format!("cannot fetch {rev} from {}: {}", without_password(url), complaint(&whole));
@@ -59,4 +60,3 @@ fn fetch_commit(context: &Context, git: &Git, url: &str, rev: &str) -> Result<St
     context.warn(format!("{why}; using {commit:.12}, as fetched before"));
     Ok(commit)
 }
-
