@@ -1,9 +1,28 @@
 //! Builds the guest agent as a static program, for the runner to embed.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+/// Whether cargo sets this variable to tell a build script of the build that it is part of. These differ
+/// between clippy, test and release, and the agent's dependencies would be rebuilt whenever one changed.
+fn describes_this_build(name: &OsStr) -> bool {
+    const NAMES: [&str; 8] = [
+        "OUT_DIR",
+        "PROFILE",
+        "OPT_LEVEL",
+        "DEBUG",
+        "NUM_JOBS",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CLIPPY_ARGS",
+        "CARGO_BUILD_BUILD_DIR",
+    ];
+    const PREFIXES: [&str; 3] = ["CARGO_CFG_", "CARGO_PKG_", "CARGO_MANIFEST_"];
+    name.to_str()
+        .is_some_and(|name| NAMES.contains(&name) || PREFIXES.iter().any(|start| name.starts_with(start)))
+}
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
@@ -16,15 +35,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let usual_layout = out.ancestors().nth(2).is_some_and(|folder| folder.ends_with("build"));
     let target_dir = out.ancestors().nth(4).filter(|_| usual_layout).unwrap_or(&out).join("guest");
-    let status = Command::new(std::env::var("CARGO")?)
+    let mut cargo = Command::new(std::env::var("CARGO")?);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| describes_this_build(name)) {
+        cargo.env_remove(name);
+    }
+    let status = cargo
         .current_dir(&workspace)
         .args(["build", "--package", "kmatrix-agent", "--profile", "agent", "--target", TARGET])
         .arg("--target-dir")
         .arg(&target_dir)
         // Replaces the user's flags too: `target-cpu=native` would not run on the guest's CPU.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .env_remove("CARGO_BUILD_BUILD_DIR")
         .status()?;
     if !status.success() {
         return Err(

@@ -113,7 +113,7 @@ fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) ->
 }
 
 fn walk_rpm(mut file: impl BufRead, visit: &mut dyn FnMut(Member) -> io::Result<()>) -> io::Result<()> {
-    rpm::PackageMetadata::parse(&mut file).map_err(io::Error::other)?;
+    skip_to_rpm_payload(&mut file)?;
     let mut payload = decompress(file, MAX_UNPACKED)?;
     loop {
         let mut member = cpio::NewcReader::new(payload)?;
@@ -129,6 +129,23 @@ fn walk_rpm(mut file: impl BufRead, visit: &mut dyn FnMut(Member) -> io::Result<
     }
 }
 
+/// An RPM is a lead, a header with the signatures, a header with the metadata, and then the files.
+fn skip_to_rpm_payload(file: &mut impl Read) -> io::Result<()> {
+    const INDEX_ENTRY: u64 = 16;
+    file.read_exact(&mut [0; 96])?;
+    // Only the first header is padded.
+    for alignment in [8, 1] {
+        let mut words = [[0; 4]; 4];
+        file.read_exact(words.as_flattened_mut())?;
+        let [0x8ead_e801, _, entries, data] = words.map(u32::from_be_bytes) else {
+            return Err(io::Error::other("its RPM header is damaged"));
+        };
+        let length = u64::from(entries) * INDEX_ENTRY + u64::from(data);
+        io::copy(&mut file.take(length.next_multiple_of(alignment)), &mut io::sink())?;
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,5 +155,37 @@ mod tests {
         let packed = zstd::encode_all(&[0; 5000][..], 3).unwrap();
         assert_eq!(decompressed(packed.as_slice(), 5000).unwrap().len(), 5000);
         assert!(decompressed(packed.as_slice(), 4096).unwrap_err().to_string().contains("limit of 4K"));
+    }
+
+    /// An RPM whose headers each have one entry and five bytes of data.
+    fn rpm(path: &str) -> Vec<u8> {
+        let header = [[0x8ead_e801_u32, 0, 1, 5].map(u32::to_be_bytes).concat(), vec![0; 16 + 5]].concat();
+        let member = (cpio::NewcBuilder::new(path).mode(0o100_644), io::Cursor::new("content"));
+        let payload = cpio::write_cpio(std::iter::once(member), Vec::new()).unwrap();
+        [&[0; 96][..], &header, &[0; 3], &header, &payload].concat()
+    }
+
+    fn paths_in_rpm(package: &[u8]) -> io::Result<Vec<String>> {
+        let mut paths = Vec::new();
+        walk_rpm(package, &mut |member| {
+            paths.push(member.path);
+            Ok(())
+        })?;
+        Ok(paths)
+    }
+
+    #[test]
+    fn rpms_files_are_found_behind_its_headers() {
+        assert_eq!(paths_in_rpm(&rpm("./boot/vmlinuz")).unwrap(), ["boot/vmlinuz"]);
+    }
+
+    #[test]
+    fn cut_or_damaged_rpm_is_refused() {
+        let mut package = rpm("a");
+        for length in [50, 100, 120, 160, 200] {
+            assert!(paths_in_rpm(&package[..length]).is_err(), "{length}");
+        }
+        package[96] = 0;
+        assert!(paths_in_rpm(&package).is_err());
     }
 }
