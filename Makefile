@@ -15,15 +15,15 @@ build:
 dist: build
 	scripts/dist
 
+# A test that cannot run on this host fails. `SKIP=word` leaves out those whose names have the word.
 test:
 	@scripts/setup run kern test
-	cargo test --workspace --locked
+	cargo test --workspace --locked -- $(SKIP:%=--skip=%)
 
 # `make test-slow ONLY=word` runs those whose names have the word.
 test-slow:
 	@scripts/setup run kern test slow
-	cargo test --locked --test e2e -- --ignored --nocapture $(ONLY)
-	cargo test --locked --release --package kmatrix --lib -- --ignored --nocapture $(ONLY)
+	scripts/test-slow $(ONLY) $(SKIP:%=--skip=%)
 
 bench:
 	@scripts/setup run kern peer

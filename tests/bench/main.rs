@@ -9,15 +9,14 @@ mod history;
 mod layout;
 mod link;
 mod peers;
-#[path = "../e2e/sandbox.rs"]
-#[expect(dead_code, reason = "shared with the tests, which use the rest")]
+#[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod scale;
 mod turnaround;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
-    for (name, benchmark) in [
+    let benchmarks = [
         ("builds", builds::run as fn()),
         ("iozone", peers::iozone),
         ("fio", peers::fio),
@@ -27,7 +26,9 @@ fn main() {
         ("iperf3", link::iperf3),
         ("backends", link::backends),
         ("scale", scale::run),
-    ] {
+    ];
+    assert!(benchmarks.iter().any(|(name, _)| name.contains(&only)), "no benchmark has `{only}` in its name");
+    for (name, benchmark) in benchmarks {
         if name.contains(&only) {
             println!("\n## {name}\n");
             benchmark();

@@ -8,7 +8,7 @@ const MATRIX: &str = "workloads:\n- iozone: {sizes: 2M, tests: [write, read]}\n-
 
 /// With no kernels of its own.
 fn set_up() -> (Sandbox, History) {
-    let sandbox = Sandbox::new("");
+    let sandbox = Sandbox::alone("");
     sandbox.write("m.yaml", MATRIX);
     let history = History::get(&sandbox);
     (sandbox, history)

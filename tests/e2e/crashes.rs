@@ -19,7 +19,7 @@ fn provoke(sandbox: &Sandbox, name: &str, settings: &str, title: &str) -> Option
 #[test]
 #[ignore = "slow: a kernel build"]
 fn each_kind_of_crash_gets_its_title() {
-    let sandbox = Sandbox::new(
+    let sandbox = Sandbox::alone(
         "kernels: {k: {debian_source: 6.1, config: [debug, CONFIG_DEBUG_FS=y, CONFIG_RUNTIME_TESTING_MENU=y, CONFIG_LKDTM=y, \
          CONFIG_XFS_FS=n, CONFIG_EXT4_FS=n, CONFIG_BRIDGE=n]}}\ntimeout: {boot: 5m}\n\
          client: {kernel: k, sysctl: {kernel.hung_task_timeout_secs: 4, kernel.watchdog_thresh: 4}}\n\
@@ -43,7 +43,7 @@ fn each_kind_of_crash_gets_its_title() {
 #[test]
 #[ignore = "slow: the oldest and the newest stock kernel"]
 fn warning_has_one_title_in_the_old_format_and_the_new() {
-    let sandbox = Sandbox::new("client: {cmdline: rcutree.rcu_fanout_leaf=1}");
+    let sandbox = Sandbox::alone("client: {cmdline: rcutree.rcu_fanout_leaf=1}");
     let each = ["5.10", "7.2"].map(|series| {
         provoke(
             &sandbox,

@@ -4,12 +4,12 @@ use crate::sandbox::{Export, Sandbox, repository};
 
 /// One round of a stock matrix, in which every sample must be valid.
 fn first_round(name: &str) -> Export {
-    let sandbox = Sandbox::new("");
+    let sandbox = Sandbox::alone("");
     let (matrix, start) = (repository().join(format!("matrices/{name}.yaml")), std::time::Instant::now());
     let finished = sandbox.kmatrix(&format!("run '{}' --out run --rounds 1", matrix.display())).exits(0);
     println!("{}\n{name}: the first round took {:.0?}", finished.stdout, start.elapsed());
     let export = sandbox.export();
-    assert!(export.0.iter().all(|row| row["valid"] == "true"));
+    assert!(!export.0.is_empty() && export.0.iter().all(|row| row["valid"] == "true"));
     export
 }
 

@@ -1,7 +1,8 @@
 //! Guests that crash, hang or refuse.
 
-use crate::sandbox::{Background, Sandbox, assert_all_end, signal, wait_until};
+use crate::sandbox::{Background, Finished, Sandbox, assert_all_end, signal, wait_until};
 use nix::sys::signal::Signal;
+use std::process::Command;
 
 #[test]
 fn panic_ends_its_cell_and_the_others_go_on() {
@@ -85,10 +86,23 @@ fn guest_that_qemu_cannot_start_is_the_hosts_problem_and_the_others_go_on() {
 }
 
 #[test]
+fn tap_link_on_a_host_that_cannot_make_one_is_exit_4() {
+    let mut sandbox = Sandbox::new("link: {kind: tap}");
+    // A host that has no /dev/net or no user namespaces needs no disguise.
+    let hide = ["unshare", "-rm", "sh", "-ec", r#"mount -t tmpfs none /dev/net; exec "$@""#, "sh"];
+    let mut probe = Command::new(hide[0]);
+    probe.args(&hide[1..]).arg("true");
+    if Finished::of(probe).code == Some(0) {
+        sandbox.launcher = hide.map(str::to_owned).into();
+    }
+    sandbox.run().exits(4).says("/dev/net/tun");
+}
+
+#[test]
 #[ignore = "slow: the fault suite"]
 fn fault_of_a_link_cut_under_a_hard_mount_is_a_hang_and_the_finished_sample_stays() {
     let cut = "touch f; ip link set port0_0 down; dd if=/dev/zero of=f bs=64k count=4 conv=fsync";
-    let sandbox = Sandbox::new(&format!(
+    let sandbox = Sandbox::alone(&format!(
         "timeout: {{stall: 10s}}\nmount: {{options: hard}}\nworkloads: [iozone: {{sizes: 64K, tests: [read]}}, command: {{run: '{cut}'}}]"
     ));
     sandbox.run().exits(3).says("the client hung during \"run\" of command (no progress for 10s");
@@ -109,7 +123,7 @@ fn fault_of_a_server_out_of_space_is_told_in_the_kernels_words() {
 #[test]
 #[ignore = "slow: the fault suite"]
 fn fault_of_a_panic_in_mid_test_names_the_server() {
-    let sandbox = Sandbox::new(
+    let sandbox = Sandbox::alone(
         "workloads: [command: {server_setup: '(sleep 2; echo c > /proc/sysrq-trigger) &', run: 'while date > f; do sync; done'}]",
     );
     sandbox.run().exits(3).says("the server kernel panicked").says("sysrq triggered crash");
@@ -131,7 +145,7 @@ fn fault_of_garbage_or_an_oversized_frame_from_an_agent_ends_the_cell() {
         [(r"\377\377\377\377", "is over the limit of"), (r"\001\000\000\000\177", "is not a message")]
     {
         // The agent is then silent nearly all the time, and the bytes do not land within a frame.
-        let mut sandbox = Sandbox::new("workloads: [iozone: {sizes: 64K, tests: [read], pause: 5s}]");
+        let mut sandbox = Sandbox::alone("workloads: [iozone: {sizes: 64K, tests: [read], pause: 5s}]");
         inject(&mut sandbox, "agent", &format!("printf '{bytes}'"));
         let (run, guests) = endless_run(&sandbox);
         sandbox.write("now", "");

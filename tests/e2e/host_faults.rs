@@ -1,19 +1,7 @@
 //! Trouble on the host: signals, a full disk, damaged files, and other runners.
 
 use crate::failures::endless_run;
-use crate::sandbox::{Background, Finished, Sandbox, assert_all_end, cache, sh, signal, wait_until};
-use crate::toy::Toy;
-use nix::sys::signal::Signal;
-
-pub const SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL];
-
-#[track_caller]
-pub fn ends_on(run: Background, which: Signal) -> Finished {
-    signal(run.id(), which);
-    let finished = run.finish();
-    assert_eq!(finished.code, (which != Signal::SIGKILL).then_some(130), "{finished:?}");
-    finished
-}
+use crate::sandbox::{Finished, SIGNALS, Sandbox, Toy, assert_all_end, cache, ends_on, sh, wait_until};
 
 /// A cache of its own, with Debian's 6.1 already in it.
 fn with_own_cache(sandbox: &mut Sandbox) -> std::path::PathBuf {
@@ -45,7 +33,7 @@ fn fault_of_a_signal_in_a_build_leaves_no_compiler_running() {
 #[test]
 #[ignore = "slow: the fault suite"]
 fn fault_of_a_signal_while_unpacking_booting_or_measuring_loses_no_finished_trial() {
-    let mut sandbox = Sandbox::new("rounds: 1000");
+    let mut sandbox = Sandbox::alone("rounds: 1000");
     let kernel = with_own_cache(&mut sandbox);
     sandbox.environment.push(("TMPDIR", sandbox.path("tmp").to_string_lossy().into_owned()));
     sh(&sandbox.path(""), &format!("mkdir tmp; mv '{}' kernel", kernel.display()));

@@ -23,8 +23,11 @@ fn pinned_threads_are_on_one_core_each_and_two_jobs_share_none() {
     sandbox.kmatrix("run m.yaml --huge-pages --set client.memory=1000G").exits(4).says("vm.nr_hugepages");
     let whole_cores =
         sh(&sandbox.path(""), "sort -u /sys/devices/system/cpu/cpu*/topology/thread_siblings_list | wc -l");
-    let jobs = if whole_cores == "1" { 1 } else { 2 };
-    let run = sandbox.start(&format!("run m.yaml --out run --pin --jobs {jobs} --set repeats=40"));
+    assert!(
+        whole_cores != "1",
+        "two jobs need two whole cores, and this host has one. To do without this test, give make SKIP=two_jobs."
+    );
+    let run = sandbox.start("run m.yaml --out run --pin --jobs 2 --set repeats=40");
     let clients = wait_until("every thread of each job's guests is pinned", || {
         let guests: Vec<(u32, Vec<String>)> = run
             .children()
@@ -32,7 +35,7 @@ fn pinned_threads_are_on_one_core_each_and_two_jobs_share_none() {
             .map(|pid| (pid, cores_of(pid)))
             .filter(|(_, cores)| cores.len() > 2)
             .collect();
-        let is_pinned = guests.len() == 2 * jobs
+        let is_pinned = guests.len() == 4
             && guests.iter().flat_map(|(_, cores)| cores).all(|cores| cores.parse::<u32>().is_ok());
         let is_client = |pid: &u32| {
             std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("job="))
@@ -45,7 +48,7 @@ fn pinned_threads_are_on_one_core_each_and_two_jobs_share_none() {
                 .collect::<Vec<_>>()
         })
     });
-    assert!(clients.len() == jobs && (jobs == 1 || clients[0].is_disjoint(&clients[1])), "{clients:?}");
+    assert!(clients.len() == 2 && clients[0].is_disjoint(&clients[1]), "{clients:?}");
     run.finish().exits(0).says("--pin");
     assert!(sandbox.header()["host"]["tuning"]["load"].is_number());
     sandbox.kmatrix("run --resume run --cores 0").exits(2).says("began with other");
@@ -115,7 +118,7 @@ slurmctld -D & daemons="$daemons $!"; slurmd -D -N node & daemons="$daemons $!"
 #[test]
 #[ignore = "slow: a real Slurm"]
 fn slurm_runs_every_trial_once_though_a_job_is_cancelled() {
-    let mut sandbox = Sandbox::new(MATRIX);
+    let mut sandbox = Sandbox::alone(MATRIX);
     sandbox.kmatrix("kernel fetch m.yaml").exits(0);
     sandbox.environment.push(("SLURM_CONF", sandbox.path("slurm.conf").to_string_lossy().into_owned()));
     // Slurm's daemons set groups and user ids, which takes the real root.
@@ -154,5 +157,5 @@ fn slurm_runs_every_trial_once_though_a_job_is_cancelled() {
     assert!(inside("squeue -h").is_empty() && !sandbox.path("run.shards").exists());
     assert_each_trial_is_there_once(&sandbox, 2);
     drop(cluster.stdin.take());
-    cluster.wait().unwrap();
+    wait_until("Slurm ends", || cluster.try_wait().unwrap());
 }

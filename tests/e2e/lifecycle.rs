@@ -47,7 +47,8 @@ fn qemu_is_in_its_sandbox_and_an_interrupt_is_exit_130_and_leaves_none() {
     let sandbox = Sandbox::new("");
     let (run, guests) = endless_run(&sandbox);
     for status in guests.map(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap()) {
-        assert!(status.contains("NoNewPrivs:\t1") && !status.contains("Seccomp_filters:\t0"), "{status}");
+        assert!(status.contains("NoNewPrivs:\t1") && status.contains("Seccomp:\t2"), "{status}");
+        assert!(!status.contains("Seccomp_filters:\t0"), "{status}");
     }
     sandbox.kmatrix("run --resume run").exits(2).says("another kmatrix");
     signal(run.id(), Signal::SIGINT);

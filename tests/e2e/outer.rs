@@ -76,7 +76,7 @@ const SMALL: &str = "client: {memory: 256M}\nserver: {memory: 256M}\ntimeout: {b
 #[test]
 #[ignore = "slow: guests in a guest"]
 fn auto_takes_kvm_where_it_is_real_and_a_tap_link_takes_vhost() {
-    let mut sandbox = Sandbox::new(&format!("{SMALL}\nmatrix: {{link.kind: [socket, tap]}}"));
+    let mut sandbox = Sandbox::alone(&format!("{SMALL}\nmatrix: {{link.kind: [socket, tap]}}"));
     let outer = Outer {
         hardware: ["", "-cpu max"],
         modules: "kvm_amd bridge tun vhost_net",
@@ -115,7 +115,7 @@ echo "after a run: $(drivers)$(cat /sys/bus/pci/devices/0000:01:00.0/driver_over
 #[test]
 #[ignore = "slow: guests in a guest"]
 fn real_ports_are_checked_bound_measured_and_given_back_even_after_a_kill() {
-    let mut sandbox = Sandbox::new(&format!(
+    let mut sandbox = Sandbox::alone(&format!(
         "{SMALL}\nlink: {{kind: vfio, client: ['01:00.0'], server: ['0000:02:00.0']}}"
     ));
     let iommu = "-device intel-iommu,intremap=on,caching-mode=on";

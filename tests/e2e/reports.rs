@@ -70,10 +70,7 @@ fn kernel_named_script_stays_text_in_every_format() {
     sandbox.write("elsewhere/trials.jsonl", sandbox.read("measured/trials.jsonl"));
     sandbox.kmatrix("compare measured elsewhere").exits(2).says("--across-hosts");
     sandbox.kmatrix("compare measured elsewhere --across-hosts").exits(0).says("not paired");
-    assert!(
-        sandbox
-            .comparisons("measured measured", 0)
-            .iter()
-            .all(|line| line["change"] == 0.0 && line["verdict"] == "undecided")
-    );
+    let with_itself = sandbox.comparisons("measured measured", 0);
+    assert_eq!(with_itself.len(), 2 * 2);
+    assert!(with_itself.iter().all(|line| line["change"] == 0.0 && line["verdict"] == "undecided"));
 }

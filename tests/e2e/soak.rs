@@ -7,7 +7,7 @@ const BOOTS: usize = 300;
 #[test]
 #[ignore = "slow: 300 boots"]
 fn soak_has_no_failure_and_no_growth_in_descriptors_threads_memory_or_files() {
-    let mut sandbox = Sandbox::new(&format!(
+    let mut sandbox = Sandbox::alone(&format!(
         "rounds: {BOOTS}\nbudget: 24h\nworkloads: [iozone: {{sizes: 64K, tests: [write]}}]"
     ));
     sandbox.write("tmp/.keep", "");

@@ -36,7 +36,7 @@ fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
 #[test]
 #[ignore = "slow: ten boots"]
 fn cost_repeats_whether_or_not_the_host_is_busy() {
-    let sandbox = Sandbox::new(COUNTED);
+    let sandbox = Sandbox::alone(COUNTED);
     sandbox.kmatrix("run m.yaml --out run --rounds 5").exits(0);
     beside_hog(true, || sandbox.kmatrix("run --resume run --rounds 10").exits(0));
     let export = sandbox.export();
@@ -57,7 +57,7 @@ fn cost_repeats_whether_or_not_the_host_is_busy() {
 #[test]
 #[ignore = "slow: two kernel builds"]
 fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
-    let sandbox = Sandbox::new("");
+    let sandbox = Sandbox::alone("");
     let history = History::get(&sandbox);
     history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 12"));
     sandbox.write("slower.diff", history.sh("git diff; git checkout -q .") + "\n");
@@ -84,7 +84,7 @@ fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rou
 #[test]
 #[ignore = "slow: twenty whole comparisons"]
 fn kernel_compared_with_itself_is_the_same() {
-    let sandbox = Sandbox::new(
+    let sandbox = Sandbox::alone(
         "kernels: {one: {debian_source: 6.1}, twin: {debian_source: 6.1}}\nserver: {kernel: one}\n\
          workloads: [iozone: {sizes: 1M, tests: [read]}]\nmatrix: {client.kernel: [one, twin]}\nrounds: auto\nrepeats: auto",
     );

@@ -1,6 +1,6 @@
 //! Patches in every form that people have them.
 
-use crate::toy::{Toy, nfs_c};
+use crate::sandbox::{Finished, Toy, nfs_c};
 use std::io::{Read, Write};
 
 const PATCHED: &str = "read né=w, write new";
@@ -9,7 +9,7 @@ fn with(toy: &Toy, patches: &str) -> String {
     toy.built(&format!("git: linux, ref: v0, patches: {patches}"))
 }
 
-fn refusal(toy: &Toy, patches: &str) -> crate::sandbox::Finished {
+fn refusal(toy: &Toy, patches: &str) -> Finished {
     toy.build(&format!("git: linux, ref: v0, patches: {patches}")).exits(2)
 }
 

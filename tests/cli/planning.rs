@@ -4,13 +4,9 @@ use crate::sandbox::{Sandbox, repository};
 
 #[test]
 fn stock_matrices_plan_with_no_network_and_no_qemu() {
-    let mut sandbox = Sandbox::new("");
-    sandbox.go_offline();
+    let mut sandbox = Sandbox::without_guests("");
     sandbox.environment.push(("KMATRIX_QEMU", "/nonexistent".into()));
-    let plan = |file: &std::path::Path| {
-        let json = sandbox.kmatrix(&format!("plan --json '{}'", file.display())).exits(0).stdout;
-        serde_json::from_str::<serde_json::Value>(&json).unwrap()
-    };
+    let plan = |file: &std::path::Path| sandbox.kmatrix(&format!("plan --json '{}'", file.display())).exits(0).json();
     let folder = repository().join("matrices");
     for file in
         std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
@@ -24,7 +20,7 @@ fn stock_matrices_plan_with_no_network_and_no_qemu() {
 
 #[test]
 fn bad_input_is_exit_2_and_a_host_without_qemu_is_exit_4() {
-    let mut sandbox = Sandbox::new("");
+    let mut sandbox = Sandbox::without_guests("");
     sandbox.environment.push(("KMATRIX_QEMU", "/nonexistent".into()));
     sandbox.kmatrix("run m.yaml --set client.memroy=1G").exits(2).says("did you mean `memory`?");
     sandbox.kmatrix("run absent.yaml").exits(2).says("absent.yaml");
@@ -37,8 +33,5 @@ fn bad_input_is_exit_2_and_a_host_without_qemu_is_exit_4() {
 
 #[test]
 fn cold_cache_with_no_network_is_exit_4() {
-    let mut sandbox = Sandbox::new("");
-    sandbox.go_offline();
-    sandbox.environment.push(("KMATRIX_CACHE", "empty-cache".into()));
-    sandbox.run().exits(4).says("KMATRIX_MIRROR");
+    Sandbox::without_guests("").run().exits(4).says("KMATRIX_MIRROR");
 }

@@ -1,7 +1,7 @@
 //! A toy kernel source in a generated git repository. It has a kernel's make targets and builds in
 //! milliseconds, and its "vmlinux" holds the text of `nfs.c`, so a test can see what went in.
 
-use crate::sandbox::{Background, Finished, Sandbox, wait_until};
+use super::{Background, Finished, Sandbox, sh, wait_until};
 
 const MAKEFILE: &str = r#"
 allnoconfig:
@@ -36,13 +36,10 @@ pub struct Toy(pub Sandbox);
 impl Toy {
     /// `linux` has the tag `v0`, and on the branch `series` a commit that changes the read and two that change the write.
     pub fn new() -> Self {
-        let mut sandbox = Sandbox::new("");
-        let home = sandbox.path("").to_string_lossy().into_owned();
-        sandbox.environment.extend([
-            ("KMATRIX_CACHE", format!("{home}/cache")),
-            ("HOME", home),
-            ("CCACHE_DISABLE", "1".into()),
-        ]);
+        let mut sandbox = Sandbox::without_guests("");
+        sandbox.set_path("HOME", &sandbox.path(""));
+        // A test may serve a file itself.
+        sandbox.environment.extend([("no_proxy", "127.0.0.1".into()), ("CCACHE_DISABLE", "1".into())]);
         let toy = Self(sandbox);
         for (name, text) in
             [("Makefile", MAKEFILE), ("head.c", HEAD), ("Kconfig", ""), (".gitignore", "*.o\n.config\n")]
@@ -65,7 +62,7 @@ impl Toy {
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        crate::sandbox::sh(&self.0.path(""), script)
+        sh(&self.0.path(""), script)
     }
 
     pub fn define(&self, kernel: &str) {

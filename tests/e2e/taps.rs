@@ -1,36 +1,32 @@
 //! Tap links, other cards, and an external server.
 //!
-//! These need `/dev/net/tun` and a network namespace. Where this user has neither, they check that kmatrix says so.
+//! These need `/dev/net/tun` and a network namespace, and fail where this user lacks either.
 
-use crate::sandbox::{Sandbox, signal, wait_until};
+use crate::sandbox::{Finished, Sandbox, qemu, signal, wait_until};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-pub fn can_make_taps() -> bool {
-    let can = Command::new("unshare")
-        .args(["-rn", "ip", "tuntap", "add", "t", "mode", "tap"])
-        .output()
-        .unwrap()
-        .status
-        .success();
-    if !can {
-        eprintln!("this user cannot make taps, so only the refusal is checked");
-        Sandbox::new("link: {kind: tap}").run().exits(4).says("/dev/net/tun");
-    }
-    can
+pub fn require_taps() {
+    let mut make_one = Command::new("unshare");
+    make_one.args(["-rn", "ip", "tuntap", "add", "t", "mode", "tap"]);
+    let Finished { code, stderr, .. } = Finished::of(make_one);
+    assert!(
+        code == Some(0),
+        "this test needs taps, and this user cannot make one: {stderr}\
+         To do without such tests, give make SKIP='taps:: appliances::'."
+    );
 }
 
 #[test]
 fn tap_link_carries_large_segments_only_with_its_offloads() {
-    if !can_make_taps() {
-        return;
-    }
+    require_taps();
     let sandbox = Sandbox::new(
         "client: {cpus: 2}\nworkloads: [iozone: {sizes: 4M, tests: [read]}]\n\
          matrix: {link: [{kind: tap, queues: 2}, {kind: tap, offloads: false}, {model: e1000e}]}",
     );
     sandbox.run().exits(0);
     let packets = sandbox.export().values("metric=wire.client.rx_packets valid=true");
+    assert_eq!(packets.len(), 3);
     assert!(
         packets[0] < packets[1] / 4.0 && packets[1..].iter().all(|count| *count > 4_194_304.0 / 1500.0),
         "{packets:?}"
@@ -51,9 +47,7 @@ const SERVE: &str = "card=$(ls /sys/class/net | grep eth); ip addr add 192.0.2.1
 /// The server is another kmatrix's guest, on a bridge in a network namespace of this test's own.
 #[test]
 fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt() {
-    if !can_make_taps() {
-        return;
-    }
+    require_taps();
     let mut sandbox = Sandbox::new("");
     // The namespace has no network, so the downloads come first.
     sandbox.kmatrix("shell m.yaml -- true").exits(0);
@@ -73,7 +67,7 @@ fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt(
     sandbox.write_program("qemu", QEMU);
     let mut host = sandbox.command("shell m.yaml --set server.cmdline=outside --on server --");
     host.arg(SERVE)
-        .env("REAL_QEMU", std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into()))
+        .env("REAL_QEMU", qemu())
         .env("KMATRIX_QEMU", "./qemu");
     let mut host = host
         .stdin(Stdio::piped())
@@ -102,5 +96,8 @@ fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt(
     signal(endless.id(), nix::sys::signal::Signal::SIGINT);
     endless.finish().exits(130);
     assert_eq!(listing(), "keep theirs");
-    assert!(host.wait().unwrap().success() && namespace.wait().unwrap().success());
+    for process in [&mut host, &mut namespace] {
+        drop(process.stdin.take());
+        assert!(wait_until("the server and its namespace end", || process.try_wait().unwrap()).success());
+    }
 }

@@ -1,0 +1,17 @@
+//! The `kmatrix` program, run as a user runs it, wherever that needs no QEMU and no network.
+//!
+//! The modules named `released_…` hold today's program to what the release took and wrote.
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod building;
+mod downloads;
+mod embedded_files;
+mod patches;
+mod planning;
+mod released_bisection;
+mod released_commands;
+mod released_matrices;
+mod released_runs;
+#[path = "../sandbox/mod.rs"]
+mod sandbox;
+mod superset;

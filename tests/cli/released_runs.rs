@@ -1,0 +1,91 @@
+//! Run folders that the release wrote must give the same results today.
+
+use crate::sandbox::Sandbox;
+use crate::superset::{assert_has_fields, assert_has_rows, assert_has_words};
+
+fn fixture(name: &str) -> Sandbox {
+    let sandbox = Sandbox::without_guests("");
+    sandbox.copy_fixture(name);
+    sandbox
+}
+
+/// `code` is what `compare` exits with.
+#[track_caller]
+fn assert_opens_whole(sandbox: &Sandbox, code: i32) {
+    let report = |format: &str| sandbox.kmatrix(&format!("report run --format {format}")).exits(0);
+    assert_has_rows(&sandbox.kmatrix("export run").exits(0).stdout, &sandbox.read("export.csv"));
+    assert_has_fields(&sandbox.kmatrix("compare run --json").exits(code).json(), &sandbox.read_json("compare.json"));
+    assert_has_words(&report("tables").stdout, &sandbox.read("tables.txt"));
+    report("html").says("</html>");
+    report("junit").says("</testsuites>");
+    for format in ["markdown", "text", "iozone"] {
+        assert!(!report(format).stdout.is_empty(), "{format}");
+    }
+}
+
+/// The same, and the matrix that it was run from still has the same cells.
+#[track_caller]
+fn assert_opens_whole_and_plans(sandbox: &Sandbox, code: i32) {
+    assert_opens_whole(sandbox, code);
+    assert_has_fields(&sandbox.kmatrix("plan matrix.yaml --json").exits(0).json(), &sandbox.read_json("plan.json"));
+}
+
+#[test]
+fn run_of_every_workload_kind_opens_whole() {
+    assert_opens_whole_and_plans(&fixture("workloads"), 0);
+}
+
+#[test]
+fn run_with_two_clients_and_values_by_the_second_opens_whole() {
+    assert_opens_whole_and_plans(&fixture("clients"), 0);
+}
+
+#[test]
+fn run_that_counted_instructions_opens_whole() {
+    assert_opens_whole_and_plans(&fixture("cost"), 0);
+}
+
+#[test]
+fn run_with_a_regression_opens_whole_and_is_exit_1() {
+    assert_opens_whole_and_plans(&fixture("regression"), 1);
+}
+
+#[test]
+fn run_with_faults_opens_whole_and_is_exit_3() {
+    assert_opens_whole_and_plans(&fixture("faults"), 3);
+}
+
+#[test]
+fn interrupted_run_opens_whole() {
+    assert_opens_whole_and_plans(&fixture("interrupted"), 0);
+}
+
+#[test]
+fn merged_run_opens_whole() {
+    assert_opens_whole_and_plans(&fixture("shards"), 0);
+}
+
+#[test]
+fn import_opens_whole() {
+    assert_opens_whole(&fixture("import"), 0);
+}
+
+/// A merge reads every record and writes it again, so this shows that today's records keep every released field.
+#[test]
+fn shards_merge_again_to_the_same_records_and_export() {
+    let sandbox = fixture("shards");
+    sandbox.kmatrix("merge shard-2 shard-1 --out again").exits(0);
+    assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &sandbox.read("export.csv"));
+    assert_has_fields(&sandbox.read_json("again/run.json"), &sandbox.read_json("run/run.json"));
+    for file in ["trials.jsonl", "commands.jsonl"] {
+        let records = |run: &str| sandbox.read_json_lines(&format!("{run}/{file}")).into();
+        assert_has_fields(&records("again"), &records("run"));
+    }
+}
+
+#[test]
+fn same_files_import_again_to_the_same_export() {
+    let sandbox = fixture("import");
+    sandbox.kmatrix("import iozone.txt bonnie.csv fio.json --out again").exits(0);
+    assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &sandbox.read("export.csv"));
+}

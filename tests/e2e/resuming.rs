@@ -1,0 +1,44 @@
+//! What the release left unfinished must go on with today's program.
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn run_that_the_release_began_is_finished() {
+    let sandbox = Sandbox::new("");
+    sandbox.copy_fixture("interrupted");
+    sandbox.move_to_this_host("run/run.json");
+    // Debian has newer builds of the series by now.
+    let identity = std::fs::read(sandbox.kernel("debian-6.1").join("kernel.json")).unwrap();
+    let mut header = sandbox.header();
+    header["kernels"][0]["identity"] = serde_json::from_slice(&identity).unwrap();
+    sandbox.write("run/run.json", header.to_string());
+    let released = sandbox.read("run/trials.jsonl");
+
+    sandbox.kmatrix("run --resume run").exits(0).says("2 rounds");
+    assert!(sandbox.read("run/trials.jsonl").starts_with(&released));
+    let export = sandbox.export();
+    let samples = export.rows("metric=throughput valid=true");
+    let samples: Vec<_> = samples.iter().map(|row| format!("{} {}", row["round"], row["test"])).collect();
+    assert_eq!(samples, ["1 write", "1 read", "2 write", "2 read"]);
+}
+
+#[test]
+fn bisection_that_the_release_began_is_finished() {
+    let sandbox = Sandbox::new("");
+    sandbox.copy_fixture("bisection-unfinished");
+    sandbox.move_to_this_host("run/bisect.json");
+    let kernels = [
+        ("client debian-6.1", "debian-6.1"),
+        ("client debian-6.12", "debian-6.12"),
+        ("server of the matrix", "debian-6.1"),
+    ];
+    sandbox.rekey_journal(&kernels.map(|(name, kernel)| (name.to_owned(), sandbox.kernel(kernel))));
+    let released = sandbox.read("run/journal.jsonl");
+
+    let result = sandbox.kmatrix("bisect --resume run --json").exits(0).json();
+    assert_eq!((&result["outcome"], &result["culprits"][0]["commit"]), (&"found".into(), &"debian-6.12".into()));
+    let journal = sandbox.read("run/journal.jsonl");
+    assert!(journal.starts_with(&released) && journal != released);
+    // The release's boots count, and were not made again.
+    assert_eq!(result["boots"], journal.matches("\"repeat_seconds\"").count());
+}
