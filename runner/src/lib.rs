@@ -2,30 +2,17 @@
 //!
 //! The command line and the files it writes are the interface; this crate exposes only its entry point.
 
-mod analysis;
-mod archive;
 mod bisect;
-mod cache;
 pub mod cli;
-mod debian;
-mod download;
-mod engine;
-mod error;
-mod event;
+mod context;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod hosts;
-mod image;
 mod import;
-mod interrupt;
-mod kernel;
-mod machine;
-mod matrix;
 mod process;
+mod provision;
 mod report;
-mod stats;
-mod stock;
+mod run;
+mod runtime;
 mod store;
-mod text;
 mod trial;
-mod units;
+mod vm;

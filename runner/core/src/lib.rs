@@ -1,15 +1,24 @@
 //! The logic of kmatrix. Nothing here starts a process, opens a socket or reads a clock, so all of it can
 //! be tested in seconds. `docs/architecture.md` is the map.
 
+pub mod analysis;
+pub mod bisect;
+pub mod crash;
+pub mod daemon;
 pub mod error;
 pub mod kconfig;
 pub mod matrix;
 pub mod metric;
 pub mod recipe;
+pub mod record;
 pub mod role;
+pub mod rounds;
+pub mod sample;
 pub mod schedule;
 pub mod stats;
+pub mod support;
 pub mod text;
+pub mod topology;
 pub mod units;
 pub mod workload;
 pub mod yaml;
