@@ -2,19 +2,18 @@
 
 pub mod bisection;
 mod lines;
-mod records;
-mod wording;
 
-pub use records::*;
-
+use kmatrix_core::analysis::{KernelFiles, Summary};
 use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::KernelSpec;
+use kmatrix_core::record::{FORMAT, Header, Host, Invocation, Limits, Trial};
+use kmatrix_core::role::Role;
+use kmatrix_core::text::slug;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-/// Raised only when an older kmatrix would misread a folder.
-pub const FORMAT: u32 = 1;
 const HEADER: &str = "run.json";
 const TRIALS: &str = "trials.jsonl";
 const COMMANDS: &str = "commands.jsonl";
@@ -39,28 +38,46 @@ impl Run {
     /// Streams the finished trials in the order stored.
     pub fn trials(&self) -> Result<impl Iterator<Item = Result<Trial>>> {
         let path = self.folder.join(TRIALS);
-        Ok(lines::read(path.clone())?.map(move |trial: Result<Trial>| match trial? {
-            trial if trial.cell < self.header.plan.cells.len() => Ok(trial),
-            _ => {
-                Err(Error::Input(format!("{} has a trial of a cell that is not in {HEADER}", path.display())))
+        Ok(lines::read(path.clone())?.map(move |trial: Result<Trial>| {
+            let mut trial = trial?;
+            if trial.cell >= self.header.plan.cells.len() {
+                let why = format!("{} has a trial of a cell that is not in {HEADER}", path.display());
+                return Err(Error::Input(why));
             }
+            trial.upgrade();
+            Ok(trial)
         }))
     }
 
+    /// Of the trials that are finished by now.
+    pub fn summary(&self) -> Result<Summary> {
+        let mut summary = Summary::empty(self.header.plan.cells.len());
+        for trial in self.trials()? {
+            summary.add(trial?);
+        }
+        Ok(summary)
+    }
+
     /// The config of one of the run's kernels, where it was known.
-    pub fn kernel_config(&self, spec: &kmatrix_core::matrix::KernelSpec) -> Option<String> {
-        fs::read_to_string(
-            self.config_path(self.header.kernels.iter().position(|kernel| kernel.spec == *spec)?),
-        )
-        .ok()
+    pub fn kernel_config(&self, spec: &KernelSpec) -> Option<String> {
+        let kernel = self.header.kernels.iter().position(|kernel| kernel.spec == *spec)?;
+        fs::read_to_string(self.config_path(kernel)).ok()
+    }
+
+    /// What the run kept of the kernel that a cell gives to `role`. `logs` is one of the cell's trials'.
+    pub fn kernel_files(&self, cell: usize, role: Role, logs: Option<&str>) -> KernelFiles {
+        let mut guests = self.header.plan.cells[cell].settings.iter().flat_map(|settings| settings.guests());
+        let config =
+            guests.find(|(its, _)| *its == role).and_then(|(_, guest)| self.kernel_config(&guest.kernel));
+        // Where a role has several nodes they are numbered, and the first stands for them all.
+        let names = [format!("{role}.dmesg"), format!("{role}-1.dmesg")];
+        let read = |name: &String| fs::read_to_string(self.folder.join(logs?).join(name)).ok();
+        KernelFiles { config, log: names.iter().find_map(read) }
     }
 
     fn config_path(&self, kernel: usize) -> PathBuf {
-        self.folder.join(format!(
-            "kernels/{}-{}.config",
-            kernel + 1,
-            kmatrix_core::text::slug(&self.header.kernels[kernel].spec.name)
-        ))
+        let name = slug(&self.header.kernels[kernel].spec.name);
+        self.folder.join(format!("kernels/{}-{name}.config", kernel + 1))
     }
 
     /// Replaces the report, which is derived and so is the one file that is ever rewritten.
@@ -72,6 +89,18 @@ impl Run {
 
     pub fn invocations(&self) -> Result<Vec<Invocation>> {
         lines::read(self.folder.join(COMMANDS))?.collect()
+    }
+}
+
+/// The record of the command that is running now. `load` is the host's load average.
+pub fn this_invocation(limits: Limits, load: Option<f64>) -> Invocation {
+    Invocation {
+        started: jiff::Timestamp::now().to_string(),
+        kmatrix: env!("CARGO_PKG_VERSION").into(),
+        arguments: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
+        folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        load,
+        limits,
     }
 }
 
@@ -105,7 +134,7 @@ fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Resul
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
 pub fn log_folder(folder: &Path, round: u32, cell: usize, id: &str) -> Result<String> {
-    let name = format!("logs/round-{round}/{}-{}", cell + 1, kmatrix_core::text::slug(id));
+    let name = format!("logs/round-{round}/{}-{}", cell + 1, slug(id));
     let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
     fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
@@ -167,7 +196,7 @@ impl Writer {
     pub fn hand_to(&mut self, host: Host) -> Result<()> {
         let (folder, doing) = (&self.run.folder, format!("cannot write to {}", self.run.folder.display()));
         if let Some(earlier) = self.run.header.host.replace(host) {
-            let aside = folder.join(format!("trials-on-{}.jsonl", kmatrix_core::text::slug(&earlier.name)));
+            let aside = folder.join(format!("trials-on-{}.jsonl", slug(&earlier.name)));
             fs::copy(folder.join(TRIALS), aside).and_then(|_| self.trials.set_len(0)).or_host(&doing)?;
         }
         write_header(folder, HEADER, &self.run.header).or_host(doing)

@@ -1,14 +1,19 @@
 //! Run folders that were cut short, damaged or fought over.
 
 use super::*;
-use crate::vm::Accel;
-use kmatrix_core::matrix::{Count, Plan};
+use kmatrix_core::matrix::{self, Count, Plan};
+use kmatrix_core::record::{Accel, Sample, Tuning};
 use kmatrix_core::units::Bytes;
 use std::io::Write;
 
+/// The smallest matrix, with the top-level keys of `text` added.
+pub fn plan(text: &str) -> Plan {
+    matrix::from_text(&format!("BASE\n{text}")).unwrap()
+}
+
 pub fn new_run(folder: &Path, plan: Plan) -> Writer {
     let host = Host {
-        name: "lab".into(),
+        name: "host".into(),
         kernel: "6.1".into(),
         cpu: "a CPU".into(),
         cores: 2,
@@ -48,7 +53,7 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
 
 fn with_rounds(rounds: &[u32]) -> (tempfile::TempDir, Writer) {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = new_run(folder.path(), kmatrix_core::matrix::tests::plan(""));
+    let mut writer = new_run(folder.path(), plan(""));
     writer
         .add_trials(&rounds.iter().map(|&round| Trial { round, ..Trial::default() }).collect::<Vec<_>>())
         .unwrap();
@@ -90,4 +95,20 @@ fn newer_format_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(HEADER), r#"{"format": 99}"#).unwrap();
     assert!(rounds_in(folder.path()).unwrap_err().to_string().contains("format 99"));
+}
+
+#[test]
+fn trial_of_an_earlier_release_is_upgraded_as_it_is_read() {
+    let (folder, mut writer) = with_rounds(&[]);
+    let sample = Sample { note: "wrong data: at 0".into(), ..Sample::default() };
+    writer.add_trials(&[Trial { samples: vec![sample], ..Trial::default() }]).unwrap();
+    let run = Run::open(folder.path()).unwrap();
+    assert!(run.trials().unwrap().next().unwrap().unwrap().samples[0].has_wrong_data);
+}
+
+#[test]
+fn trial_of_a_cell_that_the_plan_lacks_is_refused() {
+    let (folder, mut writer) = with_rounds(&[]);
+    writer.add_trials(&[Trial { cell: 1, ..Trial::default() }]).unwrap();
+    assert!(rounds_in(folder.path()).unwrap_err().to_string().contains("a cell that is not in run.json"));
 }
