@@ -2,6 +2,7 @@
 //!
 //! Work only sends events. What is shown of them is up to whoever made the context.
 
+use crate::logging;
 use crate::runtime::{self, block_on};
 use kmatrix_core::error::{Blame, Error, Result};
 use std::fs::{File, TryLockError};
@@ -137,20 +138,20 @@ impl Context {
 
     pub fn note(&self, text: impl Into<String>) {
         let text = text.into();
-        tracing::debug!("{text}");
+        tracing::debug!(target: logging::SHOWN, "{text}");
         (self.listener)(Event::Note(text));
     }
 
     pub fn warn(&self, text: impl Into<String>) {
         let text = text.into();
-        tracing::debug!("warning: {text}");
+        tracing::debug!(target: logging::SHOWN, "warning: {text}");
         (self.listener)(Event::Warning(text));
     }
 
     pub fn begin(&self, what: impl Into<String>, extent: Extent) -> Task {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, what) = (TaskId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), what.into());
-        tracing::debug!("{what}");
+        tracing::debug!(target: logging::SHOWN, "{what}");
         (self.listener)(Event::Began { task: id, what, extent });
         Task { id, listener: self.listener.clone() }
     }

@@ -8,6 +8,7 @@ mod context;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod import;
+mod logging;
 mod process;
 mod provision;
 mod report;

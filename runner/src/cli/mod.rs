@@ -1,10 +1,11 @@
-//! The command line. Each subcommand is one file; errors become exit codes here and nowhere else.
+//! The command line. Each subcommand is one file, which parses its flags, calls one function and shows the result.
 
 mod bisect;
 mod bisect_step;
 mod cache;
 mod compare;
 mod doctor;
+mod exit;
 mod export;
 mod image;
 mod import;
@@ -20,65 +21,23 @@ mod run;
 mod shell;
 mod slurm;
 
-use kmatrix_core::analysis::Summary;
-use crate::provision::cache::{Cache, Entry};
-use kmatrix_core::error::{Error, Result};
-use crate::report::Verdicts;
-use crate::store::FailureKind;
-use clap::{Args, Parser, Subcommand};
-use std::path::{Path, PathBuf};
+use crate::context::Context;
+use crate::logging;
+use crate::provision::stock;
+use clap::{ArgAction, Args, Parser, Subcommand};
+use exit::Exit;
+use kmatrix_core::error::Result;
+use kmatrix_core::matrix::{self, Plan};
+use progress::Progress;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::OnceLock;
-
-/// Where several hold, the highest is returned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Success,
-    Regression,
-    BadInput,
-    /// A cell failed, or a sample was invalid.
-    CellFailed,
-    HostCannot,
-    /// A bisection reached no conclusion.
-    Undecided,
-    Interrupted,
-    /// That of a command run in a guest, or an answer for git.
-    Verbatim(u8),
-}
-
-impl Exit {
-    fn of(summary: &Summary, verdicts: &Verdicts) -> Self {
-        let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
-        let unstartable = failures.any(|(failure, _)| failure.kind == FailureKind::NoMachine);
-        let holding = [
-            (unstartable, Self::HostCannot),
-            (summary.has_faults(), Self::CellFailed),
-            (verdicts.has_regression(), Self::Regression),
-        ];
-        holding.into_iter().filter_map(|(holds, exit)| holds.then_some(exit)).max().unwrap_or(Self::Success)
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(match exit {
-            Exit::Success => 0,
-            Exit::Regression => 1,
-            Exit::BadInput => 2,
-            Exit::CellFailed => 3,
-            Exit::HostCannot => 4,
-            Exit::Undecided => 5,
-            Exit::Interrupted => 130,
-            Exit::Verbatim(status) => status,
-        })
-    }
-}
 
 const EPILOGUE: &str = "\
 Exit codes: 0 no regression shown; 1 a regression; 2 bad usage or input; 3 a cell failed; 4 this host cannot do it; \
 5 a bisection ended undecided; 130 interrupted. bisect-step alone uses git's codes.
 
-KMATRIX_CACHE moves the cache, KMATRIX_QEMU names the QEMU program, and KMATRIX_MIRROR names a Debian mirror.";
+KMATRIX_CACHE moves the cache, KMATRIX_QEMU names the QEMU program, and KMATRIX_MIRROR names a Debian mirror. \
+KMATRIX_LOG chooses which lines of the debug log are shown.";
 
 /// Did this kernel make NFS slower? Boots pairs of VMs with chosen kernels, and measures NFS between them.
 #[derive(Parser)]
@@ -86,6 +45,9 @@ KMATRIX_CACHE moves the cache, KMATRIX_QEMU names the QEMU program, and KMATRIX_
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show the debug log on standard error; repeat it for more
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -151,38 +113,18 @@ struct MatrixArguments {
 }
 
 impl MatrixArguments {
-    fn load(&self) -> Result<kmatrix_core::matrix::Plan> {
-        kmatrix_core::matrix::load(&matrix_file(&self.matrix)?, &self.overrides.set)
+    fn load(&self, context: &Context) -> Result<Plan> {
+        matrix::load(&stock::matrix_file(context, &self.matrix)?, &self.overrides.set)
     }
-}
-
-/// The user's own file, or else the stock matrix of that name.
-fn matrix_file(typed: &Path) -> Result<PathBuf> {
-    /// Its patches must stay in the cache for as long as the command runs.
-    static UNPACKED: OnceLock<Entry> = OnceLock::new();
-    let Some(stock) = crate::provision::stock::meant_by(typed) else { return Ok(typed.to_owned()) };
-    let copies = [stock.as_path(), stock.strip_prefix("matrices").unwrap_or(&stock)];
-    if let Some(copy) = copies.into_iter().find(|copy| copy.is_file()) {
-        return Ok(copy.to_owned());
-    }
-    if let Some(entry) = UNPACKED.get() {
-        return Ok(entry.path.join(stock));
-    }
-    output::tell(&format!(
-        "{} is the stock matrix; `kmatrix init --stock` gives a copy to change",
-        typed.display()
-    ));
-    let entry = crate::provision::stock::unpacked(&Cache::open(&|_| {})?)?;
-    Ok(UNPACKED.get_or_init(|| entry).path.join(stock))
 }
 
 pub fn main() -> ExitCode {
     if !bisect_step::is_meant(std::env::args_os().skip(1)) {
-        return dispatch(Cli::parse()).into();
+        return execute(Cli::parse()).into();
     }
     // Git would take any other code as an answer about the commit.
     let exit =
-        std::panic::catch_unwind(|| Cli::try_parse().map(dispatch).inspect_err(|error| _ = error.print()));
+        std::panic::catch_unwind(|| Cli::try_parse().map(execute).inspect_err(|error| _ = error.print()));
     ExitCode::from(match exit {
         Ok(Ok(exit @ (Exit::Verbatim(_) | Exit::Interrupted))) => exit,
         Ok(Err(help)) if !help.use_stderr() => Exit::Success,
@@ -190,34 +132,39 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn dispatch(cli: Cli) -> Exit {
-    let result = match cli.command {
-        Command::Init(arguments) => init::run(&arguments),
-        Command::Run(arguments) => run::run(&arguments),
-        Command::Plan(arguments) => plan::run(&arguments),
-        Command::Export(arguments) => export::run(&arguments),
-        Command::Compare(arguments) => compare::run(&arguments),
-        Command::Report(arguments) => report::run(&arguments),
-        Command::Import(arguments) => import::run(&arguments),
-        Command::Bisect(arguments) => bisect::run(&arguments),
-        Command::BisectStep(arguments) => bisect_step::run(&arguments),
-        Command::Shell(arguments) => shell::run(&arguments),
-        Command::Kernel(action) => kernel::run(&action),
-        Command::Image(action) => image::run(&action),
-        Command::Merge(arguments) => merge::run(&arguments),
-        Command::Cache(arguments) => cache::run(&arguments),
-        Command::Doctor => doctor::run(),
+fn execute(cli: Cli) -> Exit {
+    logging::start(cli.verbose, output::tell);
+    let progress = Progress::default();
+    let context = Context::new(move |event| progress.show(event));
+    dispatch(cli.command, &context).unwrap_or_else(|error| {
+        tracing::debug!(target: logging::SHOWN, "error: {error}");
+        output::tell(&format!("error: {error}"));
+        Exit::from(&error)
+    })
+}
+
+/// A command that has something to wind up calls [`Context::cancel_on_signals`] itself. A signal ends any
+/// other at once.
+fn dispatch(command: Command, context: &Context) -> Result<Exit> {
+    match command {
+        Command::Init(arguments) => init::run(&arguments, context),
+        Command::Run(arguments) => run::run(&arguments, context),
+        Command::Plan(arguments) => plan::run(&arguments, context),
+        Command::Export(arguments) => export::run(&arguments, context),
+        Command::Compare(arguments) => compare::run(&arguments, context),
+        Command::Report(arguments) => report::run(&arguments, context),
+        Command::Import(arguments) => import::run(&arguments, context),
+        Command::Bisect(arguments) => bisect::run(&arguments, context),
+        Command::BisectStep(arguments) => bisect_step::run(&arguments, context),
+        Command::Shell(arguments) => shell::run(&arguments, context),
+        Command::Kernel(action) => kernel::run(&action, context),
+        Command::Image(action) => image::run(&action, context),
+        Command::Merge(arguments) => merge::run(&arguments, context),
+        Command::Cache(arguments) => cache::run(&arguments, context),
+        Command::Doctor => doctor::run(context),
         Command::Completions { shell } => reference::completions(shell),
         Command::Man { folder } => reference::man(&folder),
         Command::Schema => reference::schema(),
         Command::MakeTaps { queues, mtu } => crate::vm::tap::helper(queues, mtu).map(|()| Exit::Success),
-    };
-    result.unwrap_or_else(|error| {
-        output::tell(&format!("error: {error}"));
-        match error {
-            Error::Input(_) => Exit::BadInput,
-            Error::Host(_) => Exit::HostCannot,
-            Error::Interrupted => Exit::Interrupted,
-        }
-    })
+    }
 }

@@ -3,6 +3,10 @@
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::text::printable;
 use std::io::{self, Write};
+use std::sync::LazyLock;
+
+/// The progress bars at the foot of the terminal. Whatever else is printed goes above them.
+pub static BARS: LazyLock<indicatif::MultiProgress> = LazyLock::new(indicatif::MultiProgress::new);
 
 /// Standard output, for which a reader that has had enough (`| head`) is no error.
 pub struct Stdout;
@@ -22,10 +26,8 @@ impl Write for Stdout {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    Stdout
-        .write_all(printable(text).as_bytes())
-        .and_then(|()| Stdout.flush())
-        .or_host("cannot write the results")
+    let write = || Stdout.write_all(printable(text).as_bytes()).and_then(|()| Stdout.flush());
+    BARS.suspend(write).or_host("cannot write the results")
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -33,7 +35,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 pub fn tell(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(line));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(line)));
 }
 
 /// `COLUMNS`, else the terminal's, else what suits a log.

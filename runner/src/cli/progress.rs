@@ -1,69 +1,96 @@
-//! Shows the engine's events on standard error: a bar on a terminal, and plain lines in a log.
+//! Shows a context's events on standard error: a bar for each task on a terminal, and plain lines elsewhere.
 
-use super::output::tell;
-use crate::event::{Event, Extent};
-use kmatrix_core::text::printable;
+use super::output::{self, tell};
+use crate::context::{Event, Extent, TaskId};
 use indicatif::{ProgressBar, ProgressStyle};
+use kmatrix_core::text::printable;
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How often a log gets a line about long work.
-const LOG_EVERY: Duration = Duration::from_secs(30);
+/// How often a long task gets a line where there is no terminal.
+const LINE_EVERY: Duration = Duration::from_secs(30);
+const REDRAW_EVERY: Duration = Duration::from_millis(500);
 
-struct Work {
+struct ShownTask {
     what: String,
     bar: ProgressBar,
-    last_logged: Instant,
+    last_line: Instant,
 }
 
-/// The work under way, innermost last.
+/// The tasks under way.
 #[derive(Default)]
-pub struct Progress(Mutex<Vec<Work>>);
+pub struct Progress(Mutex<BTreeMap<TaskId, ShownTask>>);
 
 impl Progress {
     pub fn show(&self, event: Event) {
-        let mut works = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let live = std::io::stderr().is_terminal();
-        let line =
-            |text: &str| works.last().map_or_else(|| tell(text), |work| work.bar.suspend(|| tell(text)));
+        let mut tasks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_terminal = std::io::stderr().is_terminal();
         match event {
-            Event::Note(text) => line(&text),
-            Event::Warning(text) => line(&format!("warning: {text}")),
-            Event::Began { what, extent } => {
-                if !live {
+            Event::Note(text) => tell(&text),
+            Event::Warning(text) => tell(&format!("warning: {text}")),
+            Event::Began { task, what, extent } => {
+                if !is_terminal {
                     tell(&what);
                 }
-                works.push(Work { bar: bar(&what, extent), what, last_logged: Instant::now() });
+                tasks.insert(task, ShownTask { bar: bar(&what, extent), what, last_line: Instant::now() });
             }
-            Event::Advanced { done, doing } => {
-                let Some(work) = works.last_mut() else { return };
-                work.bar.set_position(done);
-                work.bar.set_message(printable(&doing));
-                if !live && work.last_logged.elapsed() > LOG_EVERY {
-                    let share = work.bar.length().map(|total| format!("{} % ", done * 100 / total.max(1)));
-                    tell(&format!("{}: {}{doing}", work.what, share.unwrap_or_default()));
-                    work.last_logged = Instant::now();
+            Event::Advanced { task, done, doing } => {
+                let Some(task) = tasks.get_mut(&task) else { return };
+                task.bar.set_position(done);
+                task.bar.set_message(printable(&doing));
+                if !is_terminal && task.last_line.elapsed() > LINE_EVERY {
+                    let share = task.bar.length().map(|total| format!("{} % ", done * 100 / total.max(1)));
+                    tell(&format!("{}: {}{doing}", task.what, share.unwrap_or_default()));
+                    task.last_line = Instant::now();
                 }
             }
-            Event::Ended => works.pop().iter().for_each(|work| work.bar.finish_and_clear()),
-            Event::RoundStored { .. } => {}
+            Event::Ended { task } => {
+                if let Some(task) = tasks.remove(&task) {
+                    task.bar.finish_and_clear();
+                    output::BARS.remove(&task.bar);
+                }
+            }
         }
     }
 }
 
 fn bar(what: &str, extent: Extent) -> ProgressBar {
-    let (bar, template) = match extent {
-        Extent::Bytes(total) => (ProgressBar::new(total), "{prefix} [{wide_bar}] {bytes} of {total_bytes}"),
-        Extent::Steps(total) => {
-            (ProgressBar::new(total), "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}")
-        }
-        Extent::Unknown => (ProgressBar::no_length(), "{spinner} {prefix} {elapsed} {wide_msg}"),
+    let (length, template) = match extent {
+        Extent::Bytes(total) => (Some(total), "{prefix} [{wide_bar}] {bytes} of {total_bytes}"),
+        Extent::Steps(total) => (Some(total), "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}"),
+        Extent::Unknown => (None, "{spinner} {prefix} {elapsed} {wide_msg}"),
     };
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = bar.with_style(style.progress_chars("=> ")).with_prefix(printable(what));
+    // It is hidden until it has its place among the others, or it would draw over them.
+    let bar = ProgressBar::with_draw_target(length, indicatif::ProgressDrawTarget::hidden());
+    let bar = output::BARS.add(bar.with_style(style.progress_chars("=> ")).with_prefix(printable(what)));
     if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(500));
+        bar.enable_steady_tick(REDRAW_EVERY);
     }
     bar
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::context::Context;
+    use std::sync::Arc;
+
+    #[test]
+    fn each_of_several_tasks_moves_and_ends_its_own_bar() {
+        let progress = Arc::new(Progress::default());
+        let listener = progress.clone();
+        let context = Context::new(move |event| listener.show(event));
+        let bars = || -> Vec<(String, u64)> {
+            progress.0.lock().unwrap().values().map(|task| (task.what.clone(), task.bar.position())).collect()
+        };
+        let (first, second) = (context.begin("a", Extent::Bytes(9)), context.begin("b", Extent::Steps(9)));
+        first.advance(3, "");
+        second.advance(5, "");
+        assert_eq!(bars(), [("a".into(), 3), ("b".into(), 5)]);
+        drop(first);
+        assert_eq!(bars(), [("b".into(), 5)]);
+    }
 }
