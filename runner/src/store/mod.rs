@@ -51,11 +51,7 @@ impl Run {
 
     /// Of the trials that are finished by now.
     pub fn summary(&self) -> Result<Summary> {
-        let mut summary = Summary::empty(self.header.plan.cells.len());
-        for trial in self.trials()? {
-            summary.add(trial?);
-        }
-        Ok(summary)
+        Summary::of(self.header.plan.cells.len(), self.trials()?)
     }
 
     /// The config of one of the run's kernels, where it was known.

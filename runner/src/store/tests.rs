@@ -8,7 +8,8 @@ use std::io::Write;
 
 /// The smallest matrix, with the top-level keys of `text` added.
 pub fn plan(text: &str) -> Plan {
-    matrix::from_text(&format!("BASE\n{text}")).unwrap()
+    let base = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]";
+    matrix::from_text(&format!("{base}\n{text}")).unwrap()
 }
 
 pub fn new_run(folder: &Path, plan: Plan) -> Writer {

@@ -1,11 +1,14 @@
 //! A run's trials, boiled down to what tables and verdicts need.
 
 use crate::error::Result;
+use crate::metric::{Headline, Metric};
+use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, Sample, Status, Trial};
 use crate::stats::{median, quartiles, trimmed_mean};
-use crate::record::{Failure, Headline, KernelWarning, Run, Sample, Status, Trial};
 use crate::units::Bytes;
-use kmatrix_protocol::{CardFacts, MountFacts};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// The share of a round's turns, in percent, that is left out at each end of their ratios.
+const TRIMMED_TURNS: usize = 22;
 
 /// File size and record size.
 pub type Point = (Option<Bytes>, Option<Bytes>);
@@ -27,9 +30,9 @@ pub struct CellSummary {
     pub logs: Option<String>,
     /// A doubt about an imported table.
     pub caveat: Option<String>,
-    pub mount: Option<MountFacts>,
+    pub mount: Option<MountRecord>,
     /// Real cards, by node.
-    pub cards: BTreeMap<String, Vec<CardFacts>>,
+    pub cards: BTreeMap<String, Vec<CardRecord>>,
     pub workloads: Vec<WorkloadSummary>,
     /// With the folder of the trial's logs.
     pub failure: Option<(Failure, String)>,
@@ -48,21 +51,22 @@ pub struct WorkloadSummary {
 #[derive(Default)]
 pub struct Series {
     /// For each metric that is judged, the headline first: the samples that count.
-    judged: Vec<(String, ByTurn)>,
+    judged: Vec<(Metric, ByTurn)>,
     pub worst: Status,
     /// Why the first of the worst is so.
     pub note: String,
     pub rejected: usize,
     /// Each metric's sum over the samples that count, and how many had it.
-    sums: BTreeMap<String, (f64, u32)>,
+    sums: BTreeMap<Metric, (f64, u32)>,
     /// Of the first sample that counts.
-    pub seconds: BTreeMap<String, Vec<f64>>,
+    pub seconds: BTreeMap<Metric, Vec<f64>>,
 }
 
 impl Summary {
-    pub fn of(run: &Run) -> Result<Self> {
-        let mut summary = Self::empty(run.header.plan.cells.len());
-        for trial in run.trials()? {
+    /// Of a plan with so many cells. The trials are taken one at a time, since a long run's need not fit in memory.
+    pub fn of(cells: usize, trials: impl IntoIterator<Item = Result<Trial>>) -> Result<Self> {
+        let mut summary = Self::empty(cells);
+        for trial in trials {
             summary.add(trial?);
         }
         Ok(summary)
@@ -78,15 +82,7 @@ impl Summary {
 
     /// Whether a cell failed or a sample is invalid.
     pub fn has_faults(&self) -> bool {
-        let invalid = |cell: &CellSummary| {
-            cell.workloads
-                .iter()
-                .flat_map(WorkloadSummary::series)
-                .any(|(.., series)| series.worst == Status::Invalid)
-        };
-        self.cells
-            .iter()
-            .any(|cell| cell.failure.as_ref().is_some_and(|(failure, _)| failure.is_fault()) || invalid(cell))
+        self.cells.iter().any(CellSummary::has_faults)
     }
 }
 
@@ -119,7 +115,7 @@ impl CellSummary {
         for sample in trial.samples {
             let new = || WorkloadSummary {
                 name: sample.workload.clone(),
-                headline: sample.headline.clone().unwrap_or_default(),
+                headline: sample.headline(),
                 ..WorkloadSummary::default()
             };
             let workload = find_or_add(&mut self.workloads, |workload| workload.name == sample.workload, new);
@@ -130,6 +126,12 @@ impl CellSummary {
             );
             points.entry((sample.size, sample.record)).or_default().add(trial.round, sample);
         }
+    }
+
+    fn has_faults(&self) -> bool {
+        let mut all_series = self.workloads.iter().flat_map(WorkloadSummary::series);
+        self.failure.as_ref().is_some_and(|(failure, _)| failure.is_fault())
+            || all_series.any(|(.., series)| series.worst == Status::Invalid)
     }
 
     pub fn workload(&self, name: &str) -> Option<&WorkloadSummary> {
@@ -173,49 +175,37 @@ impl WorkloadSummary {
 
 impl Series {
     fn add(&mut self, round: u32, sample: Sample) {
-        let headline = sample.headline.unwrap_or_default();
-        match headline
-            .judged()
-            .map(|metric| Some((metric, *sample.metrics.get(metric)?)))
-            .collect::<Option<Vec<_>>>()
-            .filter(|_| sample.status.counts())
-        {
-            Some(values) => {
-                if self.judged.is_empty() {
-                    self.seconds = sample.seconds;
-                }
-                for (metric, value) in values {
-                    find_or_add(
-                        &mut self.judged,
-                        |(known, _)| known == metric,
-                        || (metric.to_owned(), BTreeMap::new()),
-                    )
-                    .1
-                    .insert((round, sample.turn), value);
-                }
-                for (metric, value) in sample.metrics {
-                    let (sum, count) = self.sums.entry(metric).or_default();
-                    (*sum, *count) = (*sum + value, *count + 1);
-                }
+        let judged = sample.headline().judged();
+        if sample.status.counts() && judged.iter().all(|metric| sample.metrics.contains_key(metric)) {
+            if self.judged.is_empty() {
+                self.seconds = sample.seconds;
             }
-            None => self.rejected += 1,
+            for metric in judged {
+                let new = || (metric.clone(), ByTurn::new());
+                let (_, values) = find_or_add(&mut self.judged, |(known, _)| *known == metric, new);
+                values.insert((round, sample.turn), sample.metrics[&metric]);
+            }
+            for (metric, value) in sample.metrics {
+                let (sum, count) = self.sums.entry(metric).or_default();
+                (*sum, *count) = (*sum + value, *count + 1);
+            }
+        } else {
+            self.rejected += 1;
         }
         if sample.status > self.worst {
             (self.worst, self.note) = (sample.status, sample.note);
         }
     }
 
-    pub fn metrics(&self) -> impl Iterator<Item = &str> {
-        self.sums.keys().map(String::as_str)
+    pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
+        self.sums.keys()
     }
 
     /// An operation that a side does not list was not called, as long as that side counts calls at all.
-    pub fn mean_of(&self, metric: &str) -> Option<f64> {
+    pub fn mean_of(&self, metric: &Metric) -> Option<f64> {
         let own = self.sums.get(metric);
-        let (sum, count) = match metric.strip_prefix("rpc.").and_then(|rest| rest.split_once('.')) {
-            Some((side, _)) => {
-                (own.map_or(0.0, |(sum, _)| *sum), self.sums.get(&format!("rpc.{side}.calls"))?.1)
-            }
+        let (sum, count) = match metric.listed_with() {
+            Some(always_listed) => (own.map_or(0.0, |(sum, _)| *sum), self.sums.get(&always_listed)?.1),
             None => *own?,
         };
         Some(sum / f64::from(count))
@@ -233,12 +223,12 @@ impl Series {
         quartiles(self.headlines())
     }
 
-    fn values(&self, metric: &str) -> Option<&ByTurn> {
+    fn values(&self, metric: &Metric) -> Option<&ByTurn> {
         self.judged.iter().find(|(known, _)| known == metric).map(|(_, values)| values)
     }
 
     /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
-    pub fn log_ratios(&self, baseline: &Self, metric: &str) -> BTreeMap<u32, f64> {
+    pub fn log_ratios(&self, baseline: &Self, metric: &Metric) -> BTreeMap<u32, f64> {
         let Some((ours, theirs)) = self.values(metric).zip(baseline.values(metric)) else {
             return BTreeMap::new();
         };
@@ -246,7 +236,10 @@ impl Series {
         for (key, value) in ours {
             rounds.entry(key.0).or_default().extend(theirs.get(key).map(|base| (value / base).ln()));
         }
-        rounds.into_iter().filter_map(|(round, turns)| Some((round, trimmed_mean(turns, 22)?))).collect()
+        rounds
+            .into_iter()
+            .filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED_TURNS)?)))
+            .collect()
     }
 
     /// Of the headline.
