@@ -25,13 +25,14 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     // Some editors end a file with the DOS end-of-file mark.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find(|c: char| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
-        Some(at) => {
-            Err(format!("line {} is not UTF-8 text; save the file as UTF-8", text[..at].split('\n').count()))
-        }
-        None => Ok(text),
+    let line_of = |found: char| text.find(found).map(|at| text[..at].split('\n').count());
+    if let Some(line) = line_of(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
+        return Err(format!("line {line} is not UTF-8; save the file as UTF-8"));
     }
+    if let Some(line) = line_of('\0') {
+        return Err(format!("line {line} has a NUL byte, so this is not a text file; save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A URL as messages and records may show it.
@@ -101,7 +102,7 @@ mod tests {
 
     #[test]
     fn utf_16_without_its_mark_is_refused_and_not_guessed_at() {
-        assert!(decode(b"a\0:\0").unwrap_err().contains("save the file as UTF-8"));
+        assert!(decode(b"a\0:\0").unwrap_err().contains("save it as UTF-8"));
     }
 
     #[test]

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 
+const MAX_MOUNTS_EACH: u32 = 64;
+
 /// The kernel keeps readahead in whole pages.
 pub type Readahead = Size<0, GIB, { 4 * KIB }>;
 
@@ -23,7 +25,7 @@ pub struct MountKeys {
     /// The mount's readahead. By default the kernel's.
     readahead: Option<Readahead>,
     /// Mounts on each client. By default one for each link.
-    count: Placed<Option<Number<1, 64>>>,
+    count: Placed<Option<Number<1, MAX_MOUNTS_EACH>>>,
     /// rsize and wsize. By default the server's largest.
     block_size: Placed<Option<Size<KIB, { 4 * MIB }>>>,
     /// TCP connections for each mount.
@@ -56,7 +58,8 @@ impl MountKeys {
         }
         let count = self.count.map_or(link.count, |count| count.0);
         if count < link.count {
-            return Err(self.count.unusable(format!("give at least {}, one for each link", link.count)));
+            let fix = format!("give a whole number from {} to {MAX_MOUNTS_EACH}", link.count);
+            return Err(self.count.unusable(fix));
         }
         Ok(Mount {
             vers,

@@ -227,7 +227,7 @@ fn schema_in_the_repository_is_the_generated_one() {
         std::fs::write(&file, schema()).unwrap();
     }
     let is_current = std::fs::read_to_string(file).unwrap() == schema();
-    assert!(is_current, "the schema is stale; run `UPDATE_SCHEMA=1 cargo test -p kmatrix-core schema`");
+    assert!(is_current, "the schema is stale; run `make schema`");
 }
 
 #[test]

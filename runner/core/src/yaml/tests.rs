@@ -87,7 +87,7 @@ fn each_kind_of_mistake_points_at_what_was_typed() {
         ("section: green", "f.yaml:1:10: `section` takes keys with values", "key: value"),
         ("count: 9", "f.yaml:1:8: `9` cannot be used here", "from 1 to 8"),
         ("block: 2M", "f.yaml:1:8:", "from 1K to 1M"),
-        ("block: 1025", "f.yaml:1:8:", "a multiple of 1K"),
+        ("block: 1025", "f.yaml:1:8:", "a whole number of K"),
         ("enabled: 1", "f.yaml:1:10:", "write true or false"),
         ("version: [1, 2]", "f.yaml:1:10: `[1, 2]` is not a single value", "make it an axis"),
         ("words: [a, {b: c}]", "f.yaml:1:12:", "give one"),

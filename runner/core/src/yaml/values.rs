@@ -4,7 +4,7 @@
 
 use super::names_of;
 use super::schema::{self, RANGE};
-use crate::units::{Bytes, Percent, Rate, Span};
+use crate::units::{Bytes, KIB, MIB, Percent, Rate, Span};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -128,7 +128,11 @@ impl<'de, const MIN: u64, const MAX: u64, const STEP: u64> Deserialize<'de> for 
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let size = parse_within(deserializer, Bytes(MIN), Bytes(MAX))?;
         if !size.0.is_multiple_of(STEP) {
-            return Err(Error::custom(format!("give a multiple of {}, with its unit", Bytes(STEP))));
+            return Err(Error::custom(match STEP {
+                KIB => "give a whole number of K".to_owned(),
+                MIB => "give a whole number of M".to_owned(),
+                _ => format!("give a multiple of {}, with its unit", Bytes(STEP)),
+            }));
         }
         Ok(Self(size))
     }

@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 use uplink::DeviceName;
 
 const MAX_LINKS: u32 = 8;
+const LEAST_MTU: u32 = 576;
+const LARGEST_MTU: u32 = 65520;
 const LEAST_IPV6_MTU: u32 = 1280;
 const LARGEST_INTEL_MTU: u32 = 9000;
 
@@ -31,7 +33,7 @@ pub struct LinkKeys {
     /// Links from each client. By default one for each port named, or else 1.
     count: Placed<Number<1, MAX_LINKS>>,
     /// The largest packet. IPv6 needs 1280, and an e1000 or e1000e takes at most 9000.
-    mtu: Placed<Number<576, 65520>>,
+    mtu: Placed<Number<LEAST_MTU, LARGEST_MTU>>,
     /// A limit each way, such as 100Mbit or 2.5Gbit. By default none.
     rate: Placed<Option<Parsed<Rate>>>,
     /// Time added to the round trip, such as 20ms.
@@ -169,13 +171,10 @@ impl LinkKeys {
     }
 
     fn checked_mtu(&self, ip: Ip) -> Result<u32> {
-        if ip == Ip::V6 && self.mtu.0 < LEAST_IPV6_MTU {
-            return Err(self.mtu.unusable(format!("give at least {LEAST_IPV6_MTU}, which IPv6 needs")));
-        }
-        if self.model.0 != Model::Virtio && self.mtu.0 > LARGEST_INTEL_MTU {
-            return Err(self
-                .mtu
-                .unusable(format!("give at most {LARGEST_INTEL_MTU} for an emulated Intel card")));
+        let least = if ip == Ip::V6 { LEAST_IPV6_MTU } else { LEAST_MTU };
+        let most = if self.model.0 == Model::Virtio { LARGEST_MTU } else { LARGEST_INTEL_MTU };
+        if !(least..=most).contains(&self.mtu.0) {
+            return Err(self.mtu.unusable(format!("give a whole number from {least} to {most}")));
         }
         Ok(self.mtu.0)
     }
