@@ -8,6 +8,8 @@ mod context;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod import;
+#[cfg(test)]
+mod layers;
 mod logging;
 mod process;
 mod provision;

@@ -1,9 +1,9 @@
 //! `kmatrix cache`
 
 use super::{Exit, output};
-use crate::provision::cache::{Cache, Item, Shelf};
-use kmatrix_core::error::Result;
+use crate::provision::cache::{Cache, PruneRules, Pruned};
 use crate::report::grid::Grid;
+use kmatrix_core::error::Result;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::{Bytes, Span};
 
@@ -35,52 +35,39 @@ struct Prune {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let cache = Cache::open(&|_| {})?;
-    let items: Vec<Item> = Shelf::BULKY.into_iter().flat_map(|shelf| cache.items(shelf)).collect();
-    match &arguments.action {
-        None | Some(Action::List) => list(&cache, &items),
-        Some(Action::Prune(rules)) => prune(&cache, items, rules),
-    }?;
+    let cache = Cache::open()?;
+    output::print(&match arguments.action {
+        None | Some(Action::List) => listing(&cache),
+        Some(Action::Prune(Prune { older_than, max_size, all })) => {
+            describe(&cache.prune(&PruneRules { older_than, max_size, all })?)
+        }
+    })?;
     Ok(Exit::Success)
 }
 
-fn list(cache: &Cache, items: &[Item]) -> Result<()> {
+fn listing(cache: &Cache) -> String {
+    let items = cache.all_items();
+    let total = Bytes(items.iter().map(|item| item.bytes).sum()).roughly();
     let mut rows = vec![["kind", "size", "idle", "what"].map(str::to_owned).to_vec()];
     for item in items {
         let idle = format!("{}d", item.idle.as_secs() / 86_400);
         rows.push(vec![
-            item.shelf.name().into(),
+            item.kind.name().into(),
             Bytes(item.bytes).roughly(),
             idle,
-            item.label.clone().unwrap_or_default(),
+            item.label.unwrap_or_default(),
         ]);
     }
-    let total = Bytes(items.iter().map(|item| item.bytes).sum()).roughly();
-    output::print(&format!(
-        "{}{total} in {}\n",
-        Grid { rows, keys: 4, numeric: false }.render(output::width()),
-        cache.root().display()
-    ))
+    let table = Grid { rows, keys: 4, numeric: false }.render(output::width());
+    format!("{table}{total} in {}\n", cache.root().display())
 }
 
-fn prune(cache: &Cache, mut items: Vec<Item>, rules: &Prune) -> Result<()> {
-    let longest_idle = rules.older_than.or(rules.max_size.is_none().then_some(Span::seconds(30 * 86_400)));
-    items.sort_by_key(|item| std::cmp::Reverse(item.idle));
-    let before: u64 = items.iter().map(|item| item.bytes).sum();
-    let (mut left, mut removed, mut in_use) = (before, 0, 0);
-    for item in &items {
-        if rules.all
-            || longest_idle.is_some_and(|limit| item.idle >= limit.0)
-            || rules.max_size.is_some_and(|limit| left > limit.0)
-        {
-            match cache.evict(item)? {
-                true => (left, removed) = (left - item.bytes, removed + 1),
-                false => in_use += 1,
-            }
-        }
-    }
-    let spared =
-        if in_use > 0 { format!("; {} in use stayed", counted(in_use, "item")) } else { String::new() };
-    let (freed, left) = (Bytes(before - left).roughly(), Bytes(left).roughly());
-    output::print(&format!("Removed {} ({freed}), and {left} is left{spared}.\n", counted(removed, "item")))
+fn describe(pruned: &Pruned) -> String {
+    let spared = match pruned.in_use {
+        0 => String::new(),
+        in_use => format!("; {} in use stayed", counted(in_use, "item")),
+    };
+    let (removed, freed, left) =
+        (counted(pruned.removed, "item"), pruned.freed.roughly(), pruned.left.roughly());
+    format!("Removed {removed} ({freed}), and {left} is left{spared}.\n")
 }

@@ -1,12 +1,11 @@
 //! `kmatrix image`
 
-use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::provision::cache::Cache;
+use crate::context::Context;
+use crate::provision::Provisioner;
+use crate::provision::image::appliance::{self, DiskFormat, Request};
 use kmatrix_core::error::{Error, Result};
-use crate::provision::image::{Key, appliance, appliance::DiskFormat};
 use kmatrix_core::matrix;
-use kmatrix_protocol::appliance::Config;
 use kmatrix_protocol::{Endpoint, Mac};
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -60,48 +59,42 @@ fn mac(text: &str) -> Result<Mac, &'static str> {
     kmatrix_protocol::parse_mac(text).ok_or("write six pairs of hex digits, such as 52:54:00:12:34:56")
 }
 
-pub(super) fn run(Action::Build(arguments): &Action) -> Result<Exit> {
-    crate::interrupt::install()?;
-    if arguments
-        .gateway
-        .zip(arguments.address)
-        .is_some_and(|(gateway, (own, _))| gateway.is_ipv4() != own.is_ipv4())
-    {
-        return Err(Error::Input("--gateway and --address are of different families".into()));
+impl Arguments {
+    fn endpoint(&self) -> Result<Option<Endpoint>> {
+        let Some((address, prefix)) = self.address else { return Ok(None) };
+        if self.gateway.is_some_and(|gateway| gateway.is_ipv4() != address.is_ipv4()) {
+            return Err(Error::Input("--gateway and --address are of different families".into()));
+        }
+        Ok(Some(Endpoint { address, prefix, gateway: self.gateway, namespace: None }))
     }
-    let known = matrix::named_kernels(arguments.matrix.as_deref(), &arguments.overrides.set)?;
-    let spec = matrix::kernel_named(&known, &arguments.kernel)?.for_kexec();
-    let progress = Progress::default();
-    let events = |event| progress.show(event);
-    let cache = Cache::open(&events)?;
-    let kernel = crate::provision::kernel::resolve(&cache, &spec, false)?;
-    let key_file = Key::place(arguments.key.as_deref())?;
-    let config = Config {
-        port: arguments.port,
-        address: arguments.address.map(|(address, prefix)| Endpoint {
+
+    fn request(&self) -> Result<Request<'_>> {
+        let address = self.endpoint()?;
+        let known = matrix::named_kernels(self.matrix.as_deref(), &self.overrides.set)?;
+        Ok(Request {
+            kernel: matrix::kernel_named(&known, &self.kernel)?,
+            out: &self.out,
+            format: self.format.unwrap_or_else(|| DiskFormat::by_name(&self.out)),
+            key_file: self.key.as_deref(),
+            port: self.port,
             address,
-            prefix,
-            gateway: arguments.gateway,
-            namespace: None,
-        }),
-        card: arguments.card,
-        cmdline: arguments.cmdline.replace(['\n', '\r'], " "),
-        credentials: Key::read_or_make(&key_file)?.appliance,
-    };
-    let by_name = if arguments.out.extension().is_some_and(|ending| ending == "qcow2") {
-        DiskFormat::Qcow2
-    } else {
-        DiskFormat::Raw
-    };
-    let written =
-        appliance::build(&cache, &kernel, config, &arguments.out, arguments.format.unwrap_or(by_name))?;
+            card: self.card,
+            cmdline: &self.cmdline,
+        })
+    }
+}
+
+pub(super) fn run(Action::Build(arguments): &Action, context: &Context) -> Result<Exit> {
+    context.cancel_on_signals()?;
+    let request = arguments.request()?;
+    let written = appliance::build(&Provisioner::open(context)?, request)?;
     output::print(&format!(
         "The disk: {}\nFor PXE: {} and {}, with the command line\n  {}\nIt obeys whoever has the key {}\n",
         arguments.out.display(),
-        written.kernel.display(),
-        written.initramfs.display(),
-        written.cmdline,
-        key_file.display()
+        written.pxe.kernel.display(),
+        written.pxe.initramfs.display(),
+        written.pxe.cmdline,
+        written.key_file.display()
     ))?;
     Ok(Exit::Success)
 }

@@ -1,14 +1,13 @@
 //! `kmatrix kernel`
 
-use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::provision::cache::{Cache, Shelf};
-use kmatrix_core::error::{Error, Result};
-use crate::provision::kernel;
-use kmatrix_core::matrix::{self, KernelSource, KernelSpec};
+use crate::context::Context;
+use crate::provision::Provisioner;
+use crate::provision::cache::{Cache, EntryKind};
+use crate::provision::kernel::{self, Kernel};
 use crate::report::grid::Grid;
-use kmatrix_core::text::suggestion;
-use std::path::Path;
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::matrix::{KernelSource, KernelSpec};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -32,88 +31,57 @@ pub struct Selection {
     refresh: bool,
 }
 
-impl Selection {
-    fn kernels(&self) -> Result<Vec<KernelSpec>> {
-        let is_matrix = |word: &&String| {
-            word.ends_with(".yaml")
-                || word.ends_with(".yml")
-                || Path::new(word).is_file()
-                || crate::provision::stock::meant_by(Path::new(word)).is_some()
-        };
-        let (file, names) = match self.words.first().filter(is_matrix) {
-            Some(file) => (Some(super::matrix_file(Path::new(file))?), &self.words[1..]),
-            None => (None, &self.words[..]),
-        };
-        let file = file.as_deref();
-        let used: Vec<KernelSpec> = match file {
-            Some(file) => matrix::load(file, &self.overrides.set)?.kernels().into_iter().cloned().collect(),
-            None => Vec::new(),
-        };
-        let known = matrix::named_kernels(file, &self.overrides.set)?;
-        if names.is_empty() {
-            return Ok(if file.is_some() { used } else { known });
+pub(super) fn run(action: &Action, context: &Context) -> Result<Exit> {
+    context.cancel_on_signals()?;
+    let provisioner = Provisioner::open(context)?;
+    let (Action::List(selection) | Action::Fetch(selection) | Action::Build(selection)) = action;
+    let specs = kernel::select(context, &selection.words, &selection.overrides.set)?;
+    match action {
+        Action::List(_) => output::print(&listing(&provisioner.cache, &specs))?,
+        _ if selection.words.is_empty() => {
+            let why = "name a matrix file or a kernel; `kmatrix kernel list` shows the stock ones";
+            return Err(Error::Input(why.into()));
         }
-        let named = |name: &String| {
-            // Where an axis varies a kernel, its name stands for each variant.
-            let among = |all: &[KernelSpec]| {
-                all.iter().filter(|spec| spec.name == *name).cloned().collect::<Vec<_>>()
-            };
-            [among(&used), among(&known)].into_iter().find(|found| !found.is_empty()).ok_or_else(|| {
-                Error::Input(format!(
-                    "no kernel is named `{name}`; {}",
-                    suggestion(name, known.iter().map(|spec| spec.name.as_str()))
-                ))
-            })
-        };
-        Ok(names.iter().map(named).collect::<Result<Vec<_>>>()?.concat())
+        Action::Fetch(_) => get(&provisioner, &specs, Goal::Source, selection.refresh)?,
+        Action::Build(_) => get(&provisioner, &specs, Goal::Kernel, selection.refresh)?,
     }
+    Ok(Exit::Success)
 }
 
-pub(super) fn run(action: &Action) -> Result<Exit> {
-    crate::interrupt::install()?;
-    let progress = Progress::default();
-    let events = |event| progress.show(event);
-    let cache = Cache::open(&events)?;
-    let (selection, builds) = match action {
-        Action::List(selection) => return list(&cache, &selection.kernels()?),
-        Action::Fetch(selection) => (selection, false),
-        Action::Build(selection) => (selection, true),
-    };
-    if selection.words.is_empty() {
-        return Err(Error::Input(
-            "name a matrix file or a kernel; `kmatrix kernel list` shows the stock ones".into(),
-        ));
-    }
-    for spec in selection.kernels()? {
-        let line = match &spec.source {
-            KernelSource::Build(build) if !builds => format!(
-                "the source is ready: {}",
-                kernel::fetch_source(&cache, &spec, build, selection.refresh)?
-            ),
-            _ => {
-                let kernel = kernel::resolve(&cache, &spec, selection.refresh)?;
-                format!("{}\n  {}", kernel.identity, kernel.image().display())
+/// How far to take a kernel that is built from source.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Source,
+    Kernel,
+}
+
+/// Each kernel is printed when it is ready, since the next may take long or fail.
+fn get(provisioner: &Provisioner, specs: &[KernelSpec], goal: Goal, refresh: bool) -> Result<()> {
+    let prebuilt = kernel::resolve_prebuilt(provisioner, &Vec::from_iter(specs), refresh)?;
+    let place = |kernel: Kernel| format!("{}\n  {}", kernel.identity, kernel.image().display());
+    for (spec, prebuilt) in specs.iter().zip(prebuilt) {
+        let outcome = match (prebuilt, &spec.source) {
+            (Some(kernel), _) => place(kernel),
+            (None, KernelSource::Build(build)) if goal == Goal::Source => {
+                format!("the source is ready: {}", kernel::fetch_source(provisioner, spec, build, refresh)?)
             }
+            (None, _) => place(kernel::resolve(provisioner, spec, refresh)?),
         };
-        output::print(&format!("{}: {line}\n", spec.name))?;
+        output::print(&format!("{}: {outcome}\n", spec.name))?;
     }
-    Ok(Exit::Success)
+    Ok(())
 }
 
-fn list(cache: &Cache, kernels: &[KernelSpec]) -> Result<Exit> {
+fn listing(cache: &Cache, specs: &[KernelSpec]) -> String {
     let mut rows = vec![vec!["name".to_owned(), "source".to_owned()]];
-    rows.extend(kernels.iter().map(|spec| vec![spec.name.clone(), spec.source.to_string()]));
-    let mut cached: Vec<String> = cache
-        .items(Shelf::Kernels)
-        .into_iter()
-        .filter_map(|item| Some(format!("  {}\n", item.label?)))
-        .collect();
+    rows.extend(specs.iter().map(|spec| vec![spec.name.clone(), spec.source.to_string()]));
+    let table = Grid { rows, keys: 2, numeric: false }.render(output::width());
+    let labels = cache.items(EntryKind::Kernels).into_iter().filter_map(|item| item.label);
+    let mut cached: Vec<String> = labels.map(|label| format!("  {label}\n")).collect();
     cached.sort();
-    let cached = if cached.is_empty() {
-        "The cache has no kernel.\n".to_owned()
+    if cached.is_empty() {
+        format!("{table}\nThe cache has no kernel.\n")
     } else {
-        format!("In the cache:\n{}", cached.concat())
-    };
-    output::print(&format!("{}\n{cached}", Grid { rows, keys: 2, numeric: false }.render(output::width())))?;
-    Ok(Exit::Success)
+        format!("{table}\nIn the cache:\n{}", cached.concat())
+    }
 }

@@ -1,8 +1,9 @@
 //! `kmatrix completions`, `man` and `schema`: the interface, described for shells and editors.
 
 use super::{Cli, Exit, output};
-use kmatrix_core::error::{Blame, Result};
+use crate::provision::stock;
 use clap::CommandFactory;
+use kmatrix_core::error::{Blame, Result};
 use std::path::Path;
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit> {
@@ -19,5 +20,5 @@ pub(super) fn man(folder: &Path) -> Result<Exit> {
 }
 
 pub(super) fn schema() -> Result<Exit> {
-    output::print(crate::provision::stock::SCHEMA).map(|()| Exit::Success)
+    output::print(stock::SCHEMA).map(|()| Exit::Success)
 }

@@ -1,12 +1,14 @@
 //! An appliance's image: a kernel and an initramfs for PXE, and a UEFI disk that boots them.
 
-use super::{Contents, Initramfs, disk, packaged};
+use super::{Contents, Initramfs, Key, disk, packaged};
 use crate::provision::Provisioner;
-use crate::provision::kernel::Kernel;
+use crate::provision::kernel::{self, Kernel};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
+use kmatrix_core::matrix::KernelSpec;
 use kmatrix_core::recipe::Need;
 use kmatrix_protocol::appliance::Config;
+use kmatrix_protocol::{Endpoint, Mac};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +21,33 @@ pub enum DiskFormat {
     Qcow2,
 }
 
+impl DiskFormat {
+    pub fn by_name(disk: &Path) -> Self {
+        if disk.extension().is_some_and(|ending| ending == "qcow2") { Self::Qcow2 } else { Self::Raw }
+    }
+}
+
+/// The image that the user asks for.
+pub struct Request<'a> {
+    pub kernel: KernelSpec,
+    pub out: &'a Path,
+    pub format: DiskFormat,
+    /// Without one, it is the user's usual key.
+    pub key_file: Option<&'a Path>,
+    pub port: u16,
+    /// Without one, the appliance asks DHCP.
+    pub address: Option<Endpoint>,
+    pub card: Option<Mac>,
+    /// The user's words for the kernel's command line, which go after ours.
+    pub cmdline: &'a str,
+}
+
+/// What there is besides the disk.
+pub struct Written {
+    pub pxe: PxeFiles,
+    pub key_file: PathBuf,
+}
+
 /// What boots the same appliance over the network.
 pub struct PxeFiles {
     pub kernel: PathBuf,
@@ -26,11 +55,24 @@ pub struct PxeFiles {
     pub cmdline: String,
 }
 
-/// `config.cmdline` has the user's words, which go after ours.
-pub fn build(
+/// Gets the kernel, makes the key if there is none, and writes the image.
+pub fn build(provisioner: &Provisioner, request: Request) -> Result<Written> {
+    let kernel = kernel::resolve(provisioner, &request.kernel.for_kexec(), false)?;
+    let key_file = Key::place(request.key_file)?;
+    let config = Config {
+        port: request.port,
+        address: request.address,
+        card: request.card,
+        cmdline: format!("{CMDLINE} {}", request.cmdline.replace(['\n', '\r'], " ")).trim_end().to_owned(),
+        credentials: Key::read_or_make(&key_file)?.appliance,
+    };
+    Ok(Written { pxe: write(provisioner, &kernel, &config, request.out, request.format)?, key_file })
+}
+
+fn write(
     provisioner: &Provisioner,
     kernel: &Kernel,
-    config: Config,
+    config: &Config,
     out: &Path,
     format: DiskFormat,
 ) -> Result<PxeFiles> {
@@ -43,7 +85,6 @@ pub fn build(
             "an image's own kernel needs CONFIG_{option}=y; a distribution's, such as debian-6.12, has it"
         )));
     }
-    let config = Config { cmdline: format!("{CMDLINE} {}", config.cmdline).trim_end().to_owned(), ..config };
     let contents = Contents {
         needs: &[],
         tuned: Vec::new(),

@@ -6,6 +6,7 @@ mod entry;
 mod local;
 pub mod modules;
 mod package;
+mod select;
 mod strip;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod vmlinux;
 
 pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
 pub use entry::{Kernel, identity_in};
+pub use select::select;
 #[cfg(any(test, fuzzing))]
 pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
 
@@ -37,15 +39,24 @@ pub fn resolve(provisioner: &Provisioner, spec: &KernelSpec, refresh: bool) -> R
 /// The kernels of `specs`, in their order. Those that are prebuilt come first, side by side. The others are
 /// built one at a time, since a build uses every core.
 pub fn resolve_all(provisioner: &Provisioner, specs: &[&KernelSpec], refresh: bool) -> Result<Vec<Kernel>> {
-    let prebuilt = side_by_side(provisioner, specs, |provisioner, spec| match spec.source {
-        KernelSource::Build(_) => Ok(None),
-        _ => resolve(provisioner, spec, refresh).map(Some),
-    })?;
+    let prebuilt = resolve_prebuilt(provisioner, specs, refresh)?;
     let or_build = |(spec, kernel): (&&KernelSpec, Option<Kernel>)| match kernel {
         Some(kernel) => Ok(kernel),
         None => resolve(provisioner, spec, refresh),
     };
     specs.iter().zip(prebuilt).map(or_build).collect()
+}
+
+/// Gets those of `specs` that need no build, side by side. Each of the others is `None`.
+pub fn resolve_prebuilt(
+    provisioner: &Provisioner,
+    specs: &[&KernelSpec],
+    refresh: bool,
+) -> Result<Vec<Option<Kernel>>> {
+    side_by_side(provisioner, specs, |provisioner, spec| match spec.source {
+        KernelSource::Build(_) => Ok(None),
+        _ => resolve(provisioner, spec, refresh).map(Some),
+    })
 }
 
 /// Gets the source of a kernel that is built, and says what it is.

@@ -1,0 +1,160 @@
+//! Checks whether this host can run matrices and build kernels, and how steady its figures will be.
+
+use crate::context::Context;
+use crate::provision::cache::{self, Cache};
+use crate::provision::kernel::toolchain::{self, Tool};
+use crate::vm::placement::Placement;
+use crate::vm::{AccelChoice, Hypervisor, host};
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::record::Tuning;
+use kmatrix_core::units::Bytes;
+
+const GPGV: Tool = Tool { name: "gpgv", packages: ["gpgv", "gnupg2", "gnupg"] };
+/// A load average from which something else is taken to be running.
+const BUSY_LOAD: f64 = 0.5;
+
+pub struct Checkup {
+    pub sections: Vec<Section>,
+    /// False only if no matrix at all could run.
+    pub can_run: bool,
+}
+
+pub struct Section {
+    /// What its checks matter for, such as "To build kernels".
+    pub purpose: &'static str,
+    pub checks: Vec<Check>,
+}
+
+pub struct Check {
+    pub state: State,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Ok,
+    /// The host does not say.
+    Unknown,
+    Noisy,
+    /// Something optional is not there.
+    Absent,
+    #[strum(serialize = "MISSING")]
+    Missing,
+}
+
+impl Check {
+    fn ok(text: String) -> Self {
+        Self { state: State::Ok, text }
+    }
+
+    fn of(result: Result<String>) -> Self {
+        result.map_or_else(|why| Self { state: State::Missing, text: why.to_string() }, Self::ok)
+    }
+}
+
+pub fn check_host(context: &Context) -> Checkup {
+    let free_memory =
+        |huge_pages| Bytes(host::free_memory(&Placement { huge_pages, ..Placement::default() }));
+    let to_run = vec![
+        Check::of(qemu(context)),
+        Check::of(writable_cache()),
+        Check::ok(format!("{} of memory for guests", free_memory(false).roughly())),
+    ];
+    let mut steadiness = steadiness(host::tuning());
+    steadiness
+        .push(Check::ok(format!("{} in free huge pages, for --huge-pages", free_memory(true).roughly())));
+    let required = toolchain::REQUIRED.iter().map(|required| tool(required, None));
+    let optional = toolchain::OPTIONAL.iter().map(|(optional, benefit)| tool(optional, Some(benefit)));
+    Checkup {
+        can_run: to_run.iter().all(|check| check.state == State::Ok),
+        sections: vec![
+            Section { purpose: "To run matrices", checks: to_run },
+            Section { purpose: "For steady figures", checks: steadiness },
+            Section { purpose: "To use Debian's kernels", checks: vec![tool(&GPGV, None)] },
+            Section { purpose: "To build kernels", checks: required.chain(optional).collect() },
+        ],
+    }
+}
+
+fn qemu(context: &Context) -> Result<String> {
+    Ok(host::facts(&Hypervisor::detect(context, AccelChoice::Auto)?, None).machines())
+}
+
+fn writable_cache() -> Result<String> {
+    let cache = Cache::open()?;
+    let doing = format!("cannot write to the cache {}", cache.root().display());
+    tempfile::tempfile_in(cache.root()).or_host(&doing)?;
+    let free = cache::free_space(cache.root()).or_host(&doing)?;
+    Ok(format!("cache {}, with {} free", cache.root().display(), free.roughly()))
+}
+
+/// A tool that comes with a `benefit` is optional.
+fn tool(tool: &Tool, benefit: Option<&str>) -> Check {
+    if tool.is_present() {
+        return Check::ok(tool.name.to_owned());
+    }
+    let (name, install) = (tool.name, toolchain::install_command(&[tool]));
+    match benefit {
+        Some(benefit) => Check { state: State::Absent, text: format!("{name}, which {benefit}: {install}") },
+        None => Check { state: State::Missing, text: format!("{name}: {install}") },
+    }
+}
+
+fn steadiness(tuning: Tuning) -> Vec<Check> {
+    let governor = tuning.governor.map(|name| Reading { is_steady: name == "performance", value: name });
+    let switch = |is_on| Reading { value: if is_on { "on" } else { "off" }.to_owned(), is_steady: !is_on };
+    let load = tuning.load.map(|load| Reading { value: format!("{load:.2}"), is_steady: load < BUSY_LOAD });
+    vec![
+        source_of_noise("governor", governor, "run `cpupower frequency-set -g performance`"),
+        source_of_noise("turbo", tuning.turbo.map(switch), "with it, a core's speed follows its heat"),
+        source_of_noise("SMT", tuning.smt.map(switch), "with --pin, second threads are used last"),
+        source_of_noise("load", load, "something else is running"),
+    ]
+}
+
+struct Reading {
+    value: String,
+    is_steady: bool,
+}
+
+fn source_of_noise(name: &str, reading: Option<Reading>, advice: &str) -> Check {
+    match reading {
+        None => Check { state: State::Unknown, text: format!("{name}: this host does not say") },
+        Some(Reading { value, is_steady: true }) => Check::ok(format!("{name}: {value}")),
+        Some(Reading { value, .. }) => {
+            Check { state: State::Noisy, text: format!("{name}: {value}; {advice}") }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_source_of_noise_is_steady_noisy_or_unknown() {
+        let states = |tuning| steadiness(tuning).iter().map(|check| check.state).collect::<Vec<_>>();
+        let tuning = |governor: &str, is_on, load| Tuning {
+            governor: Some(governor.into()),
+            turbo: Some(is_on),
+            smt: Some(is_on),
+            load: Some(load),
+        };
+        assert_eq!(states(tuning("performance", false, 0.1)), [State::Ok; 4]);
+        assert_eq!(states(tuning("performance, powersave", true, 2.0)), [State::Noisy; 4]);
+        assert_eq!(
+            states(Tuning { governor: None, turbo: None, smt: None, load: None }),
+            [State::Unknown; 4]
+        );
+    }
+
+    #[test]
+    fn tool_that_is_not_there_comes_with_the_command_that_installs_it() {
+        let unheard_of = Tool { name: "no-such-program", packages: ["its-package"; 3] };
+        let (required, optional) = (tool(&unheard_of, None), tool(&unheard_of, Some("helps")));
+        assert_eq!((required.state, optional.state), (State::Missing, State::Absent));
+        assert!(required.text.ends_with(" its-package"), "{}", required.text);
+        assert!(optional.text.starts_with("no-such-program, which helps: sudo "), "{}", optional.text);
+    }
+}
