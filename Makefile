@@ -3,7 +3,10 @@ MATRIX ?= matrices/ipv6.yaml
 SECONDS_EACH ?= 60
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: run build dist test test-slow bench fuzz lint
+# `cargo fmt` does not see a module that a macro declares, as each workload's is.
+MACRO_MODULES = $(wildcard runner/core/src/workload/*.rs guest-agent/src/workload/*.rs)
+
+.PHONY: run build dist check test test-slow bench fuzz format schema lint format-check clippy
 
 run: build
 	$${CARGO_TARGET_DIR:-target}/release/kmatrix run $(MATRIX) $(ARGS)
@@ -14,6 +17,11 @@ build:
 
 dist: build
 	scripts/dist
+
+# The quick one: format, clippy, and every test that needs no QEMU.
+check: format-check clippy
+	@scripts/setup kern check
+	cargo test --workspace --locked --lib --bin kmatrix-agent --test cli -- $(SKIP:%=--skip=%)
 
 # A test that cannot run on this host fails. `SKIP=word` leaves out those whose names have the word.
 test:
@@ -33,10 +41,23 @@ fuzz:
 	@scripts/setup
 	scripts/fuzz "$(ONLY)" $(SECONDS_EACH)
 
-lint:
-	@scripts/setup lint
-	cargo fmt --all --check
-	cargo check --workspace --locked
+format:
+	cargo fmt --all -- $(MACRO_MODULES)
+
+format-check:
+	cargo fmt --all --check -- $(MACRO_MODULES)
+
+clippy:
+	@scripts/setup
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
+
+# Writes matrices/schema/matrix.schema.json from the settings' types.
+schema:
+	@scripts/setup
+	UPDATE_SCHEMA=1 cargo test --workspace --locked --lib schema_in_the_repository_is_the_generated_one
+
+lint: format-check clippy
+	@scripts/setup lint
+	cargo check --workspace --locked
 	shellcheck .ci/run scripts/*
 	scripts/lint-schemas
