@@ -2,9 +2,14 @@
 //!
 //! Each says whether it made anything of its input. None may panic.
 
-use crate::vm::crash::Scanner;
+use crate::provision::{debian, kernel};
+use kmatrix_core::crash::Scanner;
+use kmatrix_core::metric::collector::{Probes, Subject};
+use kmatrix_core::metric::counters::Counters;
+use kmatrix_core::role::Role;
 use kmatrix_core::text::decode;
-use kmatrix_protocol::{Counters, Outcome, Reply};
+use kmatrix_core::workload::fio_report;
+use kmatrix_protocol::{Outcome, Reply};
 
 pub fn matrix(bytes: &[u8]) -> bool {
     decode(bytes).is_ok_and(|text| kmatrix_core::matrix::from_text(&text).is_ok())
@@ -15,14 +20,14 @@ pub fn import(bytes: &[u8]) -> bool {
 }
 
 pub fn patches(bytes: &[u8]) -> bool {
-    crate::provision::kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
+    kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
 }
 
 /// What comes from a mirror: an index, a kernel's config, and the head of its image.
 pub fn archive(bytes: &[u8]) -> bool {
-    let has_options = !crate::provision::kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
-    let has_packages = crate::provision::debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
-    has_options | has_packages | crate::provision::kernel::BootHeader::parse(bytes).is_some()
+    let has_options = !kmatrix_core::kconfig::options(&String::from_utf8_lossy(bytes)).is_empty();
+    let has_packages = debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
+    has_options | has_packages | kernel::BootHeader::parse(bytes).is_some()
 }
 
 /// What comes from a guest: its console, its counters, fio's report, and a frame.
@@ -31,18 +36,14 @@ pub fn guest(bytes: &[u8]) -> bool {
     text.lines().for_each(|line| _ = scanner.feed(line));
     let titles: Vec<String> =
         scanner.fatal.iter().chain(&scanner.warnings).map(|report| report.title()).collect();
-    let tally = crate::trial::Tally::of(&Counters {
-        disk: Some(text.clone()),
-        snmp: vec![text.clone()],
-        net_dev: text.clone(),
-        mountstats: Some(text.clone()),
-        nfsd: Some(text.clone()),
-        stat: text.clone(),
-        ..Counters::default()
-    });
-    let is_report = crate::trial::fio::interpret(&mut Outcome { output: text, ..Outcome::default() }).is_ok();
+    let mut counters = Counters::default();
+    for role in Role::ALL {
+        let probes = Probes::of(Subject { role, is_long: true, counts_instructions: false });
+        probes.parse(&vec![text.clone(); probes.sources().len()], &mut counters);
+    }
+    let is_report = fio_report::interpret(&mut Outcome { output: text, ..Outcome::default() }).is_ok();
     let is_frame = kmatrix_protocol::receive::<Reply>(&mut &*bytes).is_ok();
-    !titles.is_empty() | tally.get("rpc.READ").is_some() | is_report | is_frame
+    !titles.is_empty() | counters.get("rpc.READ").is_some() | is_report | is_frame
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! `kmatrix compare`
 
 use super::{Exit, output};
-use kmatrix_core::analysis::Summary;
+use crate::context::Context;
+use crate::report::compare::Compared;
 use kmatrix_core::error::Result;
-use crate::report::{Verdicts, grid::paragraph};
-use crate::store::Run;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -23,26 +22,13 @@ pub struct Arguments {
     json: bool,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let load = |folder: &PathBuf| Run::open(folder).and_then(|run| Ok((Summary::of(&run)?, run)));
-    let (first, second) = (load(&arguments.first)?, arguments.second.as_ref().map(load).transpose()?);
-    let verdicts = match &second {
-        None => Verdicts::within(&first.1, &first.0),
-        Some(second) => {
-            Verdicts::across((&first.1, &first.0), (&second.1, &second.0), arguments.across_hosts)?
-        }
-    };
-    let (summary, run) = second.as_ref().unwrap_or(&first);
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
+    let compared = Compared::load(&arguments.first, arguments.second.as_deref(), arguments.across_hosts)?;
+    let verdicts = compared.verdicts();
     if arguments.json {
         output::print_json(&verdicts)?;
     } else {
-        let troubles: String =
-            crate::report::troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n").collect();
-        output::print(
-            &(paragraph(&run.header.provenance()[0], output::width())
-                + &verdicts.as_text(output::width())
-                + &troubles),
-        )?;
+        output::print(&compared.as_text(&verdicts, output::width()))?;
     }
-    Ok(Exit::of(summary, &verdicts))
+    Ok(Exit::of(&compared.summary, &verdicts))
 }

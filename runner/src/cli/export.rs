@@ -1,8 +1,9 @@
 //! `kmatrix export`
 
 use super::{Exit, output};
-use kmatrix_core::error::Result;
+use crate::context::Context;
 use crate::store::Run;
+use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -12,7 +13,7 @@ pub struct Arguments {
     folder: PathBuf,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     crate::report::csv::write(&Run::open(&arguments.folder)?, output::Stdout)?;
     Ok(Exit::Success)
 }

@@ -1,8 +1,8 @@
 //! `kmatrix import`
 
 use super::Exit;
+use crate::context::Context;
 use kmatrix_core::error::Result;
-use crate::store::{Invocation, Limits, Writer};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -15,10 +15,7 @@ pub struct Arguments {
     out: PathBuf,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    Writer::check_free(&arguments.out)?;
-    let (header, trials) = crate::import::import(&arguments.files)?;
-    let invocation = Invocation::now(Limits { rounds: header.plan.rounds, budget: None }, None);
-    Writer::create(&arguments.out, header, &invocation)?.add_trials(&trials)?;
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
+    crate::import::import(&arguments.files, &arguments.out)?;
     super::run::present(&arguments.out)
 }

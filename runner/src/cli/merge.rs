@@ -1,6 +1,7 @@
 //! `kmatrix merge`
 
 use super::Exit;
+use crate::context::Context;
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
@@ -14,8 +15,8 @@ pub struct Arguments {
     out: PathBuf,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    crate::interrupt::install()?;
-    crate::hosts::merge(&arguments.shards, &arguments.out)?;
+pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
+    context.cancel_on_signals()?;
+    crate::run::shards::merge(&arguments.shards, &arguments.out, context)?;
     super::run::present(&arguments.out)
 }

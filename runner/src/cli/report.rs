@@ -1,26 +1,12 @@
 //! `kmatrix report`
 
 use super::{Exit, output};
-use kmatrix_core::analysis::Summary;
-use kmatrix_core::error::{Blame, Result};
-use crate::report::{Verdicts, formats, html, terminal};
+use crate::context::Context;
+use crate::report::{self, Format};
 use crate::store::Run;
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::text::printable;
 use std::path::PathBuf;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    /// One file that works offline
-    Html,
-    /// For a pull request
-    Markdown,
-    /// 72 columns, for a mailing list
-    Text,
-    Junit,
-    /// In iozone's own layout
-    Iozone,
-    /// What `kmatrix run` printed
-    Tables,
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,22 +20,12 @@ pub struct Arguments {
     out: Option<PathBuf>,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let run = Run::open(&arguments.folder)?;
-    let summary = Summary::of(&run)?;
-    let text = match arguments.format {
-        Format::Html => html::render(&run, &summary, &Verdicts::within(&run, &summary))?,
-        Format::Markdown => formats::markdown(&run, &summary)?,
-        Format::Text => formats::mail(&run, &summary)?,
-        Format::Junit => formats::junit(&run, &summary)?,
-        Format::Iozone => formats::iozone(&run, &summary),
-        Format::Tables => {
-            terminal::render(&run, &summary, &Verdicts::within(&run, &summary), output::width())
-        }
-    };
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
+    let text = report::render(&Run::open(&arguments.folder)?, arguments.format, output::width())?;
     match &arguments.out {
-        Some(file) => std::fs::write(file, kmatrix_core::text::printable(&text))
-            .or_host(format_args!("cannot write {}", file.display())),
+        Some(file) => {
+            std::fs::write(file, printable(&text)).or_host(format_args!("cannot write {}", file.display()))
+        }
         None => output::print(&text),
     }?;
     Ok(Exit::Success)

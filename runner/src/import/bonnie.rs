@@ -1,7 +1,9 @@
 //! bonnie++'s CSV line.
 
 use super::{Table, sample};
-use crate::store::Metrics;
+use kmatrix_core::metric::collector::cpu;
+use kmatrix_core::metric::{Metrics, work};
+use kmatrix_core::role::Role;
 use kmatrix_core::units::{Bytes, KIB};
 
 /// In the line's order. Each has a speed and then a CPU percentage.
@@ -36,13 +38,13 @@ pub fn tables(lines: &[String]) -> Result<Vec<Table>, String> {
             let speed: u32 = pair[0]
                 .parse()
                 .map_err(|_| format!("line {number}: `{}` is not a whole number of K a second", pair[0]))?;
-            let mut metrics = Metrics::from([("throughput".to_owned(), f64::from(speed) * KIB as f64)]);
+            let mut metrics = Metrics::from([(work::THROUGHPUT.metric(), f64::from(speed) * KIB as f64)]);
             metrics.extend(
                 pair[1]
                     .parse::<f64>()
                     .ok()
                     .filter(|percent| percent.is_finite())
-                    .map(|percent| ("cpu.client.workload".to_owned(), percent / 100.0)),
+                    .map(|percent| (cpu::PART.of(Role::Client, "workload"), percent / 100.0)),
             );
             table.samples.push(sample("bonnie", test, size, None, metrics));
         }

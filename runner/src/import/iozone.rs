@@ -1,8 +1,9 @@
 //! iozone's output: auto mode, `-R` reports and throughput mode, as printed or as mangled by mail.
 
 use super::{Table, sample};
-use kmatrix_core::matrix::IOZONE;
+use kmatrix_core::metric::work;
 use kmatrix_core::units::{Bytes, KIB};
+use kmatrix_core::workload::files::IOZONE;
 
 /// The second line of auto mode's heading, after the two sizes.
 const HEADING: [&str; 13] = [
@@ -113,7 +114,7 @@ impl Reader {
                 test,
                 size,
                 record,
-                [("throughput".to_owned(), kib_a_second * KIB as f64)].into(),
+                [(work::THROUGHPUT.metric(), kib_a_second * KIB as f64)].into(),
             ));
         }
     }

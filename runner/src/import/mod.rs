@@ -1,17 +1,20 @@
 //! Other tools' results as a run folder: each table is a cell.
 
 mod bonnie;
+mod fio;
 mod iozone;
 #[cfg(test)]
 mod tests;
 
+use crate::store::{self, Writer};
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan};
+use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan, Settings};
+use kmatrix_core::metric::{Metrics, work};
+use kmatrix_core::record::{FORMAT, Header, Limits, Sample, Trial};
 use kmatrix_core::stats::median;
 use kmatrix_core::stats::verdict::Thresholds;
-use crate::store::{self, Header, Metrics, Sample, Trial};
 use kmatrix_core::units::{Bytes, MIB, Span};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MAX_FILE: u64 = 64 * MIB;
 
@@ -40,20 +43,6 @@ fn sample(
     }
 }
 
-fn fio(text: &str) -> Result<Vec<Table>, String> {
-    let mut outcome = kmatrix_protocol::Outcome { output: text.to_owned(), ..Default::default() };
-    let mut metrics = crate::trial::fio::interpret(&mut outcome)?;
-    let seconds = outcome.end_ns as f64 / 1e9;
-    metrics.extend([
-        ("throughput".into(), outcome.bytes as f64 / seconds),
-        ("rate".into(), outcome.operations as f64 / seconds),
-    ]);
-    Ok(vec![Table {
-        title: None,
-        samples: vec![sample("fio", kmatrix_core::matrix::Fio::TEST, None, None, metrics)],
-    }])
-}
-
 /// An error starts with its line number, where it has one.
 pub fn tables(text: &str) -> Result<Vec<Table>, String> {
     // Mail quotes each line, and a web page makes spaces that do not break.
@@ -62,8 +51,8 @@ pub fn tables(text: &str) -> Result<Vec<Table>, String> {
         line[quoting.rfind('>').map_or(0, |last| last + 1)..].replace('\u{a0}', " ").trim_end().to_owned()
     };
     let lines: Vec<String> = text.lines().map(unquoted).collect();
-    if lines.iter().any(|line| line.contains("\"fio version\"")) {
-        return fio(&lines.iter().map(|line| line.trim_start()).collect::<Vec<_>>().join("\n"));
+    if fio::is_report(&lines) {
+        return Ok(vec![fio::table(&lines)?]);
     }
     let found = match bonnie::tables(&lines)? {
         none if none.is_empty() => iozone::tables(&lines)?,
@@ -87,7 +76,7 @@ fn flag_cached(table: &mut Table) -> Option<String> {
         median(
             own.iter()
                 .filter(|sample| sample.size.map_or(0.0, |size| size.0 as f64) >= middle)
-                .filter_map(|sample| sample.metrics.get("throughput").copied()),
+                .filter_map(|sample| sample.metrics.get(&work::THROUGHPUT.metric()).copied()),
         )
     };
     let (reads, writes) = (["read", "reread", "block-read"], ["write", "rewrite", "block-write"]);
@@ -110,12 +99,13 @@ fn flag_cached(table: &mut Table) -> Option<String> {
     Some(note)
 }
 
-/// A header and its trials. The first table is the baseline of the others.
-pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
-    let (mut cells, mut trials) = (Vec::<Cell<Option<_>>>::new(), Vec::new());
+/// Makes the run folder `out`. The first table is the baseline of the others.
+pub fn import(files: &[PathBuf], out: &Path) -> Result<()> {
+    Writer::check_free(out)?;
+    let (mut cells, mut trials) = (Vec::new(), Vec::new());
     for file in files {
-        let text =
-            kmatrix_core::text::read(file, MAX_FILE).or_input(format_args!("cannot read {}", file.display()))?;
+        let text = kmatrix_core::text::read(file, MAX_FILE)
+            .or_input(format_args!("cannot read {}", file.display()))?;
         let tables =
             tables(&text).map_err(|why| Error::Input(format!("cannot import {}: {why}", file.display())))?;
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -132,6 +122,12 @@ pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
             cells.push(Cell { values: vec![id.clone()], id, settings: None });
         }
     }
+    let header = header(cells);
+    let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
+    Writer::create(out, header, &invocation)?.add_trials(&trials)
+}
+
+fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
     let plan = Plan {
         name: "import".into(),
         axes: vec!["table".into()],
@@ -148,17 +144,14 @@ pub fn import(files: &[PathBuf]) -> Result<(Header, Vec<Trial>)> {
         budget: Span::default(),
         show: Vec::new(),
     };
-    Ok((
-        Header {
-            format: store::FORMAT,
-            host: None,
-            kernels: Vec::new(),
-            inputs: Default::default(),
-            tag: String::new(),
-            shard: None,
-            merged: Vec::new(),
-            plan,
-        },
-        trials,
-    ))
+    Header {
+        format: FORMAT,
+        host: None,
+        kernels: Vec::new(),
+        inputs: Default::default(),
+        tag: String::new(),
+        shard: None,
+        merged: Vec::new(),
+        plan,
+    }
 }

@@ -8,7 +8,13 @@ const HEADING: &str = "              KB  reclen   write rewrite    read    rerea
 fn read(text: &str) -> Vec<String> {
     let size = |size: Option<Bytes>| size.map(|size| size.to_string()).unwrap_or_default();
     let word = |one: &Sample| {
-        format!("{} {}/{}={}", one.test, size(one.size), size(one.record), one.metrics["throughput"] / 1024.0)
+        format!(
+            "{} {}/{}={}",
+            one.test,
+            size(one.size),
+            size(one.record),
+            one.metrics[&work::THROUGHPUT.metric()] / 1024.0
+        )
     };
     tables(text)
         .unwrap()

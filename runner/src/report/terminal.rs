@@ -1,14 +1,16 @@
 //! iozone-style tables for a terminal: one for each cell, and ratios against baselines.
 
-use super::details::{self, readable};
 use super::grid::{Grid, paragraph};
-use super::verdicts::Verdicts;
+use super::scale::{self, readable};
+use super::{Verdicts, details, troubles};
+use crate::store::Run;
 use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
+use kmatrix_core::metric::Better;
+use kmatrix_core::metric::collector::mount;
+use kmatrix_core::record::Status;
 use kmatrix_core::stats::median;
-use crate::store::{Run, Status};
 use kmatrix_core::text::counted;
-use crate::trial::option;
-use kmatrix_core::units::{Bytes, KIB};
+use kmatrix_core::units::Bytes;
 
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
     let plan = &run.header.plan;
@@ -31,15 +33,13 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -
             "{} ÷ {} ({})",
             plan.cells[comparison.cell].id, plan.cells[baseline].id, comparison.axis
         ));
-        page.ratios(&summary.cells[comparison.cell], &summary.cells[baseline]);
+        page.comparison(&summary.cells[comparison.cell], &summary.cells[baseline]);
     }
     page.legend(summary, plan.pairs().next().is_some());
     if !plan.comparisons.is_empty() {
         page.text += &format!("\n{}", verdicts.as_text(width));
     }
-    // On one line each, whatever the width: people search logs for these.
-    page.text.extend(super::troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n"));
-    page.text
+    page.text + &troubles::as_text(run, summary)
 }
 
 struct Page<'a> {
@@ -49,10 +49,7 @@ struct Page<'a> {
 }
 
 fn negotiated(cell: &CellSummary) -> Vec<(&'static str, Bytes)> {
-    let Some(mount) = &cell.mount else { return Vec::new() };
-    let size = |name: &'static str| Some((name, Bytes(option(mount, name)?.parse().ok()?)));
-    let readahead = mount.readahead_kib.map(|kib| ("readahead", Bytes(kib.saturating_mul(KIB))));
-    [size("rsize"), size("wsize"), readahead].into_iter().flatten().collect()
+    cell.mount.iter().flat_map(|record| mount::negotiated(&record.options, record.readahead_kib)).collect()
 }
 
 /// A figure with its mark, or the reason why there is none.
@@ -105,10 +102,33 @@ fn table(workload: &WorkloadSummary, fill: impl Fn(&str, Point) -> String) -> Gr
 pub fn medians(workload: &WorkloadSummary) -> Grid {
     table(workload, |test, point| match workload.get(test, point) {
         Some(series) => {
-            entry(series.median().map(|value| readable(value, &workload.headline.unit).0), series.worst)
+            entry(series.median().map(|value| readable(value, &workload.headline.unit)), series.worst)
         }
         None => entry(None, Status::Valid),
     })
+}
+
+/// Cell ÷ baseline at each size, and then the median over the sizes.
+fn ratios(ours: &WorkloadSummary, theirs: &WorkloadSummary) -> Grid {
+    let pair = |test: &str, point: Point| -> Option<(&Series, &Series)> {
+        ours.get(test, point).zip(theirs.get(test, theirs.counterpart(ours, point)))
+    };
+    let shown = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}"));
+    let mut grid = table(ours, |test, point| match pair(test, point) {
+        Some((cell, baseline)) => entry(shown(cell.ratio(baseline)), cell.worst.max(baseline.worst)),
+        None => entry(None, Status::Valid),
+    });
+    if ours.points().len() > 1 {
+        let over_sizes = |test: &str| {
+            median(
+                ours.points().into_iter().filter_map(|point| pair(test, point).and_then(|(a, b)| a.ratio(b))),
+            )
+        };
+        let medians = ours.tests.iter().map(|(test, _)| entry(shown(over_sizes(test)), Status::Valid));
+        grid.rows
+            .push(["all".to_owned(), String::new()].into_iter().take(grid.keys).chain(medians).collect());
+    }
+    grid
 }
 
 impl Page<'_> {
@@ -136,16 +156,16 @@ impl Page<'_> {
         for workload in &cell.workloads {
             let records =
                 sole_record(workload).map(|record| format!(", {record} records")).unwrap_or_default();
-            let unit = &workload.headline.unit;
-            let direction = if workload.headline.lower_is_better { ", lower is better" } else { "" };
-            self.say(&format!("{}, median {}{records}{direction}", workload.name, readable(0.0, unit).1));
+            let unit = scale::label(&workload.headline.unit);
+            let direction = if workload.headline.better == Better::Lower { ", lower is better" } else { "" };
+            self.say(&format!("{}, median {unit}{records}{direction}", workload.name));
             self.text += &medians(workload).render(self.width);
             self.text.extend(details::of_cell(workload, self.show).map(|grid| grid.render(self.width)));
             details::seconds(workload, self.show).iter().for_each(|line| self.say(line));
         }
     }
 
-    fn ratios(&mut self, cell: &CellSummary, baseline: &CellSummary) {
+    fn comparison(&mut self, cell: &CellSummary, baseline: &CellSummary) {
         let shared: Vec<_> =
             cell.workloads.iter().filter_map(|ours| Some((ours, baseline.workload(&ours.name)?))).collect();
         if shared.is_empty() {
@@ -160,36 +180,14 @@ impl Page<'_> {
             self.say(&format!("The mounts differ: {name} is {ours} against {theirs}."));
         }
         for (ours, theirs) in &shared {
-            if ours.headline.lower_is_better {
+            if ours.headline.better == Better::Lower {
                 self.say(&format!("{}, where lower is better", ours.name));
             } else if shared.len() > 1 {
                 self.say(&ours.name);
             }
-            let pair = |test: &str, point: Point| -> Option<(&Series, &Series)> {
-                ours.get(test, point).zip(theirs.get(test, theirs.counterpart(ours, point)))
-            };
-            let shown = |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}"));
-            let mut grid = table(ours, |test, point| match pair(test, point) {
-                Some((cell, baseline)) => entry(shown(cell.ratio(baseline)), cell.worst.max(baseline.worst)),
-                None => entry(None, Status::Valid),
-            });
-            if ours.points().len() > 1 {
-                let over_sizes = |test: &str| {
-                    median(
-                        ours.points()
-                            .into_iter()
-                            .filter_map(|point| pair(test, point).and_then(|(a, b)| a.ratio(b))),
-                    )
-                };
-                let medians =
-                    ours.tests.iter().map(|(test, _)| entry(shown(over_sizes(test)), Status::Valid));
-                grid.rows.push(
-                    ["all".to_owned(), String::new()].into_iter().take(grid.keys).chain(medians).collect(),
-                );
-            }
-            self.text += &grid.render(self.width);
-            self.text
-                .extend(details::rpc_ratios(ours, theirs, self.show).map(|grid| grid.render(self.width)));
+            self.text += &ratios(ours, theirs).render(self.width);
+            let calls = details::rpc_ratios(ours, theirs, |metric| details::is_shown(self.show, metric));
+            self.text.extend(calls.map(|grid| grid.render(self.width)));
         }
     }
 

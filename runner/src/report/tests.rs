@@ -1,9 +1,9 @@
 //! What the outputs say of a made-up run.
 
 use super::*;
-use kmatrix_core::analysis::Summary;
-use crate::store::tests::new_run;
-use crate::store::{Run, Sample, Status, Trial};
+use crate::store::tests::{new_run, plan};
+use kmatrix_core::metric::work::THROUGHPUT;
+use kmatrix_core::record::{Sample, Status, Trial};
 use kmatrix_core::units::{Bytes, MIB};
 
 fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample {
@@ -15,14 +15,14 @@ fn sample(test: &str, turn: u32, mib_per_second: f64, status: Status) -> Sample 
         turn,
         status,
         note: if status.counts() { String::new() } else { "served from cache: 0 of 9".into() },
-        metrics: [("throughput".to_owned(), mib_per_second * MIB as f64)].into(),
+        metrics: [(THROUGHPUT.metric(), mib_per_second * MIB as f64)].into(),
         ..Sample::default()
     }
 }
 
 fn run_of(matrix: &str, cells: [Vec<Sample>; 2]) -> (tempfile::TempDir, Run) {
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = new_run(folder.path(), kmatrix_core::matrix::tests::plan(matrix));
+    let mut writer = new_run(folder.path(), plan(matrix));
     let trials = cells.into_iter().enumerate().map(|(cell, samples)| Trial {
         cell,
         round: 1,
@@ -48,7 +48,7 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
         sample("reread", 1, 1500.0, Status::Cached),
     ];
     let (_folder, run) = run_of(TWO_FAMILIES, [baseline, cell]);
-    let summary = Summary::of(&run).unwrap();
+    let summary = run.summary().unwrap();
     assert!(summary.has_faults());
     insta::assert_snapshot!(terminal::render(&run, &summary, &Verdicts::within(&run, &summary), 80));
 }
@@ -56,7 +56,7 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
 #[test]
 fn tables_fit_the_terminal_and_lose_no_column() {
     let all = || {
-        kmatrix_core::matrix::tests::plan("").cells[0].settings.workloads[0]
+        plan("").cells[0].settings.workloads[0]
             .tests()
             .iter()
             .map(|test| sample(test, 1, 123.0, Status::Valid))
@@ -64,7 +64,7 @@ fn tables_fit_the_terminal_and_lose_no_column() {
     };
     let (_folder, run) = run_of(TWO_FAMILIES, [all(), all()]);
     for width in [40, 80, 200] {
-        let summary = Summary::of(&run).unwrap();
+        let summary = run.summary().unwrap();
         let text = terminal::render(&run, &summary, &Verdicts::within(&run, &summary), width);
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         assert_eq!((text.matches(" 123").count(), text.matches(" 1.00").count()), (26, 13), "{text}");

@@ -1,15 +1,19 @@
 //! Verdicts as every output shows them: one model, from which the formats take what they need.
 
-use super::details::readable;
-use kmatrix_core::analysis::{self, Finding, Mover, Pair, Summary};
-use kmatrix_core::error::{Error, Result};
+use super::grid::paragraph;
+use super::scale::{self, readable};
+use crate::store::Run;
+use kmatrix_core::analysis::{self, CellSummary, Finding, Mover, Pair, Summary};
+use kmatrix_core::metric::{Metric, work};
+use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
-use crate::store::{Run, unit_of};
 use kmatrix_core::text::counted;
-use kmatrix_core::units::Span;
+use kmatrix_core::units::{Bytes, Span};
 use serde::Serialize;
+use std::collections::HashMap;
 use std::time::Duration;
 
+/// As `compare --json` prints it.
 #[derive(Serialize)]
 pub struct Verdicts<'a> {
     /// How the guests ran.
@@ -29,7 +33,7 @@ pub struct Line<'a> {
     pub baseline: &'a str,
     pub workload: &'a str,
     pub test: &'a str,
-    pub metric: &'a str,
+    pub metric: Metric,
     /// Cell ÷ baseline − 1.
     pub change: Option<f64>,
     pub interval: Option<[f64; 2]>,
@@ -62,9 +66,24 @@ pub fn amount(change: Option<f64>, interval: Option<[f64; 2]>) -> String {
 }
 
 pub fn reason(mover: &Mover) -> String {
-    let [(before, unit), (after, _)] =
-        [mover.baseline, mover.cell].map(|value| readable(value, unit_of(&mover.metric)));
-    format!("{} {before} → {after} {unit}", mover.metric).trim_end().to_owned()
+    let unit = mover.metric.unit();
+    let [before, after] = [mover.baseline, mover.cell].map(|value| readable(value, unit));
+    format!("{} {before} → {after} {}", mover.metric, scale::label(unit)).trim_end().to_owned()
+}
+
+fn is_a_difference(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Regression | Verdict::Improvement)
+}
+
+/// `runs` has the cell's and then the baseline's.
+fn kernel_differences(runs: [&Run; 2], pair: &Pair) -> Vec<String> {
+    let of_role = |role: Role| {
+        let files = |side: usize, cell: &CellSummary| {
+            runs[side].kernel_files(pair.indexes[side], role, cell.logs.as_deref())
+        };
+        analysis::kernel_differences(role, &files(0, pair.cell), &files(1, pair.baseline))
+    };
+    Role::ALL.into_iter().flat_map(of_role).collect()
 }
 
 impl<'a> Line<'a> {
@@ -85,18 +104,15 @@ impl<'a> Line<'a> {
             _ => String::new(),
         };
         // Beside no difference, only exact counts and settings are worth a word.
-        let differs = finding.verdict <= Verdict::Improvement;
         let mut moved = analysis::movers(finding);
-        moved.retain(|mover| {
-            differs || mover.metric.starts_with("rpc.") || mover.metric.starts_with("mount.")
-        });
-        let Finding { workload, test, metric, verdict, .. } = *finding;
+        moved.retain(|mover| is_a_difference(finding.verdict) || mover.is_exact());
+        let Finding { workload, test, verdict, .. } = *finding;
         Self {
             cell: finding.pair.ids[0],
             baseline: finding.pair.ids[1],
             workload,
             test,
-            metric,
+            metric: finding.metric.clone(),
             change: finding.change(),
             interval: finding.interval(),
             verdict,
@@ -111,8 +127,9 @@ impl<'a> Line<'a> {
 
     /// Such as `iozone read` or `iozone read of 4M, cost.client`.
     pub fn subject(&self) -> String {
-        let size = self.size.map(|size| format!(" of {}", kmatrix_core::units::Bytes(size))).unwrap_or_default();
-        let metric = if self.metric == "throughput" { String::new() } else { format!(", {}", self.metric) };
+        let size = self.size.map(|size| format!(" of {}", Bytes(size))).unwrap_or_default();
+        let metric =
+            if self.metric.is(&work::THROUGHPUT) { String::new() } else { format!(", {}", self.metric) };
         format!("{} {}{size}{metric}", self.workload, self.test)
     }
 
@@ -138,51 +155,29 @@ impl<'a> Verdicts<'a> {
             )
         }));
         if plan.comparisons.is_empty() {
-            verdicts.notes.push(match plan.cells.len() {
-                1 => "Nothing is compared: there is one cell. Add an axis, or compare two runs.".into(),
-                _ => "Nothing is compared: `compare` names no axis that has a second value, and it defaults to the kernel axes.".into(),
-            });
+            let why = match plan.cells.len() {
+                1 => "there is one cell. Add an axis, or compare two runs",
+                _ => "`compare` names no axis that has a second value, and it defaults to the kernel axes",
+            };
+            verdicts.notes.push(format!("Nothing is compared: {why}."));
         }
         verdicts
     }
 
     /// `later` against `earlier`.
-    pub fn across(
-        earlier: (&'a Run, &'a Summary),
-        later: (&'a Run, &'a Summary),
-        any_host: bool,
-    ) -> Result<Self> {
-        let hosts = [earlier.0, later.0].map(|run| {
-            run.header.host.as_ref().map(|host| {
-                let names: std::collections::BTreeSet<&str> = run
-                    .header
-                    .merged
-                    .iter()
-                    .chain([host])
-                    .map(|host| host.name.as_str())
-                    .chain(host.appliances.iter().map(String::as_str))
-                    .collect();
-                format!(
-                    "{} ({}) under {} {}",
-                    Vec::from_iter(names).join(", "),
-                    host.cpu,
-                    host.accel.name(),
-                    host.qemu
-                )
-            })
-        });
-        if let ([Some(one), Some(other)], false) = (&hosts, hosts[0] == hosts[1] || any_host) {
-            let fix = "a difference would be the hosts' as much as the kernels'; --across-hosts compares them anyway";
-            return Err(Error::Input(format!("one run was on {one}, and the other on {other}: {fix}")));
-        }
+    pub fn across(earlier: (&'a Run, &'a Summary), later: (&'a Run, &'a Summary)) -> Self {
         let pairs =
             analysis::pairs_across((&earlier.0.header.plan, earlier.1), (&later.0.header.plan, later.1));
         let mut verdicts = Self::of([later.0, earlier.0], &pairs, false);
-        verdicts.notes.push("The two runs were not paired: whatever else changed on the host between them counts as a difference.".into());
+        verdicts.notes.push(
+            "The two runs were not paired: whatever else changed on the host between them counts as a \
+             difference."
+                .into(),
+        );
         verdicts.notes.extend(
             pairs.is_empty().then(|| "Nothing is compared: the runs have no cell id in common.".into()),
         );
-        Ok(verdicts)
+        verdicts
     }
 
     fn of(runs: [&'a Run; 2], pairs: &[Pair<'a>], paired: bool) -> Self {
@@ -195,10 +190,10 @@ impl<'a> Verdicts<'a> {
             Vec::from_iter((!is_measured).then(|| {
                 "Imported results are single samples, so they get ratios and no verdict.".to_owned()
             }));
-        let mut kernel_differences = Vec::new();
-        let mut has_moved = std::collections::HashMap::<_, bool>::new();
+        let mut differences = Vec::new();
+        let mut has_moved = HashMap::<_, bool>::new();
         for finding in &findings {
-            *has_moved.entry(finding.pair.indexes).or_default() |= finding.verdict <= Verdict::Improvement;
+            *has_moved.entry(finding.pair.indexes).or_default() |= is_a_difference(finding.verdict);
         }
         for pair in pairs {
             let [cell, baseline] = pair.ids;
@@ -210,12 +205,8 @@ impl<'a> Verdicts<'a> {
                 };
                 notes.push(format!("{cell} is not compared with {baseline}: {why}."));
             } else if has_moved[&pair.indexes] {
-                let lines = analysis::kernel_differences(runs, pair.indexes, [pair.cell, pair.baseline]);
-                kernel_differences.extend((!lines.is_empty()).then_some(Differences {
-                    cell,
-                    baseline,
-                    lines,
-                }));
+                let lines = kernel_differences(runs, pair);
+                differences.extend((!lines.is_empty()).then_some(Differences { cell, baseline, lines }));
             }
         }
         Self {
@@ -223,7 +214,7 @@ impl<'a> Verdicts<'a> {
             paired: paired && is_measured,
             notes,
             comparisons,
-            kernel_differences,
+            kernel_differences: differences,
         }
     }
 
@@ -243,7 +234,7 @@ impl<'a> Verdicts<'a> {
     }
 
     pub fn as_text(&self, width: usize) -> String {
-        let say = |text: &str| super::grid::paragraph(text, width);
+        let say = |text: &str| paragraph(text, width);
         let mut text = say(&format!("Verdicts: {}", self.tally()));
         for line in &self.comparisons {
             let remark = if line.remark.is_empty() { String::new() } else { format!("; {}", line.remark) };

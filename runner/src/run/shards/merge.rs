@@ -1,12 +1,14 @@
 //! Makes one run folder of a matrix's shards.
 
-use crate::engine;
+use crate::context::Context;
+use crate::store::{Run, Writer};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Comparison, Plan};
-use crate::store::{Header, KernelRecord, Run, Shard, Trial, Writer};
+use kmatrix_core::record::{Header, KernelRecord, Shard, Trial};
 use kmatrix_core::text::quoted;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 fn shard_of(run: &Run) -> Result<&Shard> {
     let is_sound = |shard: &&Shard| shard.cells.len() == run.header.plan.cells.len();
@@ -29,7 +31,7 @@ fn open(folders: &[PathBuf]) -> Result<Vec<(Run, Shard)>> {
                 other.folder.display()
             )));
         }
-        if !engine::is_finished(&run)? {
+        if !crate::run::is_finished(&run)? {
             return Err(Error::Input(format!(
                 "{name} is not finished; run `kmatrix run --resume {}` where it began",
                 quoted(&folder.to_string_lossy())
@@ -50,53 +52,64 @@ fn open(folders: &[PathBuf]) -> Result<Vec<(Run, Shard)>> {
     }
 }
 
+/// Hosts resolve a name each for itself, and may have found different kernels under it.
+fn add_kernels(kernels: &mut Vec<KernelRecord>, shard: &Run) -> Result<()> {
+    for kernel in &shard.header.kernels {
+        match kernels.iter().find(|known| known.spec == kernel.spec) {
+            Some(known) if known.identity.key != kernel.identity.key => {
+                return Err(Error::Input(format!(
+                    "the kernel `{}` is {} in {}, and {} in another shard; pin its version, or share one cache",
+                    kernel.spec.name,
+                    kernel.identity,
+                    shard.folder.display(),
+                    known.identity
+                )));
+            }
+            Some(_) => {}
+            None => kernels.push(kernel.clone()),
+        }
+    }
+    Ok(())
+}
+
+fn add_inputs(inputs: &mut BTreeMap<String, String>, shard: &Run) -> Result<()> {
+    for (name, version) in &shard.header.inputs {
+        if inputs.insert(name.clone(), version.clone()).is_some_and(|known| known != *version) {
+            return Err(Error::Input(format!(
+                "{name} differs between {} and another shard; give all hosts the same, and run them again",
+                shard.folder.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_accel(first: &Header, shard: &Run) -> Result<()> {
+    let accel = |header: &Header| header.host.as_ref().map(|host| host.accel);
+    if accel(&shard.header) == accel(first) || shard.header.plan.cells.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{} ran under another accelerator than the first shard; give all the same --accel",
+        shard.folder.display()
+    )))
+}
+
 fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
-    let (first, mut cells) = (&shards[0].0.header, BTreeMap::new());
-    let (mut comparisons, mut kernels, mut inputs): (
-        Vec<Comparison>,
-        Vec<KernelRecord>,
-        BTreeMap<String, String>,
-    ) = Default::default();
-    for (Run { header, folder }, shard) in shards {
-        cells.extend(shard.cells.iter().copied().zip(header.plan.cells.iter().cloned()));
+    let first = &shards[0].0.header;
+    let (mut cells, mut comparisons) = (BTreeMap::new(), Vec::new());
+    let (mut kernels, mut inputs) = (Vec::new(), BTreeMap::new());
+    for (run, shard) in shards {
+        cells.extend(shard.cells.iter().copied().zip(run.header.plan.cells.iter().cloned()));
         let whole = |pair: &Comparison| Comparison {
             cell: shard.cells[pair.cell],
             baseline: pair.baseline.map(|cell| shard.cells[cell]),
             ..pair.clone()
         };
-        comparisons.extend(header.plan.comparisons.iter().map(whole));
-        // Hosts resolve a name each for itself, and may have found different kernels under it.
-        for kernel in &header.kernels {
-            match kernels.iter().find(|known| known.spec == kernel.spec) {
-                Some(known) if known.identity.key != kernel.identity.key => {
-                    return Err(Error::Input(format!(
-                        "the kernel `{}` is {} in {}, and {} in another shard; pin its version, or share one cache",
-                        kernel.spec.name,
-                        kernel.identity,
-                        folder.display(),
-                        known.identity
-                    )));
-                }
-                Some(_) => {}
-                None => kernels.push(kernel.clone()),
-            }
-        }
-        if header.host.as_ref().map(|host| host.accel) != first.host.as_ref().map(|host| host.accel)
-            && !header.plan.cells.is_empty()
-        {
-            return Err(Error::Input(format!(
-                "{} ran under another accelerator than the first shard; give all the same --accel",
-                folder.display()
-            )));
-        }
-        for (name, version) in &header.inputs {
-            if inputs.insert(name.clone(), version.clone()).is_some_and(|known| known != *version) {
-                return Err(Error::Input(format!(
-                    "{name} differs between {} and another shard; give all hosts the same, and run them again",
-                    folder.display()
-                )));
-            }
-        }
+        comparisons.extend(run.header.plan.comparisons.iter().map(whole));
+        add_kernels(&mut kernels, run)?;
+        check_accel(first, run)?;
+        add_inputs(&mut inputs, run)?;
     }
     if cells.keys().copied().ne(0..cells.len()) {
         return Err(Error::Input("the shards' cells do not make up a whole matrix".into()));
@@ -112,43 +125,40 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
     Ok(Header { plan, kernels, inputs, shard: None, merged, ..first.clone() })
 }
 
-fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
         let target = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
         if entry.file_type().is_dir() {
-            std::fs::create_dir_all(target)?;
+            fs::create_dir_all(target)?;
         } else if entry.file_type().is_file() {
-            std::fs::copy(entry.path(), target)?;
+            fs::copy(entry.path(), target)?;
         }
     }
     Ok(())
 }
 
 /// It is made beside `out` and renamed, so that a run which is there is whole.
-pub fn merge(folders: &[PathBuf], out: &Path) -> Result<()> {
+pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     Writer::check_free(out)?;
     let shards = open(folders)?;
     let doing = format!("cannot write {}", out.display());
     let parent = std::path::absolute(out).or_input(&doing)?.parent().map(Path::to_owned).unwrap_or_default();
-    let staging =
-        std::fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent)).or_host(&doing)?;
+    let staging = fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent)).or_host(&doing)?;
     let (folder, invocations) = (staging.path().join("run"), shards[0].0.invocations()?);
     let first = invocations.first().ok_or_else(|| {
         Error::Input(format!("{} has no record of its command", shards[0].0.folder.display()))
     })?;
     let mut writer = Writer::create(&folder, whole_header(&shards)?, &first.without("--shard"))?;
     for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
-        shards
-            .iter()
-            .find_map(|(run, _)| run.kernel_config(&kernel.spec))
-            .iter()
-            .try_for_each(|config| writer.add_config(index, config))?;
+        if let Some(config) = shards.iter().find_map(|(run, _)| run.kernel_config(&kernel.spec)) {
+            writer.add_config(index, &config)?;
+        }
     }
     for (run, shard) in &shards {
         let own = format!("shard-{}", shard.index);
         copy_folder(&run.folder.join("logs"), &folder.join(&own).join("logs")).or_host(&doing)?;
         for trial in run.trials()? {
-            crate::interrupt::check()?;
+            context.check()?;
             let trial = trial?;
             writer.add_trials(&[Trial {
                 cell: shard.cells[trial.cell],
@@ -157,5 +167,5 @@ pub fn merge(folders: &[PathBuf], out: &Path) -> Result<()> {
             }])?;
         }
     }
-    std::fs::rename(folder, out).or_host(doing)
+    fs::rename(folder, out).or_host(doing)
 }

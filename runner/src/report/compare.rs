@@ -1,0 +1,70 @@
+//! The verdicts alone: of one run, or of a later run against an earlier one.
+
+use super::grid::paragraph;
+use super::{Verdicts, troubles};
+use crate::store::Run;
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::Header;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+pub struct Compared {
+    /// The run that is judged.
+    run: Run,
+    pub summary: Summary,
+    /// Without one, the run's cells are judged against their own baselines.
+    earlier: Option<(Run, Summary)>,
+}
+
+impl Compared {
+    /// Two runs must be of the same hosts, unless `any_host` is set.
+    pub fn load(first: &Path, second: Option<&Path>, any_host: bool) -> Result<Self> {
+        let first = summarised(first)?;
+        let Some(second) = second else { return Ok(Self { run: first.0, summary: first.1, earlier: None }) };
+        let (run, summary) = summarised(second)?;
+        if !any_host {
+            check_hosts(&first.0.header, &run.header)?;
+        }
+        Ok(Self { run, summary, earlier: Some(first) })
+    }
+
+    pub fn verdicts(&self) -> Verdicts<'_> {
+        match &self.earlier {
+            Some((run, summary)) => Verdicts::across((run, summary), (&self.run, &self.summary)),
+            None => Verdicts::within(&self.run, &self.summary),
+        }
+    }
+
+    pub fn as_text(&self, verdicts: &Verdicts, width: usize) -> String {
+        paragraph(&self.run.header.provenance()[0], width)
+            + &verdicts.as_text(width)
+            + &troubles::as_text(&self.run, &self.summary)
+    }
+}
+
+fn summarised(folder: &Path) -> Result<(Run, Summary)> {
+    let run = Run::open(folder)?;
+    let summary = run.summary()?;
+    Ok((run, summary))
+}
+
+fn check_hosts(earlier: &Header, later: &Header) -> Result<()> {
+    match (hosts(earlier), hosts(later)) {
+        (Some(one), Some(other)) if one != other => Err(Error::Input(format!(
+            "one run was on {one}, and the other on {other}: a difference would be the hosts' as much as the \
+             kernels'; --across-hosts compares them anyway"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// All that must be alike in two runs, in words. An import has none of it.
+fn hosts(header: &Header) -> Option<String> {
+    let host = header.host.as_ref()?;
+    let mut names: BTreeSet<&str> =
+        header.merged.iter().chain([host]).map(|host| host.name.as_str()).collect();
+    names.extend(host.appliances.iter().map(String::as_str));
+    let names = Vec::from_iter(names).join(", ");
+    Some(format!("{names} ({}) under {} {}", host.cpu, host.accel.name(), host.qemu))
+}
