@@ -1,15 +1,17 @@
 //! A bisection's result, by name and in the metric's own terms. `--json` prints it, and the reports show it.
 
-use super::lineup::{Between, Lineup};
-use super::probe::{Pairing, Side};
-use super::range::{Found, Ledger};
-use super::rules::typical;
+use super::candidates::{Candidates, RevisionKind};
+use super::probe_log::ProbeLog;
+use super::prober::Pairing;
+use super::range::Found;
+use super::replay::Replay;
+use super::rules::{extremes, typical};
 use super::search::Findings;
-use super::signal::{Signal, What};
-use super::workshop::Workshop;
+use super::signal::{Signal, TestMetric};
 use crate::analysis::{self, Mover, Summary};
-use crate::error::Result;
+use crate::metric::Metric;
 use crate::record::Trial;
+use crate::record::bisection::{Header, Side};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -30,8 +32,7 @@ pub struct Conclusion {
     /// What was ruled out, or why the search is not complete.
     pub remark: Option<String>,
     pub likeliest: Vec<Likely>,
-    /// `commit`, `patch`, `option` or `kernel`.
-    pub kind: &'static str,
+    pub kind: RevisionKind,
     pub seeks_gain: bool,
     pub good: Named,
     pub bad: Named,
@@ -39,7 +40,7 @@ pub struct Conclusion {
     pub signal: Option<String>,
     pub workload: Option<String>,
     pub test: Option<String>,
-    pub metric: Option<String>,
+    pub metric: Option<Metric>,
     pub failure: Option<String>,
     pub endpoints: Option<Change>,
     pub skipped: Vec<Skipped>,
@@ -129,166 +130,152 @@ pub struct Probe {
     pub values: Vec<f64>,
 }
 
+impl Conclusion {
+    pub fn new(findings: &Findings, candidates: &Candidates, header: &Header, replay: &Replay) -> Self {
+        let graph = &candidates.graph;
+        let named = |node: usize| Named::new(candidates, node);
+        let signal = findings.signal.as_ref().map(|(signal, _)| signal);
+        let (mut culprits, mut ranges, mut history) = (Vec::new(), Vec::new(), Vec::new());
+        if let Some(signal) = signal {
+            for found in &findings.found {
+                match found.suspects == [found.tip] {
+                    true => culprits.push(Culprit::new(found, signal, candidates)),
+                    false => ranges.push(Suspects::new(found, signal, candidates)),
+                }
+            }
+            history
+                .extend(findings.logs.iter().map(|(side, log)| Track::new(*side, log, signal, candidates)));
+        }
+        let outcome = match (culprits.is_empty(), &findings.ruled_out) {
+            (false, _) => Outcome::Found,
+            (true, Some(_)) => Outcome::NoRegression,
+            (true, None) => Outcome::Undecided,
+        };
+        let unfinished =
+            findings.unfinished.as_ref().map(|why| format!("The search is not complete: {why}."));
+        let likeliest =
+            findings.likeliest.iter().map(|&(node, chance)| Likely { revision: named(node), chance });
+        let unusable: BTreeMap<usize, &str> = findings.logs.values().flat_map(ProbeLog::unusable).collect();
+        let skipped =
+            unusable.into_iter().map(|(node, why)| Skipped { revision: named(node), why: why.into() });
+        let endpoints =
+            findings.signal.as_ref().map(|(signal, gap)| Change::new(signal, gap.focus.side, &gap.pairings));
+        let followed = signal.and_then(Signal::metric);
+        Self {
+            outcome,
+            culprits,
+            ranges,
+            remark: findings.ruled_out.clone().or(unfinished),
+            likeliest: likeliest.collect(),
+            kind: candidates.kind,
+            seeks_gain: header.question.target.seeks_gain,
+            good: named(graph.good),
+            bad: named(graph.bad),
+            signal: signal.map(Signal::to_string),
+            workload: followed.map(|followed| followed.workload.clone()),
+            test: followed.map(|followed| followed.test.clone()),
+            metric: followed.map(|followed| followed.metric.clone()),
+            failure: signal.and_then(Signal::failure).map(str::to_owned),
+            endpoints,
+            skipped: skipped.collect(),
+            history,
+            revisions: graph.nodes().len() - graph.first_in_range,
+            builds: findings.builds,
+            boots: findings.boots,
+            build_seconds: replay.build_seconds(),
+            boot_seconds: replay.boot_seconds(),
+            machines: header.host.machines(),
+            command: header.invocation.command(true),
+        }
+    }
+}
+
+impl Named {
+    fn new(candidates: &Candidates, node: usize) -> Self {
+        let revision = &candidates.revisions[node];
+        Self {
+            commit: revision.id.clone(),
+            name: candidates.name(node),
+            subject: revision.subject.clone(),
+            position: (node + 1).saturating_sub(candidates.graph.first_in_range),
+        }
+    }
+}
+
+impl Culprit {
+    fn new(found: &Found, signal: &Signal, candidates: &Candidates) -> Self {
+        Self {
+            revision: Named::new(candidates, found.tip),
+            author: candidates.revisions[found.tip].author.clone(),
+            parents: found.parents.iter().map(|parent| Named::new(candidates, parent.revision)).collect(),
+            confidence: found.confidence,
+            change: Change::new(signal, found.focus.side, &found.parents[0].pairings),
+        }
+    }
+}
+
+impl Suspects {
+    fn new(found: &Found, signal: &Signal, candidates: &Candidates) -> Self {
+        let (named, parent) = (|node: usize| Named::new(candidates, node), &found.parents[0]);
+        Self {
+            suspects: found.suspects.iter().copied().map(named).collect(),
+            between: [parent.revision, found.tip].map(named),
+            confidence: found.confidence,
+            change: Change::new(signal, found.focus.side, &parent.pairings),
+        }
+    }
+}
+
+impl Track {
+    fn new(side: Side, log: &ProbeLog, signal: &Signal, candidates: &Candidates) -> Self {
+        let value = |d: f64| match (signal.is_failure(), signal.seeks_gain) {
+            (false, _) => signal.as_change(d),
+            (true, false) => d.clamp(0.0, 1.0),
+            (true, true) => (1.0 - d).clamp(0.0, 1.0),
+        };
+        let probe = |(node, d): (usize, Vec<f64>)| Probe {
+            revision: Named::new(candidates, node),
+            values: d.into_iter().map(value).collect(),
+        };
+        Self { side, probes: log.levels(candidates.graph.good).into_iter().map(probe).collect() }
+    }
+}
+
 impl Change {
-    fn of(signal: &Signal, side: Side, pairings: &[Pairing]) -> Self {
+    fn new(signal: &Signal, side: Side, pairings: &[Pairing]) -> Self {
         let d: Vec<f64> = pairings.iter().filter_map(|pairing| signal.plain_d(&pairing.trials)).collect();
-        let (values, moved) = moved(signal, pairings).unzip();
-        let interval =
-            signal.interval(&d).map(|ends| super::rules::extremes(&ends.map(|d| signal.as_change(d))));
+        let (means, moved) = signal.metric().and_then(|metric| means_and_movers(metric, pairings)).unzip();
         let failed = |which: usize| {
             pairings.iter().filter(|pairing| signal.has_failed(&pairing.trials[which])).count()
         };
         Self {
             side,
             pairs: pairings.len(),
-            change: signal.metric().filter(|_| !d.is_empty()).map(|_| signal.as_change(typical(&d))),
-            interval,
-            failures: signal.metric().is_none().then(|| [failed(0), failed(1)]),
-            counts: values.filter(|_| signal.is_count()),
+            change: (!signal.is_failure() && !d.is_empty()).then(|| signal.as_change(typical(&d))),
+            interval: signal.interval(&d).map(|ends| extremes(&ends.map(|d| signal.as_change(d)))),
+            counts: means.filter(|_| signal.is_count()),
+            failures: signal.is_failure().then(|| [failed(0), failed(1)]),
             moved: moved.unwrap_or_default(),
         }
     }
 }
 
 /// The metric's mean before and after, and what moved with it.
-fn moved(signal: &Signal, pairings: &[Pairing]) -> Option<([f64; 2], Vec<Mover>)> {
-    let (metric, mut summary) = (signal.metric()?, Summary::empty(2));
+fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<([f64; 2], Vec<Mover>)> {
+    let mut summary = Summary::empty(2);
     for (pairing, round) in pairings.iter().zip(1..) {
-        pairing
-            .trials
-            .iter()
-            .enumerate()
-            .for_each(|(cell, trial)| summary.add(Trial { cell, round, ..trial.clone() }));
+        for (cell, trial) in pairing.trials.iter().enumerate() {
+            summary.add(Trial { cell, round, ..trial.clone() });
+        }
     }
-    let series = |cell: usize| {
-        let of_test = summary.cells[cell]
-            .workload(&metric.workload)?
-            .series()
-            .filter(|(test, ..)| *test == metric.test);
-        of_test
-            .filter(|(_, point, _)| metric.point.is_none_or(|wanted| wanted == *point))
-            .last()
-            .map(|(.., series)| series)
+    let largest_series = |cell: usize| {
+        let all = summary.cells[cell].workload(&followed.workload)?.series();
+        let ours = all.filter(|(test, point, _)| {
+            *test == followed.test && followed.point.is_none_or(|wanted| wanted == *point)
+        });
+        ours.last().map(|(.., series)| series)
     };
-    let (before, after) = (series(0)?, series(1)?);
-    Some((
-        [before.mean_of(&metric.name)?, after.mean_of(&metric.name)?],
-        analysis::movers_between(after, before),
-    ))
-}
-
-/// Each revision's `d` from the good end. One that was paired with a culprit stands on that culprit's.
-fn levels(ledger: &Ledger, good: usize) -> BTreeMap<usize, Vec<f64>> {
-    let mut levels = BTreeMap::from([(good, vec![0.0])]);
-    for (baseline, revision, d) in &ledger.pairs {
-        if let Some(below) = levels.get(baseline).map(|known| typical(known)) {
-            levels.entry(*revision).or_default().push(below + d);
-        }
-    }
-    levels
-}
-
-impl Conclusion {
-    pub fn of(findings: &Findings, lineup: &Lineup, workshop: &Workshop) -> Result<Self> {
-        let (question, graph) = (&workshop.header.question, &lineup.graph);
-        let named = |node: usize| Named {
-            commit: lineup.revisions[node].id.clone(),
-            name: lineup.name(&question.between, node),
-            subject: lineup.revisions[node].subject.clone(),
-            position: (node + 1).saturating_sub(graph.first_in_range),
-        };
-        let signal = findings.signal.as_ref().map(|(signal, _)| signal);
-        let (mut culprits, mut ranges, mut history) = (Vec::new(), Vec::new(), Vec::new());
-        for (Found { focus, suspects, parents, tip, confidence }, signal) in
-            findings.found.iter().filter_map(|found| Some((found, signal?)))
-        {
-            let (change, confidence) = (Change::of(signal, focus.side, &parents[0].1), *confidence);
-            if suspects[..] == [*tip] {
-                let author = match &question.between {
-                    Between::Commits(commits) => Some(commits.show(&lineup.revisions[*tip].id, "%an <%ae>")?),
-                    _ => None,
-                };
-                let parents = parents.iter().map(|(parent, _)| named(*parent)).collect();
-                culprits.push(Culprit { revision: named(*tip), author, parents, confidence, change });
-            } else {
-                let suspects = suspects.iter().copied().map(named).collect();
-                ranges.push(Suspects {
-                    suspects,
-                    between: [parents[0].0, *tip].map(named),
-                    confidence,
-                    change,
-                });
-            }
-        }
-        for ((side, ledger), signal) in findings.ledgers.iter().filter_map(|ledger| Some((ledger, signal?))) {
-            let value = |d: f64| match signal.metric() {
-                Some(_) => signal.as_change(d),
-                None => if signal.seeks_gain { 1.0 - d } else { d }.clamp(0.0, 1.0),
-            };
-            let probe = |(node, d): (usize, Vec<f64>)| Probe {
-                revision: named(node),
-                values: d.into_iter().map(value).collect(),
-            };
-            history.push(Track {
-                side: *side,
-                probes: levels(ledger, graph.good).into_iter().map(probe).collect(),
-            });
-        }
-        let skipped: BTreeMap<usize, &String> = findings
-            .ledgers
-            .values()
-            .flat_map(|ledger| &ledger.tried)
-            .filter_map(|(node, why)| Some((*node, why.as_ref()?)))
-            .collect();
-        let metric = signal.and_then(Signal::metric);
-        Ok(Self {
-            outcome: match (culprits.is_empty(), &findings.ruled_out) {
-                (false, _) => Outcome::Found,
-                (true, Some(_)) => Outcome::NoRegression,
-                (true, None) => Outcome::Undecided,
-            },
-            culprits,
-            ranges,
-            remark: findings
-                .ruled_out
-                .clone()
-                .or(findings.unfinished.as_ref().map(|why| format!("The search is not complete: {why}."))),
-            likeliest: findings
-                .likeliest
-                .iter()
-                .map(|&(node, chance)| Likely { revision: named(node), chance })
-                .collect(),
-            kind: question.between.noun(),
-            seeks_gain: question.aim.seeks_gain,
-            good: named(graph.good),
-            bad: named(graph.bad),
-            signal: signal.map(Signal::to_string),
-            workload: metric.map(|metric| metric.workload.clone()),
-            test: metric.map(|metric| metric.test.clone()),
-            metric: metric.map(|metric| metric.name.clone()),
-            failure: signal.and_then(|signal| {
-                if let What::Failure(title) | What::Failures(title) = &signal.what {
-                    Some(title.clone())
-                } else {
-                    None
-                }
-            }),
-            endpoints: findings
-                .signal
-                .as_ref()
-                .map(|(signal, gap)| Change::of(signal, gap.focus.side, &gap.pairings)),
-            skipped: skipped
-                .into_iter()
-                .map(|(node, why)| Skipped { revision: named(node), why: why.clone() })
-                .collect(),
-            history,
-            revisions: graph.nodes().len() - graph.first_in_range,
-            builds: findings.builds,
-            boots: findings.boots,
-            build_seconds: workshop.build_seconds.iter().sum(),
-            boot_seconds: workshop.round_seconds.iter().sum(),
-            machines: workshop.header.host.machines(),
-            command: workshop.header.invocation.command(true),
-        })
-    }
+    let (before, after) = (largest_series(0)?, largest_series(1)?);
+    let means = [before.mean_of(&followed.metric)?, after.mean_of(&followed.metric)?];
+    Some((means, analysis::movers_between(after, before)))
 }

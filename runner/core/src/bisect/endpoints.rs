@@ -1,17 +1,20 @@
-//! Before any search: whether the endpoints differ, in what, and on which side.
+//! Before any search: whether the endpoints differ, and in what.
 
+use super::backend::{Focus, Halt, Progress, Setup};
 use super::graph::Graph;
-use super::probe::{Focus, Halt, News, Pairing, Prober, Setup, Side, Unfit, differences};
+use super::prober::{MAX_END_PAIRS, Pairing, Prober, typical_difference};
 use super::rules::{Ruling, spread, typical};
-use super::signal::{Aim, FAILURE, Scope, Signal, What, titles};
+use super::sides;
+use super::signal::{Signal, Subject, first_rejection, scope_of, signatures};
 use crate::error::Error;
 use crate::record::Trial;
+use crate::record::bisection::{Scope, Side, Target};
 use crate::text::{counted, suggestion};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub const MAX_PAIRS: usize = 80;
 /// Rounds in a row that give nothing, before an endpoint is taken as broken.
-const BARREN_ROUNDS: usize = 3;
+const EMPTY_ROUNDS: usize = 3;
+const END_NAMES: [&str; 2] = ["good", "bad"];
 
 /// A difference that has been shown between two ends of a range.
 #[derive(Debug, Clone)]
@@ -20,248 +23,237 @@ pub struct Gap {
     pub pairings: Vec<Pairing>,
 }
 
-pub enum Opening {
-    /// The signal, the endpoints' own difference, and one for each side to search.
-    Differ(Box<Signal>, Gap, Vec<Gap>),
-    /// With what was ruled out.
-    Same(String),
+impl Gap {
+    pub fn size(&self) -> f64 {
+        typical_difference(&self.pairings)
+    }
 }
 
-/// The signal that shows the change, with its pairs; or else what was ruled out.
-type Screened = Result<(Signal, Vec<Pairing>), String>;
+/// How the endpoints differ.
+pub struct Difference {
+    pub signal: Signal,
+    pub whole: Gap,
+    /// One for each side to search.
+    pub sides: Vec<Gap>,
+}
+
+/// The endpoints do not differ. This says what was ruled out.
+#[derive(Debug)]
+pub struct RuledOut(pub String);
 
 /// With no `side`, it is worked out.
-pub fn open(prober: &mut Prober, graph: &Graph, aim: &Aim, side: Option<Side>) -> Result<Opening, Halt> {
+pub fn check(
+    prober: &mut Prober,
+    graph: &Graph,
+    target: &Target,
+    side: Option<Side>,
+) -> Result<Result<Difference, RuledOut>, Halt> {
     let focus = Focus { side: side.unwrap_or(Side::Both), other: None };
-    let setups = [graph.good, graph.bad].map(|end| focus.setup(end));
-    for (setup, end) in setups.into_iter().zip(["good", "bad"]) {
+    let setups = focus.setups(graph.ends());
+    for (setup, end) in setups.into_iter().zip(END_NAMES) {
         let fix = "if a patch would mend it, name that under `fixups`";
         prober
             .build(setup)?
             .map_err(|why| Error::Input(format!("the {end} end gives no kernel; {fix}: {why}")))?;
     }
-    let (signal, pairings) = match screen(prober, aim, setups)? {
-        Ok(found) => found,
-        Err(ruled_out) => return Ok(Opening::Same(ruled_out)),
+    let (signal, pairings) = match screen(prober, target, setups)? {
+        Ok(shown) => shown,
+        Err(ruled_out) => return Ok(Err(ruled_out)),
     };
-    setups
-        .into_iter()
-        .zip(&pairings[pairings.len() - 1].trials)
-        .for_each(|(setup, trial)| prober.vouch(setup, trial));
-    prober.bench.tell(News::Following(&signal, typical(&differences(&pairings))));
+    if let Some(last) = pairings.last() {
+        prober.mark_proven(setups, &last.trials);
+    }
     let whole = Gap { focus, pairings };
-    let gaps = if side.is_some() { vec![whole.clone()] } else { sides(prober, graph, &signal, &whole)? };
-    Ok(Opening::Differ(Box::new(signal), whole, gaps))
+    prober.report(Progress::Following(&signal, whole.size()));
+    let sides = match side {
+        Some(_) => vec![whole.clone()],
+        None => sides::at_fault(prober, graph, &signal, &whole)?,
+    };
+    Ok(Ok(Difference { signal, whole, sides }))
+}
+
+/// The signal that shows the change, with its pairs.
+type Screened = Result<(Signal, Vec<Pairing>), RuledOut>;
+
+/// A signal that may turn out to show the change, with the `d` of each pair so far.
+struct Watched {
+    signal: Signal,
+    d: Vec<f64>,
+}
+
+impl Watched {
+    fn clarity(&self) -> f64 {
+        self.d.iter().sum::<f64>() / (spread(&self.d) + self.signal.thresholds.floor / 10.0)
+    }
+
+    fn is_single_size(&self) -> bool {
+        self.signal.metric().is_some_and(|metric| metric.point.is_some())
+    }
+}
+
+/// The pairs of the endpoints so far, and all that is watched in them.
+struct Screening<'a> {
+    target: &'a Target,
+    rounds: Vec<[Trial; 2]>,
+    watched: BTreeMap<Subject, Watched>,
+    /// It stands for the failures that have yet to show.
+    any_failure: Option<Signal>,
+}
+
+impl<'a> Screening<'a> {
+    fn new(target: &'a Target) -> Self {
+        let any_failure = target.is_failure().then(|| target.signal(Subject::Failure(String::new())));
+        Self { target, rounds: Vec::new(), watched: BTreeMap::new(), any_failure }
+    }
+
+    fn has_rounds_left(&self) -> bool {
+        let limit = self.any_failure.as_ref().map_or(MAX_END_PAIRS, |any| any.pair_limit(MAX_END_PAIRS));
+        self.rounds.len() < limit
+    }
+
+    /// Says whether the round told anything.
+    fn add(&mut self, trials: &[Trial; 2]) -> bool {
+        for subject in self.target.subjects(trials) {
+            self.watched.entry(subject.clone()).or_insert_with(|| {
+                let signal = self.target.signal(subject);
+                Watched { d: self.rounds.iter().filter_map(|earlier| signal.d(earlier)).collect(), signal }
+            });
+        }
+        let mut is_telling = self.any_failure.as_ref().is_some_and(|any| any.d(trials).is_some());
+        for watched in self.watched.values_mut() {
+            if let Some(d) = watched.signal.d(trials) {
+                watched.d.push(d);
+                is_telling = true;
+            }
+        }
+        self.rounds.push(trials.clone());
+        is_telling
+    }
+
+    /// Whole tests and single sizes each get half of the chance of a false alarm. A single size keeps the
+    /// endpoints running only while it looks clearly worse.
+    fn rulings(&self) -> Vec<(&Watched, Ruling)> {
+        let singles = self.watched.values().filter(|watched| watched.is_single_size()).count();
+        let groups = if singles > 0 { 2 } else { 1 };
+        let ruling = |watched: &Watched| {
+            let (Watched { signal, d }, is_single) = (watched, watched.is_single_size());
+            let peers = if is_single { singles } else { self.watched.len() - singles };
+            match signal.ruling(d, peers * groups, signal.margin()) {
+                Ruling::Open if is_single && typical(d) < 2.0 * signal.thresholds.floor => Ruling::Same,
+                ruling => ruling,
+            }
+        };
+        self.watched.values().map(|watched| (watched, ruling(watched))).collect()
+    }
+
+    fn may_yet_fail(&self) -> bool {
+        let ties = vec![0.0; self.rounds.len()];
+        self.any_failure.as_ref().is_some_and(|any| any.ruling(&ties, 1, 0.0) == Ruling::Open)
+    }
+
+    fn pairings(&self, signal: &Signal) -> Vec<Pairing> {
+        let pairing = |trials: &[Trial; 2]| Some(Pairing { d: signal.d(trials)?, trials: trials.clone() });
+        self.rounds.iter().filter_map(pairing).collect()
+    }
+
+    /// The signatures of what went wrong on the bad end and never on the good one.
+    fn new_failures(&self) -> Vec<String> {
+        let [of_good, of_bad]: [BTreeSet<String>; 2] =
+            [0, 1].map(|end| self.rounds.iter().flat_map(|trials| signatures(&trials[end])).collect());
+        of_bad.difference(&of_good).cloned().collect()
+    }
+
+    fn ruled_out(&self) -> String {
+        let pairs = counted(self.rounds.len(), "pair");
+        let most_contrary = self.watched.values().min_by(|a, b| typical(&a.d).total_cmp(&typical(&b.d)));
+        let Some(Watched { signal, d }) = most_contrary.filter(|_| !self.target.is_failure()) else {
+            return format!("In {pairs}, no failure sets the endpoints apart.");
+        };
+        let (sought, other) =
+            if self.target.seeks_gain { ("better", "regression") } else { ("worse", "improvement") };
+        let mut text = format!(
+            "After {pairs}, the bad end is not {sought} than the good one by {:.1} % or more.",
+            -(-signal.margin()).exp_m1() * 100.0
+        );
+        if typical(d) <= -signal.margin() {
+            let change = signal.as_change(typical(d)) * 100.0;
+            text += &format!(
+                " The {signal} went the other way, by about {change:+.0} %: `--find {other}` looks for that."
+            );
+        }
+        text
+    }
 }
 
 /// Pairs the endpoints until one signal shows the change, or none can.
-fn screen(prober: &mut Prober, aim: &Aim, setups: [Setup; 2]) -> Result<Screened, Halt> {
-    let mut leads: BTreeMap<What, (Signal, Vec<f64>)> = BTreeMap::new();
-    // It stands for the failures that have yet to show.
-    let any_failure = aim.is_failure().then(|| aim.signal(What::Failure(String::new())));
-    let (mut rounds, mut scope, mut barren): (Vec<[Trial; 2]>, Scope, usize) = Default::default();
-    while rounds.len() < any_failure.as_ref().map_or(MAX_PAIRS, |signal| signal.patience(MAX_PAIRS)) {
+fn screen(prober: &mut Prober, target: &Target, setups: [Setup; 2]) -> Result<Screened, Halt> {
+    let (mut screening, mut scope, mut empty_rounds) = (Screening::new(target), Scope::default(), 0);
+    while screening.has_rounds_left() {
         let trials = prober.boot(setups, &scope)?;
-        for what in aim.leads(&trials) {
-            leads.entry(what.clone()).or_insert_with(|| {
-                let signal = aim.signal(what);
-                let earlier = rounds.iter().filter_map(|trials| signal.d(trials)).collect();
-                (signal, earlier)
-            });
+        let is_telling = screening.add(&trials);
+        empty_rounds = if is_telling { 0 } else { empty_rounds + 1 };
+        if empty_rounds == EMPTY_ROUNDS {
+            return without_results(prober, target, setups, &trials);
         }
-        let mut is_fruitful = any_failure.as_ref().is_some_and(|signal| signal.d(&trials).is_some());
-        for (signal, d) in leads.values_mut() {
-            d.extend(signal.d(&trials).inspect(|_| is_fruitful = true));
-        }
-        barren = if is_fruitful { 0 } else { barren + 1 };
-        if barren == BARREN_ROUNDS {
-            return give_up(prober, aim, setups, &trials);
-        }
-        rounds.push(trials);
-
-        let rulings = rule(&leads);
-        let clarity = |(signal, d): &(Signal, Vec<f64>)| {
-            d.iter().sum::<f64>() / (spread(d) + signal.thresholds.floor / 10.0)
-        };
+        let rulings = screening.rulings();
         let with = |wanted: Ruling| {
-            leads.values().zip(&rulings).filter(move |(_, ruling)| **ruling == wanted).map(|(lead, _)| lead)
+            rulings.iter().filter(move |(_, ruling)| *ruling == wanted).map(|(watched, _)| *watched)
         };
-        if let Some((signal, _)) = with(Ruling::Differs).max_by(|a, b| clarity(a).total_cmp(&clarity(b))) {
-            let pairings =
-                rounds.into_iter().filter_map(|trials| Some(Pairing { d: signal.d(&trials)?, trials }));
-            return Ok(Ok((signal.clone(), pairings.collect())));
+        if let Some(clearest) = with(Ruling::Differs).max_by(|a, b| a.clarity().total_cmp(&b.clarity())) {
+            return Ok(Ok((clearest.signal.clone(), screening.pairings(&clearest.signal))));
         }
-        let may_yet_fail = any_failure
-            .as_ref()
-            .is_some_and(|signal| signal.ruling(&vec![0.0; rounds.len()], 1, 0.0) == Ruling::Open);
-        if is_fruitful && !may_yet_fail && with(Ruling::Open).next().is_none() {
-            return mind_mishaps(prober, aim, setups, &rounds, ruled_out(aim, &leads, rounds.len()));
+        if is_telling && !screening.may_yet_fail() && with(Ruling::Open).next().is_none() {
+            return without_a_change(prober, &screening, setups);
         }
-        scope = Scope::of(with(Ruling::Open).map(|(signal, _)| signal));
+        scope = scope_of(with(Ruling::Open).map(|watched| &watched.signal));
     }
-    let pairs = counted(rounds.len(), "pair");
+    let pairs = counted(screening.rounds.len(), "pair");
     Err(Halt::Undecided(format!(
         "{pairs} of the endpoints neither showed a change nor ruled one out; use a quieter host, `--metric cost` or a counter"
     )))
 }
 
-/// Whole tests and single sizes each get half of the chance of a false alarm. A single size keeps the
-/// endpoints running only while it looks clearly worse.
-fn rule(leads: &BTreeMap<What, (Signal, Vec<f64>)>) -> Vec<Ruling> {
-    let is_single = |signal: &Signal| signal.metric().is_some_and(|metric| metric.point.is_some());
-    let singles = leads.values().filter(|(signal, _)| is_single(signal)).count();
-    let ruling = |(signal, d): &(Signal, Vec<f64>)| {
-        let rivals =
-            if is_single(signal) { singles } else { leads.len() - singles } * if singles > 0 { 2 } else { 1 };
-        match signal.ruling(d, rivals, signal.margin()) {
-            Ruling::Open if is_single(signal) && typical(d) < 2.0 * signal.thresholds.floor => Ruling::Same,
-            ruling => ruling,
-        }
-    };
-    leads.values().map(ruling).collect()
-}
-
 /// A kernel that crashes now and then, or spoils data at one size, is not cleared by its other samples.
-fn mind_mishaps(
+fn without_a_change(
     prober: &mut Prober,
-    aim: &Aim,
+    screening: &Screening,
     setups: [Setup; 2],
-    rounds: &[[Trial; 2]],
-    ruled_out: String,
 ) -> Result<Screened, Halt> {
-    let seen =
-        |end: usize| rounds.iter().flat_map(|trials| titles(&trials[end])).collect::<BTreeSet<String>>();
-    let new: Vec<String> = seen(1).difference(&seen(0)).map(|title| format!("\"{title}\"")).collect();
-    if new.is_empty() || aim.is_failure() || aim.seeks_gain {
-        return Ok(Err(ruled_out));
+    let (target, ruled_out, failures) = (screening.target, screening.ruled_out(), screening.new_failures());
+    if failures.is_empty() || target.is_failure() || target.seeks_gain {
+        return Ok(Err(RuledOut(ruled_out)));
     }
-    let remark = format!("{ruled_out} The bad end alone had {}", new.join(" and "));
-    if aim.metric.is_some() {
-        return Ok(Err(format!("{remark}, which `--metric failure` would follow.")));
+    let remark = format!("{ruled_out} The bad end alone had \"{}\"", failures.join("\" and \""));
+    if target.metric.is_some() {
+        return Ok(Err(RuledOut(format!("{remark}, which `--metric failure` would follow."))));
     }
-    let screened = screen(prober, &Aim { metric: Some(FAILURE.into()), ..aim.clone() }, setups)?;
-    Ok(screened.map_err(|_| format!("{remark}, which further boots did not bear out.")))
+    let screened = screen(prober, &target.on_failures(), setups)?;
+    Ok(screened.map_err(|_| RuledOut(format!("{remark}, which further boots did not bear out."))))
 }
 
 /// An end that fails every time is the clearest signal of all, unless a metric was asked for.
-fn give_up(
+fn without_results(
     prober: &mut Prober,
-    aim: &Aim,
+    target: &Target,
     setups: [Setup; 2],
     trials: &[Trial; 2],
 ) -> Result<Screened, Halt> {
-    let [sound, failing] = if aim.seeks_gain { [&trials[1], &trials[0]] } else { [&trials[0], &trials[1]] };
-    if aim.metric.is_none()
-        && sound.failure.is_none()
-        && titles(failing).any(|title| titles(sound).all(|other| other != title))
-    {
-        return screen(prober, &Aim { metric: Some(FAILURE.into()), ..aim.clone() }, setups);
+    let [good, bad] = trials;
+    let (sound, failing) = if target.seeks_gain { (bad, good) } else { (good, bad) };
+    let fails_alone = signatures(failing).any(|own| signatures(sound).all(|other| other != own));
+    if target.metric.is_none() && sound.failure.is_none() && fails_alone {
+        return screen(prober, &target.on_failures(), setups);
     }
-    for (trial, end) in trials.iter().zip(["good", "bad"]) {
-        let rejected =
-            trial.samples.iter().find(|sample| !sample.status.counts()).map(|sample| sample.note.clone());
-        if let Some(why) =
-            trial.failure.as_ref().map(|failure| failure.describe(trial.logs.as_ref())).or(rejected)
-        {
+    for (trial, end) in trials.iter().zip(END_NAMES) {
+        let failure = trial.failure.as_ref().map(|failure| failure.describe(trial.logs.as_ref()));
+        if let Some(why) = failure.or_else(|| first_rejection(trial)) {
             return Err(Halt::Broken(format!("the {end} end gives no result: {why}")));
         }
     }
-    let known: BTreeSet<&str> = trials
-        .iter()
-        .flat_map(|trial| &trial.samples)
-        .flat_map(|sample| sample.metrics.keys())
-        .map(String::as_str)
-        .collect();
-    let metric = aim.metric.as_deref().unwrap_or_default();
-    Err(Error::Input(format!(
-        "--metric: the endpoints give no `{metric}` to compare; {}",
-        suggestion(metric, known)
-    ))
-    .into())
-}
-
-fn ruled_out(aim: &Aim, leads: &BTreeMap<What, (Signal, Vec<f64>)>, pairs: usize) -> String {
-    let pairs = counted(pairs, "pair");
-    let Some((signal, d)) =
-        leads.values().filter(|_| !aim.is_failure()).min_by(|a, b| typical(&a.1).total_cmp(&typical(&b.1)))
-    else {
-        return format!("In {pairs}, no failure sets the endpoints apart.");
-    };
-    let (sought, other) = if aim.seeks_gain { ("better", "regression") } else { ("worse", "improvement") };
-    let mut text = format!(
-        "After {pairs}, the bad end is not {sought} than the good one by {:.1} % or more.",
-        -(-signal.margin()).exp_m1() * 100.0
-    );
-    if typical(d) <= -signal.margin() {
-        let change = signal.as_change(typical(d)) * 100.0;
-        text += &format!(
-            " The {signal} went the other way, by about {change:+.0} %: `--find {other}` looks for that."
-        );
-    }
-    text
-}
-
-/// Tries the bad kernel on one side at a time, against the good one on both.
-fn sides(prober: &mut Prober, graph: &Graph, signal: &Signal, whole: &Gap) -> Result<Vec<Gap>, Halt> {
-    let half = typical(&differences(&whole.pairings)) / 2.0;
-    let mut trials = [Side::Client, Side::Server].map(|side| {
-        (Gap { focus: Focus { side, other: Some(graph.good) }, pairings: Vec::new() }, Ruling::Open)
-    });
-    for _ in 0..(2 * whole.pairings.len()).max(20) {
-        for (gap, ruling) in trials.iter_mut().filter(|(_, ruling)| *ruling == Ruling::Open) {
-            match prober.pair(signal, [graph.good, graph.bad].map(|end| gap.focus.setup(end)))? {
-                Ok(pairing) => gap.pairings.push(pairing),
-                // The two do not work together, so they can only be changed together.
-                Err(_) => return Ok(vec![whole.clone()]),
-            }
-            *ruling = signal.ruling(&differences(&gap.pairings), 2, half);
-        }
-        let is_flawless =
-            |gap: &Gap| signal.metric().is_none() && gap.pairings.iter().all(|pairing| pairing.d <= 0.0);
-        if trials.iter().any(|(_, ruling)| *ruling == Ruling::Differs)
-            && trials.iter().any(|(gap, _)| is_flawless(gap))
-        {
-            break;
-        }
-    }
-    // A side that is cleared of half of the change may still have a smaller part in it.
-    if let [(large, Ruling::Differs), (small, ruling)] | [(small, ruling), (large, Ruling::Differs)] =
-        &mut trials
-        && *ruling != Ruling::Differs
-        && let Some(rest) = signal.shortfall(&whole.pairings, &large.pairings)
-        && let Ok((Ruling::Differs, pairings)) = compare(
-            prober,
-            signal,
-            [graph.good, graph.bad].map(|end| small.focus.setup(end)),
-            signal.margin().max(rest / 2.0),
-        )?
-    {
-        (small.pairings, *ruling) = (pairings, Ruling::Differs);
-    }
-    let at_fault: Vec<Gap> =
-        trials.into_iter().filter(|(_, ruling)| *ruling == Ruling::Differs).map(|(gap, _)| gap).collect();
-    let explained: f64 = at_fault.iter().map(|gap| typical(&differences(&gap.pairings))).sum();
-    Ok(if at_fault.is_empty() || (signal.metric().is_some() && explained < half) {
-        vec![whole.clone()]
-    } else {
-        at_fault
-    })
-}
-
-/// Pairs two kernels until they are shown to differ, or to be within `margin`.
-pub fn compare(
-    prober: &mut Prober,
-    signal: &Signal,
-    setups: [Setup; 2],
-    margin: f64,
-) -> Result<Result<(Ruling, Vec<Pairing>), Unfit>, Halt> {
-    let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());
-    while ruling == Ruling::Open && pairings.len() < MAX_PAIRS {
-        match prober.pair(signal, setups)? {
-            Ok(pairing) => pairings.push(pairing),
-            Err(unfit) => return Ok(Err(unfit)),
-        }
-        ruling = signal.ruling(&differences(&pairings), 1, margin);
-    }
-    Ok(Ok((ruling, pairings)))
+    let samples = trials.iter().flat_map(|trial| &trial.samples);
+    let known: BTreeSet<&str> =
+        samples.flat_map(|sample| sample.metrics.keys()).map(|metric| metric.name()).collect();
+    let typed = target.metric.as_ref().map(ToString::to_string).unwrap_or_default();
+    let fix = suggestion(&typed, known);
+    Err(Error::Input(format!("--metric: the endpoints give no `{typed}` to compare; {fix}")).into())
 }

@@ -28,6 +28,11 @@ impl Graph {
         }
     }
 
+    /// The good one, and then the bad one.
+    pub fn ends(&self) -> [usize; 2] {
+        [self.good, self.bad]
+    }
+
     pub fn nodes(&self) -> std::ops::Range<usize> {
         0..self.parents.len()
     }

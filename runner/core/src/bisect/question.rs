@@ -1,115 +1,115 @@
-//! What a bisection is asked, checked and spelled out. Its folder keeps this, and needs nothing else to go on.
+//! Checks what the user asks of a bisection, and spells it out as a [`Question`].
 
-use super::lineup::Between;
-use super::probe::Side;
-use super::signal::{Aim, FAILURE, is_count};
 use crate::error::{Error, Result};
-use crate::matrix::{self, Count, Measure, Plan, Server, Settings};
-use crate::text::suggestion;
-use serde::{Deserialize, Serialize};
+use crate::matrix::{self, Cell, Count, Measure, Plan, Settings};
+use crate::record::bisection::{Between, MetricChoice, Question, Side, Target};
+use crate::role::Role;
+use crate::text::{quoted, suggestion};
 use std::collections::BTreeSet;
 use std::path::Path;
 
 /// As the command line has it.
-pub struct Request<'a> {
-    pub matrix: &'a Path,
+#[derive(Debug, Clone, Default)]
+pub struct Request {
     pub sets: Vec<String>,
     /// `None` to work it out.
     pub side: Option<Side>,
-    pub metric: Option<String>,
+    pub metric: Option<MetricChoice>,
     pub test: Option<String>,
+    /// A part of a failure's title.
     pub title: Option<String>,
     pub seeks_gain: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Question {
-    /// With one cell, whose kernels on a searched side only lend their config and patches.
-    pub plan: Plan,
-    pub between: Between,
-    pub side: Option<Side>,
-    pub aim: Aim,
-}
-
 impl Question {
-    pub fn new(request: Request, between: Between) -> Result<Self> {
-        let Request { matrix, mut sets, side, test, title, seeks_gain, .. } = request;
-        let metric = request.metric.or(title.as_ref().map(|_| FAILURE.to_owned()));
-        if title.is_some() && metric.as_deref() != Some(FAILURE) {
-            return Err(Error::Input("--failure picks among failures; leave --metric out".into()));
+    pub fn new(matrix: &Path, request: &Request, between: Between) -> Result<Self> {
+        let metric = request.metric_choice()?;
+        let mut sets = request.sets.clone();
+        if metric.as_ref().is_some_and(MetricChoice::needs_instructions) {
+            sets.push("measure=cost".into());
         }
-        let is_cost = metric.as_deref().is_some_and(|metric| metric.split('.').next() == Some("cost"));
-        sets.extend(is_cost.then(|| "measure=cost".to_owned()));
-        let searched: &[&str] = match side {
-            Some(Side::Client) => &["client"],
-            Some(Side::Server) => &["server"],
-            _ => &["client", "server"],
-        };
+        let searched = request.side.unwrap_or(Side::Both).roles();
         let mut plan = one_cell(matrix::load_lacking_kernels(matrix, &sets, searched)?, searched, matrix)?;
-        let side = match (side, &plan.cells[0].settings.server) {
-            (None | Some(Side::Client), Server::External { .. }) => Some(Side::Client),
-            (_, Server::External { .. }) => {
-                return Err(Error::Input(
-                    "an external server's kernel cannot be changed; use --side client".into(),
-                ));
-            }
-            (side, _) => side,
-        };
-        if let Some(test) = test {
-            plan.judge = vec![test.clone()];
-            let workloads = &plan.cells[0].settings.workloads;
-            if !workloads
-                .iter()
-                .any(|workload| workload.tests().iter().any(|test| plan.judges(&workload.name, test)))
-            {
-                let tests: BTreeSet<&str> = workloads.iter().flat_map(|workload| workload.tests()).collect();
-                return Err(Error::Input(format!(
-                    "--test: the matrix has no test `{test}`; {}",
-                    suggestion(&test, tests)
-                )));
+        let side = possible_side(request.side, &plan.cells[0].settings)?;
+        if let Some(test) = &request.test {
+            judge_only(&mut plan, test)?;
+        }
+        let (title, seeks_gain) = (request.title.clone(), request.seeks_gain);
+        let target = Target { metric, title, seeks_gain, thresholds: plan.thresholds };
+        // Repeats are there to average out the host's changing speed, which has no part in a count.
+        if plan.repeats == Count::Auto {
+            if plan.measure == Measure::Cost {
+                plan.repeats = Count::Fixed(3);
+            } else if target.is_count() {
+                plan.repeats = Count::Fixed(1);
             }
         }
-        // Repeats are there to average out the host's moods, which a count does not feel.
-        if plan.repeats == Count::Auto
-            && (plan.measure == Measure::Cost
-                || metric.as_deref().is_some_and(|metric| metric != FAILURE && is_count(metric)))
-        {
-            plan.repeats = Count::Fixed(if plan.measure == Measure::Cost { 3 } else { 1 });
-        }
-        let aim = Aim { metric, title, seeks_gain, thresholds: plan.thresholds };
-        Ok(Self { plan, between, side, aim })
+        Ok(Self { plan, between, side, target })
+    }
+
+    /// Of its one cell.
+    pub fn settings(&self) -> &Settings {
+        &self.plan.cells[0].settings
     }
 }
 
-/// The first cell, if the others differ from it only in the kernels of the `searched` sides.
-fn one_cell(mut plan: Plan, searched: &[&str], file: &Path) -> Result<Plan> {
+impl Request {
+    fn metric_choice(&self) -> Result<Option<MetricChoice>> {
+        match (&self.title, &self.metric) {
+            (None, metric) => Ok(metric.clone()),
+            (Some(_), None | Some(MetricChoice::Failure)) => Ok(Some(MetricChoice::Failure)),
+            (Some(_), Some(_)) => {
+                Err(Error::Input("--failure picks among failures; leave --metric out".into()))
+            }
+        }
+    }
+}
+
+fn possible_side(wanted: Option<Side>, settings: &Settings) -> Result<Option<Side>> {
+    match wanted {
+        _ if settings.server.own().is_some() => Ok(wanted),
+        None | Some(Side::Client) => Ok(Some(Side::Client)),
+        Some(Side::Server | Side::Both) => {
+            Err(Error::Input("an external server's kernel cannot be changed; use --side client".into()))
+        }
+    }
+}
+
+fn judge_only(plan: &mut Plan, test: &str) -> Result<()> {
+    plan.judge = vec![test.to_owned()];
+    let workloads = &plan.cells[0].settings.workloads;
+    if workloads.iter().any(|workload| workload.tests().iter().any(|test| plan.judges(&workload.name, test)))
+    {
+        return Ok(());
+    }
+    let known: BTreeSet<&str> = workloads.iter().flat_map(|workload| workload.tests()).collect();
+    Err(Error::Input(format!("--test: the matrix has no test `{test}`; {}", suggestion(test, known))))
+}
+
+/// The first cell, if the others differ from it only in the kernels of the `searched` roles.
+fn one_cell(mut plan: Plan, searched: &[Role], file: &Path) -> Result<Plan> {
     let first = &plan.cells[0];
-    let is_alike = |settings: &Settings| {
-        let mut settings = settings.clone();
-        for ((guest, own), side) in
-            settings.guests_mut().zip(first.settings.guests()).zip(["client", "server"])
-        {
-            if searched.contains(&side) {
-                guest.kernel = own.kernel.clone();
+    let is_alike = |cell: &Cell| {
+        let mut settings = cell.settings.clone();
+        for ((role, guest), (_, of_first)) in settings.guests_mut().zip(first.settings.guests()) {
+            if searched.contains(&role) {
+                guest.kernel = of_first.kernel.clone();
             }
         }
         settings == first.settings
     };
-    let others: Vec<&Vec<String>> =
-        plan.cells.iter().filter(|cell| !is_alike(&cell.settings)).map(|cell| &cell.values).collect();
-    let is_searched = |axis: &str| axis.strip_suffix(".kernel").is_some_and(|side| searched.contains(&side));
-    let pins: Vec<String> = (plan.axes.iter().enumerate())
-        .filter(|(index, axis)| {
-            !is_searched(axis) && others.iter().any(|values| values[*index] != first.values[*index])
-        })
-        .map(|(index, axis)| {
-            format!("--set {}", crate::text::quoted(&format!("{axis}={}", first.values[index])))
-        })
-        .collect();
+    let others: Vec<&Cell> = plan.cells.iter().filter(|cell| !is_alike(cell)).collect();
     if !others.is_empty() {
-        let file = file.display();
+        let mut pins = Vec::new();
+        for (index, axis) in plan.axes.iter().enumerate() {
+            let is_searched = searched.iter().any(|role| *axis == format!("{role}.kernel"));
+            if !is_searched && others.iter().any(|cell| cell.values[index] != first.values[index]) {
+                pins.push(format!("--set {}", quoted(&format!("{axis}={}", first.values[index]))));
+            }
+        }
         return Err(Error::Input(format!(
-            "{file}: a bisection needs one cell; pin the other axes, as with {}",
+            "{}: a bisection needs one cell; pin the other axes, as with {}",
+            file.display(),
             pins.join(" ")
         )));
     }

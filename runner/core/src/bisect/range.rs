@@ -1,9 +1,11 @@
 //! Narrows one range down to its culprit, and confirms that against its parents.
 
+use super::backend::{Focus, Halt, Progress};
 use super::endpoints::Gap;
 use super::graph::Graph;
-use super::probe::{Focus, Halt, News, Pairing, Prober, Unfit, differences};
-use super::rules::{Ruling, typical};
+use super::probe_log::ProbeLog;
+use super::prober::{Pairing, Prober, Unusable, differences};
+use super::rules::Ruling;
 use super::signal::Signal;
 use crate::stats::posterior::{Belief, Model, Posterior};
 use std::collections::BTreeMap;
@@ -20,70 +22,72 @@ const COOLING: usize = 4;
 /// After this many of the last suspects have proved unusable, the rest are not tried.
 const MAX_UNUSABLE: usize = 20;
 
+/// Two revisions that have been shown to differ.
+pub struct Range {
+    pub ends: [usize; 2],
+    pub gap: Gap,
+}
+
 /// A change that has been confirmed between two revisions.
 #[derive(Debug)]
 pub struct Found {
     pub focus: Focus,
     /// One, unless they could not be told apart.
     pub suspects: Vec<usize>,
-    /// What it was confirmed against, with the fresh pairs.
-    pub parents: Vec<(usize, Vec<Pairing>)>,
+    /// What it was confirmed against. There is at least one.
+    pub parents: Vec<Parent>,
     /// The earliest usable revision that has it.
     pub tip: usize,
     pub confidence: f64,
 }
 
-/// What the searches of one side share.
-#[derive(Debug, Default)]
-pub struct Ledger {
-    /// For each revision that was tried, why it is of no use.
-    pub tried: BTreeMap<usize, Option<String>>,
-    /// The baseline, the revision and the `d` of each pair, confirmations aside.
-    pub pairs: Vec<(usize, usize, f64)>,
+#[derive(Debug)]
+pub struct Parent {
+    pub revision: usize,
+    /// The fresh pairs of it and the tip.
+    pub pairings: Vec<Pairing>,
 }
 
-impl Ledger {
-    pub fn is_usable(&self, revision: usize) -> bool {
-        self.tried.get(&revision) == Some(&None)
-    }
+/// The suspects, the earliest usable revision that has them, and what to compare that with.
+struct Bracket {
+    suspects: Vec<usize>,
+    tip: usize,
+    parents: Vec<usize>,
+}
 
-    fn unusable(&self) -> impl Iterator<Item = usize> {
-        self.tried.iter().filter(|(_, why)| why.is_some()).map(|(revision, _)| *revision)
-    }
+enum Confirmation {
+    Confirmed(Found),
+    Refuted,
+    /// One of the kernels turned out not to work.
+    Dropped,
+}
 
-    pub fn reject(&mut self, prober: &mut Prober, revision: usize, why: String) {
-        prober.bench.tell(News::Skipping { revision, why: &why });
-        self.tried.insert(revision, Some(why));
-    }
-
-    /// Builds it if it is new, and says whether it can be used.
-    pub fn procure(&mut self, prober: &mut Prober, focus: Focus, revision: usize) -> Result<bool, Halt> {
-        if let Some(why) = self.tried.get(&revision) {
-            return Ok(why.is_none());
-        }
-        match prober.build(focus.setup(revision))? {
-            Ok(()) => _ = self.tried.insert(revision, None),
-            Err(why) => self.reject(prober, revision, why),
-        }
-        Ok(self.is_usable(revision))
-    }
+/// A baseline and a revision that have been paired.
+struct Contrast {
+    /// The posterior's number for it.
+    number: usize,
+    pairs: usize,
 }
 
 pub fn model(signal: &Signal, gap: &Gap) -> Model {
     match signal.metric() {
-        Some(_) => Model::shift(signal.thresholds.floor, typical(&differences(&gap.pairings))),
+        Some(_) => Model::shift(signal.thresholds.floor, gap.size()),
         None => Model::failure(signal.seeks_gain),
     }
 }
 
 /// Whether a probe needs no baseline booted beside it.
 pub fn goes_alone(signal: &Signal, gap: &Gap) -> bool {
-    signal.metric().is_none() || signal.is_exact(&differences(&gap.pairings))
+    signal.is_failure() || signal.is_exact(&differences(&gap.pairings))
 }
 
-pub struct Range<'a, 'b> {
+fn suspects(belief: &Belief) -> impl Iterator<Item = usize> {
+    belief.leaders.iter().copied().filter(|node| belief.chances[*node] > 0.0)
+}
+
+pub struct RangeSearch<'a, 'b> {
     prober: &'a mut Prober<'b>,
-    ledger: &'a mut Ledger,
+    log: &'a mut ProbeLog,
     graph: &'a Graph,
     signal: &'a Signal,
     focus: Focus,
@@ -92,140 +96,72 @@ pub struct Range<'a, 'b> {
     baselines: Vec<Option<usize>>,
     goes_alone: bool,
     posterior: Posterior,
-    /// By baseline and revision: the posterior's number for it, and how many pairs it has had.
-    contrasts: BTreeMap<(usize, usize), (usize, usize)>,
+    /// By baseline and revision.
+    contrasts: BTreeMap<[usize; 2], Contrast>,
 }
 
-impl<'a, 'b> Range<'a, 'b> {
-    /// `None` if there is no candidate between the `ends`. `known` are the culprits found so far.
+impl<'a, 'b> RangeSearch<'a, 'b> {
+    /// `None` if there is no candidate in the range. `culprits` are those found so far.
     pub fn new(
         prober: &'a mut Prober<'b>,
-        ledger: &'a mut Ledger,
+        log: &'a mut ProbeLog,
         graph: &'a Graph,
         signal: &'a Signal,
-        (ends, gap): ([usize; 2], &Gap),
-        known: &[usize],
+        Range { ends, gap }: &Range,
+        culprits: &[usize],
     ) -> Option<Self> {
         let [below, within] = ends.map(|end| graph.ancestry(end));
         let is_candidate: Vec<bool> = graph
             .nodes()
-            .map(|node| graph.is_candidate[node] && within[node] && !below[node] && !known.contains(&node))
+            .map(|node| graph.is_candidate[node] && within[node] && !below[node] && !culprits.contains(&node))
             .collect();
-        let descents: Vec<Vec<bool>> = known.iter().map(|culprit| graph.descent(*culprit)).collect();
+        if !is_candidate.contains(&true) {
+            return None;
+        }
+        let descents: Vec<Vec<bool>> = culprits.iter().map(|culprit| graph.descent(*culprit)).collect();
         let baseline = |node: usize| {
             let is_alike = |other: &usize| descents.iter().all(|descent| descent[node] == descent[*other]);
             [ends[0], graph.good].into_iter().find(is_alike).filter(|_| is_candidate[node])
         };
-        let baselines: Vec<Option<usize>> = graph.nodes().map(baseline).collect();
-        let (focus, goes_alone, contrasts) = (gap.focus, goes_alone(signal, gap), BTreeMap::new());
-        let posterior =
-            is_candidate.contains(&true).then(|| Posterior::new(model(signal, gap), is_candidate))?;
-        let mut range =
-            Self { prober, ledger, graph, signal, focus, ends, baselines, goes_alone, posterior, contrasts };
-        gap.pairings.iter().for_each(|pairing| range.learn(ends, pairing, false));
-        Some(range)
-    }
-
-    fn observe(&mut self, [baseline, revision]: [usize; 2], seen: f64) {
-        let (contrast, pairs) = self.contrasts.entry((baseline, revision)).or_insert_with(|| {
-            let [below, within] = [baseline, revision].map(|node| self.graph.ancestry(node));
-            (self.posterior.contrast(|node| within[node] && !below[node]), 0)
-        });
-        *pairs += 1;
-        self.posterior.observe(*contrast, seen);
-    }
-
-    fn learn(&mut self, pair: [usize; 2], pairing: &Pairing, went_alone: bool) {
-        if self.signal.metric().is_some() {
-            return self.observe(pair, pairing.d);
-        }
-        // A failure is evidence about its own kernel, whatever was booted beside it.
-        for (revision, trial) in pair.into_iter().zip(&pairing.trials).skip(went_alone.into()) {
-            self.observe([self.graph.good, revision], f64::from(u8::from(self.signal.has_failed(trial))));
-        }
-    }
-
-    /// `None` if one of the two has turned out not to work.
-    fn measure(&mut self, pair: [usize; 2], alone: bool) -> Result<Option<Pairing>, Halt> {
-        let setups = pair.map(|revision| self.focus.setup(revision));
-        match if alone {
-            self.prober.alone(self.signal, setups)
-        } else {
-            self.prober.pair(self.signal, setups)
-        }? {
-            Ok(pairing) => {
-                self.learn(pair, &pairing, alone);
-                Ok(Some(pairing))
-            }
-            Err(Unfit(which, why)) if self.ends.contains(&pair[which]) || pair[which] == self.graph.good => {
-                Err(Halt::Broken(format!("an end of the range has stopped working: {why}")))
-            }
-            Err(Unfit(which, why)) => {
-                self.ledger.reject(self.prober, pair[which], why);
-                Ok(None)
-            }
-        }
-    }
-
-    /// Of `nodes`, the one whose result is least foreseeable, for what it costs.
-    fn choose(&self, belief: &Belief, nodes: impl Iterator<Item = usize>) -> Option<(usize, f64)> {
-        let shares = self.graph.shares(&belief.chances);
-        let unusable: Vec<usize> = self.ledger.unusable().collect();
-        // What does not build has neighbours that do not either.
-        let reach = (belief.left as f64 / 32.0).max(8.0);
-        let worth = |node: usize| {
-            let pairs = self.contrasts.get(&(self.baselines[node]?, node)).map_or(0, |(_, pairs)| *pairs);
-            let prospect = match self.ledger.tried.get(&node) {
-                Some(None) if pairs < self.signal.patience(MAX_PAIRS) => BUILD_WORTH,
-                Some(_) => return None,
-                None => {
-                    let risks =
-                        unusable.iter().map(|other| 0.9 * (-(node.abs_diff(*other) as f64) / reach).exp());
-                    risks.map(|risk| 1.0 - risk).product::<f64>().max(0.05)
-                }
-            };
-            Some((node, shares[node].min(1.0 - shares[node]) * prospect))
+        let mut search = Self {
+            prober,
+            log,
+            graph,
+            signal,
+            focus: gap.focus,
+            ends: *ends,
+            baselines: graph.nodes().map(baseline).collect(),
+            goes_alone: goes_alone(signal, gap),
+            posterior: Posterior::new(model(signal, gap), is_candidate),
+            contrasts: BTreeMap::new(),
         };
-        nodes.filter_map(worth).max_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
-    /// `None` once no probe can tell the leading suspects apart.
-    fn next_probe(&self, belief: &Belief, is_cooling: bool) -> Option<usize> {
-        if belief.confidence < SUSPECTED || is_cooling {
-            let telling = self.choose(belief, self.graph.nodes()).filter(|(_, worth)| *worth > 0.0);
-            if let Some((node, _)) = telling {
-                return Some(node);
-            }
+        for pairing in &gap.pairings {
+            search.learn(*ends, pairing, false);
         }
-        let suspects = || belief.leaders.iter().copied().filter(|node| belief.chances[*node] > 0.0);
-        let unusable =
-            suspects().filter(|node| self.ledger.tried.get(node).is_some_and(Option::is_some)).count();
-        let is_unmeasured = |node: &usize| !self.contrasts.keys().any(|(_, measured)| measured == node);
-        let is_worth_splitting = suspects().count() > 1 && unusable < MAX_UNUSABLE;
-        Some(self.choose(belief, suspects().filter(is_unmeasured).filter(|_| is_worth_splitting))?.0)
+        Some(search)
     }
 
     pub fn narrow(&mut self) -> Result<Found, Halt> {
-        let (mut refuted, mut cooling, mut last) = (0, 0, None);
+        let (mut refuted, mut cooling, mut last_reported) = (0, 0, None);
         while refuted < MAX_CONFIRMATIONS {
             let belief = self.posterior.belief();
-            let probe =
-                self.next_probe(&belief, cooling > 0).and_then(|probe| Some([self.baselines[probe]?, probe]));
-            let Some([baseline, revision]) = probe else {
+            let probe = self.next_probe(&belief, cooling > 0);
+            let Some(pair @ [_, revision]) = probe.and_then(|probe| Some([self.baselines[probe]?, probe]))
+            else {
                 match self.confirm(&belief)? {
-                    (Ruling::Differs, found) => return Ok(found),
-                    (Ruling::Same, _) => (refuted, cooling) = (refuted + 1, COOLING),
-                    (Ruling::Open, _) => {}
+                    Confirmation::Confirmed(found) => return Ok(found),
+                    Confirmation::Refuted => (refuted, cooling) = (refuted + 1, COOLING),
+                    Confirmation::Dropped => {}
                 }
                 continue;
             };
-            if last.replace(revision) != Some(revision) {
-                self.prober.bench.tell(News::Probing { revision, left: belief.left });
+            if last_reported.replace(revision) != Some(revision) {
+                self.prober.report(Progress::Probing { revision, left: belief.left });
             }
-            if self.ledger.procure(self.prober, self.focus, revision)?
-                && let Some(pairing) = self.measure([baseline, revision], self.goes_alone)?
+            if self.log.build(self.prober, self.focus, revision)?
+                && let Some(pairing) = self.measure(pair, self.goes_alone)?
             {
-                self.ledger.pairs.push((baseline, revision, pairing.d));
+                self.log.add(pair, &[pairing]);
                 cooling = cooling.saturating_sub(1);
             }
         }
@@ -234,61 +170,138 @@ impl<'a, 'b> Range<'a, 'b> {
         )))
     }
 
-    /// The suspects, the earliest usable revision that has them, and what to compare that with.
-    fn bracket(&mut self, belief: &Belief) -> Result<(Vec<usize>, usize, Vec<usize>), Halt> {
-        let suspects: Vec<usize> =
-            belief.leaders.iter().copied().filter(|node| belief.chances[*node] > 0.0).collect();
-        if let [only] = suspects[..] {
-            let mut is_whole = true;
-            for revision in self.graph.parents[only].iter().chain([&only]) {
-                is_whole &= self.ledger.procure(self.prober, self.focus, *revision)?;
-            }
-            if is_whole && !self.graph.parents[only].is_empty() {
-                return Ok((suspects, only, self.graph.parents[only].clone()));
-            }
-        }
-        let usable = || self.ledger.tried.keys().copied().filter(|node| self.ledger.is_usable(*node));
-        let held = |node: usize| {
-            let ancestry = self.graph.ancestry(node);
-            suspects.iter().filter(|suspect| ancestry[**suspect]).count()
-        };
-        let tip = usable().find(|node| held(*node) == suspects.len()).unwrap_or(self.ends[1]);
-        let within = self.graph.ancestry(tip);
-        let base = usable().rfind(|node| within[*node] && held(*node) == 0).unwrap_or(self.ends[0]);
-        // With no parent to compare with, what a path limit left out is not cleared either.
-        let in_range = belief.leaders.iter().copied().filter(|node| *node >= self.graph.first_in_range);
-        Ok((in_range.collect(), tip, vec![base]))
-    }
-
-    /// On fresh pairs only, since the earlier ones are what raised the suspicion. `Open` means that a kernel dropped out.
-    fn confirm(&mut self, belief: &Belief) -> Result<(Ruling, Found), Halt> {
-        let (suspects, tip, parents) = self.bracket(belief)?;
-        let mut found = Found { focus: self.focus, suspects, parents: Vec::new(), tip, confidence: 0.0 };
-        for parent in parents {
-            self.prober.bench.tell(News::Confirming { revision: tip, against: parent });
-            let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());
-            while ruling == Ruling::Open && pairings.len() < self.signal.patience(MAX_PAIRS) {
-                let Some(pairing) = self.measure([parent, tip], false)? else {
-                    return Ok((Ruling::Open, found));
-                };
-                pairings.push(pairing);
-                ruling = self.signal.confirmation(&differences(&pairings));
-            }
-            if ruling != Ruling::Differs {
-                return Ok((Ruling::Same, found));
-            }
-            found.parents.push((parent, pairings));
-        }
-        let chances = self.posterior.belief().chances;
-        found.confidence = found.suspects.iter().map(|suspect| chances[*suspect]).sum();
-        Ok((if found.confidence >= SURE { Ruling::Differs } else { Ruling::Same }, found))
-    }
-
     /// The likeliest candidates, for a search that ends undecided.
     pub fn likeliest(&self, most: usize) -> Vec<(usize, f64)> {
         let mut chances: Vec<(usize, f64)> =
             self.posterior.belief().chances.into_iter().enumerate().collect();
         chances.sort_by(|a, b| b.1.total_cmp(&a.1));
         chances.into_iter().take(most).filter(|(_, chance)| *chance >= 0.01).collect()
+    }
+
+    fn observe(&mut self, pair: [usize; 2], seen: f64) {
+        let contrast = self.contrasts.entry(pair).or_insert_with(|| {
+            let [below, within] = pair.map(|node| self.graph.ancestry(node));
+            Contrast { number: self.posterior.contrast(|node| within[node] && !below[node]), pairs: 0 }
+        });
+        contrast.pairs += 1;
+        self.posterior.observe(contrast.number, seen);
+    }
+
+    fn learn(&mut self, pair: [usize; 2], pairing: &Pairing, went_alone: bool) {
+        if !self.signal.is_failure() {
+            return self.observe(pair, pairing.d);
+        }
+        // A failure is evidence about its own kernel, whatever was booted beside it.
+        for (revision, trial) in pair.into_iter().zip(&pairing.trials).skip(went_alone.into()) {
+            self.observe([self.graph.good, revision], self.signal.failures_in(trial));
+        }
+    }
+
+    /// `None` if one of the two has turned out not to work.
+    fn measure(&mut self, pair: [usize; 2], alone: bool) -> Result<Option<Pairing>, Halt> {
+        let (signal, setups) = (self.signal, self.focus.setups(pair));
+        let measured =
+            if alone { self.prober.alone(signal, setups) } else { self.prober.pair(signal, setups) };
+        match measured? {
+            Ok(pairing) => {
+                self.learn(pair, &pairing, alone);
+                Ok(Some(pairing))
+            }
+            Err(Unusable { which, why }) => {
+                let revision = pair[which];
+                if self.ends.contains(&revision) || revision == self.graph.good {
+                    return Err(Halt::Broken(format!("an end of the range has stopped working: {why}")));
+                }
+                self.log.reject(self.prober, revision, why);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Of `nodes`, the one whose result is least foreseeable for what it costs, with that worth.
+    fn choose(&self, belief: &Belief, nodes: impl Iterator<Item = usize>) -> Option<(usize, f64)> {
+        let shares = self.graph.shares(&belief.chances);
+        let unusable: Vec<usize> = self.log.unusable().map(|(revision, _)| revision).collect();
+        // What does not build has neighbours that do not either.
+        let reach = (belief.left as f64 / 32.0).max(8.0);
+        let chance_to_work = |node: usize| {
+            let risks = unusable.iter().map(|other| 0.9 * (-(node.abs_diff(*other) as f64) / reach).exp());
+            risks.map(|risk| 1.0 - risk).product::<f64>().max(0.05)
+        };
+        let worth = |node: usize| {
+            let pairs = self.contrasts.get(&[self.baselines[node]?, node]).map_or(0, |known| known.pairs);
+            let prospect = match self.log.is_usable(node) {
+                Some(true) if pairs < self.signal.pair_limit(MAX_PAIRS) => BUILD_WORTH,
+                Some(_) => return None,
+                None => chance_to_work(node),
+            };
+            Some((node, shares[node].min(1.0 - shares[node]) * prospect))
+        };
+        nodes.filter_map(worth).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// `None` once no probe can tell the leading suspects apart.
+    fn next_probe(&self, belief: &Belief, is_cooling: bool) -> Option<usize> {
+        if (belief.confidence < SUSPECTED || is_cooling)
+            && let Some((node, worth)) = self.choose(belief, self.graph.nodes())
+            && worth > 0.0
+        {
+            return Some(node);
+        }
+        let unusable = suspects(belief).filter(|node| self.log.is_usable(*node) == Some(false)).count();
+        if suspects(belief).count() <= 1 || unusable >= MAX_UNUSABLE {
+            return None;
+        }
+        let is_unmeasured = |node: &usize| !self.contrasts.keys().any(|[_, measured]| measured == node);
+        self.choose(belief, suspects(belief).filter(is_unmeasured)).map(|(node, _)| node)
+    }
+
+    fn bracket(&mut self, belief: &Belief) -> Result<Bracket, Halt> {
+        let suspects: Vec<usize> = suspects(belief).collect();
+        if let [only] = suspects[..] {
+            let parents = self.graph.parents[only].clone();
+            let mut are_all_usable = true;
+            for revision in parents.iter().chain([&only]) {
+                are_all_usable &= self.log.build(self.prober, self.focus, *revision)?;
+            }
+            if are_all_usable && !parents.is_empty() {
+                return Ok(Bracket { suspects, tip: only, parents });
+            }
+        }
+        let suspects_in = |node: usize| {
+            let ancestry = self.graph.ancestry(node);
+            suspects.iter().filter(|suspect| ancestry[**suspect]).count()
+        };
+        let tip = self.log.usable().find(|node| suspects_in(*node) == suspects.len()).unwrap_or(self.ends[1]);
+        let within = self.graph.ancestry(tip);
+        let base = self.log.usable().rfind(|node| within[*node] && suspects_in(*node) == 0);
+        // With no parent to compare with, what a path limit left out is not cleared either.
+        let in_range = belief.leaders.iter().copied().filter(|node| *node >= self.graph.first_in_range);
+        Ok(Bracket { suspects: in_range.collect(), tip, parents: vec![base.unwrap_or(self.ends[0])] })
+    }
+
+    /// On fresh pairs only, since the earlier ones are what raised the suspicion.
+    fn confirm(&mut self, belief: &Belief) -> Result<Confirmation, Halt> {
+        let Bracket { suspects, tip, parents: to_compare } = self.bracket(belief)?;
+        let mut parents = Vec::new();
+        for revision in to_compare {
+            self.prober.report(Progress::Confirming { revision: tip, against: revision });
+            let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());
+            while ruling == Ruling::Open && pairings.len() < self.signal.pair_limit(MAX_PAIRS) {
+                let Some(pairing) = self.measure([revision, tip], false)? else {
+                    return Ok(Confirmation::Dropped);
+                };
+                pairings.push(pairing);
+                ruling = self.signal.confirmation(&differences(&pairings));
+            }
+            if ruling != Ruling::Differs {
+                return Ok(Confirmation::Refuted);
+            }
+            parents.push(Parent { revision, pairings });
+        }
+        let chances = self.posterior.belief().chances;
+        let confidence = suspects.iter().map(|suspect| chances[*suspect]).sum();
+        let found = Found { focus: self.focus, suspects, parents, tip, confidence };
+        Ok(if confidence >= SURE { Confirmation::Confirmed(found) } else { Confirmation::Refuted })
     }
 }

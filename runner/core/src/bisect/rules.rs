@@ -1,6 +1,6 @@
 //! When the pairs taken so far settle whether two kernels differ.
 
-use super::probe::{Pairing, differences};
+use super::prober::{Pairing, differences};
 use super::signal::Signal;
 use crate::stats::median;
 use crate::stats::posterior::BUILD_BIAS;
@@ -43,9 +43,9 @@ impl Signal {
         MARGIN * self.thresholds.floor
     }
 
-    /// Most pairs of a rare failure are ties, which say nothing.
-    pub fn patience(&self, pairs: usize) -> usize {
-        if self.metric().is_some() { pairs } else { 3 * pairs }
+    /// Most pairs of a rare failure are ties, which say nothing, so a failure gets more than `pairs`.
+    pub fn pair_limit(&self, pairs: usize) -> usize {
+        if self.is_failure() { 3 * pairs } else { pairs }
     }
 
     pub fn is_exact(&self, d: &[f64]) -> bool {
@@ -59,7 +59,7 @@ impl Signal {
     /// many such questions share the chance of a false alarm.
     pub fn ruling(&self, d: &[f64], rivals: usize, margin: f64) -> Ruling {
         let (thresholds, level) = (&self.thresholds, 1.0 / self.thresholds.alpha);
-        let is_large = self.metric().is_none() || typical(d) >= thresholds.floor;
+        let is_large = self.is_failure() || typical(d) >= thresholds.floor;
         let is_shown = self.is_exact(d) || thresholds.shows(d, 1.0, 0.0, level * rivals as f64);
         let is_ruled_out = match self.metric() {
             Some(_) => self.is_exact(d) || thresholds.shows(d, -1.0, margin, level),
@@ -81,7 +81,7 @@ impl Signal {
 
     /// Of a suspect against its parent. The difference must be more than two builds may have anyway.
     pub fn confirmation(&self, d: &[f64]) -> Ruling {
-        if self.metric().is_none() || self.is_exact(d) {
+        if self.is_failure() || self.is_exact(d) {
             return self.ruling(d, 1, self.margin());
         }
         let (thresholds, bias) = (&self.thresholds, BUILD_BIAS * self.thresholds.floor);

@@ -1,39 +1,51 @@
 //! A whole bisection: the endpoints, then each side at fault, then whatever a culprit leaves unexplained.
 
-use super::endpoints::{self, Gap, Opening};
+use super::backend::{Backend, Halt, Progress};
+use super::endpoints::{self, Difference, Gap, RuledOut};
 use super::graph::Graph;
-use super::probe::{Bench, Halt, News, Prober, Side, differences};
-use super::range::{Found, Ledger, Range};
-use super::rules::{Ruling, typical};
-use super::signal::{Aim, Signal};
+use super::probe_log::ProbeLog;
+use super::prober::Prober;
+use super::range::{Found, Range, RangeSearch};
+use super::rules::Ruling;
+use super::signal::Signal;
+use crate::record::bisection::{Side, Target};
 use std::collections::BTreeMap;
+
+/// How many candidates are named when a search ends undecided.
+const LIKELIEST: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Findings {
     /// With the difference between the endpoints, if there is one.
-    pub signal: Option<(Signal, Gap)>,
-    pub found: Vec<Found>,
-    pub ledgers: BTreeMap<Side, Ledger>,
+    pub(super) signal: Option<(Signal, Gap)>,
+    pub(super) found: Vec<Found>,
+    pub(super) logs: BTreeMap<Side, ProbeLog>,
     /// Set where the endpoints do not differ.
-    pub ruled_out: Option<String>,
+    pub(super) ruled_out: Option<String>,
     /// Why the search is not complete.
-    pub unfinished: Option<String>,
+    pub(super) unfinished: Option<String>,
     /// Where it stood then: revisions with their chances.
-    pub likeliest: Vec<(usize, f64)>,
-    pub builds: usize,
-    pub boots: usize,
+    pub(super) likeliest: Vec<(usize, f64)>,
+    pub(super) builds: usize,
+    pub(super) boots: usize,
 }
 
-pub fn bisect(bench: &mut dyn Bench, graph: &Graph, aim: &Aim, side: Option<Side>) -> Result<Findings, Halt> {
-    let (mut prober, mut findings) = (Prober::new(bench), Findings::default());
-    let searched = endpoints::open(&mut prober, graph, aim, side).and_then(|opening| match opening {
-        Opening::Same(ruled_out) => {
-            findings.ruled_out = Some(ruled_out);
-            Ok(())
+/// With no `side`, it is worked out.
+pub fn bisect(
+    backend: &mut dyn Backend,
+    graph: &Graph,
+    target: &Target,
+    side: Option<Side>,
+) -> Result<Findings, Halt> {
+    let (mut prober, mut findings) = (Prober::new(backend), Findings::default());
+    let searched = endpoints::check(&mut prober, graph, target, side).and_then(|checked| match checked {
+        Ok(Difference { signal, whole, sides }) => {
+            findings.signal = Some((signal.clone(), whole));
+            sides.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut findings))
         }
-        Opening::Differ(signal, whole, gaps) => {
-            findings.signal = Some((signal.as_ref().clone(), whole));
-            gaps.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut findings))
+        Err(RuledOut(what)) => {
+            findings.ruled_out = Some(what);
+            Ok(())
         }
     });
     match searched {
@@ -51,81 +63,79 @@ fn search_side(
     findings: &mut Findings,
 ) -> Result<(), Halt> {
     let focus = gap.focus;
-    prober.bench.tell(News::Searching(focus.side));
-    let ledger = findings.ledgers.entry(focus.side).or_default();
-    ledger.tried.extend([(graph.good, None), (graph.bad, None)]);
-    check_merge_bases(prober, ledger, graph, signal, &gap)?;
+    prober.report(Progress::Searching(focus.side));
+    let log = findings.logs.entry(focus.side).or_insert_with(|| ProbeLog::new(graph.ends()));
+    check_merge_bases(prober, log, graph, signal, &gap)?;
 
-    let (mut ranges, mut known) = (vec![([graph.good, graph.bad], gap)], Vec::new());
-    while let Some((ends, gap)) = ranges.pop() {
-        ledger.pairs.extend(gap.pairings.iter().map(|pairing| (ends[0], ends[1], pairing.d)));
-        let Some(mut range) = Range::new(prober, ledger, graph, signal, (ends, &gap), &known) else {
+    let (mut ranges, mut culprits) = (vec![Range { ends: graph.ends(), gap }], Vec::new());
+    while let Some(range) = ranges.pop() {
+        log.add(range.ends, &range.gap.pairings);
+        let Some(mut search) = RangeSearch::new(prober, log, graph, signal, &range, &culprits) else {
             return Err(Halt::Undecided(
                 "a part of the change lies where there is no candidate, as outside a path limit".into(),
             ));
         };
-        let found = range.narrow().inspect_err(|_| findings.likeliest = range.likeliest(5))?;
-        known.push(found.tip);
-        let remainder = signal.shortfall(&gap.pairings, &found.parents[0].1);
-        let below =
-            found.parents.iter().map(|(parent, _)| *parent).filter(|parent| *parent >= graph.first_in_range);
-        let parts: Vec<[usize; 2]> =
-            below.map(|parent| [ends[0], parent]).chain([[found.tip, ends[1]]]).collect();
+        let found = search.narrow().inspect_err(|_| findings.likeliest = search.likeliest(LIKELIEST))?;
+        culprits.push(found.tip);
+        let rest = signal.shortfall(&range.gap.pairings, &found.parents[0].pairings);
+        let parts = parts_around(&found, range.ends, graph, &culprits);
         findings.found.push(found);
-        let Some(remainder) = remainder else { continue };
+        let Some(rest) = rest else { continue };
 
-        prober.bench.tell(News::LookingOn);
-        // A part's ends must have the same of the known culprits, or those would pass for the remainder.
-        let descents: Vec<Vec<bool>> = known.iter().map(|culprit| graph.descent(*culprit)).collect();
-        let is_fair = |[low, high]: &[usize; 2]| {
-            low != high && descents.iter().all(|descent| descent[*low] == descent[*high])
-        };
-        for part in
-            parts.into_iter().filter_map(|part| [part, [graph.good, part[1]]].into_iter().find(is_fair))
-        {
-            let margin = signal.margin().max(remainder / 2.0);
-            match endpoints::compare(prober, signal, part.map(|end| focus.setup(end)), margin)? {
-                Ok((Ruling::Differs, pairings)) => ranges.push((part, Gap { focus, pairings })),
+        prober.report(Progress::SeekingTheRest);
+        for ends in parts {
+            match prober.compare(signal, focus.setups(ends), signal.margin().max(rest / 2.0))? {
+                Ok((Ruling::Differs, pairings)) => ranges.push(Range { ends, gap: Gap { focus, pairings } }),
                 Ok((Ruling::Same, _)) => {}
-                _ => findings.unfinished = Some(
-                    "the ends differ by more than was found, and the rest was neither shown nor ruled out"
-                        .into(),
-                ),
+                Ok((Ruling::Open, _)) | Err(_) => {
+                    let why = "the ends differ by more than was found, and the rest was neither shown nor ruled out";
+                    findings.unfinished = Some(why.into());
+                }
             }
         }
     }
     Ok(())
 }
 
+/// The ends of the parts of a range that lie before and after what was `found` in it.
+fn parts_around(
+    found: &Found,
+    [low, high]: [usize; 2],
+    graph: &Graph,
+    culprits: &[usize],
+) -> Vec<[usize; 2]> {
+    let parents = found.parents.iter().map(|parent| parent.revision);
+    let before = parents.filter(|parent| *parent >= graph.first_in_range).map(|parent| [low, parent]);
+    // A part's ends must have the same of the known culprits, or those would pass for the rest.
+    let descents: Vec<Vec<bool>> = culprits.iter().map(|culprit| graph.descent(*culprit)).collect();
+    let is_fair = |&[low, high]: &[usize; 2]| {
+        low != high && descents.iter().all(|descent| descent[low] == descent[high])
+    };
+    let made_fair = |part: [usize; 2]| [part, [graph.good, part[1]]].into_iter().find(is_fair);
+    before.chain([[found.tip, high]]).filter_map(made_fair).collect()
+}
+
 /// If the merge base is as bad as the bad end, nothing on the way there is to blame.
 fn check_merge_bases(
     prober: &mut Prober,
-    ledger: &mut Ledger,
+    log: &mut ProbeLog,
     graph: &Graph,
     signal: &Signal,
     gap: &Gap,
 ) -> Result<(), Halt> {
-    let half = typical(&differences(&gap.pairings)) / 2.0;
     for &base in &graph.merge_bases {
-        if !ledger.procure(prober, gap.focus, base)? {
+        if !log.build(prober, gap.focus, base)? {
             continue;
         }
-        match endpoints::compare(
-            prober,
-            signal,
-            [graph.good, base].map(|revision| gap.focus.setup(revision)),
-            half,
-        )? {
+        match prober.compare(signal, gap.focus.setups([graph.good, base]), gap.size() / 2.0)? {
             Ok((Ruling::Differs, _)) => {
                 let other = if signal.seeks_gain { "regression" } else { "improvement" };
                 return Err(Halt::Undecided(format!(
                     "the merge base differs from the good end too, so the change was made on the good end's own branch; search from the merge base to the good end with `--find {other}`"
                 )));
             }
-            Ok((_, pairings)) => {
-                ledger.pairs.extend(pairings.iter().map(|pairing| (graph.good, base, pairing.d)))
-            }
-            Err(unfit) => ledger.reject(prober, base, unfit.1),
+            Ok((_, pairings)) => log.add([graph.good, base], &pairings),
+            Err(unusable) => log.reject(prober, base, unusable.why),
         }
     }
     Ok(())

@@ -1,236 +1,167 @@
 //! What a bisection follows, a metric or a failure, and how it is read from a pair of trials.
+//!
+//! A pair gives one number, which is called `d` throughout: how far the second trial is from the first, in
+//! the direction sought. For a metric it is a log ratio, and for a failure it is 1, 0 or −1.
 
 use crate::analysis::Point;
+use crate::metric::{Better, Metric};
+use crate::record::bisection::Scope;
+use crate::record::{Sample, Trial};
+use crate::sample::WRONG_DATA;
 use crate::stats::trimmed_mean;
 use crate::stats::verdict::Thresholds;
-use crate::record::{Failure, FailureKind, Sample, Trial, unit_of};
-use crate::trial::WRONG_DATA;
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fmt;
 
-pub const FAILURE: &str = "failure";
-
-/// What the user asked to follow.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Aim {
-    /// `None` for each test's own headline.
-    pub metric: Option<String>,
-    /// A part of the failure's title.
-    pub title: Option<String>,
-    /// Whether the change sought is an improvement or a fix.
-    pub seeks_gain: bool,
-    /// For all but counts.
-    pub thresholds: Thresholds,
-}
+/// The percentage of turns, and of sizes, that is left out at each extreme.
+const TRIMMED: usize = 22;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Signal {
-    pub what: What,
+    pub subject: Subject,
     pub seeks_gain: bool,
     pub thresholds: Thresholds,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum What {
-    Metric(Metric),
-    /// With its title.
+pub enum Subject {
+    Metric(TestMetric),
+    /// The failure with this signature.
     Failure(String),
-    /// All whose titles have this text.
-    Failures(String),
+    /// All failures whose signatures have this text of the user's.
+    FailuresWith(String),
 }
 
+/// One metric of one test.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Metric {
+pub struct TestMetric {
     pub workload: String,
     pub test: String,
-    pub name: String,
+    pub metric: Metric,
     /// `None` for all of the test's sizes, pooled.
     pub point: Option<Point>,
-    pub lower_is_better: bool,
+    pub better: Better,
 }
 
-/// The samples that a trial takes.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Scope {
-    /// Workloads with their tests. Empty for all that are judged.
-    pub tests: BTreeSet<(String, String)>,
-    pub point: Option<Point>,
-}
-
-impl Scope {
-    pub fn of<'a>(signals: impl IntoIterator<Item = &'a Signal>) -> Self {
-        let metrics: Vec<&Metric> = signals.into_iter().filter_map(Signal::metric).collect();
-        Self {
-            tests: metrics.iter().map(|metric| (metric.workload.clone(), metric.test.clone())).collect(),
-            point: if let [only] = metrics[..] { only.point } else { None },
-        }
+/// The fewest samples that serve all of these signals.
+pub fn scope_of<'a>(signals: impl IntoIterator<Item = &'a Signal>) -> Scope {
+    let metrics: Vec<&TestMetric> = signals.into_iter().filter_map(Signal::metric).collect();
+    Scope {
+        tests: metrics.iter().map(|metric| (metric.workload.clone(), metric.test.clone())).collect(),
+        point: if let [only] = metrics[..] { only.point } else { None },
     }
 }
 
-/// Whether the host's speed has no part in it.
-pub fn is_count(metric: &str) -> bool {
-    metric != "result" && ["calls", "count", "B"].contains(&unit_of(metric))
-}
-
-fn is_better_when_lower(metric: &str) -> bool {
-    let group = metric.split('.').next().unwrap_or_default();
-    !["B/s", "op/s"].contains(&unit_of(metric))
-        && !["mount", "payload", "bytes", "tcp_share"].contains(&group)
-}
-
-/// The same for the same fault on any boot.
-fn title_of(failure: &Failure) -> String {
-    match failure.kind {
-        FailureKind::Hang if failure.during == "boot" => "no boot".into(),
-        FailureKind::Hang => "hang".into(),
-        // What a program printed follows its status.
-        FailureKind::Error if failure.title.contains(" ended with ") => {
-            failure.title.splitn(3, ": ").take(2).collect::<Vec<_>>().join(": ")
-        }
-        FailureKind::Error => {
-            let words = failure.title.split(|c: char| c.is_ascii_digit()).filter(|part| !part.is_empty());
-            words.collect::<Vec<_>>().join("N")
-        }
-        _ => failure.title.clone(),
-    }
-}
-
-/// The titles of all that went wrong in a trial, whether or not it ended it.
-pub fn titles(trial: &Trial) -> impl Iterator<Item = String> {
-    let has_wrong_data = trial.samples.iter().any(|sample| sample.note.starts_with(WRONG_DATA));
-    (trial.failure.iter().filter(|failure| failure.is_fault()).map(title_of))
+/// The signatures of all that went wrong in a trial, whether or not it ended it.
+pub fn signatures(trial: &Trial) -> impl Iterator<Item = String> {
+    let fault = trial.failure.iter().filter(|failure| failure.is_fault());
+    let has_wrong_data = trial.samples.iter().any(|sample| sample.has_wrong_data);
+    fault
+        .map(|failure| failure.signature.clone())
         .chain(has_wrong_data.then(|| WRONG_DATA.to_owned()))
         .chain(trial.warnings.iter().map(|warning| warning.report.title()))
 }
 
-fn mentions(title: &str, part: &str) -> bool {
-    title.to_lowercase().contains(&part.to_lowercase())
+pub fn mentions(signature: &str, part: &str) -> bool {
+    signature.to_lowercase().contains(&part.to_lowercase())
 }
 
-impl Aim {
-    pub fn is_failure(&self) -> bool {
-        self.metric.as_deref() == Some(FAILURE)
-    }
-
-    pub fn signal(&self, what: What) -> Signal {
-        let counts = matches!(&what, What::Metric(metric) if is_count(&metric.name));
-        Signal {
-            what,
-            seeks_gain: self.seeks_gain,
-            thresholds: if counts { Thresholds::COST } else { self.thresholds },
-        }
-    }
-
-    fn metrics_in(&self, sample: &Sample) -> Vec<Metric> {
-        let headline = sample.headline.clone().unwrap_or_default();
-        let names: Vec<&str> = match self.metric.as_deref() {
-            None | Some("cost") => headline.judged().collect(),
-            Some(name) => vec![name],
-        };
-        let metric = |name: &str| Metric {
-            workload: sample.workload.clone(),
-            test: sample.test.clone(),
-            name: name.to_owned(),
-            point: Some((sample.size, sample.record)),
-            lower_is_better: if name == headline.metric {
-                headline.lower_is_better
-            } else {
-                is_better_when_lower(name)
-            },
-        };
-        names
-            .into_iter()
-            .filter(|name| sample.status.counts() && sample.metrics.contains_key(*name))
-            .map(metric)
-            .collect()
-    }
-
-    /// All that could be followed, going by a pair of trials of the endpoints.
-    pub fn leads(&self, trials: &[Trial; 2]) -> BTreeSet<What> {
-        if self.is_failure() {
-            let wanted = |title: String| match &self.title {
-                Some(part) => mentions(&title, part).then(|| What::Failures(part.clone())),
-                None => Some(What::Failure(title)),
-            };
-            return titles(&trials[usize::from(!self.seeks_gain)]).filter_map(wanted).collect();
-        }
-        let singles: BTreeSet<Metric> = trials
-            .iter()
-            .flat_map(|trial| &trial.samples)
-            .flat_map(|sample| self.metrics_in(sample))
-            .collect();
-        let mut by_test: BTreeMap<Metric, Vec<Metric>> = BTreeMap::new();
-        singles
-            .into_iter()
-            .for_each(|one| by_test.entry(Metric { point: None, ..one.clone() }).or_default().push(one));
-        let with_sizes = |(pooled, sizes): (Metric, Vec<Metric>)| {
-            if sizes.len() > 1 { sizes } else { Vec::new() }.into_iter().chain([pooled])
-        };
-        by_test.into_iter().flat_map(with_sizes).map(What::Metric).collect()
-    }
+/// Why the first sample that does not count was rejected.
+pub fn first_rejection(trial: &Trial) -> Option<String> {
+    trial.samples.iter().find(|sample| !sample.status.counts()).map(|sample| sample.note.clone())
 }
 
-impl Metric {
-    /// Logs of `offset` plus its values in the samples that count, by size and turn.
+impl TestMetric {
+    fn is_about(&self, sample: &Sample) -> bool {
+        (&sample.workload, &sample.test) == (&self.workload, &self.test)
+            && self.point.is_none_or(|point| point == (sample.size, sample.record))
+    }
+
+    /// Logarithms of `offset` plus its values in the samples that count, by size and turn.
     fn logs(&self, trial: &Trial, offset: f64) -> BTreeMap<(Point, u32), f64> {
-        let is_ours = |sample: &&Sample| {
-            (&sample.workload, &sample.test) == (&self.workload, &self.test)
-                && sample.status.counts()
-                && self.point.is_none_or(|point| point == (sample.size, sample.record))
-        };
         let log = |sample: &Sample| {
             // An operation that was never called is not listed.
-            let value =
-                sample.metrics.get(&self.name).copied().or(self.name.starts_with("rpc.").then_some(0.0))?;
-            Some((((sample.size, sample.record), sample.turn), (value + offset).ln()))
-                .filter(|(_, log)| log.is_finite())
+            let unlisted = || self.metric.listed_with().map(|_| 0.0);
+            let log = (sample.metrics.get(&self.metric).copied().or_else(unlisted)? + offset).ln();
+            log.is_finite().then_some((((sample.size, sample.record), sample.turn), log))
         };
-        trial.samples.iter().filter(is_ours).filter_map(log).collect()
+        let ours = trial.samples.iter().filter(|sample| self.is_about(sample) && sample.status.counts());
+        ours.filter_map(log).collect()
+    }
+
+    /// The log of the second trial's value over the first one's, from the turns that both have.
+    fn log_ratio(&self, trials: &[Trial; 2], offset: f64) -> Option<f64> {
+        let [before, after] = trials.each_ref().map(|trial| self.logs(trial, offset));
+        let mut by_size: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
+        for ((point, turn), log) in after {
+            by_size.entry(point).or_default().extend(before.get(&(point, turn)).map(|before| log - before));
+        }
+        trimmed_mean(by_size.into_values().filter_map(|turns| trimmed_mean(turns, TRIMMED)), TRIMMED)
     }
 }
 
 impl Signal {
-    pub fn metric(&self) -> Option<&Metric> {
-        if let What::Metric(metric) = &self.what { Some(metric) } else { None }
+    pub fn metric(&self) -> Option<&TestMetric> {
+        match &self.subject {
+            Subject::Metric(metric) => Some(metric),
+            Subject::Failure(_) | Subject::FailuresWith(_) => None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        match &self.subject {
+            Subject::Metric(_) => None,
+            Subject::Failure(text) | Subject::FailuresWith(text) => Some(text),
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.failure().is_some()
     }
 
     pub fn is_count(&self) -> bool {
-        self.metric().is_some_and(|metric| is_count(&metric.name))
+        self.metric().is_some_and(|followed| followed.metric.is_count())
     }
 
     pub fn has_failed(&self, trial: &Trial) -> bool {
-        match &self.what {
-            What::Metric(_) => false,
-            What::Failure(wanted) => titles(trial).any(|title| title == *wanted),
-            What::Failures(part) => titles(trial).any(|title| mentions(&title, part)),
+        match &self.subject {
+            Subject::Metric(_) => false,
+            Subject::Failure(wanted) => signatures(trial).any(|signature| signature == *wanted),
+            Subject::FailuresWith(part) => signatures(trial).any(|signature| mentions(&signature, part)),
         }
+    }
+
+    /// 1 if the trial has the failure, and 0 if not.
+    pub fn failures_in(&self, trial: &Trial) -> f64 {
+        self.has_failed(trial).into()
     }
 
     /// Why the trial says nothing about this signal, if it does not.
     pub fn problem(&self, trial: &Trial) -> Option<String> {
-        let is_silent = self.metric().is_some_and(|metric| metric.logs(trial, self.offset()).is_empty());
-        let rejected =
-            || trial.samples.iter().find(|sample| !sample.status.counts()).map(|sample| sample.note.clone());
-        match &trial.failure {
-            _ if self.has_failed(trial) => None,
-            Some(failure) => Some(failure.describe(trial.logs.as_ref())),
-            None => is_silent.then(|| rejected().unwrap_or_else(|| format!("it gave no {self}"))),
+        if self.has_failed(trial) {
+            return None;
         }
+        if let Some(failure) = &trial.failure {
+            return Some(failure.describe(trial.logs.as_ref()));
+        }
+        let is_silent = self.metric()?.logs(trial, self.offset()).is_empty();
+        is_silent.then(|| first_rejection(trial).unwrap_or_else(|| format!("it gave no {self}")))
     }
 
     /// 1 if the change sought makes the metric rise, and −1 if it makes it fall.
     fn direction(&self) -> f64 {
-        if self.metric().is_none_or(|metric| metric.lower_is_better) == self.seeks_gain { -1.0 } else { 1.0 }
-    }
-
-    /// How far the second trial is from the first, in the direction sought: a log ratio, or for a failure 1, 0 or −1.
-    pub fn d(&self, trials: &[Trial; 2]) -> Option<f64> {
-        self.d_with(trials, self.offset())
+        let lower_is_better = self.metric().is_none_or(|metric| metric.better == Better::Lower);
+        if lower_is_better == self.seeks_gain { -1.0 } else { 1.0 }
     }
 
     /// A count may be zero, so it is compared with one added.
     fn offset(&self) -> f64 {
         self.is_count().into()
+    }
+
+    /// `None` if either trial says nothing about this signal.
+    pub fn d(&self, trials: &[Trial; 2]) -> Option<f64> {
+        self.d_with(trials, self.offset())
     }
 
     /// The true ratio, for people to read. There is none from or to zero.
@@ -242,19 +173,11 @@ impl Signal {
         if trials.iter().any(|trial| trial.failure.is_some() && !self.has_failed(trial)) {
             return None;
         }
-        let Some(metric) = self.metric() else {
-            let [before, after] = trials.each_ref().map(|trial| f64::from(u8::from(self.has_failed(trial))));
-            return Some(self.direction() * (after - before));
+        let rise = match self.metric() {
+            Some(metric) => metric.log_ratio(trials, offset)?,
+            None => self.failures_in(&trials[1]) - self.failures_in(&trials[0]),
         };
-        let [before, after] = trials.each_ref().map(|trial| metric.logs(trial, offset));
-        let mut sizes: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
-        for (key, log) in after {
-            sizes.entry(key.0).or_default().extend(before.get(&key).map(|before| log - before));
-        }
-        Some(
-            self.direction()
-                * trimmed_mean(sizes.into_values().filter_map(|turns| trimmed_mean(turns, 22)), 22)?,
-        )
+        Some(self.direction() * rise)
     }
 
     /// A `d` of a metric, as after ÷ before − 1.
@@ -263,14 +186,66 @@ impl Signal {
     }
 }
 
-impl std::fmt::Display for Signal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.what {
-            What::Failure(title) | What::Failures(title) => write!(f, "the failure \"{title}\""),
-            What::Metric(Metric { workload, test, name, point, .. }) => {
-                write!(f, "{name} of {workload} {test}")?;
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.subject {
+            Subject::Failure(text) | Subject::FailuresWith(text) => write!(f, "the failure \"{text}\""),
+            Subject::Metric(TestMetric { workload, test, metric, point, .. }) => {
+                write!(f, "{metric} of {workload} {test}")?;
                 point.and_then(|(size, _)| size).iter().try_for_each(|size| write!(f, " at {size}"))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Failure, FailureKind};
+
+    fn signal(subject: Subject) -> Signal {
+        Signal { subject, seeks_gain: false, thresholds: Thresholds::TIME }
+    }
+
+    fn following(name: &str) -> Signal {
+        let (workload, test, metric) = (String::new(), String::new(), Metric::from(name));
+        signal(Subject::Metric(TestMetric { workload, test, better: metric.better(), metric, point: None }))
+    }
+
+    fn trial_with(name: &str, value: f64) -> Trial {
+        let sample = Sample { metrics: [(name.into(), value)].into(), ..Sample::default() };
+        Trial { samples: vec![sample], ..Trial::default() }
+    }
+
+    #[test]
+    fn d_is_positive_when_the_second_trial_is_worse() {
+        let halved = |name| following(name).d(&[trial_with(name, 2.0), trial_with(name, 1.0)]).unwrap();
+        assert_eq!([halved("throughput"), halved("elapsed")], [2f64.ln(), -(2f64.ln())]);
+    }
+
+    #[test]
+    fn operation_that_was_never_called_counts_as_zero_and_another_missing_metric_as_nothing() {
+        let trials = [trial_with("rpc.client.calls", 1.0), trial_with("rpc.client.OPEN", 3.0)];
+        let opens = following("rpc.client.OPEN");
+        assert_eq!([opens.d(&trials), opens.plain_d(&trials)], [Some(4f64.ln()), None]);
+        assert_eq!(following("throughput").d(&trials), None);
+    }
+
+    #[test]
+    fn failure_is_known_by_its_signature_and_another_failure_says_nothing() {
+        let failed = |title: &str| Trial {
+            failure: Some(Failure::new(FailureKind::Error, "client", "a test", title.into())),
+            ..Trial::default()
+        };
+        let signal = signal(Subject::Failure("short read at N".into()));
+        assert_eq!(signal.d(&[Trial::default(), failed("short read at 4096")]), Some(1.0));
+        assert_eq!(signal.d(&[Trial::default(), failed("no space")]), None);
+    }
+
+    #[test]
+    fn wrong_data_is_a_failure_that_the_user_can_name_in_any_case() {
+        let sample = Sample { has_wrong_data: true, ..Sample::default() };
+        let trial = Trial { samples: vec![sample], ..Trial::default() };
+        assert!(signal(Subject::FailuresWith("WRONG".into())).has_failed(&trial));
     }
 }

@@ -1,24 +1,26 @@
 //! Answers for `git bisect`, one commit at a time. Git takes no answer back, so each needs long odds.
 
-use super::endpoints::{self, Gap, Opening};
+use super::backend::{Backend, Halt, Progress};
+use super::endpoints::{self, Difference, Gap, RuledOut};
 use super::graph::Graph;
-use super::probe::{Bench, Halt, News, Prober, Side, Unfit, differences};
+use super::prober::{Prober, Unusable};
 use super::range::{goes_alone, model};
 use super::rules::typical;
-use super::signal::{Aim, Signal};
-use crate::stats::posterior::{Evidence, Model, Sizes};
+use super::signal::Signal;
 use crate::record::Trial;
+use crate::record::bisection::{Side, Target};
+use crate::stats::posterior::{Evidence, Model, Sizes};
 use crate::text::counted;
 
 const ODDS: f64 = 200.0;
 const LEAST_PAIRS: usize = 4;
 const MAX_PAIRS: usize = 40;
 
+/// Each with its reason, in words.
 #[derive(Debug, PartialEq)]
 pub enum Answer {
-    /// With the `d` of each pair against the good end.
-    Good(Vec<f64>),
-    Bad(Vec<f64>),
+    Good(String),
+    Bad(String),
     Skip(String),
 }
 
@@ -32,85 +34,49 @@ pub struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
-    /// Checks the endpoints. The inner error is what was ruled out, where they do not differ.
+    /// Checks the endpoints. If they do not differ, it halts undecided with what was ruled out.
     pub fn new(
-        bench: &'a mut dyn Bench,
+        backend: &'a mut dyn Backend,
         graph: &Graph,
-        aim: &Aim,
+        target: &Target,
         side: Option<Side>,
-    ) -> Result<Result<Self, String>, Halt> {
-        let mut prober = Prober::new(bench);
-        let (signal, whole, gaps) = match endpoints::open(&mut prober, graph, aim, side)? {
-            Opening::Differ(signal, whole, gaps) => (*signal, whole, gaps),
-            Opening::Same(ruled_out) => return Ok(Err(ruled_out)),
-        };
+    ) -> Result<Self, Halt> {
+        let mut prober = Prober::new(backend);
+        let Difference { signal, whole, sides } = endpoints::check(&mut prober, graph, target, side)?
+            .map_err(|RuledOut(what)| Halt::Undecided(what))?;
         // Git finds one commit, so of two sides at fault the worse is searched.
-        let size = |gap: &Gap| typical(&differences(&gap.pairings));
-        let gap = gaps.into_iter().max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or(whole);
-        prober.bench.tell(News::Searching(gap.focus.side));
-        let model = model(&signal, &gap).about(size(&gap));
+        let gap = sides.into_iter().max_by(|a, b| a.size().total_cmp(&b.size())).unwrap_or(whole);
+        prober.report(Progress::Searching(gap.focus.side));
+        let model = model(&signal, &gap).about(gap.size());
         let mut stepper = Self { prober, signal, gap, good: graph.good, model, sizes: Sizes::default() };
-        let [mut of_good, mut of_bad] = [Evidence::default(), Evidence::default()];
-        for pairing in &stepper.gap.pairings {
-            stepper.add(&mut of_bad, pairing.d, &pairing.trials[1]);
-            if stepper.signal.metric().is_none() {
-                stepper.add(&mut of_good, 0.0, &pairing.trials[0]);
-            }
-        }
-        stepper.sizes.learn(&of_good, Some(false));
-        stepper.sizes.learn(&of_bad, Some(true));
-        Ok(Ok(stepper))
-    }
-
-    fn add(&self, evidence: &mut Evidence, d: f64, trial: &Trial) {
-        let has_failed = f64::from(u8::from(self.signal.has_failed(trial)));
-        evidence.add(&self.model, if self.signal.metric().is_some() { d } else { has_failed });
-    }
-
-    pub fn describe(&self, d: &[f64]) -> String {
-        let count = counted(d.len(), "pair");
-        match self.signal.metric() {
-            Some(_) => {
-                format!(
-                    "{} about {:+.0} % over {count}",
-                    self.signal,
-                    self.signal.as_change(typical(d)) * 100.0
-                )
-            }
-            None => format!(
-                "it differed in {} in {} of {count}",
-                self.signal,
-                d.iter().filter(|d| **d > 0.0).count()
-            ),
-        }
+        stepper.learn_from_the_ends();
+        Ok(stepper)
     }
 
     /// What it learns about the effect and the noise is kept for the next commit.
     pub fn judge(&mut self, revision: usize) -> Result<Answer, Halt> {
         // Git bounds the search, and each answer is bounded here.
-        self.prober.boots = 0;
-        self.prober.builds.clear();
-        let setups = [self.good, revision].map(|revision| self.gap.focus.setup(revision));
+        self.prober.reset_limits();
+        let setups = self.gap.focus.setups([self.good, revision]);
         if let Err(why) = self.prober.build(setups[1])? {
             return Ok(Answer::Skip(why));
         }
         let alone = goes_alone(&self.signal, &self.gap);
+        let least_pairs = if alone { 1 } else { LEAST_PAIRS };
+        let is_settled =
+            |odds: f64, pairs: usize| !(1.0 / ODDS..ODDS).contains(&odds) && pairs >= least_pairs;
         let (mut evidence, mut d, mut odds) = (Evidence::default(), Vec::new(), 1.0);
-        let is_settled = |odds: f64, pairs: usize| {
-            !(1.0 / ODDS..ODDS).contains(&odds) && pairs >= if alone { 1 } else { LEAST_PAIRS }
-        };
-        while !is_settled(odds, d.len()) && d.len() < self.signal.patience(MAX_PAIRS) {
-            let measured = if alone {
-                self.prober.alone(&self.signal, setups)
-            } else {
-                self.prober.pair(&self.signal, setups)
+        while !is_settled(odds, d.len()) && d.len() < self.signal.pair_limit(MAX_PAIRS) {
+            let measured = match alone {
+                true => self.prober.alone(&self.signal, setups),
+                false => self.prober.pair(&self.signal, setups),
             };
             let pairing = match measured? {
                 Ok(pairing) => pairing,
-                Err(Unfit(0, why)) => {
+                Err(Unusable { which: 0, why }) => {
                     return Err(Halt::Broken(format!("the good end has stopped working: {why}")));
                 }
-                Err(Unfit(_, why)) => return Ok(Answer::Skip(why)),
+                Err(Unusable { why, .. }) => return Ok(Answer::Skip(why)),
             };
             self.add(&mut evidence, pairing.d, &pairing.trials[1]);
             d.push(pairing.d);
@@ -118,9 +84,35 @@ impl<'a> Stepper<'a> {
         }
         self.sizes.learn(&evidence, None);
         Ok(match is_settled(odds, d.len()) {
-            true if odds > 1.0 => Answer::Bad(d),
-            true => Answer::Good(d),
+            true if odds > 1.0 => Answer::Bad(self.describe(&d)),
+            true => Answer::Good(self.describe(&d)),
             false => Answer::Skip(format!("it is undecided after {} pairs", d.len())),
         })
+    }
+
+    fn learn_from_the_ends(&mut self) {
+        let (mut of_good, mut of_bad) = (Evidence::default(), Evidence::default());
+        for pairing in &self.gap.pairings {
+            self.add(&mut of_bad, pairing.d, &pairing.trials[1]);
+            if self.signal.is_failure() {
+                self.add(&mut of_good, 0.0, &pairing.trials[0]);
+            }
+        }
+        self.sizes.learn(&of_good, Some(false));
+        self.sizes.learn(&of_bad, Some(true));
+    }
+
+    fn add(&self, evidence: &mut Evidence, d: f64, trial: &Trial) {
+        evidence.add(&self.model, if self.signal.is_failure() { self.signal.failures_in(trial) } else { d });
+    }
+
+    /// `d` is that of each pair against the good end.
+    fn describe(&self, d: &[f64]) -> String {
+        let (signal, pairs) = (&self.signal, counted(d.len(), "pair"));
+        if signal.is_failure() {
+            format!("it differed in {signal} in {} of {pairs}", d.iter().filter(|d| **d > 0.0).count())
+        } else {
+            format!("{signal} about {:+.0} % over {pairs}", signal.as_change(typical(d)) * 100.0)
+        }
     }
 }

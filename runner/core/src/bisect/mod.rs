@@ -1,0 +1,32 @@
+//! From "this kernel is slower than that one" to one revision. `docs/bisecting.md` has the method.
+//!
+//! The search is a pure function of what its [`Backend`] tells it. The real backend keeps a journal, so a
+//! bisection is resumed by running it again from the start and answering from a [`Replay`].
+
+mod backend;
+mod candidates;
+mod conclusion;
+mod endpoints;
+mod graph;
+mod probe_log;
+mod prober;
+mod question;
+mod range;
+mod replay;
+mod rules;
+mod search;
+mod sides;
+mod signal;
+#[cfg(test)]
+mod simulation;
+mod step;
+mod target;
+
+pub use backend::{Backend, Built, Halt, Progress, Setup};
+pub use candidates::{Candidates, Revision, RevisionKind};
+pub use conclusion::{Change, Conclusion, Culprit, Named, Outcome, Track};
+pub use graph::Graph;
+pub use question::Request;
+pub use replay::Replay;
+pub use search::{Findings, bisect};
+pub use step::{Answer, Stepper};

@@ -1,0 +1,92 @@
+//! Small histories, each with one awkward feature, and what the search must make of them.
+
+use super::world::{Shape, World, headline, target};
+use crate::bisect::{Findings, Graph, Halt, bisect};
+use crate::record::bisection::{Side, Target};
+
+fn line(commits: usize) -> World {
+    World::new("Q3", 1, Shape::Line, commits)
+}
+
+fn blamed(findings: &Findings) -> Vec<(Side, Vec<usize>)> {
+    findings.found.iter().map(|found| (found.focus.side, found.suspects.clone())).collect()
+}
+
+#[test]
+fn culprit_among_commits_that_do_not_build_is_a_range_up_to_the_next_that_does() {
+    let mut world = World { unbuildable: 20..24, ..line(64).plant_at(21, Side::Server, 0.5) };
+    assert_eq!(blamed(&world.search(&headline(), None)), [(Side::Server, vec![20, 21, 22, 23, 24])]);
+}
+
+#[test]
+fn each_side_gets_its_own_culprit_and_a_fault_of_both_together_is_searched_on_both() {
+    let mut apart = line(64).plant_at(9, Side::Client, 0.7).plant_at(40, Side::Server, 0.7);
+    assert_eq!(blamed(&apart.search(&headline(), None)), [(Side::Client, vec![9]), (Side::Server, vec![40])]);
+    assert_eq!(
+        blamed(&line(64).plant_at(64, Side::Both, 0.7).search(&headline(), None)),
+        [(Side::Both, vec![64])]
+    );
+}
+
+#[test]
+fn improvement_is_no_regression_and_is_found_when_asked_for() {
+    let mut world = line(64).plant_at(1, Side::Client, 1.5);
+    assert!(world.search(&headline(), None).ruled_out.unwrap().contains("--find improvement"));
+    assert_eq!(
+        blamed(&world.search(&Target { seeks_gain: true, ..headline() }, None)),
+        [(Side::Client, vec![1])]
+    );
+}
+
+#[test]
+fn bad_end_that_always_fails_is_bisected_on_that_failure() {
+    let findings =
+        World { fails: true, ..line(64).plant_at(30, Side::Server, 1.0) }.search(&headline(), None);
+    assert_eq!(blamed(&findings), [(Side::Server, vec![30])]);
+    assert_eq!(findings.signal.unwrap().0.to_string(), "the failure \"planted\"");
+}
+
+#[test]
+fn culprit_outside_a_path_limit_is_not_blamed_on_its_neighbour() {
+    let mut world = line(64).plant_at(31, Side::Client, 0.5);
+    world.graph.is_candidate = (0..=64).map(|commit| commit > 0 && commit % 4 == 0).collect();
+    let findings = world.search(&headline(), Some(Side::Client));
+    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("path limit"));
+}
+
+#[test]
+fn host_that_hangs_now_and_then_changes_nothing_and_one_that_always_does_blames_nobody() {
+    let mut world = World { hangs: 0.05, ..line(64).plant_at(17, Side::Client, 0.7) };
+    assert_eq!(blamed(&world.search(&headline(), None)), [(Side::Client, vec![17])]);
+    world.hangs = 1.0;
+    assert!(matches!(bisect(&mut world, &Graph::line(65), &headline(), None), Err(Halt::Broken(_))));
+}
+
+#[test]
+fn slow_merge_base_ends_the_search_before_any_commit_is_blamed() {
+    // The good end is 0, and has been cured of what the merge base, 1, passed on to the rest.
+    let mut world = line(20).plant_at(1, Side::Client, 0.5);
+    world.graph.parents[1].clear();
+    (world.graph.is_candidate[1], world.graph.first_in_range, world.graph.merge_bases) = (false, 2, vec![1]);
+    let findings = world.search(&headline(), Some(Side::Client));
+    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("merge base"));
+}
+
+#[test]
+fn lesser_regression_on_the_other_side_is_found_too() {
+    let mut world = line(64).plant_at(9, Side::Client, 0.6).plant_at(40, Side::Server, 0.85);
+    assert_eq!(blamed(&world.search(&headline(), None)), [(Side::Client, vec![9]), (Side::Server, vec![40])]);
+}
+
+#[test]
+fn bad_end_that_is_as_fast_but_crashes_now_and_then_is_not_cleared() {
+    let mut world = World { fails: true, ..line(64).plant_at(30, Side::Client, 0.3) };
+    assert_eq!(blamed(&world.search(&headline(), Some(Side::Client))), [(Side::Client, vec![30])]);
+    assert!(
+        world
+            .search(&target("throughput"), Some(Side::Client))
+            .ruled_out
+            .unwrap()
+            .contains("alone had \"planted\"")
+    );
+}
