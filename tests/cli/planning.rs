@@ -6,7 +6,9 @@ use crate::sandbox::{Sandbox, repository};
 fn stock_matrices_plan_with_no_network_and_no_qemu() {
     let mut sandbox = Sandbox::without_guests("");
     sandbox.environment.push(("KMATRIX_QEMU", "/nonexistent".into()));
-    let plan = |file: &std::path::Path| sandbox.kmatrix(&format!("plan --json '{}'", file.display())).exits(0).json();
+    let plan = |file: &std::path::Path| {
+        sandbox.kmatrix(&format!("plan --json '{}'", file.display())).exits(0).json()
+    };
     let folder = repository().join("matrices");
     for file in
         std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file())
@@ -34,4 +36,19 @@ fn bad_input_is_exit_2_and_a_host_without_qemu_is_exit_4() {
 #[test]
 fn cold_cache_with_no_network_is_exit_4() {
     Sandbox::without_guests("").run().exits(4).says("KMATRIX_MIRROR");
+}
+
+#[test]
+fn mistake_in_a_bisect_step_is_exit_128_and_so_never_reaches_git_as_an_answer() {
+    let sandbox = Sandbox::without_guests("");
+    for mistake in [
+        "bisect-step",
+        "bisect-step m.yaml --sied client",
+        "bisect-step m.yaml",
+        "bisect-stpe m.yaml",
+        "bisect step m.yaml",
+        "-x bisect-step",
+    ] {
+        sandbox.kmatrix(mistake).exits(128);
+    }
 }

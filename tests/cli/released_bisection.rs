@@ -1,7 +1,11 @@
 //! A bisection that the release finished must come to the same result from its journal alone.
 
-use crate::sandbox::{Sandbox, Toy};
+use crate::sandbox::{Finished, Sandbox, Toy, sh};
 use crate::superset::{assert_has_fields, assert_has_words};
+use serde_json::json;
+
+/// What the fixture was asked, apart from its commits.
+const QUESTION: &str = "matrix.yaml --side both --metric rpc.client.READ_PLUS";
 
 /// A replay builds the two ends again, to see that they have not changed. Nothing boots, so a toy kernel
 /// stands in for the two that the fixture's history hands over.
@@ -45,4 +49,29 @@ fn bisection_whose_budget_ends_before_its_last_round_is_undecided_and_exit_5() {
     sandbox.write_journal(&journal);
     let result = sandbox.kmatrix("bisect --resume run --budget 1us --json").exits(5).json();
     assert_eq!(result["outcome"], "undecided");
+}
+
+#[test]
+fn same_command_with_the_same_folder_is_taken_for_the_same_bisection() {
+    let sandbox = fixture();
+    let command = format!("bisect {QUESTION} --repo linux --good good --bad bad --out run --json");
+    assert_has_fields(&sandbox.kmatrix(&command).exits(0).json(), &sandbox.read_json("result.json"));
+}
+
+/// The folder is named by a hash of the stored question. With another, an upgrade in the middle of a
+/// `git bisect` would lose the journal.
+#[test]
+fn bisect_step_keeps_its_journal_where_the_release_did() {
+    let sandbox = fixture();
+    let began = json!({"secs_since_epoch": 1_700_000_000, "nanos_since_epoch": 0});
+    sandbox.write("hashed", json!([sandbox.read_json("run/bisect.json")["question"], began]).to_string());
+    let hash = sh(&sandbox.path(""), "sha256sum hashed | cut -c-16");
+    let linux = sandbox.path("linux");
+    sh(&linux, "git bisect start --no-checkout bad good; touch -d @1700000000 .git/BISECT_START");
+
+    // It makes the folder, and then stops because no guest boots.
+    let mut step = sandbox.command(&format!("bisect-step ../{QUESTION}"));
+    step.current_dir(&linux);
+    Finished::of(step).exits(128);
+    assert_eq!(sh(&linux, "ls .git/kmatrix"), hash);
 }

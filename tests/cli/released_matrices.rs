@@ -8,7 +8,8 @@ use std::path::PathBuf;
 
 fn matrices() -> Vec<PathBuf> {
     let files = std::fs::read_dir(fixtures().join("matrices")).unwrap().map(|entry| entry.unwrap().path());
-    let matrices: Vec<PathBuf> = files.filter(|file| file.extension().is_some_and(|it| it == "yaml")).collect();
+    let matrices: Vec<PathBuf> =
+        files.filter(|file| file.extension().is_some_and(|it| it == "yaml")).collect();
     assert!(!matrices.is_empty());
     matrices
 }
@@ -94,5 +95,8 @@ fn each_matrix_has_the_released_hash_in_its_shards() {
             changed.push(name);
         }
     }
-    assert!(changed.is_empty(), "these matrices are no longer stored as the release stored them: {changed:?}");
+    assert!(
+        changed.is_empty(),
+        "these matrices are no longer stored as the release stored them: {changed:?}"
+    );
 }

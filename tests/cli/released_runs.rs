@@ -14,7 +14,10 @@ fn fixture(name: &str) -> Sandbox {
 fn assert_opens_whole(sandbox: &Sandbox, code: i32) {
     let report = |format: &str| sandbox.kmatrix(&format!("report run --format {format}")).exits(0);
     assert_has_rows(&sandbox.kmatrix("export run").exits(0).stdout, &sandbox.read("export.csv"));
-    assert_has_fields(&sandbox.kmatrix("compare run --json").exits(code).json(), &sandbox.read_json("compare.json"));
+    assert_has_fields(
+        &sandbox.kmatrix("compare run --json").exits(code).json(),
+        &sandbox.read_json("compare.json"),
+    );
     assert_has_words(&report("tables").stdout, &sandbox.read("tables.txt"));
     report("html").says("</html>");
     report("junit").says("</testsuites>");
@@ -27,7 +30,10 @@ fn assert_opens_whole(sandbox: &Sandbox, code: i32) {
 #[track_caller]
 fn assert_opens_whole_and_plans(sandbox: &Sandbox, code: i32) {
     assert_opens_whole(sandbox, code);
-    assert_has_fields(&sandbox.kmatrix("plan matrix.yaml --json").exits(0).json(), &sandbox.read_json("plan.json"));
+    assert_has_fields(
+        &sandbox.kmatrix("plan matrix.yaml --json").exits(0).json(),
+        &sandbox.read_json("plan.json"),
+    );
 }
 
 #[test]

@@ -32,9 +32,10 @@ impl Network {
             .current_dir(sandbox.path(""));
         let holder = Process(command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         wait_until("the namespace is made", || sandbox.path("made").exists().then_some(()));
-        sandbox.launcher = ["nsenter", "-U", "-n", "--preserve-credentials", "-t", &holder.0.id().to_string()]
-            .map(str::to_owned)
-            .into();
+        sandbox.launcher =
+            ["nsenter", "-U", "-n", "--preserve-credentials", "-t", &holder.0.id().to_string()]
+                .map(str::to_owned)
+                .into();
         Self(holder)
     }
 

@@ -1,16 +1,14 @@
 //! Kernels from each kind of binary source.
 
-use crate::sandbox::{Sandbox, cache};
+use crate::sandbox::Sandbox;
 use std::process::Command;
 
 #[test]
 fn same_kernel_boots_from_a_deb_an_rpm_a_bzimage_and_a_vmlinux() {
-    let sandbox = Sandbox::new("");
-    sandbox.run().exits(0);
-    let identity = sandbox.header()["kernels"][0]["identity"].clone();
-    let entry = cache().join("kernels").join(identity["key"].as_str().unwrap());
+    let mut sandbox = Sandbox::new("");
+    let (entry, identity) = (sandbox.kernel("debian-6.1"), sandbox.kernel_identity("debian-6.1"));
 
-    // Packages of our own making, with only the modules that the first run needed.
+    // Packages of our own making, with only the modules that a run needs.
     let script = "mkdir -p p/boot p/lib/modules/r/kernel && cp \"$0/bzImage\" p/boot/vmlinuz-r && cp \"$0/vmlinux\" . && \
         for m in $(ls \"$0/modules\" | grep -E '^(virtio|nfs|sunrpc|lockd|grace|auth_rpc|fscache|netfs|dns_res|.*failover)'); \
         do cp \"$0/modules/$m\" p/lib/modules/r/kernel/$m.ko; done && tar -C p -cf data.tar . && ar rc k.deb data.tar && \
@@ -30,10 +28,8 @@ fn same_kernel_boots_from_a_deb_an_rpm_a_bzimage_and_a_vmlinux() {
         "extends: base.yaml\nkernels:\n  deb: {package: k.deb}\n  rpm: {package: k.rpm}\n  bz: {image: p/boot/vmlinuz-r, modules: p/lib/modules/r}\n  \
          elf: {image: vmlinux, modules: p/lib}\nmatrix: {client.kernel: [deb, rpm], server.kernel: [bz, elf]}\nexclude: [{client.kernel: deb, server.kernel: bz}, {client.kernel: rpm, server.kernel: elf}]\ncompare: []",
     );
-    let mut sandbox = sandbox;
     sandbox.environment.push(("KMATRIX_CACHE", "own-cache".into()));
     sandbox.go_offline();
-    std::fs::remove_dir_all(sandbox.path("run")).unwrap();
     sandbox.kmatrix("run own.yaml --out run").exits(0);
     let kernels = sandbox.header()["kernels"].as_array().unwrap().clone();
     assert_eq!(kernels.len(), 4);

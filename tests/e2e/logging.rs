@@ -4,9 +4,14 @@ use crate::sandbox::{Sandbox, sh};
 
 #[test]
 fn run_folder_keeps_a_debug_log_with_each_qemu_command_line() {
-    let mut sandbox = Sandbox::new("client: {cmdline: marks-the-client}\nserver: {cmdline: marks-the-server}");
-    sandbox.wrap_qemu(r#"echo "$*" > "started-$$""#);
-    let finished = sandbox.run().exits(0);
+    let mut sandbox =
+        Sandbox::new("client: {cmdline: marks-the-client}\nserver: {cmdline: marks-the-server}");
+    // No boot is needed. Each waits until the other has started, since the first to exit ends both.
+    sandbox.wrap_qemu(
+        r#"echo "$*" > "started-$$"
+           for _ in {1..600}; do [ "$(cat started-* | wc -l)" = 2 ] && break; sleep 0.05; done; exit 1"#,
+    );
+    let finished = sandbox.run().exits(4);
     assert!(!finished.stderr.contains("-initrd"), "{}", finished.stderr);
 
     let (started, log) = (sh(&sandbox.path(""), "cat started-*"), sandbox.read("run/debug.log"));

@@ -3,6 +3,7 @@
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod appliance_network;
 mod appliances;
 mod bisecting;
 mod building;
@@ -16,16 +17,16 @@ mod hosts;
 mod installing;
 mod kernels;
 mod lifecycle;
-mod links;
+mod logging;
 mod measuring;
 mod outer;
-mod patches;
-mod planning;
 mod reports;
+mod resuming;
+#[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod searching;
 mod shell;
 mod soak;
-mod toy;
+mod taps;
 mod verdicts;
 mod workloads;

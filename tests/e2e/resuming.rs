@@ -8,9 +8,8 @@ fn run_that_the_release_began_is_finished() {
     sandbox.copy_fixture("interrupted");
     sandbox.move_to_this_host("run/run.json");
     // Debian has newer builds of the series by now.
-    let identity = std::fs::read(sandbox.kernel("debian-6.1").join("kernel.json")).unwrap();
     let mut header = sandbox.header();
-    header["kernels"][0]["identity"] = serde_json::from_slice(&identity).unwrap();
+    header["kernels"][0]["identity"] = sandbox.kernel_identity("debian-6.1");
     sandbox.write("run/run.json", header.to_string());
     let released = sandbox.read("run/trials.jsonl");
 
@@ -36,7 +35,10 @@ fn bisection_that_the_release_began_is_finished() {
     let released = sandbox.read("run/journal.jsonl");
 
     let result = sandbox.kmatrix("bisect --resume run --json").exits(0).json();
-    assert_eq!((&result["outcome"], &result["culprits"][0]["commit"]), (&"found".into(), &"debian-6.12".into()));
+    assert_eq!(
+        (&result["outcome"], &result["culprits"][0]["commit"]),
+        (&"found".into(), &"debian-6.12".into())
+    );
     let journal = sandbox.read("run/journal.jsonl");
     assert!(journal.starts_with(&released) && journal != released);
     // The release's boots count, and were not made again.

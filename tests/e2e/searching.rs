@@ -105,18 +105,8 @@ fn git_gets_good_bad_and_skip_under_its_users_own_terms_and_from_a_subfolder() {
 }
 
 #[test]
-fn mistakes_are_named_and_never_reach_git_as_an_answer() {
+fn mistakes_are_named_and_a_killed_qemu_counts_against_no_commit() {
     let sandbox = set_up();
-    for mistake in [
-        "bisect-step",
-        "bisect-step m.yaml --sied client",
-        "bisect-step m.yaml",
-        "bisect-stpe m.yaml",
-        "bisect step m.yaml",
-        "-x bisect-step",
-    ] {
-        sandbox.kmatrix(mistake).exits(128);
-    }
     for (arguments, words) in [
         ("--good last --bad start", "--find improvement"),
         ("--good start --bad lsat", "has no commit `lsat`"),

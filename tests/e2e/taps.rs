@@ -50,7 +50,7 @@ fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt(
     require_taps();
     let mut sandbox = Sandbox::new("");
     // The namespace has no network, so the downloads come first.
-    sandbox.kmatrix("shell m.yaml -- true").exits(0);
+    sandbox.prefetch("shell m.yaml -- true");
     let network = "ip link add br0 up type bridge && ip tuntap add server mode tap && ip link set server up master br0 && : > made && cat";
     let mut namespace = Command::new("unshare");
     let mut namespace = namespace
@@ -66,9 +66,7 @@ fn external_server_is_measured_and_left_as_it_was_found_even_after_an_interrupt(
 
     sandbox.write_program("qemu", QEMU);
     let mut host = sandbox.command("shell m.yaml --set server.cmdline=outside --on server --");
-    host.arg(SERVE)
-        .env("REAL_QEMU", qemu())
-        .env("KMATRIX_QEMU", "./qemu");
+    host.arg(SERVE).env("REAL_QEMU", qemu()).env("KMATRIX_QEMU", "./qemu");
     let mut host = host
         .stdin(Stdio::piped())
         .stdout(std::fs::File::create(sandbox.path("host")).unwrap())

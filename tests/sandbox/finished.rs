@@ -57,7 +57,11 @@ impl Finished {
 #[track_caller]
 pub fn sh(folder: &Path, script: &str) -> String {
     let mut shell = Command::new("sh");
-    shell.args(["-ec", script]).current_dir(folder).stdin(Stdio::null()).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    shell
+        .args(["-ec", script])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .env("GIT_CONFIG_GLOBAL", "/dev/null");
     for role in ["AUTHOR", "COMMITTER"] {
         shell.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.org");
     }

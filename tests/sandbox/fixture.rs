@@ -37,6 +37,9 @@ impl Sandbox {
     }
 
     pub fn write_journal(&self, records: &[Value]) {
-        self.write("run/journal.jsonl", records.iter().map(|record| format!("{record}\n")).collect::<String>());
+        self.write(
+            "run/journal.jsonl",
+            records.iter().map(|record| format!("{record}\n")).collect::<String>(),
+        );
     }
 }

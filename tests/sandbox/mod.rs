@@ -47,6 +47,10 @@ pub fn qemu() -> String {
     std::env::var("KMATRIX_QEMU").unwrap_or("qemu-system-x86_64".into())
 }
 
+fn fake_qemu() -> PathBuf {
+    repository().join("tests/sandbox/fake-qemu")
+}
+
 /// It stays bound and never listens, so it refuses connections and no other test's server is given it.
 fn closed_port() -> SockaddrIn {
     static SOCKET: LazyLock<OwnedFd> = LazyLock::new(|| {
@@ -81,7 +85,7 @@ impl Sandbox {
         let mut sandbox = Self::new(matrix);
         sandbox.go_offline();
         sandbox.set_path("KMATRIX_CACHE", &sandbox.path("cache"));
-        sandbox.set_path("KMATRIX_QEMU", &repository().join("tests/sandbox/fake-qemu"));
+        sandbox.set_path("KMATRIX_QEMU", &fake_qemu());
         sandbox
     }
 
@@ -131,6 +135,18 @@ impl Sandbox {
     pub fn kernel(&self, name: &str) -> PathBuf {
         let built = self.kmatrix(&format!("kernel build base.yaml {name}")).exits(0).stdout;
         Path::new(built.lines().last().unwrap().trim()).parent().unwrap().to_owned()
+    }
+
+    /// What a run records of a kernel.
+    pub fn kernel_identity(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&std::fs::read(self.kernel(name).join("kernel.json")).unwrap()).unwrap()
+    }
+
+    /// Downloads all that a command needs. It gets as far as starting its guests, and none boots.
+    pub fn prefetch(&self, arguments: &str) {
+        let mut command = self.command(arguments);
+        command.env("KMATRIX_QEMU", fake_qemu()).env("TMPDIR", self.folder.path());
+        Finished::of(command).says("this test must boot no guest");
     }
 
     pub fn read(&self, name: &str) -> String {
