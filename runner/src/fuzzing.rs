@@ -25,7 +25,7 @@ pub fn patches(bytes: &[u8]) -> bool {
 
 /// What comes from a mirror: an index, a kernel's config, and the head of its image.
 pub fn archive(bytes: &[u8]) -> bool {
-    let has_options = !kmatrix_core::kconfig::options(&String::from_utf8_lossy(bytes)).is_empty();
+    let has_options = !kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
     let has_packages = debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
     has_options | has_packages | kernel::BootHeader::parse(bytes).is_some()
 }

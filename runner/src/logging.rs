@@ -15,7 +15,7 @@ pub const SHOWN: &str = "kmatrix::shown";
 
 const OUR_CRATE: &str = "kmatrix";
 const VARIABLE: &str = "KMATRIX_LOG";
-const FILE_NAME: &str = "debug.log";
+pub const FILE_NAME: &str = "debug.log";
 /// Many commands never have a folder, so what waits for one must not grow without end.
 const BACKLOG_LIMIT: usize = 1 << 20;
 

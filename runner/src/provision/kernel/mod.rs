@@ -16,7 +16,7 @@ pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
 pub use entry::{Kernel, identity_in};
 pub use select::select;
 #[cfg(any(test, fuzzing))]
-pub use {build::patches_in, vmlinux::BootHeader};
+pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
 
 use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};

@@ -1,6 +1,7 @@
 //! Makes one run folder of a matrix's shards.
 
 use crate::context::Context;
+use crate::logging;
 use crate::store::{Run, Writer};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Comparison, Plan};
@@ -137,6 +138,17 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+fn copy_logs(from: &Path, to: &Path) -> io::Result<()> {
+    copy_folder(&from.join("logs"), &to.join("logs"))?;
+    // The shards of earlier releases have no debug log.
+    let debug_log = from.join(logging::FILE_NAME);
+    if debug_log.is_file() {
+        fs::create_dir_all(to)?;
+        fs::copy(debug_log, to.join(logging::FILE_NAME))?;
+    }
+    Ok(())
+}
+
 /// It is made beside `out` and renamed, so that a run which is there is whole.
 pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     Writer::check_free(out)?;
@@ -156,7 +168,7 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     }
     for (run, shard) in &shards {
         let own = format!("shard-{}", shard.index);
-        copy_folder(&run.folder.join("logs"), &folder.join(&own).join("logs")).or_host(&doing)?;
+        copy_logs(&run.folder, &folder.join(&own)).or_host(&doing)?;
         for trial in run.trials()? {
             context.check()?;
             let trial = trial?;
