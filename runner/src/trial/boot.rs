@@ -1,124 +1,168 @@
-//! From a cell to its nodes, booted, linked and told their parts.
+//! From a cell to its nodes, booted, linked and told their parts, and back to nothing.
 
-use super::driver::Driver;
+use super::RunContext;
+use super::cluster::{Cluster, Stop};
 use super::launch::Launcher;
-use super::rig::{Rig, Stop};
-use super::topology::{Node, Topology};
-use super::{Lab, support};
-use kmatrix_core::error::{Error, Result};
-use crate::event::Event;
+use super::session::{CellSession, SessionSetup};
+use crate::provision::Provisioner;
+use crate::provision::image::Initramfs;
 use crate::vm::placement::{self, Core};
 use crate::vm::vfio::{self, Function};
-use crate::vm::{self, Blueprint, Launch, Port};
-use kmatrix_core::matrix::{Cell, Server};
-use crate::store::FailureKind;
-use std::path::Path;
+use crate::vm::{self, GuestConfig, Launch, Machine, Port};
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::{Server, Settings};
+use kmatrix_core::record::{FailureKind, KernelWarning};
+use kmatrix_core::support;
+use kmatrix_core::topology::{Node, NodeId, Topology};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use tokio::sync::mpsc;
 
-#[derive(Default)]
-pub struct Extras<'a> {
+/// A guest that prints faster than its output is taken has to wait, once this many events are queued.
+const EVENT_QUEUE: usize = 64;
+
+/// Boots one cell, and shuts it down.
+#[derive(Clone)]
+pub struct Booter<'a> {
+    pub run: &'a RunContext,
+    /// The run's, unless the boot is to be cancelled at another time than the run.
+    provisioner: Provisioner,
+    settings: &'a Settings,
+    topology: &'a Topology<'a>,
+    pub logs: PathBuf,
+    /// For the content of the files.
+    pub seed: u64,
     /// The cores of this trial's job. With none, nothing is pinned.
     pub cores: &'a [Core],
-    pub shell: bool,
+    pub with_shell: bool,
     /// A node, and the port of its stub.
-    pub gdb: Option<(usize, u16)>,
+    pub gdb: Option<(NodeId, u16)>,
 }
 
-fn ports_of(node: &Node) -> Vec<Function> {
+fn real_ports(node: &Node) -> Vec<Function> {
     node.passthrough.iter().map(|address| Function::at(address)).collect()
 }
 
-/// Gives the guests their cables, their cores and the debugger's stub.
-fn equip(
-    lab: &Lab,
-    cell: &Cell,
-    topology: &Topology,
-    extras: &Extras,
-    launches: &mut [Launch],
-) -> Result<()> {
-    let link = &cell.settings.link;
-    let mut guests: std::collections::BTreeMap<usize, &mut Blueprint> = (launches.iter_mut().enumerate())
-        .filter_map(
-            |(node, launch)| {
-                if let Launch::Guest(blueprint) = launch { Some((node, blueprint)) } else { None }
-            },
-        )
-        .collect();
-    for ends in &topology.cables {
-        for (&(node, mac), plug) in ends.iter().zip(machine::cable(link, lab.hypervisor.accel)?) {
-            guests.entry(node).and_modify(|guest| {
-                guest.ports.push(Port { mac, model: link.model, offloads: link.offloads, plug })
-            });
+impl<'a> Booter<'a> {
+    pub fn new(run: &'a RunContext, settings: &'a Settings, topology: &'a Topology<'a>, logs: PathBuf) -> Self {
+        let provisioner = run.provisioner.clone();
+        Self { run, provisioner, settings, topology, logs, seed: 0, cores: &[], with_shell: false, gdb: None }
+    }
+
+    /// The session is put in `slot` as soon as there is one, so that it is there to shut down after a failure.
+    pub async fn boot<'s>(&self, slot: &'s mut Option<CellSession<'a>>) -> Result<&'s mut CellSession<'a>, Stop> {
+        let Self { run, settings, topology, .. } = *self;
+        if let Some(failure) = support::foreseen(topology, |spec| run.kernels[spec].config()) {
+            return Err(failure.into());
+        }
+        let wanted: Vec<(Vec<Function>, u64)> =
+            topology.nodes.iter().map(|node| (real_ports(node), node.guest.memory.0)).collect();
+        let ports = vfio::claim(&self.provisioner.context, &wanted, settings.link.bind)?;
+        // The images are held until the guests have read them, so that no `cache prune` takes them.
+        let (launches, images) = self.launches()?;
+        let setup = SessionSetup {
+            settings,
+            topology,
+            counts_instructions: run.hypervisor.counts_instructions,
+            logs: self.logs.clone(),
+            seed: self.seed,
+        };
+        let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
+        self.await_kernels(&mut session.cluster).await?;
+        session.set_up(images.into_iter().map(|image| image.modules).collect()).await?;
+        Ok(session)
+    }
+
+    fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
+        let Self { run, settings, with_shell, .. } = *self;
+        let provisioner = &self.provisioner;
+        let launch = |node| Launcher { run, provisioner, settings, node, with_shell }.launch();
+        let (mut launches, images): (Vec<Launch>, Vec<Initramfs>) =
+            self.topology.nodes.iter().map(launch).collect::<Result<_>>()?;
+        let mut guests: BTreeMap<NodeId, &mut GuestConfig> = BTreeMap::new();
+        for (node, launch) in launches.iter_mut().enumerate() {
+            if let Launch::Guest(config) = launch {
+                guests.insert(node, config);
+            }
+        }
+        self.plug_in_cables(&mut guests)?;
+        self.give_out_cores(&mut guests);
+        if let Some((node, port)) = self.gdb {
+            let guest = guests.get_mut(&node).ok_or_else(|| Error::Input("--gdb needs a QEMU guest".into()))?;
+            guest.gdb_port = Some(port);
+        }
+        Ok((launches, images))
+    }
+
+    fn plug_in_cables(&self, guests: &mut BTreeMap<NodeId, &mut GuestConfig>) -> Result<()> {
+        let link = &self.settings.link;
+        for ends in &self.topology.cables {
+            let plugs = vm::cable(&self.provisioner.context, link, self.run.hypervisor.accel)?;
+            for (&(node, mac), plug) in ends.iter().zip(plugs) {
+                let port = Port { mac, model: link.model, offloads: link.offloads, plug };
+                guests.entry(node).and_modify(|guest| guest.ports.push(port));
+            }
+        }
+        Ok(())
+    }
+
+    fn give_out_cores(&self, guests: &mut BTreeMap<NodeId, &mut GuestConfig>) {
+        let cpus_and_memory_node = |node: &Node| (node.guest.cpus, real_ports(node).first().and_then(Function::node));
+        let wanted = Vec::from_iter(guests.keys().map(|node| cpus_and_memory_node(&self.topology.nodes[*node])));
+        for (guest, pinning) in guests.values_mut().zip(placement::pinnings(self.cores, &wanted)) {
+            guest.pinning = Some(pinning);
         }
     }
-    if let Some((node, port)) = extras.gdb {
-        guests.get_mut(&node).ok_or_else(|| Error::Input("--gdb needs a QEMU guest".into()))?.gdb_port =
-            Some(port);
-    }
-    let wish = |node: &Node| (node.guest.cpus, ports_of(node).first().and_then(Function::node));
-    let seats = placement::seats(
-        extras.cores,
-        &guests.keys().map(|node| wish(&topology.nodes[*node])).collect::<Vec<_>>(),
-    );
-    guests.into_values().zip(seats).for_each(|(guest, seat)| guest.seat = Some(seat));
-    Ok(())
-}
 
-/// The driver is put in `slot` as soon as there is one, so that it is there to examine after a failure.
-pub fn boot<'a, 's>(
-    lab: &Lab,
-    cell: &'a Cell,
-    logs: &Path,
-    seed: u64,
-    extras: &Extras,
-    slot: &'s mut Option<Driver<'a>>,
-) -> Result<&'s mut Driver<'a>, Stop> {
-    let settings = &cell.settings;
-    let topology = Topology::of(settings, &lab.tag);
-    if let Some(failure) = support::foreseen(lab, settings, &topology) {
-        return Err(Stop::Cell(Box::new(failure)));
-    }
-    let wanted: Vec<(Vec<Function>, u64)> =
-        topology.nodes.iter().map(|node| (ports_of(node), node.guest.memory.0)).collect();
-    let ports = vfio::claim(&wanted, settings.link.bind, &|text| (lab.cache.events)(Event::Note(text)))?;
-    let nodes = topology.nodes.clone();
-    let launch = |node| Launcher { lab, settings, node, shell: extras.shell }.launch();
-    let (mut launches, images): (Vec<Launch>, Vec<_>) = nodes.iter().map(launch).collect::<Result<_>>()?;
-    equip(lab, cell, &topology, extras, &mut launches)?;
-    let named = nodes.iter().map(|node| node.name.clone()).zip(launches).collect();
-    let rig = Rig::start(&lab.hypervisor, named, ports, logs, settings.timeout)?;
-    let releases = nodes.iter().map(|node| &lab.kernels[&node.guest.kernel].identity.release);
-    let driver = slot.insert(Driver::new(rig, topology, settings, logs.to_owned(), seed));
-    for (node, (booted, release)) in driver.rig.await_boot()?.iter().zip(releases).enumerate() {
-        if booted != release {
-            return Err(driver.rig.fail(
-                node,
-                FailureKind::Error,
-                format!("it runs {booted}, not {release}"),
-            ));
+    /// Starts the nodes side by side.
+    fn start(&self, launches: Vec<Launch>) -> Result<Cluster> {
+        let (hypervisor, (sender, events)) = (&self.run.hypervisor, mpsc::channel(EVENT_QUEUE));
+        let mut machines = Vec::new();
+        for (id, (node, launch)) in self.topology.nodes.iter().zip(launches).enumerate() {
+            let log = self.logs.join(format!("{}.log", node.name));
+            machines.push((node.name.clone(), Machine::start(hypervisor, launch, &log, id, &sender)?));
         }
+        let (context, timeouts) = (&self.provisioner.context, self.settings.timeout);
+        Ok(Cluster::new(context, machines, events, timeouts, hypervisor.counts_instructions))
     }
-    driver.set_up(images.into_iter().map(|image| image.modules).collect())?;
-    Ok(driver)
-}
 
-/// Ends a cell's guests. If they were cut off with our folder still on an external server, a fresh client removes it.
-pub fn dismantle(lab: &Lab, cell: &Cell, logs: &Path, driver: Driver) {
-    let left_traces = driver.left_traces;
-    drop(driver);
-    let (true, Server::External { address, export }) = (left_traces, &cell.settings.server) else { return };
-    let folder = format!("{} in {address}:{export}", lab.tag);
-    (lab.cache.events)(Event::Note(format!("removing {folder}")));
-    let logs = logs.join("clean-up");
-    let removed = std::fs::create_dir_all(&logs).is_ok()
-        && crate::interrupt::shielded(|| {
-            let mut slot = None;
-            boot(lab, cell, &logs, 0, &Extras::default(), &mut slot).and_then(|driver| {
-                driver.left_traces = true;
-                driver.wind_up()
-            })
-        })
-        .is_ok();
-    if !removed {
-        (lab.cache.events)(Event::Warning(format!("could not remove {folder}; remove it yourself")));
+    /// Until each node is up, in the kernel that it was given.
+    async fn await_kernels(&self, cluster: &mut Cluster) -> Result<(), Stop> {
+        let monitors = futures_util::future::join_all(cluster.machines.iter_mut().map(Machine::connect_monitor));
+        self.provisioner.context.unless_cancelled(monitors).await?;
+        for (id, booted) in cluster.await_boot().await?.iter().enumerate() {
+            let release = &self.run.kernels[&self.topology.nodes[id].guest.kernel].identity.release;
+            if booted != release {
+                return Err(cluster.failure(id, FailureKind::Error, format!("it runs {booted}, not {release}")).into());
+            }
+            cluster.machines[id].pin().await.or_host("cannot pin a guest's threads")?;
+        }
+        Ok(())
+    }
+
+    /// Ends the guests, and returns what their kernels complained of.
+    pub async fn shut_down(&self, mut session: CellSession<'_>) -> Vec<KernelWarning> {
+        let (warnings, has_left_folder) = (session.cluster.stop().await, session.mounts.has_external_folder);
+        // A fresh client may need the same real ports.
+        drop(session);
+        if has_left_folder && let Server::External { address, export } = &self.settings.server {
+            let (context, folder) = (self.run.context(), format!("{} in {address}:{export}", self.run.tag));
+            context.note(format!("removing {folder}"));
+            if self.remove_external_folder().await.is_err() {
+                context.warn(format!("could not remove {folder}; remove it yourself"));
+            }
+        }
+        warnings
+    }
+
+    /// The guests were cut off with our folder still on the server, so a fresh client removes it.
+    async fn remove_external_folder(&self) -> Result<(), Stop> {
+        let mut booter = Booter::new(self.run, self.settings, self.topology, self.logs.join("clean-up"));
+        booter.provisioner.context = self.provisioner.context.uncancellable();
+        std::fs::create_dir_all(&booter.logs).or_host(booter.logs.display())?;
+        let mut slot = None;
+        let session = booter.boot(&mut slot).await?;
+        session.mounts.has_external_folder = true;
+        session.finish().await.map(drop)
     }
 }

@@ -1,14 +1,16 @@
-//! Gets one node ready to start: a guest's blueprint, or an appliance on its way into the trial's kernel.
+//! Gets one node ready to start: a guest's configuration, or an appliance on its way into the trial's kernel.
 
-use super::Lab;
-use super::topology::Node;
-use kmatrix_core::error::{Error, Result};
-use crate::event::Event;
-use crate::provision::image::{Contents, Initramfs, Need};
+use super::RunContext;
+use crate::provision::Provisioner;
+use crate::provision::image::{Contents, Initramfs};
 use crate::provision::kernel::modules;
 use crate::vm::appliance::Remote;
 use crate::vm::vfio::Function;
-use crate::vm::{self, Blueprint, Drive, Launch};
+use crate::vm::{self, Drive, GuestConfig, Launch};
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::recipe::Need;
+use kmatrix_core::role::Role;
+use kmatrix_core::topology::Node;
 use kmatrix_core::matrix::{Appliance, OwnServer, Settings};
 use kmatrix_core::units::{Bytes, GIB};
 use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
@@ -18,38 +20,39 @@ use std::path::Path;
 /// A panic takes it back to the image's kernel. An oops does not, so that the report can still be sent.
 const APPLIANCE_CMDLINE: &str = "panic=2 sysrq_always_enabled printk.time=1 nokaslr";
 
-pub struct Launcher<'a> {
-    pub lab: &'a Lab<'a>,
+pub struct Launcher<'a, 'p> {
+    pub run: &'a RunContext,
+    pub provisioner: &'p Provisioner,
     pub settings: &'a Settings,
     pub node: &'a Node<'a>,
-    pub shell: bool,
+    pub with_shell: bool,
 }
 
-impl<'a> Launcher<'a> {
+impl<'a> Launcher<'a, '_> {
     fn initramfs(&self, drivers: Vec<String>, tools: Option<&[u8]>) -> Result<Initramfs> {
-        let Self { lab, settings, node, shell } = *self;
-        let workloads = settings.workloads.iter().enumerate().filter(|_| !node.mounts.is_empty());
+        let Self { run, provisioner, settings, node, with_shell } = *self;
+        let workloads = settings.workloads.iter().enumerate().filter(|_| node.role == Role::Client);
         let files =
             workloads.flat_map(|(index, workload)| workload.files().iter().map(move |file| (index, file)));
         let place = |index: usize, file: &Path| {
             format!("{FILES}/{index}/{}", file.file_name().unwrap_or_default().display())
         };
-        let files = files.map(|(index, file)| (place(index, file), lab.files[file].as_slice()));
+        let files = files.map(|(index, file)| (place(index, file), run.inputs.files[file].as_slice()));
         let contents = Contents {
             needs: &node.needs,
             tuned: node.guest.module_params.iter().map(|param| param.module.as_str()).collect(),
             drivers,
-            busybox: shell || !node.tools.is_empty(),
+            busybox: with_shell || !node.tools.is_empty(),
             files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
         };
-        Initramfs::new(lab.cache, &lab.kernels[&node.guest.kernel], &contents)
+        Initramfs::new(provisioner, &run.kernels[&node.guest.kernel], &contents)
     }
 
     fn export_disk(&self, server: &OwnServer) -> Result<Drive> {
         let needed = self.settings.footprint();
         // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
         let size = server.disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
-        let file = machine::blank_disk(self.lab.cache.root(), size, needed)?;
+        let file = vm::blank_disk(self.provisioner.cache.root(), size, needed)?;
         Ok(Drive {
             serial: EXPORT_DISK,
             file,
@@ -59,19 +62,19 @@ impl<'a> Launcher<'a> {
         })
     }
 
-    fn guest(&self) -> Result<(Blueprint<'a>, Initramfs)> {
-        let Self { lab, settings, node, .. } = *self;
-        let kernel = &lab.kernels[&node.guest.kernel];
+    fn guest(&self) -> Result<(GuestConfig<'a>, Initramfs)> {
+        let Self { run, provisioner, settings, node, .. } = *self;
+        let kernel = &run.kernels[&node.guest.kernel];
         let driver = |address: &String| {
             let alias = Function::at(address).modalias();
-            lab.cache.pinned(&(&kernel.identity.key, &alias), false, || {
-                modules::driver_for(kernel, &alias, Need::Cards.modules())
+            provisioner.pinned(&(&kernel.identity.key, &alias), false, || {
+                modules::driver_for(&provisioner.context, kernel, &alias, Need::Cards.modules())
             })
         };
         let drivers: Vec<Option<String>> = node.passthrough.iter().map(driver).collect::<Result<_>>()?;
         let image = self.initramfs(drivers.into_iter().flatten().collect(), None)?;
         let mut drives = Vec::new();
-        if let Some(tools) = lab.tools.get(&node.tools) {
+        if let Some(tools) = run.inputs.tools.get(&node.tools) {
             drives.push(Drive {
                 serial: TOOLS_DISK,
                 file: tools.open()?,
@@ -83,11 +86,11 @@ impl<'a> Launcher<'a> {
         if let Some(server) = settings
             .server
             .own()
-            .filter(|server| node.mounts.is_empty() && server.export != FileSystem::Tmpfs)
+            .filter(|server| node.role == Role::Server && server.export != FileSystem::Tmpfs)
         {
             drives.push(self.export_disk(server)?);
         }
-        let blueprint = Blueprint {
+        let config = GuestConfig {
             settings: node.guest,
             kernel: kernel.image(),
             initramfs: image.path(),
@@ -95,31 +98,29 @@ impl<'a> Launcher<'a> {
             passthrough: node.passthrough.clone(),
             drives,
             gdb_port: None,
-            seat: None,
+            pinning: None,
         };
-        Ok((blueprint, image))
+        Ok((config, image))
     }
 
     fn appliance(&self, appliance: &Appliance) -> Result<(Launch<'a>, Initramfs)> {
-        let Self { lab, settings, node, .. } = *self;
-        let kernel = lab.kernels[&node.guest.kernel].bzimage()?;
+        let Self { run, provisioner, settings, node, .. } = *self;
+        let kernel = run.kernels[&node.guest.kernel].bzimage()?;
         let mut tools = Vec::new();
-        if let Some(image) = lab.tools.get(&node.tools) {
+        if let Some(image) = run.inputs.tools.get(&node.tools) {
             image
                 .open()?
                 .read_to_end(&mut tools)
-                .map_err(|error| Error::Host(format!("cannot read the tools image: {error}")))?;
+                .or_host("cannot read the tools image")?;
         }
         let cmdline = format!("{APPLIANCE_CMDLINE} {}", node.guest.own_cmdline());
         for _ in 0..2 {
-            let remote = Remote::reach(appliance, settings.timeout.boot, &|text| {
-                (lab.cache.events)(Event::Note(text))
-            })?;
+            let remote = Remote::reach(&provisioner.context, appliance, settings.timeout.boot)?;
             let image = self.initramfs(
                 remote.inventory.drivers.clone(),
                 Some(&tools[..]).filter(|tools| !tools.is_empty()),
             )?;
-            if let Some(booting) = remote.kexec(&kernel, &image.path(), &cmdline)? {
+            if let Some(booting) = remote.kexec(&provisioner.context, &kernel, &image.path(), &cmdline)? {
                 return Ok((Launch::Appliance(booting), image));
             }
         }
@@ -132,7 +133,7 @@ impl<'a> Launcher<'a> {
     pub fn launch(&self) -> Result<(Launch<'a>, Initramfs)> {
         match &self.node.guest.appliance {
             Some(appliance) => self.appliance(appliance),
-            None => self.guest().map(|(blueprint, image)| (Launch::Guest(blueprint), image)),
+            None => self.guest().map(|(config, image)| (Launch::Guest(config), image)),
         }
     }
 }

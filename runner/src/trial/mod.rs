@@ -1,26 +1,16 @@
-//! Trials: booting a cell, taking its samples, and judging each against the wire.
+//! Trials: booting a cell's nodes, taking its samples, and having compared cells take turns.
+//!
+//! Nothing here knows of rounds, verdicts or run folders, nor of any one workload or counter.
 
-mod acts;
 mod batch;
 mod boot;
-mod cost;
-mod counters;
-mod driver;
-pub mod fio;
-mod lab;
+mod cluster;
+mod inputs;
 mod launch;
-mod metrics;
-mod rig;
-mod schedule;
-mod support;
-mod topology;
-mod validity;
-mod visit;
+mod run_context;
+mod session;
+mod shell;
 
-pub use batch::{Entrant, run_batch};
-#[cfg(any(test, fuzzing))]
-pub use counters::Tally;
-pub use lab::Lab;
-pub use schedule::steps;
-pub use validity::{WRONG_DATA, option};
-pub use visit::{Ending, Visit};
+pub use batch::{PlannedTrial, run_batch};
+pub use run_context::RunContext;
+pub use shell::{ShellEnding, ShellSession, Terminal};

@@ -2,7 +2,8 @@
 
 use kmatrix_core::error::{Blame, Error, Result};
 use crate::provision::image::Key;
-use crate::interrupt;
+use crate::context::Context;
+use crate::runtime::block_on;
 use kmatrix_core::matrix::Appliance;
 use kmatrix_core::units::{MIB, Span};
 use kmatrix_protocol::appliance::{self, Credentials, Inventory, Part, TOKEN};
@@ -12,7 +13,6 @@ use std::io::{self, Read};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 const KNOCK: Duration = Duration::from_secs(2);
@@ -29,6 +29,7 @@ pub struct Remote {
 }
 
 /// One that has been told to change its kernel.
+#[derive(Clone)]
 pub struct Booting {
     address: String,
     credentials: Credentials,
@@ -62,7 +63,7 @@ impl Remote {
     }
 
     /// It may be in the middle of a reboot, so this goes on trying for `limit`.
-    pub fn reach(appliance: &Appliance, limit: Span, tell: &dyn Fn(String)) -> Result<Self> {
+    pub fn reach(context: &Context, appliance: &Appliance, limit: Span) -> Result<Self> {
         let (address, key_file) = (&appliance.address, Key::place(appliance.key.as_deref())?);
         let (credentials, start, mut is_told) = (Key::read(&key_file)?.runner, Instant::now(), false);
         loop {
@@ -82,23 +83,23 @@ impl Remote {
                 )));
             }
             if start.elapsed() > 2 * KNOCK && !std::mem::replace(&mut is_told, true) {
-                tell(format!("waiting for the appliance {address} ({error})"));
+                context.note(format!("waiting for the appliance {address} ({error})"));
             }
-            interrupt::sleep(Duration::from_millis(300))?;
+            block_on(context.sleep(Duration::from_millis(300)))?;
         }
     }
 
     /// The inner error is the appliance's own.
-    fn order(&mut self, request: &Request) -> Result<Result<(), String>> {
-        interrupt::check()?;
+    fn order(&mut self, context: &Context, request: &Request) -> Result<Result<(), String>> {
+        context.check()?;
         let reply = send(&mut self.stream, request).and_then(|()| receive(&mut self.stream));
         Ok(match reply.or_host(format_args!("lost the appliance {}", self.address))? {
-            Reply::Failed(why) => Err(why),
+            Reply::Failed(why) | Reply::FailedBecause(_, why) => Err(why),
             _ => Ok(()),
         })
     }
 
-    fn upload(&mut self, part: Part, path: &Path) -> Result<()> {
+    fn upload(&mut self, context: &Context, part: Part, path: &Path) -> Result<()> {
         let doing = format!("cannot send {} to the appliance {}", path.display(), self.address);
         let file = std::fs::File::open(path).or_host(&doing)?;
         loop {
@@ -106,16 +107,16 @@ impl Remote {
             if (&file).take(CHUNK).read_to_end(&mut chunk).or_host(&doing)? == 0 {
                 return Ok(());
             }
-            self.order(&Request::Upload(part, chunk))?.or_host(&doing)?;
+            self.order(context, &Request::Upload(part, chunk))?.or_host(&doing)?;
         }
     }
 
     /// `None` if the last trial's kernel could not kexec. It then reboots into the image's own, which can.
-    pub fn kexec(mut self, kernel: &Path, initramfs: &Path, cmdline: &str) -> Result<Option<Booting>> {
-        self.upload(Part::Kernel, kernel)?;
-        self.upload(Part::Initramfs, initramfs)?;
+    pub fn kexec(mut self, context: &Context, kernel: &Path, initramfs: &Path, cmdline: &str) -> Result<Option<Booting>> {
+        self.upload(context, Part::Kernel, kernel)?;
+        self.upload(context, Part::Initramfs, initramfs)?;
         let token = format!("{:016x}", fastrand::u64(..));
-        match self.order(&Request::Kexec { cmdline: format!("{TOKEN}{token} {cmdline}") })? {
+        match self.order(context, &Request::Kexec { cmdline: format!("{TOKEN}{token} {cmdline}") })? {
             Ok(()) => Ok(Some(Booting { address: self.address, credentials: self.credentials, token })),
             Err(why) if self.inventory.token.is_none() => {
                 Err(Error::Host(format!("the appliance {}: {why}", self.address)))
@@ -126,28 +127,22 @@ impl Remote {
 }
 
 impl Booting {
-    /// Connects `agent` to the new kernel's agent once that is up, unless `owner` has gone by then.
-    pub fn attach(self, mut agent: UnixStream, owner: Weak<()>) {
-        std::thread::spawn(move || {
-            while owner.strong_count() > 0 {
-                std::thread::sleep(Duration::from_millis(200));
-                let Ok(Remote { stream, hello, inventory, .. }) =
-                    Remote::knock(&self.address, &self.credentials)
-                else {
-                    continue;
-                };
-                if inventory.token.as_ref() != Some(&self.token) {
-                    return send(
-                        &mut agent,
-                        &Reply::Failed(
-                            "the kernel did not come up, and the appliance is back in another".into(),
-                        ),
-                    );
-                }
-                return send(&mut agent, &hello)
-                    .and_then(|()| appliance::bridge(stream.conn.into(), stream.sock, agent));
+    /// Connects `agent` to the new kernel's agent once that is up. It goes on trying until it is dropped,
+    /// which the boot's deadline sees to.
+    pub async fn attach(self, mut agent: UnixStream) {
+        let Remote { stream, hello, inventory, .. } = loop {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            let Self { address, credentials, .. } = self.clone();
+            if let Ok(Ok(remote)) = tokio::task::spawn_blocking(move || Remote::knock(&address, &credentials)).await {
+                break remote;
             }
-            Ok(())
-        });
+        };
+        // If either fails, `agent` is closed, and that is reported as a lost channel.
+        let _ = if inventory.token.as_ref() == Some(&self.token) {
+            send(&mut agent, &hello).and_then(|()| appliance::bridge(stream.conn.into(), stream.sock, agent))
+        } else {
+            let why = "the kernel did not come up, and the appliance is back in another";
+            send(&mut agent, &Reply::Failed(why.into()))
+        };
     }
 }

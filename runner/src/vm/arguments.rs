@@ -1,8 +1,10 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
 use super::devices::{Drive, Plug, Port};
-use super::placement::Seat;
-use super::{Accel, Hypervisor};
+use super::Hypervisor;
+use super::placement::Pinning;
+use kmatrix_core::record::Accel;
+use kmatrix_core::topology::root_port_slot;
 use kmatrix_core::matrix::{Guest, Model, Offloads};
 use kmatrix_core::units::MIB;
 use command_fds::{CommandFdExt, FdMapping};
@@ -19,7 +21,7 @@ const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always
                        initcall_blacklist=jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
 
 /// All that one guest is made of.
-pub struct Blueprint<'a> {
+pub struct GuestConfig<'a> {
     pub settings: &'a Guest,
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
@@ -28,15 +30,7 @@ pub struct Blueprint<'a> {
     pub passthrough: Vec<String>,
     pub drives: Vec<Drive>,
     pub gdb_port: Option<u16>,
-    pub seat: Option<Seat>,
-}
-
-/// The slot of the first root port for a real card, well past those that QEMU hands out by itself.
-const FIRST_ROOT_PORT: usize = 0x10;
-
-/// In the guest, the address of the bridge that its `index`th real card is behind.
-pub fn root_port(index: usize) -> String {
-    format!("0000:00:{:02x}.0", FIRST_ROOT_PORT + index)
+    pub pinning: Option<Pinning>,
 }
 
 /// QEMU's ends of the sockets over which the runner speaks to it and its guest.
@@ -51,18 +45,18 @@ struct Arguments {
     descriptors: Vec<FdMapping>,
 }
 
-pub fn command(hypervisor: &Hypervisor, blueprint: Blueprint, channels: Channels) -> io::Result<Command> {
+pub fn command(hypervisor: &Hypervisor, config: GuestConfig, channels: Channels) -> io::Result<Command> {
     let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
-    arguments.machine(hypervisor.accel, blueprint.settings);
+    arguments.machine(hypervisor, config.settings);
     if hypervisor.has_sandbox {
         arguments.add("-sandbox", super::hypervisor::SANDBOX);
     }
-    arguments.memory(hypervisor.placement.huge_pages, &blueprint);
-    arguments.boot(hypervisor, &blueprint);
-    blueprint.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
+    arguments.memory(hypervisor.placement.huge_pages, &config);
+    arguments.boot(hypervisor, &config);
+    config.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
     arguments.channels(channels);
-    blueprint.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
-    blueprint.drives.into_iter().for_each(|drive| arguments.drive(drive));
+    config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
+    config.drives.into_iter().for_each(|drive| arguments.drive(drive));
     let Arguments { mut command, descriptors } = arguments;
     command.fd_mappings(descriptors).map_err(io::Error::other)?;
     Ok(command)
@@ -80,26 +74,26 @@ impl Arguments {
         child_fd
     }
 
-    fn machine(&mut self, accel: Accel, settings: &Guest) {
+    fn machine(&mut self, hypervisor: &Hypervisor, settings: &Guest) {
         self.command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
         self.add("-machine", "q35,sata=off,smbus=off,usb=off,vmport=off");
-        self.add("-accel", accel.name());
-        self.add("-cpu", accel.cpu_model());
+        self.add("-accel", hypervisor.accel.name());
+        self.add("-cpu", hypervisor.cpu_model());
         self.add("-smp", settings.cpus.to_string());
         self.add("-m", format!("{}M", settings.memory.0 / MIB));
         self.add("-device", "virtio-rng-pci");
     }
 
-    fn memory(&mut self, huge_pages: bool, blueprint: &Blueprint) {
-        let node = blueprint
-            .seat
+    fn memory(&mut self, huge_pages: bool, config: &GuestConfig) {
+        let node = config
+            .pinning
             .as_ref()
-            .and_then(|seat| seat.node)
+            .and_then(|pinning| pinning.node)
             .map(|node| format!(",host-nodes={node},policy=bind"));
         if huge_pages || node.is_some() {
             // Allocated at once, so that a lack of pages stops QEMU at its start and not a guest in mid-test.
             let kind = if huge_pages { "memfd,hugetlb=on,prealloc=on" } else { "ram" };
-            let size = blueprint.settings.memory.0 / MIB;
+            let size = config.settings.memory.0 / MIB;
             self.add(
                 "-object",
                 format!("memory-backend-{kind},id=ram,size={size}M{}", node.unwrap_or_default()),
@@ -114,7 +108,7 @@ impl Arguments {
             format!(
                 "pcie-root-port,id=root{index},chassis={},addr={:#x}",
                 index + 1,
-                FIRST_ROOT_PORT + index
+                root_port_slot(index)
             ),
         );
         self.add(
@@ -123,7 +117,7 @@ impl Arguments {
         );
     }
 
-    fn boot(&mut self, hypervisor: &Hypervisor, blueprint: &Blueprint) {
+    fn boot(&mut self, hypervisor: &Hypervisor, config: &GuestConfig) {
         let mut words = vec![CMDLINE.to_owned()];
         if hypervisor.accel == Accel::Tcg {
             words.push("tsc=reliable".into());
@@ -135,15 +129,15 @@ impl Arguments {
             // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
             words.push("noapictimer".into());
         }
-        words.push(blueprint.settings.own_cmdline());
-        if let Some(port) = blueprint.gdb_port {
+        words.push(config.settings.own_cmdline());
+        if let Some(port) = config.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
         }
         if hypervisor.counts_instructions {
             self.add("-icount", "shift=0,sleep=on");
         }
-        self.add("-kernel", &blueprint.kernel);
-        self.add("-initrd", &blueprint.initramfs);
+        self.add("-kernel", &config.kernel);
+        self.add("-initrd", &config.initramfs);
         self.add("-append", words.join(" "));
     }
 

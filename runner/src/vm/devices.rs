@@ -1,6 +1,8 @@
 //! What is plugged into a guest: network cards with their cables, and disks.
 
-use super::{Accel, tap};
+use super::tap;
+use crate::context::Context;
+use kmatrix_core::record::Accel;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Link, LinkKind, Model, Offloads};
 use kmatrix_core::units::Bytes;
@@ -37,13 +39,13 @@ pub fn uses_vhost(link: &Link, accel: Accel) -> Result<bool> {
 }
 
 /// The ends of a virtual link: both, or the one that leads out of the host.
-pub fn cable(link: &Link, accel: Accel) -> Result<Vec<Plug>> {
+pub fn cable(context: &Context, link: &Link, accel: Accel) -> Result<Vec<Plug>> {
     let vhost = uses_vhost(link, accel)?;
     let tap = |queues: tap::Queues| Plug::Tap { queues, vhost };
     match (link.kind, link.way_out()) {
         (LinkKind::Vfio | LinkKind::Cable, _) => Ok(Vec::new()),
         (_, Some(port)) => Ok(vec![tap(tap::uplink(port, link.queues, link.mtu)?)]),
-        (LinkKind::Tap, None) => Ok(tap::cable(link.queues, link.mtu)?.map(tap).into()),
+        (LinkKind::Tap, None) => Ok(tap::cable(context, link.queues, link.mtu)?.map(tap).into()),
         (LinkKind::Socket, None) => {
             use nix::sys::socket::{setsockopt, sockopt::SndBuf};
             let ends: [UnixStream; 2] = UnixStream::pair().or_host("cannot make a link")?.into();
@@ -66,7 +68,7 @@ pub struct Drive {
 /// A sparse file with no name, which goes when QEMU does. `needed` is how much of it will be written.
 pub fn blank_disk(folder: &Path, size: Bytes, needed: Bytes) -> Result<File> {
     let doing = format!("cannot make the export's disk in {}", folder.display());
-    let room = crate::provision::cache::room(folder).or_host(&doing)?;
+    let room = crate::provision::cache::free_space(folder).or_host(&doing)?;
     if room < needed {
         return Err(Error::Host(format!(
             "{doing}: it needs {}, and {} is free",

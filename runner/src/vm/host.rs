@@ -1,9 +1,8 @@
 //! Facts about the machine that the runner is on.
 
-use crate::vm::Hypervisor;
-use crate::vm::placement::Placement;
+use super::Hypervisor;
 use kmatrix_core::matrix::Plan;
-use crate::store::{Host, Tuning};
+use kmatrix_core::record::{Host, Placement, Tuning};
 use kmatrix_core::units::{Bytes, KIB};
 use std::collections::BTreeSet;
 use std::fs::read_to_string;
@@ -50,10 +49,10 @@ pub fn facts(hypervisor: &Hypervisor, plan: Option<&Plan>) -> Host {
         qemu: hypervisor.version.clone(),
         accel: hypervisor.accel,
         accel_reason: hypervisor.reason.clone(),
-        guest_cpu: hypervisor.accel.cpu_model().to_owned(),
+        guest_cpu: hypervisor.cpu_model().to_owned(),
         tuning: tuning(),
         placement: hypervisor.placement.clone(),
-        appliances: guests.filter_map(|guest| Some(guest.appliance.as_ref()?.address.clone())).collect(),
+        appliances: guests.filter_map(|(_, guest)| Some(guest.appliance.as_ref()?.address.clone())).collect(),
     }
 }
 

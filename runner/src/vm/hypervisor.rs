@@ -1,8 +1,9 @@
 //! This host's QEMU, and whether KVM can be believed.
 
-use super::placement::Placement;
+use super::tsc::TscStopwatch;
+use crate::context::Context;
 use kmatrix_core::error::{Error, Result};
-use serde::{Deserialize, Serialize};
+use kmatrix_core::record::{Accel, Placement};
 use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
@@ -10,51 +11,21 @@ use std::time::Duration;
 /// A guest that breaks into its QEMU can start no program and gain no privilege. Threads are pinned from outside.
 pub const SANDBOX: &str = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum AccelChoice {
-    /// KVM where it truly works, else emulation
+    /// KVM where it truly works, else emulation.
+    #[default]
     Auto,
     Kvm,
-    /// Software emulation
     Tcg,
 }
 
-// The flags of every command that measures.
-#[derive(clap::Args)]
+/// How the user asked for guests to be run.
+#[derive(Debug, Clone, Default)]
 pub struct Hosting {
-    /// How guests run
-    #[arg(long, value_enum, default_value = "auto")]
     pub accel: AccelChoice,
-    #[command(flatten)]
     pub placement: Placement,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Accel {
-    Kvm,
-    Tcg,
-    /// Every node is an appliance.
-    None,
-}
-
-impl Accel {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Kvm => "kvm",
-            Self::Tcg => "tcg",
-            Self::None => "none",
-        }
-    }
-
-    /// The plain model is the fastest to emulate, and is the same on every host.
-    pub fn cpu_model(self) -> &'static str {
-        match self {
-            Self::Kvm => "host",
-            Self::Tcg => "qemu64",
-            Self::None => "",
-        }
-    }
 }
 
 #[derive(Debug, Clone)]
@@ -89,7 +60,16 @@ impl Hypervisor {
         }
     }
 
-    pub fn detect(choice: AccelChoice) -> Result<Self> {
+    /// The plain model is the fastest to emulate, and is the same on every host.
+    pub fn cpu_model(&self) -> &'static str {
+        match self.accel {
+            Accel::Kvm => "host",
+            Accel::Tcg => "qemu64",
+            Accel::None => "",
+        }
+    }
+
+    pub fn detect(context: &Context, choice: AccelChoice) -> Result<Self> {
         let program = std::env::var_os("KMATRIX_QEMU")
             .filter(|name| !name.is_empty())
             .unwrap_or("qemu-system-x86_64".into());
@@ -98,8 +78,8 @@ impl Hypervisor {
         let ask = |options: &[&str]| {
             let mut command = Command::new(&program);
             command.args(options).arg("--version");
-            crate::process::output(command, b"", Duration::from_secs(30)).map_err(|error| match error {
-                Error::Host(why) => Error::Host(format!("{why}; {fix}")),
+            crate::process::output(context, command, b"", Duration::from_secs(30)).map_err(|error| match error {
+                Error::Host(why) | Error::NotFound(why) => Error::Host(format!("{why}; {fix}")),
                 other => other,
             })
         };
@@ -149,33 +129,4 @@ fn kvm_obstacle() -> Option<String> {
         }
         _ => format!("/dev/kvm: {error}"),
     })
-}
-
-/// Measures the time stamp counter against the host's clock. A guest that calibrates it for itself,
-/// against an emulated timer on a busy host, can fail or get it wrong, and every throughput with it.
-struct TscStopwatch(std::time::Instant, u64);
-
-impl TscStopwatch {
-    #[cfg(target_arch = "x86_64")]
-    fn start() -> Option<Self> {
-        let reading = |_| {
-            let before = std::time::Instant::now();
-            // SAFETY: every x86-64 CPU has the instruction.
-            let ticks = unsafe { std::arch::x86_64::_rdtsc() };
-            (before.elapsed(), Self(before, ticks))
-        };
-        // The quickest of several readings was not interrupted.
-        (0..5).map(reading).min_by_key(|(took, _)| *took).map(|(_, reading)| reading)
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    fn start() -> Option<Self> {
-        None
-    }
-
-    fn khz(self) -> Option<u64> {
-        std::thread::sleep(Duration::from_millis(10).saturating_sub(self.0.elapsed()));
-        let end = Self::start()?;
-        (u128::from(end.1.checked_sub(self.1)?) * 1_000_000 / (end.0 - self.0).as_nanos()).try_into().ok()
-    }
 }

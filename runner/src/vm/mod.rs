@@ -1,20 +1,25 @@
 //! Guests in QEMU, and appliances: starting them, watching their consoles, and carrying messages to their agents.
+//!
+//! Nothing here knows what a node is for, or what is measured on it.
 
+mod agent;
 pub mod appliance;
 mod arguments;
 mod console;
-pub mod crash;
 mod devices;
-mod guest;
+pub mod host;
 mod hypervisor;
+mod machine;
 pub mod placement;
 mod qemu;
 mod qmp;
 pub mod tap;
-mod title;
+mod tsc;
 pub mod vfio;
 
-pub use arguments::{Blueprint, root_port};
+pub use arguments::GuestConfig;
 pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};
-pub use guest::{Heard, Launch, Machine, Signal};
-pub use hypervisor::{Accel, AccelChoice, Hosting, Hypervisor};
+pub use hypervisor::{AccelChoice, Hosting, Hypervisor};
+pub use machine::{Launch, Machine, MachineControl, NodeEvent, NodeEventKind, Stopped};
+pub use qemu::QemuExit;
+pub use qmp::RunState;

@@ -1,23 +1,38 @@
 //! A guest's QEMU process, and what can be asked of it behind the guest's back.
 
-use super::arguments::{self, Blueprint, Channels};
-use super::placement::{self, Seat};
+use super::arguments::{self, GuestConfig, Channels};
+use super::placement::{self, Pinning};
 use super::qmp::Qmp;
-use super::{Accel, Hypervisor};
+use super::Hypervisor;
+use super::machine::asynchronous;
+use kmatrix_core::record::Accel;
 use crate::process::{self, Child};
 use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{ExitStatus, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Stdio;
 use std::time::Duration;
+
+/// How a QEMU came to end by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QemuExit {
+    /// The guest reset or powered off.
+    ByGuest,
+    /// Something on the host told it to quit, as SIGTERM does.
+    ByHost,
+    Killed {
+        signal: i32,
+    },
+    Failed,
+}
 
 pub struct Qemu {
     process: Child,
     complaints: File,
     pub qmp: Qmp,
     accel: Accel,
-    seat: Option<Seat>,
+    pinning: Option<Pinning>,
     cpu_threads: Vec<u32>,
 }
 
@@ -25,40 +40,40 @@ impl Qemu {
     /// `console` and `agent` are QEMU's ends.
     pub fn start(
         hypervisor: &Hypervisor,
-        blueprint: Blueprint,
+        config: GuestConfig,
         console: UnixStream,
         agent: UnixStream,
     ) -> io::Result<Self> {
-        let ((ours, qmp), complaints, seat) =
-            (UnixStream::pair()?, process::memory_file(b"")?, blueprint.seat.clone());
-        let mut command = arguments::command(hypervisor, blueprint, Channels { qmp, console, agent })?;
+        let ((ours, qmp), complaints, pinning) =
+            (UnixStream::pair()?, process::memory_file(b"")?, config.pinning.clone());
+        let mut command = arguments::command(hypervisor, config, Channels { qmp, console, agent })?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
         // From its first instruction it keeps off the cores of other jobs.
-        if let Some(cores) = seat.as_ref().map(|seat| [&seat.cpus[..], &[seat.io]].concat()) {
+        if let Some(cores) = pinning.as_ref().map(|pinning| [&pinning.cpus[..], &[pinning.io]].concat()) {
             // SAFETY: this is one system call, with no allocation, which is what may run between fork and exec.
             unsafe { command.pre_exec(move || Ok(placement::pin(0, &cores)?)) };
         }
         Ok(Self {
             process: Child::spawn(command)?,
             complaints,
-            qmp: Qmp::new(ours)?,
+            qmp: Qmp::new(asynchronous(ours)?),
             accel: hypervisor.accel,
-            seat,
+            pinning,
             cpu_threads: Vec::new(),
         })
     }
 
     /// Puts each thread on its core. Those that come later take after the I/O thread that makes them.
-    pub fn pin(&mut self) -> io::Result<()> {
-        let Some(seat) = &self.seat else { return Ok(()) };
-        let cpus = self.qmp.cpu_threads()?;
+    pub async fn pin(&mut self) -> io::Result<()> {
+        let Some(pinning) = &self.pinning else { return Ok(()) };
+        let cpus = self.qmp.cpu_threads().await?;
         for task in std::fs::read_dir(format!("/proc/{}/task", self.process.id()))?.flatten() {
             let Ok(thread) = task.file_name().to_string_lossy().parse() else { continue };
             let core = cpus
                 .iter()
-                .zip(&seat.cpus)
+                .zip(&pinning.cpus)
                 .find(|(cpu, _)| **cpu == thread)
-                .map_or(seat.io, |(_, core)| *core);
+                .map_or(pinning.io, |(_, core)| *core);
             // A worker may have ended meanwhile.
             placement::pin(thread, &[core])
                 .or_else(|error| if error == nix::Error::ESRCH { Ok(()) } else { Err(error) })?;
@@ -68,12 +83,12 @@ impl Qemu {
 
     /// The time that an emulated guest's CPUs have not been halted, summed. Under KVM a halted CPU's
     /// thread keeps polling for a while, so its time would overstate the guest's.
-    pub fn busy_time(&mut self) -> Option<Duration> {
+    pub async fn busy_time(&mut self) -> Option<Duration> {
         if self.accel == Accel::Kvm {
             return None;
         }
         if self.cpu_threads.is_empty() {
-            self.cpu_threads = self.qmp.cpu_threads().ok()?;
+            self.cpu_threads = self.qmp.cpu_threads().await.ok()?;
             self.cpu_threads.dedup();
         }
         let of_thread = |thread: &u32| {
@@ -91,11 +106,18 @@ impl Qemu {
     }
 
     /// Gives it `grace` to end by itself, as it does after a panic, and then ends it.
-    pub fn stop(&mut self, grace: Duration) -> Option<ExitStatus> {
-        let status = self.process.wait(grace).ok().flatten();
-        self.process.kill();
-        let _ = self.process.wait(Duration::from_secs(5));
-        status
+    pub async fn stop(&mut self, grace: Duration) -> Option<QemuExit> {
+        let Ok(Some(status)) = self.process.wait(grace).await else {
+            self.process.kill();
+            let _ = self.process.wait(Duration::from_secs(5)).await;
+            return None;
+        };
+        Some(match status.signal() {
+            Some(signal) => QemuExit::Killed { signal },
+            None if !status.success() => QemuExit::Failed,
+            None if self.qmp.was_ended_by_guest().await => QemuExit::ByGuest,
+            None => QemuExit::ByHost,
+        })
     }
 
     /// What QEMU itself printed.

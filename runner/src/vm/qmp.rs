@@ -1,80 +1,185 @@
-//! The few QMP commands that the runner needs.
+//! The few QMP commands and events that the runner needs.
 //!
-//! qapi's schema is that of one QEMU version, so answers are read here with only the fields in
-//! use, and events are skipped unread.
+//! qapi's schema is that of one QEMU version, so commands are declared here, with only the fields in use.
 
-use qapi::{Command, Execute, qmp};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use qapi::{Command, Execute};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Declares a command: its arguments, its name, and the type of its answer.
+macro_rules! command {
+    ($type:ident { $($field:ident: $of:ty),* }, $name:literal, $answer:ty) => {
+        #[derive(Serialize)]
+        struct $type { $($field: $of),* }
+
+        impl Command for $type {
+            type Ok = $answer;
+            const NAME: &'static str = $name;
+            const ALLOW_OOB: bool = false;
+        }
+    };
+}
+
+command!(Capabilities {}, "qmp_capabilities", Value);
+command!(QueryStatus {}, "query-status", Status);
+command!(QueryCpus {}, "query-cpus-fast", Vec<Cpu>);
+command!(QueryReplay {}, "query-replay", Replay);
+command!(SendBreak { id: &'static str }, "chardev-send-break", Value);
+
+#[derive(Deserialize)]
+struct Status {
+    status: RunState,
+}
+
+#[derive(Deserialize)]
+struct Cpu {
+    #[serde(rename = "thread-id")]
+    thread: u32,
+}
+
+#[derive(Deserialize)]
+struct Replay {
+    icount: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RunState {
+    Running,
+    /// KVM gave up on the guest.
+    InternalError,
+    /// `paused`, `io-error` and so on.
+    #[serde(untagged)]
+    #[strum(to_string = "{0}")]
+    Other(String),
+}
 
 pub struct Qmp {
-    stream: BufReader<UnixStream>,
-    greeted: bool,
+    messages: Lines<BufReader<OwnedReadHalf>>,
+    commands: OwnedWriteHalf,
+    is_connected: bool,
     last_id: u32,
+    guest_shut_down: bool,
 }
 
 impl Qmp {
-    pub fn new(stream: UnixStream) -> io::Result<Self> {
-        const PATIENCE: Option<Duration> = Some(Duration::from_secs(5));
-        stream.set_read_timeout(PATIENCE)?;
-        stream.set_write_timeout(PATIENCE)?;
-        Ok(Self { stream: BufReader::new(stream), greeted: false, last_id: 0 })
+    pub fn new(stream: UnixStream) -> Self {
+        let (messages, commands) = stream.into_split();
+        let messages = BufReader::new(messages).lines();
+        Self { messages, commands, is_connected: false, last_id: 0, guest_shut_down: false }
     }
 
-    fn execute<T: DeserializeOwned>(&mut self, command: impl Command) -> io::Result<T> {
-        if !std::mem::replace(&mut self.greeted, true) {
-            self.execute::<Value>(qmp::qmp_capabilities { enable: None })?;
-        }
-        // The id tells this answer from a late one to a command that was given up on.
+    async fn next_message(&mut self) -> io::Result<Value> {
+        let line = self.messages.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let message: Value = serde_json::from_str(&line)?;
+        self.guest_shut_down |= message["event"] == "SHUTDOWN" && message["data"]["guest"] == true;
+        Ok(message)
+    }
+
+    async fn send(&mut self, command: impl Command) -> io::Result<()> {
+        // The id tells an answer from a late one to a command that was given up on.
         self.last_id += 1;
-        let request = serde_json::to_vec(&Execute::with_id(command, self.last_id))?;
-        self.stream.get_mut().write_all(&request)?;
-        for line in (&mut self.stream).lines() {
-            let mut message: Value = serde_json::from_str(&line?)?;
-            if message["id"] == self.last_id {
-                return match message["error"]["desc"].as_str() {
-                    Some(refusal) => Err(io::Error::other(refusal.to_owned())),
-                    None => Ok(serde_json::from_value(message["return"].take())?),
-                };
-            }
-        }
-        Err(io::ErrorKind::UnexpectedEof.into())
+        self.commands.write_all(&serde_json::to_vec(&Execute::with_id(command, self.last_id))?).await
     }
 
-    /// `running`, `paused`, `internal-error` and so on.
-    pub fn status(&mut self) -> io::Result<String> {
-        #[derive(Deserialize)]
-        struct Status {
-            status: String,
+    /// Answers QEMU's greeting. Until then it takes no command, and sends no event.
+    pub async fn connect(&mut self) -> io::Result<()> {
+        if !self.is_connected {
+            timeout(PATIENCE, self.next_message()).await??;
+            timeout(PATIENCE, self.send(Capabilities {})).await??;
+            self.is_connected = true;
         }
-        self.execute::<Status>(qmp::query_status {}).map(|answer| answer.status)
+        Ok(())
+    }
+
+    async fn execute<C: Command>(&mut self, command: C) -> io::Result<C::Ok> {
+        self.connect().await?;
+        let answer = async {
+            self.send(command).await?;
+            loop {
+                let message = self.next_message().await?;
+                if message["id"] == self.last_id {
+                    return io::Result::Ok(message);
+                }
+            }
+        };
+        let mut answer = timeout(PATIENCE, answer).await??;
+        match answer["error"]["desc"].as_str() {
+            Some(refusal) => Err(io::Error::other(refusal.to_owned())),
+            None => Ok(serde_json::from_value(answer["return"].take())?),
+        }
+    }
+
+    pub async fn state(&mut self) -> io::Result<RunState> {
+        Ok(self.execute(QueryStatus {}).await?.status)
     }
 
     /// The host's thread for each of the guest's CPUs.
-    pub fn cpu_threads(&mut self) -> io::Result<Vec<u32>> {
-        #[derive(Deserialize)]
-        struct Cpu {
-            #[serde(rename = "thread-id")]
-            thread: u32,
-        }
-        Ok(self.execute::<Vec<Cpu>>(qmp::query_cpus_fast {})?.iter().map(|cpu| cpu.thread).collect())
+    pub async fn cpu_threads(&mut self) -> io::Result<Vec<u32>> {
+        Ok(self.execute(QueryCpus {}).await?.iter().map(|cpu| cpu.thread).collect())
     }
 
     /// The instructions that the guest has run, under `-icount`. Time spent halted adds none.
-    pub fn instructions(&mut self) -> io::Result<u64> {
-        #[derive(Deserialize)]
-        struct Replay {
-            icount: u64,
-        }
-        self.execute::<Replay>(qmp::query_replay {}).map(|replay| replay.icount)
+    pub async fn instructions(&mut self) -> io::Result<u64> {
+        Ok(self.execute(QueryReplay {}).await?.icount)
     }
 
     /// A break on the serial line, which makes the next character a SysRq key.
-    pub fn send_break(&mut self) -> io::Result<()> {
-        self.execute::<Value>(qmp::chardev_send_break { id: "console".into() }).map(drop)
+    pub async fn send_break(&mut self) -> io::Result<()> {
+        self.execute(SendBreak { id: "console" }).await.map(drop)
+    }
+
+    /// Of a QEMU that has ended: whether that was the guest's doing, by a reset or a power-off.
+    pub async fn was_ended_by_guest(&mut self) -> bool {
+        let _ = timeout(PATIENCE, async { while self.next_message().await.is_ok() {} }).await;
+        self.guest_shut_down
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a QEMU that has greeted and then said these lines. Its end of the socket comes along.
+    async fn after(lines: &[&str]) -> (Qmp, UnixStream) {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.write_all(format!("{{\"QMP\": {{}}}}\n{}\n", lines.join("\n")).as_bytes()).await.unwrap();
+        theirs.shutdown().await.unwrap();
+        (Qmp::new(ours), theirs)
+    }
+
+    #[tokio::test]
+    async fn answer_is_found_by_its_id_behind_events_and_other_answers() {
+        let (mut qmp, _qemu) = after(&[
+            r#"{"return": {}, "id": 1}"#,
+            r#"{"event": "STOP"}"#,
+            r#"{"return": {"status": "paused"}, "id": 2}"#,
+            r#"{"return": {"status": "internal-error"}, "id": 3}"#,
+            r#"{"error": {"desc": "no replay"}, "id": 4}"#,
+        ])
+        .await;
+        assert_eq!(qmp.state().await.unwrap().to_string(), "paused");
+        assert_eq!(qmp.state().await.unwrap(), RunState::InternalError);
+        assert_eq!(qmp.instructions().await.unwrap_err().to_string(), "no replay");
+    }
+
+    #[tokio::test]
+    async fn only_a_shutdown_that_the_guest_asked_for_is_put_down_to_it() {
+        for (event, by_guest) in [
+            (r#"{"event": "SHUTDOWN", "data": {"guest": true, "reason": "guest-reset"}}"#, true),
+            (r#"{"event": "SHUTDOWN", "data": {"guest": false, "reason": "host-signal"}}"#, false),
+            ("{}", false),
+        ] {
+            assert_eq!(after(&[event]).await.0.was_ended_by_guest().await, by_guest, "{event}");
+        }
     }
 }

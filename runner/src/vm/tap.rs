@@ -3,6 +3,7 @@
 
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::HostPort;
+use crate::context::Context;
 use crate::process::{self, Child};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
@@ -93,7 +94,7 @@ pub fn uplink(port: &HostPort, queues: u32, mtu: u32) -> Result<Queues> {
 }
 
 /// Two bridged taps. Only a process with one thread can make a user namespace, so a child does it.
-pub fn cable(queues: u32, mtu: u32) -> Result<[Queues; 2]> {
+pub fn cable(context: &Context, queues: u32, mtu: u32) -> Result<[Queues; 2]> {
     const DOING: &str = "cannot make a tap link";
     let (ours, theirs) = UnixStream::pair().or_host(DOING)?;
     let complaints = process::memory_file(b"").or_host(DOING)?;
@@ -102,7 +103,7 @@ pub fn cable(queues: u32, mtu: u32) -> Result<[Queues; 2]> {
     helper.stderr(complaints.try_clone().or_host(DOING)?);
     if !Child::spawn(helper)
         .or_host(DOING)?
-        .wait(Duration::from_secs(30))?
+        .wait_blocking(context, Duration::from_secs(30))?
         .is_some_and(|status| status.success())
     {
         let why = String::from_utf8_lossy(&process::contents(&complaints).unwrap_or_default())

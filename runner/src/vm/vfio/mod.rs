@@ -3,8 +3,8 @@
 mod checks;
 
 use kmatrix_core::error::{Blame, Error, Result};
-use crate::interrupt;
-use std::fs::{self, File, TryLockError};
+use crate::context::Context;
+use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,8 +12,6 @@ use std::time::{Duration, Instant};
 
 const DRIVER: &str = "vfio-pci";
 const BUS: &str = "/sys/bus/pci";
-/// How long another run's trial may keep a port.
-const LOCK_LIMIT: Duration = Duration::from_secs(6 * 3600);
 /// How long a driver may take to have its port back.
 const RETURN_LIMIT: Duration = Duration::from_secs(120);
 
@@ -55,35 +53,15 @@ impl Function {
     }
 
     /// The lock is on the port's own folder, so it holds between users and leaves no file.
-    fn lock(&self, on_wait: &dyn Fn(String)) -> Result<File> {
-        let (folder, start) = (
-            File::open(&self.0).or_host(format_args!("this host has no PCI device {}", self.address()))?,
-            Instant::now(),
-        );
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            match folder.try_lock() {
-                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_LIMIT => {
-                    if tries == 20 {
-                        on_wait(format!(
-                            "waiting for another trial to finish with the port {}",
-                            self.address()
-                        ));
-                    }
-                    interrupt::sleep(interrupt::TICK)?;
-                }
-                other => {
-                    return other
-                        .or_host(format_args!("cannot lock the port {}", self.address()))
-                        .map(|()| folder);
-                }
-            }
-        }
+    fn lock(&self, context: &Context) -> Result<File> {
+        let address = self.address();
+        let folder = File::open(&self.0).or_host(format_args!("this host has no PCI device {address}"))?;
+        context.lock(&folder, &format!("the port {address}"))?;
+        Ok(folder)
     }
 
     /// The process that gives it back, which holds the lock until it has.
-    fn bind(&self, lock: &File) -> Result<Warden> {
+    fn bind(&self, lock: &File) -> Result<PortReturner> {
         let (address, doing) = (self.address(), format!("cannot bind {} to {DRIVER}", self.address()));
         let driver = self.link("driver").map(|name| Path::new(BUS).join("drivers").join(name));
         let mut shell = Command::new("/bin/sh");
@@ -93,7 +71,7 @@ impl Function {
             .arg(self.read("driver_override").replace("(null)", ""))
             .arg(driver.clone().unwrap_or_default());
         let holder = lock.try_clone().or_host(&doing)?;
-        let warden = Warden(
+        let returner = PortReturner(
             shell
                 .stdin(Stdio::piped())
                 .stdout(Stdio::null())
@@ -105,13 +83,14 @@ impl Function {
         fs::write(self.0.join("driver_override"), DRIVER).or_host(&doing)?;
         driver.iter().try_for_each(|driver| fs::write(driver.join("unbind"), &address)).or_host(&doing)?;
         fs::write(Path::new(BUS).join("drivers").join(DRIVER).join("bind"), &address).or_host(&doing)?;
-        Ok(warden)
+        Ok(returner)
     }
 }
 
-struct Warden(std::process::Child);
+/// The shell that runs [`GIVE_BACK`]. Dropping it has the port given back.
+struct PortReturner(std::process::Child);
 
-impl Drop for Warden {
+impl Drop for PortReturner {
     fn drop(&mut self) {
         drop(self.0.stdin.take());
         let start = Instant::now();
@@ -123,25 +102,25 @@ impl Drop for Warden {
 
 /// Drop it after the guests that use the ports.
 pub struct Claim {
-    wardens: Vec<Warden>,
+    returners: Vec<PortReturner>,
     locks: Vec<File>,
 }
 
 /// `guests` has each one's ports, and its memory.
-pub fn claim(guests: &[(Vec<Function>, u64)], may_bind: bool, on_wait: &dyn Fn(String)) -> Result<Claim> {
+pub fn claim(context: &Context, guests: &[(Vec<Function>, u64)], may_bind: bool) -> Result<Claim> {
     let mut ports: Vec<&Function> = guests.iter().flat_map(|(ports, _)| ports).collect();
     // In one order, so that two runs cannot each hold what the other waits for.
     ports.sort_by_key(|port| &port.0);
     let mut claim = Claim {
-        wardens: Vec::new(),
-        locks: ports.iter().map(|port| port.lock(on_wait)).collect::<Result<_>>()?,
+        returners: Vec::new(),
+        locks: ports.iter().map(|port| port.lock(context)).collect::<Result<_>>()?,
     };
     checks::check(guests, may_bind)?;
     for (port, lock) in
         ports.iter().zip(&claim.locks).filter(|(port, _)| port.link("driver").as_deref() != Some(DRIVER))
     {
-        load_driver()?;
-        claim.wardens.push(port.bind(lock)?);
+        load_driver(context)?;
+        claim.returners.push(port.bind(lock)?);
     }
     for port in ports {
         let device = format!("/dev/vfio/{}", port.link("iommu_group").unwrap_or_default());
@@ -154,12 +133,12 @@ pub fn claim(guests: &[(Vec<Function>, u64)], may_bind: bool, on_wait: &dyn Fn(S
     Ok(claim)
 }
 
-fn load_driver() -> Result<()> {
+fn load_driver(context: &Context) -> Result<()> {
     let folder = Path::new(BUS).join("drivers").join(DRIVER);
     if !folder.exists() {
         let mut modprobe = Command::new("modprobe");
         modprobe.arg(DRIVER).env("PATH", "/usr/sbin:/sbin:/usr/bin:/bin");
-        let _ = crate::process::output(modprobe, b"", RETURN_LIMIT);
+        let _ = crate::process::output(context, modprobe, b"", RETURN_LIMIT);
     }
     folder.exists().then_some(()).ok_or_else(|| {
         Error::Host(format!("the host's kernel has no {DRIVER}; run `modprobe {DRIVER}` to see why"))

@@ -1,0 +1,231 @@
+//! A cell's booted nodes, and the one way to wait for them: until they answer, crash or stall.
+
+mod diagnosis;
+mod watchdog;
+
+use crate::context::Context;
+use crate::vm::{Machine, MachineControl, NodeEvent, NodeEventKind, RunState};
+use kmatrix_core::error::Error;
+use kmatrix_core::matrix::Timeouts;
+use kmatrix_core::record::{Failure, FailureKind, KernelWarning};
+use kmatrix_core::topology::NodeId;
+use kmatrix_protocol::{Reply, Request};
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use watchdog::Watchdog;
+
+/// Why a trial cannot go on.
+#[derive(Debug)]
+pub enum Stop {
+    /// This cell ends, and the others go on.
+    Cell(Box<Failure>),
+    Run(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Run(error)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Cell(Box::new(failure))
+    }
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub node: NodeId,
+    pub reply: Reply,
+    pub at: Instant,
+}
+
+/// Which came first: a reply, or the other thing that was waited for.
+pub enum First<T> {
+    Answer(Answer),
+    Other(T),
+}
+
+pub struct Cluster<M = Machine> {
+    pub names: Vec<String>,
+    pub machines: Vec<M>,
+    /// What the trial is doing, for messages.
+    pub during: String,
+    pub context: Context,
+    events: mpsc::Receiver<NodeEvent>,
+    timeouts: Timeouts,
+    watchdog: Watchdog,
+    has_booted: bool,
+}
+
+impl<M: MachineControl> Cluster<M> {
+    /// Of machines that have just been started, and send to `events`. Call [`Self::await_boot`] next.
+    pub fn new(
+        context: &Context,
+        nodes: Vec<(String, M)>,
+        events: mpsc::Receiver<NodeEvent>,
+        timeouts: Timeouts,
+        counts_instructions: bool,
+    ) -> Self {
+        let (names, machines): (Vec<String>, Vec<M>) = nodes.into_iter().unzip();
+        Self {
+            watchdog: Watchdog::new(names.len(), timeouts.boot.0, counts_instructions),
+            names,
+            machines,
+            during: "boot".into(),
+            context: context.clone(),
+            events,
+            timeouts,
+            has_booted: false,
+        }
+    }
+
+    pub fn nodes(&self) -> std::ops::Range<NodeId> {
+        0..self.machines.len()
+    }
+
+    /// Each node's kernel release.
+    pub async fn await_boot(&mut self) -> Result<Vec<String>, Stop> {
+        let answers = self.wait(&Vec::from_iter(self.nodes())).await?;
+        self.has_booted = true;
+        self.watchdog.limit = self.timeouts.stall.0;
+        let release = |answer: Answer| match answer.reply {
+            Reply::Hello { version: kmatrix_protocol::VERSION, release } => Ok(release),
+            _ => {
+                let why = "its agent speaks another version of the protocol";
+                Err(self.failure(answer.node, FailureKind::Error, why).into())
+            }
+        };
+        answers.into_iter().map(release).collect()
+    }
+
+    pub fn to_everyone(&self, request: &Request) -> Vec<(NodeId, Request)> {
+        self.nodes().map(|node| (node, request.clone())).collect()
+    }
+
+    /// Sends all the requests, and then waits for all the answers, which come in the same order.
+    pub async fn call(&mut self, requests: Vec<(NodeId, Request)>) -> Result<Vec<Answer>, Stop> {
+        for (node, request) in &requests {
+            self.send(*node, request).await?;
+        }
+        self.wait(&Vec::from_iter(requests.iter().map(|(node, _)| *node))).await
+    }
+
+    /// [`Self::call`], for the part of each answer that `pick` takes out.
+    pub async fn ask<T>(
+        &mut self,
+        requests: Vec<(NodeId, Request)>,
+        pick: impl Fn(Answer) -> Option<T>,
+    ) -> Result<Vec<T>, Stop> {
+        let answers = self.call(requests).await?;
+        let picked = |answer: Answer| {
+            let node = answer.node;
+            pick(answer).ok_or_else(|| self.out_of_turn(node))
+        };
+        answers.into_iter().map(picked).collect()
+    }
+
+    pub async fn send(&mut self, node: NodeId, request: &Request) -> Result<(), Stop> {
+        match self.context.unless_cancelled(self.machines[node].send(request)).await? {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.post_mortem(node, &error.to_string()).await),
+        }
+    }
+
+    /// Waits for the next reply or for `other`. A reply that has already come goes first.
+    pub async fn listen_until<T>(&mut self, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
+        let NodeEvent { node, at, kind } = tokio::select! {
+            biased;
+            () = self.context.cancelled() => return Err(Error::Interrupted.into()),
+            Some(event) = self.events.recv() => event,
+            output = other => return Ok(First::Other(output)),
+        };
+        match kind {
+            NodeEventKind::Crash => Err(self.post_mortem(node, "").await),
+            NodeEventKind::ChannelLost(error) => Err(self.post_mortem(node, &error.to_string()).await),
+            NodeEventKind::Reply(reply) => match *reply {
+                Reply::Failed(why) => Err(self.failure(node, FailureKind::Error, why).into()),
+                Reply::FailedBecause(cause, why) => Err(self.failure_with_cause(node, cause, why).into()),
+                reply => Ok(First::Answer(Answer { node, reply, at })),
+            },
+        }
+    }
+
+    /// [`Self::listen_until`], during work that may take any time: only a node that stops answering is a hang.
+    pub async fn watch_until<T>(&mut self, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
+        let mut other = std::pin::pin!(other);
+        loop {
+            let next_probe = self.watchdog.next_probe();
+            match self.listen_until(tokio::time::timeout_at(next_probe, &mut other)).await? {
+                First::Answer(Answer { node, at, reply: Reply::Progress(progress) }) => {
+                    self.watchdog.probe_answered(node, at, progress);
+                }
+                First::Answer(answer) => {
+                    self.watchdog.heard_from(answer.node);
+                    return Ok(First::Answer(answer));
+                }
+                First::Other(Ok(output)) => return Ok(First::Other(output)),
+                First::Other(Err(_)) => match self.watchdog.silent_for(self.watchdog.limit) {
+                    Some(node) => return Err(self.hang(node).await),
+                    None => self.probe().await?,
+                },
+            }
+        }
+    }
+
+    async fn wait(&mut self, nodes: &[NodeId]) -> Result<Vec<Answer>, Stop> {
+        let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
+        self.watchdog.begin_wait();
+        while let Some(waiting) = answers.iter().position(Option::is_none) {
+            let deadline = self.watchdog.deadline();
+            match self.listen_until(sleep_until(deadline.min(self.watchdog.next_probe()))).await? {
+                First::Answer(Answer { node, at, reply: Reply::Progress(progress) })
+                    if self.watchdog.is_probed(node) =>
+                {
+                    self.watchdog.probe_answered(node, at, progress);
+                }
+                First::Answer(answer) => {
+                    let place = nodes.iter().position(|asked| *asked == answer.node);
+                    let place = place.filter(|place| answers[*place].is_none());
+                    let place = place.ok_or_else(|| self.out_of_turn(answer.node))?;
+                    answers[place] = Some(answer);
+                }
+                First::Other(()) if Instant::now() >= deadline => return Err(self.hang(nodes[waiting]).await),
+                First::Other(()) => self.probe().await?,
+            }
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    async fn probe(&mut self) -> Result<(), Stop> {
+        for node in self.nodes() {
+            if self.has_booted && !self.watchdog.is_probed(node) {
+                self.watchdog.probe_sent(node);
+                self.send(node, &Request::Probe).await?;
+            } else if self.machines[node].state().await == Some(RunState::InternalError) {
+                // QEMU stays up, paused, and says nothing on any other channel.
+                let why = self.machines[node].complaints();
+                let why = format!("KVM does not work on this host ({why}); use --accel tcg");
+                return Err(Error::Host(why).into());
+            }
+        }
+        self.watchdog.all_probed();
+        Ok(())
+    }
+
+    /// Ends the machines, and returns what their kernels complained of.
+    pub async fn stop(&mut self) -> Vec<KernelWarning> {
+        let stops = self.machines.iter_mut().map(|machine| machine.stop(Duration::ZERO));
+        let mut warnings = Vec::new();
+        for (stopped, node) in futures_util::future::join_all(stops).await.into_iter().zip(&self.names) {
+            let reports = stopped.warnings.into_iter();
+            warnings.extend(reports.map(|report| KernelWarning { node: node.clone(), report }));
+        }
+        warnings
+    }
+}
+
+#[cfg(test)]
+mod tests;

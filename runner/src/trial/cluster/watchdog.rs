@@ -1,0 +1,94 @@
+//! Tells slow nodes from stuck ones, by their answers to probes.
+
+use kmatrix_core::topology::NodeId;
+use kmatrix_protocol::Progress;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Most samples are over sooner, and so are never disturbed by a probe.
+const PROBE_EVERY: Duration = Duration::from_secs(2);
+/// More than the keep-alives and lease renewals of a mount that is stuck.
+const WIRE_PROGRESS: u64 = 8 << 10;
+/// Retransmissions can keep a link busy for ever, so traffic alone buys only this many stall periods.
+const WIRE_ONLY_STALLS: u32 = 40;
+
+pub struct Watchdog {
+    /// How long there may be no sign of progress.
+    pub limit: Duration,
+    counts_instructions: bool,
+    /// Each node's last answer.
+    progress: Vec<Progress>,
+    /// When each node was sent a probe that it has not answered.
+    probed: Vec<Option<Instant>>,
+    last_probe: Instant,
+    /// When some node last got on with its work.
+    last_step: Instant,
+    /// When that, or traffic on the link, was last seen.
+    last_sign: Instant,
+}
+
+impl Watchdog {
+    pub fn new(nodes: usize, limit: Duration, counts_instructions: bool) -> Self {
+        let now = Instant::now();
+        Self {
+            limit,
+            counts_instructions,
+            progress: vec![Progress::default(); nodes],
+            probed: vec![None; nodes],
+            last_probe: now,
+            last_step: now,
+            last_sign: now,
+        }
+    }
+
+    pub fn begin_wait(&mut self) {
+        [self.last_probe, self.last_step, self.last_sign] = [Instant::now(); 3];
+    }
+
+    /// When the wait is a hang, unless there is news before.
+    pub fn deadline(&self) -> Instant {
+        let stall = (self.last_sign + self.limit).min(self.last_step + self.limit * WIRE_ONLY_STALLS);
+        self.probed.iter().flatten().map(|sent| *sent + self.limit).fold(stall, Instant::min)
+    }
+
+    pub fn next_probe(&self) -> Instant {
+        // Answering a probe takes instructions, so a counting guest gets as few as can be.
+        let seldom = self.limit / 4;
+        self.last_probe + if self.counts_instructions { seldom } else { seldom.min(PROBE_EVERY) }
+    }
+
+    pub fn is_probed(&self, node: NodeId) -> bool {
+        self.probed[node].is_some()
+    }
+
+    pub fn probe_sent(&mut self, node: NodeId) {
+        self.probed[node] = Some(Instant::now());
+    }
+
+    pub fn all_probed(&mut self) {
+        self.last_probe = Instant::now();
+    }
+
+    pub fn probe_answered(&mut self, node: NodeId, at: Instant, now: Progress) {
+        self.probed[node] = None;
+        let before = std::mem::replace(&mut self.progress[node], now);
+        let has_worked = now.steps != before.steps;
+        // An answer may have been in the queue since before this wait, so times only move forward.
+        if has_worked {
+            self.last_step = self.last_step.max(at);
+        }
+        if has_worked || now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
+            self.last_sign = self.last_sign.max(at);
+        }
+    }
+
+    /// The probe's answer may be behind much output, and the caller slow to take that.
+    pub fn heard_from(&mut self, node: NodeId) {
+        self.probed[node] = self.probed[node].map(|_| Instant::now());
+    }
+
+    /// The last node that has left a probe unanswered for that long.
+    pub fn silent_for(&self, time: Duration) -> Option<NodeId> {
+        self.probed.iter().rposition(|sent| sent.is_some_and(|sent| sent.elapsed() >= time))
+    }
+}

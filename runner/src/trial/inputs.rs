@@ -1,0 +1,71 @@
+//! What guests are given besides a kernel: the tools images, and the files of the user's workloads.
+
+use crate::provision::Provisioner;
+use crate::provision::cache::sha256;
+use crate::provision::image::Tools;
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::Plan;
+use kmatrix_core::topology::Topology;
+use kmatrix_core::units::{Bytes, MIB};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The user's files live in the guest's memory.
+const MAX_FILE: u64 = 128 * MIB;
+
+pub struct Inputs {
+    /// By the packages asked for.
+    pub(super) tools: BTreeMap<BTreeSet<String>, Tools>,
+    /// Read once, so that an edit in mid-run cannot give cells different jobs.
+    pub(super) files: BTreeMap<PathBuf, Vec<u8>>,
+}
+
+impl Inputs {
+    pub(super) fn gather(provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<Self> {
+        let workloads = plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
+        let paths: BTreeSet<&PathBuf> = workloads.flat_map(|workload| workload.files()).collect();
+        let files = paths.into_iter().map(|path| Ok((path.clone(), read(path)?))).collect::<Result<_>>()?;
+
+        let nodes = plan.cells.iter().flat_map(|cell| Topology::of(&cell.settings, "").nodes);
+        let package_sets: BTreeSet<BTreeSet<String>> = nodes.map(|node| node.tools).collect();
+        let mut tools = BTreeMap::new();
+        for packages in package_sets.into_iter().filter(|packages| !packages.is_empty()) {
+            let image = Tools::new(provisioner, &packages, refresh)?;
+            tools.insert(packages, image);
+        }
+        Ok(Self { tools, files })
+    }
+
+    /// The version of each package and the hash of each file.
+    pub fn versions(&self) -> BTreeMap<String, String> {
+        let mut packages: BTreeMap<&String, BTreeSet<&str>> = BTreeMap::new();
+        for (name, version) in self.tools.values().flat_map(|tools| &tools.versions) {
+            packages.entry(name).or_default().insert(version);
+        }
+        let packages =
+            packages.into_iter().map(|(name, versions)| (name.clone(), Vec::from_iter(versions).join(", ")));
+        let files = self.files.iter().map(|(path, bytes)| (path.display().to_string(), sha256(bytes)));
+        packages.chain(files).collect()
+    }
+}
+
+/// A script or a fio job that was saved on Windows would not run, so those become plain UTF-8. Other files stay as they are.
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let doing = format!("cannot read the workload's file {}", path.display());
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
+        .or_input(&doing)?;
+    if bytes.len() as u64 > MAX_FILE {
+        return Err(Error::Input(format!("{doing}: it is over the limit of {}", Bytes(MAX_FILE))));
+    }
+    let is_job = |text: &String| {
+        text.starts_with("#!")
+            || text
+                .lines()
+                .find(|line| !line.trim().is_empty() && !line.starts_with([';', '#']))
+                .is_some_and(|line| line.starts_with('[') && line.trim_end().ends_with(']'))
+    };
+    Ok(kmatrix_core::text::decode(&bytes).ok().filter(is_job).map_or(bytes, String::into_bytes))
+}

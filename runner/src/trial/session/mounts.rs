@@ -1,0 +1,93 @@
+//! The clients' mounts, and the folder in the export where they work.
+
+use crate::trial::cluster::{Answer, Cluster, Stop};
+use kmatrix_core::record::MountRecord;
+use kmatrix_core::topology::{Node, NodeId, Topology};
+use kmatrix_protocol::{MountFacts, Reply, Request};
+use std::collections::BTreeMap;
+
+pub struct Mounts<'a> {
+    topology: &'a Topology<'a>,
+    /// Each node's mounts, while they are mounted.
+    mounted: Option<BTreeMap<NodeId, Vec<MountFacts>>>,
+    /// The first that was ever made, which stands for all in the trial's record.
+    pub first: Option<MountRecord>,
+    /// Whether an external server has a folder of ours.
+    pub has_external_folder: bool,
+}
+
+impl<'a> Mounts<'a> {
+    pub(super) fn new(topology: &'a Topology<'a>) -> Self {
+        Self { topology, mounted: None, first: None, has_external_folder: false }
+    }
+
+    /// A request for each node that mounts anything.
+    fn requests(&self, request: impl Fn(&Node) -> Request) -> Vec<(NodeId, Request)> {
+        let nodes = self.topology.nodes.iter().enumerate().filter(|(_, node)| !node.mounts.is_empty());
+        nodes.map(|(id, node)| (id, request(node))).collect()
+    }
+
+    pub(super) fn facts_of(&self, node: NodeId) -> Vec<MountFacts> {
+        self.mounted.as_ref().and_then(|mounted| mounted.get(&node)).cloned().unwrap_or_default()
+    }
+
+    pub(super) async fn mount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        if self.mounted.is_some() {
+            return Ok(());
+        }
+        let during = std::mem::replace(&mut cluster.during, "the mount".into());
+        let requests =
+            self.requests(|node| Request::Mount(node.mounts.iter().map(|mount| mount.setup.clone()).collect()));
+        let facts = |answer: Answer| match answer.reply {
+            Reply::Mounted(facts) => Some((answer.node, facts)),
+            _ => None,
+        };
+        let mounted = BTreeMap::from_iter(cluster.ask(requests, facts).await?);
+        if self.first.is_none() {
+            self.first = mounted.values().flatten().next().cloned().map(MountRecord::from);
+        }
+        self.mounted = Some(mounted);
+        cluster.during = during;
+        Ok(())
+    }
+
+    pub(super) async fn unmount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        if self.mounted.take().is_some() {
+            cluster.call(self.requests(|_| Request::Unmount)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn remount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        self.unmount(cluster).await?;
+        self.mount(cluster).await
+    }
+
+    pub(super) async fn hold_files_open(&self, cluster: &mut Cluster, count: u32) -> Result<(), Stop> {
+        let hold =
+            |node: &Node| Request::Hold { prefix: format!("{}/held.{}", node.mounts[0].folder, node.number), count };
+        cluster.call(self.requests(hold)).await.map(drop)
+    }
+
+    /// Mounts, and leaves the work folder there and empty.
+    pub async fn empty_folder(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        self.clear(cluster, false).await
+    }
+
+    /// Removes the work folder, and unmounts.
+    pub(super) async fn remove_folder(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        self.clear(cluster, true).await?;
+        self.has_external_folder = false;
+        self.unmount(cluster).await
+    }
+
+    async fn clear(&mut self, cluster: &mut Cluster, remove: bool) -> Result<(), Stop> {
+        // Files that are held open, or cached by another client, would outlast their removal.
+        self.remount(cluster).await?;
+        self.has_external_folder = self.topology.server().is_none();
+        let mut requests = self.requests(|node| Request::Clear { folder: node.mounts[0].folder.clone(), remove });
+        // All clients share the folder.
+        requests.truncate(1);
+        cluster.call(requests).await.map(drop)
+    }
+}

@@ -1,0 +1,215 @@
+//! One running node, a guest or an appliance, and the channels to it.
+
+use super::appliance::Booting;
+use super::arguments::GuestConfig;
+use super::qemu::{Qemu, QemuExit};
+use super::{Hypervisor, RunState, agent, console};
+use kmatrix_core::crash::Scanner;
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::record::CrashReport;
+use kmatrix_core::topology::NodeId;
+use kmatrix_protocol::{Reply, Request};
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+
+/// For what is left in the console's socket to reach the log.
+const DRAIN_LIMIT: Duration = Duration::from_secs(30);
+/// For the kernel to act on a SysRq key.
+const SYSRQ_PAUSE: Duration = Duration::from_millis(150);
+
+/// Something that one of a cell's nodes said or did.
+pub struct NodeEvent {
+    pub node: NodeId,
+    pub at: Instant,
+    pub kind: NodeEventKind,
+}
+
+pub enum NodeEventKind {
+    Reply(Box<Reply>),
+    /// The console shows a fatal report.
+    Crash,
+    /// The agent's channel ended, or carried something that is no message.
+    ChannelLost(io::Error),
+}
+
+#[derive(Clone)]
+pub(super) struct EventSender {
+    node: NodeId,
+    events: mpsc::Sender<NodeEvent>,
+}
+
+impl EventSender {
+    /// The time is taken before any wait for room in the queue.
+    pub async fn send(&self, kind: NodeEventKind) {
+        let _ = self.events.send(NodeEvent { node: self.node, at: Instant::now(), kind }).await;
+    }
+}
+
+pub enum Launch<'a> {
+    Guest(GuestConfig<'a>),
+    Appliance(Booting),
+}
+
+/// What is known of a machine once it has been stopped.
+#[derive(Debug, Clone, Default)]
+pub struct Stopped {
+    /// Set where QEMU ended by itself.
+    pub exit: Option<QemuExit>,
+    pub crash: Option<CrashReport>,
+    pub warnings: Vec<CrashReport>,
+}
+
+/// What waiting on a machine takes. The wait loop's tests give it scripted machines.
+pub trait MachineControl {
+    async fn send(&mut self, request: &Request) -> io::Result<()>;
+
+    /// `None` if QEMU does not answer.
+    async fn state(&mut self) -> Option<RunState>;
+
+    /// Has the kernel print its blocked tasks and what each CPU is doing, for the log of a hang.
+    async fn dump_tasks(&mut self);
+
+    /// Ends it, after `grace` for its last words. A second call gives the same findings.
+    async fn stop(&mut self, grace: Duration) -> Stopped;
+
+    /// What QEMU itself printed.
+    fn complaints(&self) -> String;
+}
+
+pub struct Machine {
+    /// `None` for an appliance.
+    qemu: Option<Qemu>,
+    requests: OwnedWriteHalf,
+    keyboard: OwnedWriteHalf,
+    /// Our ends of the agent's channel and of the console, to shut them down by.
+    sockets: [UnixStream; 2],
+    console: JoinHandle<Scanner>,
+    stopped: Option<Stopped>,
+    /// They end when this is dropped.
+    _tasks: JoinSet<()>,
+}
+
+/// Call it inside the runtime.
+pub(super) fn asynchronous(socket: UnixStream) -> io::Result<tokio::net::UnixStream> {
+    socket.set_nonblocking(true)?;
+    tokio::net::UnixStream::from_std(socket)
+}
+
+impl Machine {
+    /// Call it inside the runtime. The console goes to the file `log`.
+    pub fn start(
+        hypervisor: &Hypervisor,
+        launch: Launch,
+        log: &Path,
+        node: NodeId,
+        events: &mpsc::Sender<NodeEvent>,
+    ) -> Result<Self> {
+        let events = EventSender { node, events: events.clone() };
+        Self::wire_up(hypervisor, launch, log, events).or_host("cannot start QEMU")
+    }
+
+    fn wire_up(hypervisor: &Hypervisor, launch: Launch, log: &Path, events: EventSender) -> io::Result<Self> {
+        let [(console, their_console), (agent, their_agent)] = [UnixStream::pair()?, UnixStream::pair()?];
+        let sockets = [console.try_clone()?, agent.try_clone()?];
+        let (screen, keyboard) = asynchronous(console)?.into_split();
+        let (replies, requests) = asynchronous(agent)?.into_split();
+        let (log, mut tasks) = (std::fs::File::create(log)?, JoinSet::new());
+        let (qemu, relayed_console) = match launch {
+            Launch::Guest(config) => (Some(Qemu::start(hypervisor, config, their_console, their_agent)?), None),
+            Launch::Appliance(booting) => {
+                tasks.spawn(booting.attach(their_agent));
+                (None, Some(asynchronous(their_console)?))
+            }
+        };
+        tasks.spawn(agent::forward_replies(replies, relayed_console, events.clone()));
+        let console = tokio::spawn(console::watch(screen, log.into(), events));
+        Ok(Self { qemu, requests, keyboard, sockets, console, stopped: None, _tasks: tasks })
+    }
+
+    /// Has QEMU begin to send events, so that it can say later why it ended.
+    pub async fn connect_monitor(&mut self) {
+        if let Some(qemu) = &mut self.qemu {
+            // A QEMU that does not start is reported by the wait for its agent.
+            let _ = qemu.qmp.connect().await;
+        }
+    }
+
+    pub async fn instructions(&mut self) -> io::Result<u64> {
+        self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp.instructions().await
+    }
+
+    pub async fn busy_time(&mut self) -> Option<Duration> {
+        self.qemu.as_mut()?.busy_time().await
+    }
+
+    pub async fn pin(&mut self) -> io::Result<()> {
+        match &mut self.qemu {
+            Some(qemu) => qemu.pin().await,
+            None => Ok(()),
+        }
+    }
+
+    /// What was sent can still be read. This ends the readers even if a wrapper script's child holds the other end.
+    fn shut_sockets(&self) {
+        for socket in &self.sockets {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+impl MachineControl for Machine {
+    async fn send(&mut self, request: &Request) -> io::Result<()> {
+        agent::send(&mut self.requests, request).await
+    }
+
+    async fn state(&mut self) -> Option<RunState> {
+        match &mut self.qemu {
+            Some(qemu) => qemu.qmp.state().await.ok(),
+            None => Some(RunState::Running),
+        }
+    }
+
+    async fn dump_tasks(&mut self) {
+        let Some(qemu) = &mut self.qemu else { return };
+        for key in [b"8", b"w", b"l"] {
+            if qemu.qmp.send_break().await.is_err() || self.keyboard.write_all(key).await.is_err() {
+                return;
+            }
+            sleep(SYSRQ_PAUSE).await;
+        }
+    }
+
+    async fn stop(&mut self, grace: Duration) -> Stopped {
+        if let Some(stopped) = &self.stopped {
+            return stopped.clone();
+        }
+        let exit = match &mut self.qemu {
+            Some(qemu) => qemu.stop(grace).await,
+            None => {
+                sleep(grace).await;
+                None
+            }
+        };
+        self.shut_sockets();
+        let found = timeout(DRAIN_LIMIT, &mut self.console).await.ok().and_then(Result::ok).unwrap_or_default();
+        self.stopped.insert(Stopped { exit, crash: found.fatal, warnings: found.warnings }).clone()
+    }
+
+    fn complaints(&self) -> String {
+        self.qemu.as_ref().map(Qemu::complaints).unwrap_or_default()
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.shut_sockets();
+    }
+}
