@@ -1,8 +1,10 @@
 //! Where a `git bisect` stands, read from git's own files.
 
-use super::lineup::Commits;
-use kmatrix_core::error::{Error, Result};
+use super::candidates::commits;
+use crate::context::Context;
 use crate::provision::kernel::Git;
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::bisection::Commits;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -18,9 +20,9 @@ pub struct GitState {
 }
 
 impl GitState {
-    pub fn find() -> Result<Self> {
+    pub fn find(context: &Context) -> Result<Self> {
         let start = std::env::var_os("GIT_DIR").map_or_else(|| PathBuf::from("."), PathBuf::from);
-        let found = Git::theirs(&start).attempt(["rev-parse", "--absolute-git-dir"], b"")?;
+        let found = Git::theirs(context, &start).attempt(["rev-parse", "--absolute-git-dir"], b"")?;
         let folder = PathBuf::from(String::from_utf8_lossy(&found.stdout).trim_end_matches('\n'));
         let read = |name: &str| {
             std::fs::read(folder.join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -33,11 +35,11 @@ impl GitState {
             ));
         };
         // With --no-checkout, HEAD stays where it was.
-        let git = Git::theirs(&folder);
+        let git = Git::theirs(context, &folder);
         let current =
             git.resolve("BISECT_HEAD")?.map_or_else(|| git.run(["rev-parse", "--verify", "HEAD"]), Ok)?;
         Ok(Self {
-            commits: Commits::new(&folder, &good, &bad)?,
+            commits: commits::find(context, &folder, &good, &bad)?,
             current,
             began: folder.join("BISECT_START").metadata().and_then(|file| file.modified()).ok(),
             folder,

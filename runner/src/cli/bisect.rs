@@ -1,18 +1,12 @@
 //! `kmatrix bisect`
 
-use super::progress::Progress;
 use super::{Exit, Overrides, output};
-use crate::bisect::{
-    self, Between, Commits, Conclusion, Halt, Lineup, Outcome, Question, Request, Side, Workshop,
-};
-use crate::provision::cache::Cache;
-use kmatrix_core::error::{Blame, Error, Result};
-use crate::event::Event;
+use crate::bisect::{self, Ending, Options, Range, Start};
+use crate::context::Context;
 use crate::vm::Hosting;
-use kmatrix_core::matrix::KernelSpec;
-use crate::report::bisection;
-use crate::store::bisection::{Journal, Record};
-use kmatrix_core::text::{printable, quoted};
+use kmatrix_core::bisect::{Outcome, Request};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::bisection::{MetricChoice, Side};
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +30,7 @@ enum Find {
 
 /// What `bisect` and `bisect-step` share.
 #[derive(clap::Args)]
-pub struct Quarry {
+pub struct SearchFlags {
     #[command(flatten)]
     overrides: Overrides,
     /// Whose kernel is searched
@@ -44,7 +38,7 @@ pub struct Quarry {
     side: SideChoice,
     /// What to follow: throughput, cost, failure, or any metric of the export [default: each test's own]
     #[arg(long, value_name = "M")]
-    metric: Option<String>,
+    metric: Option<MetricChoice>,
     /// A test, a workload or WORKLOAD.TEST [default: the first that shows the change]
     #[arg(long, value_name = "T")]
     test: Option<String>,
@@ -58,17 +52,22 @@ pub struct Quarry {
     pub hosting: Hosting,
 }
 
-impl Quarry {
-    pub fn question(&self, matrix: &Path, between: Between) -> Result<Question> {
+impl SearchFlags {
+    pub fn request(&self) -> Request {
         let side = match self.side {
             SideChoice::Client => Some(Side::Client),
             SideChoice::Server => Some(Side::Server),
             SideChoice::Both => Some(Side::Both),
             SideChoice::Auto => None,
         };
-        let (metric, test, title) = (self.metric.clone(), self.test.clone(), self.failure.clone());
-        let (sets, seeks_gain) = (self.overrides.set.clone(), self.find == Find::Improvement);
-        Question::new(Request { matrix, sets, side, metric, test, title, seeks_gain }, between)
+        Request {
+            sets: self.overrides.set.clone(),
+            side,
+            metric: self.metric.clone(),
+            test: self.test.clone(),
+            title: self.failure.clone(),
+            seeks_gain: self.find == Find::Improvement,
+        }
     }
 }
 
@@ -103,7 +102,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME,NAME…", value_delimiter = ',')]
     kernels: Vec<String>,
     #[command(flatten)]
-    quarry: Quarry,
+    search: SearchFlags,
     /// The folder for its journal and reports [default: a new one under kmatrix-runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -121,126 +120,41 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn between(&self, matrix: &Path) -> Result<Between> {
-        let whole =
-            |path: &PathBuf| path.canonicalize().or_input(format_args!("cannot read {}", path.display()));
-        let folder = self.repo.as_deref().unwrap_or(Path::new("."));
-        let commits = self
-            .good
-            .as_ref()
-            .map(|good| Commits::new(folder, good, self.bad.as_ref().unwrap_or(good)))
-            .transpose()?;
-        let source = commits.as_ref().map(|commits| commits.code(&commits.good));
-        Ok(match (&self.series, &self.configs[..], commits) {
-            (Some(patches), ..) => Between::Series { source, patches: whole(patches)? },
-            (_, [good, bad], _) => Between::Configs { source, good: whole(good)?, bad: whole(bad)? },
-            (.., Some(commits)) => Between::Commits(Commits {
-                paths: self.path.clone(),
-                first_parent: self.first_parent,
-                ..commits
-            }),
-            _ => Between::Kernels(self.named_kernels(matrix)?),
-        })
-    }
-
-    fn named_kernels(&self, matrix: &Path) -> Result<Vec<KernelSpec>> {
-        let known = kmatrix_core::matrix::named_kernels(Some(matrix), &self.quarry.overrides.set)?;
-        let names: Vec<&str> = self.kernels.iter().map(|name| name.trim()).collect();
-        if names.len() < 2 || (1..names.len()).any(|index| names[..index].contains(&names[index])) {
-            return Err(Error::Input("--kernels: name two or more, each once, with commas between".into()));
-        }
-        names.iter().map(|name| kmatrix_core::matrix::kernel_named(&known, name)).collect()
-    }
-
-    /// The same command with the same `--out` goes on too, as a CI job that is run again expects.
-    fn question(&self) -> Result<Question> {
-        let earlier = self
-            .resume
-            .as_ref()
-            .or(self.out.as_ref())
-            .map(|folder| Journal::header_in(folder))
-            .transpose()?
-            .flatten();
-        let asked = self
-            .matrix
-            .as_ref()
-            .map(|typed| {
-                super::matrix_file(typed)
-                    .and_then(|matrix| self.quarry.question(&matrix, self.between(&matrix)?))
-            })
-            .transpose()?;
-        let folder = self
-            .resume
-            .as_ref()
-            .or(self.out.as_ref())
-            .map(|folder| folder.display().to_string())
-            .unwrap_or_default();
-        match (asked, earlier) {
-            (None, None) => Err(Error::Input(format!("{folder} holds no bisection"))),
-            (Some(asked), None) => {
-                self.out.iter().try_for_each(|folder| Journal::check_free(folder)).map(|()| asked)
-            }
-            (Some(asked), Some(earlier)) if asked != earlier.question => {
-                match self.out.as_deref().map(Journal::abandon).transpose()? {
-                    Some(true) => Ok(asked),
-                    _ => Err(Error::Input(format!(
-                        "{folder} holds another bisection; carry it on with --resume, or give another --out"
-                    ))),
-                }
-            }
-            (_, Some(earlier)) => Ok(earlier.question),
+    fn range(&self) -> Range<'_> {
+        Range {
+            repository: self.repo.as_deref().unwrap_or(Path::new(".")),
+            good: self.good.as_deref(),
+            bad: self.bad.as_deref(),
+            paths: &self.path,
+            first_parent: self.first_parent,
+            series: self.series.as_deref(),
+            configs: self.configs.first_chunk(),
+            kernels: &self.kernels,
         }
     }
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    crate::interrupt::install()?;
-    let question = arguments.question()?;
-    let progress = Progress::default();
-    let events = |event: Event| progress.show(event);
-    let cache = Cache::open(&events)?;
-    let lineup = Lineup::of(&cache, &question)?;
-    let folder = arguments
-        .resume
-        .clone()
-        .or(arguments.out.clone())
-        .unwrap_or_else(|| super::run::new_folder(&format!("bisect-{}", question.plan.name)));
-    let mut workshop =
-        Workshop::open(&cache, &question, &lineup, &folder, &arguments.quarry.hosting, arguments.budget)?;
-    output::tell(&format!("bisecting into {}, under {}", folder.display(), workshop.header.host.machines()));
-
-    let go_on = || {
-        output::tell(&format!(
-            "Finished boots are kept. To go on: kmatrix bisect --resume {}",
-            quoted(&folder.to_string_lossy())
-        ))
-    };
-    let findings = match bisect::bisect(&mut workshop, &lineup.graph, &question.aim, question.side) {
-        Ok(findings) => findings,
-        Err(Halt::Error(error)) => {
-            return Err(error).inspect_err(|_| {
-                if !workshop.round_seconds.is_empty() {
-                    go_on()
-                }
-            });
+pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
+    context.cancel_on_signals()?;
+    let request = &arguments.search.request();
+    let start = match (&arguments.resume, &arguments.matrix) {
+        (Some(folder), _) => Start::Resume(folder),
+        (None, Some(matrix)) => {
+            Start::New { matrix, request, range: arguments.range(), out: arguments.out.as_deref() }
         }
-        Err(Halt::Broken(why) | Halt::Undecided(why)) => {
-            workshop.journal.add(&Record::Broke)?;
+        (None, None) => return Err(Error::Input("give a matrix, or --resume".into())),
+    };
+    let options = Options { start, hosting: &arguments.search.hosting, budget: arguments.budget };
+    match bisect::search(context, &options)? {
+        Ending::Concluded { outcome, results, page } => {
+            output::print(if arguments.json { &results.json } else { &results.text })?;
+            output::tell(&format!("The report: {}", page.display()));
+            Ok(if outcome == Outcome::Undecided { Exit::Undecided } else { Exit::Success })
+        }
+        Ending::Broken { why, folder } => {
             output::tell(&format!("error: {why}"));
-            go_on();
-            return Ok(Exit::CellFailed);
+            output::tell(&bisect::how_to_resume(&folder));
+            Ok(Exit::CellFailed)
         }
-    };
-    let conclusion = Conclusion::of(&findings, &lineup, &workshop)?;
-    let text = bisection::text(&conclusion);
-    let json = serde_json::to_string_pretty(&conclusion).or_host("cannot write the result")? + "\n";
-    for (name, content) in
-        [("result.txt", &text), ("result.json", &json), ("report.html", &bisection::html(&conclusion)?)]
-    {
-        std::fs::write(folder.join(name), printable(content))
-            .or_host(format_args!("cannot write to {}", folder.display()))?;
     }
-    output::print(if arguments.json { &json } else { &text })?;
-    output::tell(&format!("The report: {}", folder.join("report.html").display()));
-    Ok(if conclusion.outcome == Outcome::Undecided { Exit::Undecided } else { Exit::Success })
 }

@@ -2,8 +2,9 @@
 
 use super::grid::paragraph;
 use super::verdicts::{amount, percent, reason};
-use crate::bisect::{Change, Conclusion, Named, Outcome, Track};
-use kmatrix_core::error::Result;
+use crate::store::bisection::Results;
+use kmatrix_core::bisect::{Change, Conclusion, Culprit, Named, Outcome, RevisionKind, Track};
+use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::stats::median;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
@@ -13,6 +14,12 @@ use std::time::Duration;
 const WIDTH: usize = 72;
 /// A longer list of revisions is cut short; the JSON has them all.
 const MOST_LISTED: usize = 25;
+
+pub fn render(conclusion: &Conclusion) -> Result<Results> {
+    let text = text(conclusion);
+    let json = serde_json::to_string_pretty(conclusion).or_host("cannot write the result")? + "\n";
+    Ok(Results { html: html(conclusion, &text)?, text, json })
+}
 
 /// As the kernel's mail refers to a commit.
 fn cited(revision: &Named) -> String {
@@ -60,54 +67,30 @@ fn headline(conclusion: &Conclusion) -> String {
     }
 }
 
+fn wrapped(text: &str) -> String {
+    paragraph(text, WIDTH).replace("\n  ", "\n")
+}
+
 /// A line that names a commit is never wrapped, so that it can be pasted.
-pub fn text(conclusion: &Conclusion) -> String {
-    let say = |text: &str| paragraph(text, WIDTH).replace("\n  ", "\n");
+fn text(conclusion: &Conclusion) -> String {
     let mut parts = vec![
-        say(&headline(conclusion)),
+        wrapped(&headline(conclusion)),
         format!("good: {}\nbad:  {}\n", cited(&conclusion.good), cited(&conclusion.bad)),
     ];
     if let Some((signal, change)) = conclusion.signal.as_ref().zip(conclusion.endpoints.as_ref()) {
-        parts.push(say(&format!("Between them, {signal} changes: {}.", size_of(change))));
+        parts.push(wrapped(&format!("Between them, {signal} changes: {}.", size_of(change))));
     }
-    let evidence = |against: &str, change: &Change, confidence: f64| {
-        let confidence = (confidence * 1000.0).floor().min(999.0) / 10.0;
-        let moved = if change.moved.is_empty() {
-            String::new()
-        } else {
-            format!("What moved with it:\n{}", listed(change.moved.iter().map(reason)))
-        };
-        say(&format!(
-            "Against {against}, on fresh boots: {}. Confidence: {confidence:.1} %.",
-            size_of(change)
-        )) + &moved
-    };
     for culprit in &conclusion.culprits {
-        let author = culprit.author.as_ref().map(|author| format!("  by {author}\n")).unwrap_or_default();
-        let against = if culprit.parents.len() > 1 {
-            "its first parent (it differs from each)"
-        } else {
-            &culprit.parents[0].name
-        };
-        parts.push(format!(
-            "On {}, the {} is\n  {}\n{author}",
-            culprit.change.side.phrase(),
-            conclusion.kind,
-            cited(&culprit.revision)
-        ));
-        parts.push(evidence(against, &culprit.change, culprit.confidence));
+        parts.extend(blame(culprit, conclusion.kind));
     }
     for range in &conclusion.ranges {
         let opening =
             format!("On {}, it is one of these, which could not be told apart:", range.change.side.phrase());
-        parts.push(say(&opening) + &listed(range.suspects.iter().map(cited)));
-        parts.push(evidence(
-            &format!("{}, {}", range.between[0].name, range.between[1].name),
-            &range.change,
-            range.confidence,
-        ));
+        parts.push(wrapped(&opening) + &listed(range.suspects.iter().map(cited)));
+        let [before, after] = &range.between;
+        parts.push(evidence(&format!("{}, {}", before.name, after.name), &range.change, range.confidence));
     }
-    parts.extend(conclusion.remark.iter().map(|remark| say(remark)));
+    parts.extend(conclusion.remark.as_deref().map(wrapped));
     if !conclusion.likeliest.is_empty() {
         let lines = conclusion
             .likeliest
@@ -116,29 +99,53 @@ pub fn text(conclusion: &Conclusion) -> String {
         parts.push(format!("The likeliest, none of them confirmed:\n{}", listed(lines)));
     }
     if !conclusion.skipped.is_empty() {
-        parts.push(format!(
-            "These did not build or run:\n{}",
-            listed(conclusion.skipped.iter().map(|skipped| cited(&skipped.revision)))
-        ));
+        let lines = conclusion.skipped.iter().map(|skipped| cited(&skipped.revision));
+        parts.push(format!("These did not build or run:\n{}", listed(lines)));
     }
-    let [building, booting] = [conclusion.build_seconds, conclusion.boot_seconds]
-        .map(|seconds| Span::about(Duration::try_from_secs_f64(seconds).unwrap_or_default()));
-    let (kernels, boots) = (counted(conclusion.builds, "kernel"), counted(conclusion.boots, "boot"));
-    let effort =
-        format!("It took {kernels} ({building}) and {boots} ({booting}), under {}:", conclusion.machines);
-    parts.push(format!("{}  {}\n", say(&effort), conclusion.command));
-    if conclusion.kind == "commit" && !conclusion.seeks_gain && !conclusion.culprits.is_empty() {
-        parts.push(
-            conclusion
-                .culprits
-                .iter()
-                .map(|culprit| format!("Fixes: {}\n", cited(&culprit.revision)))
-                .collect(),
-        );
+    parts.push(effort(conclusion));
+    if conclusion.kind == RevisionKind::Commit && !conclusion.seeks_gain && !conclusion.culprits.is_empty() {
+        let tag = |culprit: &Culprit| format!("Fixes: {}\n", cited(&culprit.revision));
+        parts.push(conclusion.culprits.iter().map(tag).collect());
     }
     parts.join("\n")
 }
 
+/// A paragraph that names the culprit, and one with the evidence.
+fn blame(culprit: &Culprit, kind: RevisionKind) -> [String; 2] {
+    let author = culprit.author.as_ref().map(|author| format!("  by {author}\n")).unwrap_or_default();
+    let against = match &culprit.parents[..] {
+        [only] => &only.name,
+        _ => "its first parent (it differs from each)",
+    };
+    let (side, revision) = (culprit.change.side.phrase(), cited(&culprit.revision));
+    [
+        format!("On {side}, the {kind} is\n  {revision}\n{author}"),
+        evidence(against, &culprit.change, culprit.confidence),
+    ]
+}
+
+fn evidence(against: &str, change: &Change, confidence: f64) -> String {
+    // It is rounded down, and never shown as certain.
+    let confidence = (confidence * 1000.0).floor().min(999.0) / 10.0;
+    let size = size_of(change);
+    let mut text =
+        wrapped(&format!("Against {against}, on fresh boots: {size}. Confidence: {confidence:.1} %."));
+    if !change.moved.is_empty() {
+        text += &format!("What moved with it:\n{}", listed(change.moved.iter().map(reason)));
+    }
+    text
+}
+
+fn effort(conclusion: &Conclusion) -> String {
+    let [building, booting] = [conclusion.build_seconds, conclusion.boot_seconds]
+        .map(|seconds| Span::about(Duration::try_from_secs_f64(seconds).unwrap_or_default()));
+    let (kernels, boots) = (counted(conclusion.builds, "kernel"), counted(conclusion.boots, "boot"));
+    let took =
+        format!("It took {kernels} ({building}) and {boots} ({booting}), under {}:", conclusion.machines);
+    format!("{}  {}\n", wrapped(&took), conclusion.command)
+}
+
+/// What `bisection.html` draws for one side, in the coordinates of its picture.
 fn plot(conclusion: &Conclusion, track: &Track) -> Value {
     let values = || track.probes.iter().flat_map(|probe| probe.values.iter().copied());
     let (low, high) = (values().fold(0.0, f64::min), values().fold(0.0, f64::max));
@@ -171,10 +178,10 @@ fn plot(conclusion: &Conclusion, track: &Track) -> Value {
     })
 }
 
-pub fn html(conclusion: &Conclusion) -> Result<String> {
+fn html(conclusion: &Conclusion, text: &str) -> Result<String> {
     let model = json!({
         "title": headline(conclusion),
-        "text": text(conclusion),
+        "text": text,
         "result": conclusion,
         "plots": conclusion.history.iter().map(|track| plot(conclusion, track)).collect::<Value>(),
     });

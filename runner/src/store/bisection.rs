@@ -1,106 +1,101 @@
-//! A bisection's folder: the question, written once, and a journal of its builds and boots.
+//! A bisection's folder: the question, written once, a journal of its builds and boots, and the results.
 
-use super::{Host, Invocation, Trial, lines, read_header, write_header};
-use crate::bisect::{Question, Scope};
+use super::{lines, read_header, write_header};
+use crate::logging;
 use kmatrix_core::error::{Blame, Error, Result};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use kmatrix_core::record::bisection::{Entry, Header};
+use kmatrix_core::text::printable;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 const HEADER: &str = "bisect.json";
 const JOURNAL: &str = "journal.jsonl";
+const PAGE: &str = "report.html";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Header {
-    pub format: u32,
-    pub question: Question,
-    pub host: Host,
-    /// As in a run's header.
-    pub inputs: BTreeMap<String, String>,
-    pub tag: String,
-    pub invocation: Invocation,
+fn cannot_write(folder: &Path) -> String {
+    format!("cannot write to {}", folder.display())
 }
 
-/// A kernel is named by its side and its revision.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Record {
-    Built {
-        kernel: String,
-        key: String,
-        seconds: f64,
-    },
-    Unbuildable {
-        kernel: String,
-        why: String,
-        seconds: f64,
-    },
-    Round {
-        cells: Vec<String>,
-        scope: Scope,
-        trials: Vec<Trial>,
-    },
-    /// The failed rounds just before this ended the command. The next one takes them again.
-    Broke,
-    /// `git bisect` had its answer for this commit.
-    Answered {
-        commit: String,
-    },
+/// The header of the bisection that the folder holds, if it holds one.
+pub fn header_in(folder: &Path) -> Result<Option<Header>> {
+    if !folder.join(HEADER).exists() {
+        return Ok(None);
+    }
+    let header: Header = read_header(folder, HEADER, "a bisection")?;
+    if header.question.plan.cells.is_empty() {
+        return Err(Error::Input(format!("{} is damaged: it has no cell", folder.join(HEADER).display())));
+    }
+    Ok(Some(header))
 }
 
+/// A journal with no header beside it is left over from an abandoned bisection, and counts as empty.
+pub fn entries_in(folder: &Path) -> Result<Vec<Entry>> {
+    if !folder.join(HEADER).exists() {
+        return Ok(Vec::new());
+    }
+    let mut entries: Vec<Entry> = lines::read(folder.join(JOURNAL))?.collect::<Result<_>>()?;
+    entries.iter_mut().for_each(Entry::upgrade);
+    Ok(entries)
+}
+
+/// Frees the folder of a bisection that has measured nothing, and says whether it was one.
+pub fn abandon(folder: &Path) -> Result<bool> {
+    let _claim = lines::claim(&folder.join(JOURNAL))?;
+    if entries_in(folder)?.iter().any(|entry| matches!(entry, Entry::Round { .. })) {
+        return Ok(false);
+    }
+    fs::remove_file(folder.join(HEADER)).or_host(cannot_write(folder))?;
+    Ok(true)
+}
+
+/// Fails early if a new bisection could not go in `folder`.
+pub fn check_free(folder: &Path) -> Result<()> {
+    let is_ours =
+        |name: OsString| name == JOURNAL || name == logging::FILE_NAME || name == *format!(".{HEADER}");
+    match fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_ours(entry.file_name())) {
+        true => Ok(()),
+        false => Err(Error::Input(format!("{} is not empty; give --out a new folder", folder.display()))),
+    }
+}
+
+/// The right to add to a bisection's journal. One runner has it at a time.
 pub struct Journal {
-    pub folder: PathBuf,
+    folder: PathBuf,
     file: File,
 }
 
 impl Journal {
-    /// The header of the bisection that the folder holds, if it holds one.
-    pub fn header_in(folder: &Path) -> Result<Option<Header>> {
-        folder.join(HEADER).exists().then(|| read_header(folder, HEADER, "a bisection")).transpose()
-    }
-
-    /// Frees the folder of a bisection that has measured nothing, and says whether it was one.
-    pub fn abandon(folder: &Path) -> Result<bool> {
-        let _claim = lines::claim(&folder.join(JOURNAL))?;
-        if Self::records_in(folder)?.iter().any(|record| matches!(record, Record::Round { .. })) {
-            return Ok(false);
-        }
-        fs::remove_file(folder.join(HEADER))
-            .map(|()| true)
-            .or_host(format_args!("cannot write to {}", folder.display()))
-    }
-
-    /// Fails early if a new bisection could not go in `folder`.
-    pub fn check_free(folder: &Path) -> Result<()> {
-        let is_ours = |name: std::ffi::OsString| name == JOURNAL || name == *format!(".{HEADER}");
-        match fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_ours(entry.file_name())) {
-            true => Ok(()),
-            false => Err(Error::Input(format!("{} is not empty; give --out a new folder", folder.display()))),
-        }
-    }
-
-    /// With what it holds so far. `header` is written if the folder has none.
-    pub fn open(folder: &Path, header: &Header) -> Result<(Self, Vec<Record>)> {
-        let doing = format!("cannot write to {}", folder.display());
-        fs::create_dir_all(folder).or_host(&doing)?;
+    /// `header` is written if the folder has none.
+    pub fn open(folder: &Path, header: &Header) -> Result<Self> {
+        fs::create_dir_all(folder).or_host(cannot_write(folder))?;
         let file = lines::claim(&folder.join(JOURNAL))?;
         if !folder.join(HEADER).exists() {
-            file.set_len(0).and_then(|()| write_header(folder, HEADER, header)).or_host(&doing)?;
+            file.set_len(0)
+                .and_then(|()| write_header(folder, HEADER, header))
+                .or_host(cannot_write(folder))?;
         }
-        Ok((Self { folder: folder.to_owned(), file }, Self::records_in(folder)?))
+        Ok(Self { folder: folder.to_owned(), file })
     }
 
-    pub fn records_in(folder: &Path) -> Result<Vec<Record>> {
-        if folder.join(HEADER).exists() {
-            lines::read(folder.join(JOURNAL))?.collect()
-        } else {
-            Ok(Vec::new())
-        }
+    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+        lines::append(&mut self.file, std::slice::from_ref(entry)).or_host(cannot_write(&self.folder))
     }
+}
 
-    pub fn add(&mut self, record: &Record) -> Result<()> {
-        lines::append(&mut self.file, std::slice::from_ref(record))
-            .or_host(format_args!("cannot write to {}", self.folder.display()))
+/// A conclusion in each of its forms. They are derived from the journal, so each command writes them anew.
+pub struct Results {
+    pub text: String,
+    pub json: String,
+    pub html: String,
+}
+
+impl Results {
+    /// Gives the path of the HTML page.
+    pub fn save(&self, folder: &Path) -> Result<PathBuf> {
+        for (name, content) in [("result.txt", &self.text), ("result.json", &self.json), (PAGE, &self.html)] {
+            fs::write(folder.join(name), printable(content)).or_host(cannot_write(folder))?;
+        }
+        Ok(folder.join(PAGE))
     }
 }

@@ -1,152 +1,148 @@
 //! A range of the user's git history, as a graph.
 
-use super::Revision;
-use crate::bisect::graph::Graph;
-use kmatrix_core::error::{Blame, Error, Result};
+use crate::context::Context;
 use crate::provision::kernel::Git;
-use kmatrix_core::matrix::Code;
-use serde::{Deserialize, Serialize};
+use kmatrix_core::bisect::{Candidates, Graph, Revision, RevisionKind};
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::record::bisection::Commits;
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Commits {
-    pub repository: PathBuf,
-    /// Full hashes.
-    pub good: String,
-    pub bad: String,
-    pub paths: Vec<String>,
-    pub first_parent: bool,
+/// The lines that [`Commit::parse`] reads.
+const FORMAT: &str = "--format=%H%x00%P%x00%an <%ae>%x00%s";
+
+struct Commit {
+    revision: Revision,
+    parents: Vec<String>,
 }
 
-impl Commits {
-    /// `folder` is anywhere in the repository, or in one of its worktrees.
-    pub fn new(folder: &Path, good: &str, bad: &str) -> Result<Self> {
-        let git = Git::theirs(folder);
-        let found = git.attempt(["rev-parse", "--git-common-dir"], b"")?;
-        if !found.status.success() {
-            return Err(Error::Input(format!(
-                "{} is not a git repository that can be read",
-                folder.display()
-            )));
-        }
-        // All worktrees come to one path, and so share one build folder.
-        let shared = folder.join(String::from_utf8_lossy(&found.stdout).trim_end_matches('\n'));
-        let shared = shared.canonicalize().or_input(format_args!("cannot read {}", shared.display()))?;
-        let repository = shared.parent().filter(|_| shared.ends_with(".git")).unwrap_or(&shared).to_owned();
-        let commit = |rev: &str| {
-            let commit = if rev.starts_with('-') { None } else { git.resolve(&format!("{rev}^{{commit}}"))? };
-            commit.ok_or_else(|| {
-                Error::Input(format!(
-                    "{} has no commit `{rev}`; check the name, or fetch it",
-                    folder.display()
-                ))
-            })
+impl Commit {
+    /// `None` for the heading that git puts before each commit's line.
+    fn parse(line: &str) -> Option<Self> {
+        let [id, parents, author, subject] = line.splitn(4, '\0').collect::<Vec<_>>()[..] else {
+            return None;
         };
-        Ok(Self {
-            repository,
-            good: commit(good)?,
-            bad: commit(bad)?,
-            paths: Vec::new(),
-            first_parent: false,
+        Some(Self {
+            revision: Revision { id: id.into(), subject: subject.into(), author: Some(author.into()) },
+            parents: parents.split_whitespace().map(str::to_owned).collect(),
         })
     }
+}
 
-    pub fn code(&self, commit: &str) -> Code {
-        Code::Git { repository: self.repository.clone(), rev: commit.to_owned() }
+/// The whole range between two names of commits. `folder` is anywhere in the repository, or in one of its
+/// worktrees.
+pub fn find(context: &Context, folder: &Path, good: &str, bad: &str) -> Result<Commits> {
+    let (git, name) = (Git::theirs(context, folder), folder.display());
+    let found = git.attempt(["rev-parse", "--git-common-dir"], b"")?;
+    if !found.status.success() {
+        return Err(Error::Input(format!("{name} is not a git repository that can be read")));
     }
+    // All worktrees come to one path, and so share one build folder.
+    let shared = folder.join(String::from_utf8_lossy(&found.stdout).trim_end_matches('\n'));
+    let shared = shared.canonicalize().or_input(format_args!("cannot read {}", shared.display()))?;
+    let repository = shared.parent().filter(|_| shared.ends_with(".git")).unwrap_or(&shared).to_owned();
+    let hash = |rev: &str| {
+        let hash = if rev.starts_with('-') { None } else { git.resolve(&format!("{rev}^{{commit}}"))? };
+        hash.ok_or_else(|| Error::Input(format!("{name} has no commit `{rev}`; check the name, or fetch it")))
+    };
+    Ok(Commits { repository, good: hash(good)?, bad: hash(bad)?, paths: Vec::new(), first_parent: false })
+}
 
-    /// `format` is git's.
-    pub fn show(&self, commit: &str, format: &str) -> Result<String> {
-        let text = Git::theirs(&self.repository).run([
-            "rev-list",
-            "-1",
-            &format!("--format={format}"),
-            commit,
-            "--",
-        ])?;
-        Ok(text.split_once('\n').map_or("", |(_, shown)| shown).to_owned())
+pub fn history(context: &Context, commits: &Commits) -> Result<Candidates> {
+    let git = Git::theirs(context, &commits.repository);
+    let bases = merge_bases(&git, commits)?;
+    let listing = list_range(&git, commits, &["--topo-order", "--reverse", FORMAT], &[])?;
+    let mut range: Vec<Commit> = listing.split('\n').filter_map(Commit::parse).collect();
+    if commits.first_parent {
+        range.iter_mut().for_each(|commit| commit.parents.truncate(1));
     }
+    let touching = touching_paths(&git, commits)?;
 
-    fn list(&self, options: &[&str], paths: &[String]) -> Result<String> {
-        let exclusion = format!("^{}", self.good);
-        let range = self.first_parent.then_some("--first-parent").into_iter().chain([
-            self.bad.as_str(),
-            &exclusion,
-            "--",
-        ]);
-        let arguments =
-            ["rev-list"].iter().chain(options).copied().chain(range).chain(paths.iter().map(String::as_str));
-        Git::theirs(&self.repository).run(arguments)
+    // What the range stands on comes before it, and the good end first of all.
+    let in_range = || range.iter().map(|commit| &commit.revision.id);
+    let mut seen: HashSet<&String> = in_range().collect();
+    let parents = range.iter().flat_map(|commit| &commit.parents);
+    let outside: Vec<&String> =
+        [&commits.good].into_iter().chain(&bases).chain(parents).filter(|id| seen.insert(id)).collect();
+    let nodes: HashMap<&String, usize> = outside.iter().copied().chain(in_range()).zip(0..).collect();
+
+    let mut graph = Graph {
+        parents: vec![Vec::new(); outside.len()],
+        is_candidate: vec![false; outside.len()],
+        first_in_range: outside.len(),
+        good: 0,
+        bad: nodes[&commits.bad],
+        merge_bases: bases.iter().map(|base| nodes[base]).collect(),
+    };
+    let mut revisions = describe(&git, &outside)?;
+    for Commit { revision, parents } in &range {
+        graph.parents.push(parents.iter().map(|parent| nodes[parent]).collect());
+        graph.is_candidate.push(touching.as_ref().is_none_or(|touching| touching.contains(&revision.id)));
+        revisions.push(revision.clone());
     }
+    Ok(Candidates { kind: RevisionKind::Commit, graph, revisions })
+}
 
-    fn merge_bases(&self) -> Result<Vec<String>> {
-        let found =
-            Git::theirs(&self.repository).attempt(["merge-base", "--all", &self.good, &self.bad], b"")?;
-        let bases: Vec<String> = String::from_utf8_lossy(&found.stdout).lines().map(str::to_owned).collect();
-        let complaint = match &bases[..] {
-            _ if self.good == self.bad => "the good and the bad end are the same commit",
-            [] => {
-                "the good and the bad end have no history in common; in a shallow clone, run `git fetch --unshallow`"
-            }
-            [base] if *base == self.bad => {
-                "the bad end is an ancestor of the good one. The older end is always --good; to look for what made it better, swap them and add `--find improvement`"
-            }
-            _ => return Ok(bases.into_iter().filter(|base| *base != self.good).collect()),
-        };
-        Err(Error::Input(complaint.into()))
+/// For where git walks the graph: the good end, the bad end, and then the commits that it has `asked` about.
+pub fn of_steps(context: &Context, commits: &Commits, asked: &[String]) -> Result<Candidates> {
+    let all: Vec<&String> = [&commits.good, &commits.bad].into_iter().chain(asked).collect();
+    let revisions = describe(&Git::theirs(context, &commits.repository), &all)?;
+    Ok(Candidates { kind: RevisionKind::Commit, graph: Graph::line(2), revisions })
+}
+
+/// In the order of the `hashes`, which may repeat.
+fn describe(git: &Git, hashes: &[&String]) -> Result<Vec<Revision>> {
+    let input: String = hashes.iter().flat_map(|hash| [hash.as_str(), "\n"]).collect();
+    let listing = git.bytes(["rev-list", "--no-walk=unsorted", FORMAT, "--stdin"], input.as_bytes())?;
+    let known: HashMap<String, Revision> = String::from_utf8_lossy(&listing)
+        .split('\n')
+        .filter_map(Commit::parse)
+        .map(|commit| (commit.revision.id.clone(), commit.revision))
+        .collect();
+    let revision = |hash: &String| {
+        known.get(hash).cloned().unwrap_or_else(|| Revision::new(hash.clone(), String::new()))
+    };
+    Ok(hashes.iter().copied().map(revision).collect())
+}
+
+fn list_range(git: &Git, commits: &Commits, options: &[&str], paths: &[String]) -> Result<String> {
+    let exclusion = format!("^{}", commits.good);
+    let mut arguments = vec!["rev-list"];
+    arguments.extend(options);
+    arguments.extend(commits.first_parent.then_some("--first-parent"));
+    arguments.extend([commits.bad.as_str(), &exclusion, "--"]);
+    arguments.extend(paths.iter().map(String::as_str));
+    git.run(arguments)
+}
+
+/// `None` where there is no path limit.
+fn touching_paths(git: &Git, commits: &Commits) -> Result<Option<HashSet<String>>> {
+    if commits.paths.is_empty() {
+        return Ok(None);
     }
+    let listing = list_range(git, commits, &["--full-history"], &commits.paths)?;
+    if listing.is_empty() {
+        let paths = commits.paths.join(", ");
+        return Err(Error::Input(format!(
+            "no commit in the range touches {paths}; give paths from the repository's top"
+        )));
+    }
+    Ok(Some(listing.lines().map(str::to_owned).collect()))
+}
 
-    pub(super) fn history(&self) -> Result<(Graph, Vec<Revision>)> {
-        let bases = self.merge_bases()?;
-        let listing = self.list(&["--topo-order", "--reverse", "--format=%H%x00%P%x00%s"], &[])?;
-        let parse = |line| {
-            let [id, parents, subject] = str::splitn(line, 3, '\0').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let parents = parents.split_whitespace().take(if self.first_parent { 1 } else { usize::MAX });
-            Some((id, parents.collect::<Vec<&str>>(), subject))
-        };
-        let range: Vec<(&str, Vec<&str>, &str)> = listing.split('\n').filter_map(parse).collect();
-
-        let mut seen: HashSet<&str> = range.iter().map(|(id, ..)| *id).collect();
-        let parents = range.iter().flat_map(|(_, parents, _)| parents.iter().copied());
-        let mut outside: Vec<&str> =
-            [&self.good].into_iter().chain(&bases).map(String::as_str).chain(parents).collect();
-        outside.retain(|id| seen.insert(id));
-        let nodes: HashMap<&str, usize> =
-            outside.iter().chain(range.iter().map(|(id, ..)| id)).copied().zip(0..).collect();
-
-        let touching =
-            if self.paths.is_empty() { String::new() } else { self.list(&["--full-history"], &self.paths)? };
-        let touching: HashSet<&str> = touching.lines().collect();
-        if touching.is_empty() && !self.paths.is_empty() {
-            let paths = self.paths.join(", ");
-            return Err(Error::Input(format!(
-                "no commit in the range touches {paths}; give paths from the repository's top"
-            )));
+/// Those other than the good end itself. It fails if the two ends make no range.
+fn merge_bases(git: &Git, Commits { good, bad, .. }: &Commits) -> Result<Vec<String>> {
+    let found = git.attempt(["merge-base", "--all", good, bad], b"")?;
+    let bases: Vec<String> = String::from_utf8_lossy(&found.stdout).lines().map(str::to_owned).collect();
+    let complaint = match &bases[..] {
+        _ if good == bad => "the good and the bad end are the same commit",
+        [] => {
+            "the good and the bad end have no history in common; in a shallow clone, run `git fetch --unshallow`"
         }
-        let mut graph = Graph {
-            parents: vec![Vec::new(); outside.len()],
-            is_candidate: vec![false; outside.len()],
-            first_in_range: outside.len(),
-            good: 0,
-            bad: nodes[self.bad.as_str()],
-            merge_bases: bases.iter().map(|base| nodes[base.as_str()]).collect(),
-        };
-        let listed = ["rev-list", "--no-walk=unsorted", "--format=%H%x00%x00%s", "--stdin"];
-        let listed = Git::theirs(&self.repository).bytes(listed, (outside.join("\n") + "\n").as_bytes())?;
-        let listed = String::from_utf8_lossy(&listed);
-        let subjects: HashMap<&str, &str> =
-            listed.split('\n').filter_map(parse).map(|(id, _, subject)| (id, subject)).collect();
-        let revision = |id: &str, subject: &str| Revision { id: id.to_owned(), subject: subject.to_owned() };
-        let mut revisions: Vec<Revision> =
-            outside.iter().map(|id| revision(id, subjects.get(id).unwrap_or(&""))).collect();
-        for (id, parents, subject) in &range {
-            graph.parents.push(parents.iter().map(|parent| nodes[parent]).collect());
-            graph.is_candidate.push(self.paths.is_empty() || touching.contains(id));
-            revisions.push(revision(id, subject));
+        [base] if base == bad => {
+            "the bad end is an ancestor of the good one. The older end is always --good; to look for what made it better, swap them and add `--find improvement`"
         }
-        Ok((graph, revisions))
-    }
+        _ => return Ok(bases.into_iter().filter(|base| base != good).collect()),
+    };
+    Err(Error::Input(complaint.into()))
 }

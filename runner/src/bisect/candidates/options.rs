@@ -1,8 +1,8 @@
 //! The way from one config to another, an option at a time.
 
-use super::Revision;
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::provision::kernel::ConfigFile;
+use kmatrix_core::bisect::Revision;
+use kmatrix_core::error::{Blame, Error, Result};
 use std::path::{Path, PathBuf};
 
 /// An option's name, and its value in the bad config. A fragment may leave it to the default.
@@ -36,13 +36,14 @@ fn changes(good: &Path, bad: &Path) -> Result<(ConfigFile, Vec<Change>)> {
     }
 }
 
+/// The good config, and then one revision for each change.
 pub fn steps(good: &Path, bad: &Path) -> Result<Vec<Revision>> {
     let (before, changes) = changes(good, bad)?;
-    let step = |(name, value): Change| Revision {
-        subject: format!("it was {}", before.value(&name).unwrap_or("not set")),
-        id: format!("CONFIG_{name}={}", value.as_deref().unwrap_or("its default")),
+    let step = |(name, value): Change| {
+        let setting = format!("CONFIG_{name}={}", value.as_deref().unwrap_or("its default"));
+        Revision::new(setting, format!("it was {}", before.value(&name).unwrap_or("not set")))
     };
-    let start = Revision { id: "the good config".into(), subject: good.display().to_string() };
+    let start = Revision::new("the good config".into(), good.display().to_string());
     Ok(std::iter::once(start).chain(changes.into_iter().map(step)).collect())
 }
 

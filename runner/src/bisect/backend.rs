@@ -1,0 +1,197 @@
+//! Answers the search from the journal where it can. Otherwise it has the work done, and writes it down.
+
+use super::kernels::{Kernels, RoleKernel};
+use super::machines::Machines;
+use super::notes;
+use crate::context::Context;
+use crate::logging;
+use crate::provision::Provisioner;
+use crate::store::bisection::{self as stored, Journal};
+use crate::vm::Hosting;
+use kmatrix_core::bisect::{Backend, Built, Candidates, Halt, Progress, Replay, Setup};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::Trial;
+use kmatrix_core::record::bisection::{Entry, Header, Question, Scope};
+use kmatrix_core::units::Span;
+use std::path::Path;
+use std::time::Instant;
+
+pub struct JournaledBackend<'a> {
+    context: &'a Context,
+    header: Header,
+    journal: Journal,
+    replay: Replay,
+    kernels: Kernels<'a>,
+    machines: Machines,
+    /// They wait until there is real work to do, so that a resumed search does not tell its whole past.
+    held_notes: Vec<String>,
+    deadline: Option<Instant>,
+}
+
+impl<'a> JournaledBackend<'a> {
+    /// Begins a bisection in `folder`, or takes up the one that is there.
+    pub fn open(
+        provisioner: &'a Provisioner,
+        question: &'a Question,
+        candidates: &'a Candidates,
+        folder: &'a Path,
+        hosting: &Hosting,
+        budget: Option<Span>,
+    ) -> Result<Self> {
+        let (machines, header) = match stored::header_in(folder)? {
+            Some(header) => (Machines::as_before(provisioner, &header, hosting)?, header),
+            None => Machines::new(provisioner, question, hosting, budget)?,
+        };
+        let journal = Journal::open(folder, &header)?;
+        logging::also_write_to(folder)?;
+        let mut backend = Self {
+            context: &provisioner.context,
+            header,
+            journal,
+            replay: Replay::new(stored::entries_in(folder)?),
+            kernels: Kernels { question, candidates, folder },
+            machines,
+            held_notes: Vec::new(),
+            deadline: budget.and_then(|budget| Instant::now().checked_add(budget.0)),
+        };
+        backend.check_journal_still_holds()?;
+        Ok(backend)
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn replay(&self) -> &Replay {
+        &self.replay
+    }
+
+    pub fn record(&mut self, entry: &Entry) -> Result<()> {
+        self.replay.add(entry);
+        self.journal.add(entry)
+    }
+
+    fn ends(&self) -> [usize; 2] {
+        self.kernels.candidates.graph.ends()
+    }
+
+    /// A journal must not answer for patches or configs that have been edited since.
+    fn check_journal_still_holds(&mut self) -> Result<()> {
+        let [good, bad] = self.ends();
+        for revision in [Some(good), Some(bad), None] {
+            // A role that is never searched need not have a kernel that can be built.
+            for kernel in self.kernels.all_at(revision).unwrap_or_default() {
+                if self.replay.build_of(&kernel.name_in_journal).is_some() {
+                    self.provision(&kernel)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gets a kernel and gives its key, provided that it is the one that was measured under its name before.
+    fn provision(&mut self, kernel: &RoleKernel) -> Result<String> {
+        let key = self.machines.add_kernel(&kernel.spec)?;
+        if self.replay.build_of(&kernel.name_in_journal).is_some_and(|known| known.as_ref() != Ok(&key)) {
+            let what = "its source, patches, config or compiler";
+            return Err(Error::Input(format!(
+                "the kernel `{}` is not what it was earlier in the bisection; put back {what}, or start anew",
+                kernel.spec.name
+            )));
+        }
+        Ok(key)
+    }
+
+    fn begin_work(&mut self) -> Result<(), Halt> {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Halt::Undecided("the budget is used; --resume goes on".into()));
+        }
+        self.held_notes.drain(..).for_each(|note| self.context.note(note));
+        Ok(())
+    }
+
+    fn build_anew(&mut self, kernel: &RoleKernel) -> Result<Built, Halt> {
+        self.begin_work()?;
+        let start = Instant::now();
+        let provisioned = self.provision(kernel);
+        let (name, seconds) = (kernel.name_in_journal.clone(), start.elapsed().as_secs_f64());
+        let is_end = kernel.revision.map(|revision| self.ends().contains(&revision));
+        let (entry, built) = match (provisioned, is_end) {
+            (Ok(key), _) => (Entry::Built { kernel: name, key, seconds }, Ok(())),
+            // An end's failure is not written down, so that the user can mend it and go on.
+            (Err(Error::Input(why)), Some(true)) => return Ok(Err(why)),
+            (Err(Error::Input(why)), Some(false)) => {
+                (Entry::Unbuildable { kernel: name, why: why.clone(), seconds }, Err(why))
+            }
+            (Err(error), _) => return Err(error.into()),
+        };
+        // A patch file that was edited or lost meanwhile is no fault of this revision's, and shows in the ends.
+        if is_end == Some(false) {
+            for end in self.ends() {
+                for of_end in self.kernels.all_at(Some(end))?.iter().filter(|its| its.role == kernel.role) {
+                    self.provision(of_end)?;
+                }
+            }
+        }
+        self.record(&entry)?;
+        Ok(built)
+    }
+
+    fn boot_anew(&mut self, cells: &[Vec<RoleKernel>], scope: &Scope) -> Result<Vec<Trial>, Halt> {
+        self.begin_work()?;
+        for kernel in cells.iter().flatten() {
+            if !self.machines.has_kernel(&kernel.spec) {
+                self.provision(kernel)?;
+            }
+        }
+        let number = u32::try_from(self.replay.round_count() + 1).unwrap_or(u32::MAX);
+        let Kernels { question, folder, .. } = self.kernels;
+        Ok(self.machines.run_round(question, cells, scope, number, folder)?)
+    }
+}
+
+impl Backend for JournaledBackend<'_> {
+    fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
+        for kernel in self.kernels.of(setup)? {
+            let built = match self.replay.build_of(&kernel.name_in_journal) {
+                Some(known) => known.clone().map(drop),
+                None => self.build_anew(&kernel)?,
+            };
+            if built.is_err() {
+                return Ok(built);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn boot(&mut self, setups: &[Setup], scope: &Scope) -> Result<Vec<Trial>, Halt> {
+        let cells = setups.iter().map(|setup| self.kernels.of(*setup)).collect::<Result<Vec<_>>>()?;
+        let names: Vec<String> = cells.iter().map(|kernels| cell_name(kernels)).collect();
+        let mut trials = match self.replay.take_round(&names, scope) {
+            Some(trials) => {
+                self.held_notes.clear();
+                trials
+            }
+            None => {
+                let trials = self.boot_anew(&cells, scope)?;
+                self.record(&Entry::Round { cells: names, scope: scope.clone(), trials: trials.clone() })?;
+                trials
+            }
+        };
+        // The search names these logs in its messages, and knows nothing of the folder.
+        for trial in &mut trials {
+            trial.logs = self.kernels.folder.join(&trial.logs).to_string_lossy().into_owned();
+        }
+        Ok(trials)
+    }
+
+    fn report(&mut self, progress: Progress) {
+        let time_for = |left| self.replay.time_for(left, &self.header.question.target);
+        self.held_notes.push(notes::describe(progress, self.kernels.candidates, time_for));
+    }
+}
+
+/// As the journal has it.
+fn cell_name(kernels: &[RoleKernel]) -> String {
+    kernels.iter().map(|kernel| kernel.name_in_journal.as_str()).collect::<Vec<_>>().join(", ")
+}

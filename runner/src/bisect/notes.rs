@@ -1,0 +1,32 @@
+//! The search's progress, in words.
+
+use kmatrix_core::bisect::{Candidates, Progress};
+use kmatrix_core::text::counted;
+use kmatrix_core::units::Span;
+
+/// `time_for` guesses how long a number of candidates will take.
+pub fn describe(
+    progress: Progress,
+    candidates: &Candidates,
+    time_for: impl Fn(usize) -> Option<Span>,
+) -> String {
+    match progress {
+        Progress::Following(signal, _) if signal.is_failure() => format!("the endpoints differ in {signal}"),
+        Progress::Following(signal, d) => {
+            format!("the endpoints differ in {signal}, by about {:+.0} %", signal.as_change(d) * 100.0)
+        }
+        Progress::Searching(side) => format!("searching {}", side.phrase()),
+        Progress::Probing { revision, left } => {
+            let time = time_for(left).map(|time| format!(", about {time}")).unwrap_or_default();
+            let (name, subject) = (candidates.name(revision), &candidates.revisions[revision].subject);
+            format!("{} left{time}; trying {name} ({subject})", counted(left, "candidate"))
+        }
+        Progress::Confirming { revision, against } => {
+            format!("confirming {} against {}", candidates.name(revision), candidates.name(against))
+        }
+        Progress::Skipping { revision, why } => {
+            format!("stepping around {}: {why}", candidates.name(revision))
+        }
+        Progress::SeekingTheRest => "that explains only a part of the change; looking for the rest".into(),
+    }
+}

@@ -1,0 +1,103 @@
+//! A whole bisection, from its question to the results in its folder.
+
+use super::backend::JournaledBackend;
+use super::candidates;
+use super::range::Range;
+use crate::context::Context;
+use crate::provision::{Provisioner, stock};
+use crate::store::bisection::{self as stored, Results};
+use crate::vm::Hosting;
+use crate::{report, run};
+use kmatrix_core::bisect::{Conclusion, Halt, Outcome, Request, bisect};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::bisection::{Entry, Question};
+use kmatrix_core::text::quoted;
+use kmatrix_core::units::Span;
+use std::path::{Path, PathBuf};
+
+pub struct Options<'a> {
+    pub start: Start<'a>,
+    pub hosting: &'a Hosting,
+    /// No build or boot begins after this long.
+    pub budget: Option<Span>,
+}
+
+pub enum Start<'a> {
+    New { matrix: &'a Path, request: &'a Request, range: Range<'a>, out: Option<&'a Path> },
+    Resume(&'a Path),
+}
+
+pub enum Ending {
+    /// `page` is the file of the HTML report.
+    Concluded { outcome: Outcome, results: Results, page: PathBuf },
+    /// A kernel that everything is compared with does not work.
+    Broken { why: String, folder: PathBuf },
+}
+
+pub fn search(context: &Context, options: &Options) -> Result<Ending> {
+    let (question, folder) = question_and_folder(context, &options.start)?;
+    let provisioner = Provisioner::open(context)?;
+    let candidates = candidates::list(&provisioner, &question.between)?;
+    let mut backend = JournaledBackend::open(
+        &provisioner,
+        &question,
+        &candidates,
+        &folder,
+        options.hosting,
+        options.budget,
+    )?;
+    context.note(format!("bisecting into {}, under {}", folder.display(), backend.header().host.machines()));
+
+    let findings = match bisect(&mut backend, &candidates.graph, &question.target, question.side) {
+        Ok(findings) => findings,
+        Err(Halt::Error(error)) => {
+            if backend.replay().round_count() > 0 {
+                context.note(how_to_resume(&folder));
+            }
+            return Err(error);
+        }
+        Err(Halt::Broken(why) | Halt::Undecided(why)) => {
+            backend.record(&Entry::Broke)?;
+            return Ok(Ending::Broken { why, folder });
+        }
+    };
+    let conclusion = Conclusion::new(&findings, &candidates, backend.header(), backend.replay());
+    let results = report::bisection::render(&conclusion)?;
+    let page = results.save(&folder)?;
+    Ok(Ending::Concluded { outcome: conclusion.outcome, results, page })
+}
+
+pub fn how_to_resume(folder: &Path) -> String {
+    let folder = quoted(&folder.to_string_lossy());
+    format!("Finished boots are kept. To go on: kmatrix bisect --resume {folder}")
+}
+
+fn question_and_folder(context: &Context, start: &Start) -> Result<(Question, PathBuf)> {
+    match start {
+        Start::Resume(folder) => match stored::header_in(folder)? {
+            Some(header) => Ok((header.question, folder.to_path_buf())),
+            None => Err(Error::Input(format!("{} holds no bisection", folder.display()))),
+        },
+        Start::New { matrix, request, range, out } => {
+            let matrix = stock::matrix_file(context, matrix)?;
+            let question = Question::new(&matrix, request, range.resolve(context, &matrix, &request.sets)?)?;
+            let folder = match out {
+                Some(folder) => make_room(folder, &question).map(|()| folder.to_path_buf())?,
+                None => run::new_folder(&format!("bisect-{}", question.plan.name)),
+            };
+            Ok((question, folder))
+        }
+    }
+}
+
+/// The same command with the same `--out` goes on too, as a CI job that is run again expects.
+fn make_room(folder: &Path, question: &Question) -> Result<()> {
+    let Some(earlier) = stored::header_in(folder)? else { return stored::check_free(folder) };
+    if earlier.question == *question || stored::abandon(folder)? {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "{} holds another bisection; carry it on with --resume, or give another --out",
+        folder.display()
+    )))
+}
