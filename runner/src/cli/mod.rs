@@ -7,6 +7,7 @@ mod compare;
 mod doctor;
 mod exit;
 mod export;
+mod hosting;
 mod image;
 mod import;
 mod init;
@@ -19,7 +20,6 @@ mod reference;
 mod report;
 mod run;
 mod shell;
-mod slurm;
 
 use crate::context::Context;
 use crate::logging;

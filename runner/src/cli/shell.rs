@@ -1,17 +1,15 @@
 //! `kmatrix shell`
 
-use super::progress::Progress;
+use super::hosting::AccelFlag;
 use super::{Exit, MatrixArguments, output};
-use crate::provision::cache::Cache;
-use crate::engine;
-use kmatrix_core::error::{Blame, Error, Result};
-use crate::vm::AccelChoice;
-use kmatrix_core::matrix::Plan;
-use kmatrix_core::text::suggestion;
-use crate::trial::{Ending, Visit};
+use crate::context::Context;
+use crate::provision::Provisioner;
+use crate::run::{only_cell, prepare_shell};
+use crate::trial::{ShellEnding, ShellSession, Terminal};
+use kmatrix_core::error::{Blame, Result};
 use nix::sys::termios::{self, SetArg, Termios};
 use std::io::{IsTerminal, Read, Write};
-use std::sync::mpsc::{Receiver, sync_channel};
+use tokio::sync::mpsc::{Receiver, channel};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,70 +26,47 @@ pub struct Arguments {
     gdb: Option<u16>,
     /// How guests run
     #[arg(long, value_enum, default_value = "auto")]
-    accel: AccelChoice,
+    accel: AccelFlag,
     /// A command to run in place of the shell. Its exit status becomes ours
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
 }
 
-/// The plan with only the chosen cell.
-fn narrowed(mut plan: Plan, id: Option<&str>) -> Result<Plan> {
-    let ids = || plan.cells.iter().map(|cell| cell.id.as_str());
-    let index = match id {
-        Some(id) => ids()
-            .position(|known| known == id)
-            .ok_or_else(|| format!("there is no cell `{id}`; {}", suggestion(id, ids().take(50)))),
-        None if plan.cells.len() == 1 => Ok(0),
-        None => Err(format!("choose a cell with --cell: {}", ids().take(50).collect::<Vec<_>>().join(", "))),
-    };
-    plan.cells = vec![plan.cells.swap_remove(index.map_err(Error::Input)?)];
-    plan.comparisons.clear();
-    Ok(plan)
-}
-
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    crate::interrupt::install()?;
-    let plan = narrowed(arguments.matrix.load()?, arguments.cell.as_deref())?;
-    let progress = Progress::default();
-    let events = |event| progress.show(event);
-    let cache = Cache::open(&events)?;
-    let (lab, header) = engine::equip(
-        &cache,
-        engine::hypervisor(&plan, arguments.accel, &Default::default())?,
-        &plan,
-        false,
-    )?;
+pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
+    context.cancel_on_signals()?;
+    let plan = only_cell(arguments.matrix.load(context)?, arguments.cell.as_deref())?;
+    let run = prepare_shell(&Provisioner::open(context)?, &plan, arguments.accel.into())?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")
         .tempdir()
         .or_host("cannot make a folder for the consoles")?;
     let interactive = arguments.command.is_empty() && std::io::stdin().is_terminal();
     let size = terminal_size::terminal_size().map_or((24, 80), |(width, height)| (height.0, width.0));
-    let visit = Visit {
+    let session = ShellSession {
         cell: &plan.cells[0],
         node: arguments.on.as_deref(),
         gdb_port: arguments.gdb,
         command: &arguments.command,
-        terminal: interactive.then_some(size),
+        terminal_size: interactive.then_some(size),
         logs: logs.path(),
     };
-    output::tell(&format!("booting {} under {}", visit.cell.id, header.machines()));
     let mut raw_mode = None;
-    let keyboard = || {
+    let open_keyboard = &mut || {
         raw_mode = interactive.then(RawMode::enter).flatten();
         standard_input(interactive)
     };
-    let ending = visit.run(&lab, keyboard, &mut |is_error, bytes| {
+    let show = &mut |is_error: bool, bytes: &[u8]| {
         let _ = if is_error {
             std::io::stderr().write_all(bytes)
         } else {
             output::Stdout.write_all(bytes).and_then(|()| output::Stdout.flush())
         };
-    });
+    };
+    let ending = session.run(&run, Terminal { open_keyboard, show });
     drop(raw_mode);
     match ending? {
-        Ending::Exited(status) => Ok(Exit::Verbatim(status)),
-        Ending::Failed(failure) => {
+        ShellEnding::Exited(status) => Ok(Exit::Verbatim(status)),
+        ShellEnding::Failed(failure) => {
             // The message points at the console, so that has to stay.
             output::tell(&format!("error: {}", failure.describe(&logs.keep())));
             Ok(Exit::CellFailed)
@@ -99,14 +74,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
     }
 }
 
-/// Chunks of standard input, until it ends. A command is not given the terminal's.
+/// Chunks of standard input, until it ends. A command is not given the terminal's. A read of it cannot be
+/// cancelled, so it has a plain thread that nobody waits for.
 fn standard_input(interactive: bool) -> Receiver<Vec<u8>> {
-    let (sender, chunks) = sync_channel(4);
+    let (sender, chunks) = channel(4);
     if interactive || !std::io::stdin().is_terminal() {
         std::thread::spawn(move || {
             let mut buffer = vec![0; 32 << 10];
             while let Ok(length @ 1..) = std::io::stdin().read(&mut buffer)
-                && sender.send(buffer[..length].to_vec()).is_ok()
+                && sender.blocking_send(buffer[..length].to_vec()).is_ok()
             {}
         });
     }

@@ -1,12 +1,15 @@
 //! From cells to a round of trials. Runs and bisections differ only in which round they ask for next.
 
-use super::{batches, host};
+use crate::store;
+use crate::trial::{self, PlannedTrial, RunContext};
+use crate::vm::host;
+use crate::vm::placement::Core;
 use kmatrix_core::analysis::Point;
 use kmatrix_core::error::Result;
-use crate::vm::placement::Core;
 use kmatrix_core::matrix::{Plan, Tests};
-use crate::store::{self, Trial};
-use crate::trial::{self, Entrant, Lab};
+use kmatrix_core::record::{Placement, Trial};
+use kmatrix_core::rounds::batches::batches;
+use kmatrix_core::schedule;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
@@ -22,35 +25,16 @@ pub struct Round {
 
 /// Logs go under `folder`, and each batch's trials to `keep` as soon as it ends.
 pub fn run_round(
-    lab: &Lab,
+    run: &RunContext,
     plan: &Plan,
     round: &Round,
     folder: &Path,
     keep: &mut (dyn FnMut(Vec<Trial>) -> Result<()> + Send),
 ) -> Result<()> {
     // Cells on real ports or machines would be in each other's way.
-    let jobs = if round.tests.keys().any(|cell| plan.cells[*cell].settings.link.is_real()) {
-        1
-    } else {
-        lab.shares.len()
-    };
-    let mut batches = batches::batches(
-        plan,
-        &round.tests.keys().copied().collect(),
-        host::free_memory(&lab.hypervisor.placement) / jobs as u64,
-        lab.hypervisor.placement.huge_pages,
-    );
-    // Compared cells that cannot be booted together go in coin-flip order, or the host's drift would pass for a difference.
-    let batch_of: BTreeMap<usize, usize> = batches
-        .iter()
-        .enumerate()
-        .flat_map(|(index, batch)| batch.iter().map(move |cell| (*cell, index)))
-        .collect();
-    if plan.pairs().any(|(pair, baseline)| {
-        batch_of.get(&pair.cell).is_some_and(|own| batch_of.get(&baseline) != Some(own))
-    }) {
-        fastrand::shuffle(&mut batches);
-    }
+    let has_real_link = round.tests.keys().any(|cell| plan.cells[*cell].settings.link.is_real());
+    let jobs = if has_real_link { 1 } else { run.cores_by_job.len() };
+    let batches = batches_in_order(plan, round, &run.hypervisor.placement, jobs);
     let (jobs, count) = (jobs.min(batches.len()), batches.len());
     let (waiting, keep) =
         (Mutex::new(batches.into_iter().zip(1..).collect::<VecDeque<_>>()), Mutex::new(keep));
@@ -63,7 +47,7 @@ pub fn run_round(
                 format!("round {}", round.number)
             };
             let mut trials =
-                trial::run_batch(lab, entrants(plan, round, folder, &cells, part)?, cores, &title)?;
+                trial::run_batch(run, &plan_trials(plan, round, folder, &cells, part)?, cores, &title)?;
             for trial in &mut trials {
                 (trial.seconds, trial.repeat_seconds) =
                     (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
@@ -75,35 +59,53 @@ pub fn run_round(
         let (work, waiting) = (&work, &waiting);
         let spawn =
             |cores| scope.spawn(move || work(Vec::as_slice(cores)).inspect_err(|_| waiting().clear()));
-        let workers: Vec<_> = lab.shares.iter().take(jobs).map(spawn).collect();
+        let workers: Vec<_> = run.cores_by_job.iter().take(jobs).map(spawn).collect();
         workers
             .into_iter()
             .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 
-fn entrants<'a>(
+fn batches_in_order(plan: &Plan, round: &Round, placement: &Placement, jobs: usize) -> Vec<Vec<usize>> {
+    let memory = host::free_memory(placement) / jobs as u64;
+    let mut batches = batches(plan, &round.tests.keys().copied().collect(), memory, placement.huge_pages);
+    let batch_of: BTreeMap<usize, usize> = batches
+        .iter()
+        .enumerate()
+        .flat_map(|(index, batch)| batch.iter().map(move |cell| (*cell, index)))
+        .collect();
+    let is_split =
+        |cell, baseline| batch_of.get(&cell).is_some_and(|own| batch_of.get(&baseline) != Some(own));
+    // Compared cells that cannot be booted together go in coin-flip order, or the host's drift would pass for
+    // a difference.
+    if plan.pairs().any(|(pair, baseline)| is_split(pair.cell, baseline)) {
+        fastrand::shuffle(&mut batches);
+    }
+    batches
+}
+
+fn plan_trials<'a>(
     plan: &'a Plan,
     round: &Round,
     folder: &Path,
     cells: &[usize],
     part: u32,
-) -> Result<Vec<Entrant<'a>>> {
+) -> Result<Vec<PlannedTrial<'a>>> {
     // All of a batch run the same tests, so that their turns line up.
     let tests: Tests = cells.iter().flat_map(|cell| round.tests[cell].iter().cloned()).collect();
     let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
-    let entrant = |&index: &usize| {
+    let planned = |&index: &usize| {
         let cell = &plan.cells[index];
         let logs = store::log_folder(folder, round.number, index, &cell.id)?;
-        let mut steps = trial::steps(plan, &cell.settings, &wanted);
+        let mut steps = schedule::steps(plan, &cell.settings, &wanted);
         steps.retain(|step| {
-            step.turn.is_none() || round.point.is_none_or(|point| point == step.case.size_and_record())
+            step.is_warm_up() || round.point.is_none_or(|point| point == (step.case.size, step.case.record))
         });
-        Ok(Entrant {
+        Ok(PlannedTrial {
             cell,
             steps,
             logs: folder.join(&logs),
-            trial: Trial {
+            record: Trial {
                 cell: index,
                 round: round.number,
                 batch: round.last_batch + part,
@@ -112,5 +114,5 @@ fn entrants<'a>(
             },
         })
     };
-    cells.iter().map(entrant).collect()
+    cells.iter().map(planned).collect()
 }

@@ -45,7 +45,12 @@ struct Charge {
 }
 
 /// Returns the trials' records in the same order. A cell that fails leaves the others to go on.
-pub fn run_batch(run: &RunContext, planned: &[PlannedTrial], cores: &[Core], title: &str) -> Result<Vec<Trial>> {
+pub fn run_batch(
+    run: &RunContext,
+    planned: &[PlannedTrial],
+    cores: &[Core],
+    title: &str,
+) -> Result<Vec<Trial>> {
     let total = planned.iter().map(|trial| trial.steps.len() as u64).sum();
     let task = run.context().begin(title, Extent::Steps(total));
     let topologies = Vec::from_iter(planned.iter().map(|trial| Topology::of(&trial.cell.settings, &run.tag)));
@@ -75,7 +80,9 @@ fn boot_all(trials: &mut [&mut RunningTrial], cores: &[Core], task: &Task) -> Re
         std::thread::scope(|scope| {
             let boots: Vec<_> = group
                 .iter_mut()
-                .map(|trial| scope.spawn(move || block_on(trial.attempt(charge, async |trial| trial.boot().await))))
+                .map(|trial| {
+                    scope.spawn(move || block_on(trial.attempt(charge, async |trial| trial.boot().await)))
+                })
                 .collect();
             boots
                 .into_iter()
@@ -106,7 +113,11 @@ async fn take_turns(trials: &mut [&mut RunningTrial<'_>], task: &Task) -> Result
 
 impl RunningTrial<'_> {
     /// Does some of the trial's work, counts its time, and notes a failure.
-    async fn attempt(&mut self, charge: Charge, work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>) -> Result<()> {
+    async fn attempt(
+        &mut self,
+        charge: Charge,
+        work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>,
+    ) -> Result<()> {
         let start = Instant::now();
         let result = work(self).await;
         let seconds = start.elapsed().as_secs_f64() * charge.share;
@@ -133,7 +144,8 @@ impl RunningTrial<'_> {
 
     async fn boot(&mut self) -> Result<(), Stop> {
         tracing::debug!(cell = self.cell.id, round = self.record.round, "booting");
-        self.record.vhost = crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
+        self.record.vhost =
+            crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
         self.record.started = jiff::Timestamp::now().to_string();
         self.booter.boot(&mut self.session).await.map(drop)
     }

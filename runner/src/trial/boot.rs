@@ -44,13 +44,21 @@ fn real_ports(node: &Node) -> Vec<Function> {
 }
 
 impl<'a> Booter<'a> {
-    pub fn new(run: &'a RunContext, settings: &'a Settings, topology: &'a Topology<'a>, logs: PathBuf) -> Self {
+    pub fn new(
+        run: &'a RunContext,
+        settings: &'a Settings,
+        topology: &'a Topology<'a>,
+        logs: PathBuf,
+    ) -> Self {
         let provisioner = run.provisioner.clone();
         Self { run, provisioner, settings, topology, logs, seed: 0, cores: &[], with_shell: false, gdb: None }
     }
 
     /// The session is put in `slot` as soon as there is one, so that it is there to shut down after a failure.
-    pub async fn boot<'s>(&self, slot: &'s mut Option<CellSession<'a>>) -> Result<&'s mut CellSession<'a>, Stop> {
+    pub async fn boot<'s>(
+        &self,
+        slot: &'s mut Option<CellSession<'a>>,
+    ) -> Result<&'s mut CellSession<'a>, Stop> {
         let Self { run, settings, topology, .. } = *self;
         if let Some(failure) = support::foreseen(topology, |spec| run.kernels[spec].config()) {
             return Err(failure.into());
@@ -88,7 +96,8 @@ impl<'a> Booter<'a> {
         self.plug_in_cables(&mut guests)?;
         self.give_out_cores(&mut guests);
         if let Some((node, port)) = self.gdb {
-            let guest = guests.get_mut(&node).ok_or_else(|| Error::Input("--gdb needs a QEMU guest".into()))?;
+            let guest =
+                guests.get_mut(&node).ok_or_else(|| Error::Input("--gdb needs a QEMU guest".into()))?;
             guest.gdb_port = Some(port);
         }
         Ok((launches, images))
@@ -107,8 +116,10 @@ impl<'a> Booter<'a> {
     }
 
     fn give_out_cores(&self, guests: &mut BTreeMap<NodeId, &mut GuestConfig>) {
-        let cpus_and_memory_node = |node: &Node| (node.guest.cpus, real_ports(node).first().and_then(Function::node));
-        let wanted = Vec::from_iter(guests.keys().map(|node| cpus_and_memory_node(&self.topology.nodes[*node])));
+        let cpus_and_memory_node =
+            |node: &Node| (node.guest.cpus, real_ports(node).first().and_then(Function::node));
+        let wanted =
+            Vec::from_iter(guests.keys().map(|node| cpus_and_memory_node(&self.topology.nodes[*node])));
         for (guest, pinning) in guests.values_mut().zip(placement::pinnings(self.cores, &wanted)) {
             guest.pinning = Some(pinning);
         }
@@ -128,12 +139,15 @@ impl<'a> Booter<'a> {
 
     /// Until each node is up, in the kernel that it was given.
     async fn await_kernels(&self, cluster: &mut Cluster) -> Result<(), Stop> {
-        let monitors = futures_util::future::join_all(cluster.machines.iter_mut().map(Machine::connect_monitor));
+        let monitors =
+            futures_util::future::join_all(cluster.machines.iter_mut().map(Machine::connect_monitor));
         self.provisioner.context.unless_cancelled(monitors).await?;
         for (id, booted) in cluster.await_boot().await?.iter().enumerate() {
             let release = &self.run.kernels[&self.topology.nodes[id].guest.kernel].identity.release;
             if booted != release {
-                return Err(cluster.failure(id, FailureKind::Error, format!("it runs {booted}, not {release}")).into());
+                return Err(cluster
+                    .failure(id, FailureKind::Error, format!("it runs {booted}, not {release}"))
+                    .into());
             }
             cluster.machines[id].pin().await.or_host("cannot pin a guest's threads")?;
         }

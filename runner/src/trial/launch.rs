@@ -8,10 +8,10 @@ use crate::vm::appliance::Remote;
 use crate::vm::vfio::Function;
 use crate::vm::{self, Drive, GuestConfig, Launch};
 use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::{Appliance, OwnServer, Settings};
 use kmatrix_core::recipe::Need;
 use kmatrix_core::role::Role;
 use kmatrix_core::topology::Node;
-use kmatrix_core::matrix::{Appliance, OwnServer, Settings};
 use kmatrix_core::units::{Bytes, GIB};
 use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
 use std::io::Read;
@@ -108,10 +108,7 @@ impl<'a> Launcher<'a, '_> {
         let kernel = run.kernels[&node.guest.kernel].bzimage()?;
         let mut tools = Vec::new();
         if let Some(image) = run.inputs.tools.get(&node.tools) {
-            image
-                .open()?
-                .read_to_end(&mut tools)
-                .or_host("cannot read the tools image")?;
+            image.open()?.read_to_end(&mut tools).or_host("cannot read the tools image")?;
         }
         let cmdline = format!("{APPLIANCE_CMDLINE} {}", node.guest.own_cmdline());
         for _ in 0..2 {

@@ -78,8 +78,9 @@ impl ShellSession<'_> {
         }
         if self.terminal_size.is_some() {
             let logs = self.logs.display();
-            run.context()
-                .note(format!("Ctrl-] moves to the next node, and `exit` ends all. The consoles are in {logs}"));
+            run.context().note(format!(
+                "Ctrl-] moves to the next node, and `exit` ends all. The consoles are in {logs}"
+            ));
         }
     }
 
@@ -94,7 +95,12 @@ impl ShellSession<'_> {
     }
 
     /// Carries input and output until a shell exits, and returns its status.
-    async fn relay(&self, session: &mut CellSession<'_>, mut node: NodeId, terminal: Terminal<'_>) -> Result<u8, Stop> {
+    async fn relay(
+        &self,
+        session: &mut CellSession<'_>,
+        mut node: NodeId,
+        terminal: Terminal<'_>,
+    ) -> Result<u8, Stop> {
         let (cluster, nodes) = (&mut session.cluster, &session.topology.nodes);
         let mut keyboard = (terminal.open_keyboard)();
         cluster.during = "the shell".into();
@@ -108,7 +114,8 @@ impl ShellSession<'_> {
             let takes_input = may_send && !input_ended;
             // Keys go before output, so that ^C gets through a flood.
             let has_input = takes_input && (!keyboard.is_empty() || keyboard.is_closed());
-            let input = async { if takes_input { keyboard.recv().await } else { std::future::pending().await } };
+            let input =
+                async { if takes_input { keyboard.recv().await } else { std::future::pending().await } };
             let first = if has_input {
                 First::Other(input.await)
             } else if is_attended {

@@ -1,9 +1,9 @@
 //! A machine that booted kmatrix's image: reaching it, and having it start a trial's kernel.
 
-use kmatrix_core::error::{Blame, Error, Result};
-use crate::provision::image::Key;
 use crate::context::Context;
+use crate::provision::image::Key;
 use crate::runtime::block_on;
+use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Appliance;
 use kmatrix_core::units::{MIB, Span};
 use kmatrix_protocol::appliance::{self, Credentials, Inventory, Part, TOKEN};
@@ -112,7 +112,13 @@ impl Remote {
     }
 
     /// `None` if the last trial's kernel could not kexec. It then reboots into the image's own, which can.
-    pub fn kexec(mut self, context: &Context, kernel: &Path, initramfs: &Path, cmdline: &str) -> Result<Option<Booting>> {
+    pub fn kexec(
+        mut self,
+        context: &Context,
+        kernel: &Path,
+        initramfs: &Path,
+        cmdline: &str,
+    ) -> Result<Option<Booting>> {
         self.upload(context, Part::Kernel, kernel)?;
         self.upload(context, Part::Initramfs, initramfs)?;
         let token = format!("{:016x}", fastrand::u64(..));
@@ -133,7 +139,9 @@ impl Booting {
         let Remote { stream, hello, inventory, .. } = loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
             let Self { address, credentials, .. } = self.clone();
-            if let Ok(Ok(remote)) = tokio::task::spawn_blocking(move || Remote::knock(&address, &credentials)).await {
+            if let Ok(Ok(remote)) =
+                tokio::task::spawn_blocking(move || Remote::knock(&address, &credentials)).await
+            {
                 break remote;
             }
         };

@@ -1,13 +1,13 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
-use super::devices::{Drive, Plug, Port};
 use super::Hypervisor;
+use super::devices::{Drive, Plug, Port};
 use super::placement::Pinning;
+use command_fds::{CommandFdExt, FdMapping};
+use kmatrix_core::matrix::{Guest, Model, Offloads};
 use kmatrix_core::record::Accel;
 use kmatrix_core::topology::root_port_slot;
-use kmatrix_core::matrix::{Guest, Model, Offloads};
 use kmatrix_core::units::MIB;
-use command_fds::{CommandFdExt, FdMapping};
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -105,11 +105,7 @@ impl Arguments {
     fn real_card(&mut self, index: usize, address: &str) {
         self.add(
             "-device",
-            format!(
-                "pcie-root-port,id=root{index},chassis={},addr={:#x}",
-                index + 1,
-                root_port_slot(index)
-            ),
+            format!("pcie-root-port,id=root{index},chassis={},addr={:#x}", index + 1, root_port_slot(index)),
         );
         self.add(
             "-device",

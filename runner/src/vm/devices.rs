@@ -2,9 +2,9 @@
 
 use super::tap;
 use crate::context::Context;
-use kmatrix_core::record::Accel;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Link, LinkKind, Model, Offloads};
+use kmatrix_core::record::Accel;
 use kmatrix_core::units::Bytes;
 use kmatrix_protocol::Mac;
 use std::fs::File;

@@ -78,10 +78,12 @@ impl Hypervisor {
         let ask = |options: &[&str]| {
             let mut command = Command::new(&program);
             command.args(options).arg("--version");
-            crate::process::output(context, command, b"", Duration::from_secs(30)).map_err(|error| match error {
-                Error::Host(why) | Error::NotFound(why) => Error::Host(format!("{why}; {fix}")),
-                other => other,
-            })
+            crate::process::output(context, command, b"", Duration::from_secs(30)).map_err(
+                |error| match error {
+                    Error::Host(why) | Error::NotFound(why) => Error::Host(format!("{why}; {fix}")),
+                    other => other,
+                },
+            )
         };
         // One without seccomp refuses the option before it comes to the next.
         let output = ask(&["-sandbox", SANDBOX])?;

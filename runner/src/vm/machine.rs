@@ -123,7 +123,9 @@ impl Machine {
         let (replies, requests) = asynchronous(agent)?.into_split();
         let (log, mut tasks) = (std::fs::File::create(log)?, JoinSet::new());
         let (qemu, relayed_console) = match launch {
-            Launch::Guest(config) => (Some(Qemu::start(hypervisor, config, their_console, their_agent)?), None),
+            Launch::Guest(config) => {
+                (Some(Qemu::start(hypervisor, config, their_console, their_agent)?), None)
+            }
             Launch::Appliance(booting) => {
                 tasks.spawn(booting.attach(their_agent));
                 (None, Some(asynchronous(their_console)?))
@@ -199,7 +201,8 @@ impl MachineControl for Machine {
             }
         };
         self.shut_sockets();
-        let found = timeout(DRAIN_LIMIT, &mut self.console).await.ok().and_then(Result::ok).unwrap_or_default();
+        let found =
+            timeout(DRAIN_LIMIT, &mut self.console).await.ok().and_then(Result::ok).unwrap_or_default();
         self.stopped.insert(Stopped { exit, crash: found.fatal, warnings: found.warnings }).clone()
     }
 

@@ -1,9 +1,9 @@
 //! Where on the host guests run: cores for each job and each thread, memory nodes, and huge pages.
 
 use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::record::Placement;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
-use kmatrix_core::record::Placement;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -46,30 +46,30 @@ fn core(number: usize) -> Core {
     Core { number, family: siblings.and_then(|all| all.first().copied()).unwrap_or(number), node }
 }
 
-    /// Each job's cores. Unpinned, there is one job, with none.
-    pub fn cores_by_job(placement: &Placement) -> Result<Vec<Vec<Core>>> {
-        let jobs = usize::from(placement.jobs.unwrap_or(1));
-        if !placement.pin && placement.cores.is_none() && jobs == 1 {
-            return Ok(vec![Vec::new()]);
-        }
-        let allowed = sched_getaffinity(Pid::from_raw(0)).or_host("cannot read which cores may be used")?;
-        let mut numbers: Vec<usize> = match &placement.cores {
-            Some(list) => parse_list(list).ok_or_else(|| {
-                Error::Input(format!("--cores: `{list}` is not a list of cores; write one like 2-15,18"))
-            })?,
-            None => (0..CpuSet::count()).filter(|number| allowed.is_set(*number) == Ok(true)).collect(),
-        };
-        numbers.sort_unstable();
-        numbers.dedup();
-        // An isolated core is not in our own mask and can still be had, so each is tried, on a thread of its own.
-        let is_refused = |number: &&usize| {
-            std::thread::scope(|scope| scope.spawn(|| pin(0, &[**number]).is_err()).join().unwrap_or(true))
-        };
-        if let Some(number) = numbers.iter().find(is_refused) {
-            return Err(Error::Host(format!("--cores: this host has no core {number} that may be used")));
-        }
-        divide(numbers.into_iter().map(core).collect(), jobs)
+/// Each job's cores. Unpinned, there is one job, with none.
+pub fn cores_by_job(placement: &Placement) -> Result<Vec<Vec<Core>>> {
+    let jobs = usize::from(placement.jobs.unwrap_or(1));
+    if !placement.pin && placement.cores.is_none() && jobs == 1 {
+        return Ok(vec![Vec::new()]);
     }
+    let allowed = sched_getaffinity(Pid::from_raw(0)).or_host("cannot read which cores may be used")?;
+    let mut numbers: Vec<usize> = match &placement.cores {
+        Some(list) => parse_list(list).ok_or_else(|| {
+            Error::Input(format!("--cores: `{list}` is not a list of cores; write one like 2-15,18"))
+        })?,
+        None => (0..CpuSet::count()).filter(|number| allowed.is_set(*number) == Ok(true)).collect(),
+    };
+    numbers.sort_unstable();
+    numbers.dedup();
+    // An isolated core is not in our own mask and can still be had, so each is tried, on a thread of its own.
+    let is_refused = |number: &&usize| {
+        std::thread::scope(|scope| scope.spawn(|| pin(0, &[**number]).is_err()).join().unwrap_or(true))
+    };
+    if let Some(number) = numbers.iter().find(is_refused) {
+        return Err(Error::Host(format!("--cores: this host has no core {number} that may be used")));
+    }
+    divide(numbers.into_iter().map(core).collect(), jobs)
+}
 
 /// Two jobs never get threads of one core, which would slow each other down.
 fn divide(mut cores: Vec<Core>, jobs: usize) -> Result<Vec<Vec<Core>>> {

@@ -1,12 +1,12 @@
 //! A guest's QEMU process, and what can be asked of it behind the guest's back.
 
-use super::arguments::{self, GuestConfig, Channels};
+use super::Hypervisor;
+use super::arguments::{self, Channels, GuestConfig};
+use super::machine::asynchronous;
 use super::placement::{self, Pinning};
 use super::qmp::Qmp;
-use super::Hypervisor;
-use super::machine::asynchronous;
-use kmatrix_core::record::Accel;
 use crate::process::{self, Child};
+use kmatrix_core::record::Accel;
 use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;

@@ -1,10 +1,10 @@
 //! Tap links. Between two guests, the taps and their bridge live in a network namespace of their
 //! own, which needs no root, touches none of the host's networking, and goes when QEMU does.
 
-use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::matrix::HostPort;
 use crate::context::Context;
 use crate::process::{self, Child};
+use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::HostPort;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use std::fs::File;

@@ -1,8 +1,8 @@
-//! One matrix on many hosts: shards of it, their merging, and Slurm to run them.
+//! One matrix on many hosts: Slurm to run its shards, and their merging.
 
+mod executor;
 mod merge;
-mod shard;
-pub mod slurm;
+mod slurm;
 
+pub use executor::{SlurmOptions, SlurmRun};
 pub use merge::merge;
-pub use shard::{Part, groups, shard};

@@ -1,14 +1,15 @@
 //! Runs shards as a Slurm job array. Whether one is done is read from its files, since Slurm may keep no accounts.
 
-use crate::engine;
-use kmatrix_core::error::{Blame, Error, Result};
-use crate::event::{Event, Extent, Sink, Task};
+use crate::context::{Context, Extent};
+use crate::process;
+use crate::run::is_finished;
+use crate::runtime::block_on;
 use crate::store::Run;
+use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::text::quoted;
-use crate::{interrupt, process};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 /// Slurm's usual limit on an array's indexes.
@@ -20,26 +21,35 @@ const OUTAGE: Duration = Duration::from_secs(600);
 /// How long the queue may stand still.
 const STANDSTILL: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub struct Array<'a> {
+pub struct JobArray {
+    pub context: Context,
     /// It holds `shard-1` and so on, and the nodes must see it under the same path.
-    pub folder: &'a Path,
+    pub folder: PathBuf,
     pub shards: usize,
     /// Its jobs' name, by which a later command finds them again.
-    pub name: &'a str,
-    pub cache: &'a Path,
+    pub name: String,
+    pub cache: PathBuf,
     /// For `kmatrix run`, and for `sbatch`.
     pub run_flags: Vec<String>,
-    pub sbatch_flags: &'a [String],
+    pub sbatch_flags: Vec<String>,
 }
 
 pub fn shard_folder(folder: &Path, index: usize) -> PathBuf {
     folder.join(format!("shard-{index}"))
 }
 
-fn slurm(program: &str, arguments: &[String], input: &str) -> Result<String> {
+pub fn shard_log(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("shard-{index}.log"))
+}
+
+fn call(context: &Context, program: &str, arguments: &[String], input: &str) -> Result<Output> {
     let mut command = Command::new(program);
     command.args(arguments);
-    let output = process::output(command, input.as_bytes(), Duration::from_secs(300))?;
+    process::output(context, command, input.as_bytes(), Duration::from_secs(300))
+}
+
+/// What a program printed, if it succeeded.
+fn printed(program: &str, output: Output) -> Result<String> {
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         false => {
@@ -48,14 +58,14 @@ fn slurm(program: &str, arguments: &[String], input: &str) -> Result<String> {
     }
 }
 
-impl Array<'_> {
+impl JobArray {
     fn submit(&self, indexes: &[usize]) -> Result<()> {
         let word = |path: &Path| quoted(&path.to_string_lossy());
         let program = std::env::current_exe().or_host("cannot find this program")?;
         let flags: Vec<String> = self.run_flags.iter().map(|flag| quoted(flag)).collect();
         let script = format!(
             "#!/bin/sh\nKMATRIX_CACHE={} exec {} run --resume \"shard-$SLURM_ARRAY_TASK_ID\" --anew-if-elsewhere {}\n",
-            word(self.cache),
+            word(&self.cache),
             word(&program),
             flags.join(" ")
         );
@@ -69,7 +79,8 @@ impl Array<'_> {
             format!("--array={}", list.join(",")),
             format!("--chdir={}", self.folder.display()),
         ];
-        slurm("sbatch", &[&ours[..], self.sbatch_flags, &placed].concat(), &script).map(drop)
+        let arguments = [&ours[..], &self.sbatch_flags, &placed].concat();
+        printed("sbatch", call(&self.context, "sbatch", &arguments, &script)?).map(drop)
     }
 
     /// The shards that wait or run.
@@ -79,10 +90,9 @@ impl Array<'_> {
             Instant::now(),
         );
         loop {
-            match slurm("squeue", &arguments, "") {
-                Err(Error::Host(why)) if why.starts_with("squeue") && start.elapsed() < OUTAGE => {
-                    interrupt::sleep(5 * POLL)?
-                }
+            match call(&self.context, "squeue", &arguments, "").and_then(|output| printed("squeue", output)) {
+                // It failed or took too long, as it does while the controller is away.
+                Err(Error::Host(_)) if start.elapsed() < OUTAGE => block_on(self.context.sleep(5 * POLL))?,
                 listing => {
                     return Ok(listing?.lines().filter_map(|index| index.trim().parse().ok()).collect());
                 }
@@ -90,9 +100,8 @@ impl Array<'_> {
         }
     }
 
-    fn follow(&self, events: Sink) -> Result<()> {
-        let task = Task::begin(
-            events,
+    fn follow(&self) -> Result<()> {
+        let task = self.context.begin(
             format!("waiting for Slurm's jobs named {}", self.name),
             Extent::Steps(self.shards as u64),
         );
@@ -103,11 +112,11 @@ impl Array<'_> {
             let (queued, mut lost) = (self.queued()?, Vec::new());
             for index in open.clone().difference(&queued).copied() {
                 moved = Instant::now();
-                if engine::is_finished(&Run::open(&shard_folder(self.folder, index))?)? {
+                if is_finished(&Run::open(&shard_folder(&self.folder, index))?)? {
                     open.remove(&index);
                     continue;
                 }
-                let log = self.folder.join(format!("shard-{index}.log"));
+                let log = shard_log(&self.folder, index);
                 if tries[index] == TRIES {
                     let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default())
                         .lines()
@@ -120,10 +129,10 @@ impl Array<'_> {
                     )));
                 }
                 if tries[index] > 0 {
-                    events(Event::Note(format!(
+                    self.context.note(format!(
                         "shard {index} left the queue unfinished, and is submitted again; its log: {}",
                         log.display()
-                    )));
+                    ));
                 }
                 tries[index] += 1;
                 lost.push(index);
@@ -135,15 +144,15 @@ impl Array<'_> {
                 return Err(Error::Host("no job has ended for a week".into()));
             }
             task.advance((self.shards - open.len()) as u64, "shards done");
-            interrupt::sleep(if open.is_empty() { Duration::ZERO } else { POLL })?;
+            block_on(self.context.sleep(if open.is_empty() { Duration::ZERO } else { POLL }))?;
         }
         Ok(())
     }
 
     /// Until every shard is finished. If it cannot be, no job is left in the queue.
-    pub fn run(&self, events: Sink) -> Result<()> {
-        self.follow(events).inspect_err(|_| {
-            _ = interrupt::shielded(|| slurm("scancel", &[format!("--name={}", self.name)], ""))
+    pub fn run(&self) -> Result<()> {
+        self.follow().inspect_err(|_| {
+            let _ = call(&self.context.uncancellable(), "scancel", &[format!("--name={}", self.name)], "");
         })
     }
 }

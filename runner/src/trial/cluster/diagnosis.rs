@@ -20,7 +20,9 @@ impl<M: MachineControl> Cluster<M> {
     pub(super) fn failure_with_cause(&self, node: NodeId, cause: Cause, message: String) -> Failure {
         match cause {
             Cause::Unsupported(feature) => support::refused(&self.names[node], feature, &message),
-            Cause::Program(signature) => Failure { signature, ..self.failure(node, FailureKind::Error, message) },
+            Cause::Program(signature) => {
+                Failure { signature, ..self.failure(node, FailureKind::Error, message) }
+            }
         }
     }
 
@@ -37,7 +39,9 @@ impl<M: MachineControl> Cluster<M> {
         match self.machines[node].state().await {
             Some(RunState::Running) => {}
             Some(state) => {
-                return self.failure(node, FailureKind::Machine, format!("QEMU is in the state `{state}`")).into();
+                return self
+                    .failure(node, FailureKind::Machine, format!("QEMU is in the state `{state}`"))
+                    .into();
             }
             None => return self.failure(node, FailureKind::Machine, "QEMU does not answer").into(),
         }
@@ -45,7 +49,8 @@ impl<M: MachineControl> Cluster<M> {
             machine.dump_tasks().await;
         }
         if !self.has_booted {
-            let title = format!("no word from its agent in {limit}; a slow kernel may need more `timeout.boot`");
+            let title =
+                format!("no word from its agent in {limit}; a slow kernel may need more `timeout.boot`");
             let signature = Failure::NO_BOOT.into();
             return Failure { signature, ..self.failure(node, FailureKind::Hang, title) }.into();
         }
@@ -62,7 +67,8 @@ impl<M: MachineControl> Cluster<M> {
             return Failure { excerpt: report.lines, ..failure }.into();
         }
         let complaints = self.machines[node].complaints();
-        let complaints = if complaints.is_empty() { "QEMU ended, and printed no cause".into() } else { complaints };
+        let complaints =
+            if complaints.is_empty() { "QEMU ended, and printed no cause".into() } else { complaints };
         let (kind, title) = match stopped.exit {
             None => (FailureKind::Error, format!("its agent's channel broke: {channel_error}")),
             Some(QemuExit::ByGuest) => {

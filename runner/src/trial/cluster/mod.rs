@@ -192,7 +192,9 @@ impl<M: MachineControl> Cluster<M> {
                     let place = place.ok_or_else(|| self.out_of_turn(answer.node))?;
                     answers[place] = Some(answer);
                 }
-                First::Other(()) if Instant::now() >= deadline => return Err(self.hang(nodes[waiting]).await),
+                First::Other(()) if Instant::now() >= deadline => {
+                    return Err(self.hang(nodes[waiting]).await);
+                }
                 First::Other(()) => self.probe().await?,
             }
         }

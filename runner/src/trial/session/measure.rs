@@ -46,8 +46,14 @@ impl<'a> Meter<'a> {
     }
 
     /// Has the prepared nodes go. QEMU's counters are read nearest to that, since reading a guest's costs it work.
-    pub async fn measure(&self, cluster: &mut Cluster, nodes: &[NodeId], is_long: bool) -> Result<Evidence, Stop> {
-        let subject = |node: &Node| Subject { role: node.role, is_long, counts_instructions: self.counts_instructions };
+    pub async fn measure(
+        &self,
+        cluster: &mut Cluster,
+        nodes: &[NodeId],
+        is_long: bool,
+    ) -> Result<Evidence, Stop> {
+        let subject =
+            |node: &Node| Subject { role: node.role, is_long, counts_instructions: self.counts_instructions };
         let probes: Vec<Probes> = self.topology.nodes.iter().map(subject).map(Probes::of).collect();
 
         let watch_start = Instant::now();
@@ -67,7 +73,9 @@ impl<'a> Meter<'a> {
             seen.push(NodeEvidence {
                 counters: after.since(&before),
                 empty_sample_instructions: self.empty_sample_instructions[id],
-                watched: Duration::from_nanos(guests_after[id].clock_ns.saturating_sub(guests_before[id].clock_ns)),
+                watched: Duration::from_nanos(
+                    guests_after[id].clock_ns.saturating_sub(guests_before[id].clock_ns),
+                ),
                 ..NodeEvidence::new(&node.name, node.role)
             });
         }
@@ -94,7 +102,12 @@ impl<'a> Meter<'a> {
     }
 
     /// `None` where the machine does not keep that counter.
-    async fn read_qemu(&self, cluster: &mut Cluster, node: NodeId, counter: QemuCounter) -> Result<Option<u64>, Stop> {
+    async fn read_qemu(
+        &self,
+        cluster: &mut Cluster,
+        node: NodeId,
+        counter: QemuCounter,
+    ) -> Result<Option<u64>, Stop> {
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).ok();
         match counter {
             QemuCounter::BusyTime => Ok(cluster.machines[node].busy_time().await.and_then(nanoseconds)),
@@ -109,6 +122,7 @@ impl<'a> Meter<'a> {
 
 async fn read_guests(cluster: &mut Cluster, probes: &[Probes]) -> Result<Vec<Readings>, Stop> {
     let requests = probes.iter().map(|probes| Request::Read(probes.sources())).enumerate().collect();
-    let readings = |answer: Answer| if let Reply::Readings(readings) = answer.reply { Some(readings) } else { None };
+    let readings =
+        |answer: Answer| if let Reply::Readings(readings) = answer.reply { Some(readings) } else { None };
     cluster.ask(requests, readings).await
 }

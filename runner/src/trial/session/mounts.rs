@@ -36,8 +36,8 @@ impl<'a> Mounts<'a> {
             return Ok(());
         }
         let during = std::mem::replace(&mut cluster.during, "the mount".into());
-        let requests =
-            self.requests(|node| Request::Mount(node.mounts.iter().map(|mount| mount.setup.clone()).collect()));
+        let requests = self
+            .requests(|node| Request::Mount(node.mounts.iter().map(|mount| mount.setup.clone()).collect()));
         let facts = |answer: Answer| match answer.reply {
             Reply::Mounted(facts) => Some((answer.node, facts)),
             _ => None,
@@ -64,8 +64,10 @@ impl<'a> Mounts<'a> {
     }
 
     pub(super) async fn hold_files_open(&self, cluster: &mut Cluster, count: u32) -> Result<(), Stop> {
-        let hold =
-            |node: &Node| Request::Hold { prefix: format!("{}/held.{}", node.mounts[0].folder, node.number), count };
+        let hold = |node: &Node| Request::Hold {
+            prefix: format!("{}/held.{}", node.mounts[0].folder, node.number),
+            count,
+        };
         cluster.call(self.requests(hold)).await.map(drop)
     }
 
@@ -85,7 +87,8 @@ impl<'a> Mounts<'a> {
         // Files that are held open, or cached by another client, would outlast their removal.
         self.remount(cluster).await?;
         self.has_external_folder = self.topology.server().is_none();
-        let mut requests = self.requests(|node| Request::Clear { folder: node.mounts[0].folder.clone(), remove });
+        let mut requests =
+            self.requests(|node| Request::Clear { folder: node.mounts[0].folder.clone(), remove });
         // All clients share the folder.
         requests.truncate(1);
         cluster.call(requests).await.map(drop)

@@ -37,6 +37,7 @@ pub async fn check_data(
 
 async fn verify(cluster: &mut Cluster, files: ByNode<DataFile>) -> Result<Option<String>, Stop> {
     let requests = files.into_iter().map(|(node, files)| (node, Request::Verify(files))).collect();
-    let finding = |answer: Answer| if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None };
+    let finding =
+        |answer: Answer| if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None };
     Ok(cluster.ask(requests, finding).await?.into_iter().flatten().next())
 }

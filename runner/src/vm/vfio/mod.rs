@@ -2,8 +2,8 @@
 
 mod checks;
 
-use kmatrix_core::error::{Blame, Error, Result};
 use crate::context::Context;
+use kmatrix_core::error::{Blame, Error, Result};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,170 @@
+//! A run that this command has begun or resumed, and its loop of rounds.
+
+use super::folder::{self, new_folder};
+use super::{Round, prepare, run_round};
+use crate::logging;
+use crate::provision::Provisioner;
+use crate::store::{self, Run, Writer};
+use crate::trial::RunContext;
+use crate::vm::{Hosting, host};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::matrix::{Count, Plan};
+use kmatrix_core::record::{Header, Limits, Shard};
+use kmatrix_core::rounds::{History, Next};
+use kmatrix_core::units::Span;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// What the command line adds to the matrix.
+pub struct RunOptions {
+    pub out: Option<PathBuf>,
+    pub rounds: Option<Count>,
+    /// How long this command may measure.
+    pub budget: Option<Span>,
+    pub hosting: Hosting,
+    /// Whether to look again for the newest build of each Debian series.
+    pub refresh: bool,
+}
+
+impl RunOptions {
+    /// The limits in force, changed by these options. `spent` is what earlier commands used of the budget.
+    fn limits(&self, standing: Limits, spent: Duration) -> Limits {
+        let budget = match (self.budget, self.rounds) {
+            (Some(more), _) => Some(Span((spent + more.0).min(Span::LONGEST))),
+            (None, Some(Count::Fixed(_))) => None,
+            (None, _) => standing.budget,
+        };
+        Limits { rounds: self.rounds.unwrap_or(standing.rounds), budget }
+    }
+}
+
+/// Makes the folder of a run whose kernels are in `run`.
+pub fn create_folder(
+    folder: &Path,
+    header: Header,
+    run: &RunContext,
+    options: &RunOptions,
+) -> Result<Writer> {
+    let planned = Limits { rounds: header.plan.rounds, budget: Some(header.plan.budget) };
+    let invocation = store::this_invocation(options.limits(planned, Duration::ZERO), host::load());
+    let writer = Writer::create(folder, header, &invocation)?;
+    for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
+        if let Some(config) = run.kernels[&kernel.spec].config() {
+            writer.add_config(index, &config)?;
+        }
+    }
+    Ok(writer)
+}
+
+pub struct ActiveRun {
+    run: RunContext,
+    plan: Plan,
+    writer: Writer,
+    history: History,
+    limits: Limits,
+}
+
+impl ActiveRun {
+    /// Gets the kernels, and makes the run folder. `shard` is set where `plan` is a part of a matrix.
+    pub fn begin(
+        provisioner: &Provisioner,
+        plan: Plan,
+        shard: Option<Shard>,
+        options: &RunOptions,
+    ) -> Result<Self> {
+        if let Some(folder) = &options.out {
+            Writer::check_free(folder)?;
+        }
+        let hypervisor = prepare::hypervisor(&provisioner.context, &plan, &options.hosting)?;
+        let (run, header) = prepare::for_new_run(provisioner, hypervisor, &plan, options.refresh)?;
+        let folder = options.out.clone().unwrap_or_else(|| new_folder(&plan.name));
+        let writer = create_folder(&folder, Header { shard, ..header }, &run, options)?;
+        logging::also_write_to(&folder)?;
+        let (history, limits) = (History::new(plan.cells.len()), folder::last_limits(&writer.run)?);
+        Ok(Self { run, plan, writer, history, limits })
+    }
+
+    /// With `anew_if_elsewhere`, a shard that another host began is started again on this one.
+    pub fn resume(
+        provisioner: &Provisioner,
+        folder: &Path,
+        anew_if_elsewhere: bool,
+        options: &RunOptions,
+    ) -> Result<Self> {
+        let (context, mut writer) = (&provisioner.context, Writer::lock(Run::open(folder)?)?);
+        let refusal = |why: &str| Error::Input(format!("{} {why}", folder.display()));
+        let imported = || refusal("holds imported results, so there is nothing to run");
+        let header = &writer.run.header;
+        let plan = header.plan.convert(Clone::clone).ok_or_else(imported)?;
+        if !header.merged.is_empty() {
+            return Err(refusal("was merged from shards; resume those, and merge them again"));
+        }
+        let here = nix::unistd::gethostname().unwrap_or_default();
+        let is_free = header.host.as_ref().is_none_or(|host| anew_if_elsewhere && here != *host.name);
+        if is_free && header.shard.is_some() {
+            let hypervisor = prepare::hypervisor(context, &plan, &options.hosting)?;
+            writer.hand_to(host::facts(&hypervisor, Some(&plan)))?;
+        }
+
+        let header = &writer.run.header;
+        let first_host = header.host.as_ref().ok_or_else(imported)?;
+        let hypervisor =
+            prepare::hypervisor(context, &plan, &prepare::same_hosting(first_host, &options.hosting)?)?;
+        let history = folder::history(&writer.run)?;
+        let limits = options.limits(folder::last_limits(&writer.run)?, history.spent());
+        let run = prepare::for_resumed_run(provisioner, hypervisor, header, first_host, &plan)?;
+        writer.add_invocation(&store::this_invocation(limits, host::load()))?;
+        logging::also_write_to(folder)?;
+        Ok(Self { run, plan, writer, history, limits })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.writer.run.folder
+    }
+
+    /// Runs rounds until none is wanted or the budget is used, and says which it was. `between_rounds` gets
+    /// the number of each round that is stored and has another after it.
+    pub fn run_rounds(mut self, mut between_rounds: impl FnMut(u32)) -> Result<Next> {
+        let (folder, machines) = (self.folder().to_owned(), self.writer.run.header.machines());
+        self.run.context().note(format!("running into {}, under {machines}", folder.display()));
+        let mut last_round = None;
+        loop {
+            let (number, tests) = match self.history.next(&self.plan, self.limits) {
+                Next::Round(number, tests) => (number, tests),
+                end => return Ok(end),
+            };
+            if let Some(stored) = last_round.replace(number) {
+                between_rounds(stored);
+            }
+            let round = Round { number, tests, point: None, last_batch: self.history.last_batch };
+            run_round(&self.run, &self.plan, &round, &folder, &mut |trials| {
+                self.writer.add_trials(&trials)?;
+                trials.into_iter().for_each(|trial| self.history.add(trial));
+                Ok(())
+            })?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn budget_flag_adds_to_what_is_spent_and_a_number_of_rounds_lifts_the_budget() {
+        let standing = Limits { rounds: Count::Auto, budget: Some(Span::seconds(600)) };
+        for (rounds, more, budget) in [
+            (None, None, Some(600)),
+            (None, Some(60), Some(160)),
+            (Some(Count::Auto), None, Some(600)),
+            (Some(Count::Fixed(3)), None, None),
+            (Some(Count::Fixed(3)), Some(60), Some(160)),
+        ] {
+            let (hosting, more) = (Hosting::default(), more.map(Span::seconds));
+            let options = RunOptions { out: None, rounds, budget: more, hosting, refresh: false };
+            let expected =
+                Limits { rounds: rounds.unwrap_or(Count::Auto), budget: budget.map(Span::seconds) };
+            assert_eq!(options.limits(standing, Duration::from_secs(100)), expected);
+        }
+    }
+}
