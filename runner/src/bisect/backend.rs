@@ -12,6 +12,7 @@ use kmatrix_core::bisect::{Backend, Built, Candidates, Halt, Progress, Replay, S
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::Trial;
 use kmatrix_core::record::bisection::{Entry, Header, Question, Scope};
+use kmatrix_core::role::Role;
 use kmatrix_core::units::Span;
 use std::path::Path;
 use std::time::Instant;
@@ -79,9 +80,11 @@ impl<'a> JournaledBackend<'a> {
     fn check_journal_still_holds(&mut self) -> Result<()> {
         let [good, bad] = self.ends();
         for revision in [Some(good), Some(bad), None] {
-            // A role that is never searched need not have a kernel that can be built.
-            for kernel in self.kernels.all_at(revision).unwrap_or_default() {
-                if self.replay.build_of(&kernel.name_in_journal).is_some() {
+            for role in Role::ALL {
+                // A role that is not searched may have a prebuilt kernel, of which there are no revisions.
+                if let Ok(Some(kernel)) = self.kernels.of_role(role, revision)
+                    && self.replay.build_of(&kernel.name_in_journal).is_some()
+                {
                     self.provision(&kernel)?;
                 }
             }
@@ -128,8 +131,8 @@ impl<'a> JournaledBackend<'a> {
         // A patch file that was edited or lost meanwhile is no fault of this revision's, and shows in the ends.
         if is_end == Some(false) {
             for end in self.ends() {
-                for of_end in self.kernels.all_at(Some(end))?.iter().filter(|its| its.role == kernel.role) {
-                    self.provision(of_end)?;
+                if let Some(of_end) = self.kernels.of_role(kernel.role, Some(end))? {
+                    self.provision(&of_end)?;
                 }
             }
         }

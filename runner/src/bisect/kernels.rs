@@ -28,25 +28,23 @@ pub struct Kernels<'a> {
 impl Kernels<'_> {
     /// One for each role that kmatrix boots, in the order of the cell's guests.
     pub fn of(&self, setup: Setup) -> Result<Vec<RoleKernel>> {
-        let mut kernels = Vec::new();
-        for (role, guest) in self.question.settings().guests() {
-            let revision = setup.of(role);
-            let (name, spec) = match revision {
-                Some(revision) => {
-                    let spec = self.spec(revision, &guest.kernel)?;
-                    let spec = if guest.appliance.is_some() { spec.for_kexec() } else { spec };
-                    (self.candidates.revisions[revision].id.as_str(), spec)
-                }
-                None => ("of the matrix", guest.kernel.clone()),
-            };
-            kernels.push(RoleKernel { role, revision, name_in_journal: format!("{role} {name}"), spec });
-        }
-        Ok(kernels)
+        Role::ALL.into_iter().filter_map(|role| self.of_role(role, setup.of(role)).transpose()).collect()
     }
 
-    /// As [`Self::of`], with the same revision for every role.
-    pub fn all_at(&self, revision: Option<usize>) -> Result<Vec<RoleKernel>> {
-        self.of(Setup { client: revision, server: revision })
+    /// `None` if kmatrix does not boot that role, as with an external server.
+    pub fn of_role(&self, role: Role, revision: Option<usize>) -> Result<Option<RoleKernel>> {
+        let Some((_, guest)) = self.question.settings().guests().find(|(its, _)| *its == role) else {
+            return Ok(None);
+        };
+        let (name, spec) = match revision {
+            Some(revision) => {
+                let spec = self.spec(revision, &guest.kernel)?;
+                let spec = if guest.appliance.is_some() { spec.for_kexec() } else { spec };
+                (self.candidates.revisions[revision].id.as_str(), spec)
+            }
+            None => ("of the matrix", guest.kernel.clone()),
+        };
+        Ok(Some(RoleKernel { role, revision, name_in_journal: format!("{role} {name}"), spec }))
     }
 
     /// `own` is the matrix's kernel for that role.
@@ -93,5 +91,34 @@ fn build_like(own: &KernelSpec, source: Option<&Code>) -> Result<Build> {
             "the matrix's kernel `{}` is not built from source; give --repo and --good, or name one that is",
             own.name
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kmatrix_core::bisect::{Request, Revision, RevisionKind};
+    use kmatrix_core::record::bisection::Side;
+
+    #[test]
+    fn series_is_searched_on_one_role_while_the_other_has_a_prebuilt_kernel() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, matrix) = (folder.path(), folder.path().join("matrix.yaml"));
+        let text =
+            "{client: {kernel: {git: ., ref: main}}, server: {kernel: debian-6.1}, workloads: [stream]}";
+        std::fs::write(&matrix, text).unwrap();
+        let request = Request { side: Some(Side::Client), ..Request::default() };
+        let series = Between::Series { source: None, patches: folder.join("patches") };
+        let question = Question::new(&matrix, &request, series).unwrap();
+        let revisions = ["0", "1"].map(|count| Revision::new(count.into(), String::new()));
+        let candidates = Candidates::line(RevisionKind::Patch, revisions.into());
+        let kernels = Kernels { question: &question, candidates: &candidates, folder };
+
+        let cell = kernels.of(Setup { client: Some(1), server: None }).unwrap();
+        let names: Vec<[&str; 2]> =
+            cell.iter().map(|kernel| [kernel.name_in_journal.as_str(), &kernel.spec.name]).collect();
+        assert_eq!(names, [["client 1", "patch 1"], ["server of the matrix", "debian-6.1"]]);
+        assert!(kernels.of_role(Role::Client, Some(0)).is_ok());
+        assert!(kernels.of_role(Role::Server, Some(0)).is_err());
     }
 }

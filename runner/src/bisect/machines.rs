@@ -27,13 +27,13 @@ impl Machines {
         budget: Option<Span>,
     ) -> Result<(Self, Header)> {
         let plan = &question.plan;
-        let hypervisor = run::hypervisor(plan, hosting.accel, &hosting.placement)?;
+        let hypervisor = run::hypervisor(&provisioner.context, plan, hosting)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, run::new_tag(), false)?;
         let header = Header {
             format: FORMAT,
             question: question.clone(),
             host: host::facts(&run_context.hypervisor, Some(plan)),
-            inputs: run_context.inputs(),
+            inputs: run_context.inputs.versions(),
             tag: run_context.tag.clone(),
             invocation: store::this_invocation(Limits { rounds: plan.rounds, budget }, host::load()),
         };
@@ -43,9 +43,8 @@ impl Machines {
     /// For a bisection that is resumed. It fails if they would not give the same numbers.
     pub fn as_before(provisioner: &Provisioner, header: &Header, hosting: &Hosting) -> Result<Self> {
         let plan = &header.question.plan;
-        let accel = run::same_accel(&header.host, hosting.accel)?;
-        let placement = run::same_placement(&header.host, &hosting.placement)?;
-        let hypervisor = run::hypervisor(plan, accel, placement)?;
+        let hosting = run::same_hosting(&header.host, hosting)?;
+        let hypervisor = run::hypervisor(&provisioner.context, plan, &hosting)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
         run::check_unchanged(&run_context, &header.host, &header.inputs)?;
         Ok(Self(run_context))

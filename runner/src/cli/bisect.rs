@@ -1,9 +1,9 @@
 //! `kmatrix bisect`
 
+use super::hosting::HostingFlags;
 use super::{Exit, Overrides, output};
 use crate::bisect::{self, Ending, Options, Range, Start};
 use crate::context::Context;
-use crate::vm::Hosting;
 use kmatrix_core::bisect::{Outcome, Request};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::bisection::{MetricChoice, Side};
@@ -49,7 +49,7 @@ pub struct SearchFlags {
     #[arg(long, value_enum, default_value = "regression")]
     find: Find,
     #[command(flatten)]
-    pub hosting: Hosting,
+    pub hosting: HostingFlags,
 }
 
 impl SearchFlags {
@@ -144,7 +144,7 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         }
         (None, None) => return Err(Error::Input("give a matrix, or --resume".into())),
     };
-    let options = Options { start, hosting: &arguments.search.hosting, budget: arguments.budget };
+    let options = Options { start, hosting: &arguments.search.hosting.hosting(), budget: arguments.budget };
     match bisect::search(context, &options)? {
         Ending::Concluded { outcome, results, page } => {
             output::print(if arguments.json { &results.json } else { &results.text })?;

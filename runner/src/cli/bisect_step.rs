@@ -36,7 +36,7 @@ pub fn is_meant(arguments: impl Iterator<Item = OsString>) -> bool {
 
 pub(super) fn run(Arguments { matrix, search }: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
-    let (commit, answer) = bisect::step(context, matrix, &search.request(), &search.hosting)?;
+    let (commit, answer) = bisect::step(context, matrix, &search.request(), &search.hosting.hosting())?;
     let (code, verdict, why) = match answer {
         Answer::Good(why) => (GOOD, "is like the good end", why),
         Answer::Bad(why) => (BAD, "is like the bad end", why),

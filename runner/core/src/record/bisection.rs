@@ -11,10 +11,8 @@ use crate::stats::verdict::Thresholds;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 /// `bisect.json`, which is written once.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -131,14 +129,6 @@ impl From<String> for MetricChoice {
             "cost" => Self::Cost,
             _ => Self::Named(text.into()),
         }
-    }
-}
-
-impl FromStr for MetricChoice {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(text.to_owned().into())
     }
 }
 
