@@ -1,6 +1,7 @@
 //! `kmatrix cache`
 
 use super::{Exit, output};
+use crate::context::Context;
 use crate::provision::cache::{Cache, PruneRules, Pruned};
 use crate::report::grid::Grid;
 use kmatrix_core::error::Result;
@@ -34,7 +35,7 @@ struct Prune {
     all: bool,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     let cache = Cache::open()?;
     output::print(&match arguments.action {
         None | Some(Action::List) => listing(&cache),

@@ -1,6 +1,7 @@
 //! `kmatrix init`
 
 use super::{Exit, output};
+use crate::context::Context;
 use crate::provision::stock;
 use kmatrix_core::error::Result;
 use kmatrix_core::text::quoted;
@@ -16,7 +17,7 @@ pub struct Arguments {
     stock: bool,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     for path in stock::init(&arguments.file, arguments.stock)? {
         output::print(&format!("{}\n", path.display()))?;
     }

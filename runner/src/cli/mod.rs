@@ -147,7 +147,7 @@ fn execute(cli: Cli) -> Exit {
 /// other at once.
 fn dispatch(command: Command, context: &Context) -> Result<Exit> {
     match command {
-        Command::Init(arguments) => init::run(&arguments),
+        Command::Init(arguments) => init::run(&arguments, context),
         Command::Run(arguments) => run::run(&arguments, context),
         Command::Plan(arguments) => plan::run(&arguments, context),
         Command::Export(arguments) => export::run(&arguments, context),
@@ -160,7 +160,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Kernel(action) => kernel::run(&action, context),
         Command::Image(action) => image::run(&action, context),
         Command::Merge(arguments) => merge::run(&arguments, context),
-        Command::Cache(arguments) => cache::run(&arguments),
+        Command::Cache(arguments) => cache::run(&arguments, context),
         Command::Doctor => doctor::run(context),
         Command::Completions { shell } => reference::completions(shell),
         Command::Man { folder } => reference::man(&folder),

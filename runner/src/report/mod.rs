@@ -11,6 +11,7 @@ mod iozone;
 mod junit;
 mod mail;
 mod markdown;
+pub mod plan;
 mod plot;
 mod scale;
 pub mod terminal;
