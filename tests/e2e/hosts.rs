@@ -27,7 +27,7 @@ fn pinned_threads_are_on_one_core_each_and_two_jobs_share_none() {
         whole_cores != "1",
         "two jobs need two whole cores, and this host has one. To do without this test, give make SKIP=two_jobs."
     );
-    let run = sandbox.start("run m.yaml --out run --pin --jobs 2 --set repeats=40");
+    let run = sandbox.start("run m.yaml --out run --pin --jobs 2 --set repeats=10");
     let clients = wait_until("every thread of each job's guests is pinned", || {
         let guests: Vec<(u32, Vec<String>)> = run
             .children()

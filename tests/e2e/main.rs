@@ -1,10 +1,15 @@
 //! The `kmatrix` program, run as a user runs it, on real kernels in real QEMU.
 //!
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
+//!
+//! Tests run side by side, one for each core, unless they take `Sandbox::alone`. They start in the order of
+//! their names. The longest is in `bisect_ranges` and so starts first; one as long that came last would leave
+//! the other cores idle.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod appliance_network;
 mod appliances;
+mod bisect_ranges;
 mod bisecting;
 mod building;
 mod crashes;
@@ -24,7 +29,6 @@ mod reports;
 mod resuming;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
-mod searching;
 mod shell;
 mod soak;
 mod taps;

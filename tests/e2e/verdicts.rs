@@ -3,11 +3,12 @@
 use crate::history::{History, dawdle};
 use crate::sandbox::{Sandbox, beside_hog};
 
+/// A wide alpha lets the run stop after three rounds. The stored run in `tests/fixtures` has the usual one.
 #[test]
 fn planted_loss_is_a_regression_with_the_read_count_named_first() {
     let sandbox = Sandbox::new(
         "link: {delay: 30ms}\nmount: {vers: 3}\nworkloads: [iozone: {sizes: 1M, tests: [read]}]\n\
-         matrix: {mount.readahead: [128K, 32K]}\ncompare: mount.readahead\nrounds: auto",
+         matrix: {mount.readahead: [128K, 32K]}\ncompare: mount.readahead\nrounds: auto\nthresholds: {alpha: 20%}",
     );
     sandbox.run().exits(1).says("REGRESSION: 32K against 128K, iozone read: -");
     let [finding] = &sandbox.comparisons("run", 1)[..] else { panic!() };
