@@ -79,10 +79,12 @@ fn mount_one(setup: &MountSetup) -> Result<()> {
 
 /// One errno stands for many mistakes, so only the kernel's own words tell that it was built without something.
 fn missing_feature(options: &[&str], errno: Errno, kernel_says: &str) -> Option<Feature> {
-    let (is_udp, is_v2) = (options.iter().any(|option| option.starts_with("proto=udp")), options.contains(&"vers=2"));
-    if is_udp && kernel_says.contains("Unsupported transport protocol") {
+    let (is_udp, is_v2) =
+        (options.iter().any(|option| option.starts_with("proto=udp")), options.contains(&"vers=2"));
+    let kernel_says = kernel_says.to_lowercase();
+    if is_udp && kernel_says.contains("unsupported transport protocol") {
         Some(Feature::Udp)
-    } else if is_v2 && kernel_says.contains("Version unavailable") {
+    } else if is_v2 && kernel_says.contains("version unavailable") {
         Some(Feature::ClientV2)
     } else {
         (is_v2 && errno == Errno::EPROTONOSUPPORT).then_some(Feature::ServerV2)
@@ -143,8 +145,12 @@ mod tests {
 
     #[test]
     fn refusal_is_put_down_to_a_missing_feature_only_where_that_was_asked_for() {
-        let (no_transport, no_version) = ("NFS: Unsupported transport protocol udp", "NFS: Version unavailable");
-        assert_eq!(missing_feature(&["vers=3", "proto=udp6"], Errno::EINVAL, no_transport), Some(Feature::Udp));
+        let (no_transport, no_version) =
+            ("NFS: Unsupported transport protocol udp", "NFS: Version unavailable");
+        assert_eq!(
+            missing_feature(&["vers=3", "proto=udp6"], Errno::EINVAL, no_transport),
+            Some(Feature::Udp)
+        );
         assert_eq!(missing_feature(&["vers=3", "proto=udp"], Errno::EINVAL, "nfs: Unknown parameter"), None);
         assert_eq!(missing_feature(&["vers=2"], Errno::EPROTONOSUPPORT, no_version), Some(Feature::ClientV2));
         assert_eq!(missing_feature(&["vers=2"], Errno::EPROTONOSUPPORT, ""), Some(Feature::ServerV2));

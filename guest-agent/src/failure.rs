@@ -41,7 +41,10 @@ mod tests {
     #[test]
     fn cause_survives_the_context_that_is_added_on_the_way_up() {
         let error = of_program("mkfs ended".into(), "a\nb\n\nc\nd\n").context("no export");
-        let expected = Reply::FailedBecause(Cause::Program("mkfs ended".into()), "no export: mkfs ended: b; c; d".into());
+        let expected = Reply::FailedBecause(
+            Cause::Program("mkfs ended".into()),
+            "no export: mkfs ended: b; c; d".into(),
+        );
         assert_eq!(reply(&error), expected);
     }
 }

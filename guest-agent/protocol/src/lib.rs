@@ -155,7 +155,10 @@ pub struct Progress {
 pub enum Source {
     File(String),
     /// Only some lines of a file, which spares the channel.
-    Lines { path: String, starting: String },
+    Lines {
+        path: String,
+        starting: String,
+    },
     /// This file of `/proc/net`, as each network namespace has it, one after the other.
     InEachNamespace(String),
     /// The lines of `/proc/net/dev` for the link's own interfaces.

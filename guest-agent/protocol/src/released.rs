@@ -30,11 +30,19 @@ fn replies_from_a_released_image_keep_their_bytes() {
 fn config_of_a_released_image_keeps_its_bytes() {
     let config = Config {
         port: 9,
-        address: Some(Endpoint { address: [192, 0, 2, 7].into(), prefix: 24, gateway: None, namespace: None }),
+        address: Some(Endpoint {
+            address: [192, 0, 2, 7].into(),
+            prefix: 24,
+            gateway: None,
+            namespace: None,
+        }),
         card: Some([1, 2, 3, 4, 5, 6]),
         cmdline: "c".into(),
         credentials: Credentials { authority: vec![7], certificate: vec![8], key: vec![9] },
     };
     let address: &[u8] = &[1, 0, 192, 0, 2, 7, 24, 0, 0];
-    assert_eq!(body(&config), [&[9], address, &[1, 1, 2, 3, 4, 5, 6], &[1, b'c'], &[1, 7, 1, 8, 1, 9]].concat());
+    assert_eq!(
+        body(&config),
+        [&[9], address, &[1, 1, 2, 3, 4, 5, 6], &[1, b'c'], &[1, 7, 1, 8, 1, 9]].concat()
+    );
 }

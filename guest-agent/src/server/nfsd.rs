@@ -36,7 +36,8 @@ pub fn start(setup: &NfsdSetup) -> Result<()> {
     // A delegation is a lease on the file.
     set("/proc/sys/fs/leases-enable", if setup.delegations { "1" } else { "0" })?;
     if setup.version_2 {
-        set(&format!("{NFSD}/versions"), "+2").map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
+        set(&format!("{NFSD}/versions"), "+2")
+            .map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
     }
     set(&format!("{NFSD}/portlist"), &format!("tcp {NFS_PORT}"))?;
     if setup.udp {

@@ -52,7 +52,8 @@ mod tests {
 
     fn verdict(matrix: &str, config: &str) -> Option<String> {
         let plan = crate::matrix::tests::plan(matrix);
-        let config = SOUND.split(' ').map(|option| format!("CONFIG_{option}=m\n")).collect::<String>() + config;
+        let config =
+            SOUND.split(' ').map(|option| format!("CONFIG_{option}=m\n")).collect::<String>() + config;
         let failure = foreseen(&Topology::of(&plan.cells[0].settings, ""), |_| Some(config.clone()))?;
         Some(format!("{}: {}", failure.node, failure.title))
     }
@@ -62,10 +63,22 @@ mod tests {
         let ganesha = "server: {software: ganesha, export: ext4}";
         for (matrix, config, expected) in [
             ("link: {ip: 6}", "", "client: its kernel `debian-6.1` is built without CONFIG_IPV6"),
-            ("", "# CONFIG_NFSD_V4 is not set", "server: its kernel `debian-6.1` is built without CONFIG_NFSD_V4"),
-            ("mount: {vers: 3, proto: udp}", "CONFIG_NFS_DISABLE_UDP_SUPPORT=y", "has CONFIG_NFS_DISABLE_UDP_SUPPORT=y"),
+            (
+                "",
+                "# CONFIG_NFSD_V4 is not set",
+                "server: its kernel `debian-6.1` is built without CONFIG_NFSD_V4",
+            ),
+            (
+                "mount: {vers: 3, proto: udp}",
+                "CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
+                "has CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
+            ),
             (ganesha, "# CONFIG_EXT4_FS_POSIX_ACL is not set", "without CONFIG_EXT4_FS_POSIX_ACL"),
-            (&format!("{ganesha}\nmount: {{vers: 2}}"), "", "server: kmatrix runs nfs-ganesha with v3 and v4 over TCP only"),
+            (
+                &format!("{ganesha}\nmount: {{vers: 2}}"),
+                "",
+                "server: kmatrix runs nfs-ganesha with v3 and v4 over TCP only",
+            ),
         ] {
             let found = verdict(matrix, config).unwrap_or_default();
             assert!(found.ends_with(expected), "{matrix}: {found}");
@@ -74,6 +87,9 @@ mod tests {
 
     #[test]
     fn version_that_has_no_such_option_has_the_feature() {
-        assert_eq!([verdict("", ""), verdict("mount: {vers: 3}", "CONFIG_NFS_DISABLE_UDP_SUPPORT=y")], [None, None]);
+        assert_eq!(
+            [verdict("", ""), verdict("mount: {vers: 3}", "CONFIG_NFS_DISABLE_UDP_SUPPORT=y")],
+            [None, None]
+        );
     }
 }

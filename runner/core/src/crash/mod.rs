@@ -42,8 +42,7 @@ impl Scanner {
     /// Returns whether this line opens the fatal report.
     pub fn feed(&mut self, line: &str) -> bool {
         let line = without_stamps(line);
-        let opens =
-            OPENINGS.iter().find(|(opening, _)| line.starts_with(opening)).map(|(_, kind)| *kind);
+        let opens = OPENINGS.iter().find(|(opening, _)| line.starts_with(opening)).map(|(_, kind)| *kind);
         let opens = opens.or_else(|| line.contains(" invoked oom-killer").then_some(CrashKind::OutOfMemory));
         // Drivers start plain remarks with the same word.
         let is_warning = line.starts_with("WARNING: ")

@@ -25,15 +25,19 @@ pub fn daemon(role: Role, settings: &Settings) -> Option<Daemon> {
         },
         tools: ToolSet::Ganesha,
         // It reads each file's ACL, and fails the call where the file system has none.
-        kernel_options: vec![if server.export == FileSystem::Xfs { "XFS_POSIX_ACL" } else { "EXT4_FS_POSIX_ACL" }],
+        kernel_options: vec![if server.export == FileSystem::Xfs {
+            "XFS_POSIX_ACL"
+        } else {
+            "EXT4_FS_POSIX_ACL"
+        }],
         obstacle: (!is_served).then_some("kmatrix runs nfs-ganesha with v3 and v4 over TCP only"),
     })
 }
 
 fn config(server: &OwnServer) -> String {
-    let block_size = server
-        .max_block_size
-        .map(|Bytes(size)| format!("MaxRead = {size}; MaxWrite = {size}; PrefRead = {size}; PrefWrite = {size};"));
+    let block_size = server.max_block_size.map(|Bytes(size)| {
+        format!("MaxRead = {size}; MaxWrite = {size}; PrefRead = {size}; PrefWrite = {size};")
+    });
     format!(
         "NFS_CORE_PARAM {{ NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Protocols = 3, 4; Enable_UDP = false;
             Enable_NLM = false; Enable_RQUOTA = false; RPC_Ioq_ThrdMin = 2; RPC_Ioq_ThrdMax = {}; }}

@@ -22,7 +22,6 @@ struct RunKeys {
     /// Names the run folder and the tables. By default the file's name.
     name: Option<String>,
     /// A matrix file to lay this one over. Maps merge and lists replace.
-    #[expect(dead_code, reason = "the files are laid over one another before any key is typed")]
     extends: Option<String>,
     /// The axes. Each is a setting's path with its values, such as mount.vers: [3, 4.2].
     #[schemars(schema_with = "axes::schema")]

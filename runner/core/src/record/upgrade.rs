@@ -37,7 +37,12 @@ mod tests {
         for (kind, during, title, expected) in [
             ("hang", "boot", "no word from its agent in 1m30s", "no boot"),
             ("hang", "the mount", "no progress for 30s", "hang"),
-            ("error", "x", "the command ended with exit status: 3: at 12:00", "the command ended with exit status: 3"),
+            (
+                "error",
+                "x",
+                "the command ended with exit status: 3: at 12:00",
+                "the command ended with exit status: 3",
+            ),
             ("error", "x", "cannot write data.17 at 4096: I/O error", "cannot write data.N at N: I/O error"),
             ("vanished", "x", "it reset", "it reset"),
         ] {
@@ -50,7 +55,8 @@ mod tests {
 
     #[test]
     fn wrong_data_is_known_from_the_note_of_an_earlier_release() {
-        let samples = ["wrong data: at 0", "served from cache"].map(|note| Sample { note: note.into(), ..Sample::default() });
+        let samples = ["wrong data: at 0", "served from cache"]
+            .map(|note| Sample { note: note.into(), ..Sample::default() });
         let mut trial = Trial { samples: samples.into(), ..Trial::default() };
         trial.upgrade();
         assert!(trial.samples[0].has_wrong_data && !trial.samples[1].has_wrong_data);

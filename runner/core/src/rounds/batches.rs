@@ -39,15 +39,14 @@ pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_page
             let settings = &plan.cells[cell].settings;
             let is_outside = |cell: &usize| plan.cells[*cell].settings.link.is_real();
             let clashes = is_outside(&cell) && batch.iter().any(is_outside);
-            (memory, guests) = (memory + memory_needed(settings, huge_pages), guests + settings.client.count + 1);
+            (memory, guests) =
+                (memory + memory_needed(settings, huge_pages), guests + settings.client.count + 1);
             if !batch.is_empty() && (clashes || memory > free_memory / 5 * 4 || guests > MAX_GUESTS) {
                 batches.push(std::mem::take(&mut batch));
                 (memory, guests) = (memory_needed(settings, huge_pages), settings.client.count + 1);
             }
             batch.push(cell);
-            stack.extend(
-                partners.get(&cell).into_iter().flatten().rev().filter(|next| waiting.remove(next)),
-            );
+            stack.extend(partners.get(&cell).into_iter().flatten().rev().filter(|next| waiting.remove(next)));
         }
         batches.push(batch);
     }

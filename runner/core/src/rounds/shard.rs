@@ -1,8 +1,8 @@
 //! Divides a plan's cells among hosts. Cells that are compared stay together, so that pairs remain pairs.
 
 use crate::matrix::{Comparison, Plan};
-use crate::stats::verdict::Thresholds;
 use crate::record::Shard;
+use crate::stats::verdict::Thresholds;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::Path;

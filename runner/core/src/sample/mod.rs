@@ -81,7 +81,10 @@ fn by_second(clients: &[&NodeEvidence]) -> BTreeMap<Metric, Vec<f64>> {
         series(&|second| clients.iter().map(|client| Some(client.wire_series.get(second)?[way] as f64)).sum())
     };
     let all = [
-        (work::THROUGHPUT.metric(), series(&|second| jobs().map(|job| Some(*job.series.get(second)? as f64)).sum())),
+        (
+            work::THROUGHPUT.metric(),
+            series(&|second| jobs().map(|job| Some(*job.series.get(second)? as f64)).sum()),
+        ),
         (wire::RATE.of(Role::Client, "rx_rate"), on_wire(0)),
         (wire::RATE.of(Role::Client, "tx_rate"), on_wire(1)),
     ];

@@ -25,14 +25,20 @@ fn value(metrics: &Metrics, name: &str) -> Option<f64> {
 #[test]
 fn one_client_is_timed_by_its_own_clock() {
     let sample = sample_of(vec![client("client", 1000, 2, 9)]);
-    assert_eq!(["elapsed", "throughput", "rate"].map(|name| value(&sample.metrics, name)), [Some(2.0), Some(500.0), None]);
+    assert_eq!(
+        ["elapsed", "throughput", "rate"].map(|name| value(&sample.metrics, name)),
+        [Some(2.0), Some(500.0), None]
+    );
     assert!(sample.nodes.is_empty() && sample.headline.is_none());
 }
 
 #[test]
 fn clients_that_overlap_in_part_are_timed_from_the_first_start_to_the_last_end() {
     let sample = sample_of(vec![client("client-1", 1000, 2, 3), client("client-2", 3000, 3, 5)]);
-    assert_eq!([value(&sample.metrics, "elapsed"), value(&sample.metrics, "throughput")], [Some(4.0), Some(1000.0)]);
+    assert_eq!(
+        [value(&sample.metrics, "elapsed"), value(&sample.metrics, "throughput")],
+        [Some(4.0), Some(1000.0)]
+    );
     assert_eq!(value(&sample.nodes["client-1"], "throughput"), Some(500.0));
 }
 
@@ -43,7 +49,10 @@ fn figures_that_programs_report_are_summed_averaged_or_the_worst_as_their_metric
         ..client(name, 1, 1, 1)
     };
     let metrics = sample_of(vec![reporting("client-1", 2.0), reporting("client-2", 6.0)]).metrics;
-    assert_eq!(["throughput.read", "latency.p99", "result"].map(|name| value(&metrics, name)), [8.0, 6.0, 4.0].map(Some));
+    assert_eq!(
+        ["throughput.read", "latency.p99", "result"].map(|name| value(&metrics, name)),
+        [8.0, 6.0, 4.0].map(Some)
+    );
 }
 
 #[test]
@@ -51,7 +60,10 @@ fn percentiles_are_over_all_operations() {
     let mut node = client("client", 1, 1, 1);
     node.outcomes[0].latencies = vec![(9_000_000_000, 1), (1_000_000, 90), (2_000_000, 9)];
     let metrics = sample_of(vec![node]).metrics;
-    assert_eq!(["latency.p90", "latency.p99", "latency.max"].map(|name| value(&metrics, name)), [0.001, 0.002, 9.0].map(Some));
+    assert_eq!(
+        ["latency.p90", "latency.p99", "latency.max"].map(|name| value(&metrics, name)),
+        [0.001, 0.002, 9.0].map(Some)
+    );
 }
 
 #[test]
@@ -71,7 +83,10 @@ fn counted_instructions_are_per_byte_less_an_empty_sample_and_leave_no_times() {
     let server = NodeEvidence::new("server", Role::Server);
     let sample = sample_of(vec![counting(client("client", 1000, 2, 2), 7500), counting(server, 3500)]);
     let names = ["cost.client", "cost.server", "bytes", "throughput", "elapsed"];
-    assert_eq!(names.map(|name| value(&sample.metrics, name)), [Some(7.0), Some(3.0), Some(1000.0), None, None]);
+    assert_eq!(
+        names.map(|name| value(&sample.metrics, name)),
+        [Some(7.0), Some(3.0), Some(1000.0), None, None]
+    );
     assert_eq!(sample.headline().unit.to_string(), "instructions/B");
 }
 
@@ -84,7 +99,11 @@ fn tcp_share_is_of_raw_tcp_in_the_same_direction() {
         ..Sample::default()
     };
     let (sent, received) = ("wire.client.tx_bytes", "wire.client.rx_bytes");
-    let mut samples = [sample("tcp-stream", sent, 100.0), sample("tcp-stream", received, 200.0), sample("iozone", received, 50.0)];
+    let mut samples = [
+        sample("tcp-stream", sent, 100.0),
+        sample("tcp-stream", received, 200.0),
+        sample("iozone", received, 50.0),
+    ];
     add_tcp_shares(&mut samples, &plan.cells[0].settings);
     assert_eq!(samples.map(|sample| value(&sample.metrics, "tcp_share")), [None, None, Some(0.25)]);
 }

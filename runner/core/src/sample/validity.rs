@@ -25,17 +25,24 @@ pub struct Judgement {
 /// `may_be_cached` says that the matrix asked for reads that the client's cache may serve.
 pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_cached: bool) -> Judgement {
     let clients = evidence.with_role(Role::Client);
-    let in_any_client = |check: &dyn Fn(&NodeEvidence) -> Option<String>| clients.iter().find_map(|client| check(client));
+    let in_any_client =
+        |check: &dyn Fn(&NodeEvidence) -> Option<String>| clients.iter().find_map(|client| check(client));
     let judgement = |status: Status, note: String| Judgement { status, note, has_wrong_data: false };
 
     if let Some(fault) = in_any_client(&|client| wrong_mount(client, settings)) {
         return judgement(Status::Invalid, fault);
     }
-    let found_in_passing = in_any_client(&|client| client.outcomes.iter().find_map(|job| job.wrong_data.clone()));
+    let found_in_passing =
+        in_any_client(&|client| client.outcomes.iter().find_map(|job| job.wrong_data.clone()));
     if let Some(what) = found_in_passing.or(evidence.wrong_data.clone()) {
-        return Judgement { has_wrong_data: true, ..judgement(Status::Invalid, format!("{WRONG_DATA}: {what}")) };
+        return Judgement {
+            has_wrong_data: true,
+            ..judgement(Status::Invalid, format!("{WRONG_DATA}: {what}"))
+        };
     }
-    if let Some(fault) = in_any_client(&|client| wrong_clock(client, evidence)).or_else(|| unwritten(evidence, traffic)) {
+    if let Some(fault) =
+        in_any_client(&|client| wrong_clock(client, evidence)).or_else(|| unwritten(evidence, traffic))
+    {
         return judgement(Status::Invalid, fault);
     }
     if let Some(shortfall) = in_any_client(&|client| unread(client, traffic).or_else(|| uncalled(client))) {
@@ -55,7 +62,8 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
 
 /// A program that may have gone over its data again is cleared if all of it crossed the link after all.
 fn revisits_records(client: &NodeEvidence) -> bool {
-    let [read, written] = [rpc::READ_BYTES, rpc::WRITTEN_BYTES].map(|name| client.counters.get(name).unwrap_or(0));
+    let [read, written] =
+        [rpc::READ_BYTES, rpc::WRITTEN_BYTES].map(|name| client.counters.get(name).unwrap_or(0));
     let bytes = client.total(|job| job.bytes);
     let distinct = client.total(|job| job.distinct_read.saturating_add(job.distinct_written));
     distinct < bytes && (!client.has_report() || read.saturating_add(written) < bytes)
@@ -72,8 +80,12 @@ fn wrong_mount(client: &NodeEvidence, settings: &Settings) -> Option<String> {
         // The name after `proto=` holds the address family too: tcp6 is not tcp.
         let asked =
             [("vers", settings.mount.vers.name()), ("proto", settings.mount.proto.netid(settings.link.ip))];
-        let (name, wanted) = asked.into_iter().find(|(name, wanted)| option(&mount.options, name) != Some(wanted))?;
-        Some(format!("wrong mount: it has {name}={}, not {wanted}", option(&mount.options, name).unwrap_or("?")))
+        let (name, wanted) =
+            asked.into_iter().find(|(name, wanted)| option(&mount.options, name) != Some(wanted))?;
+        Some(format!(
+            "wrong mount: it has {name}={}, not {wanted}",
+            option(&mount.options, name).unwrap_or("?")
+        ))
     })
 }
 
@@ -135,7 +147,9 @@ fn unwritten(evidence: &Evidence, traffic: Traffic) -> Option<String> {
         shortfall(written(client), &counts(client, traffic, wire::SENT, rpc::WRITTEN_BYTES), "written")
     });
     let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
-    let received = || shortfall(all, &[evidence.with_role(Role::Server).first()?.counters.get(wire::RECEIVED)], "written");
+    let received = || {
+        shortfall(all, &[evidence.with_role(Role::Server).first()?.counters.get(wire::RECEIVED)], "written")
+    };
     sent.or_else(received).map(|shortfall| format!("not written to the server: only {shortfall}"))
 }
 
@@ -174,7 +188,8 @@ mod tests {
             counters: Counters::from([(wire::RECEIVED, 1100)]),
             ..NodeEvidence::new("server", Role::Server)
         };
-        let mut evidence = Evidence { nodes: vec![client, server], watched: Duration::from_millis(12), wrong_data: None };
+        let mut evidence =
+            Evidence { nodes: vec![client, server], watched: Duration::from_millis(12), wrong_data: None };
         spoil(&mut evidence);
         let found = judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm);
         assert_eq!(found.has_wrong_data, found.note.starts_with(WRONG_DATA));
@@ -236,9 +251,7 @@ mod tests {
     #[test]
     fn wrong_data_is_invalid_whichever_check_finds_it() {
         assert_invalid("wrong data", |evidence| evidence.wrong_data = Some("x".into()));
-        assert_invalid("wrong data", |evidence| {
-            evidence.nodes[0].outcomes[0].wrong_data = Some("x".into())
-        });
+        assert_invalid("wrong data", |evidence| evidence.nodes[0].outcomes[0].wrong_data = Some("x".into()));
     }
 
     #[test]

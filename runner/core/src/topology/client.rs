@@ -13,7 +13,11 @@ pub fn node<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
     let name = if client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) };
     let mut node = Node::new(settings, Role::Client, number, name, &client.guest);
     for index in 0..link.count {
-        node.links.push(network::link_setup(link, vec![network::card(link, &node, index, number)], Vec::new()));
+        node.links.push(network::link_setup(
+            link,
+            vec![network::card(link, &node, index, number)],
+            Vec::new(),
+        ));
     }
     for index in 0..mount.count {
         // Mounts of one server share a connection and a cache unless each has a network namespace.

@@ -93,17 +93,21 @@ impl<'a> Node<'a> {
 impl<'a> Topology<'a> {
     /// `tag` sets this run apart on an external server: it names our folder there, and our clients.
     pub fn of(settings: &'a Settings, tag: &str) -> Self {
-        let mut nodes: Vec<Node> = (0..settings.client.count).map(|number| client::node(settings, number, tag)).collect();
+        let mut nodes: Vec<Node> =
+            (0..settings.client.count).map(|number| client::node(settings, number, tag)).collect();
         nodes.extend(settings.server.own().map(|own| server::node(settings, own, &nodes)));
         let mut topology = Self { nodes, cables: Vec::new() };
-        topology.cables = (0..settings.link.count).flat_map(|link| topology.cables_of(settings, link)).collect();
+        topology.cables =
+            (0..settings.link.count).flat_map(|link| topology.cables_of(settings, link)).collect();
         topology
     }
 
     /// Each client has a cable of its own on each link.
     fn cables_of(&self, settings: &Settings, link: u32) -> Vec<Vec<(NodeId, Mac)>> {
         let cable = |client: NodeId| {
-            let end = |id: NodeId| (id, network::mac(&settings.link, self.nodes[id].role, link, self.nodes[client].number));
+            let end = |id: NodeId| {
+                (id, network::mac(&settings.link, self.nodes[id].role, link, self.nodes[client].number))
+            };
             let ends = [client].into_iter().chain(self.server());
             ends.filter(|id| self.nodes[*id].guest.appliance.is_none()).map(end).collect()
         };

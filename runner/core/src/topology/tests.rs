@@ -15,26 +15,40 @@ fn plain_cell_is_a_client_and_a_server_on_one_cable_with_no_tools() {
     with("", |topology| {
         let [client, server] = &topology.nodes[..] else { panic!() };
         assert_eq!((client.role, server.role, topology.server()), (Role::Client, Role::Server, Some(1)));
-        assert_eq!([&client.needs[..], &server.needs], [[Need::VirtioNet, Need::ClientV4], [Need::VirtioNet, Need::Server]]);
+        assert_eq!(
+            [&client.needs[..], &server.needs],
+            [[Need::VirtioNet, Need::ClientV4], [Need::VirtioNet, Need::Server]]
+        );
         let mount = &client.mounts[0].setup;
         assert_eq!(mount.source, "198.18.0.1:/");
-        assert_eq!(mount.options, "vers=4.2,proto=tcp,addr=198.18.0.1,clientaddr=198.18.0.2,port=2049,noresvport");
+        assert_eq!(
+            mount.options,
+            "vers=4.2,proto=tcp,addr=198.18.0.1,clientaddr=198.18.0.2,port=2049,noresvport"
+        );
         assert_eq!(topology.cables, [[(0, [0x52, 0x54, 0, 0, 0, 0]), (1, [0x52, 0x54, 0, 1, 0, 0])]]);
     });
 }
 
 #[test]
 fn v3_over_ipv6_mounts_the_export_by_its_path_with_no_locks() {
-    let mount = with("link: {ip: 6}\nmount: {vers: 3, options: hard}", |topology| topology.nodes[0].mounts[0].setup.clone());
+    let mount = with("link: {ip: 6}\nmount: {vers: 3, options: hard}", |topology| {
+        topology.nodes[0].mounts[0].setup.clone()
+    });
     assert_eq!(mount.source, "[fd6b:6d78::1]:/export");
-    assert_eq!(mount.options, "vers=3,proto=tcp6,addr=fd6b:6d78::1,mountproto=tcp6,nolock,port=2049,noresvport,mountport=20048,hard");
+    assert_eq!(
+        mount.options,
+        "vers=3,proto=tcp6,addr=fd6b:6d78::1,mountproto=tcp6,nolock,port=2049,noresvport,mountport=20048,hard"
+    );
 }
 
 #[test]
 fn every_mount_has_its_own_address_and_identity_and_the_server_knows_them_all() {
     with("client: {count: 2}\nlink: {count: 2}\nmount: {count: 2}", |topology| {
         let [first, second, server] = &topology.nodes[..] else { panic!() };
-        assert_eq!([addresses(first), addresses(second)], [["198.18.0.2", "198.18.1.3"], ["198.18.0.4", "198.18.1.5"]]);
+        assert_eq!(
+            [addresses(first), addresses(second)],
+            [["198.18.0.2", "198.18.1.3"], ["198.18.0.4", "198.18.1.5"]]
+        );
         let mount = &second.mounts[1].setup;
         assert_eq!((mount.identity.as_str(), mount.namespace), ("client-2-mount-1", Some(1)));
         assert_eq!(server.export.as_ref().unwrap().nfsd.as_ref().unwrap().clients.len(), 4);
@@ -59,7 +73,10 @@ fn external_server_is_no_node_and_gets_a_folder_of_the_runs_own() {
     let matrix = "server: {external: '192.0.2.1:/vol'}\nlink: {kind: tap, bridge: br0, address: 192.0.2.50/24, delay: 20ms}";
     with(matrix, |topology| {
         let [client] = &topology.nodes[..] else { panic!() };
-        assert_eq!((client.mounts[0].folder.as_str(), client.mounts[0].setup.identity.as_str()), ("/mnt/0/TAG", "client.TAG"));
+        assert_eq!(
+            (client.mounts[0].folder.as_str(), client.mounts[0].setup.identity.as_str()),
+            ("/mnt/0/TAG", "client.TAG")
+        );
         assert_eq!(client.links[0].shaping.unwrap().delay_ns, 20_000_000);
         assert_eq!(topology.cables, [[(0, [0x52, 0x54, 192, 0, 2, 50])]]);
         assert_eq!(client.setup(Vec::new()).sysctls[0].0, "net.ipv4.tcp_max_tw_buckets");
@@ -71,7 +88,9 @@ fn ganesha_is_a_daemon_of_the_server_alone_in_place_of_nfsd() {
     with("server: {software: ganesha, export: xfs, threads: 4}", |topology| {
         let [client, server] = [0, 1].map(|id| topology.nodes[id].setup(Vec::new()));
         assert!(client.daemons.is_empty() && !client.has_tools_disk);
-        assert!(server.server.unwrap().nfsd.is_none() && server.daemons[0].files[0].1.contains("ThrdMax = 6;"));
+        assert!(
+            server.server.unwrap().nfsd.is_none() && server.daemons[0].files[0].1.contains("ThrdMax = 6;")
+        );
         assert_eq!(topology.nodes[1].needs, [Need::VirtioNet, Need::Tools, Need::Xfs]);
         assert!(["nfs-ganesha", "xfsprogs"].iter().all(|package| topology.nodes[1].tools.contains(*package)));
     });

@@ -27,7 +27,7 @@ fn find(typed: &str, known: Vec<&'static str>) -> std::result::Result<&'static s
 }
 
 impl<K: WorkloadKeys> JsonSchema for TestName<K> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         schema::one_of(&K::known_tests())

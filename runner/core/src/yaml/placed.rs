@@ -86,7 +86,7 @@ impl<T: Serialize> Serialize for Placed<T> {
 }
 
 impl<T: JsonSchema> JsonSchema for Placed<T> {
-    super::schema::inline!();
+    super::schema::written_in_place!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         generator.subschema_for::<T>()
@@ -115,7 +115,7 @@ impl<'de, T> Deserialize<'de> for Deferred<T> {
 }
 
 impl<T: JsonSchema> JsonSchema for Deferred<T> {
-    super::schema::inline!();
+    super::schema::written_in_place!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         generator.subschema_for::<T>()

@@ -13,7 +13,7 @@ pub const RANGE: &str = "x-range";
 const FLAG: &str = "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$";
 
 /// The rest of an `impl JsonSchema` whose schema is written out wherever the type is used.
-macro_rules! inline {
+macro_rules! written_in_place {
     () => {
         fn inline_schema() -> bool {
             true
@@ -24,7 +24,7 @@ macro_rules! inline {
         }
     };
 }
-pub(crate) use inline;
+pub(crate) use written_in_place;
 
 pub fn generate<T: JsonSchema>() -> Schema {
     let mut settings = SchemaSettings::draft07();

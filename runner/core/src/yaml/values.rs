@@ -68,7 +68,7 @@ impl<T: Display> Serialize for Parsed<T> {
 }
 
 impl<T: Scalar> JsonSchema for Parsed<T> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         if T::PATTERN.is_empty() { generator.subschema_for::<String>() } else { schema::matching(T::PATTERN) }
@@ -107,7 +107,7 @@ impl<'de, const MIN: u32, const MAX: u32> Deserialize<'de> for Number<MIN, MAX> 
 }
 
 impl<const MIN: u32, const MAX: u32> JsonSchema for Number<MIN, MAX> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
@@ -145,7 +145,7 @@ impl<const MIN: u64, const MAX: u64, const STEP: u64> Serialize for Size<MIN, MA
 }
 
 impl<const MIN: u64, const MAX: u64, const STEP: u64> JsonSchema for Size<MIN, MAX, STEP> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let steps = if STEP > 1 { format!(", in steps of {}", Bytes(STEP)) } else { String::new() };
@@ -173,7 +173,7 @@ impl<'de, const MIN_MS: u64, const MAX_MS: u64> Deserialize<'de> for Time<MIN_MS
 }
 
 impl<const MIN_MS: u64, const MAX_MS: u64> JsonSchema for Time<MIN_MS, MAX_MS> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let mut schema = schema::matching(Span::PATTERN);
@@ -188,7 +188,7 @@ impl<const MIN_MS: u64, const MAX_MS: u64> JsonSchema for Time<MIN_MS, MAX_MS> {
 pub struct OneOf<T>(pub T);
 
 impl<T: DeserializeOwned> JsonSchema for OneOf<T> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         schema::one_of(&names_of::<T>())
@@ -206,7 +206,7 @@ pub enum ValueOrMap<V, M> {
 pub(super) const VALUE_OR_MAP: &str = "ValueOrMap";
 
 impl<V: JsonSchema, M: JsonSchema> JsonSchema for ValueOrMap<V, M> {
-    schema::inline!();
+    schema::written_in_place!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         schema::either::<V, M>(generator)
