@@ -3,10 +3,9 @@
 use crate::context::Context;
 use crate::provision::cache::{self, Cache};
 use crate::provision::kernel::toolchain::{self, Tool};
-use crate::vm::placement::Placement;
 use crate::vm::{AccelChoice, Hypervisor, host};
 use kmatrix_core::error::{Blame, Result};
-use kmatrix_core::record::Tuning;
+use kmatrix_core::record::{Placement, Tuning};
 use kmatrix_core::units::Bytes;
 
 const GPGV: Tool = Tool { name: "gpgv", packages: ["gpgv", "gnupg2", "gnupg"] };

@@ -11,7 +11,7 @@ mod prune;
 pub use entry::Entry;
 pub use hash::{key_of, sha256, sha256_of_file};
 pub use integrity::is_intact;
-pub use prune::{Item, PruneRules, Pruned};
+pub use prune::{PruneRules, Pruned};
 
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::units::Bytes;

@@ -10,7 +10,6 @@ use kmatrix_core::recipe::{self, Need};
 use kmatrix_core::units::MIB;
 use kmatrix_protocol::{BUSYBOX, EARLY_MODULES, FIRMWARE, MODULES};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};

@@ -114,7 +114,7 @@ impl Kernel {
 }
 
 /// Which kernel a folder of the cache holds.
-pub fn identity_in(folder: &Path) -> Option<KernelIdentity> {
+fn identity_in(folder: &Path) -> Option<KernelIdentity> {
     serde_json::from_slice(&fs::read(folder.join(IDENTITY)).ok()?).ok()
 }
 

@@ -13,7 +13,7 @@ mod tests;
 mod vmlinux;
 
 pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
-pub use entry::{Kernel, identity_in};
+pub use entry::Kernel;
 pub use select::select;
 #[cfg(any(test, fuzzing))]
 pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
