@@ -67,7 +67,7 @@ fn bisect_step_keeps_its_journal_where_the_release_did() {
     sandbox.write("hashed", json!([sandbox.read_json("run/bisect.json")["question"], began]).to_string());
     let hash = sh(&sandbox.path(""), "sha256sum hashed | cut -c-16");
     let linux = sandbox.path("linux");
-    sh(&linux, "git bisect start --no-checkout bad good; touch -d @1700000000 .git/BISECT_START");
+    sh(&linux, "git checkout -q bad; git bisect start bad good; touch -d @1700000000 .git/BISECT_START");
 
     // It makes the folder, and then stops because no guest boots.
     let mut step = sandbox.command(&format!("bisect-step ../{QUESTION}"));
