@@ -53,4 +53,5 @@ impl FromStr for Share {
 
 impl Scalar for Share {
     const PATTERN: &str = Percent::PATTERN;
+    const NEEDS_UNIT: bool = true;
 }

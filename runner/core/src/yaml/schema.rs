@@ -34,7 +34,7 @@ pub fn generate<T: JsonSchema>() -> Schema {
 
 /// A single value. If YAML takes it for text, it must match `pattern`.
 pub fn matching(pattern: &str) -> Schema {
-    json_schema!({ "type": ["string", "number", "null"], "pattern": pattern })
+    json_schema!({ "type": ["string", "number", "null"], "pattern": pattern, "minimum": 0 })
 }
 
 /// One of `words`. A word with capitals or spaces around it is let through unchecked.

@@ -16,6 +16,8 @@ use std::time::Duration;
 pub trait Scalar: FromStr<Err = String> {
     /// A regular expression that all its spellings match, for the schema. If it is empty, any value will do.
     const PATTERN: &str = "";
+    /// Whether the only bare number that it may take is zero, for the schema.
+    const NEEDS_UNIT: bool = false;
 }
 
 impl Scalar for Bytes {
@@ -24,14 +26,17 @@ impl Scalar for Bytes {
 
 impl Scalar for Rate {
     const PATTERN: &str = r"^\s*[0-9.]+\s*[KMGkmg][Bb][Ii][Tt][Ss/]*\s*$";
+    const NEEDS_UNIT: bool = true;
 }
 
 impl Scalar for Span {
     const PATTERN: &str = "[0-9]";
+    const NEEDS_UNIT: bool = true;
 }
 
 impl Scalar for Percent {
     const PATTERN: &str = r"(%|^\s*0)\s*$";
+    const NEEDS_UNIT: bool = true;
 }
 
 /// A name or a version that can stand in a URL as it is, such as a Debian package's.
@@ -71,7 +76,14 @@ impl<T: Scalar> JsonSchema for Parsed<T> {
     schema::written_in_place!();
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        if T::PATTERN.is_empty() { generator.subschema_for::<String>() } else { schema::matching(T::PATTERN) }
+        if T::PATTERN.is_empty() {
+            return generator.subschema_for::<String>();
+        }
+        let mut schema = schema::matching(T::PATTERN);
+        if T::NEEDS_UNIT {
+            schema.insert("maximum".into(), 0.into());
+        }
+        schema
     }
 }
 
@@ -175,8 +187,8 @@ impl<'de, const MIN_MS: u64, const MAX_MS: u64> Deserialize<'de> for Time<MIN_MS
 impl<const MIN_MS: u64, const MAX_MS: u64> JsonSchema for Time<MIN_MS, MAX_MS> {
     schema::written_in_place!();
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let mut schema = schema::matching(Span::PATTERN);
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = Parsed::<Span>::json_schema(generator);
         schema.insert(RANGE.into(), format!("From {} to {}.", Self::LEAST, Self::MOST).into());
         schema
     }
