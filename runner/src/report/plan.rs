@@ -93,8 +93,7 @@ mod tests {
     use super::*;
 
     fn outlook_with(settings: &str) -> Option<String> {
-        let kernels = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}";
-        outlook(&kmatrix_core::matrix::from_text(&format!("{kernels}\n{settings}")).unwrap())
+        outlook(&crate::store::tests::plan(settings))
     }
 
     #[test]

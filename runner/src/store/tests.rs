@@ -8,7 +8,7 @@ use std::io::Write;
 
 /// The smallest matrix, with the top-level keys of `text` added.
 pub fn plan(text: &str) -> Plan {
-    let base = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]";
+    let base = "name: m\nclient: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]";
     matrix::from_text(&format!("{base}\n{text}")).unwrap()
 }
 
