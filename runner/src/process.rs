@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::runtime::{self, block_on};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::text::{quoted, without_password};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use std::fs::File;
@@ -165,7 +165,12 @@ impl ProcessGroup {
 
     pub fn spawn(command: Command) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap '' TERM; read -r _; kill -s KILL 0"]);
+        shell.args(["-c", "read -r _; kill -s KILL 0"]);
+        // The watchdog must survive the group's SIGTERM, which may come before a `trap` of its own has run.
+        // SAFETY: sigaction may run between fork and exec, and no handler is installed.
+        unsafe {
+            shell.pre_exec(|| Ok(signal(Signal::SIGTERM, SigHandler::SigIgn).map(drop)?));
+        }
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut watchdog = shell.process_group(0).spawn()?;
         match Child::spawn_in_group(command, watchdog.id().cast_signed()) {
@@ -243,6 +248,16 @@ mod tests {
         reader.read_exact(&mut [0]).unwrap();
         drop(group);
         assert_eq!(io::read_to_string(reader).unwrap(), "");
+    }
+
+    #[test]
+    fn watchdog_survives_a_sigterm_that_comes_at_once() {
+        for _ in 0..20 {
+            let mut group = ProcessGroup::spawn(shell("exec sleep 600")).unwrap();
+            killpg(pid(group.watchdog.id()), Signal::SIGTERM).unwrap();
+            let end = group.watchdog.wait().unwrap();
+            assert_eq!(std::os::unix::process::ExitStatusExt::signal(&end), Some(libc::SIGKILL));
+        }
     }
 
     #[test]
