@@ -14,4 +14,5 @@ mod released_matrices;
 mod released_runs;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
+mod setup;
 mod superset;
