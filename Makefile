@@ -42,10 +42,10 @@ fuzz:
 	scripts/fuzz "$(ONLY)" $(SECONDS_EACH)
 
 format:
-	cargo fmt --all -- $(MACRO_MODULES)
+	@cargo fmt --all -- $(MACRO_MODULES)
 
 format-check:
-	cargo fmt --all --check -- $(MACRO_MODULES)
+	@cargo fmt --all --check -- $(MACRO_MODULES)
 
 clippy:
 	@scripts/setup

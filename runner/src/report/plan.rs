@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn outlook_names_the_limit_that_would_keep_a_verdict_out_of_reach() {
-        let compared = |limit| outlook_with(&format!("matrix: {{mount.vers: [3, 4.2]}}\n{limit}")).unwrap();
+        let axis = "matrix: {mount.vers: [3, 4.2]}\ncompare: [mount.vers]";
+        let compared = |limit| outlook_with(&format!("{axis}\n{limit}")).unwrap();
         assert!(compared("budget: 10h").ends_with("rounds to show."));
         assert!(compared("rounds: 1").ends_with("So 1 round cannot reach one."));
         assert!(compared("budget: 1s").ends_with("so the budget cannot reach one."));

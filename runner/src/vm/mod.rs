@@ -20,8 +20,8 @@ pub mod vfio;
 pub use arguments::GuestConfig;
 pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};
 pub use hypervisor::{AccelChoice, Hosting, Hypervisor};
-pub use machine::{Launch, Machine, MachineControl, NodeEvent, NodeEventKind};
 #[cfg(test)]
 pub use machine::Stopped;
+pub use machine::{Launch, Machine, MachineControl, NodeEvent, NodeEventKind};
 pub use qemu::QemuExit;
 pub use qmp::RunState;

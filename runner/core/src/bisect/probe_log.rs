@@ -41,7 +41,7 @@ impl ProbeLog {
 
     /// Builds it if it is new, and says whether it can be used.
     pub fn build(&mut self, prober: &mut Prober, focus: Focus, revision: usize) -> Result<bool, Halt> {
-        if !self.tried.contains_key(&revision) {
+        if self.is_usable(revision).is_none() {
             match prober.build(focus.setup(revision))? {
                 Ok(()) => _ = self.tried.insert(revision, Ok(())),
                 Err(why) => self.reject(prober, revision, why),

@@ -237,8 +237,8 @@ mod tests {
             failure: Some(Failure::new(FailureKind::Error, "client", "a test", title.into())),
             ..Trial::default()
         };
-        let signal = signal(Subject::Failure("short read at N".into()));
-        assert_eq!(signal.d(&[Trial::default(), failed("short read at 4096")]), Some(1.0));
+        let signal = signal(Subject::Failure("read at N was short".into()));
+        assert_eq!(signal.d(&[Trial::default(), failed("read at 4096 was short")]), Some(1.0));
         assert_eq!(signal.d(&[Trial::default(), failed("no space")]), None);
     }
 

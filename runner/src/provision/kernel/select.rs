@@ -52,7 +52,8 @@ mod tests {
     #[test]
     fn matrix_stands_for_its_cells_kernels_unless_names_follow_it() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}").unwrap();
+        let text = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]";
+        std::fs::write(&file, text).unwrap();
         let matrix = file.path().to_str().unwrap();
         assert_eq!(names(&[matrix]).unwrap(), ["debian-6.1"]);
         assert_eq!(names(&[matrix, "debian-6.12", "debian-6.1"]).unwrap(), ["debian-6.12", "debian-6.1"]);
