@@ -30,6 +30,12 @@ struct Value<'a> {
     unit: &'a Unit,
 }
 
+/// What the rows of one sample have in common, on either side of their [`Value`].
+struct SharedFields {
+    before: Vec<String>,
+    after: [String; 4],
+}
+
 struct Export<'a, W: Write> {
     run: &'a Run,
     csv: csv::Writer<W>,
@@ -53,11 +59,11 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
 
 impl<W: Write> Export<'_, W> {
     fn sample(&mut self, trial: &Trial, sample: &Sample) -> Result<()> {
-        let headline = sample.headline();
+        let (headline, shared) = (sample.headline(), self.shared_fields(trial, sample));
         let judged = headline.judged();
         let mut row = |node: &str, second: Option<u32>, metric: &Metric, value: f64| {
             let unit = if judged.contains(metric) { &headline.unit } else { metric.unit() };
-            self.row(trial, sample, Value { node, second, name: metric.name(), value, unit })
+            self.row(&shared, Value { node, second, name: metric.name(), value, unit })
         };
         for (metric, values) in &sample.seconds {
             values.iter().zip(1..).try_for_each(|(value, second)| row("", Some(second), metric, *value))?;
@@ -74,33 +80,42 @@ impl<W: Write> Export<'_, W> {
         let sample = Sample { status: Status::Invalid, note, ..Sample::default() };
         let name = if failure.is_fault() { "failure" } else { "unsupported" };
         self.row(
-            trial,
-            &sample,
+            &self.shared_fields(trial, &sample),
             Value { node: &failure.node, second: None, name, value: 1.0, unit: &Unit::Count },
         )
     }
 
-    fn row(&mut self, trial: &Trial, sample: &Sample, value: Value) -> Result<()> {
+    fn shared_fields(&self, trial: &Trial, sample: &Sample) -> SharedFields {
         let header = &self.run.header;
+        let cell = &header.plan.cells[trial.cell];
+        let of_cell = std::iter::once(&cell.id).chain(&cell.values).map(|field| text(field));
         let bytes = |size: Option<Bytes>| size.map(|size| size.0.to_string()).unwrap_or_default();
-        let fields: [String; COLUMNS.len()] = [
+        let of_test = [
             trial.round.to_string(),
             text(&sample.workload),
             text(&sample.test),
             bytes(sample.size),
             bytes(sample.record),
+        ];
+        SharedFields {
+            before: of_cell.chain(of_test).collect(),
+            after: [
+                sample.status.counts().to_string(),
+                text(&sample.note),
+                sample.turn.to_string(),
+                header.host.as_ref().map_or("", |host| host.accel.name()).to_owned(),
+            ],
+        }
+    }
+
+    fn row(&mut self, shared: &SharedFields, value: Value) -> Result<()> {
+        let own = [
             text(value.node),
             value.second.map(|second| second.to_string()).unwrap_or_default(),
             text(value.name),
             value.value.to_string(),
             text(&value.unit.to_string()),
-            sample.status.counts().to_string(),
-            text(&sample.note),
-            sample.turn.to_string(),
-            header.host.as_ref().map_or("", |host| host.accel.name()).to_owned(),
         ];
-        let cell = &header.plan.cells[trial.cell];
-        let of_cell = std::iter::once(&cell.id).chain(&cell.values).map(|field| text(field));
-        self.csv.write_record(of_cell.chain(fields)).or_host(DOING)
+        self.csv.write_record(shared.before.iter().chain(&own).chain(&shared.after)).or_host(DOING)
     }
 }
