@@ -18,10 +18,12 @@ build:
 dist: build
 	scripts/dist
 
-# The quick one: format, clippy, and every test that needs no QEMU.
+# The quick one: format, clippy, and every test that needs no QEMU. Many of those wait for a child, so twice as
+# many run at once as there are cores.
 check: format-check clippy
 	@scripts/setup kern check
-	cargo test --workspace --locked --lib --bin kmatrix-agent --test cli -- $(SKIP:%=--skip=%)
+	cargo test --workspace --locked --lib --bin kmatrix-agent --test cli -- \
+		--quiet --test-threads=$$((2 * $$(nproc))) $(SKIP:%=--skip=%)
 
 # A test that cannot run on this host fails. `SKIP=word` leaves out those whose names have the word.
 test:

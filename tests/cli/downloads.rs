@@ -1,9 +1,14 @@
-//! A download that is stopped half way.
+//! Downloads that cannot start, or are stopped half way.
 
-use crate::sandbox::{SIGNALS, behind_faulty_mirror, ends_on, sh, wait_until};
+use crate::sandbox::{SIGNALS, Sandbox, behind_faulty_mirror, ends_on, sh, wait_until};
 use std::sync::atomic::Ordering;
 
 const FETCH: &str = "kernel build k.yaml k";
+
+#[test]
+fn cold_cache_with_no_network_is_exit_4() {
+    Sandbox::without_guests("").run().exits(4).says("KMATRIX_MIRROR");
+}
 
 #[test]
 fn signal_ends_a_download_that_has_stalled_and_the_next_try_succeeds() {

@@ -34,11 +34,6 @@ fn bad_input_is_exit_2_and_a_host_without_qemu_is_exit_4() {
 }
 
 #[test]
-fn cold_cache_with_no_network_is_exit_4() {
-    Sandbox::without_guests("").run().exits(4).says("KMATRIX_MIRROR");
-}
-
-#[test]
 fn mistake_in_a_bisect_step_is_exit_128_and_so_never_reaches_git_as_an_answer() {
     let sandbox = Sandbox::without_guests("");
     for mistake in [

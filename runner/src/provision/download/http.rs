@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 const ATTEMPTS: u32 = 4;
 /// How long a server may say nothing.
 const SILENCE: Duration = Duration::from_secs(30);
+/// Before the second try, and twice as long before each next one. Unit tests would spend most of their time in it.
+const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 500 });
 /// The slowest transfer that is waited for, in bytes a second.
 const TRICKLE: u64 = 4 << 10;
 
@@ -81,7 +83,7 @@ pub fn get(
             }
             Err(Failure::Passing { why, pause }) => {
                 context.note(format!("{doing} ({why}); trying again"));
-                block_on(context.sleep(pause.clamp(Duration::from_millis(250 << tries), SILENCE)))?;
+                block_on(context.sleep(pause.clamp(FIRST_PAUSE * (1 << (tries - 1)), SILENCE)))?;
             }
         }
     }
