@@ -77,7 +77,9 @@ impl<'a> Booter<'a> {
         };
         let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
         self.await_kernels(&mut session.cluster).await?;
+        tracing::debug!(logs = %self.logs.display(), "every agent has spoken");
         session.set_up(images.into_iter().map(|image| image.modules).collect()).await?;
+        tracing::debug!(logs = %self.logs.display(), "every node is set up");
         Ok(session)
     }
 
