@@ -1,7 +1,9 @@
 //! The one tokio runtime, and the way into it from blocking code.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::time::error::Elapsed;
 
 /// The runner mostly waits, and more workers would only compete with the guests for the host's cores.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -19,9 +21,32 @@ pub fn handle() -> &'static Handle {
     RUNTIME.handle()
 }
 
+/// As tokio's `timeout`, but the time is counted in parts, so that a suspension of the runner uses up only one.
+pub async fn timeout<F: Future>(limit: Duration, future: F) -> Result<F::Output, Elapsed> {
+    const PARTS: u32 = 5;
+    let mut future = std::pin::pin!(future);
+    for _ in 1..PARTS {
+        if let Ok(output) = tokio::time::timeout(limit / PARTS, &mut future).await {
+            return Ok(output);
+        }
+    }
+    tokio::time::timeout(limit / PARTS, future).await
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn timeout_outlasts_a_suspension_but_not_its_limit() {
+        let seconds = Duration::from_secs;
+        let suspended_then_answered = async {
+            tokio::time::advance(seconds(60)).await;
+            tokio::time::sleep(seconds(2)).await;
+        };
+        assert!(timeout(seconds(5), suspended_then_answered).await.is_ok());
+        assert!(timeout(seconds(5), tokio::time::sleep(seconds(6))).await.is_err());
+    }
 
     #[test]
     fn blocking_code_may_wait_from_inside_a_future_or_a_task() {

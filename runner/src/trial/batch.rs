@@ -33,6 +33,8 @@ struct RunningTrial<'a> {
     booter: Booter<'a>,
     /// `None` before the boot, and once the cell has failed.
     session: Option<CellSession<'a>>,
+    /// Whether other cells take turns with it.
+    has_rivals: bool,
 }
 
 /// How a piece of a trial's work is counted in its time.
@@ -60,7 +62,8 @@ pub fn run_batch(
     for (PlannedTrial { cell, steps, logs, record }, topology) in planned.iter().zip(&topologies) {
         let mut booter = Booter::new(run, &cell.settings, topology, logs.clone());
         (booter.seed, booter.cores) = (seed, cores);
-        trials.push(RunningTrial { cell, steps, record: record.clone(), booter, session: None });
+        let has_rivals = planned.len() > 1;
+        trials.push(RunningTrial { cell, steps, record: record.clone(), booter, session: None, has_rivals });
     }
     let mut order = Vec::from_iter(&mut trials);
     let result = boot_all(&mut order, cores, &task).and_then(|()| block_on(take_turns(&mut order, &task)));
@@ -147,22 +150,32 @@ impl RunningTrial<'_> {
         self.record.vhost =
             crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
         self.record.started = jiff::Timestamp::now().to_string();
-        self.booter.boot(&mut self.session).await.map(drop)
+        self.booter.boot(&mut self.session).await?;
+        self.end_turn().await
+    }
+
+    async fn end_turn(&mut self) -> Result<(), Stop> {
+        match &mut self.session {
+            Some(session) if self.has_rivals => session.rest().await,
+            _ => Ok(()),
+        }
     }
 
     async fn take_turn(&mut self, step: &Step<'_>) -> Result<(), Stop> {
         let Some(session) = &mut self.session else { return Ok(()) };
+        session.wake().await?;
         let sample = session.sample(step).await?;
         tracing::trace!(cell = self.cell.id, turn = step.turn, status = ?sample.status, "took {step}");
         // A warm-up's time means nothing, but wrong data is news whenever it shows.
         if !step.is_warm_up() || sample.has_wrong_data {
             self.record.samples.push(sample);
         }
-        Ok(())
+        self.end_turn().await
     }
 
     async fn finish(&mut self) -> Result<(), Stop> {
         let Some(session) = &mut self.session else { return Ok(()) };
+        session.wake().await?;
         for (log, name) in session.finish().await?.iter().zip(&session.cluster.names) {
             let path = self.booter.logs.join(format!("{name}.dmesg"));
             std::fs::write(&path, printable(log)).or_host(format_args!("cannot write {}", path.display()))?;

@@ -11,7 +11,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 const SEND_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn send(channel: &mut OwnedWriteHalf, request: &Request) -> io::Result<()> {
-    tokio::time::timeout(SEND_LIMIT, channel.write_all(&kmatrix_protocol::encode(request)?)).await?
+    crate::runtime::timeout(SEND_LIMIT, channel.write_all(&kmatrix_protocol::encode(request)?)).await?
 }
 
 async fn receive(channel: &mut BufReader<OwnedReadHalf>) -> io::Result<Reply> {

@@ -74,6 +74,9 @@ pub trait MachineControl {
     /// `None` if QEMU does not answer.
     async fn state(&mut self) -> Option<RunState>;
 
+    /// An appliance cannot be paused, and runs on.
+    async fn set_paused(&mut self, is_paused: bool) -> io::Result<()>;
+
     /// Has the kernel print its blocked tasks and what each CPU is doing, for the log of a hang.
     async fn dump_tasks(&mut self);
 
@@ -176,6 +179,13 @@ impl MachineControl for Machine {
         match &mut self.qemu {
             Some(qemu) => qemu.qmp.state().await.ok(),
             None => Some(RunState::Running),
+        }
+    }
+
+    async fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
+        match &mut self.qemu {
+            Some(qemu) => qemu.qmp.set_paused(is_paused).await,
+            None => Ok(()),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! qapi's schema is that of one QEMU version, so commands are declared here, with only the fields in use.
 
+use crate::runtime::timeout;
 use qapi::{Command, Execute};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,9 +11,10 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// QEMU flushes a guest's disks before it pauses the guest.
+const PATIENCE_FOR_DISKS: Duration = Duration::from_secs(120);
 
 /// Declares a command: its arguments, its name, and the type of its answer.
 macro_rules! command {
@@ -32,6 +34,8 @@ command!(Capabilities {}, "qmp_capabilities", Value);
 command!(QueryStatus {}, "query-status", Status);
 command!(QueryCpus {}, "query-cpus-fast", Vec<Cpu>);
 command!(QueryReplay {}, "query-replay", Replay);
+command!(Pause {}, "stop", Value);
+command!(Continue {}, "cont", Value);
 command!(SendBreak { id: &'static str }, "chardev-send-break", Value);
 
 #[derive(Deserialize)]
@@ -102,6 +106,10 @@ impl Qmp {
     }
 
     async fn execute<C: Command>(&mut self, command: C) -> io::Result<C::Ok> {
+        self.execute_within(PATIENCE, command).await
+    }
+
+    async fn execute_within<C: Command>(&mut self, limit: Duration, command: C) -> io::Result<C::Ok> {
         self.connect().await?;
         let answer = async {
             self.send(command).await?;
@@ -112,7 +120,7 @@ impl Qmp {
                 }
             }
         };
-        let mut answer = timeout(PATIENCE, answer).await??;
+        let mut answer = timeout(limit, answer).await??;
         match answer["error"]["desc"].as_str() {
             Some(refusal) => Err(io::Error::other(refusal.to_owned())),
             None => Ok(serde_json::from_value(answer["return"].take())?),
@@ -121,6 +129,15 @@ impl Qmp {
 
     pub async fn state(&mut self) -> io::Result<RunState> {
         Ok(self.execute(QueryStatus {}).await?.status)
+    }
+
+    /// A paused guest's clocks stand still with its CPUs, so no timer or lease of its own runs out.
+    pub async fn set_paused(&mut self, is_paused: bool) -> io::Result<()> {
+        if is_paused {
+            self.execute_within(PATIENCE_FOR_DISKS, Pause {}).await.map(drop)
+        } else {
+            self.execute(Continue {}).await.map(drop)
+        }
     }
 
     /// The host's thread for each of the guest's CPUs.

@@ -2,7 +2,7 @@
 
 use super::{Cluster, Stop};
 use crate::vm::{MachineControl, QemuExit, RunState};
-use kmatrix_core::record::{Failure, FailureKind};
+use kmatrix_core::record::{CrashKind, Failure, FailureKind};
 use kmatrix_core::support;
 use kmatrix_core::topology::NodeId;
 use kmatrix_core::units::Span;
@@ -59,10 +59,24 @@ impl<M: MachineControl> Cluster<M> {
         self.failure(node, FailureKind::Hang, title).into()
     }
 
+    /// Of a node whose QEMU did not take a command. Most often the guest has just crashed, and QEMU has ended.
+    pub(super) async fn lost_monitor(&mut self, node: NodeId, error: &std::io::Error) -> Stop {
+        let stopped = self.machines[node].stop(LAST_WORDS).await;
+        if stopped.crash.is_some() || stopped.exit.is_some() {
+            return self.post_mortem(node, "").await;
+        }
+        self.failure(node, FailureKind::Machine, format!("QEMU does not answer: {error}")).into()
+    }
+
     /// Of a node that crashed, or whose channel broke.
     pub(super) async fn post_mortem(&mut self, node: NodeId, channel_error: &str) -> Stop {
         let stopped = self.machines[node].stop(LAST_WORDS).await;
         if let Some(report) = stopped.crash {
+            // A guest that is frozen along with the runner sees its clock jump, and reports a lockup.
+            let just_woke = self.watchdog.last_suspension.is_some_and(|woke| woke.elapsed() < self.watchdog.limit);
+            if report.kind == CrashKind::Lockup && just_woke {
+                return self.failure(node, FailureKind::Machine, "it was frozen while the runner was suspended").into();
+            }
             let failure = self.failure(node, FailureKind::Crash(report.kind), report.title());
             return Failure { excerpt: report.lines, ..failure }.into();
         }

@@ -127,6 +127,21 @@ impl<M: MachineControl> Cluster<M> {
         answers.into_iter().map(picked).collect()
     }
 
+    /// Stops the guests' CPUs and clocks, or starts them again.
+    pub async fn set_paused(&mut self, is_paused: bool) -> Result<(), Stop> {
+        for node in self.nodes() {
+            if let Err(error) = self.context.unless_cancelled(self.machines[node].set_paused(is_paused)).await? {
+                return Err(self.lost_monitor(node, &error).await);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the runner has been suspended since then, during a wait.
+    pub fn was_suspended_since(&self, then: Instant) -> bool {
+        self.watchdog.last_suspension.is_some_and(|woke| woke > then)
+    }
+
     pub async fn send(&mut self, node: NodeId, request: &Request) -> Result<(), Stop> {
         match self.context.unless_cancelled(self.machines[node].send(request)).await? {
             Ok(()) => Ok(()),
@@ -136,11 +151,23 @@ impl<M: MachineControl> Cluster<M> {
 
     /// Waits for the next reply or for `other`. A reply that has already come goes first.
     pub async fn listen_until<T>(&mut self, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
-        let NodeEvent { node, at, kind } = tokio::select! {
+        self.listen(None, other).await
+    }
+
+    /// `due` is when `other` ends at the latest, if that is known.
+    async fn listen<T>(&mut self, due: Option<Instant>, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
+        let first = tokio::select! {
             biased;
             () = self.context.cancelled() => return Err(Error::Interrupted.into()),
-            Some(event) = self.events.recv() => event,
-            output = other => return Ok(First::Other(output)),
+            Some(event) = self.events.recv() => Ok(event),
+            output = other => Err(output),
+        };
+        if let Some(due) = due {
+            self.watchdog.woke(due);
+        }
+        let NodeEvent { node, at, kind } = match first {
+            Ok(event) => event,
+            Err(output) => return Ok(First::Other(output)),
         };
         match kind {
             NodeEventKind::Crash => Err(self.post_mortem(node, "").await),
@@ -157,8 +184,9 @@ impl<M: MachineControl> Cluster<M> {
     pub async fn watch_until<T>(&mut self, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
         let mut other = std::pin::pin!(other);
         loop {
-            let next_probe = self.watchdog.next_probe();
-            match self.listen_until(tokio::time::timeout_at(next_probe, &mut other)).await? {
+            // The caller may have been away for longer than a probe's period.
+            let next_probe = self.watchdog.next_probe().max(Instant::now());
+            match self.listen(Some(next_probe), tokio::time::timeout_at(next_probe, &mut other)).await? {
                 First::Answer(Answer { node, at, reply: Reply::Progress(progress) }) => {
                     self.watchdog.probe_answered(node, at, progress);
                 }
@@ -179,8 +207,8 @@ impl<M: MachineControl> Cluster<M> {
         let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
         self.watchdog.begin_wait();
         while let Some(waiting) = answers.iter().position(Option::is_none) {
-            let deadline = self.watchdog.deadline();
-            match self.listen_until(sleep_until(deadline.min(self.watchdog.next_probe()))).await? {
+            let due = self.watchdog.deadline().min(self.watchdog.next_probe());
+            match self.listen(Some(due), sleep_until(due)).await? {
                 First::Answer(Answer { node, at, reply: Reply::Progress(progress) })
                     if self.watchdog.is_probed(node) =>
                 {
@@ -192,7 +220,7 @@ impl<M: MachineControl> Cluster<M> {
                     let place = place.ok_or_else(|| self.out_of_turn(answer.node))?;
                     answers[place] = Some(answer);
                 }
-                First::Other(()) if Instant::now() >= deadline => {
+                First::Other(()) if Instant::now() >= self.watchdog.deadline() => {
                     return Err(self.hang(nodes[waiting]).await);
                 }
                 First::Other(()) => self.probe().await?,

@@ -49,6 +49,10 @@ impl MachineControl for Scripted {
         self.state.clone()
     }
 
+    async fn set_paused(&mut self, _is_paused: bool) -> io::Result<()> {
+        self.state.as_ref().map(drop).ok_or(io::ErrorKind::TimedOut.into())
+    }
+
     async fn dump_tasks(&mut self) {
         self.has_dumped_tasks = true;
     }
@@ -245,4 +249,63 @@ async fn watched_command_may_idle_for_any_time_but_its_guest_may_not_freeze() {
     cluster.machines[CLIENT].gain = None;
     let failure = failure_of(cluster.watch_until(an_hour()).await);
     assert_eq!((failure.kind, &*failure.node), (FailureKind::Hang, "client"));
+}
+
+/// A second from now, that much time passes in which the runner does nothing.
+fn suspend_soon(seconds: u64) {
+    tokio::spawn(async move {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_that_the_runner_was_suspended_is_no_stall() {
+    let (mut cluster, start) = (booted().await, Instant::now());
+    cluster.machines[CLIENT].replies_after(110, Reply::Done);
+    suspend_soon(100);
+    assert!(cluster.call(vec![(CLIENT, Request::Go)]).await.is_ok());
+    assert!(cluster.was_suspended_since(start));
+    assert!(!cluster.was_suspended_since(Instant::now()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn hang_is_still_found_after_a_suspension() {
+    let mut cluster = booted().await;
+    suspend_soon(100);
+    let (failure, seconds) = failed_go(&mut cluster).await;
+    assert_eq!((failure.kind, seconds), (FailureKind::Hang, 131));
+}
+
+#[tokio::test(start_paused = true)]
+async fn lockup_that_follows_a_suspension_is_not_put_down_to_the_kernel() {
+    for (seconds, kind) in [(100, FailureKind::Machine), (0, FailureKind::Crash(CrashKind::Lockup))] {
+        let mut cluster = booted().await;
+        let report = CrashReport { kind: CrashKind::Lockup, lines: vec!["soft lockup".into()] };
+        cluster.machines[CLIENT].stopped.crash = Some(report);
+        cluster.machines[CLIENT].after(2, NodeEventKind::Crash);
+        suspend_soon(seconds);
+        assert_eq!(failed_go(&mut cluster).await.0.kind, kind);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn probe_left_unanswered_over_a_pause_is_no_hang() {
+    let mut cluster = booted().await;
+    cluster.machines[SERVER].gain = None;
+    for _turn in 0..2 {
+        let start = Instant::now();
+        cluster.machines[CLIENT].replies_after(3, Reply::Done);
+        assert!(cluster.call(vec![(CLIENT, Request::Go)]).await.is_ok());
+        assert!(!cluster.was_suspended_since(start));
+        tokio::time::sleep(Duration::from_secs(100)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn qemu_that_cannot_be_paused_is_not_put_down_to_the_kernel() {
+    let mut cluster = booted().await;
+    cluster.machines[SERVER].state = None;
+    let failure = failure_of(cluster.set_paused(true).await);
+    assert_eq!((failure.kind, &*failure.node), (FailureKind::Machine, "server"));
 }

@@ -11,6 +11,8 @@ const PROBE_EVERY: Duration = Duration::from_secs(2);
 const WIRE_PROGRESS: u64 = 8 << 10;
 /// Retransmissions can keep a link busy for ever, so traffic alone buys only this many stall periods.
 const WIRE_ONLY_STALLS: u32 = 40;
+/// A runner that wakes this much after its timer was not running: it was suspended, or its cgroup was frozen.
+const OVERSLEPT: Duration = Duration::from_secs(1);
 
 pub struct Watchdog {
     /// How long there may be no sign of progress.
@@ -25,6 +27,8 @@ pub struct Watchdog {
     last_step: Instant,
     /// When that, or traffic on the link, was last seen.
     last_sign: Instant,
+    /// When the runner last woke from a suspension.
+    pub last_suspension: Option<Instant>,
 }
 
 impl Watchdog {
@@ -38,11 +42,23 @@ impl Watchdog {
             last_probe: now,
             last_step: now,
             last_sign: now,
+            last_suspension: None,
         }
     }
 
+    /// Nothing before now counts against a node, which may have been paused with a probe still unanswered.
     pub fn begin_wait(&mut self) {
         [self.last_probe, self.last_step, self.last_sign] = [Instant::now(); 3];
+        (0..self.probed.len()).for_each(|node| self.heard_from(node));
+    }
+
+    /// Call it on waking from a sleep that was to end by `due`. Nobody asked the nodes for progress while the
+    /// runner was suspended, so the wait then begins again.
+    pub fn woke(&mut self, due: Instant) {
+        if due.elapsed() > OVERSLEPT {
+            self.last_suspension = Some(Instant::now());
+            self.begin_wait();
+        }
     }
 
     /// When the wait is a hang, unless there is news before.

@@ -20,6 +20,10 @@ use measure::Meter;
 use mounts::Mounts;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use tokio::time::Instant;
+
+/// A host that is so loaded that the runner always seems suspended must still get on.
+const RETAKES: u32 = 2;
 
 pub struct CellSession<'a> {
     pub cluster: Cluster,
@@ -33,6 +37,7 @@ pub struct CellSession<'a> {
     export: ExportState,
     /// The workload whose files are in the export.
     workload: Option<usize>,
+    is_paused: bool,
     logs: PathBuf,
     /// After the cluster, whose machines must have gone before the ports are given back.
     _ports: Claim,
@@ -61,6 +66,7 @@ impl<'a> CellSession<'a> {
             meter: Meter::new(topology, counts_instructions),
             export: ExportState::new(seed),
             workload: None,
+            is_paused: false,
             logs,
             _ports: ports,
         }
@@ -82,7 +88,41 @@ impl<'a> CellSession<'a> {
         self.meter.calibrate(&mut self.cluster, self.clients).await
     }
 
+    /// Pauses the guests until [`Self::wake`], so that nothing they do can slow the cell whose turn it is.
+    pub async fn rest(&mut self) -> Result<(), Stop> {
+        let has_appliance = self.topology.nodes.iter().any(|node| node.guest.appliance.is_some());
+        // The clock of a peer that cannot be paused runs on, and it would give up on its partner.
+        if has_appliance || (self.topology.server().is_none() && self.settings.mount.vers.is_v4()) {
+            if self.workload.is_some_and(|workload| !self.settings.workloads[workload].remount) {
+                return Ok(());
+            }
+            self.mounts.unmount(&mut self.cluster).await?;
+        }
+        self.is_paused = true;
+        self.cluster.set_paused(true).await
+    }
+
+    pub async fn wake(&mut self) -> Result<(), Stop> {
+        if std::mem::take(&mut self.is_paused) {
+            self.cluster.set_paused(false).await?;
+        }
+        Ok(())
+    }
+
+    /// A sample during which the runner was suspended is taken again, since its time may include the suspension.
     pub async fn sample(&mut self, step: &Step<'_>) -> Result<Sample, Stop> {
+        for _ in 0..RETAKES {
+            let start = Instant::now();
+            let sample = self.sample_once(step).await?;
+            if sample.has_wrong_data || !self.cluster.was_suspended_since(start) {
+                return Ok(sample);
+            }
+            self.cluster.context.note(format!("the runner was suspended during {step}, which is taken again"));
+        }
+        self.sample_once(step).await
+    }
+
+    async fn sample_once(&mut self, step: &Step<'_>) -> Result<Sample, Stop> {
         self.cluster.during = step.to_string();
         self.switch_workload(step.workload_index).await?;
         let (work, remount) = (self.export.work(step), step.workload.remount);
