@@ -73,9 +73,12 @@ impl<M: MachineControl> Cluster<M> {
         let stopped = self.machines[node].stop(LAST_WORDS).await;
         if let Some(report) = stopped.crash {
             // A guest that is frozen along with the runner sees its clock jump, and reports a lockup.
-            let just_woke = self.watchdog.last_suspension.is_some_and(|woke| woke.elapsed() < self.watchdog.limit);
+            let just_woke =
+                self.watchdog.last_suspension.is_some_and(|woke| woke.elapsed() < self.watchdog.limit);
             if report.kind == CrashKind::Lockup && just_woke {
-                return self.failure(node, FailureKind::Machine, "it was frozen while the runner was suspended").into();
+                return self
+                    .failure(node, FailureKind::Machine, "it was frozen while the runner was suspended")
+                    .into();
             }
             let failure = self.failure(node, FailureKind::Crash(report.kind), report.title());
             return Failure { excerpt: report.lines, ..failure }.into();

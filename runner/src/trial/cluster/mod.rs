@@ -130,7 +130,9 @@ impl<M: MachineControl> Cluster<M> {
     /// Stops the guests' CPUs and clocks, or starts them again.
     pub async fn set_paused(&mut self, is_paused: bool) -> Result<(), Stop> {
         for node in self.nodes() {
-            if let Err(error) = self.context.unless_cancelled(self.machines[node].set_paused(is_paused)).await? {
+            if let Err(error) =
+                self.context.unless_cancelled(self.machines[node].set_paused(is_paused)).await?
+            {
                 return Err(self.lost_monitor(node, &error).await);
             }
         }
@@ -155,7 +157,11 @@ impl<M: MachineControl> Cluster<M> {
     }
 
     /// `due` is when `other` ends at the latest, if that is known.
-    async fn listen<T>(&mut self, due: Option<Instant>, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
+    async fn listen<T>(
+        &mut self,
+        due: Option<Instant>,
+        other: impl Future<Output = T>,
+    ) -> Result<First<T>, Stop> {
         let first = tokio::select! {
             biased;
             () = self.context.cancelled() => return Err(Error::Interrupted.into()),

@@ -117,7 +117,9 @@ impl<'a> CellSession<'a> {
             if sample.has_wrong_data || !self.cluster.was_suspended_since(start) {
                 return Ok(sample);
             }
-            self.cluster.context.note(format!("the runner was suspended during {step}, which is taken again"));
+            self.cluster
+                .context
+                .note(format!("the runner was suspended during {step}, which is taken again"));
         }
         self.sample_once(step).await
     }
