@@ -36,7 +36,26 @@ fn changed_options(role: Role, cell: &str, baseline: &str) -> Vec<String> {
         let [before, after] = configs.each_ref().map(|config| config.get(name).map_or("n", String::as_str));
         (before != after).then(|| format!("{role} CONFIG_{name}: {before} → {after}"))
     };
-    names.into_iter().filter_map(change).collect()
+    names.into_iter().filter(|name| can_be_set(name)).filter_map(change).collect()
+}
+
+/// Options that the architecture or the toolchain turns on by itself say nothing that a reader could act on.
+fn can_be_set(option: &str) -> bool {
+    const PREFIXES: &str = "ARCH_ AS_ CC_CAN_ CC_HAS_ CC_HAVE_ CC_IMPLICIT_ CC_IS_ CC_NO_ CC_VERSION_ CLANG_ GCC_ \
+        GCC10_ GCC11_ GCC12_ GENERIC_ HAS_ HAVE_ LD_ LLD_ NEED_ PAHOLE_ RUSTC_ RUST_IS_ TOOLS_ BINDGEN_ BUILD_SALT";
+    let is_chosen = option == "GENERIC_CPU" || option.starts_with("GCC_PLUGIN");
+    let is_derived = PREFIXES.split_whitespace().any(|prefix| option.starts_with(prefix))
+        || ["_HAS_", "_HAVE_", "_ARCH_"].iter().any(|part| option.contains(part));
+    is_chosen || !is_derived
+}
+
+/// Whether a line comes and goes with the timing of a boot, on any kernel.
+fn is_about_timing(text: &str) -> bool {
+    const WORDS: &str = "calibrat|tsc|clocksource|hrtimer: interrupt took|hpet|pm-timer|apic timer|timekeeping|\
+        sched_clock|unstable clock|trace_clock|crng|random:|uninitialized urandom|took too long|hogged cpu|\
+        callbacks suppressed|rt throttling|dl replenish|fast init done";
+    let text = text.to_lowercase();
+    WORDS.split('|').any(|word| text.contains(word))
 }
 
 fn unshared_lines(role: Role, cell: &str, baseline: &str) -> Vec<String> {
@@ -57,8 +76,8 @@ fn notable(log: &str) -> BTreeMap<String, &str> {
             let text = without_stamps(rest);
             // The command line names NFS modules whenever they have parameters. Kernels differ in its capital.
             let is_command_line = text.contains("ommand line");
-            let is_notable =
-                level.parse::<u8>().ok()? <= WARNING_LEVEL || (is_about_nfs(text) && !is_command_line);
+            let is_warning = level.parse::<u8>().ok()? <= WARNING_LEVEL && !is_about_timing(text);
+            let is_notable = is_warning || (is_about_nfs(text) && !is_command_line);
             is_notable.then(|| (text.replace(|c: char| c.is_ascii_digit(), ""), text))
         })
         .collect()

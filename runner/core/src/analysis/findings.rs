@@ -1,165 +1,194 @@
-//! Lines up compared cells test by test, and has each row judged.
+//! Lines up compared cells test by test, and has each row and each answer judged.
 
-use super::summary::{CellSummary, Point, Series, Summary};
-use crate::matrix::Plan;
-use crate::metric::{Better, Metric};
-use crate::stats::median;
-use crate::stats::verdict::{NOMINEE_RIVALS, Row, Thresholds, Verdict, judge};
-use std::collections::{BTreeMap, HashMap};
+use super::effect::Effect;
+use super::pairs::{AxisStep, Pair, SizePair};
+use super::summary::Point;
+use crate::matrix::{Measure, Plan, Until};
+use crate::metric::{Better, Headline, Metric};
+use crate::stats::judgement::{self, Estimate, Judgement};
+use crate::stats::row::{ByRound, Row};
+use crate::stats::verdict::{Thresholds, Verdict};
+use std::collections::HashMap;
 
-/// A cell and its baseline.
-#[derive(Clone, Copy)]
-pub struct Pair<'a> {
-    /// Places in the plans' cells: the cell's, and then the baseline's.
-    pub indexes: [usize; 2],
-    pub ids: [&'a str; 2],
-    pub cell: &'a CellSummary,
-    pub baseline: &'a CellSummary,
-}
-
-pub fn pairs_within<'a, S>(plan: &'a Plan<S>, summary: &'a Summary) -> Vec<Pair<'a>> {
-    plan.pairs()
-        .map(|(comparison, baseline)| Pair::of((plan, summary, comparison.cell), (plan, summary, baseline)))
-        .collect()
-}
-
-/// Each cell of the later run against the earlier run's cell with the same id.
-pub fn pairs_across<'a, S>(
-    earlier: (&'a Plan<S>, &'a Summary),
-    later: (&'a Plan<S>, &'a Summary),
-) -> Vec<Pair<'a>> {
-    let twins: HashMap<&str, usize> = earlier.0.cells.iter().map(|cell| cell.id.as_str()).zip(0..).collect();
-    let cells = later.0.cells.iter().enumerate();
-    cells
-        .filter_map(|(index, cell)| {
-            Some(Pair::of((later.0, later.1, index), (earlier.0, earlier.1, *twins.get(cell.id.as_str())?)))
-        })
-        .collect()
-}
-
-impl<'a> Pair<'a> {
-    fn of<S>(cell: (&'a Plan<S>, &'a Summary, usize), baseline: (&'a Plan<S>, &'a Summary, usize)) -> Self {
-        let ids = [cell, baseline].map(|(plan, _, index)| plan.cells[index].id.as_str());
-        Self {
-            indexes: [cell.2, baseline.2],
-            ids,
-            cell: &cell.1.cells[cell.2],
-            baseline: &baseline.1.cells[baseline.2],
-        }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.cell.failure.is_some() || self.baseline.failure.is_some()
-    }
-}
-
-/// One judged test of one comparison.
-pub struct Finding<'a> {
+/// What a row is about: one metric of one test, in one pair.
+pub struct Subject<'a> {
     pub pair: Pair<'a>,
     pub workload: &'a str,
     pub test: &'a str,
-    pub metric: Metric,
-    /// The cell's and the baseline's samples at each size.
-    pub sizes: Vec<(Point, &'a Series, &'a Series)>,
-    pub verdict: Verdict,
-    /// The one size that the verdict is about, if it is not about all.
-    pub at: Option<Point>,
-    better: Better,
-    /// For each round, the log ratio that the verdict rests on. Positive is worse.
-    d: Vec<f64>,
-    thresholds: Thresholds,
-    /// How many findings were judged together with it.
-    rows: usize,
+    /// The metric, with its unit and its direction.
+    pub figure: Headline,
+    pub sizes: Vec<SizePair<'a>>,
+    pub thresholds: Thresholds,
+    /// Whether it is a count that each cell has given alike on two boots or more.
+    pub is_exact: bool,
 }
 
-impl Finding<'_> {
-    fn as_change(&self, d: f64) -> f64 {
-        self.oriented(d).exp_m1()
-    }
+/// A row with its verdict.
+pub struct Finding<'a> {
+    pub subject: Subject<'a>,
+    pub judgement: Judgement<Point>,
+}
 
+/// The verdict on one value of an axis, for one test and metric.
+pub struct Answer {
+    /// Places among the findings: one for each pair.
+    pub rows: Vec<usize>,
+    pub judgement: Judgement<Point>,
+}
+
+pub struct Findings<'a> {
+    pub rows: Vec<Finding<'a>>,
+    pub answers: Vec<Answer>,
+}
+
+impl Subject<'_> {
     /// Turns a log ratio into one in which positive is worse, or back.
-    fn oriented(&self, log_ratio: f64) -> f64 {
-        match self.better {
+    pub fn oriented(&self, log_ratio: f64) -> f64 {
+        match self.figure.better {
             Better::Lower => log_ratio,
             Better::Higher => -log_ratio,
         }
     }
 
-    fn row(&self, last_round: u32) -> Row {
-        let worsening = |(_, cell, baseline): &(Point, &Series, &Series)| -> BTreeMap<u32, f64> {
-            let ratios = cell.log_ratios(baseline, &self.metric);
-            ratios.range(..=last_round).map(|(round, ratio)| (*round, self.oriented(*ratio))).collect()
+    fn row(&self, last_round: u32) -> Row<Point> {
+        let worsening = |(point, cell, baseline): &SizePair| -> (Point, ByRound) {
+            let ratios = cell.log_ratios(baseline, &self.figure.metric);
+            (
+                *point,
+                ratios.range(..=last_round).map(|(round, ratio)| (*round, self.oriented(*ratio))).collect(),
+            )
         };
-        Row(self.sizes.iter().map(worsening).collect())
+        let Self { thresholds, is_exact, .. } = *self;
+        let sizes = self.sizes.iter().map(worsening).collect();
+        Row { sizes, thresholds, is_exact, is_cut_short: self.pair.has_failed() }
     }
 
-    /// Cell ÷ baseline − 1.
-    pub fn change(&self) -> Option<f64> {
-        median(self.d.iter().copied()).map(|d| self.as_change(d))
+    /// Whether it is a count that each cell has given alike so far, if only on one boot.
+    pub fn is_steady_count(&self) -> bool {
+        let metric = &self.figure.metric;
+        metric.is_count()
+            && self
+                .sizes
+                .iter()
+                .all(|(_, cell, baseline)| cell.is_steady(metric) && baseline.is_steady(metric))
     }
 
-    pub fn interval(&self) -> Option<[f64; 2]> {
-        let [one, other] = self.thresholds.interval(&self.d)?.map(|d| self.as_change(d));
-        Some([one.min(other), one.max(other)])
-    }
-
-    pub fn rounds(&self) -> usize {
-        self.d.len()
-    }
-
-    /// Whether another round could help to decide it.
-    pub fn wants_more(&self) -> bool {
-        self.verdict == Verdict::Undecided && !self.d.is_empty() && !self.pair.has_failed()
-    }
-
-    pub fn rounds_wanted(&self) -> Option<usize> {
-        let for_one_size = || self.at.map(|_| self.thresholds.fewest_rounds(NOMINEE_RIVALS / 2) as usize);
-        self.wants_more()
-            .then(|| for_one_size().or_else(|| self.thresholds.rounds_wanted(&self.d, self.rows)))?
+    /// How many more values of `d` it would take to decide an estimate, if they went like those so far.
+    pub fn values_wanted(&self, estimate: &Estimate) -> Option<usize> {
+        self.thresholds.values_wanted(&estimate.d, estimate.level)
     }
 }
 
-/// Judges every row on the rounds up to `last_round`. `plan` says which tests are judged, and how.
-pub fn findings<'a, S>(plan: &Plan<S>, pairs: &[Pair<'a>], last_round: u32) -> Vec<Finding<'a>> {
-    let mut findings: Vec<Finding> = pairs.iter().flat_map(|pair| unjudged(plan, *pair)).collect();
-    let rows: Vec<Row> = findings.iter().map(|finding| finding.row(last_round)).collect();
-    for (finding, judgement) in findings.iter_mut().zip(judge(&rows, plan.thresholds)) {
-        finding.verdict = judgement.verdict;
-        finding.at = judgement.size.map(|size| finding.sizes[size].0);
-        finding.d = judgement.d;
-        finding.rows = rows.len();
+impl Finding<'_> {
+    /// Whether another round would give it another value.
+    pub fn can_go_on(&self) -> bool {
+        !self.judgement.pool.d.is_empty() && !self.subject.pair.has_failed()
     }
-    findings
+
+    /// Of all its sizes, whatever one of them says.
+    pub fn overall(&self) -> Effect {
+        Effect::of(&self.judgement.pool, &[&self.subject], None)
+    }
+
+    /// The one size that the verdict is about, if it is not about all.
+    pub fn size(&self) -> Option<Point> {
+        self.judgement.decisive_part()?.size
+    }
 }
 
-/// A finding with no verdict yet for each judged metric of each test that both cells have.
-fn unjudged<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Finding<'a>> {
-    let mut findings = Vec::new();
-    let shared =
-        pair.cell.workloads.iter().filter_map(|ours| Some((ours, pair.baseline.workload(&ours.name)?)));
-    for (ours, theirs) in shared.filter(|(ours, theirs)| ours.headline == theirs.headline) {
-        for (test, points) in ours.tests.iter().filter(|(test, _)| plan.judges(&ours.name, test)) {
-            let paired = points.iter().filter_map(|(point, series)| {
-                Some((*point, series, theirs.get(test, theirs.counterpart(ours, *point))?))
-            });
-            let sizes: Vec<(Point, &Series, &Series)> = paired.collect();
-            if sizes.is_empty() {
-                continue;
-            }
-            findings.extend(ours.headline.judged().into_iter().map(|metric| Finding {
-                pair,
-                workload: &ours.name,
-                test,
-                metric,
-                sizes: sizes.clone(),
-                verdict: Verdict::Undecided,
-                at: None,
-                better: ours.headline.better,
-                d: Vec::new(),
-                thresholds: plan.thresholds,
-                rows: 0,
-            }));
+impl<'a> Findings<'a> {
+    /// Judges on the rounds up to `last_round`. `plan` says which tests and metrics are judged, and how.
+    pub fn of<S>(plan: &Plan<S>, pairs: &[Pair<'a>], last_round: u32) -> Self {
+        let subjects: Vec<Subject> = pairs.iter().flat_map(|pair| subjects(plan, *pair)).collect();
+        let rows: Vec<Row<Point>> = subjects.iter().map(|subject| subject.row(last_round)).collect();
+        let questions = questions(&subjects);
+        let judged = judgement::judge(&rows, &questions, &plan.thresholds);
+        let rows = subjects.into_iter().zip(judged.rows);
+        let answers = questions.into_iter().zip(judged.answers);
+        Self {
+            rows: rows.map(|(subject, judgement)| Finding { subject, judgement }).collect(),
+            answers: answers.map(|(rows, judgement)| Answer { rows, judgement }).collect(),
         }
     }
-    findings
+
+    /// The rows that another round should measure.
+    pub fn wanted(&self, until: Until) -> Vec<&Finding<'a>> {
+        let for_answer = |answer: &Answer| {
+            let rows = answer.rows.iter().filter(|row| answer.judgement.wants(**row));
+            Vec::from_iter(rows.map(|row| &self.rows[*row]))
+        };
+        let mut wanted: Vec<&Finding> = match until {
+            Until::Answers => self.answers.iter().flat_map(for_answer).collect(),
+            Until::Cells => self.rows.iter().filter(|row| row.judgement.is_open()).collect(),
+        };
+        wanted.retain(|row| row.can_go_on());
+        wanted
+    }
+
+    /// Whether something was compared, and all that is waited for has its verdict.
+    pub fn is_decided(&self, until: Until) -> bool {
+        let is_decided = |judgement: &Judgement<Point>| judgement.verdict != Verdict::Undecided;
+        !self.rows.is_empty()
+            && match until {
+                Until::Answers => self.answers.iter().all(|answer| is_decided(&answer.judgement)),
+                Until::Cells => self.rows.iter().all(|row| is_decided(&row.judgement)),
+            }
+    }
+}
+
+/// The rows that each answer pools, in the order of their first.
+fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
+    let mut places: HashMap<(AxisStep, [&str; 3], String), usize> = HashMap::new();
+    let mut questions: Vec<Vec<usize>> = Vec::new();
+    for (row, Subject { pair, workload, test, figure, .. }) in subjects.iter().enumerate() {
+        let what = |step| {
+            (step, [*workload, *test, figure.metric.name()], format!("{} {:?}", figure.unit, figure.better))
+        };
+        let place =
+            pair.step.map_or(questions.len(), |step| *places.entry(what(step)).or_insert(questions.len()));
+        match questions.get_mut(place) {
+            Some(question) => question.push(row),
+            None => questions.push(vec![row]),
+        }
+    }
+    questions
+}
+
+/// A count has no noise from the host's clock, so it takes the floors of a cost.
+fn thresholds_for<S>(plan: &Plan<S>, metric: &Metric) -> Thresholds {
+    match metric.is_count() && plan.measure == Measure::Time {
+        true => {
+            Thresholds { floor: Thresholds::COST.floor, margin: Thresholds::COST.margin, ..plan.thresholds }
+        }
+        false => plan.thresholds,
+    }
+}
+
+/// One for each judged metric of each judged test that both cells have.
+fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
+    let mut subjects = Vec::new();
+    for shared in pair.shared_tests().iter().filter(|shared| plan.judges(&shared.workload.name, shared.test))
+    {
+        let (headline, sizes) = (&shared.workload.headline, &shared.sizes);
+        let own = headline.judged();
+        for metric in if plan.metrics.is_empty() { &own } else { &plan.metrics } {
+            let is_given = |(_, cell, baseline): &SizePair| cell.means_from(baseline, metric).is_some();
+            let repeats = |(_, cell, baseline): &SizePair| cell.repeats(metric) && baseline.repeats(metric);
+            let figure = match own.contains(metric) {
+                true => Headline { metric: metric.clone(), ..headline.clone() },
+                false if sizes.iter().any(is_given) => Headline::of(metric.clone()),
+                false => continue,
+            };
+            subjects.push(Subject {
+                pair,
+                workload: &shared.workload.name,
+                test: shared.test,
+                figure,
+                sizes: sizes.clone(),
+                thresholds: thresholds_for(plan, metric),
+                is_exact: metric.is_count() && sizes.iter().all(|size| is_given(size) && repeats(size)),
+            });
+        }
+    }
+    subjects
 }

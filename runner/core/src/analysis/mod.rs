@@ -1,13 +1,21 @@
 //! What a run's samples say: summaries, verdicts, and what moved along with a difference.
 
+mod counts;
 mod differences;
+mod effect;
 mod findings;
+mod pairs;
+mod series;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod why;
 
+pub use counts::{CountChange, count_changes};
 pub use differences::{KernelFiles, kernel_differences};
-pub use findings::{Finding, Pair, findings, pairs_across, pairs_within};
-pub use summary::{CellSummary, Point, Series, Summary, WorkloadSummary};
+pub use effect::Effect;
+pub use findings::{Answer, Finding, Findings, Subject};
+pub use pairs::{AxisStep, Pair, pairs_across, pairs_within};
+pub use series::Series;
+pub use summary::{CellSummary, Point, Summary, WorkloadSummary};
 pub use why::{Mover, movers, movers_between};

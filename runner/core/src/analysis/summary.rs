@@ -1,29 +1,36 @@
 //! A run's trials, boiled down to what tables and verdicts need.
 
+use super::series::Series;
 use crate::error::Result;
 use crate::metric::{Headline, Metric};
-use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, Sample, Status, Trial};
-use crate::stats::{median, quartiles, trimmed_mean};
+use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, Status, Trial};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// The share of a round's turns, in percent, that is left out at each end of their ratios.
-const TRIMMED_TURNS: usize = 22;
 
 /// File size and record size.
 pub type Point = (Option<Bytes>, Option<Bytes>);
 
-/// Values by round and turn.
-type ByTurn = BTreeMap<(u32, u32), f64>;
-
 pub struct Summary {
     pub cells: Vec<CellSummary>,
+    /// Those that get verdicts in place of each test's own figure.
+    metrics: Vec<Metric>,
+}
+
+/// What is kept of a trial besides its samples.
+#[derive(Debug, Clone, Copy)]
+pub struct Boot {
+    batch: u32,
+    resumes: u32,
+    /// Whether the host, and not the kernel, cut it short.
+    pub is_lost: bool,
 }
 
 #[derive(Default)]
 pub struct CellSummary {
-    /// By round: the batch that the trial was in.
-    pub batches: BTreeMap<u32, u32>,
+    /// By round.
+    pub boots: BTreeMap<u32, Boot>,
+    /// The rounds that were stored more than once. Only the first line of each counts.
+    pub repeated_rounds: BTreeSet<u32>,
     /// How long its latest trial would take again.
     pub round_seconds: f64,
     /// The folder of its first trial's logs.
@@ -47,37 +54,31 @@ pub struct WorkloadSummary {
     pub tests: Vec<(String, BTreeMap<Point, Series>)>,
 }
 
-/// All the samples of one test at one point.
-#[derive(Default)]
-pub struct Series {
-    /// For each metric that is judged, the headline first: the samples that count.
-    judged: Vec<(Metric, ByTurn)>,
-    pub worst: Status,
-    /// Why the first of the worst is so.
-    pub note: String,
-    pub rejected: usize,
-    /// Each metric's sum over the samples that count, and how many had it.
-    sums: BTreeMap<Metric, (f64, u32)>,
-    /// Of the first sample that counts.
-    pub seconds: BTreeMap<Metric, Vec<f64>>,
-}
-
 impl Summary {
     /// Of a plan with so many cells. The trials are taken one at a time, since a long run's need not fit in memory.
-    pub fn of(cells: usize, trials: impl IntoIterator<Item = Result<Trial>>) -> Result<Self> {
-        let mut summary = Self::empty(cells);
+    pub fn of(
+        cells: usize,
+        metrics: &[Metric],
+        trials: impl IntoIterator<Item = Result<Trial>>,
+    ) -> Result<Self> {
+        let mut summary = Self::empty(cells, metrics);
         for trial in trials {
             summary.add(trial?);
         }
         Ok(summary)
     }
 
-    pub fn empty(cells: usize) -> Self {
-        Self { cells: (0..cells).map(|_| CellSummary::default()).collect() }
+    pub fn empty(cells: usize, metrics: &[Metric]) -> Self {
+        Self { cells: (0..cells).map(|_| CellSummary::default()).collect(), metrics: metrics.to_vec() }
     }
 
     pub fn add(&mut self, trial: Trial) {
-        self.cells[trial.cell].add(trial);
+        self.cells[trial.cell].add(trial, &self.metrics);
+    }
+
+    /// The number of the last round that was begun.
+    pub fn rounds(&self) -> u32 {
+        self.cells.iter().filter_map(|cell| cell.boots.keys().next_back()).max().copied().unwrap_or(0)
     }
 
     /// Whether a cell failed or a sample is invalid.
@@ -87,7 +88,7 @@ impl Summary {
 }
 
 /// The item for which `is` holds, added at the end if there is none.
-fn find_or_add<T>(items: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+pub(super) fn find_or_add<T>(items: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
     let index = items.iter().position(is).unwrap_or_else(|| {
         items.push(new());
         items.len() - 1
@@ -96,9 +97,18 @@ fn find_or_add<T>(items: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce(
 }
 
 impl CellSummary {
-    fn add(&mut self, trial: Trial) {
-        self.batches.insert(trial.round, trial.batch);
-        self.round_seconds = trial.repeat_seconds;
+    fn add(&mut self, trial: Trial, metrics: &[Metric]) {
+        if self.boots.get(&trial.round).is_some_and(|earlier| !earlier.is_lost) {
+            self.repeated_rounds.insert(trial.round);
+            return;
+        }
+        let is_lost = trial.failure.as_ref().is_some_and(Failure::is_the_hosts);
+        self.boots
+            .insert(trial.round, Boot { batch: trial.batch, resumes: trial.resumes.unwrap_or(0), is_lost });
+        self.forgive_the_host();
+        if trial.round != Trial::SWEEP {
+            self.round_seconds = trial.repeat_seconds;
+        }
         self.logs.get_or_insert_with(|| trial.logs.clone());
         self.caveat = trial.caveat;
         self.cards.extend(trial.cards);
@@ -124,8 +134,13 @@ impl CellSummary {
                 |(test, _)| *test == sample.test,
                 || (sample.test.clone(), BTreeMap::new()),
             );
-            points.entry((sample.size, sample.record)).or_default().add(trial.round, sample);
+            points.entry((sample.size, sample.record)).or_default().add(trial.round, sample, metrics);
         }
+    }
+
+    /// Forgets a failure that was the host's, since the cell is being tried again. Says whether there was one.
+    pub fn forgive_the_host(&mut self) -> bool {
+        self.failure.take_if(|(failure, _)| failure.is_the_hosts()).is_some()
     }
 
     fn has_faults(&self) -> bool {
@@ -138,11 +153,20 @@ impl CellSummary {
         self.workloads.iter().find(|workload| workload.name == name)
     }
 
+    fn rounds_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (u32, &'a Boot, &'a Boot)> {
+        self.boots.iter().filter_map(|(round, ours)| Some((*round, ours, other.boots.get(round)?)))
+    }
+
     /// Whether in every round that both had, the two were booted together.
     pub fn took_turns_with(&self, other: &Self) -> bool {
-        self.batches
-            .iter()
-            .all(|(round, batch)| other.batches.get(round).is_none_or(|theirs| theirs == batch))
+        self.rounds_with(other).all(|(_, ours, theirs)| ours.batch == theirs.batch)
+    }
+
+    /// The first round of which one of the two was taken only after the run was resumed.
+    pub fn first_broken_round(&self, other: &Self) -> Option<u32> {
+        let is_broken =
+            |ours: &Boot, theirs: &Boot| ours.batch != theirs.batch && ours.resumes != theirs.resumes;
+        self.rounds_with(other).find(|(_, ours, theirs)| is_broken(ours, theirs)).map(|(round, ..)| round)
     }
 }
 
@@ -170,80 +194,5 @@ impl WorkloadSummary {
             if ours.len() == 1 && others.len() == 1 { ours.into_iter().next().flatten() } else { theirs }
         };
         (sole(|point| point.0, size), sole(|point| point.1, record))
-    }
-}
-
-impl Series {
-    fn add(&mut self, round: u32, sample: Sample) {
-        let judged = sample.headline().judged();
-        if sample.status.counts() && judged.iter().all(|metric| sample.metrics.contains_key(metric)) {
-            if self.judged.is_empty() {
-                self.seconds = sample.seconds;
-            }
-            for metric in judged {
-                let new = || (metric.clone(), ByTurn::new());
-                let (_, values) = find_or_add(&mut self.judged, |(known, _)| *known == metric, new);
-                values.insert((round, sample.turn), sample.metrics[&metric]);
-            }
-            for (metric, value) in sample.metrics {
-                let (sum, count) = self.sums.entry(metric).or_default();
-                (*sum, *count) = (*sum + value, *count + 1);
-            }
-        } else {
-            self.rejected += 1;
-        }
-        if sample.status > self.worst {
-            (self.worst, self.note) = (sample.status, sample.note);
-        }
-    }
-
-    pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
-        self.sums.keys()
-    }
-
-    /// An operation that a side does not list was not called, as long as that side counts calls at all.
-    pub fn mean_of(&self, metric: &Metric) -> Option<f64> {
-        let own = self.sums.get(metric);
-        let (sum, count) = match metric.listed_with() {
-            Some(always_listed) => (own.map_or(0.0, |(sum, _)| *sum), self.sums.get(&always_listed)?.1),
-            None => *own?,
-        };
-        Some(sum / f64::from(count))
-    }
-
-    fn headlines(&self) -> impl Iterator<Item = f64> {
-        self.judged.iter().take(1).flat_map(|(_, values)| values.values().copied())
-    }
-
-    pub fn median(&self) -> Option<f64> {
-        median(self.headlines())
-    }
-
-    pub fn quartiles(&self) -> Option<[f64; 3]> {
-        quartiles(self.headlines())
-    }
-
-    fn values(&self, metric: &Metric) -> Option<&ByTurn> {
-        self.judged.iter().find(|(known, _)| known == metric).map(|(_, values)| values)
-    }
-
-    /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
-    pub fn log_ratios(&self, baseline: &Self, metric: &Metric) -> BTreeMap<u32, f64> {
-        let Some((ours, theirs)) = self.values(metric).zip(baseline.values(metric)) else {
-            return BTreeMap::new();
-        };
-        let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for (key, value) in ours {
-            rounds.entry(key.0).or_default().extend(theirs.get(key).map(|base| (value / base).ln()));
-        }
-        rounds
-            .into_iter()
-            .filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED_TURNS)?)))
-            .collect()
-    }
-
-    /// Of the headline.
-    pub fn ratio(&self, baseline: &Self) -> Option<f64> {
-        median(self.log_ratios(baseline, &self.judged.first()?.0).into_values()).map(f64::exp)
     }
 }

@@ -35,7 +35,7 @@ fn trial(cell: usize, round: u32, samples: Vec<Sample>) -> Trial {
 }
 
 fn summary_of(trials: impl IntoIterator<Item = Trial>) -> Summary {
-    Summary::of(2, trials.into_iter().map(Ok)).unwrap()
+    Summary::of(2, &[], trials.into_iter().map(Ok)).unwrap()
 }
 
 /// The baseline's samples and the cell's, alike in each round.
@@ -50,7 +50,7 @@ fn first_series(summary: &Summary, cell: usize) -> &Series {
 }
 
 fn all_findings<'a>(plan: &'a Plan, summary: &'a Summary) -> Vec<Finding<'a>> {
-    findings(plan, &pairs_within(plan, summary), u32::MAX)
+    Findings::of(plan, &pairs_within(plan, summary), u32::MAX).rows
 }
 
 fn in_turns(samples: impl IntoIterator<Item = Sample>) -> Vec<Sample> {
@@ -162,16 +162,19 @@ fn verdict_follows_the_way_that_is_better_and_the_change_does_not() {
             |value| [Sample { headline: Some(headline.clone().into()), ..sample(&[("result", value)]) }];
         let summary = repeated(rounds, &result(100.0), &result(value));
         let found = &all_findings(&plan, &summary)[0];
-        assert_eq!((found.verdict, found.change().map(rounded)), (verdict, Some(change)));
-        assert_eq!(found.wants_more(), verdict == Verdict::Undecided);
+        assert_eq!((found.judgement.verdict, found.overall().change.map(rounded)), (verdict, Some(change)));
+        assert_eq!(found.judgement.is_open(), verdict == Verdict::Undecided);
     }
 }
 
 #[test]
 fn later_rounds_than_asked_for_are_not_judged() {
     let (plan, summary) = (plan(TWO_CELLS), repeated(12, &[speed(2.0)], &[speed(1.0)]));
-    let found = &findings(&plan, &pairs_within(&plan, &summary), 3)[0];
-    assert_eq!((found.verdict, found.rounds(), found.rounds_wanted()), (Verdict::Undecided, 3, Some(2)));
+    let Finding { subject, judgement } = &Findings::of(&plan, &pairs_within(&plan, &summary), 3).rows[0];
+    assert_eq!(
+        (judgement.verdict, judgement.pool.d.len(), subject.values_wanted(&judgement.pool)),
+        (Verdict::Undecided, 3, Some(2))
+    );
 }
 
 #[test]
@@ -183,7 +186,10 @@ fn cost_gets_a_verdict_for_each_role() {
     let (plan, summary) = (plan(TWO_CELLS), repeated(12, &costs(10.0, 10.0), &costs(10.0, 20.0)));
     let found = all_findings(&plan, &summary);
     assert_eq!(
-        found.iter().map(|found| (found.metric.name(), found.verdict)).collect::<Vec<_>>(),
+        found
+            .iter()
+            .map(|found| (found.subject.figure.metric.name(), found.judgement.verdict))
+            .collect::<Vec<_>>(),
         [("cost.client", Verdict::Same), ("cost.server", Verdict::Regression)]
     );
 }
@@ -213,7 +219,7 @@ fn cells_that_each_have_one_size_are_compared_across_sizes() {
     };
     for (baseline, cell, paired) in [(&[4][..], &[8][..], 1), (&[4, 8], &[8, 16], 1), (&[4, 8], &[16], 0)] {
         let summary = repeated(1, &of_sizes(baseline), &of_sizes(cell));
-        let found: usize = all_findings(&plan, &summary).iter().map(|found| found.sizes.len()).sum();
+        let found: usize = all_findings(&plan, &summary).iter().map(|found| found.subject.sizes.len()).sum();
         assert_eq!(found, paired, "{baseline:?} {cell:?}");
     }
 }
@@ -221,7 +227,7 @@ fn cells_that_each_have_one_size_are_compared_across_sizes() {
 #[test]
 fn two_runs_are_paired_by_the_ids_of_their_cells() {
     let (earlier, later) = (plan("matrix: {mount.vers: [3, 4.2]}"), plan("matrix: {mount.vers: [4.2, 4.1]}"));
-    let summary = Summary::empty(2);
+    let summary = Summary::empty(2, &[]);
     let pairs = pairs_across((&earlier, &summary), (&later, &summary));
     assert_eq!(pairs.iter().map(|pair| (pair.indexes, pair.ids)).collect::<Vec<_>>(), [([0, 1], ["4.2"; 2])]);
 }
@@ -280,7 +286,13 @@ fn option_that_a_config_lacks_is_off_and_those_about_nfs_come_first() {
     let config = |text: &str| KernelFiles { config: Some(text.into()), log: None };
     let baseline = config("CONFIG_HZ=100\n# CONFIG_KASAN is not set\nCONFIG_NFS_V4=y\nCONFIG_SMP=y\n");
     assert_eq!(
-        kernel_differences(Role::Server, &config("CONFIG_HZ=250\nCONFIG_SMP=y\n"), &baseline),
+        kernel_differences(
+            Role::Server,
+            &config(
+                "CONFIG_ARCH_HAS_X=y\nCONFIG_HAVE_Y=y\nCONFIG_GCC_VERSION=9\nCONFIG_HZ=250\nCONFIG_SMP=y\n"
+            ),
+            &baseline
+        ),
         ["server CONFIG_NFS_V4: y → n", "server CONFIG_HZ: 100 → 250"]
     );
     assert_eq!(kernel_differences(Role::Server, &KernelFiles::default(), &baseline), [""; 0]);
@@ -296,12 +308,92 @@ fn option_that_a_config_lacks_is_off_and_those_about_nfs_come_first() {
 fn log_line_is_a_difference_if_it_warns_or_is_about_nfs_and_not_only_its_numbers_differ() {
     let log = |text: &str| KernelFiles { config: None, log: Some(text.into()) };
     for (cell, baseline, expected) in [
-        ("<4>[ 1.5] clock is unstable", "", Some("client log, only the cell: clock is unstable")),
+        ("<4>[ 1.5] eth0: bad gso", "", Some("client log, only the cell: eth0: bad gso")),
+        ("<4>[ 0.1] tsc: Unable to calibrate against PIT", "<4>[ 9.0] hrtimer: interrupt took 9 ns", None),
         ("", "<6>[ 1.5] NFS: state lost", Some("client log, only the baseline: NFS: state lost")),
         ("<6>[ 1.5] eth0 is up", "", None),
         ("<6>[ 1.5] RPC: took 17 ms", "<6>[ 2.5] RPC: took 4 ms", None),
         ("<5>[ 0.0] Kernel command line: nfs.x=1", "", None),
     ] {
         assert_eq!(kernel_differences(Role::Client, &log(cell), &log(baseline)), Vec::from_iter(expected));
+    }
+}
+
+#[test]
+fn second_line_for_a_round_is_left_out_and_noted() {
+    let summary = summary_of([trial(0, 1, vec![speed(10.0)]), trial(0, 1, vec![speed(99.0)])]);
+    assert_eq!((first_series(&summary, 0).median(), summary.cells[0].repeated_rounds.len()), (Some(10.0), 1));
+}
+
+#[test]
+fn zero_throughput_is_a_whole_loss_and_there_is_no_ratio_to_it() {
+    let plan = plan(TWO_CELLS);
+    for (baseline, cell, verdict, change, ratio) in [
+        (10.0, 0.0, Verdict::Regression, Some(-1.0), Some(0.0)),
+        (0.0, 10.0, Verdict::Improvement, None, None),
+        (0.0, 0.0, Verdict::Same, Some(0.0), None),
+    ] {
+        let summary = repeated(8, &[speed(baseline)], &[speed(cell)]);
+        let effect = all_findings(&plan, &summary)[0].overall();
+        assert_eq!((effect.verdict, effect.change.map(rounded)), (verdict, change));
+        assert_eq!(first_series(&summary, 1).ratio(first_series(&summary, 0)).map(rounded), ratio);
+        assert!(effect.interval.iter().flatten().all(|end| end.is_finite()));
+    }
+}
+
+/// Each round has the baseline's count of GETATTRs and the cell's, each with the MiB that it read.
+fn with_calls(rounds: &[[(f64, f64); 2]]) -> (Plan, Summary) {
+    let plan = plan(&format!("{TWO_CELLS}\nmetrics: rpc.client.GETATTR"));
+    let trials = rounds.iter().zip(1..).flat_map(|(cells, round)| {
+        cells.iter().enumerate().map(move |(cell, &(calls, mebibytes))| {
+            let work = [
+                ("throughput", 1.0),
+                ("bytes", mebibytes * MIB as f64),
+                ("rpc.client.calls", 100.0 * mebibytes),
+            ];
+            let listed = Some(("rpc.client.GETATTR", calls)).filter(|_| calls > 0.0);
+            Ok(trial(cell, round, vec![sample(&Vec::from_iter(work.into_iter().chain(listed)))]))
+        })
+    });
+    let summary = Summary::of(2, &plan.metrics, trials).unwrap();
+    (plan, summary)
+}
+
+#[test]
+fn count_shows_after_one_boot_and_is_judged_once_it_repeats() {
+    let (grown, from_zero, timed) =
+        ([(4.0, 1.0), (55.0, 1.0)], [(0.0, 1.0), (9.0, 1.0)], [(28.0, 7.0), (8.0, 2.0)]);
+    for (rounds, count, verdict, change) in [
+        (vec![grown], Some((4.0, 55.0, false)), Verdict::Undecided, Some(12.75)),
+        (vec![grown; 2], Some((4.0, 55.0, true)), Verdict::Regression, Some(12.75)),
+        (vec![grown, [(4.0, 1.0), (57.0, 1.0)]], Some((4.0, 56.0, false)), Verdict::Undecided, Some(12.998)),
+        (vec![from_zero; 2], Some((0.0, 9.0, true)), Verdict::Regression, None),
+        (vec![timed, [(32.0, 8.0), (12.0, 3.0)]], None, Verdict::Same, Some(0.0)),
+        (vec![[(4.0, 1.0), (4.0, 1.0)], [(4.0, 1.0), (5.0, 1.0)]], None, Verdict::Undecided, Some(0.118)),
+    ] {
+        let (plan, summary) = with_calls(&rounds);
+        let counts = count_changes(&pairs_within(&plan, &summary)[0]);
+        assert_eq!(
+            Vec::from_iter(counts.iter().map(|it| (it.from, it.to, it.repeats))),
+            Vec::from_iter(count)
+        );
+        let effect = all_findings(&plan, &summary)[0].overall();
+        assert_eq!((effect.verdict, effect.change.map(rounded)), (verdict, change), "{rounds:?}");
+    }
+}
+
+#[test]
+fn count_that_does_not_repeat_takes_the_ordinary_test_with_the_floors_of_a_cost() {
+    let rounds = Vec::from_iter((0..8).map(|round| [(1000.0, 1.0), (1030.0 + f64::from(round), 1.0)]));
+    let (plan, summary) = with_calls(&rounds);
+    assert_eq!(all_findings(&plan, &summary)[0].judgement.verdict, Verdict::Regression);
+}
+
+#[test]
+fn what_moved_in_a_timed_test_is_for_the_same_work() {
+    for (cell, expected) in [((80.0, 20.0), None), ((280.0, 35.0), Some((4.0, 8.0)))] {
+        let (_, summary) = with_calls(&[[(280.0, 70.0), cell]]);
+        let movers = movers_between(first_series(&summary, 1), first_series(&summary, 0));
+        assert_eq!(Vec::from_iter(movers.iter().map(|it| (it.baseline, it.cell))), Vec::from_iter(expected));
     }
 }

@@ -1,7 +1,9 @@
 //! What moved along with a difference. These are observations, and no test stands behind them.
 
-use super::findings::Finding;
-use super::summary::Series;
+use super::findings::Subject;
+use super::series::Series;
+use super::summary::Point;
+use crate::metric::amount::WorkUnit;
 use crate::metric::collector::{mount, rpc};
 use crate::metric::{Metric, Sensitivity};
 use crate::role::Role;
@@ -18,6 +20,9 @@ pub struct Mover {
     pub metric: Metric,
     pub baseline: f64,
     pub cell: f64,
+    /// What a count is divided by, where the cells did different amounts of work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per: Option<WorkUnit>,
 }
 
 impl Mover {
@@ -26,13 +31,16 @@ impl Mover {
         self.metric.is(&rpc::CALLS) || self.metric.is(&mount::SIZE)
     }
 
-    /// How far it moved, or `None` if it explains nothing or moved by no more than it does anyway.
-    fn weight(&self) -> Option<f64> {
-        let Sensitivity { least, offset, rank } = self.metric.sensitivity()?;
-        let distance = ((self.cell + offset) / (self.baseline + offset)).ln().abs();
+    /// With how far it moved. `None` if it explains nothing, or moved by no more than it does anyway.
+    fn weighed(metric: &Metric, cell: &Series, baseline: &Series) -> Option<(f64, Self)> {
+        let Sensitivity { least, offset, rank } = metric.sensitivity()?;
+        let means = cell.means_from(baseline, metric)?;
+        let ([before, after], [baseline, cell]) = (means.for_the_same_work(), means.readable());
+        let distance = ((after + offset) / (before + offset)).ln().abs();
         let is_count = offset >= Sensitivity::COUNT.offset;
-        let is_jitter = is_count && (self.cell - self.baseline).abs() < LEAST_CHANGE_IN_A_COUNT;
-        (distance >= least && !is_jitter).then_some(distance * rank)
+        let is_jitter = is_count && (after - before).abs() < LEAST_CHANGE_IN_A_COUNT;
+        (distance >= least && !is_jitter)
+            .then(|| (distance * rank, Self { metric: metric.clone(), baseline, cell, per: means.per() }))
     }
 
     /// The operation, if this counts the calls that `role` saw of one.
@@ -41,22 +49,15 @@ impl Mover {
     }
 }
 
-/// Largest first, at the size that the finding is about, or else at its largest.
-pub fn movers(finding: &Finding) -> Vec<Mover> {
-    let chosen = finding.sizes.iter().rfind(|(point, ..)| finding.at.is_none_or(|at| at == *point));
+/// Largest first, at this size, or else at the row's largest.
+pub fn movers(subject: &Subject, size: Option<Point>) -> Vec<Mover> {
+    let chosen = subject.sizes.iter().rfind(|(point, ..)| size.is_none_or(|size| size == *point));
     chosen.map(|(_, cell, baseline)| movers_between(cell, baseline)).unwrap_or_default()
 }
 
 pub fn movers_between(cell: &Series, baseline: &Series) -> Vec<Mover> {
     let metrics: BTreeSet<&Metric> = cell.metrics().chain(baseline.metrics()).collect();
-    let weighed = |metric: &Metric| {
-        let mover = Mover {
-            metric: metric.clone(),
-            baseline: baseline.mean_of(metric)?,
-            cell: cell.mean_of(metric)?,
-        };
-        Some((mover.weight()?, mover))
-    };
+    let weighed = |metric: &Metric| Mover::weighed(metric, cell, baseline);
     let mut movers: Vec<(f64, Mover)> = metrics.into_iter().filter_map(weighed).collect();
     movers.sort_by(|a, b| b.0.total_cmp(&a.0));
     let movers = movers.iter().map(|(_, mover)| mover);

@@ -10,6 +10,7 @@ use super::search::Findings;
 use super::signal::{Signal, TestMetric};
 use crate::analysis::{self, Mover, Summary};
 use crate::metric::Metric;
+use crate::metric::amount::{Counted, WorkUnit};
 use crate::record::Trial;
 use crate::record::bisection::{Header, Side};
 use serde::Serialize;
@@ -75,6 +76,9 @@ pub struct Change {
     pub interval: Option<[f64; 2]>,
     /// For a count: its mean before and after, at the largest size.
     pub counts: Option<[f64; 2]>,
+    /// What those are divided by, where the two did different amounts of work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per: Option<WorkUnit>,
     /// For a failure: how many of the boots had it, before and after.
     pub failures: Option<[usize; 2]>,
     pub moved: Vec<Mover>,
@@ -165,7 +169,11 @@ impl Conclusion {
             outcome,
             culprits,
             ranges,
-            remark: findings.ruled_out.clone().or(unfinished),
+            remark: findings
+                .ruled_out
+                .as_ref()
+                .map(|ruled_out| with_what_was_not_booted(ruled_out, candidates))
+                .or(unfinished),
             likeliest: likeliest.collect(),
             kind: candidates.kind,
             seeks_gain: header.question.target.seeks_gain,
@@ -186,6 +194,24 @@ impl Conclusion {
             boot_seconds: replay.boot_seconds(),
             machines: header.host.machines(),
             command: header.invocation.command(true),
+        }
+    }
+}
+
+/// Ends that are alike say nothing of what lies between them: a loss may have been made good again.
+fn with_what_was_not_booted(ruled_out: &str, candidates: &Candidates) -> String {
+    let graph = &candidates.graph;
+    let between =
+        Vec::from_iter((graph.first_in_range..graph.nodes().len()).filter(|node| *node != graph.bad));
+    match candidates.kind {
+        _ if between.is_empty() => ruled_out.to_owned(),
+        RevisionKind::Kernel => format!(
+            "{ruled_out} Only the two ends were booted, so nothing is known of {}. To compare each kernel with the \
+             one before it, make them an axis of a matrix with `against: previous`.",
+            Vec::from_iter(between.iter().map(|node| candidates.name(*node))).join(", ")
+        ),
+        _ => {
+            format!("{ruled_out} Only the two ends were booted, and not the {} between them.", between.len())
         }
     }
 }
@@ -253,7 +279,8 @@ impl Change {
             pairs: pairings.len(),
             change: (!signal.is_failure() && !d.is_empty()).then(|| signal.as_change(typical(&d))),
             interval: signal.interval(&d).map(|ends| extremes(&ends.map(|d| signal.as_change(d)))),
-            counts: means.filter(|_| signal.is_count()),
+            counts: means.filter(|_| signal.is_count()).map(|means| means.readable()),
+            per: means.and_then(|means| means.per()),
             failures: signal.is_failure().then(|| [failed(0), failed(1)]),
             moved: moved.unwrap_or_default(),
         }
@@ -261,8 +288,8 @@ impl Change {
 }
 
 /// The metric's mean before and after, and what moved with it.
-fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<([f64; 2], Vec<Mover>)> {
-    let mut summary = Summary::empty(2);
+fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<(Counted, Vec<Mover>)> {
+    let mut summary = Summary::empty(2, &[]);
     for (pairing, round) in pairings.iter().zip(1..) {
         for (cell, trial) in pairing.trials.iter().enumerate() {
             summary.add(Trial { cell, round, ..trial.clone() });
@@ -276,6 +303,5 @@ fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<([f64
         ours.last().map(|(.., series)| series)
     };
     let (before, after) = (largest_series(0)?, largest_series(1)?);
-    let means = [before.mean_of(&followed.metric)?, after.mean_of(&followed.metric)?];
-    Some((means, analysis::movers_between(after, before)))
+    Some((after.means_from(before, &followed.metric)?, analysis::movers_between(after, before)))
 }

@@ -176,10 +176,14 @@ impl<'a> Screening<'a> {
             -(-signal.margin()).exp_m1() * 100.0
         );
         if typical(d) <= -signal.margin() {
-            let change = signal.as_change(typical(d)) * 100.0;
-            text += &format!(
-                " The {signal} went the other way, by about {change:+.0} %: `--find {other}` looks for that."
-            );
+            // A count's `d` has one added to each side, which is no ratio to print.
+            let plain = Vec::from_iter(self.rounds.iter().filter_map(|trials| signal.plain_d(trials)));
+            let how_far = match plain.len() < d.len() {
+                true if signal.as_change(typical(d)) > 0.0 => "up from zero".to_owned(),
+                true => "down to zero".to_owned(),
+                false => format!("by about {:+.0} %", signal.as_change(typical(&plain)) * 100.0),
+            };
+            text += &format!(" The {signal} went the other way, {how_far}: `--find {other}` looks for that.");
         }
         text
     }

@@ -4,6 +4,7 @@
 //! the direction sought. For a metric it is a log ratio, and for a failure it is 1, 0 or −1.
 
 use crate::analysis::Point;
+use crate::metric::amount::{Amount, Counted};
 use crate::metric::{Better, Metric};
 use crate::record::bisection::Scope;
 use crate::record::{Sample, Trial};
@@ -77,24 +78,31 @@ impl TestMetric {
             && self.point.is_none_or(|point| point == (sample.size, sample.record))
     }
 
-    /// Logarithms of `offset` plus its values in the samples that count, by size and turn.
-    fn logs(&self, trial: &Trial, offset: f64) -> BTreeMap<(Point, u32), f64> {
-        let log = |sample: &Sample| {
+    /// Its values in the samples that count, by size and turn, with the work behind a count.
+    fn values(&self, trial: &Trial) -> BTreeMap<(Point, u32), (f64, Option<Amount>)> {
+        let value = |sample: &Sample| {
             // An operation that was never called is not listed.
             let unlisted = || self.metric.listed_with().map(|_| 0.0);
-            let log = (sample.metrics.get(&self.metric).copied().or_else(unlisted)? + offset).ln();
-            log.is_finite().then_some((((sample.size, sample.record), sample.turn), log))
+            let value = sample.metrics.get(&self.metric).copied().or_else(unlisted)?;
+            let work = Amount::of(&sample.metrics).filter(|_| self.metric.grows_with_work());
+            (value > 0.0 || self.metric.is_count())
+                .then_some((((sample.size, sample.record), sample.turn), (value, work)))
         };
         let ours = trial.samples.iter().filter(|sample| self.is_about(sample) && sample.status.counts());
-        ours.filter_map(log).collect()
+        ours.filter_map(value).collect()
     }
 
     /// The log of the second trial's value over the first one's, from the turns that both have.
-    fn log_ratio(&self, trials: &[Trial; 2], offset: f64) -> Option<f64> {
-        let [before, after] = trials.each_ref().map(|trial| self.logs(trial, offset));
+    fn log_ratio(&self, trials: &[Trial; 2], figures: impl Fn(Counted) -> [f64; 2]) -> Option<f64> {
+        let [before, after] = trials.each_ref().map(|trial| self.values(trial));
         let mut by_size: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
-        for ((point, turn), log) in after {
-            by_size.entry(point).or_default().extend(before.get(&(point, turn)).map(|before| log - before));
+        for ((point, turn), after) in after {
+            let Some(before) = before.get(&(point, turn)) else { continue };
+            let [before, after] = figures(Counted::new([before.0, after.0], [before.1, after.1]));
+            by_size
+                .entry(point)
+                .or_default()
+                .extend(Some(after.ln() - before.ln()).filter(|log| log.is_finite()));
         }
         trimmed_mean(by_size.into_values().filter_map(|turns| trimmed_mean(turns, TRIMMED)), TRIMMED)
     }
@@ -144,7 +152,7 @@ impl Signal {
         if let Some(failure) = &trial.failure {
             return Some(failure.describe(trial.logs.as_ref()));
         }
-        let is_silent = self.metric()?.logs(trial, self.offset()).is_empty();
+        let is_silent = self.metric()?.values(trial).is_empty();
         is_silent.then(|| first_rejection(trial).unwrap_or_else(|| format!("it gave no {self}")))
     }
 
@@ -161,20 +169,20 @@ impl Signal {
 
     /// `None` if either trial says nothing about this signal.
     pub fn d(&self, trials: &[Trial; 2]) -> Option<f64> {
-        self.d_with(trials, self.offset())
+        self.d_with(trials, |counted| counted.for_the_same_work().map(|value| value + self.offset()))
     }
 
     /// The true ratio, for people to read. There is none from or to zero.
     pub fn plain_d(&self, trials: &[Trial; 2]) -> Option<f64> {
-        self.d_with(trials, 0.0)
+        self.d_with(trials, |counted| counted.readable())
     }
 
-    fn d_with(&self, trials: &[Trial; 2], offset: f64) -> Option<f64> {
+    fn d_with(&self, trials: &[Trial; 2], figures: impl Fn(Counted) -> [f64; 2]) -> Option<f64> {
         if trials.iter().any(|trial| trial.failure.is_some() && !self.has_failed(trial)) {
             return None;
         }
         let rise = match self.metric() {
-            Some(metric) => metric.log_ratio(trials, offset)?,
+            Some(metric) => metric.log_ratio(trials, figures)?,
             None => self.failures_in(&trials[1]) - self.failures_in(&trials[0]),
         };
         Some(self.direction() * rise)
@@ -229,6 +237,20 @@ mod tests {
         let opens = following("rpc.client.OPEN");
         assert_eq!([opens.d(&trials), opens.plain_d(&trials)], [Some(4f64.ln()), None]);
         assert_eq!(following("throughput").d(&trials), None);
+    }
+
+    #[test]
+    fn end_that_is_twice_as_fast_and_so_makes_twice_the_calls_is_not_worse() {
+        let timed = |mebibytes: f64, reads: f64| {
+            let mut trial = trial_with("rpc.client.READ", reads);
+            trial.samples[0].metrics.insert("bytes".into(), mebibytes * 1048576.0);
+            trial
+        };
+        let reads = following("rpc.client.READ");
+        assert_eq!(reads.d(&[timed(100.0, 400.0), timed(200.0, 800.0)]), Some(0.0));
+        let smaller_reads = [timed(100.0, 400.0), timed(50.0, 400.0)];
+        assert!(reads.d(&smaller_reads) > Some(0.65));
+        assert!((reads.plain_d(&smaller_reads).unwrap() - 2f64.ln()).abs() < 1e-9);
     }
 
     #[test]

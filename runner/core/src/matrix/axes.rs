@@ -1,5 +1,6 @@
 //! Axes, exclusions and comparisons: which cells there are, and which is whose baseline.
 
+use super::questions::Against;
 use super::{Comparison, cell};
 use crate::text::suggestion;
 use crate::yaml::{Entry, Fault, Node, Placed, Result};
@@ -139,17 +140,22 @@ pub fn compared(axes: &[Axis], compare: Option<&[Placed<String>]>) -> Result<Vec
     Ok(compared)
 }
 
-pub fn comparisons(axes: &[Axis], compared: &[usize], choices: &[Choice]) -> Vec<Comparison> {
+pub fn comparisons(
+    axes: &[Axis],
+    compared: &[usize],
+    choices: &[Choice],
+    against: Against,
+) -> Vec<Comparison> {
     let index_of: HashMap<&Choice, usize> = choices.iter().zip(0..).collect();
     let mut comparisons = Vec::new();
     for &axis in compared {
         for (cell, choice) in choices.iter().enumerate().filter(|(_, choice)| choice[axis] != 0) {
-            let mut first = choice.clone();
-            first[axis] = 0;
+            let mut baseline = choice.clone();
+            baseline[axis] = if against == Against::Previous { choice[axis] - 1 } else { 0 };
             comparisons.push(Comparison {
                 axis: axes[axis].path().to_owned(),
                 cell,
-                baseline: index_of.get(&first).copied(),
+                baseline: index_of.get(&baseline).copied(),
             });
         }
     }

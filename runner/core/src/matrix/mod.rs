@@ -20,6 +20,7 @@ mod mount;
 mod overlay;
 mod path;
 mod plan;
+mod questions;
 mod server;
 #[cfg(test)]
 pub mod tests;
@@ -35,6 +36,7 @@ pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_an
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
+pub use questions::Until;
 pub use server::{Disk, OwnServer, Server};
 pub use timeout::Timeouts;
 
@@ -55,6 +57,13 @@ fn read(path: &Path) -> Result<Source, String> {
 
 pub fn load(file: &Path, sets: &[String]) -> Result<Plan> {
     load_with(file, sets, &read)
+}
+
+/// The matrix as one text that stands alone, with what it extends and every `--set` worked in.
+pub fn whole_text(file: &Path, sets: &[String]) -> Result<String> {
+    let tree = overlaid(file, sets, &read)?;
+    let keys = tree.as_map().unwrap_or_default().iter().map(|entry| entry.key.as_str());
+    Ok(crate::yaml::write(&tree.with_only(&Vec::from_iter(keys.filter(|key| *key != "extends")))))
 }
 
 /// For a bisection, which brings the kernels of some `roles` itself. Where the matrix names none, any will do.

@@ -2,8 +2,10 @@
 
 use super::axes::{self, Axis, Choice};
 use super::cell::{self, CellKeys, Settings};
+use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
 use super::{KernelSpec, kernels, path};
+use crate::metric::Metric;
 use crate::stats::verdict::Thresholds;
 use crate::text::suggestion;
 use crate::units::{Bytes, Span};
@@ -29,14 +31,20 @@ struct RunKeys {
     /// Cells to leave out. An entry names axes, each with one value or several.
     #[schemars(with = "Vec<BTreeMap<String, serde_json::Value>>")]
     exclude: Placed<Vec<Node>>,
-    /// The axes along which cells are compared, each against its first value. By default the kernel axes.
+    /// The axes along which cells are compared, each against its baseline. By default the kernel axes.
     compare: Option<Vec<Placed<String>>>,
+    /// Which value of a compared axis is another's baseline: the first, or the one before it.
+    against: OneOf<Against>,
     /// What gets verdicts: a test, a workload, or WORKLOAD.TEST. By default all tests.
     judge: Vec<Placed<String>>,
+    /// The metrics that get verdicts, such as throughput or rpc.client.calls. By default each test's own figure.
+    metrics: Vec<Parsed<JudgedMetric>>,
     /// What is compared: time, or cost in guest instructions.
     measure: Placed<OneOf<Measure>>,
     /// Boots of each cell. With auto, what is undecided goes on while the budget lasts.
     rounds: Parsed<Count>,
+    /// What must be decided before rounds: auto stops: the answer for each axis, or every pair of cells.
+    until: OneOf<Until>,
     /// Samples of each judged test and size in a trial.
     repeats: Parsed<Count>,
     /// Time for booting and measuring.
@@ -56,7 +64,10 @@ impl Default for RunKeys {
             matrix: Placed::default(),
             exclude: Placed::default(),
             compare: None,
+            against: OneOf(Against::First),
             judge: Vec::new(),
+            metrics: Vec::new(),
+            until: OneOf(Until::Cells),
             measure: OneOf(Measure::Time).into(),
             rounds: Parsed(Count::Auto),
             repeats: Parsed(Count::Auto),
@@ -121,6 +132,11 @@ pub struct Plan<S = Settings> {
     pub comparisons: Vec<Comparison>,
     /// Empty for all tests.
     pub judge: Vec<String>,
+    /// Empty for each test's own figure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<Metric>,
+    #[serde(default, skip_serializing_if = "Until::is_default")]
+    pub until: Until,
     pub measure: Measure,
     pub thresholds: Thresholds,
     pub rounds: Count,
@@ -142,7 +158,7 @@ pub struct Cell<S = Settings> {
     pub settings: S,
 }
 
-/// A cell against the one that differs from it only in having an axis's first value.
+/// A cell against the one that differs from it only in having an axis's first value, or its previous one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub axis: String,
@@ -202,7 +218,7 @@ impl<S> Plan<S> {
                 settings: convert(&cell.settings)?,
             })
         };
-        let Self { measure, thresholds, rounds, repeats, short_file, budget, .. } = *self;
+        let Self { until, measure, thresholds, rounds, repeats, short_file, budget, .. } = *self;
         let (name, axes, comparisons) = (self.name.clone(), self.axes.clone(), self.comparisons.clone());
         let (cells, judge, show) =
             (self.cells.iter().map(cell).collect::<Option<_>>()?, self.judge.clone(), self.show.clone());
@@ -212,6 +228,8 @@ impl<S> Plan<S> {
             cells,
             comparisons,
             judge,
+            metrics: self.metrics.clone(),
+            until,
             measure,
             thresholds,
             rounds,
@@ -225,6 +243,12 @@ impl<S> Plan<S> {
     /// An entry of `judge` is a test's name, a workload's, or `WORKLOAD.TEST`.
     pub fn judges(&self, workload: &str, test: &str) -> bool {
         self.judge.is_empty() || self.judge.iter().any(|entry| names(entry, workload, test))
+    }
+
+    /// The value that a cell has on an axis.
+    pub fn value_of(&self, cell: usize, axis: &str) -> &str {
+        let mut values = self.axes.iter().zip(&self.cells[cell].values);
+        values.find(|(path, _)| *path == axis).map_or("", |(_, value)| value)
     }
 
     /// The comparisons that have a baseline, as (comparison, baseline).
@@ -250,10 +274,20 @@ impl Plan {
         self.tests(cell).into_iter().filter(|(workload, test)| self.judges(workload, test)).collect()
     }
 
-    /// How many verdicts a run gives, if no cell fails.
+    /// The tests of the sweep.
+    pub fn unjudged_tests(&self, cell: usize) -> Tests {
+        self.tests(cell).into_iter().filter(|(workload, test)| !self.judges(workload, test)).collect()
+    }
+
+    /// How many verdicts one pair gets, if neither cell fails and each test gives every metric.
+    pub fn rows_of(&self, comparison: &Comparison) -> usize {
+        let own_figures = if self.measure == Measure::Cost { 2 } else { 1 };
+        self.judged_tests(comparison.cell).len()
+            * if self.metrics.is_empty() { own_figures } else { self.metrics.len() }
+    }
+
     pub fn rows(&self) -> usize {
-        let tests: usize = self.pairs().map(|(pair, _)| self.judged_tests(pair.cell).len()).sum();
-        tests * if self.measure == Measure::Cost { 2 } else { 1 }
+        self.pairs().map(|(pair, _)| self.rows_of(pair)).sum()
     }
 
     /// Each kernel that a cell uses, once.
@@ -285,8 +319,10 @@ impl RunKeys {
         Ok(Plan {
             name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
             axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
-            comparisons: axes::comparisons(&axes, &compared, &choices),
+            comparisons: axes::comparisons(&axes, &compared, &choices, self.against.0),
             judge: self.judged(&cells)?,
+            metrics: questions::each_once(&self.metrics),
+            until: self.until.0,
             measure: self.measure.0,
             thresholds: self.thresholds.then(|keys| keys.resolve(self.measure.0))?,
             rounds: self.rounds.0,

@@ -52,8 +52,10 @@ pub enum Better {
 /// What a metric is divided by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Per {
-    /// Nothing: it is a total or a level of the whole sample.
+    /// Nothing: it is a total of the whole sample, and grows with the work.
     Sample,
+    /// Nothing: it is a setting or a level, whatever the work.
+    Level,
     Second,
     Call,
     /// The operations that the test did, or else its bytes.

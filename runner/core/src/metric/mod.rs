@@ -4,6 +4,7 @@
 //! parsed once, where it is read or made, and all else is asked of the [`Metric`]. The metrics of the work
 //! itself are in [`work`], and each [`collector`] declares those that it gives.
 
+pub mod amount;
 pub mod collector;
 pub mod counters;
 pub mod evidence;
@@ -114,6 +115,16 @@ impl Metric {
     /// Whether the same work gives the same figure on any host, give or take a few.
     pub fn is_count(&self) -> bool {
         !self.depends_on_clock() && self.per() != Per::Work
+    }
+
+    /// Whether it is a count that grows with the work, and so is compared only for the same amount of that.
+    pub fn grows_with_work(&self) -> bool {
+        self.is_count() && self.per() == Per::Sample && !self.is(&work::BYTES)
+    }
+
+    /// Whether this release knows what it means.
+    pub fn is_known(&self) -> bool {
+        !self.is(&UNKNOWN)
     }
 
     /// For a metric that is left out when it is zero: the one that is there whenever it was counted at all.

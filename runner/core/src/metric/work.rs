@@ -1,7 +1,7 @@
 //! The metrics of the work itself, from what the agent timed and what programs printed.
 
 use super::evidence::{NodeEvidence, SideEvidence};
-use super::{Combine, Family, Metrics, Per, Unit};
+use super::{Combine, Family, Metric, Metrics, Per, Unit};
 
 pub static THROUGHPUT: Family = Family::new("throughput", Unit::BytesPerSecond)
     .per(Per::Second)
@@ -18,6 +18,11 @@ pub static TCP_SHARE: Family = Family::new("tcp_share", Unit::Share).higher_is_b
 
 pub(super) static FAMILIES: [&Family; 7] =
     [&THROUGHPUT, &RATE, &BYTES, &ELAPSED, &RESULT, &LATENCY, &TCP_SHARE];
+
+/// Whether a metric is of the work itself, and so of neither role.
+pub fn has(metric: &Metric) -> bool {
+    FAMILIES.iter().any(|family| metric.is(family))
+}
 
 const PERCENTILES: [(&str, f64); 5] =
     [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999), ("max", 1.0)];

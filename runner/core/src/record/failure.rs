@@ -45,6 +45,11 @@ impl Failure {
         Self { kind, node: node.to_owned(), during: during.to_owned(), title, excerpt: Vec::new(), signature }
     }
 
+    /// Such a failure says nothing about the kernel, so the cell can be tried again.
+    pub fn is_the_hosts(&self) -> bool {
+        matches!(self.kind, FailureKind::Machine | FailureKind::NoMachine)
+    }
+
     pub fn is_fault(&self) -> bool {
         self.kind != FailureKind::Unsupported
     }

@@ -1,7 +1,7 @@
 //! `run.json` and `commands.jsonl`: what a run was asked to do, and with what.
 
 use super::Host;
-use crate::matrix::{Count, KernelSpec, Plan, Settings};
+use crate::matrix::{Count, KernelSpec, Plan, Settings, Until};
 use crate::units::Span;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -36,6 +36,9 @@ pub struct Shard {
     /// The whole plan's chance of a false alarm, and its hash.
     pub alpha: f64,
     pub matrix: String,
+    /// What the whole plan waits for.
+    #[serde(default, skip_serializing_if = "Until::is_default")]
+    pub until: Until,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

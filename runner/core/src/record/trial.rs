@@ -12,10 +12,14 @@ use std::collections::BTreeMap;
 pub struct Trial {
     /// Its place in the plan's cells.
     pub cell: usize,
+    /// From 1, or [`Trial::SWEEP`].
     pub round: u32,
     /// Trials that were booted together and took turns have the same number.
     pub batch: u32,
     pub started: String,
+    /// How often the run had been resumed by then. A reader works it out from the times where it is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<u32>,
     /// Its share of the run's time.
     pub seconds: f64,
     /// The part of that which a later round, running only the judged tests, would need again.
@@ -34,6 +38,11 @@ pub struct Trial {
     /// A doubt about an imported table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caveat: Option<String>,
+}
+
+impl Trial {
+    /// The round of a trial that comes after all the others, and runs only the tests that are not judged.
+    pub const SWEEP: u32 = 0;
 }
 
 /// A mount as the client's kernel described it.

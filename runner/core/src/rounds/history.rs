@@ -1,10 +1,10 @@
 //! What a run has done so far, and from that what it does next. There is no other state, so a
 //! resumed run goes on just as an unbroken one would.
 
-use crate::analysis::{self, Summary};
+use crate::analysis::{self, Findings, Summary};
 use crate::matrix::{Count, Plan, Tests};
 use crate::record::{Limits, Trial};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Where `rounds: auto` gives up.
@@ -14,12 +14,19 @@ pub struct History {
     summary: Summary,
     spent: f64,
     pub last_batch: u32,
+    /// The cells that have run the tests that are not judged.
+    swept: BTreeSet<usize>,
+    /// The cells that the host had cut short, until they have been booted again.
+    revived: BTreeSet<usize>,
 }
+
+/// The cells of a round, each with the tests that it needs.
+type Owed = BTreeMap<usize, Tests>;
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    /// Its number, and the tests that each cell needs.
-    Round(u32, BTreeMap<usize, Tests>),
+    /// Its number is [`Trial::SWEEP`] once only the tests that are not judged are left.
+    Round(u32, Owed),
     Complete,
     /// Another round is wanted, would take this long, and does not fit in the budget.
     OutOfTime(Duration),
@@ -30,66 +37,132 @@ fn duration(seconds: f64) -> Duration {
 }
 
 impl History {
-    pub fn new(cells: usize) -> Self {
-        Self { summary: Summary::empty(cells), spent: 0.0, last_batch: 0 }
+    pub fn new<S>(plan: &Plan<S>) -> Self {
+        let summary = Summary::empty(plan.cells.len(), &plan.metrics);
+        Self { summary, spent: 0.0, last_batch: 0, swept: BTreeSet::new(), revived: BTreeSet::new() }
     }
 
-    pub fn add(&mut self, trial: Trial) {
+    pub fn add<S>(&mut self, plan: &Plan<S>, trial: Trial) {
         self.spent += trial.seconds;
         self.last_batch = self.last_batch.max(trial.batch);
+        let is_sweep = trial.round == Trial::SWEEP
+            || trial.samples.iter().any(|sample| !plan.judges(&sample.workload, &sample.test));
+        self.swept.extend((is_sweep && trial.failure.is_none()).then_some(trial.cell));
+        self.revived.remove(&trial.cell);
         self.summary.add(trial);
+    }
+
+    /// Gives another try to the cells whose failure was the host's, and says how many there are.
+    pub fn revive(&mut self) -> usize {
+        let cells = self.summary.cells.iter_mut().zip(0..);
+        self.revived.extend(cells.filter_map(|(cell, index)| cell.forgive_the_host().then_some(index)));
+        self.revived.len()
     }
 
     pub fn spent(&self) -> Duration {
         duration(self.spent)
     }
 
-    /// What a round still has to run. The first runs every test, and later ones only those that are judged.
-    fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> BTreeMap<usize, Tests> {
-        let mut owed: BTreeMap<usize, Tests> = BTreeMap::new();
-        if round == 1 || matches!(rounds, Count::Fixed(last) if round <= last) {
-            let tests =
-                |cell: usize| (cell, if round == 1 { plan.tests(cell) } else { plan.judged_tests(cell) });
-            owed.extend((0..plan.cells.len()).map(tests).filter(|(_, tests)| !tests.is_empty()));
-        } else if rounds == Count::Auto && round <= MAX_AUTO_ROUNDS {
-            let findings = analysis::findings(plan, &analysis::pairs_within(plan, &self.summary), round - 1);
-            for finding in findings.iter().filter(|finding| finding.wants_more()) {
-                for cell in finding.pair.indexes {
-                    owed.entry(cell)
-                        .or_default()
-                        .insert((finding.workload.to_owned(), finding.test.to_owned()));
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    fn is_alive(&self, cell: usize) -> bool {
+        self.summary.cells[cell].failure.is_none()
+    }
+
+    fn sweep_of(&self, plan: &Plan, cell: usize) -> Tests {
+        if self.swept.contains(&cell) { Tests::new() } else { plan.unjudged_tests(cell) }
+    }
+
+    /// The cells that have had fewer whole rounds than this, and those that they are compared with.
+    fn short_of(&self, plan: &Plan, rounds: u32) -> BTreeSet<usize> {
+        let is_short = |cell: &usize| {
+            let boots = self.summary.cells[*cell].boots.range(1..);
+            self.is_alive(*cell)
+                && boots.clone().any(|(_, boot)| boot.is_lost)
+                && boots.filter(|(_, boot)| !boot.is_lost).count() < rounds as usize
+        };
+        with_partners(plan, &(0..plan.cells.len()).filter(is_short).collect())
+    }
+
+    /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead.
+    fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> Owed {
+        let (least, is_last) = match rounds {
+            Count::Fixed(last) => (last, round == last),
+            Count::Auto => (1, plan.pairs().next().is_none()),
+        };
+        let cells = if round <= least { (0..plan.cells.len()).collect() } else { self.short_of(plan, least) };
+        let mut owed: Owed = cells.into_iter().map(|cell| (cell, plan.judged_tests(cell))).collect();
+        if is_last {
+            owed.iter_mut().for_each(|(cell, tests)| tests.extend(self.sweep_of(plan, *cell)));
+        }
+        if rounds == Count::Auto && (2..=MAX_AUTO_ROUNDS).contains(&round) {
+            let findings = Findings::of(plan, &analysis::pairs_within(plan, &self.summary), round - 1);
+            for row in findings.wanted(plan.until).into_iter().map(|finding| &finding.subject) {
+                for cell in row.pair.indexes {
+                    owed.entry(cell).or_default().insert((row.workload.to_owned(), row.test.to_owned()));
                 }
             }
         }
-        owed.retain(|cell, _| {
-            self.summary.cells[*cell].failure.is_none()
-                && !self.summary.cells[*cell].batches.contains_key(&round)
+        owed.retain(|cell, tests| {
+            !tests.is_empty() && self.is_alive(*cell) && !self.summary.cells[*cell].boots.contains_key(&round)
         });
         owed
     }
 
+    /// How long the sweep will take, if its samples go as fast as the judged ones did.
+    fn sweep_seconds(&self, plan: &Plan, sweep: &Owed) -> f64 {
+        let of_cell = |(&cell, tests): (&usize, &Tests)| {
+            let steps = |wanted: &dyn Fn(&str, &str) -> bool| {
+                crate::schedule::steps(plan, &plan.cells[cell].settings, wanted).len() as f64
+            };
+            let unjudged = steps(&|workload, test| tests.contains(&(workload.to_owned(), test.to_owned())));
+            let judged = steps(&|workload, test| plan.judges(workload, test));
+            self.summary.cells[cell].round_seconds * unjudged / judged.max(1.0)
+        };
+        sweep.iter().map(of_cell).sum()
+    }
+
+    /// What follows the round that is now complete, leaving the sweep aside. `reserved` is kept from the budget.
+    fn after(&self, plan: &Plan, limits: Limits, current: u32, reserved: f64) -> Next {
+        let owed = self.owed(plan, limits.rounds, current + 1);
+        let forecast = duration(owed.keys().map(|cell| self.summary.cells[*cell].round_seconds).sum());
+        let fits =
+            limits.budget.is_none_or(|budget| self.spent() + forecast + duration(reserved) <= budget.0);
+        match owed.is_empty() {
+            true => Next::Complete,
+            false if fits || owed.keys().any(|cell| self.revived.contains(cell)) => {
+                Next::Round(current + 1, owed)
+            }
+            false => Next::OutOfTime(forecast),
+        }
+    }
+
     pub fn next(&self, plan: &Plan, limits: Limits) -> Next {
-        let current = self
-            .summary
-            .cells
-            .iter()
-            .filter_map(|cell| cell.batches.keys().next_back())
-            .max()
-            .copied()
-            .unwrap_or(1);
-        // A round that was begun is finished, whatever the budget.
-        let owed = self.owed(plan, limits.rounds, current);
+        // A round that was begun is finished, whatever the budget. A revived cell waits for its partners.
+        let current = self.summary.rounds().max(1);
+        let mut owed = self.owed(plan, limits.rounds, current);
+        if !self.revived.is_empty() {
+            let waiting = with_partners(plan, &self.revived);
+            owed.retain(|cell, _| !waiting.contains(cell) || self.summary.cells[*cell].boots.is_empty());
+        }
         if !owed.is_empty() {
             return Next::Round(current, owed);
         }
-        let owed = self.owed(plan, limits.rounds, current + 1);
-        let forecast = duration(owed.keys().map(|cell| self.summary.cells[*cell].round_seconds).sum());
-        match limits.budget {
-            _ if owed.is_empty() => Next::Complete,
-            Some(budget) if self.spent() + forecast > budget.0 => Next::OutOfTime(forecast),
-            _ => Next::Round(current + 1, owed),
+        let alive = (0..plan.cells.len()).filter(|cell| self.is_alive(*cell));
+        let mut sweep: Owed = alive.map(|cell| (cell, self.sweep_of(plan, cell))).collect();
+        sweep.retain(|_, tests| !tests.is_empty());
+        match self.after(plan, limits, current, self.sweep_seconds(plan, &sweep)) {
+            Next::Complete | Next::OutOfTime(_) if !sweep.is_empty() => Next::Round(Trial::SWEEP, sweep),
+            next => next,
         }
     }
+}
+
+fn with_partners(plan: &Plan, cells: &BTreeSet<usize>) -> BTreeSet<usize> {
+    let pairs = plan.pairs().map(|(comparison, baseline)| [comparison.cell, baseline]);
+    pairs.filter(|pair| pair.iter().any(|cell| cells.contains(cell))).flatten().chain(cells.clone()).collect()
 }
 
 #[cfg(test)]
@@ -99,16 +172,37 @@ mod tests {
     use crate::units::Span;
 
     /// Cell 1 is compared with cell 0, and cell 3 with cell 2.
-    fn next(trials: &[Trial], rounds: Count, budget: u64) -> String {
-        let plan = crate::matrix::tests::plan(
-            "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\njudge: read",
-        );
-        let mut history = History::new(4);
-        trials.iter().for_each(|trial| history.add(trial.clone()));
-        match history.next(&plan, Limits { rounds, budget: Some(Span::seconds(budget)) }) {
-            Next::Round(round, cells) => format!("round {round} of {:?}", cells.keys()),
+    fn plan(tests: &str, more: &str) -> Plan {
+        crate::matrix::tests::plan(&format!(
+            "matrix: {{mount.vers: [3, 4.2], link.ip: [4, 6]}}\ncompare: link.ip\njudge: read\nrepeats: 1\n\
+             workloads: [iozone: {{sizes: 64K, tests: {tests}}}]\n{more}"
+        ))
+    }
+
+    fn history(plan: &Plan, trials: &[Trial]) -> History {
+        let mut history = History::new(plan);
+        trials.iter().for_each(|trial| history.add(plan, trial.clone()));
+        history
+    }
+
+    fn said(plan: &Plan, history: &History, rounds: Count, budget: u64) -> String {
+        match history.next(plan, Limits { rounds, budget: Some(Span::seconds(budget)) }) {
+            Next::Round(round, cells) => {
+                let has = |test: &str| cells.values().flatten().any(|(_, its)| its == test);
+                let sweep = if has("write") {
+                    [", all sweep", " and the sweep"][usize::from(has("read"))]
+                } else {
+                    ""
+                };
+                format!("round {round} of {:?}{sweep}", cells.keys())
+            }
             end => format!("{end:?}"),
         }
+    }
+
+    fn next(trials: &[Trial], rounds: Count, budget: u64) -> String {
+        let plan = plan("read", "");
+        said(&plan, &history(&plan, trials), rounds, budget)
     }
 
     fn round(round: u32, speeds: [f64; 4]) -> Vec<Trial> {
@@ -161,5 +255,55 @@ mod tests {
             .flat_map(|number| round(number, [1.0, 0.5, 1.0, [0.7, 1.4][number as usize % 2]]))
             .collect();
         assert_eq!(next(&trials, Count::Auto, 999), "round 8 of [2, 3]");
+    }
+
+    #[test]
+    fn run_that_waits_for_answers_stops_before_its_pairs_are_decided() {
+        let trials: Vec<Trial> = (1..=3).flat_map(|number| round(number, [1.0; 4])).collect();
+        for (until, next) in [("until: answers", "Complete"), ("until: cells", "round 4 of [0, 1, 2, 3]")] {
+            let plan = plan("read", until);
+            assert_eq!(said(&plan, &history(&plan, &trials), Count::Auto, 999), next);
+        }
+    }
+
+    #[test]
+    fn sweep_comes_last_and_has_its_time_kept_for_it_and_runs_whatever_the_budget() {
+        let (plan, first) = (plan("[write, read]", ""), round(1, [1.0; 4]));
+        let swept = Vec::from_iter(first.iter().map(|trial| Trial {
+            round: 0,
+            samples: Vec::new(),
+            ..trial.clone()
+        }));
+        for (trials, rounds, budget, next) in [
+            (&[][..], Count::Auto, 999, "round 1 of [0, 1, 2, 3]"),
+            (&[], Count::Fixed(1), 999, "round 1 of [0, 1, 2, 3] and the sweep"),
+            (&[], Count::Fixed(2), 999, "round 1 of [0, 1, 2, 3]"),
+            (&first, Count::Fixed(2), 999, "round 2 of [0, 1, 2, 3] and the sweep"),
+            (&first, Count::Auto, 56, "round 2 of [0, 1, 2, 3]"),
+            (&first, Count::Auto, 55, "round 0 of [0, 1, 2, 3], all sweep"),
+            (&first, Count::Fixed(9), 0, "round 0 of [0, 1, 2, 3], all sweep"),
+            (&[first.clone(), swept.clone()].concat(), Count::Auto, 87, "OutOfTime(8s)"),
+            (&[first.clone(), swept.clone()].concat(), Count::Fixed(2), 999, "round 2 of [0, 1, 2, 3]"),
+        ] {
+            assert_eq!(said(&plan, &history(&plan, trials), rounds, budget), next);
+        }
+    }
+
+    #[test]
+    fn resuming_revives_a_cell_that_the_host_lost_in_a_round_with_its_partner_and_not_one_that_hung() {
+        let (plan, mut trials) = (plan("read", ""), round(1, [1.0; 4]));
+        for (cell, kind) in [(1, FailureKind::Machine), (3, FailureKind::Hang)] {
+            trials[cell].failure = Some(Failure::new(kind, "client", "", String::new()));
+            trials[cell].samples.clear();
+        }
+        let mut history = history(&plan, &trials);
+        assert_eq!(said(&plan, &history, Count::Auto, 999), "Complete");
+        assert_eq!(history.revive(), 1);
+        for rounds in [Count::Auto, Count::Fixed(1)] {
+            assert_eq!(said(&plan, &history, rounds, 0), "round 2 of [0, 1]");
+        }
+        round(2, [1.0; 4]).into_iter().take(2).for_each(|trial| history.add(&plan, trial));
+        assert_eq!(said(&plan, &history, Count::Fixed(1), 999), "Complete");
+        assert!(history.summary().cells[1].failure.is_none());
     }
 }

@@ -1,6 +1,6 @@
 //! Divides a plan's cells among hosts. Cells that are compared stay together, so that pairs remain pairs.
 
-use crate::matrix::{Comparison, Plan};
+use crate::matrix::{Comparison, Plan, Until};
 use crate::record::Shard;
 use crate::stats::verdict::Thresholds;
 use sha2::{Digest, Sha256};
@@ -67,6 +67,10 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
         merged_level: Some(plan.thresholds.level(plan.rows())),
         ..plan.thresholds
     };
+    // An answer from a shard's own pairs may not stand among those of the others, but a verdict on a pair does.
+    if part.comparisons.len() < plan.comparisons.len() {
+        part.until = Until::Cells;
+    }
 
     let text = serde_json::to_string(plan).unwrap_or_default();
     let homes = [home.canonicalize().ok(), std::path::absolute(home).ok()];
@@ -81,6 +85,7 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
             count,
             cells,
             alpha: plan.thresholds.alpha,
+            until: plan.until,
             matrix: hex::encode(Sha256::digest(portable)),
         },
     )
@@ -89,19 +94,32 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::verdict::{Row, Verdict, judge};
+    use crate::stats::verdict::Verdict;
 
     #[test]
     fn a_shard_does_not_stop_on_a_regression_that_the_merged_run_would_call_undecided() {
         let plan = crate::matrix::tests::plan(
             "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\njudge: read",
         );
-        let rounds = |thresholds, rows| {
-            let slower = |rounds| vec![Row(vec![(1..=rounds).map(|round| (round, 0.7)).collect()]); rows];
-            (1..).find(|rounds| judge(&slower(*rounds), thresholds)[0].verdict == Verdict::Regression)
+        let rounds = |thresholds: Thresholds, rows| {
+            (1..).find(|rounds| {
+                thresholds.verdict(&vec![0.7; *rounds], thresholds.level(rows)) == Verdict::Regression
+            })
         };
         let (part, _) = shard(&plan, Part(1, 2), Path::new("/m"));
         assert_eq!([rounds(part.thresholds, 1), rounds(plan.thresholds, 2)], [Some(7); 2]);
+    }
+
+    #[test]
+    fn shard_with_only_some_of_the_pairs_decides_each_of_them() {
+        let plan = crate::matrix::tests::plan(
+            "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\nuntil: answers",
+        );
+        let [half, whole] = [2, 1].map(|count| shard(&plan, Part(1, count), Path::new("/m")));
+        assert_eq!(
+            [half.0.until, half.1.until, whole.0.until],
+            [Until::Cells, Until::Answers, Until::Answers]
+        );
     }
 
     #[test]

@@ -1,10 +1,15 @@
 //! Statistics, with no I/O: summaries that one wild sample cannot move, verdicts, and a bisection's posterior.
 
+mod answer;
+pub mod judgement;
 #[cfg(test)]
 pub mod noise;
 pub mod posterior;
+pub mod row;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests_of_pools;
 pub mod verdict;
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

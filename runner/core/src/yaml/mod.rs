@@ -14,6 +14,7 @@ pub mod schema;
 mod tests;
 mod tree;
 mod values;
+mod writer;
 
 pub use deserializer::{read, read_beside};
 pub use fault::{Fault, Place, Result, Source};
@@ -22,3 +23,4 @@ pub use parse::parse;
 pub use placed::{Deferred, FilePath, Placed};
 pub use tree::{Entry, Node, Value, parse_flag};
 pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap, Word};
+pub use writer::write;

@@ -2,10 +2,11 @@
 
 use super::Collector;
 use crate::metric::evidence::SideEvidence;
-use crate::metric::{Family, Metrics, Sensitivity, Unit};
+use crate::metric::{Family, Metrics, Per, Sensitivity, Unit};
 use crate::units::{Bytes, KIB};
 
 pub static SIZE: Family = Family::new("mount", Unit::Bytes)
+    .per(Per::Level)
     .higher_is_better()
     .explains(|_| Some(Sensitivity { least: 0.001, offset: 0.0, rank: 0.8 }));
 

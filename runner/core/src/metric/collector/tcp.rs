@@ -3,13 +3,13 @@
 use super::{Collector, Probe, Subject, as_counted};
 use crate::metric::counters::Counters;
 use crate::metric::evidence::SideEvidence;
-use crate::metric::{Family, Metrics, Sensitivity, Unit};
+use crate::metric::{Family, Metrics, Per, Sensitivity, Unit};
 use crate::role::Role;
 use kmatrix_protocol::Source;
 
 pub static RETRANSMITTED: Family =
     Family::new("tcp", Unit::Count).only(&["retrans"]).explains(|_| Some(Sensitivity::COUNT));
-static CONNECTIONS: Family = Family::new("tcp", Unit::Count).only(&["connections"]);
+static CONNECTIONS: Family = Family::new("tcp", Unit::Count).only(&["connections"]).per(Per::Level);
 
 pub struct Tcp;
 

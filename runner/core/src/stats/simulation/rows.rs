@@ -1,26 +1,30 @@
-//! Drives the real verdict code through models of a noisy host, and holds it to its targets.
+//! One pair of cells with many tests.
 
-use super::noise::{Host, MODELS, Model};
-use super::verdict::{Judgement, Row, Thresholds, Verdict, judge};
+use super::{MAX_ROUNDS, SIZES, empty_row};
+use crate::stats::judgement::{self, Judgement};
+use crate::stats::noise::{Host, MODELS, Model};
+use crate::stats::row::Row;
+use crate::stats::verdict::{Thresholds, Verdict};
 
 const ROWS: usize = 52;
-const SIZES: usize = 7;
-const MAX_ROUNDS: u32 = 40;
+
+fn judge(rows: &[Row<usize>]) -> Vec<Judgement<usize>> {
+    judgement::judge(rows, &[], &Thresholds::TIME).rows
+}
 
 /// What is planted in the first row: a factor on its speed, at all its sizes or at the first.
 #[derive(Clone, Copy)]
 struct Plant(f64, usize);
 
 /// Runs as `rounds: auto` does. Returns the judgements, and the round in which the first row was last run.
-fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement>, u32) {
+fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement<usize>>, u32) {
     let mut host = Host::new(model, seed);
-    let mut rows = vec![Row(vec![Default::default(); SIZES]); ROWS];
-    let (mut judgements, mut last) = (judge(&rows, Thresholds::TIME), 0);
+    let mut rows = vec![empty_row(); ROWS];
+    let (mut judgements, mut last) = (judge(&rows), 0);
     for round in 1..=MAX_ROUNDS {
         let (first, second) = (host.boot(), host.boot());
         let between_boots = if host.dice.bool() { first - second } else { second - first };
-        let open: Vec<usize> =
-            (0..ROWS).filter(|row| judgements[*row].verdict == Verdict::Undecided).collect();
+        let open: Vec<usize> = (0..ROWS).filter(|row| judgements[*row].is_open()).collect();
         // With something planted, only that row's fate is asked.
         if open.is_empty() || (sizes > 0 && open[0] != 0) {
             break;
@@ -28,9 +32,13 @@ fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement>,
         last = round;
         for (row, size) in open.into_iter().flat_map(|row| (0..SIZES).map(move |size| (row, size))) {
             let planted = if row == 0 && size < sizes { -factor.ln() } else { 0.0 };
-            rows[row].0[size].insert(round, between_boots + host.sample() - host.sample() + planted);
+            rows[row]
+                .sizes
+                .entry(size)
+                .or_default()
+                .insert(round, between_boots + host.sample() - host.sample() + planted);
         }
-        judgements = judge(&rows, Thresholds::TIME);
+        judgements = judge(&rows);
     }
     (judgements, last)
 }

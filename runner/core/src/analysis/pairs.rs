@@ -1,0 +1,96 @@
+//! Which cell stands against which.
+
+use super::series::Series;
+use super::summary::{CellSummary, Point, Summary, WorkloadSummary};
+use crate::matrix::Plan;
+use std::collections::HashMap;
+
+/// A cell and its baseline.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    /// Places in the plans' cells: the cell's, and then the baseline's.
+    pub indexes: [usize; 2],
+    pub ids: [&'a str; 2],
+    pub cell: &'a CellSummary,
+    pub baseline: &'a CellSummary,
+    /// `None` for cells of two runs. Whatever befell the host between the runs befell all such pairs alike, so
+    /// they are never pooled.
+    pub step: Option<AxisStep<'a>>,
+}
+
+/// One value of an axis, against another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct AxisStep<'a> {
+    pub axis: &'a str,
+    pub value: &'a str,
+    pub baseline: &'a str,
+}
+
+/// The cell's and then the baseline's samples, at one size.
+pub type SizePair<'a> = (Point, &'a Series, &'a Series);
+
+/// A test that both cells of a pair have run.
+pub struct SharedTest<'a> {
+    /// The cell's.
+    pub workload: &'a WorkloadSummary,
+    pub test: &'a str,
+    pub sizes: Vec<SizePair<'a>>,
+}
+
+pub fn pairs_within<'a, S>(plan: &'a Plan<S>, summary: &'a Summary) -> Vec<Pair<'a>> {
+    let pairs = plan.pairs().map(|(comparison, baseline)| {
+        let [value, first] = [comparison.cell, baseline].map(|cell| plan.value_of(cell, &comparison.axis));
+        Pair {
+            step: Some(AxisStep { axis: &comparison.axis, value, baseline: first }),
+            ..Pair::of((plan, summary, comparison.cell), (plan, summary, baseline))
+        }
+    });
+    pairs.collect()
+}
+
+/// Each cell of the later run against the earlier run's cell with the same id.
+pub fn pairs_across<'a, S>(
+    earlier: (&'a Plan<S>, &'a Summary),
+    later: (&'a Plan<S>, &'a Summary),
+) -> Vec<Pair<'a>> {
+    let twins: HashMap<&str, usize> = earlier.0.cells.iter().map(|cell| cell.id.as_str()).zip(0..).collect();
+    let cells = later.0.cells.iter().enumerate();
+    cells
+        .filter_map(|(index, cell)| {
+            Some(Pair::of((later.0, later.1, index), (earlier.0, earlier.1, *twins.get(cell.id.as_str())?)))
+        })
+        .collect()
+}
+
+impl<'a> Pair<'a> {
+    fn of<S>(cell: (&'a Plan<S>, &'a Summary, usize), baseline: (&'a Plan<S>, &'a Summary, usize)) -> Self {
+        let ids = [cell, baseline].map(|(plan, _, index)| plan.cells[index].id.as_str());
+        Self {
+            indexes: [cell.2, baseline.2],
+            ids,
+            cell: &cell.1.cells[cell.2],
+            baseline: &baseline.1.cells[baseline.2],
+            step: None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.cell.failure.is_some() || self.baseline.failure.is_some()
+    }
+
+    /// Those in which both cells measured the same thing.
+    pub fn shared_tests(&self) -> Vec<SharedTest<'a>> {
+        let mut shared = Vec::new();
+        let workloads =
+            self.cell.workloads.iter().filter_map(|ours| Some((ours, self.baseline.workload(&ours.name)?)));
+        for (ours, theirs) in workloads.filter(|(ours, theirs)| ours.headline == theirs.headline) {
+            for (test, points) in &ours.tests {
+                let sizes = Vec::from_iter(points.iter().filter_map(|(point, series)| {
+                    Some((*point, series, theirs.get(test, theirs.counterpart(ours, *point))?))
+                }));
+                shared.extend((!sizes.is_empty()).then_some(SharedTest { workload: ours, test, sizes }));
+            }
+        }
+        shared
+    }
+}

@@ -1,0 +1,184 @@
+//! All the samples of one test at one size, in one cell.
+
+use super::summary::find_or_add;
+use crate::metric::amount::{Amount, Counted};
+use crate::metric::{Metric, Metrics};
+use crate::record::{Sample, Status};
+use crate::stats::{median, quartiles, trimmed_mean};
+use std::collections::BTreeMap;
+
+/// The share of a round's turns, in percent, that is left out at each end of their ratios.
+const TRIMMED_TURNS: usize = 22;
+/// Zero has no logarithm. It is taken as this share of the other figure, which still rounds to −100 %.
+const ZERO_AS_A_SHARE: f64 = 1e-4;
+
+/// By round and turn.
+type ByTurn<T> = BTreeMap<(u32, u32), T>;
+
+#[derive(Default)]
+pub struct Series {
+    /// For the headline and then each other metric that is judged: the samples that count.
+    judged: Vec<(Metric, ByTurn<f64>)>,
+    /// Kept only where a count is judged.
+    work_by_turn: ByTurn<Amount>,
+    pub worst: Status,
+    /// Why the first of the worst is so.
+    pub note: String,
+    pub rejected: usize,
+    tallies: BTreeMap<Metric, Tally>,
+    /// That of the first sample that counts, and the sum over all that do.
+    work: Option<(Amount, f64)>,
+    /// Of the first sample that counts.
+    pub seconds: BTreeMap<Metric, Vec<f64>>,
+}
+
+/// One metric, over the samples that count and have it.
+struct Tally {
+    sum: f64,
+    samples: u32,
+    first: f64,
+    varies: bool,
+}
+
+/// An operation that a sample does not list was not called, as long as that side counts calls at all.
+fn value_in(metrics: &Metrics, metric: &Metric) -> Option<f64> {
+    let unlisted = || metrics.contains_key(&metric.listed_with()?).then_some(0.0);
+    metrics.get(metric).copied().or_else(unlisted)
+}
+
+/// `None` where either is negative, as a command's own figure may be.
+fn log_ratio([baseline, cell]: [f64; 2]) -> Option<f64> {
+    let least = (baseline.max(cell) * ZERO_AS_A_SHARE).max(f64::MIN_POSITIVE);
+    let above_zero = |value: f64| if value > 0.0 { value } else { least };
+    (baseline >= 0.0 && cell >= 0.0).then(|| (above_zero(cell) / above_zero(baseline)).ln())
+}
+
+impl Series {
+    /// `metrics` are judged besides the sample's own figure.
+    pub(super) fn add(&mut self, round: u32, sample: Sample, metrics: &[Metric]) {
+        let own = sample.headline().judged();
+        if sample.status.counts() && own.iter().all(|metric| sample.metrics.contains_key(metric)) {
+            if self.judged.is_empty() {
+                self.seconds = sample.seconds;
+            }
+            let (turn, work) = ((round, sample.turn), Amount::of(&sample.metrics));
+            for metric in own.iter().chain(metrics) {
+                let Some(value) = value_in(&sample.metrics, metric) else { continue };
+                let new = || (metric.clone(), ByTurn::new());
+                find_or_add(&mut self.judged, |(known, _)| known == metric, new).1.insert(turn, value);
+                self.work_by_turn.extend(work.filter(|_| metric.grows_with_work()).map(|work| (turn, work)));
+            }
+            self.tally(sample.metrics, work);
+        } else {
+            self.rejected += 1;
+        }
+        if sample.status > self.worst {
+            (self.worst, self.note) = (sample.status, sample.note);
+        }
+    }
+
+    fn tally(&mut self, metrics: Metrics, work: Option<Amount>) {
+        if let Some(work) = work {
+            self.work.get_or_insert((work, 0.0)).1 += work.size;
+        }
+        let works = [self.work.map(|(first, _)| first), work];
+        for (metric, value) in metrics {
+            let works = if metric.grows_with_work() { works } else { [None; 2] };
+            let new = Tally { sum: 0.0, samples: 0, first: value, varies: false };
+            let tally = self.tallies.entry(metric).or_insert(new);
+            (tally.sum, tally.samples) = (tally.sum + value, tally.samples + 1);
+            tally.varies |= !Counted::new([tally.first, value], works).is_alike();
+        }
+    }
+
+    pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
+        self.tallies.keys()
+    }
+
+    /// How many samples had this metric, or would have listed it.
+    fn samples_of(&self, metric: &Metric) -> Option<u32> {
+        Some(self.tallies.get(metric.listed_with().as_ref().unwrap_or(metric))?.samples)
+    }
+
+    pub fn mean_of(&self, metric: &Metric) -> Option<f64> {
+        Some(self.tallies.get(metric).map_or(0.0, |tally| tally.sum) / f64::from(self.samples_of(metric)?))
+    }
+
+    /// Whether every sample so far gave this metric alike, for the same work.
+    pub fn is_steady(&self, metric: &Metric) -> bool {
+        let tally = self.tallies.get(metric);
+        tally.is_none_or(|tally| !tally.varies && Some(tally.samples) == self.samples_of(metric))
+    }
+
+    /// Whether it did so on two boots or more.
+    pub fn repeats(&self, metric: &Metric) -> bool {
+        let turns = self.judged.first().map(|(_, values)| values.keys());
+        let rounds = turns.and_then(|turns| turns.clone().next().zip(turns.clone().next_back()));
+        rounds.is_some_and(|(first, last)| first.0 != last.0) && self.is_steady(metric)
+    }
+
+    /// A metric's means in the baseline and here, with the work that each took where that has a bearing.
+    pub fn means_from(&self, baseline: &Self, metric: &Metric) -> Option<Counted> {
+        let mean_work = |series: &Self| {
+            let (first, sum) = series.work.filter(|_| metric.grows_with_work())?;
+            Some(Amount { size: sum / series.judged.first()?.1.len() as f64, ..first })
+        };
+        Some(Counted::new(
+            [baseline.mean_of(metric)?, self.mean_of(metric)?],
+            [baseline, self].map(mean_work),
+        ))
+    }
+
+    fn headlines(&self) -> impl Iterator<Item = f64> {
+        self.judged.iter().take(1).flat_map(|(_, values)| values.values().copied())
+    }
+
+    pub fn median(&self) -> Option<f64> {
+        median(self.headlines())
+    }
+
+    pub fn quartiles(&self) -> Option<[f64; 3]> {
+        quartiles(self.headlines())
+    }
+
+    fn values(&self, metric: &Metric) -> Option<&ByTurn<f64>> {
+        self.judged.iter().find(|(known, _)| known == metric).map(|(_, values)| values)
+    }
+
+    /// Of a metric that is judged: the baseline's median and ours, over the turns in which both samples count.
+    pub fn medians_from(&self, baseline: &Self, metric: &Metric) -> Option<[f64; 2]> {
+        let (ours, theirs) = self.values(metric).zip(baseline.values(metric))?;
+        let paired = |own: &ByTurn<f64>, other: &ByTurn<f64>| {
+            median(own.iter().filter(|(turn, _)| other.contains_key(turn)).map(|(_, value)| *value))
+        };
+        Some([paired(theirs, ours)?, paired(ours, theirs)?])
+    }
+
+    /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
+    pub fn log_ratios(&self, baseline: &Self, metric: &Metric) -> BTreeMap<u32, f64> {
+        let Some((ours, theirs)) = self.values(metric).zip(baseline.values(metric)) else {
+            return BTreeMap::new();
+        };
+        let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
+        for (turn, value) in ours {
+            let work =
+                |series: &Self| series.work_by_turn.get(turn).copied().filter(|_| metric.grows_with_work());
+            let counted =
+                theirs.get(turn).map(|base| Counted::new([*base, *value], [baseline, self].map(work)));
+            rounds
+                .entry(turn.0)
+                .or_default()
+                .extend(counted.and_then(|it| log_ratio(it.for_the_same_work())));
+        }
+        rounds
+            .into_iter()
+            .filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED_TURNS)?)))
+            .collect()
+    }
+
+    /// Of the headline. There is none to a baseline of zero.
+    pub fn ratio(&self, baseline: &Self) -> Option<f64> {
+        let ratios = self.log_ratios(baseline, &self.judged.first()?.0);
+        median(ratios.into_values()).map(f64::exp).filter(|_| baseline.median() > Some(0.0))
+    }
+}

@@ -1,0 +1,158 @@
+//! The verdict on a row: one test of one cell against its baseline, pooled over its sizes.
+
+use super::judgement::{Estimate, Judgement, Levels, Part};
+use super::verdict::{Thresholds, Verdict};
+use super::{median, trim_and_average, trimmed_mean};
+use std::collections::BTreeMap;
+
+/// The share of a round's sizes, in percent, that is left out at each end.
+const TRIMMED_SIZES: usize = 22;
+/// A size is far from its pool when their medians are so many margins apart.
+pub(super) const FAR_SIZE: f64 = 2.5;
+/// A lesser fault at one size is lost in the pooling too, so after these rounds the worst sizes are put on trial.
+const NOMINATING_ROUNDS: [u32; 3] = [4, 8, 12];
+const NOMINEES_A_ROUND: usize = 2;
+/// The share of alpha that all the nominees get together.
+pub(super) const NOMINEES_SHARE: f64 = 0.25;
+
+/// Values of `d` by round.
+pub type ByRound = BTreeMap<u32, f64>;
+
+#[derive(Debug, Clone)]
+pub struct Row<K> {
+    pub sizes: BTreeMap<K, ByRound>,
+    pub thresholds: Thresholds,
+    /// Whether it is a count that each cell has given alike on every boot, and so has no noise to test.
+    pub is_exact: bool,
+    /// Whether one of its cells has failed, so that no answer should wait for it.
+    pub is_cut_short: bool,
+}
+
+/// A row's judgement, with what an answer needs to know besides.
+pub(super) struct JudgedRow<K> {
+    pub judgement: Judgement<K>,
+    pub pooled: ByRound,
+    /// Whichever way they lean.
+    pub far_sizes: Vec<(K, Estimate)>,
+}
+
+impl<K: Ord + Copy> Row<K> {
+    fn pooled(&self) -> ByRound {
+        let mut sizes: Vec<_> = self.sizes.values().map(|size| size.iter().peekable()).collect();
+        let (mut pooled, mut of_round) = (ByRound::new(), Vec::new());
+        while let Some(round) = sizes.iter_mut().filter_map(|size| Some(*size.peek()?.0)).min() {
+            of_round.clear();
+            of_round.extend(
+                sizes.iter_mut().filter_map(|size| Some(*size.next_if(|(its, _)| **its == round)?.1)),
+            );
+            pooled.extend(trim_and_average(&mut of_round, TRIMMED_SIZES).map(|d| (round, d)));
+        }
+        pooled
+    }
+
+    fn estimate(&self, d: &ByRound, level: f64) -> Estimate {
+        let tested = Estimate::tested(d.values().copied().collect(), level, &self.thresholds);
+        match self.is_exact {
+            true => Estimate { verdict: self.thresholds.lean(tested.typical()), ..tested },
+            false => tested,
+        }
+    }
+
+    /// Every size has its share of alpha from the start, so the rounds that set one apart count for it too.
+    fn far_sizes(&self, pool: &Estimate, level: f64) -> Vec<(K, Estimate)> {
+        let (thresholds, centre) = (&self.thresholds, pool.typical());
+        let is_far = |typical: f64| match self.is_exact {
+            true => thresholds.lean(typical) != pool.verdict,
+            false => (typical - centre).abs() >= FAR_SIZE * thresholds.bound(),
+        };
+        let far = self.sizes.iter().filter(|(_, d)| median(d.values().copied()).is_some_and(is_far));
+        far.map(|(size, d)| (*size, self.estimate(d, level))).collect()
+    }
+
+    /// A nominee that is shown to be worse, or that keeps a pool from being the same until it is cleared.
+    fn nominee(&self, size: K, round: u32, pool: &Estimate) -> Option<Part<K>> {
+        let (all, thresholds) = (&self.sizes[&size], &self.thresholds);
+        // The rounds that raised the suspicion cannot also confirm it.
+        let later: Vec<f64> = all.range(round + 1..).map(|(_, d)| *d).collect();
+        let typical = median(later.iter().copied()).or_else(|| median(all.values().copied()));
+        if typical < Some(thresholds.floor) || pool.verdict == Verdict::Regression {
+            return None;
+        }
+        let level = (NOMINATING_ROUNDS.len() * NOMINEES_A_ROUND) as f64 / NOMINEES_SHARE / thresholds.alpha;
+        let estimate = Estimate::tested(later, level, thresholds);
+        let is_suspect = estimate.verdict != Verdict::Regression;
+        (!is_suspect || pool.verdict == Verdict::Same).then_some(Part {
+            row: None,
+            size: Some(size),
+            estimate,
+            is_suspect,
+        })
+    }
+
+    /// `nominated` has each size with the round after which it was picked.
+    fn judge(&self, nominated: impl Iterator<Item = (K, u32)>, levels: Levels) -> JudgedRow<K> {
+        let pooled = self.pooled();
+        let pool = self.estimate(&pooled, levels.row);
+        let far_sizes = self.far_sizes(&pool, levels.far_size);
+        let nominees = nominated.filter_map(|(size, round)| self.nominee(size, round, &pool));
+        let (suspects, mut parts): (Vec<_>, Vec<_>) = nominees.partition(|part| part.is_suspect);
+        let has_regression = !parts.is_empty();
+        let far = far_sizes.iter().filter_map(|(size, its)| size_apart(*size, its, &pool, &self.thresholds));
+        for part in far.chain(suspects.into_iter().filter(|_| !has_regression)) {
+            if parts.iter().all(|known| known.size != part.size) {
+                parts.push(part);
+            }
+        }
+        JudgedRow { judgement: Judgement::new(pool, parts), pooled, far_sizes }
+    }
+}
+
+/// A far size as a part of its pool, if it differs from the baseline and that is news.
+pub(super) fn size_apart<K>(
+    size: K,
+    estimate: &Estimate,
+    pool: &Estimate,
+    thresholds: &Thresholds,
+) -> Option<Part<K>> {
+    let lean = thresholds.lean(estimate.typical());
+    let is_suspect = estimate.verdict == Verdict::Undecided
+        && lean.is_a_difference()
+        && lean != thresholds.lean(pool.typical());
+    (is_suspect || estimate.verdict.is_a_difference()).then(|| Part {
+        row: None,
+        size: Some(size),
+        estimate: estimate.clone(),
+        is_suspect,
+    })
+}
+
+/// A row, one of its sizes, and the round after which it was picked.
+type Nominee<K> = (usize, K, u32);
+
+fn nominees<K: Ord + Copy>(rows: &[Row<K>]) -> Vec<Nominee<K>> {
+    let mut nominees: Vec<Nominee<K>> = Vec::new();
+    for round in NOMINATING_ROUNDS {
+        let mut candidates: Vec<(f64, Nominee<K>)> = Vec::new();
+        for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.sizes.len() > 1 && !row.is_exact) {
+            // A row that was decided, and so no longer runs, could not answer a charge.
+            let running = row.sizes.iter().filter(|(_, d)| d.contains_key(&round));
+            let fresh = running
+                .filter(|(size, _)| nominees.iter().all(|known| (known.0, known.1) != (index, **size)));
+            candidates.extend(fresh.filter_map(|(size, d)| {
+                Some((trimmed_mean(d.range(..=round).map(|(_, d)| *d), 25)?, (index, *size, round)))
+            }));
+        }
+        candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+        nominees.extend(candidates.iter().take(NOMINEES_A_ROUND).map(|(_, nominee)| *nominee));
+    }
+    nominees
+}
+
+pub(super) fn judge<K: Ord + Copy>(rows: &[Row<K>], levels: Levels) -> Vec<JudgedRow<K>> {
+    let nominees = nominees(rows);
+    let judged = |(index, row): (usize, &Row<K>)| {
+        let own = nominees.iter().filter(|nominee| nominee.0 == index);
+        row.judge(own.map(|(_, size, round)| (*size, *round)), levels)
+    };
+    rows.iter().enumerate().map(judged).collect()
+}
