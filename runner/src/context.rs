@@ -23,6 +23,8 @@ const EXIT_INTERRUPTED: i32 = 130;
 pub enum Event {
     Note(String),
     Warning(String),
+    /// How each of a run's questions stands. These lines take the place of the last such.
+    Standing(Vec<String>),
     /// A long piece of work starts. Several may be under way at once.
     Began {
         task: TaskId,
@@ -146,6 +148,11 @@ impl Context {
         let text = text.into();
         tracing::debug!(target: logging::SHOWN, "warning: {text}");
         (self.listener)(Event::Warning(text));
+    }
+
+    pub fn show_standing(&self, lines: Vec<String>) {
+        lines.iter().for_each(|line| tracing::debug!(target: logging::SHOWN, "{line}"));
+        (self.listener)(Event::Standing(lines));
     }
 
     pub fn begin(&self, what: impl Into<String>, extent: Extent) -> Task {

@@ -9,7 +9,7 @@ use crate::vm::{Hosting, host};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Cell, Comparison, KernelSpec, Plan};
 use kmatrix_core::record::bisection::{Header, Question, Scope};
-use kmatrix_core::record::{FORMAT, FailureKind, Limits, Trial};
+use kmatrix_core::record::{FORMAT, Limits, Trial};
 use kmatrix_core::units::Span;
 use std::path::Path;
 
@@ -113,6 +113,5 @@ fn plan_of(question: &Question, cells: &[Vec<RoleKernel>]) -> Plan {
 /// Such a failure says nothing about the kernel.
 fn qemu_failure(trial: &Trial, folder: &Path) -> Option<String> {
     let failure = trial.failure.as_ref()?;
-    matches!(failure.kind, FailureKind::Machine | FailureKind::NoMachine)
-        .then(|| failure.describe(&folder.join(&trial.logs)))
+    failure.is_the_hosts().then(|| failure.describe(&folder.join(&trial.logs)))
 }

@@ -11,7 +11,10 @@ pub fn describe(
     time_for: impl Fn(usize) -> Option<Span>,
 ) -> String {
     match progress {
-        Progress::Following(signal, _) if signal.is_failure() => format!("the endpoints differ in {signal}"),
+        // A count's `d` has one added to each side, which is no ratio to print.
+        Progress::Following(signal, _) if signal.is_failure() || signal.is_count() => {
+            format!("the endpoints differ in {signal}")
+        }
         Progress::Following(signal, d) => {
             format!("the endpoints differ in {signal}, by about {:+.0} %", signal.as_change(d) * 100.0)
         }

@@ -3,6 +3,7 @@
 use super::{Exit, output};
 use crate::context::Context;
 use crate::report::compare::Compared;
+use crate::report::{self, Format};
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
@@ -20,15 +21,27 @@ pub struct Arguments {
     /// Print the verdicts as JSON
     #[arg(long)]
     json: bool,
+    /// Print a report in this format. By default that is brief at a terminal, and elsewhere each pair's verdict comes first
+    #[arg(long, value_enum, conflicts_with = "json")]
+    format: Option<Format>,
+    /// Write the report to this file in place of standard output
+    #[arg(long, value_name = "FILE", requires = "format")]
+    out: Option<PathBuf>,
+    /// Exit with 5 if anything that the matrix waits for is undecided, or nothing was compared
+    #[arg(long)]
+    strict: bool,
 }
 
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     let compared = Compared::load(&arguments.first, arguments.second.as_deref(), arguments.across_hosts)?;
     let verdicts = compared.verdicts();
-    if arguments.json {
-        output::print_json(&verdicts)?;
-    } else {
-        output::print(&compared.as_text(&verdicts, output::width()))?;
+    match arguments.format.or(output::is_terminal().then_some(Format::Brief)) {
+        _ if arguments.json => output::print_json(&verdicts)?,
+        Some(format) => {
+            let text = report::render(&compared.summary, &verdicts, format, output::width())?;
+            output::print_or_save(&text, arguments.out.as_deref())?;
+        }
+        None => output::print(&compared.as_text(&verdicts, output::width()))?,
     }
-    Ok(Exit::of(&compared.summary, &verdicts))
+    Ok(Exit::of(&compared.summary, &verdicts, arguments.strict))
 }

@@ -15,7 +15,7 @@ pub enum Exit {
     /// A cell failed, or a sample was invalid.
     CellFailed,
     HostCannot,
-    /// A bisection reached no conclusion.
+    /// A bisection reached no conclusion, or under `--strict` a run did not.
     Undecided,
     Interrupted,
     /// That of a command run in a guest, or an answer for git.
@@ -23,7 +23,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of(summary: &Summary, verdicts: &Verdicts) -> Self {
+    pub fn of(summary: &Summary, verdicts: &Verdicts, is_strict: bool) -> Self {
         let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
         let unstartable = failures.any(|(failure, _)| failure.kind == FailureKind::NoMachine);
         let holding = [
@@ -31,7 +31,8 @@ impl Exit {
             (summary.has_faults(), Self::CellFailed),
             (verdicts.has_regression(), Self::Regression),
         ];
-        holding.into_iter().filter_map(|(holds, exit)| holds.then_some(exit)).max().unwrap_or(Self::Success)
+        let otherwise = if is_strict && !verdicts.is_decided() { Self::Undecided } else { Self::Success };
+        holding.into_iter().filter_map(|(holds, exit)| holds.then_some(exit)).max().unwrap_or(otherwise)
     }
 }
 

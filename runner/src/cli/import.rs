@@ -17,5 +17,5 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     crate::import::import(&arguments.files, &arguments.out)?;
-    super::run::present(&arguments.out)
+    super::results::present(&arguments.out, super::results::ResultFlags::TABLES)
 }

@@ -13,10 +13,12 @@ pub struct Arguments {
     /// The run folder to make
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    results: super::results::ResultFlags,
 }
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
     crate::run::shards::merge(&arguments.shards, &arguments.out, context)?;
-    super::run::present(&arguments.out)
+    super::results::present(&arguments.out, arguments.results)
 }

@@ -18,6 +18,7 @@ mod plan;
 mod progress;
 mod reference;
 mod report;
+mod results;
 mod run;
 mod shell;
 

@@ -30,6 +30,15 @@ pub fn print(text: &str) -> Result<()> {
     BARS.suspend(write).or_host("cannot write the results")
 }
 
+pub fn print_or_save(text: &str, file: Option<&std::path::Path>) -> Result<()> {
+    let Some(file) = file else { return print(text) };
+    std::fs::write(file, printable(text)).or_host(format_args!("cannot write {}", file.display()))
+}
+
+pub fn is_terminal() -> bool {
+    io::IsTerminal::is_terminal(&io::stdout())
+}
+
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&(serde_json::to_string_pretty(value).or_host("cannot write the results")? + "\n"))
 }

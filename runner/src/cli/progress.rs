@@ -19,17 +19,27 @@ struct ShownTask {
     last_line: Instant,
 }
 
-/// The tasks under way.
 #[derive(Default)]
-pub struct Progress(Mutex<BTreeMap<TaskId, ShownTask>>);
+pub struct Progress {
+    /// Those under way.
+    tasks: Mutex<BTreeMap<TaskId, ShownTask>>,
+    /// On a terminal, a line for each of a run's questions.
+    standing: Mutex<Vec<ProgressBar>>,
+}
 
 impl Progress {
     pub fn show(&self, event: Event) {
-        let mut tasks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
         let is_terminal = std::io::stderr().is_terminal();
         match event {
             Event::Note(text) => tell(&text),
             Event::Warning(text) => tell(&format!("warning: {text}")),
+            Event::Standing(lines) if !is_terminal => lines.iter().for_each(|line| tell(line)),
+            Event::Standing(lines) => {
+                let mut shown = self.standing.lock().unwrap_or_else(PoisonError::into_inner);
+                shown.drain(..).for_each(|line| remove(&line));
+                shown.extend(lines.iter().map(|line| standing_line(line)));
+            }
             Event::Began { task, what, extent } => {
                 if !is_terminal {
                     tell(&what);
@@ -48,12 +58,24 @@ impl Progress {
             }
             Event::Ended { task } => {
                 if let Some(task) = tasks.remove(&task) {
-                    task.bar.finish_and_clear();
-                    output::BARS.remove(&task.bar);
+                    remove(&task.bar);
                 }
             }
         }
     }
+}
+
+fn remove(bar: &ProgressBar) {
+    bar.finish_and_clear();
+    output::BARS.remove(bar);
+}
+
+fn standing_line(text: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    let line = ProgressBar::with_draw_target(None, indicatif::ProgressDrawTarget::hidden());
+    let line = output::BARS.add(line.with_style(style));
+    line.set_message(printable(text));
+    line
 }
 
 fn bar(what: &str, extent: Extent) -> ProgressBar {
@@ -84,7 +106,13 @@ mod tests {
         let listener = progress.clone();
         let context = Context::new(move |event| listener.show(event));
         let bars = || -> Vec<(String, u64)> {
-            progress.0.lock().unwrap().values().map(|task| (task.what.clone(), task.bar.position())).collect()
+            progress
+                .tasks
+                .lock()
+                .unwrap()
+                .values()
+                .map(|task| (task.what.clone(), task.bar.position()))
+                .collect()
         };
         let (first, second) = (context.begin("a", Extent::Bytes(9)), context.begin("b", Extent::Steps(9)));
         first.advance(3, "");

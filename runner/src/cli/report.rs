@@ -2,17 +2,22 @@
 
 use super::{Exit, output};
 use crate::context::Context;
+use crate::report::compare::Compared;
 use crate::report::{self, Format};
-use crate::store::Run;
-use kmatrix_core::error::{Blame, Result};
-use kmatrix_core::text::printable;
+use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The run folder
+    /// The run folder; with two, the baseline
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// A later run, each cell of which is compared with the first run's of the same id
+    #[arg(value_name = "DIR2")]
+    second: Option<PathBuf>,
+    /// Compare two runs even if their hosts or accelerators differ
+    #[arg(long, requires = "second")]
+    across_hosts: bool,
     #[arg(long, value_enum, default_value = "html")]
     format: Format,
     /// Write to this file in place of standard output
@@ -21,12 +26,8 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
-    let text = report::render(&Run::open(&arguments.folder)?, arguments.format, output::width())?;
-    match &arguments.out {
-        Some(file) => {
-            std::fs::write(file, printable(&text)).or_host(format_args!("cannot write {}", file.display()))
-        }
-        None => output::print(&text),
-    }?;
+    let compared = Compared::load(&arguments.folder, arguments.second.as_deref(), arguments.across_hosts)?;
+    let text = report::render(&compared.summary, &compared.verdicts(), arguments.format, output::width())?;
+    output::print_or_save(&text, arguments.out.as_deref())?;
     Ok(Exit::Success)
 }

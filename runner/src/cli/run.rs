@@ -1,18 +1,16 @@
 //! `kmatrix run`
 
 use super::hosting::HostingFlags;
+use super::results::{ResultFlags, follow, present};
 use super::{Exit, Overrides, output};
 use crate::context::Context;
 use crate::provision::{Provisioner, stock};
-use crate::report::{Verdicts, html, terminal};
 use crate::run::shards::{SlurmOptions, SlurmRun};
 use crate::run::{ActiveRun, RunOptions};
-use crate::store::Run;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Count, Plan};
-use kmatrix_core::rounds::Next;
 use kmatrix_core::rounds::shard::{Part, shard};
-use kmatrix_core::text::{folder_of, quoted};
+use kmatrix_core::text::folder_of;
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +33,8 @@ pub struct Arguments {
     /// How long this command may measure, such as 5m. A round that was begun is always finished
     #[arg(long, value_name = "TIME")]
     budget: Option<Span>,
+    #[command(flatten)]
+    results: ResultFlags,
     #[command(flatten)]
     hosting: HostingFlags,
     /// Look again for the newest build of each Debian series
@@ -67,7 +67,14 @@ enum Executor {
 impl Arguments {
     fn options(&self) -> RunOptions {
         let Self { rounds, budget, refresh, .. } = *self;
-        RunOptions { out: self.out.clone(), rounds, budget, hosting: self.hosting.hosting(), refresh }
+        RunOptions {
+            out: self.out.clone(),
+            rounds,
+            budget,
+            hosting: self.hosting.hosting(),
+            refresh,
+            matrix: None,
+        }
     }
 }
 
@@ -79,16 +86,19 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
             (Provisioner::open(context)?, arguments.resume.clone().unwrap_or_default());
         return follow(
             ActiveRun::resume(&provisioner, &folder, arguments.anew_if_elsewhere, &options)?,
+            arguments.results,
             context,
         );
     };
     // A mistake in the matrix is told before anything about the host.
     let file = stock::matrix_file(context, typed)?;
     let (plan, home) = (matrix::load(&file, &arguments.overrides.set)?, folder_of(&file));
+    let options =
+        RunOptions { matrix: Some(matrix::whole_text(&file, &arguments.overrides.set)?), ..options };
     let provisioner = Provisioner::open(context)?;
     let active = match arguments.shard {
         _ if arguments.executor == Some(Executor::Slurm) => {
-            return on_slurm(arguments, &provisioner, &plan, home);
+            return on_slurm(arguments, &options, &provisioner, &plan, home);
         }
         Some(part) => {
             let (plan, shard) = shard(&plan, part, home);
@@ -96,55 +106,21 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         }
         None => ActiveRun::begin(&provisioner, plan, None, &options)?,
     };
-    follow(active, context)
+    follow(active, arguments.results, context)
 }
 
-/// Shows the results after the first round, and at the end.
-fn follow(active: ActiveRun, context: &Context) -> Result<Exit> {
-    let folder = active.folder().to_owned();
-    let resume_command = format!("kmatrix run --resume {}", quoted(&folder.to_string_lossy()));
-    let between_rounds = |round: u32| {
-        if round == 1
-            && let Err(error) = present(&folder).and_then(|_| output::print("\nMore rounds follow.\n\n"))
-        {
-            context.warn(error.to_string());
-        }
-    };
-    let ending = active
-        .run_rounds(between_rounds)
-        .inspect_err(|_| output::tell(&format!("Finished trials are kept. To go on: {resume_command}")))?;
-    let exit = present(&folder)?;
-    if let Next::OutOfTime(round) = ending {
-        let more = Span::seconds((round.as_secs() * 10).div_ceil(60).max(1) * 60);
-        let round = Span::about(round);
-        output::print(&format!(
-            "The budget is used, and a round takes about {round}. To go further:\n  {resume_command} --budget {more}\n"
-        ))?;
-    }
-    Ok(exit)
-}
-
-fn on_slurm(arguments: &Arguments, provisioner: &Provisioner, plan: &Plan, home: &Path) -> Result<Exit> {
+fn on_slurm(
+    arguments: &Arguments,
+    options: &RunOptions,
+    provisioner: &Provisioner,
+    plan: &Plan,
+    home: &Path,
+) -> Result<Exit> {
     let slurm = SlurmOptions { shards: arguments.shards, sbatch_flags: arguments.sbatch.clone() };
-    let run = SlurmRun::prepare(provisioner, plan, home, &arguments.options(), slurm)?;
+    let run = SlurmRun::prepare(provisioner, plan, home, options, slurm)?;
     let again =
         format!("Finished trials are kept. The same command with --out {} goes on.", run.out.display());
     run.run_jobs().inspect_err(|_| output::tell(&again))?;
     run.merge()?;
-    present(&run.out)
-}
-
-/// Prints a run's tables and verdicts, and writes its report.
-pub(super) fn present(folder: &Path) -> Result<Exit> {
-    let run = Run::open(folder)?;
-    let summary = run.summary()?;
-    let verdicts = Verdicts::within(&run, &summary);
-    output::print(&terminal::render(&run, &summary, &verdicts, output::width()))?;
-    let report = run.save_report(&html::render(&run, &summary, &verdicts)?)?;
-    output::print(&format!(
-        "\nThe report: {}\nEvery value: kmatrix export {}\n",
-        report.display(),
-        quoted(&folder.to_string_lossy())
-    ))?;
-    Ok(Exit::of(&summary, &verdicts))
+    present(&run.out, arguments.results)
 }

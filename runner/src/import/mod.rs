@@ -136,6 +136,8 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
             .collect(),
         cells,
         judge: Vec::new(),
+        metrics: Vec::new(),
+        until: Default::default(),
         measure: Measure::Time,
         thresholds: Thresholds::TIME,
         rounds: Count::Fixed(1),

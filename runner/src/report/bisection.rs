@@ -1,7 +1,7 @@
 //! A bisection's result as text for a mailing list, and as a page with the metric along history.
 
-use super::grid::paragraph;
-use super::verdicts::{amount, percent, reason};
+use super::grid::{figure, paragraph};
+use super::wording::{amount, percent, reason};
 use crate::store::bisection::Results;
 use kmatrix_core::bisect::{Change, Conclusion, Culprit, Named, Outcome, RevisionKind, Track};
 use kmatrix_core::error::{Blame, Result};
@@ -28,13 +28,17 @@ fn cited(revision: &Named) -> String {
 
 fn size_of(change: &Change) -> String {
     let pairs = format!("over {} of boots", counted(change.pairs, "pair"));
+    let from_to = |[before, after]: [f64; 2]| match change.per {
+        Some(unit) => format!("from {} to {} per {unit}", figure(before), figure(after)),
+        None => format!("from {before:.0} to {after:.0}"),
+    };
     match (change.failures, change.counts, change.change) {
         (Some([before, after]), ..) => {
             format!("from {before} to {after} failures in {}", counted(change.pairs, "boot"))
         }
-        (_, Some([before, after]), None) => format!("from {before:.0} to {after:.0} {pairs}"),
-        (_, Some([before, after]), _) => {
-            format!("from {before:.0} to {after:.0}, {} {pairs}", amount(change.change, change.interval))
+        (_, Some(counts), None) => format!("{} {pairs}", from_to(counts)),
+        (_, Some(counts), _) => {
+            format!("{}, {} {pairs}", from_to(counts), amount(change.change, change.interval))
         }
         _ => format!("{} {pairs}", amount(change.change, change.interval)),
     }
@@ -59,6 +63,12 @@ fn headline(conclusion: &Conclusion) -> String {
     let names: Vec<&str> = conclusion.culprits.iter().map(|culprit| culprit.revision.name.as_str()).collect();
     match conclusion.outcome {
         Outcome::Found => format!("NFS {sought} bisected to {}", names.join(" and ")),
+        Outcome::NoRegression if conclusion.kind == RevisionKind::Kernel && conclusion.revisions > 1 => {
+            format!(
+                "No {sought} from {} to {}; the kernels between them were not booted",
+                conclusion.good.name, conclusion.bad.name
+            )
+        }
         Outcome::NoRegression => {
             format!("No {sought} from {} to {}", conclusion.good.name, conclusion.bad.name)
         }

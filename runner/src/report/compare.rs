@@ -1,7 +1,7 @@
 //! The verdicts alone: of one run, or of a later run against an earlier one.
 
 use super::grid::paragraph;
-use super::{Verdicts, troubles};
+use super::{Verdicts, brief, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::{Error, Result};
@@ -20,13 +20,16 @@ pub struct Compared {
 impl Compared {
     /// Two runs must be of the same hosts, unless `any_host` is set.
     pub fn load(first: &Path, second: Option<&Path>, any_host: bool) -> Result<Self> {
-        let first = summarised(first)?;
-        let Some(second) = second else { return Ok(Self { run: first.0, summary: first.1, earlier: None }) };
-        let (run, summary) = summarised(second)?;
+        let first = Run::open(first)?;
+        let Some(second) = second else {
+            return Ok(Self { summary: first.summary()?, run: first, earlier: None });
+        };
+        let run = Run::open(second)?;
         if !any_host {
-            check_hosts(&first.0.header, &run.header)?;
+            check_hosts(&first.header, &run.header)?;
         }
-        Ok(Self { run, summary, earlier: Some(first) })
+        let earlier = first.summary_for(&run.header.plan.metrics)?;
+        Ok(Self { summary: run.summary()?, run, earlier: Some((first, earlier)) })
     }
 
     pub fn verdicts(&self) -> Verdicts<'_> {
@@ -38,15 +41,10 @@ impl Compared {
 
     pub fn as_text(&self, verdicts: &Verdicts, width: usize) -> String {
         paragraph(&self.run.header.provenance()[0], width)
-            + &verdicts.as_text(width)
+            + &verdicts.pairs_as_text(width)
             + &troubles::as_text(&self.run, &self.summary)
+            + &brief::after_tables(verdicts, width)
     }
-}
-
-fn summarised(folder: &Path) -> Result<(Run, Summary)> {
-    let run = Run::open(folder)?;
-    let summary = run.summary()?;
-    Ok((run, summary))
 }
 
 fn check_hosts(earlier: &Header, later: &Header) -> Result<()> {

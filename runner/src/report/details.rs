@@ -57,15 +57,19 @@ pub fn rpc_ratios(
         let Some(base) = baseline.get(test, baseline.counterpart(ours, point)) else { continue };
         let metrics: BTreeSet<&Metric> = series.metrics().chain(base.metrics()).collect();
         for metric in metrics.into_iter().filter(|metric| metric.is(&CALLS) && is_wanted(metric)) {
-            let (Some(role), Some(before), Some(after)) =
-                (metric.role(), base.mean_of(metric), series.mean_of(metric))
-            else {
+            let (Some(role), Some(means)) = (metric.role(), series.means_from(base, metric)) else {
                 continue;
             };
+            let ([before, after], unit) = (means.readable(), metric.unit());
             if before > 0.0 || after > 0.0 {
-                let ratio = if before > 0.0 { format!("{:.2}", after / before) } else { "new".into() };
-                let counts =
-                    [format!("{role}.{}", metric.detail()), mean(base, metric), mean(series, metric), ratio];
+                let ratio = match before > 0.0 {
+                    true if means.is_alike() => "1.00".into(),
+                    true => format!("{:.2}", after / before),
+                    false => "new".to_owned(),
+                };
+                let per = means.per().map(|per| format!(" per {per}")).unwrap_or_default();
+                let name = format!("{role}.{}{per}", metric.detail());
+                let counts = [name, readable(before, unit), readable(after, unit), ratio];
                 rows.push(place(test, point).into_iter().chain(counts).collect());
             }
         }

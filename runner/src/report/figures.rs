@@ -1,22 +1,22 @@
-//! What the HTML report draws of each test: plots by size and by second, and heat maps of the kernels.
+//! What the HTML report draws of each test: plots by size and by second, and a table of the kernels.
 
+use super::names;
 use super::plot::{Plot, Values};
 use super::scale::{self, readable};
 use kmatrix_core::analysis::{Point, Series, Summary};
 use kmatrix_core::matrix::{Cell, Plan, Settings};
 use kmatrix_core::metric::collector::wire;
-use kmatrix_core::metric::{Better, Headline, Metric, work};
+use kmatrix_core::metric::{Headline, Metric, work};
 use kmatrix_core::role::Role;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// More lines than this cannot be told apart, so further cells get further plots.
-const LINES_A_PLOT: usize = 8;
-/// The log ratio at which a square's colour is at its strongest, with its text still readable.
-const STRONGEST: f64 = 0.6;
+/// More lines than this cannot be told apart, so the cells are split by their other axes.
+const LINES_A_PLOT: usize = 4;
 
 /// One test of one workload, in each cell that has it.
 pub struct TestAcrossCells<'a> {
+    plan: &'a Plan<Option<Settings>>,
     workload: &'a str,
     test: &'a str,
     pub is_judged: bool,
@@ -26,21 +26,28 @@ pub struct TestAcrossCells<'a> {
 }
 
 struct TestInCell<'a> {
-    /// The cell's place in the plan, which gives its colour.
+    /// The cell's place in the plan.
     index: usize,
     cell: &'a Cell<Option<Settings>>,
     points: &'a BTreeMap<Point, Series>,
 }
 
+/// The plots of one test, which share a scale.
 #[derive(Serialize)]
-pub struct HeatMap<'a> {
+pub struct Curves {
     title: String,
-    servers: Vec<&'a str>,
-    rows: Vec<HeatMapRow<'a>>,
+    pub plots: Vec<Plot>,
 }
 
 #[derive(Serialize)]
-struct HeatMapRow<'a> {
+pub struct KernelTable<'a> {
+    title: String,
+    servers: Vec<&'a str>,
+    rows: Vec<KernelTableRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct KernelTableRow<'a> {
     client: &'a str,
     squares: Vec<Option<Square>>,
 }
@@ -49,10 +56,7 @@ struct HeatMapRow<'a> {
 struct Square {
     value: String,
     /// To the first square.
-    ratio: String,
-    better: bool,
-    /// Of its colour, in percent.
-    strength: String,
+    ratio: Option<String>,
 }
 
 /// A cell's median, with the names of its kernels.
@@ -72,6 +76,7 @@ pub fn tests<'a>(plan: &'a Plan<Option<Settings>>, summary: &'a Summary) -> Vec<
                 match tests.iter_mut().find(|known| known.workload == workload.name && known.test == test) {
                     Some(known) => known.cells.push(own),
                     None => tests.push(TestAcrossCells {
+                        plan,
                         workload: &workload.name,
                         test,
                         is_judged: plan.judges(&workload.name, test),
@@ -100,21 +105,69 @@ impl<'a> TestAcrossCells<'a> {
         self.cells.iter().flat_map(|own| own.points.keys().copied()).collect()
     }
 
-    pub fn by_size(&self) -> Vec<Plot> {
+    /// The axes whose values are the lines of one plot: the compared ones first, as many as fit.
+    fn line_axes(&self) -> Vec<&'a str> {
+        let plan = self.plan;
+        let compared = each_once(plan.comparisons.iter().map(|comparison| comparison.axis.as_str()));
+        let (mut axes, mut lines) = (Vec::new(), 1);
+        for axis in each_once(compared.into_iter().chain(plan.axes.iter().map(String::as_str))) {
+            let values = each_once(self.cells.iter().map(|own| plan.value_of(own.index, axis))).len();
+            if axes.is_empty() || lines * values <= LINES_A_PLOT {
+                axes.push(axis);
+                lines *= values;
+            }
+        }
+        axes
+    }
+
+    /// A plot for each choice of the other axes, so that a line has the same colour in all of them.
+    fn plots(&self, labels: &[String], values: impl Fn(&TestInCell) -> Option<Values>) -> Vec<Plot> {
+        let line_axes = self.line_axes();
+        let name = |cell: usize, is_of_line: bool| {
+            let axes = self.plan.axes.iter().filter(|axis| line_axes.contains(&axis.as_str()) == is_of_line);
+            let values = axes.map(|axis| names::of_value(self.plan, axis, self.plan.value_of(cell, axis)));
+            Vec::from_iter(values).join(", ")
+        };
+        let lines = Vec::from_iter(
+            self.cells
+                .iter()
+                .filter_map(|own| Some((name(own.index, false), name(own.index, true), values(own)?))),
+        );
+        let colours = each_once(lines.iter().map(|(_, name, _)| name.as_str()));
+        let highest = lines
+            .iter()
+            .flat_map(|(.., values)| values.iter().flatten().flatten())
+            .fold(0.0, |most, it| it.max(most));
+        let mut plots = Vec::new();
+        for title in each_once(lines.iter().map(|(title, ..)| title.as_str())) {
+            let own = lines.iter().filter(|(its, ..)| its == title).map(|(_, name, values)| {
+                (name.clone(), colours.iter().position(|known| known == name).unwrap_or(0), values.clone())
+            });
+            let own = Vec::from_iter(own);
+            plots.extend(
+                own.chunks(LINES_A_PLOT)
+                    .map(|lines| Plot::new(title.to_owned(), labels, lines.to_vec(), highest)),
+            );
+        }
+        plots
+    }
+
+    pub fn by_size(&self) -> Curves {
         let (points, unit) = (self.points(), &self.headline.unit);
         let has_several_records = points.iter().map(|(_, record)| record).collect::<BTreeSet<_>>().len() > 1;
         let labels: Vec<String> = points.iter().map(|point| label(*point, has_several_records)).collect();
-        let line = |own: &TestInCell| {
+        let values = |own: &TestInCell| {
             let at =
                 |point| Some(own.points.get(point)?.quartiles()?.map(|value| value * scale::factor(unit)));
-            (own.cell.id.clone(), own.index, points.iter().map(at).collect::<Values>())
+            Some(points.iter().map(at).collect())
         };
-        let title = format!("{}, {}", self.title(), scale::label(unit));
-        let plot = |cells: &[TestInCell]| Plot::new(title.clone(), &labels, cells.iter().map(line).collect());
-        self.cells.chunks(LINES_A_PLOT).map(plot).collect()
+        Curves {
+            title: format!("{}, {}", self.title(), scale::label(unit)),
+            plots: self.plots(&labels, values),
+        }
     }
 
-    pub fn by_second(&self) -> Vec<Plot> {
+    pub fn by_second(&self) -> Vec<Curves> {
         let (throughput, sent) = (work::THROUGHPUT.metric(), wire::RATE.of(Role::Client, "tx_rate"));
         let mut plots = Vec::new();
         for point in self.points() {
@@ -133,23 +186,21 @@ impl<'a> TestAcrossCells<'a> {
         metric: &Metric,
         remark: &str,
         is_wanted: impl Fn(&Series) -> bool,
-    ) -> Vec<Plot> {
+    ) -> Option<Curves> {
         let unit = metric.unit();
-        let line = |own: &TestInCell| {
+        let values = |own: &TestInCell| -> Option<Values> {
             let seconds = own.points.get(&point).filter(|series| is_wanted(series))?.seconds.get(metric)?;
-            let values: Values = seconds.iter().map(|value| Some([value * scale::factor(unit); 3])).collect();
-            Some((own.cell.id.clone(), own.index, values))
+            Some(seconds.iter().map(|value| Some([value * scale::factor(unit); 3])).collect())
         };
-        let lines: Vec<_> = self.cells.iter().filter_map(line).collect();
-        let longest = lines.iter().map(|(.., values)| values.len()).max().unwrap_or(0);
+        let longest = self.cells.iter().filter_map(values).map(|values| values.len()).max()?;
         let labels: Vec<String> = (1..=longest).map(|second| format!("{second}s")).collect();
         let title = format!("{} {}, {}{remark}", self.title(), label(point, true), scale::label(unit));
-        lines.chunks(LINES_A_PLOT).map(|lines| Plot::new(title.clone(), &labels, lines.to_vec())).collect()
+        Some(Curves { title, plots: self.plots(&labels, values) })
     }
 
-    /// Client kernels down and server kernels across, at the largest size: one map for each choice of the
+    /// Client kernels down and server kernels across, at the largest size: one table for each choice of the
     /// other axes.
-    pub fn heat_maps(&self, axes: &[String]) -> Vec<HeatMap<'a>> {
+    pub fn kernel_tables(&self) -> Vec<KernelTable<'a>> {
         let point = self.points().pop_last().unwrap_or_default();
         let mut groups: BTreeMap<String, Vec<KernelPair>> = BTreeMap::new();
         for &TestInCell { cell, points, .. } in &self.cells {
@@ -160,35 +211,33 @@ impl<'a> TestAcrossCells<'a> {
             };
             let client = settings.client.guest.kernel.name.as_str();
             let server = settings.server.own().map_or("external", |server| &server.guest.kernel.name);
-            let others = axes.iter().zip(&cell.values).filter(|(axis, _)| !axis.ends_with(".kernel"));
-            let others = others.map(|(axis, value)| format!(", {axis} {value}")).collect();
+            let others =
+                self.plan.axes.iter().zip(&cell.values).filter(|(axis, _)| !axis.ends_with(".kernel"));
+            let others = others
+                .map(|(axis, value)| format!(", {}", names::of_value(self.plan, axis, value)))
+                .collect();
             groups.entry(others).or_default().push(KernelPair { client, server, median });
         }
         let (size, unit) = (label(point, false), scale::label(&self.headline.unit));
         let map = |(others, pairs): (&String, &Vec<KernelPair<'a>>)| {
-            self.heat_map(format!("{} {size}{others}, {unit}", self.title()), pairs)
+            self.kernel_table(format!("{} {size}{others}, {unit}", self.title()), pairs)
         };
         groups.iter().filter(|(_, pairs)| pairs.len() > 1).map(map).collect()
     }
 
-    fn heat_map(&self, title: String, pairs: &[KernelPair<'a>]) -> HeatMap<'a> {
+    fn kernel_table(&self, title: String, pairs: &[KernelPair<'a>]) -> KernelTable<'a> {
         let servers = each_once(pairs.iter().map(|pair| pair.server));
         let square = |client: &str, server: &str| {
             let median = pairs.iter().find(|pair| pair.client == client && pair.server == server)?.median;
-            let ratio = median / pairs[0].median;
-            Some(Square {
-                value: readable(median, &self.headline.unit),
-                ratio: format!("{ratio:.2}"),
-                better: (ratio > 1.0) == (self.headline.better == Better::Higher),
-                strength: format!("{:.0}", ratio.ln().abs().min(STRONGEST) * 100.0),
-            })
+            let ratio = (pairs[0].median > 0.0).then(|| format!("{:.2}", median / pairs[0].median));
+            Some(Square { value: readable(median, &self.headline.unit), ratio })
         };
-        let row = |client| HeatMapRow {
+        let row = |client| KernelTableRow {
             client,
             squares: servers.iter().map(|server| square(client, server)).collect(),
         };
         let rows = each_once(pairs.iter().map(|pair| pair.client)).into_iter().map(row).collect();
-        HeatMap { title, servers, rows }
+        KernelTable { title, servers, rows }
     }
 }
 

@@ -50,6 +50,16 @@ pub fn paragraph(text: &str, width: usize) -> String {
     textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 
+/// A paragraph beside a label, which must be ASCII. A number stays on one line with its `%`.
+pub fn hanging(label: &str, text: &str, width: usize) -> String {
+    const GLUED: &str = "\u{a0}%";
+    let indent = " ".repeat(label.len());
+    let options =
+        textwrap::Options::new(width).initial_indent(label).subsequent_indent(&indent).break_words(false);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&text.replace(" %", GLUED), options).replace(GLUED, " %") + "\n"
+}
+
 /// Three significant digits, or more before the point.
 pub fn figure(value: f64) -> String {
     let decimals =

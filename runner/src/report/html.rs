@@ -1,8 +1,9 @@
 //! The report as one HTML file, with no script and nothing to fetch.
 
+use super::comparison::Comparison;
 use super::figures::{self, TestAcrossCells};
-use super::verdicts::{Line, Verdicts};
-use super::{details, repeat_command, scale, terminal, troubles};
+use super::intervals::IntervalPlot;
+use super::{Verdicts, counts, details, names, repeat_command, scale, setup, terminal, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::{self, Summary};
 use kmatrix_core::error::{Blame, Result};
@@ -11,20 +12,33 @@ use serde_json::{Value, json};
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
     let plan = &run.header.plan;
     let tests = figures::tests(plan, summary);
-    let judged = tests.iter().filter(|test| test.is_judged);
+    let (judged, swept): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.is_judged);
+    let curves = |tests: &[&TestAcrossCells]| {
+        Vec::from_iter(tests.iter().map(|test| test.by_size()).filter(|it| !it.plots.is_empty()))
+    };
     let model = json!({
         "title": format!("{}: {}", plan.name, verdicts.tally()),
-        "provenance": run.header.provenance(),
+        "name": plan.name,
+        "tally": verdicts.tally(),
+        "rounds": summary.rounds(),
+        "provenance": verdicts.provenance(),
+        "setup": setup::facts(run),
+        "answers": verdicts.answers,
+        "intervals": IntervalPlot::of(verdicts),
+        "counts": counts::sentences(verdicts, false),
+        "all_counts": counts::sentences(verdicts, true),
         "verdicts": verdicts.comparisons.iter().map(verdict).collect::<Value>(),
         "notes": verdicts.notes,
-        "differences": verdicts.kernel_differences,
+        "differences": verdicts.distinct_kernel_differences(),
         "troubles": troubles(run, summary),
-        "maps": judged.flat_map(|test| test.heat_maps(&plan.axes)).collect::<Vec<_>>(),
-        "plots": tests.iter().flat_map(TestAcrossCells::by_size).collect::<Vec<_>>(),
+        "maps": judged.iter().flat_map(|test| test.kernel_tables()).collect::<Vec<_>>(),
+        "judged": curves(&judged),
+        "swept": curves(&swept),
         "series": tests.iter().flat_map(TestAcrossCells::by_second).collect::<Vec<_>>(),
         "rpc": rpc_tables(run, summary),
         "tables": median_tables(run, summary),
         "command": repeat_command(run)?,
+        "matrix": run.matrix(),
     });
     page(include_str!("report.html"), model)
 }
@@ -41,11 +55,11 @@ pub(super) fn page(body: &str, model: Value) -> Result<String> {
     page.or_host("cannot make the report")
 }
 
-fn verdict(line: &Line) -> Value {
+fn verdict(line: &Comparison) -> Value {
     json!({
-        "cell": line.cell,
-        "baseline": line.baseline,
-        "verdict": line.verdict,
+        "cell": line.names[0],
+        "baseline": line.names[1],
+        "verdict": line.effect.verdict,
         "remark": line.remark,
         "rounds": line.rounds,
         "subject": line.subject(),
@@ -57,10 +71,10 @@ fn verdict(line: &Line) -> Value {
 fn rpc_tables(run: &Run, summary: &Summary) -> Vec<Value> {
     let mut tables = Vec::new();
     for pair in analysis::pairs_within(&run.header.plan, summary) {
-        let [cell, baseline] = pair.ids;
+        let [cell, baseline] = pair.indexes.map(|cell| names::of_cell(&run.header.plan, cell));
         tables.extend(pair.cell.workloads.iter().filter_map(|ours| {
             let grid = details::rpc_ratios(ours, pair.baseline.workload(&ours.name)?, |_| true)?;
-            Some(json!({ "title": format!("{cell} ÷ {baseline}, {}", ours.name), "rows": grid.rows }))
+            Some(json!({ "title": format!("{cell} against {baseline}: {}", ours.name), "rows": grid.rows }))
         }));
     }
     tables
@@ -68,10 +82,11 @@ fn rpc_tables(run: &Run, summary: &Summary) -> Vec<Value> {
 
 fn median_tables(run: &Run, summary: &Summary) -> Vec<Value> {
     let mut tables = Vec::new();
-    for (cell, results) in run.header.plan.cells.iter().zip(&summary.cells) {
+    for (index, results) in summary.cells.iter().enumerate() {
+        let cell = names::of_cell(&run.header.plan, index);
         for workload in &results.workloads {
             let title =
-                format!("{}, {}, median {}", cell.id, workload.name, scale::label(&workload.headline.unit));
+                format!("{cell}: {}, median {}", workload.name, scale::label(&workload.headline.unit));
             tables.push(json!({ "title": title, "rows": terminal::medians(workload).rows }));
         }
     }

@@ -1,22 +1,92 @@
-//! The report as plain text, for a mailing list.
+//! The report as plain text that can be sent to a mailing list as it is.
 
-use super::grid::paragraph;
-use super::{Verdicts, repeat_command, troubles};
+use super::grid::{hanging, paragraph};
+use super::wording::tag;
+use super::{Verdicts, counts, repeat_command, setup, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
+use kmatrix_core::matrix::Count;
+use kmatrix_core::text::{counted, quoted, slug};
+use kmatrix_core::units::Span;
 
 const WIDTH: usize = 72;
+const MOST_COUNTS: usize = 8;
+
+/// Wrapped after the change to ASCII, which makes lines longer.
+fn wrapped(label: &str, text: &str) -> String {
+    hanging(label, &text.replace('→', "->"), WIDTH)
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let body: String = lines.into_iter().map(|line| wrapped("  - ", &line)).collect();
+    if body.is_empty() { body } else { format!("\n{}{body}", wrapped("", title)) }
+}
 
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
+    let rounds = counted(summary.rounds() as usize, "round");
+    let mut text =
+        wrapped("", &format!("NFS, {}: {}, after {rounds}.", run.header.plan.name, verdicts.tally()));
+    for answer in &verdicts.answers {
+        let words = format!("{}: {}", tag(answer.effect.verdict), answer.in_full());
+        text += &format!("\n{}", wrapped("", &words));
+        let question = verdicts.question(answer.index);
+        if question.pairs.len() > 1 && answer.effect.verdict.is_a_difference() {
+            for (_, finding, names) in &question.pairs {
+                text +=
+                    &wrapped("  - ", &format!("{}: {}", names.setting, question.figures(&finding.overall())));
+            }
+        }
+    }
+    text += &section("Calls that differ:", counts::sentences(verdicts, false).into_iter().take(MOST_COUNTS));
+    for (pair, lines) in verdicts.distinct_kernel_differences() {
+        text += &section(&format!("The kernels differ, {pair}:"), lines.into_iter().map(str::to_owned));
+    }
+    // A reader of the mail has no use for the place of a file on the sender's disk.
+    let troubles =
+        troubles(run, summary).into_iter().map(|it| it.named.split("; console: ").take(1).collect());
+    text += &section("Also:", verdicts.notes.iter().cloned().chain(troubles));
+    let runs = &verdicts.runs[..if verdicts.is_of_two_runs() { 2 } else { 1 }];
+    for (run, whose) in runs.iter().zip(["", " of the baseline"]) {
+        text += &section(&format!("Set-up{whose}:"), setup::facts(run));
+    }
+    if !verdicts.answers.is_empty() && run.header.host.is_some() {
+        text += &format!("\n{}", wrapped("", METHOD));
+    }
+    for (run, what) in runs.iter().zip(["it", "the baseline"]) {
+        text += &reproducer(run, what)?;
+    }
+    Ok(text)
+}
+
+const METHOD: &str = "Each round boots every cell afresh. A change is the median over the pairs of boots, with \
+    the interval that they leave open. Figures over several sizes or pairs are geometric means.";
+
+fn reproducer(run: &Run, what: &str) -> Result<String> {
     const CONTINUED: &str = " \\";
-    let wrapped = |line: &str| paragraph(line, WIDTH);
-    let mut text: String = run.header.provenance().iter().map(|line| wrapped(line)).collect();
-    text.push('\n');
-    // Wrapped after the change to ASCII, which makes lines longer.
-    text.extend(verdicts.as_text(usize::MAX).replace('→', "->").lines().map(wrapped));
-    text.extend(troubles(run, summary).iter().map(|trouble| wrapped(&trouble.text)));
-    let command = paragraph(&format!("  {}", repeat_command(run)?), WIDTH - CONTINUED.len());
-    let command = command.trim_end().replace('\n', &format!("{CONTINUED}\n"));
-    Ok(format!("{text}\nTo repeat it:\n{command}\n"))
+    let shown = |command: &str| {
+        let lines = paragraph(&format!("  {command}"), WIDTH - CONTINUED.len());
+        lines.trim_end().replace('\n', &format!("{CONTINUED}\n"))
+    };
+    let Some(matrix) = run.matrix() else {
+        return Ok(format!("\nTo repeat {what}:\n{}\n", shown(&repeat_command(run)?)));
+    };
+    let (plan, file) = (&run.header.plan, format!("{}.yaml", slug(&run.header.plan.name)));
+    let mut words = vec!["kmatrix run".to_owned(), quoted(&file)];
+    if let Some(limits) = run.invocations()?.last().map(|last| last.limits) {
+        let is_lifted = limits.budget.is_none() && matches!(limits.rounds, Count::Fixed(_));
+        words.extend(
+            (limits.rounds != plan.rounds || is_lifted).then(|| format!("--rounds {}", limits.rounds)),
+        );
+        words.extend(
+            limits
+                .budget
+                .filter(|budget| *budget != plan.budget)
+                .map(|budget| format!("--budget {}", Span::about(budget.0))),
+        );
+    }
+    words.extend(run.header.host.iter().flat_map(|host| host.placement.flags()));
+    let matrix: String = matrix.lines().map(|line| format!("  {line}\n")).collect();
+    let opening = wrapped("", &format!("To repeat {what}, save this as {file}:"));
+    Ok(format!("\n{opening}\n{matrix}\nand run:\n\n{}\n", shown(&words.join(" "))))
 }

@@ -1,6 +1,6 @@
 //! The report as Markdown, for a pull request.
 
-use super::{Verdicts, repeat_command, troubles};
+use super::{Verdicts, counts, repeat_command, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
@@ -17,31 +17,34 @@ fn plain(text: &str) -> String {
 }
 
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
-    let mut text = format!(
-        "## {}: {}\n\n{}\n\n",
-        plain(&run.header.plan.name),
-        verdicts.tally(),
-        plain(&run.header.provenance().join(" "))
+    let bold = |verdict: Verdict| match verdict {
+        Verdict::Regression => "**regression**",
+        other => other.name(),
+    };
+    let mut text = format!("## {}: {}\n\n", plain(&run.header.plan.name), verdicts.tally());
+    for answer in &verdicts.answers {
+        text += &format!("- {}: {}\n", bold(answer.effect.verdict), plain(&answer.in_full()));
+    }
+    text.extend(
+        counts::sentences(verdicts, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
     );
+    text += &format!("\n{}\n\n", plain(&verdicts.provenance().join(" ")));
     if !verdicts.comparisons.is_empty() {
         text += "| Verdict | Cell | Baseline | Test | Change | Moved with it |\n|---|---|---|---|---|---|\n";
     }
     for line in &verdicts.comparisons {
-        let verdict = match line.verdict {
-            Verdict::Regression => "**regression**".to_owned(),
-            other => [other.name(), &line.remark].join(" ").trim_end().to_owned(),
-        };
-        let cells = [line.cell, line.baseline, &line.subject(), &line.amount(), &line.reasons().join("; ")]
-            .map(plain);
-        text += &format!("| {verdict} | {} |\n", cells.join(" | "));
+        let verdict = [bold(line.effect.verdict), &line.remark].join(" ");
+        let [cell, baseline] = &line.names;
+        let cells =
+            [cell, baseline, &line.subject(), &line.amount(), &line.reasons().join("; ")].map(|it| plain(it));
+        text += &format!("| {} | {} |\n", verdict.trim_end(), cells.join(" | "));
     }
-    let differences = verdicts
-        .kernel_differences
-        .iter()
-        .flat_map(|pair| pair.lines.iter().map(|line| format!("{}: {line}", pair.cell)));
+    let differences = verdicts.distinct_kernel_differences();
+    let differences =
+        differences.iter().flat_map(|(pair, lines)| lines.iter().map(move |line| format!("{pair}: {line}")));
     let points = troubles(run, summary)
         .into_iter()
-        .map(|trouble| trouble.text)
+        .map(|trouble| trouble.named)
         .chain(verdicts.notes.iter().cloned())
         .chain(differences);
     text.push('\n');

@@ -1,33 +1,42 @@
 //! Outputs. Each is made from the run folder alone, and can be made again.
 
+mod answer;
 pub mod bisection;
+pub mod brief;
 pub mod compare;
+mod comparison;
+mod counts;
 pub mod csv;
 mod details;
 mod figures;
 pub mod grid;
 pub mod html;
+mod intervals;
 mod iozone;
 mod junit;
 mod mail;
 mod markdown;
+mod names;
 pub mod plan;
 mod plot;
 mod scale;
+mod setup;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
-mod troubles;
+pub mod troubles;
 mod verdicts;
+mod wording;
 
 pub use verdicts::Verdicts;
 
 use crate::store::Run;
+use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
 use troubles::troubles;
 
 /// The doc comments are the help of `--format`.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// One file that works offline
     Html,
@@ -38,21 +47,23 @@ pub enum Format {
     Junit,
     /// In iozone's own layout
     Iozone,
-    /// What `kmatrix run` printed
+    /// What `kmatrix run --tables` printed
     Tables,
+    /// What `kmatrix run --brief` printed
+    Brief,
 }
 
 /// `width` is the terminal's, for the formats that fit it.
-pub fn render(run: &Run, format: Format, width: usize) -> Result<String> {
-    let summary = run.summary()?;
-    let verdicts = || Verdicts::within(run, &summary);
+pub fn render(summary: &Summary, verdicts: &Verdicts, format: Format, width: usize) -> Result<String> {
+    let run = verdicts.runs[0];
     match format {
-        Format::Html => html::render(run, &summary, &verdicts()),
-        Format::Markdown => markdown::render(run, &summary, &verdicts()),
-        Format::Text => mail::render(run, &summary, &verdicts()),
-        Format::Junit => junit::render(run, &summary, &verdicts()),
-        Format::Iozone => Ok(iozone::render(run, &summary)),
-        Format::Tables => Ok(terminal::render(run, &summary, &verdicts(), width)),
+        Format::Html => html::render(run, summary, verdicts),
+        Format::Markdown => markdown::render(run, summary, verdicts),
+        Format::Text => mail::render(run, summary, verdicts),
+        Format::Junit => junit::render(run, summary, verdicts),
+        Format::Iozone => Ok(iozone::render(run, summary)),
+        Format::Tables => Ok(terminal::render(run, summary, verdicts, width)),
+        Format::Brief => Ok(brief::render(summary, verdicts, width)),
     }
 }
 

@@ -1,12 +1,14 @@
 //! What a matrix would run, as text and as JSON.
 
 use super::grid::{Grid, paragraph};
-use kmatrix_core::matrix::{Count, Plan};
+use kmatrix_core::matrix::{Count, Plan, Until};
 use kmatrix_core::schedule::{self, Step};
+use kmatrix_core::stats::judgement::Levels;
+use kmatrix_core::stats::verdict::fewest_values;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
 use serde_json::{Map, Value, json};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Less than any pair has taken to boot.
@@ -45,7 +47,8 @@ fn headline(plan: &Plan) -> String {
 /// How many rounds a verdict takes at the least, and whether the limits allow that many.
 fn outlook(plan: &Plan) -> Option<String> {
     let rows = Some(plan.rows()).filter(|rows| *rows > 0)?;
-    let rounds = plan.thresholds.fewest_rounds(rows);
+    let of_answers = (plan.until == Until::Answers).then(|| fewest_rounds_of_answers(plan));
+    let rounds = of_answers.map_or(plan.thresholds.fewest_rounds(rows), |(_, rounds)| rounds);
     let least_time = quickest_round(plan) * rounds;
     let obstacle = match plan.rounds {
         Count::Fixed(allowed) if allowed < rounds => {
@@ -56,8 +59,24 @@ fn outlook(plan: &Plan) -> Option<String> {
         }
         _ => String::new(),
     };
-    let rows = counted(rows, "row");
+    let rows = of_answers.map_or(counted(rows, "row"), |(answers, _)| counted(answers, "question"));
     Some(format!("With {rows} to judge, a regression takes at least {rounds} rounds to show.{obstacle}"))
+}
+
+/// How many answers there are, and the fewest rounds in which the slowest of them can be a regression.
+fn fewest_rounds_of_answers(plan: &Plan) -> (usize, u32) {
+    let mut steps: BTreeMap<(&str, &str), (u32, usize)> = BTreeMap::new();
+    for (pair, _) in plan.pairs() {
+        let (pairs, answers) = steps.entry((&pair.axis, plan.value_of(pair.cell, &pair.axis))).or_default();
+        (*pairs, *answers) = (*pairs + 1, plan.rows_of(pair).max(*answers));
+    }
+    let pooled = steps.values().filter(|(pairs, _)| *pairs > 1).map(|(_, answers)| answers).sum();
+    let levels = Levels::of(&plan.thresholds, plan.rows(), pooled, 0);
+    let rounds = |&(pairs, _): &(u32, usize)| match pairs {
+        1 => fewest_values(levels.row),
+        _ => fewest_values(levels.answer).div_ceil(pairs).max(2),
+    };
+    (steps.values().map(|(_, answers)| answers).sum(), steps.values().map(rounds).max().unwrap_or(0))
 }
 
 /// The least time that the judged tests of all compared cells can take.

@@ -39,13 +39,9 @@ pub fn tick(least: f64) -> f64 {
 }
 
 impl Plot {
-    /// The upright axis starts at zero, so that a small difference looks small.
-    pub fn new(title: String, labels: &[String], lines: Vec<(String, usize, Values)>) -> Self {
-        let highest = lines
-            .iter()
-            .flat_map(|(.., values)| values.iter().flatten().flatten())
-            .fold(f64::MIN_POSITIVE, |most, value| most.max(*value));
-        let step = tick(highest / 4.0);
+    /// The upright axis starts at zero, so that a small difference looks small, and reaches `highest`.
+    pub fn new(title: String, labels: &[String], lines: Vec<(String, usize, Values)>, highest: f64) -> Self {
+        let step = if highest > 0.0 { tick(highest / 4.0) } else { 1.0 };
         let tenth = |place: f64| (place * 10.0).round() / 10.0;
         let x = |index: usize| tenth(LEFT + (RIGHT - LEFT) * (index as f64 + 0.5) / labels.len() as f64);
         let y = |value: f64| tenth(BOTTOM - (BOTTOM - TOP) * value / (4.0 * step));

@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, paragraph};
 use super::scale::{self, readable};
-use super::{Verdicts, details, troubles};
+use super::{Verdicts, brief, details, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
 use kmatrix_core::metric::Better;
@@ -15,8 +15,7 @@ use kmatrix_core::units::Bytes;
 pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
     let plan = &run.header.plan;
     let mut page = Page { text: String::new(), width, show: &plan.show };
-    let rounds =
-        summary.cells.iter().filter_map(|cell| cell.batches.keys().max()).max().copied().unwrap_or(0);
+    let rounds = summary.rounds();
     page.say(&format!(
         "{}: {}, {}",
         plan.name,
@@ -36,10 +35,10 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -
         page.comparison(&summary.cells[comparison.cell], &summary.cells[baseline]);
     }
     page.legend(summary, plan.pairs().next().is_some());
-    if !plan.comparisons.is_empty() {
-        page.text += &format!("\n{}", verdicts.as_text(width));
+    if !plan.comparisons.is_empty() || verdicts.is_of_two_runs() {
+        page.text += &format!("\n{}", verdicts.pairs_as_text(width));
     }
-    page.text + &troubles::as_text(run, summary)
+    page.text + &troubles::as_text(run, summary) + &brief::after_tables(verdicts, width)
 }
 
 struct Page<'a> {
@@ -149,7 +148,7 @@ impl Page<'_> {
         let state = match &cell.failure {
             Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
             Some(_) => "FAILED, see below".to_owned(),
-            None if cell.batches.is_empty() => "not run yet".to_owned(),
+            None if cell.boots.is_empty() => "not run yet".to_owned(),
             None => facts.join(", "),
         };
         self.say(&format!("{id}: {state}"));

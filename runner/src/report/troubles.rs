@@ -1,5 +1,6 @@
 //! What went wrong in a run's cells, in the words that every format uses.
 
+use super::names;
 use crate::store::Run;
 use kmatrix_core::analysis::{CellSummary, Summary};
 use kmatrix_core::record::Status;
@@ -12,7 +13,10 @@ const MAX_REASONS: usize = 6;
 #[derive(serde::Serialize)]
 pub struct Trouble {
     pub cell: usize,
+    /// It starts with the cell's id, which people search logs for.
     pub text: String,
+    /// The same, with the cell named by its settings.
+    pub named: String,
     pub console: Vec<String>,
     pub is_fault: bool,
 }
@@ -21,11 +25,21 @@ pub fn troubles(run: &Run, summary: &Summary) -> Vec<Trouble> {
     let mut all = Vec::new();
     for (index, (cell, results)) in run.header.plan.cells.iter().zip(&summary.cells).enumerate() {
         let mut add = |text: String, console: &[String], is_fault: bool| {
+            let named = format!("cell {}: {text}", names::of_cell(&run.header.plan, index));
             let text = format!("cell {}: {text}", cell.id);
-            all.push(Trouble { cell: index, text, console: console.to_vec(), is_fault });
+            all.push(Trouble { cell: index, text, named, console: console.to_vec(), is_fault });
         };
         if let Some(caveat) = &results.caveat {
             add(format!("warning: {caveat}"), &[], false);
+        }
+        for round in &results.repeated_rounds {
+            add(
+                format!(
+                    "warning: trials.jsonl has its round {round} more than once, and only the first counts"
+                ),
+                &[],
+                false,
+            );
         }
         let mut reasons = rejections(results);
         let more = reasons.split_off(reasons.len().min(MAX_REASONS)).len();
@@ -51,6 +65,10 @@ pub fn troubles(run: &Run, summary: &Summary) -> Vec<Trouble> {
 /// One line each, however long: people search logs for these.
 pub fn as_text(run: &Run, summary: &Summary) -> String {
     troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n").collect()
+}
+
+pub fn by_name(run: &Run, summary: &Summary) -> String {
+    troubles(run, summary).into_iter().map(|trouble| trouble.named + "\n").collect()
 }
 
 /// Why samples of each test and size do not count, with the worst status among them. Invalid ones are first.

@@ -1,51 +1,45 @@
 //! Verdicts as every output shows them: one model, from which the formats take what they need.
 
+use super::answer::{Answer, Question};
+use super::comparison::Comparison;
 use super::grid::paragraph;
-use super::scale::{self, readable};
+use super::names::{self, PairNames};
+use super::wording::{tag, tally};
 use crate::store::Run;
-use kmatrix_core::analysis::{self, CellSummary, Finding, Mover, Pair, Summary};
-use kmatrix_core::metric::{Metric, work};
+use kmatrix_core::analysis::{self, CellSummary, CountChange, Findings, Pair, Summary};
+use kmatrix_core::metric::Metric;
+use kmatrix_core::metric::collector::instructions::COST;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
-use kmatrix_core::text::counted;
-use kmatrix_core::units::{Bytes, Span};
 use serde::Serialize;
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
 
 /// As `compare --json` prints it.
 #[derive(Serialize)]
 pub struct Verdicts<'a> {
     /// How the guests ran.
     pub machines: String,
-    /// Whether the compared cells ran in the same rounds.
+    /// Whether the compared cells ran in the same rounds, with no break between them.
     pub paired: bool,
     /// What a reader must know, such as why there is nothing to compare.
     pub notes: Vec<String>,
     /// The worst first.
-    pub comparisons: Vec<Line<'a>>,
+    pub answers: Vec<Answer<'a>>,
+    pub counts: Vec<CountChange<'a>>,
+    /// The worst first.
+    pub comparisons: Vec<Comparison<'a>>,
     pub kernel_differences: Vec<Differences<'a>>,
-}
-
-#[derive(Serialize)]
-pub struct Line<'a> {
-    pub cell: &'a str,
-    pub baseline: &'a str,
-    pub workload: &'a str,
-    pub test: &'a str,
-    pub metric: Metric,
-    /// Cell ÷ baseline − 1.
-    pub change: Option<f64>,
-    pub interval: Option<[f64; 2]>,
-    pub verdict: Verdict,
-    /// In bytes, where the verdict is about one size only.
-    pub size: Option<u64>,
-    pub rounds: usize,
-    pub more_rounds: Option<usize>,
-    pub more_seconds: Option<u64>,
-    /// Why it is undecided, in words.
-    pub remark: String,
-    pub moved: Vec<Mover>,
+    /// The run of the cells, and that of their baselines.
+    #[serde(skip)]
+    pub runs: [&'a Run; 2],
+    #[serde(skip)]
+    findings: Findings<'a>,
+    /// Whether a compared cell has not been booted yet, as in a run that was interrupted.
+    #[serde(skip)]
+    has_cells_to_run: bool,
+    /// By the ids of the cell and the baseline.
+    #[serde(skip)]
+    names: HashMap<[&'a str; 2], PairNames>,
 }
 
 #[derive(Serialize)]
@@ -55,98 +49,23 @@ pub struct Differences<'a> {
     pub lines: Vec<String>,
 }
 
-pub fn percent(change: f64) -> String {
-    format!("{:+.1} %", change * 100.0)
-}
-
-pub fn amount(change: Option<f64>, interval: Option<[f64; 2]>) -> String {
-    let interval =
-        interval.map(|[low, high]| format!(" ({} to {})", percent(low), percent(high))).unwrap_or_default();
-    change.map_or("-".into(), percent) + &interval
-}
-
-pub fn reason(mover: &Mover) -> String {
-    let unit = mover.metric.unit();
-    let [before, after] = [mover.baseline, mover.cell].map(|value| readable(value, unit));
-    format!("{} {before} → {after} {}", mover.metric, scale::label(unit)).trim_end().to_owned()
-}
-
-fn is_a_difference(verdict: Verdict) -> bool {
-    matches!(verdict, Verdict::Regression | Verdict::Improvement)
-}
-
 /// `runs` has the cell's and then the baseline's.
-fn kernel_differences(runs: [&Run; 2], pair: &Pair) -> Vec<String> {
+fn kernel_differences<'a>(runs: [&Run; 2], pair: &Pair<'a>) -> Option<Differences<'a>> {
     let of_role = |role: Role| {
         let files = |side: usize, cell: &CellSummary| {
             runs[side].kernel_files(pair.indexes[side], role, cell.logs.as_deref())
         };
         analysis::kernel_differences(role, &files(0, pair.cell), &files(1, pair.baseline))
     };
-    Role::ALL.into_iter().flat_map(of_role).collect()
-}
-
-impl<'a> Line<'a> {
-    fn of(finding: &Finding<'a>, is_measured: bool) -> Self {
-        let more_rounds = finding.rounds_wanted().filter(|_| is_measured);
-        let round = finding.pair.cell.round_seconds + finding.pair.baseline.round_seconds;
-        let more_time = more_rounds
-            .and_then(|rounds| Duration::try_from_secs_f64(round * rounds as f64).ok())
-            .map(Span::about);
-        let remark = match (finding.verdict, more_rounds.zip(more_time)) {
-            (Verdict::Undecided, _) if !is_measured => "imported".into(),
-            (Verdict::Undecided, _) if finding.pair.has_failed() => "a cell failed".into(),
-            (Verdict::Undecided, _) if finding.rounds() == 0 => "no pair of valid samples".into(),
-            (Verdict::Undecided, Some((rounds, time))) => {
-                format!("needs about {}, {time} for these two", counted(rounds, "more round"))
-            }
-            (Verdict::Undecided, None) => "too near a threshold for its noise".into(),
-            _ => String::new(),
-        };
-        // Beside no difference, only exact counts and settings are worth a word.
-        let mut moved = analysis::movers(finding);
-        moved.retain(|mover| is_a_difference(finding.verdict) || mover.is_exact());
-        let Finding { workload, test, verdict, .. } = *finding;
-        Self {
-            cell: finding.pair.ids[0],
-            baseline: finding.pair.ids[1],
-            workload,
-            test,
-            metric: finding.metric.clone(),
-            change: finding.change(),
-            interval: finding.interval(),
-            verdict,
-            size: finding.at.and_then(|(size, _)| Some(size?.0)),
-            rounds: finding.rounds(),
-            more_rounds,
-            more_seconds: more_time.map(|time| time.0.as_secs()),
-            remark,
-            moved,
-        }
-    }
-
-    /// Such as `iozone read` or `iozone read of 4M, cost.client`.
-    pub fn subject(&self) -> String {
-        let size = self.size.map(|size| format!(" of {}", Bytes(size))).unwrap_or_default();
-        let metric =
-            if self.metric.is(&work::THROUGHPUT) { String::new() } else { format!(", {}", self.metric) };
-        format!("{} {}{size}{metric}", self.workload, self.test)
-    }
-
-    pub fn amount(&self) -> String {
-        amount(self.change, self.interval)
-    }
-
-    pub fn reasons(&self) -> Vec<String> {
-        self.moved.iter().map(reason).collect()
-    }
+    let lines: Vec<String> = Role::ALL.into_iter().flat_map(of_role).collect();
+    (!lines.is_empty()).then_some(Differences { cell: pair.ids[0], baseline: pair.ids[1], lines })
 }
 
 impl<'a> Verdicts<'a> {
     pub fn within(run: &'a Run, summary: &'a Summary) -> Self {
         let plan = &run.header.plan;
         let pairs = analysis::pairs_within(plan, summary);
-        let mut verdicts = Self::of([run, run], &pairs, true);
+        let mut verdicts = Self::of([run, run], &pairs);
         let excluded = plan.comparisons.iter().filter(|comparison| comparison.baseline.is_none());
         verdicts.notes.extend(excluded.map(|pair| {
             format!(
@@ -161,6 +80,15 @@ impl<'a> Verdicts<'a> {
             };
             verdicts.notes.push(format!("Nothing is compared: {why}."));
         }
+        let broken =
+            pairs.iter().filter_map(|pair| Some((pair, pair.cell.first_broken_round(pair.baseline)?)));
+        for (pair, round) in broken {
+            let [cell, baseline] = pair.indexes.map(|cell| names::of_cell(plan, cell));
+            verdicts.paired = false;
+            verdicts.notes.push(format!(
+                "Round {round} is not paired for {cell} against {baseline}: one was taken after the run was resumed."
+            ));
+        }
         verdicts
     }
 
@@ -168,7 +96,7 @@ impl<'a> Verdicts<'a> {
     pub fn across(earlier: (&'a Run, &'a Summary), later: (&'a Run, &'a Summary)) -> Self {
         let pairs =
             analysis::pairs_across((&earlier.0.header.plan, earlier.1), (&later.0.header.plan, later.1));
-        let mut verdicts = Self::of([later.0, earlier.0], &pairs, false);
+        let mut verdicts = Self { paired: false, ..Self::of([later.0, earlier.0], &pairs) };
         verdicts.notes.push(
             "The two runs were not paired: whatever else changed on the host between them counts as a \
              difference."
@@ -180,70 +108,164 @@ impl<'a> Verdicts<'a> {
         verdicts
     }
 
-    fn of(runs: [&'a Run; 2], pairs: &[Pair<'a>], paired: bool) -> Self {
-        let is_measured = runs.iter().all(|run| run.header.host.is_some());
-        let findings = analysis::findings(&runs[0].header.plan, pairs, u32::MAX);
-        let mut comparisons: Vec<Line> =
-            findings.iter().map(|finding| Line::of(finding, is_measured)).collect();
-        comparisons.sort_by_key(|line| line.verdict);
-        let mut notes =
-            Vec::from_iter((!is_measured).then(|| {
-                "Imported results are single samples, so they get ratios and no verdict.".to_owned()
-            }));
-        let mut differences = Vec::new();
-        let mut has_moved = HashMap::<_, bool>::new();
-        for finding in &findings {
-            *has_moved.entry(finding.pair.indexes).or_default() |= is_a_difference(finding.verdict);
-        }
-        for pair in pairs {
-            let [cell, baseline] = pair.ids;
-            if !has_moved.contains_key(&pair.indexes) {
-                let why = if pair.has_failed() {
-                    "one of them failed or is unsupported"
-                } else {
-                    "they have no samples of the same judged test"
-                };
-                notes.push(format!("{cell} is not compared with {baseline}: {why}."));
-            } else if has_moved[&pair.indexes] {
-                let lines = kernel_differences(runs, pair);
-                differences.extend((!lines.is_empty()).then_some(Differences { cell, baseline, lines }));
-            }
-        }
-        Self {
+    fn of(runs: [&'a Run; 2], pairs: &[Pair<'a>]) -> Self {
+        let mut verdicts = Self {
             machines: runs[0].header.machines(),
-            paired: paired && is_measured,
-            notes,
-            comparisons,
-            kernel_differences: differences,
+            paired: false,
+            notes: Vec::new(),
+            answers: Vec::new(),
+            counts: pairs.iter().flat_map(analysis::count_changes).collect(),
+            comparisons: Vec::new(),
+            kernel_differences: Vec::new(),
+            runs,
+            has_cells_to_run: pairs
+                .iter()
+                .any(|pair| pair.cell.boots.is_empty() || pair.baseline.boots.is_empty()),
+            findings: Findings::of(&runs[0].header.plan, pairs, u32::MAX),
+            names: pairs.iter().map(|pair| (pair.ids, PairNames::of(runs, pair))).collect(),
+        };
+        verdicts.paired = verdicts.is_measured();
+        verdicts.comparisons = verdicts.comparisons();
+        verdicts.answers = verdicts.answers();
+        verdicts.notes = verdicts.notes(pairs);
+        verdicts.kernel_differences = verdicts.kernel_differences(pairs);
+        verdicts
+    }
+
+    fn is_measured(&self) -> bool {
+        self.runs.iter().all(|run| run.header.host.is_some())
+    }
+
+    pub fn is_of_two_runs(&self) -> bool {
+        !std::ptr::eq(self.runs[0], self.runs[1])
+    }
+
+    pub fn names_of(&self, cell: &'a str, baseline: &'a str) -> &PairNames {
+        &self.names[&[cell, baseline]]
+    }
+
+    /// What the answer with this [`Answer::index`] is made from.
+    pub fn question(&self, index: usize) -> Question<'a, '_> {
+        let answer = &self.findings.answers[index];
+        let pair = |&row: &usize| {
+            let finding = &self.findings.rows[row];
+            (row, finding, &self.names[&finding.subject.pair.ids])
+        };
+        let pairs = answer.rows.iter().map(pair).collect();
+        Question { judgement: &answer.judgement, pairs, is_measured: self.is_measured() }
+    }
+
+    fn comparisons(&self) -> Vec<Comparison<'a>> {
+        let of_rows = self.findings.rows.iter().flat_map(|finding| {
+            Comparison::all_of(finding, &self.names[&finding.subject.pair.ids], self.is_measured())
+        });
+        let mut comparisons = Vec::from_iter(of_rows);
+        comparisons.sort_by_key(|comparison| comparison.effect.verdict);
+        comparisons
+    }
+
+    fn answers(&self) -> Vec<Answer<'a>> {
+        let folders = || self.runs.map(|run| run.folder.display().to_string());
+        let answers =
+            (0..self.findings.answers.len()).map(|index| self.question(index).answer(index, folders()));
+        let mut answers = Vec::from_iter(answers);
+        let distance =
+            |answer: &Answer| if answer.effect.verdict == Verdict::Same { 0.0 } else { answer.distance() };
+        answers.sort_by(|a, b| {
+            a.effect.verdict.cmp(&b.effect.verdict).then(distance(b).total_cmp(&distance(a)))
+        });
+        answers
+    }
+
+    /// For the pairs that differ, by their own verdict or by that of an answer which pools them.
+    fn kernel_differences(&self, pairs: &[Pair<'a>]) -> Vec<Differences<'a>> {
+        let Findings { rows, answers } = &self.findings;
+        let answered = answers
+            .iter()
+            .filter(|answer| answer.rows.len() > 1 && answer.judgement.pool.verdict.is_a_difference());
+        let alone = rows.iter().filter(|row| row.judgement.verdict.is_a_difference());
+        let differing = answered.flat_map(|answer| &answer.rows).map(|row| &rows[*row]).chain(alone);
+        let differing: HashSet<[&str; 2]> = differing.map(|row| row.subject.pair.ids).collect();
+        let pairs = pairs.iter().filter(|pair| differing.contains(&pair.ids));
+        pairs.filter_map(|pair| kernel_differences(self.runs, pair)).collect()
+    }
+
+    fn notes(&self, pairs: &[Pair<'a>]) -> Vec<String> {
+        let imported = "Imported results are single samples, so they get ratios and no verdict.";
+        let mut notes = Vec::from_iter((!self.is_measured()).then(|| imported.to_owned()));
+        let compared: HashSet<[&str; 2]> =
+            self.findings.rows.iter().map(|row| row.subject.pair.ids).collect();
+        for pair in pairs.iter().filter(|pair| !compared.contains(&pair.ids)) {
+            let why = match pair.has_failed() {
+                true => "one of them failed or is unsupported",
+                false => "they have no samples of the same judged test",
+            };
+            notes.push(format!("{} is not compared with {}: {why}.", pair.ids[0], pair.ids[1]));
         }
+        notes.extend(self.missing_metrics().filter(|_| !pairs.is_empty()).map(|metric| {
+            let hint = if metric.is(&COST) { " Instructions are counted under `measure: cost`." } else { "" };
+            format!("No judged test gave {metric}, so it has no verdict.{hint}")
+        }));
+        notes
+    }
+
+    /// Those of the matrix's `metrics` that no row is about.
+    fn missing_metrics(&self) -> impl Iterator<Item = &Metric> {
+        let is_judged =
+            |metric: &Metric| self.findings.rows.iter().any(|row| row.subject.figure.metric == *metric);
+        self.runs[0].header.plan.metrics.iter().filter(move |metric| !is_judged(metric))
     }
 
     pub fn has_regression(&self) -> bool {
-        self.comparisons.iter().any(|line| line.verdict == Verdict::Regression)
+        let of_pairs = self.comparisons.iter().map(|comparison| comparison.effect);
+        of_pairs
+            .chain(self.answers.iter().map(|answer| answer.effect))
+            .any(|it| it.verdict == Verdict::Regression)
     }
 
-    /// Such as `1 regression, 3 same`.
-    pub fn tally(&self) -> String {
-        let of_kind = |lines: &[Line]| match lines[0].verdict {
-            verdict @ (Verdict::Regression | Verdict::Improvement) => counted(lines.len(), verdict.name()),
-            verdict => format!("{} {}", lines.len(), verdict.name()),
+    /// Whether something was compared, and all that the matrix waits for has its verdict.
+    pub fn is_decided(&self) -> bool {
+        !self.has_cells_to_run
+            && self.missing_metrics().next().is_none()
+            && self.findings.is_decided(self.runs[0].header.plan.until)
+    }
+
+    /// How the numbers were made, for outputs that name cells by their settings.
+    pub fn provenance(&self) -> Vec<String> {
+        let of = |run: &Run| {
+            let mut lines = run.header.provenance();
+            lines.truncate(
+                lines.len() - usize::from(run.header.host.is_some() && !run.header.plan.axes.is_empty()),
+            );
+            lines
         };
-        let kinds: Vec<String> =
-            self.comparisons.chunk_by(|a, b| a.verdict == b.verdict).map(of_kind).collect();
-        if kinds.is_empty() { "no verdicts".into() } else { kinds.join(", ") }
+        if !self.is_of_two_runs() {
+            return of(self.runs[0]);
+        }
+        let [later, earlier] =
+            self.runs.map(|run| format!("{}: {}", run.folder.display(), of(run).join(" ")));
+        vec![format!("The run {later}"), format!("Its baseline, {earlier}")]
     }
 
-    pub fn as_text(&self, width: usize) -> String {
+    /// Of the answers.
+    pub fn tally(&self) -> String {
+        tally(self.answers.iter().map(|answer| answer.effect.verdict))
+    }
+
+    /// The verdict on each pair. Within one run its cells go by their ids, as in the tables.
+    pub fn pairs_as_text(&self, width: usize) -> String {
         let say = |text: &str| paragraph(text, width);
-        let mut text = say(&format!("Verdicts: {}", self.tally()));
+        let named = |cell: &'a str, baseline: &'a str| match &self.names_of(cell, baseline).whole {
+            [cell, baseline] if self.is_of_two_runs() => [cell.as_str(), baseline],
+            _ => [cell, baseline],
+        };
+        let mut text =
+            say(&format!("Verdicts: {}", tally(self.comparisons.iter().map(|it| it.effect.verdict))));
         for line in &self.comparisons {
             let remark = if line.remark.is_empty() { String::new() } else { format!("; {}", line.remark) };
-            let verdict =
-                if line.verdict == Verdict::Regression { "REGRESSION" } else { line.verdict.name() };
+            let (verdict, [cell, baseline]) = (tag(line.effect.verdict), named(line.cell, line.baseline));
             text += &say(&format!(
-                "{verdict}: {} against {}, {}: {}{remark}",
-                line.cell,
-                line.baseline,
+                "{verdict}: {cell} against {baseline}, {}: {}{remark}",
                 line.subject(),
                 line.amount()
             ));
@@ -252,10 +274,27 @@ impl<'a> Verdicts<'a> {
             }
         }
         for Differences { cell, baseline, lines } in &self.kernel_differences {
+            let [cell, baseline] = named(cell, baseline);
             text += &say(&format!("The kernels of {cell} against those of {baseline}:"));
             text.extend(lines.iter().map(|line| say(&format!("  {line}"))));
         }
         text.extend(self.notes.iter().map(|note| say(note)));
         text
+    }
+
+    /// Each set of differences between kernels once, under the names of what was compared.
+    pub fn distinct_kernel_differences(&self) -> Vec<(String, Vec<&str>)> {
+        let mut distinct: Vec<(String, Vec<&str>)> = Vec::new();
+        for Differences { cell, baseline, lines } in &self.kernel_differences {
+            let title = self.names_of(cell, baseline).sides.join(" against ");
+            let lines = lines.iter().map(String::as_str);
+            match distinct.iter_mut().find(|(known, _)| *known == title) {
+                // A line that only some of the pairs have does not come with the value.
+                Some((_, common)) => common.retain(|line| lines.clone().any(|own| own == *line)),
+                None => distinct.push((title, lines.collect())),
+            }
+        }
+        distinct.retain(|(_, lines)| !lines.is_empty());
+        distinct
     }
 }

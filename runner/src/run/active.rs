@@ -7,10 +7,12 @@ use crate::provision::Provisioner;
 use crate::store::{self, Run, Writer};
 use crate::trial::RunContext;
 use crate::vm::{Hosting, host};
+use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Count, Plan};
 use kmatrix_core::record::{Header, Limits, Shard};
 use kmatrix_core::rounds::{History, Next};
+use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,6 +26,8 @@ pub struct RunOptions {
     pub hosting: Hosting,
     /// Whether to look again for the newest build of each Debian series.
     pub refresh: bool,
+    /// The whole matrix as text, for the run folder.
+    pub matrix: Option<String>,
 }
 
 impl RunOptions {
@@ -48,6 +52,7 @@ pub fn create_folder(
     let planned = Limits { rounds: header.plan.rounds, budget: Some(header.plan.budget) };
     let invocation = store::this_invocation(options.limits(planned, Duration::ZERO), host::load());
     let writer = Writer::create(folder, header, &invocation)?;
+    options.matrix.iter().try_for_each(|matrix| writer.add_matrix(matrix))?;
     for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
         if let Some(config) = run.kernels[&kernel.spec].config() {
             writer.add_config(index, &config)?;
@@ -80,7 +85,7 @@ impl ActiveRun {
         let folder = options.out.clone().unwrap_or_else(|| new_folder(&plan.name));
         let writer = create_folder(&folder, Header { shard, ..header }, &run, options)?;
         logging::also_write_to(&folder)?;
-        let (history, limits) = (History::new(plan.cells.len()), folder::last_limits(&writer.run)?);
+        let (history, limits) = (History::new(&plan), folder::last_limits(&writer.run)?);
         Ok(Self { run, plan, writer, history, limits })
     }
 
@@ -110,7 +115,10 @@ impl ActiveRun {
         let first_host = header.host.as_ref().ok_or_else(imported)?;
         let hypervisor =
             prepare::hypervisor(context, &plan, &prepare::same_hosting(first_host, &options.hosting)?)?;
-        let history = folder::history(&writer.run)?;
+        let mut history = folder::history(&writer.run)?;
+        if let revived @ 1.. = history.revive() {
+            context.note(format!("trying {} again that the host had cut short", counted(revived, "cell")));
+        }
         let limits = options.limits(folder::last_limits(&writer.run)?, history.spent());
         let run = prepare::for_resumed_run(provisioner, hypervisor, header, first_host, &plan)?;
         writer.add_invocation(&store::this_invocation(limits, host::load()))?;
@@ -122,24 +130,24 @@ impl ActiveRun {
         &self.writer.run.folder
     }
 
-    /// Runs rounds until none is wanted or the budget is used, and says which it was. `between_rounds` gets
-    /// the number of each round that is stored and has another after it.
-    pub fn run_rounds(mut self, mut between_rounds: impl FnMut(u32)) -> Result<Next> {
+    /// Runs rounds until none is wanted or the budget is used, and says which it was. Before each round but this
+    /// command's first, `between_rounds` gets the run so far and the number of the round to come.
+    pub fn run_rounds(mut self, mut between_rounds: impl FnMut(&Run, &Summary, u32)) -> Result<Next> {
         let (folder, machines) = (self.folder().to_owned(), self.writer.run.header.machines());
         self.run.context().note(format!("running into {}, under {machines}", folder.display()));
-        let mut last_round = None;
+        let mut has_begun = false;
         loop {
             let (number, tests) = match self.history.next(&self.plan, self.limits) {
                 Next::Round(number, tests) => (number, tests),
                 end => return Ok(end),
             };
-            if let Some(stored) = last_round.replace(number) {
-                between_rounds(stored);
+            if std::mem::replace(&mut has_begun, true) {
+                between_rounds(&self.writer.run, self.history.summary(), number);
             }
             let round = Round { number, tests, point: None, last_batch: self.history.last_batch };
             run_round(&self.run, &self.plan, &round, &folder, &mut |trials| {
                 self.writer.add_trials(&trials)?;
-                trials.into_iter().for_each(|trial| self.history.add(trial));
+                trials.into_iter().for_each(|trial| self.history.add(&self.plan, trial));
                 Ok(())
             })?;
         }
@@ -161,7 +169,8 @@ mod tests {
             (Some(Count::Fixed(3)), Some(60), Some(160)),
         ] {
             let (hosting, more) = (Hosting::default(), more.map(Span::seconds));
-            let options = RunOptions { out: None, rounds, budget: more, hosting, refresh: false };
+            let options =
+                RunOptions { out: None, rounds, budget: more, hosting, refresh: false, matrix: None };
             let expected =
                 Limits { rounds: rounds.unwrap_or(Count::Auto), budget: budget.map(Span::seconds) };
             assert_eq!(options.limits(standing, Duration::from_secs(100)), expected);

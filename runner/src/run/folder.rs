@@ -20,9 +20,9 @@ pub fn new_folder(name: &str) -> PathBuf {
 }
 
 pub fn history(run: &Run) -> Result<History> {
-    let mut history = History::new(run.header.plan.cells.len());
+    let mut history = History::new(&run.header.plan);
     for trial in run.trials()? {
-        history.add(trial?);
+        history.add(&run.header.plan, trial?);
     }
     Ok(history)
 }

@@ -23,6 +23,15 @@ pub struct Round {
     pub last_batch: u32,
 }
 
+impl std::fmt::Display for Round {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.number {
+            Trial::SWEEP => f.write_str("the tests that are not judged"),
+            number => write!(f, "round {number}"),
+        }
+    }
+}
+
 /// Logs go under `folder`, and each batch's trials to `keep` as soon as it ends.
 pub fn run_round(
     run: &RunContext,
@@ -41,11 +50,8 @@ pub fn run_round(
     let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
     let work = |cores: &[Core]| {
         std::iter::from_fn(|| waiting().pop_front()).try_for_each(|(cells, part)| {
-            let title = if count > 1 {
-                format!("round {}, part {part} of {count}", round.number)
-            } else {
-                format!("round {}", round.number)
-            };
+            let title =
+                if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
             let mut trials =
                 trial::run_batch(run, &plan_trials(plan, round, folder, &cells, part)?, cores, &title)?;
             for trial in &mut trials {

@@ -6,6 +6,7 @@ mod lines;
 use kmatrix_core::analysis::{KernelFiles, Summary};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::KernelSpec;
+use kmatrix_core::metric::Metric;
 use kmatrix_core::record::{FORMAT, Header, Host, Invocation, Limits, Trial};
 use kmatrix_core::role::Role;
 use kmatrix_core::text::slug;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 const HEADER: &str = "run.json";
 const TRIALS: &str = "trials.jsonl";
 const COMMANDS: &str = "commands.jsonl";
+const MATRIX: &str = "matrix.yaml";
 
 /// A run folder, for reading. It may still be growing.
 pub struct Run {
@@ -38,6 +40,9 @@ impl Run {
     /// Streams the finished trials in the order stored.
     pub fn trials(&self) -> Result<impl Iterator<Item = Result<Trial>>> {
         let path = self.folder.join(TRIALS);
+        let time = |text: &str| text.parse::<jiff::Timestamp>().ok();
+        let resumed =
+            Vec::from_iter(self.invocations()?.iter().skip(1).filter_map(|resume| time(&resume.started)));
         Ok(lines::read(path.clone())?.map(move |trial: Result<Trial>| {
             let mut trial = trial?;
             if trial.cell >= self.header.plan.cells.len() {
@@ -45,13 +50,25 @@ impl Run {
                 return Err(Error::Input(why));
             }
             trial.upgrade();
+            let resumes = resumed.iter().filter(|resumed| Some(**resumed) <= time(&trial.started)).count();
+            trial.resumes = trial.resumes.or(u32::try_from(resumes).ok().filter(|resumes| *resumes > 0));
             Ok(trial)
         }))
     }
 
     /// Of the trials that are finished by now.
     pub fn summary(&self) -> Result<Summary> {
-        Summary::of(self.header.plan.cells.len(), self.trials()?)
+        self.summary_for(&self.header.plan.metrics)
+    }
+
+    /// For judging these metrics, in place of those of the run's own plan.
+    pub fn summary_for(&self, metrics: &[Metric]) -> Result<Summary> {
+        Summary::of(self.header.plan.cells.len(), metrics, self.trials()?)
+    }
+
+    /// The whole matrix that it was run from. Imports and the runs of the first release have none.
+    pub fn matrix(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join(MATRIX)).ok()
     }
 
     /// The config of one of the run's kernels, where it was known.
@@ -130,7 +147,8 @@ fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Resul
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
 pub fn log_folder(folder: &Path, round: u32, cell: usize, id: &str) -> Result<String> {
-    let name = format!("logs/round-{round}/{}-{}", cell + 1, slug(id));
+    let round = if round == Trial::SWEEP { "sweep".to_owned() } else { format!("round-{round}") };
+    let name = format!("logs/{round}/{}-{}", cell + 1, slug(id));
     let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
     fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
@@ -204,6 +222,11 @@ impl Writer {
         fs::create_dir_all(self.run.folder.join("kernels"))
             .and_then(|()| fs::write(&path, config))
             .or_host(path.display())
+    }
+
+    pub fn add_matrix(&self, text: &str) -> Result<()> {
+        let path = self.run.folder.join(MATRIX);
+        fs::write(&path, text).or_host(path.display())
     }
 
     pub fn add_invocation(&mut self, invocation: &Invocation) -> Result<()> {

@@ -118,6 +118,7 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
     comparisons.sort_by_key(|pair| pair.cell);
     let mut plan = Plan { cells: cells.into_values().collect(), comparisons, ..first.plan.clone() };
     (plan.thresholds.alpha, plan.thresholds.merged_level) = (shards[0].1.alpha, None);
+    plan.until = shards[0].1.until;
     let merged = shards
         .iter()
         .filter(|(_, shard)| !shard.cells.is_empty())
@@ -166,6 +167,7 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
             writer.add_config(index, &config)?;
         }
     }
+    shards[0].0.matrix().iter().try_for_each(|matrix| writer.add_matrix(matrix))?;
     for (run, shard) in &shards {
         let own = format!("shard-{}", shard.index);
         copy_logs(&run.folder, &folder.join(&own)).or_host(&doing)?;

@@ -1,11 +1,15 @@
 //! Source from a developer's own tree, with its uncommitted changes.
 
 use super::{Kind, Source, history_in, objects_of};
+use crate::context::Extent;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
 use crate::provision::kernel::build::git::Git;
 use kmatrix_core::error::{Blame, Error, Result};
 use std::path::Path;
+
+/// Progress is shown after each lot.
+const FILES_AT_ONCE: usize = 4000;
 
 /// Records a work tree as it is now, in an index and a repository of our own.
 pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Result<Source> {
@@ -26,6 +30,7 @@ pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Res
 
     let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&("tree", &place)), &place)?;
     let repository = Git::create(&provisioner.context, &entry.path.join("git"), &objects)?;
+    let task = provisioner.context.begin(format!("hashing the files of {place}"), Extent::Unknown);
     let git = repository.with_index("index").with_work_tree(&source);
     if let Some(head) = &head {
         // What is tracked counts even if it is ignored. `--reset` keeps what the index knows of unchanged files.
@@ -37,7 +42,12 @@ pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Res
         ["--exclude-per-directory=.gitignore", "-x!/[a-zA-Z]*/", "-x!/Makefile", "-x!/Kconfig", "-x!/Kbuild"];
     let new = git.bytes([&["ls-files", "-z", "--others"][..], &rules].concat(), b"")?;
     let changed = git.bytes(["ls-files", "-z", "--modified", "--deleted"], b"")?;
-    git.bytes(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &[changed, new].concat())?;
+    let names = [changed, new].concat();
+    let names = Vec::from_iter(names.split_inclusive(|byte| *byte == 0));
+    for (done, some) in (0..).step_by(FILES_AT_ONCE).zip(names.chunks(FILES_AT_ONCE)) {
+        task.advance(0, format!("{done} of {} that are new or changed", names.len()));
+        git.bytes(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &some.concat())?;
+    }
     let id = git.run(["write-tree"])?;
 
     objects.push(repository.folder().join("objects"));
