@@ -53,7 +53,8 @@ jobs:
       - name: Merge and judge
         run: |
           status=0
-          kmatrix merge shards/* --out run || status=$?
+          # With --strict, a question that is still undecided fails the job too.
+          kmatrix merge shards/* --strict --out run || status=$?
           kmatrix report run --format markdown >> "$GITHUB_STEP_SUMMARY"
           kmatrix report run --format junit --out run/junit.xml
           exit "$status"

@@ -26,7 +26,8 @@ report:
   needs: [measure]
   timeout: 30m
   script:
-    - status=0; kmatrix merge shards/* --out run || status=$?
+    # With --strict, a question that is still undecided fails the job too.
+    - status=0; kmatrix merge shards/* --strict --out run || status=$?
     - kmatrix report run --format junit --out run/junit.xml
     - kmatrix report run --format markdown | tee run/summary.md
     - exit "$status"

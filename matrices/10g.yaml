@@ -20,4 +20,5 @@ matrix:
   workloads.stream.threads: [2, 20]
 compare: [link.mtu]
 show: [series, wire, tcp, cpu, thread]
+until: answers
 budget: 10m

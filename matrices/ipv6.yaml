@@ -10,4 +10,5 @@ matrix:
   link.ip: [4, 6]
 compare: [client.kernel, link.ip]
 judge: [write, read]
+until: answers
 budget: 5m

@@ -12,4 +12,5 @@ matrix:
   server.software: [nfsd, ganesha]
 compare: [server.software]
 show: [tcp_share, cpu.server, disk.server.read_bytes]
+until: answers
 budget: 10m

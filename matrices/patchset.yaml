@@ -19,4 +19,5 @@ matrix:
   client.kernel: [plain, patched]
   server.kernel: [plain, patched]
 judge: [write, read]
+until: answers
 budget: 5m

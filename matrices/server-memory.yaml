@@ -14,4 +14,5 @@ compare: [server.kernel, server.memory]
 judge: [block-read]
 repeats: 1
 show: [rpc, cpu.client, cpu.server, tcp.client.retrans, disk.server.read_bytes]
+until: answers
 budget: 10m

@@ -22,5 +22,6 @@ matrix:
   # mount.vers: [3, 4.2]
 compare: [client.kernel]
 
-# Rounds go on until every comparison has a verdict, or this time is used.
+# Rounds go on until each compared axis has its answers (or with `cells`, each pair too), or the budget is used.
+until: answers
 budget: 5m

@@ -23,4 +23,5 @@ exclude:
   - { server.software: ganesha, mount.proto: udp }
 compare: [mount.proto, mount.vers]
 show: [cpu.server, rpc.client.retrans]
+until: answers
 budget: 10m
