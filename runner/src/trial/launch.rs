@@ -29,8 +29,12 @@ pub struct Launcher<'a, 'p> {
 }
 
 impl<'a> Launcher<'a, '_> {
+    fn has_programs(&self) -> bool {
+        self.with_shell || !self.node.tools.is_empty()
+    }
+
     fn initramfs(&self, drivers: Vec<String>, tools: Option<&[u8]>) -> Result<Initramfs> {
-        let Self { run, provisioner, settings, node, with_shell } = *self;
+        let Self { run, provisioner, settings, node, .. } = *self;
         let workloads = settings.workloads.iter().enumerate().filter(|_| node.role == Role::Client);
         let files =
             workloads.flat_map(|(index, workload)| workload.files().iter().map(move |file| (index, file)));
@@ -42,7 +46,7 @@ impl<'a> Launcher<'a, '_> {
             needs: &node.needs,
             tuned: node.guest.module_params.iter().map(|param| param.module.as_str()).collect(),
             drivers,
-            busybox: with_shell || !node.tools.is_empty(),
+            busybox: self.has_programs(),
             files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
         };
         Initramfs::new(provisioner, &run.kernels[&node.guest.kernel], &contents)
@@ -97,6 +101,7 @@ impl<'a> Launcher<'a, '_> {
             ports: Vec::new(),
             passthrough: node.passthrough.clone(),
             drives,
+            has_programs: self.has_programs(),
             gdb_port: None,
             pinning: None,
         };

@@ -8,6 +8,7 @@ mod cluster;
 mod inputs;
 mod launch;
 mod run_context;
+mod running;
 mod session;
 mod shell;
 

@@ -17,8 +17,11 @@ use std::process::Command;
 
 /// Nothing here changes how fast NFS runs; it only shortens the boot and makes crashes plain.
 const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled printk.time=1 \
-                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux \
-                       initcall_blacklist=jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
+                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux";
+const SKIPPED_INITCALLS: &str =
+    "jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
+/// These fill tracefs and `/sys/kernel/slab`, which only a program or a tracing option has any use for.
+const INITCALLS_FOR_PROGRAMS: &str = "tracer_init_tracefs,slab_sysfs_init";
 
 /// All that one guest is made of.
 pub struct GuestConfig<'a> {
@@ -29,6 +32,8 @@ pub struct GuestConfig<'a> {
     /// PCI addresses on the host.
     pub passthrough: Vec<String>,
     pub drives: Vec<Drive>,
+    /// Whether a shell or any other program than the agent may run in it.
+    pub has_programs: bool,
     pub gdb_port: Option<u16>,
     pub pinning: Option<Pinning>,
 }
@@ -114,7 +119,10 @@ impl Arguments {
     }
 
     fn boot(&mut self, hypervisor: &Hypervisor, config: &GuestConfig) {
-        let mut words = vec![CMDLINE.to_owned()];
+        let mut words = vec![CMDLINE.to_owned(), format!("initcall_blacklist={SKIPPED_INITCALLS}")];
+        if !config.has_programs && !config.settings.cmdline.contains("trace") {
+            words.push(format!("initcall_blacklist={INITCALLS_FOR_PROGRAMS}"));
+        }
         if hypervisor.accel == Accel::Tcg {
             words.push("tsc=reliable".into());
             // A counting guest takes a nanosecond for an instruction, and ticks once in each.

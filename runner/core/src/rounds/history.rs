@@ -2,7 +2,7 @@
 //! resumed run goes on just as an unbroken one would.
 
 use crate::analysis::{self, Findings, Summary};
-use crate::matrix::{Count, Plan, Tests};
+use crate::matrix::{Count, Plan, Tests, Until};
 use crate::record::{Limits, Trial};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -153,7 +153,9 @@ impl History {
         let alive = (0..plan.cells.len()).filter(|cell| self.is_alive(*cell));
         let mut sweep: Owed = alive.map(|cell| (cell, self.sweep_of(plan, cell))).collect();
         sweep.retain(|_, tests| !tests.is_empty());
-        match self.after(plan, limits, current, self.sweep_seconds(plan, &sweep)) {
+        // Answers can be had within a short budget, so they get all of it.
+        let reserved = if plan.until == Until::Answers { 0.0 } else { self.sweep_seconds(plan, &sweep) };
+        match self.after(plan, limits, current, reserved) {
             Next::Complete | Next::OutOfTime(_) if !sweep.is_empty() => Next::Round(Trial::SWEEP, sweep),
             next => next,
         }
@@ -287,6 +289,14 @@ mod tests {
         ] {
             assert_eq!(said(&plan, &history(&plan, trials), rounds, budget), next);
         }
+    }
+
+    #[test]
+    fn answers_get_the_whole_budget_and_the_sweep_follows() {
+        let plan = plan("[write, read]", "until: answers");
+        let history = history(&plan, &round(1, [1.0; 4]));
+        assert_eq!(said(&plan, &history, Count::Auto, 48), "round 2 of [0, 1, 2, 3]");
+        assert_eq!(said(&plan, &history, Count::Auto, 47), "round 0 of [0, 1, 2, 3], all sweep");
     }
 
     #[test]

@@ -1,0 +1,168 @@
+//! One trial of a batch: its boot, its turns, the work between them, and its record.
+
+use super::boot::Booter;
+use super::cluster::Stop;
+use super::session::{CellSession, Measured, Prepared};
+use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::matrix::Cell;
+use kmatrix_core::record::Trial;
+use kmatrix_core::sample;
+use kmatrix_core::schedule::Step;
+use kmatrix_core::text::printable;
+
+/// A host that is so loaded that the runner always seems suspended must still get on.
+const RETAKES: u32 = 2;
+
+pub struct RunningTrial<'a> {
+    pub cell: &'a Cell,
+    pub steps: &'a [Step<'a>],
+    pub record: Trial,
+    booter: Booter<'a>,
+    /// `None` before the boot, and once the cell has failed.
+    session: Option<CellSession<'a>>,
+    /// Whether other cells take turns with it.
+    has_rivals: bool,
+    /// The sample of its next turn.
+    prepared: Option<Prepared>,
+    /// The sample of its last turn.
+    unchecked: Option<(&'a Step<'a>, Measured)>,
+}
+
+impl<'a> RunningTrial<'a> {
+    pub fn new(
+        cell: &'a Cell,
+        steps: &'a [Step<'a>],
+        record: Trial,
+        booter: Booter<'a>,
+        has_rivals: bool,
+    ) -> Self {
+        Self { cell, steps, record, booter, session: None, has_rivals, prepared: None, unchecked: None }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.session.is_some()
+    }
+
+    /// `recurs` is whether later rounds have this work too.
+    pub fn charge(&mut self, seconds: f64, recurs: bool) {
+        self.record.seconds += seconds;
+        self.record.repeat_seconds += if recurs { seconds } else { 0.0 };
+    }
+
+    /// Does some of the trial's work, with its guests awake for that time only, and notes a failure.
+    pub async fn attempt(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>) -> Result<()> {
+        let failure = match self.while_awake(work).await {
+            Ok(()) => return Ok(()),
+            Err(Stop::Run(error)) => return Err(error.during(format_args!("cell {}", self.cell.id))),
+            Err(Stop::Cell(failure)) => *failure,
+        };
+        let context = self.booter.run.context();
+        // A service manager signals QEMU along with the runner, and that is no failure of the cell.
+        context.check()?;
+        let message = format!("cell {}: {}", self.cell.id, failure.describe(&self.booter.logs));
+        if failure.is_fault() {
+            context.warn(message);
+        } else {
+            context.note(message);
+        }
+        self.record.failure = Some(failure);
+        self.shut_down().await;
+        Ok(())
+    }
+
+    async fn while_awake(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+        if let Some(session) = &mut self.session {
+            session.wake().await?;
+        }
+        work(self).await?;
+        match &mut self.session {
+            Some(session) if self.has_rivals => session.rest().await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn boot(&mut self) -> Result<(), Stop> {
+        tracing::debug!(cell = self.cell.id, round = self.record.round, "booting");
+        self.record.vhost =
+            crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
+        self.record.started = jiff::Timestamp::now().to_string();
+        self.booter.boot(&mut self.session).await.map(drop)
+    }
+
+    /// All that is not timed, from the end of one turn up to the step with this index.
+    pub async fn get_ready_for(&mut self, index: usize) -> Result<(), Stop> {
+        self.check().await?;
+        let (Some(session), Some(step)) = (&mut self.session, self.steps.get(index)) else { return Ok(()) };
+        if step.is_warm_up() {
+            self.measure(step).await?;
+            self.check().await?;
+        } else if session.can_rest_mounted() {
+            self.prepared = Some(session.prepare(step).await?);
+        }
+        Ok(())
+    }
+
+    /// A sample during which the runner was suspended is taken again.
+    pub async fn take_turn(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        self.measure(step).await?;
+        for _ in 0..RETAKES {
+            let Some(session) = &mut self.session else { break };
+            let Some((_, spoilt)) = self.unchecked.take_if(|(_, measured)| measured.was_runner_suspended) else {
+                break;
+            };
+            let sample = session.check(step, spoilt).await?;
+            if sample.has_wrong_data {
+                self.record.samples.push(sample);
+                break;
+            }
+            session.cluster.context.note(format!("the runner was suspended during {step}, which is taken again"));
+            self.measure(step).await?;
+        }
+        match &self.session {
+            Some(session) if !session.can_rest_mounted() => self.check().await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn measure(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let prepared = match self.prepared.take() {
+            Some(prepared) => prepared,
+            None => session.prepare(step).await?,
+        };
+        self.unchecked = Some((step, session.measure(step, prepared).await?));
+        Ok(())
+    }
+
+    async fn check(&mut self) -> Result<(), Stop> {
+        let (Some(session), Some((step, measured))) = (&mut self.session, self.unchecked.take()) else {
+            return Ok(());
+        };
+        let sample = session.check(step, measured).await?;
+        tracing::trace!(cell = self.cell.id, turn = step.turn, status = ?sample.status, "took {step}");
+        // A warm-up's time means nothing, but wrong data is news whenever it shows.
+        if !step.is_warm_up() || sample.has_wrong_data {
+            self.record.samples.push(sample);
+        }
+        Ok(())
+    }
+
+    pub async fn finish(&mut self) -> Result<(), Stop> {
+        self.check().await?;
+        let Some(session) = &mut self.session else { return Ok(()) };
+        for (log, name) in session.finish().await?.iter().zip(&session.cluster.names) {
+            let path = self.booter.logs.join(format!("{name}.dmesg"));
+            std::fs::write(&path, printable(log)).or_host(format_args!("cannot write {}", path.display()))?;
+        }
+        self.shut_down().await;
+        Ok(())
+    }
+
+    pub async fn shut_down(&mut self) {
+        let Some(mut session) = self.session.take() else { return };
+        self.record.mount = session.mounts.first.take();
+        self.record.cards = std::mem::take(&mut session.cards);
+        sample::add_tcp_shares(&mut self.record.samples, &self.cell.settings);
+        self.record.warnings = self.booter.shut_down(session).await;
+    }
+}

@@ -1,0 +1,115 @@
+//! The three stages of a sample. Only the second is timed, so the others may run beside other cells' work.
+
+use super::{CellSession, jobs, output, verify};
+use crate::trial::cluster::Stop;
+use kmatrix_core::metric::evidence::Evidence;
+use kmatrix_core::record::Sample;
+use kmatrix_core::sample;
+use kmatrix_core::schedule::Step;
+use kmatrix_core::topology::NodeId;
+use kmatrix_core::workload::Work;
+use kmatrix_protocol::Request;
+use tokio::time::Instant;
+
+/// A sample whose clients have mounted and opened their files, and wait for the word to go.
+pub struct Prepared {
+    work: Box<dyn Work>,
+    nodes: Vec<NodeId>,
+}
+
+/// A sample whose data is still to be checked.
+pub struct Measured {
+    work: Box<dyn Work>,
+    evidence: Evidence,
+    /// Its time may then include the suspension.
+    pub was_runner_suspended: bool,
+}
+
+impl CellSession<'_> {
+    pub async fn prepare(&mut self, step: &Step<'_>) -> Result<Prepared, Stop> {
+        self.cluster.during = step.to_string();
+        self.switch_workload(step.workload_index).await?;
+        let work = self.export.work(step);
+        self.run_setup_jobs(&*work, step.workload.remount).await?;
+        self.set_caches_and_mount(step).await?;
+        let nodes = jobs::prepare(&mut self.cluster, self.clients.each(|view| work.jobs(view))).await?;
+        Ok(Prepared { work, nodes })
+    }
+
+    pub async fn measure(&mut self, step: &Step<'_>, prepared: Prepared) -> Result<Measured, Stop> {
+        let (Prepared { work, nodes }, start) = (prepared, Instant::now());
+        let is_long = !step.is_warm_up() && !step.is_short;
+        let evidence = self.meter.measure(&mut self.cluster, &nodes, is_long).await?;
+        Ok(Measured { work, evidence, was_runner_suspended: self.cluster.was_suspended_since(start) })
+    }
+
+    pub async fn check(&mut self, step: &Step<'_>, measured: Measured) -> Result<Sample, Stop> {
+        let Measured { work, mut evidence, .. } = measured;
+        let Self { cluster, mounts, clients, .. } = self;
+        for (node, seen) in evidence.nodes.iter_mut().enumerate() {
+            seen.mounts = mounts.facts_of(node);
+        }
+        if work.runs_program() {
+            output::keep_and_interpret(cluster, &self.logs, step, &*work, &mut evidence)?;
+        }
+        evidence.wrong_data =
+            verify::check_data(cluster, mounts, *clients, &*work, &evidence, step.workload.remount).await?;
+        Ok(sample::record(step, &*work, &evidence, self.settings))
+    }
+
+    /// Each workload begins with an empty export. Our own server's is empty after the boot.
+    async fn switch_workload(&mut self, workload: usize) -> Result<(), Stop> {
+        let earlier = self.workload.replace(workload);
+        if earlier != Some(workload) && (earlier.is_some() || self.topology.server().is_none()) {
+            self.mounts.empty_folder(&mut self.cluster).await?;
+            self.export.forget();
+        }
+        Ok(())
+    }
+
+    async fn run_setup_jobs(&mut self, work: &dyn Work, remount: bool) -> Result<(), Stop> {
+        let Self { cluster, mounts, .. } = self;
+        if let Some((server, job)) = self.topology.server().zip(work.server_setup()) {
+            if remount {
+                mounts.unmount(cluster).await?;
+            }
+            let during = std::mem::replace(&mut cluster.during, "`server_setup`".into());
+            jobs::run(cluster, vec![(server, vec![job])]).await?;
+            cluster.during = during;
+        }
+        // The server makes files sooner, but nothing may change behind the back of a mounted client, or of
+        // nfs-ganesha's cache.
+        let is_nfsd = self.settings.server.own().is_some_and(|server| !server.ganesha);
+        let server = self.topology.server().filter(|_| is_nfsd && remount && !work.runs_program());
+        let jobs = self.clients.each_or_on(server, |view| work.setup_jobs(view));
+        if !jobs.is_empty() {
+            match server {
+                Some(_) => mounts.unmount(cluster).await?,
+                None => mounts.mount(cluster).await?,
+            }
+            jobs::run(cluster, jobs).await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the caches, the mounts and the open files as the workload's settings ask.
+    async fn set_caches_and_mount(&mut self, step: &Step<'_>) -> Result<(), Stop> {
+        let Self { cluster, mounts, .. } = self;
+        if step.workload.remount {
+            mounts.unmount(cluster).await?;
+        }
+        let is_cold = self.settings.server.own().is_some_and(|server| server.cold);
+        if let Some(server) = self.topology.server().filter(|_| is_cold) {
+            cluster.call(vec![(server, Request::DropCaches)]).await?;
+        }
+        // Even a sleep of no time would last until the timer's next tick.
+        if !step.is_warm_up() && !step.workload.pause.0.is_zero() {
+            cluster.context.sleep(step.workload.pause.0).await?;
+        }
+        mounts.mount(cluster).await?;
+        if step.workload.held_open > 0 {
+            mounts.hold_files_open(cluster, step.workload.held_open).await?;
+        }
+        Ok(())
+    }
+}
