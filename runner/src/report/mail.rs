@@ -15,7 +15,8 @@ const MOST_COUNTS: usize = 8;
 
 /// Wrapped after the change to ASCII, which makes lines longer.
 fn wrapped(label: &str, text: &str) -> String {
-    hanging(label, &text.replace('→', "->"), WIDTH)
+    // An arrow that began a line would pass for a mark of quoting or of a list.
+    hanging(label, &text.replace(" → ", "\u{a0}-> "), WIDTH).replace('\u{a0}', " ")
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
@@ -40,7 +41,7 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
     }
     text += &section("Calls that differ:", counts::sentences(verdicts, false).into_iter().take(MOST_COUNTS));
     for (pair, lines) in verdicts.distinct_kernel_differences() {
-        text += &section(&format!("The kernels differ, {pair}:"), lines.into_iter().map(str::to_owned));
+        text += &section(&format!("The kernels differ, {pair}:"), lines);
     }
     // A reader of the mail has no use for the place of a file on the sender's disk.
     let troubles =

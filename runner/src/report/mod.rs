@@ -24,6 +24,8 @@ mod setup;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_answers;
 pub mod troubles;
 mod verdicts;
 mod wording;

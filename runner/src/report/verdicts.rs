@@ -273,25 +273,28 @@ impl<'a> Verdicts<'a> {
                 text += &say(&format!("  with {}", line.reasons().join("; ")));
             }
         }
-        for Differences { cell, baseline, lines } in &self.kernel_differences {
-            let [cell, baseline] = named(cell, baseline);
-            text += &say(&format!("The kernels of {cell} against those of {baseline}:"));
-            text.extend(lines.iter().map(|line| say(&format!("  {line}"))));
+        for alike in self.kernel_differences.chunk_by(|one, next| one.lines == next.lines) {
+            for Differences { cell, baseline, .. } in alike {
+                let [cell, baseline] = named(cell, baseline);
+                text += &say(&format!("The kernels of {cell} against those of {baseline}:"));
+            }
+            text.extend(alike[0].lines.iter().map(|line| say(&format!("  {line}"))));
         }
         text.extend(self.notes.iter().map(|note| say(note)));
         text
     }
 
     /// Each set of differences between kernels once, under the names of what was compared.
-    pub fn distinct_kernel_differences(&self) -> Vec<(String, Vec<&str>)> {
-        let mut distinct: Vec<(String, Vec<&str>)> = Vec::new();
+    pub fn distinct_kernel_differences(&self) -> Vec<(String, Vec<String>)> {
+        let mut distinct: Vec<(String, Vec<String>)> = Vec::new();
         for Differences { cell, baseline, lines } in &self.kernel_differences {
-            let title = self.names_of(cell, baseline).sides.join(" against ");
-            let lines = lines.iter().map(String::as_str);
+            let sides = &self.names_of(cell, baseline).sides;
+            let lines = Vec::from_iter(lines.iter().map(|line| analysis::with_sides_named(line, sides)));
+            let title = sides.join(" against ");
             match distinct.iter_mut().find(|(known, _)| *known == title) {
                 // A line that only some of the pairs have does not come with the value.
-                Some((_, common)) => common.retain(|line| lines.clone().any(|own| own == *line)),
-                None => distinct.push((title, lines.collect())),
+                Some((_, common)) => common.retain(|line| lines.contains(line)),
+                None => distinct.push((title, lines)),
             }
         }
         distinct.retain(|(_, lines)| !lines.is_empty());

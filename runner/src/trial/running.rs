@@ -70,7 +70,10 @@ impl<'a> RunningTrial<'a> {
         Ok(())
     }
 
-    async fn while_awake(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+    async fn while_awake(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         if let Some(session) = &mut self.session {
             session.wake().await?;
         }
@@ -107,7 +110,8 @@ impl<'a> RunningTrial<'a> {
         self.measure(step).await?;
         for _ in 0..RETAKES {
             let Some(session) = &mut self.session else { break };
-            let Some((_, spoilt)) = self.unchecked.take_if(|(_, measured)| measured.was_runner_suspended) else {
+            let Some((_, spoilt)) = self.unchecked.take_if(|(_, measured)| measured.was_runner_suspended)
+            else {
                 break;
             };
             let sample = session.check(step, spoilt).await?;
@@ -115,7 +119,10 @@ impl<'a> RunningTrial<'a> {
                 self.record.samples.push(sample);
                 break;
             }
-            session.cluster.context.note(format!("the runner was suspended during {step}, which is taken again"));
+            session
+                .cluster
+                .context
+                .note(format!("the runner was suspended during {step}, which is taken again"));
             self.measure(step).await?;
         }
         match &self.session {

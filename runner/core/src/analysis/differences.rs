@@ -6,6 +6,9 @@ use crate::role::Role;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_DIFFERENCES: usize = 8;
+/// Past this many, the first few of the alphabet tell nothing, and only those about NFS are named.
+const TOO_MANY_TO_SAMPLE: usize = 50;
+const ONLY: [&str; 2] = ["only the cell", "only the baseline"];
 /// The kernel's own number for a warning. Lower levels are worse.
 const WARNING_LEVEL: u8 = 4;
 
@@ -27,6 +30,15 @@ pub fn kernel_differences(role: Role, cell: &KernelFiles, baseline: &KernelFiles
         found.extend(shortened(unshared_lines(role, ours, theirs), &format!("{role} log lines")));
     }
     found
+}
+
+/// One of those lines, for a reader who knows the cell and its baseline by these names.
+pub fn with_sides_named(line: &str, sides: &[String; 2]) -> String {
+    let named = |(only, side): (&str, &String)| {
+        let (role, text) = line.split_once(&format!(" log, {only}: "))?;
+        (!role.contains(' ')).then(|| format!("{role} log, only with {side}: {text}"))
+    };
+    ONLY.into_iter().zip(sides).find_map(named).unwrap_or_else(|| line.to_owned())
 }
 
 fn changed_options(role: Role, cell: &str, baseline: &str) -> Vec<String> {
@@ -61,9 +73,9 @@ fn is_about_timing(text: &str) -> bool {
 fn unshared_lines(role: Role, cell: &str, baseline: &str) -> Vec<String> {
     let (ours, theirs) = (notable(cell), notable(baseline));
     let mut found = Vec::new();
-    for (whose, these, those) in [("cell", &ours, &theirs), ("baseline", &theirs, &ours)] {
+    for (only, (these, those)) in ONLY.into_iter().zip([(&ours, &theirs), (&theirs, &ours)]) {
         let unshared = these.iter().filter(|(shape, _)| !those.contains_key(*shape));
-        found.extend(unshared.map(|(_, line)| format!("{role} log, only the {whose}: {line}")));
+        found.extend(unshared.map(|(_, line)| format!("{role} log, {only}: {line}")));
     }
     found
 }
@@ -84,13 +96,19 @@ fn notable(log: &str) -> BTreeMap<String, &str> {
 }
 
 fn is_about_nfs(text: &str) -> bool {
-    ["nfs", "rpc", "lockd", "grace"].iter().any(|word| text.to_lowercase().contains(word))
+    let text = text.to_lowercase().replace("lockdown", "").replace("lockdep", "");
+    ["nfs", "rpc", "lockd", "grace"].iter().any(|word| text.contains(word))
 }
 
 /// Those about NFS first, and a count of what is left out.
 fn shortened(mut lines: Vec<String>, what: &str) -> Vec<String> {
     lines.sort_by_key(|line| !is_about_nfs(line));
-    let more = lines.split_off(lines.len().min(MOST_DIFFERENCES)).len();
-    lines.extend((more > 0).then(|| format!("and {more} more {what}")));
+    let telling = lines.iter().filter(|line| lines.len() <= TOO_MANY_TO_SAMPLE || is_about_nfs(line)).count();
+    let more = lines.split_off(telling.min(MOST_DIFFERENCES)).len();
+    match lines.is_empty() {
+        _ if more == 0 => {}
+        true => lines.push(format!("{more} {what} differ, and none is about NFS")),
+        false => lines.push(format!("and {more} more {what}")),
+    }
     lines
 }

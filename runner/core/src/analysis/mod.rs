@@ -12,7 +12,7 @@ mod tests;
 mod why;
 
 pub use counts::{CountChange, count_changes};
-pub use differences::{KernelFiles, kernel_differences};
+pub use differences::{KernelFiles, kernel_differences, with_sides_named};
 pub use effect::Effect;
 pub use findings::{Answer, Finding, Findings, Subject};
 pub use pairs::{AxisStep, Pair, pairs_across, pairs_within};

@@ -302,6 +302,11 @@ fn option_that_a_config_lacks_is_off_and_those_about_nfs_come_first() {
         kernel_differences(Role::Client, &config(&many), &config(""))[8..],
         ["and 3 more client options"]
     );
+    let distant: String = (0..60).map(|number| format!("CONFIG_LOCKDEP{number}=y\n")).collect();
+    assert_eq!(
+        kernel_differences(Role::Client, &config(&format!("{distant}CONFIG_NFS_V4=y\n")), &config("")),
+        ["client CONFIG_NFS_V4: n → y", "and 60 more client options"]
+    );
 }
 
 #[test]
@@ -311,12 +316,18 @@ fn log_line_is_a_difference_if_it_warns_or_is_about_nfs_and_not_only_its_numbers
         ("<4>[ 1.5] eth0: bad gso", "", Some("client log, only the cell: eth0: bad gso")),
         ("<4>[ 0.1] tsc: Unable to calibrate against PIT", "<4>[ 9.0] hrtimer: interrupt took 9 ns", None),
         ("", "<6>[ 1.5] NFS: state lost", Some("client log, only the baseline: NFS: state lost")),
-        ("<6>[ 1.5] eth0 is up", "", None),
+        ("<6>[ 1.5] eth0 is up", "<6>[ 0.3] LSM: initializing lsm=lockdown,bpf", None),
         ("<6>[ 1.5] RPC: took 17 ms", "<6>[ 2.5] RPC: took 4 ms", None),
         ("<5>[ 0.0] Kernel command line: nfs.x=1", "", None),
     ] {
         assert_eq!(kernel_differences(Role::Client, &log(cell), &log(baseline)), Vec::from_iter(expected));
     }
+}
+
+#[test]
+fn log_line_can_name_the_side_that_has_it() {
+    let line = with_sides_named("client log, only the baseline: NFS: lost", &["6.12".into(), "6.1".into()]);
+    assert_eq!(line, "client log, only with 6.1: NFS: lost");
 }
 
 #[test]

@@ -305,3 +305,23 @@ fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<(Coun
     let (before, after) = (largest_series(0)?, largest_series(1)?);
     Some((after.means_from(before, &followed.metric)?, analysis::movers_between(after, before)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bisect::Revision;
+
+    #[test]
+    fn ends_that_are_alike_come_with_what_was_never_booted() {
+        let said = |kind: RevisionKind, ids: &[&str]| {
+            let revisions = ids.iter().map(|id| Revision::new((*id).to_owned(), String::new())).collect();
+            with_what_was_not_booted("Alike.", &Candidates::line(kind, revisions))
+        };
+        assert_eq!(said(RevisionKind::Kernel, &["5.10", "6.12"]), "Alike.");
+        let of_kernels = said(RevisionKind::Kernel, &["5.10", "6.1", "6.12"]);
+        assert!(
+            of_kernels.contains("nothing is known of 6.1. ") && of_kernels.contains("`against: previous`")
+        );
+        assert!(said(RevisionKind::Patch, &["0", "1", "2", "3"]).ends_with("not the 2 between them."));
+    }
+}

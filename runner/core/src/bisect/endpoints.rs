@@ -261,3 +261,25 @@ fn without_results(
     let fix = suggestion(&typed, known);
     Err(Error::Input(format!("--metric: the endpoints give no `{typed}` to compare; {fix}")).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Sample;
+    use crate::stats::verdict::Thresholds;
+
+    #[test]
+    fn count_that_leaves_zero_has_no_percentage_and_any_other_has_its_true_one() {
+        let metric = Some("rpc.client.OPEN".to_owned().into());
+        let target = Target { metric, title: None, seeks_gain: true, thresholds: Thresholds::TIME };
+        let trial = |opens: f64| {
+            let metrics = [("rpc.client.OPEN".into(), opens), ("rpc.client.calls".into(), 20.0)].into();
+            Trial { samples: vec![Sample { metrics, ..Sample::default() }], ..Trial::default() }
+        };
+        for (opens, words) in [([0.0, 9.0], "the other way, up from zero"), ([1.0, 3.0], "by about +200 %")] {
+            let mut screening = Screening::new(&target);
+            screening.add(&opens.map(trial));
+            assert!(screening.ruled_out().contains(words), "{}", screening.ruled_out());
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! How the answers of a made-up run read, in each output.
+
+use super::*;
+use crate::store::tests::{new_run, plan};
+use kmatrix_core::record::{Sample, Trial};
+use kmatrix_core::units::{Bytes, MIB};
+
+/// Bit 0 of a cell's number is set for IPv6, and bit 1 for v4.2.
+const TWO_AXES: &str = "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\njudge: read";
+
+struct MadeUp {
+    run: Run,
+    summary: Summary,
+    _folder: tempfile::TempDir,
+}
+
+/// `figures` gives the MiB/s and the GETATTR calls of a cell, for a file of so many MiB.
+fn trials(cells: usize, rounds: u32, figures: impl Fn(usize, u64) -> [f64; 2]) -> Vec<Trial> {
+    let sample = |cell: usize, mebibytes: u64| {
+        let [speed, calls] = figures(cell, mebibytes);
+        let metrics =
+            [("throughput", speed * MIB as f64), ("rpc.client.GETATTR", calls), ("rpc.client.calls", calls)];
+        Sample {
+            workload: "iozone".into(),
+            test: "read".into(),
+            size: Some(Bytes(mebibytes * MIB)),
+            record: Some(Bytes(32768)),
+            turn: 1,
+            metrics: metrics.map(|(name, value)| (name.into(), value)).into(),
+            ..Sample::default()
+        }
+    };
+    let trial = |round: u32, cell: usize| Trial {
+        cell,
+        round,
+        batch: round,
+        samples: [1, 2, 4, 8, 16].map(|size| sample(cell, size)).into(),
+        ..Trial::default()
+    };
+    (1..=rounds)
+        .flat_map(|round| (0..cells).map(move |cell| (round, cell)))
+        .map(|(r, c)| trial(r, c))
+        .collect()
+}
+
+impl MadeUp {
+    fn new(matrix: &str, trials: &[Trial]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = new_run(folder.path(), plan(matrix));
+        writer.add_trials(trials).unwrap();
+        writer.add_matrix(&format!("{matrix}\n")).unwrap();
+        Self { summary: writer.run.summary().unwrap(), run: writer.run, _folder: folder }
+    }
+
+    fn verdicts(&self) -> Verdicts<'_> {
+        Verdicts::within(&self.run, &self.summary)
+    }
+
+    fn as_text(&self, format: Format) -> String {
+        render(&self.summary, &self.verdicts(), format, 100).unwrap()
+    }
+
+    fn only_answer(&self) -> String {
+        let [answer] = &self.verdicts().answers[..] else { panic!() };
+        format!("{}: {}", answer.effect.verdict.name(), answer.in_full())
+    }
+}
+
+fn slower_over_ipv6(rounds: u32) -> MadeUp {
+    MadeUp::new(TWO_AXES, &trials(4, rounds, |cell, _| [[20.0, 4.0], [10.0, 55.0]][cell % 2]))
+}
+
+#[test]
+fn brief_has_a_sentence_with_units_for_each_question_and_then_the_counts() {
+    insta::assert_snapshot!(slower_over_ipv6(5).as_text(Format::Brief));
+}
+
+#[test]
+fn mail_stands_alone() {
+    let mail = slower_over_ipv6(5).as_text(Format::Text);
+    assert!(mail.is_ascii() && mail.lines().all(|line| line.len() <= 72));
+    insta::assert_snapshot!(mail);
+}
+
+#[test]
+fn count_shows_in_the_first_round_and_is_marked_in_the_second() {
+    let [first, second] = [1, 2].map(|rounds| counts::sentences(&slower_over_ipv6(rounds).verdicts(), false));
+    assert_eq!(first, ["iozone read of 16M, IPv6 against IPv4 in 2 pairs: GETATTR 4 → 55."]);
+    assert_eq!(second, ["iozone read of 16M, IPv6 against IPv4 in 2 pairs: GETATTR 4 → 55 (repeats)."]);
+}
+
+#[test]
+fn undecided_answer_says_what_is_ruled_out() {
+    let said = slower_over_ipv6(3).only_answer();
+    assert!(
+        said.starts_with("undecided: iozone read with IPv6, against IPv4: so far 20.0 → 10.0 MiB/s"),
+        "{said}"
+    );
+    assert!(
+        said.contains("Ruled out: a loss of more than") && said.contains("about 2 more rounds"),
+        "{said}"
+    );
+}
+
+#[test]
+fn halving_at_one_size_of_one_pair_is_the_answer() {
+    let halved = |cell: usize, size: u64| [if (cell, size) == (1, 4) { 10.0 } else { 20.0 }, 4.0];
+    let said = MadeUp::new(TWO_AXES, &trials(4, 16, halved)).only_answer();
+    let expected = "regression: iozone read is the same with IPv6 as with IPv4, except on v3 at 4M, where it is \
+                    slower: 20.0 → 10.0 MiB/s, -50.0 %";
+    assert!(said.starts_with(expected), "{said}");
+}
+
+#[test]
+fn two_runs_are_named_by_what_differs_in_every_format() {
+    let [earlier, later] = [("link: {mtu: 1500}", 20.0), ("link: {mtu: 9000}", 10.0)]
+        .map(|(matrix, speed)| MadeUp::new(matrix, &trials(1, 6, |_, _| [speed, 4.0])));
+    let verdicts = Verdicts::across((&earlier.run, &earlier.summary), (&later.run, &later.summary));
+    for format in [Format::Html, Format::Junit, Format::Text, Format::Markdown, Format::Brief] {
+        let text = render(&later.summary, &verdicts, format, 200).unwrap();
+        let words = Vec::from_iter(text.split_whitespace()).join(" ");
+        assert!(words.contains("link mtu 9000") && words.contains("link mtu 1500"), "{text}");
+        assert!(!words.contains("against default"), "{text}");
+    }
+}
+
+#[test]
+fn trial_that_was_taken_after_a_resume_is_not_called_paired() {
+    let mut trials = trials(4, 2, |_, _| [20.0, 4.0]);
+    assert!(MadeUp::new(TWO_AXES, &trials).verdicts().paired);
+    (trials[7].batch, trials[7].resumes) = (3, Some(1));
+    let resumed = MadeUp::new(TWO_AXES, &trials);
+    assert!(!resumed.verdicts().paired);
+    assert!(
+        resumed.verdicts().notes[0].starts_with("Round 2 is not paired for v4.2, IPv6 against v4.2, IPv4")
+    );
+}
+
+#[test]
+fn zero_throughput_prints_no_infinity_on_either_side() {
+    for stalled in [0, 1] {
+        let run = MadeUp::new(
+            TWO_AXES,
+            &trials(4, 6, |cell, _| [if cell % 2 == stalled { 0.0 } else { 9.0 }, 4.0]),
+        );
+        for format in <Format as clap::ValueEnum>::value_variants() {
+            let text = run.as_text(*format);
+            let mut words = text.split(|c: char| !c.is_alphabetic());
+            assert!(!words.any(|word| word == "inf" || word == "NaN"), "{text}");
+        }
+    }
+}
