@@ -162,6 +162,8 @@ impl<M: MachineControl> Cluster<M> {
         due: Option<Instant>,
         other: impl Future<Output = T>,
     ) -> Result<First<T>, Stop> {
+        // A probe may have waited past that time for a frozen QEMU, and the runner was not suspended then.
+        let due = due.map(|due| due.max(Instant::now()));
         let first = tokio::select! {
             biased;
             () = self.context.cancelled() => return Err(Error::Interrupted.into()),
@@ -190,8 +192,7 @@ impl<M: MachineControl> Cluster<M> {
     pub async fn watch_until<T>(&mut self, other: impl Future<Output = T>) -> Result<First<T>, Stop> {
         let mut other = std::pin::pin!(other);
         loop {
-            // The caller may have been away for longer than a probe's period.
-            let next_probe = self.watchdog.next_probe().max(Instant::now());
+            let next_probe = self.watchdog.next_probe();
             match self.listen(Some(next_probe), tokio::time::timeout_at(next_probe, &mut other)).await? {
                 First::Answer(Answer { node, at, reply: Reply::Progress(progress) }) => {
                     self.watchdog.probe_answered(node, at, progress);

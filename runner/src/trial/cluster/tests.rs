@@ -16,6 +16,7 @@ struct Scripted {
     /// What it gains between two probes. With `None` it does not answer them.
     gain: Option<Progress>,
     state: Option<RunState>,
+    monitor_delay: Duration,
     stopped: Stopped,
     probes: u64,
     has_dumped_tasks: bool,
@@ -46,6 +47,7 @@ impl MachineControl for Scripted {
     }
 
     async fn state(&mut self) -> Option<RunState> {
+        tokio::time::sleep(self.monitor_delay).await;
         self.state.clone()
     }
 
@@ -74,6 +76,7 @@ fn started() -> Cluster<Scripted> {
         events: sender.clone(),
         gain: Some(Progress::default()),
         state: Some(RunState::Running),
+        monitor_delay: Duration::ZERO,
         stopped: Stopped::default(),
         probes: 0,
         has_dumped_tasks: false,
@@ -308,4 +311,14 @@ async fn qemu_that_cannot_be_paused_is_not_put_down_to_the_kernel() {
     cluster.machines[SERVER].state = None;
     let failure = failure_of(cluster.set_paused(true).await);
     assert_eq!((failure.kind, &*failure.node), (FailureKind::Machine, "server"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn wait_for_a_frozen_qemu_is_not_taken_for_a_suspension() {
+    let (mut cluster, start) = (booted().await, Instant::now());
+    let server = &mut cluster.machines[SERVER];
+    (server.gain, server.state, server.monitor_delay) = (None, None, Duration::from_secs(9));
+    let (failure, _) = tokio::time::timeout(Duration::from_secs(100), failed_go(&mut cluster)).await.unwrap();
+    assert_eq!((failure.kind, &*failure.node), (FailureKind::Machine, "server"));
+    assert!(!cluster.was_suspended_since(start));
 }
