@@ -86,15 +86,16 @@ impl History {
         with_partners(plan, &(0..plan.cells.len()).filter(is_short).collect())
     }
 
-    /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead.
+    /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead, or
+    /// of the first, where there are no answers to wait for.
     fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> Owed {
-        let (least, is_last) = match rounds {
-            Count::Fixed(last) => (last, round == last),
-            Count::Auto => (1, plan.pairs().next().is_none()),
+        let least = match rounds {
+            Count::Fixed(last) => last,
+            Count::Auto => 1,
         };
         let cells = if round <= least { (0..plan.cells.len()).collect() } else { self.short_of(plan, least) };
         let mut owed: Owed = cells.into_iter().map(|cell| (cell, plan.judged_tests(cell))).collect();
-        if is_last {
+        if rounds == Count::Fixed(round) || plan.pairs().next().is_none() {
             owed.iter_mut().for_each(|(cell, tests)| tests.extend(self.sweep_of(plan, *cell)));
         }
         if rounds == Count::Auto && (2..=MAX_AUTO_ROUNDS).contains(&round) {
