@@ -9,6 +9,7 @@ mod history;
 mod layout;
 mod link;
 mod peers;
+mod round;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod scale;
@@ -23,6 +24,7 @@ fn main() {
         ("sweep", peers::sweep),
         ("layout", layout::run),
         ("turnaround", turnaround::run),
+        ("judged-round", round::run),
         ("iperf3", link::iperf3),
         ("backends", link::backends),
         ("scale", scale::run),

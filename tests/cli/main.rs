@@ -3,6 +3,7 @@
 //! The modules named `released_…` hold today's program to what the release took and wrote.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod answers;
 mod building;
 mod downloads;
 mod embedded_files;

@@ -44,7 +44,8 @@ fn run_of_every_workload_kind_opens_whole() {
     released["comparisons"][3]["moved"] = serde_json::json!([]);
     sandbox.write("compare.json", released.to_string());
     let tables = sandbox.read("tables.txt").replace("  with rpc.client.READ 9 → 7\n", "");
-    sandbox.write("tables.txt", tables.replace("client.calls        9    7  0.78", "client.calls per MiB 1.00"));
+    sandbox
+        .write("tables.txt", tables.replace("client.calls        9    7  0.78", "client.calls per MiB 1.00"));
     assert_opens_whole_and_plans(&sandbox, 0);
 }
 

@@ -7,6 +7,7 @@
 //! the other cores idle.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod answers;
 mod appliance_network;
 mod appliances;
 mod bisect_ranges;

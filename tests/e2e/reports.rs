@@ -36,7 +36,7 @@ fn kernel_named_script_stays_text_in_every_format() {
     let page = in_browser(&sandbox, "run/report.html");
     assert!(!page.contains("<script"));
     for expected in [
-        "<title>&lt;script&gt;</title>",
+        "<title>client &lt;script&gt;</title>",
         "<th>&lt;script&gt;</th>",
         "<polyline",
         "client.WRITE",
@@ -47,7 +47,7 @@ fn kernel_named_script_stays_text_in_every_format() {
 
     let report =
         |format: &str| sandbox.kmatrix(&format!("report run --format {format}")).exits(0).says("QEMU").stdout;
-    assert!(report("markdown").contains("| \\<script\\> | debian-6.1 | iozone write |"));
+    assert!(report("markdown").contains("| client \\<script\\> | client 6.1 | iozone write |"));
     assert!(report("junit").contains("classname=\"&lt;script&gt; against debian-6.1\""));
     assert!(report("text").lines().all(|line| line.len() <= 72));
 

@@ -1,0 +1,39 @@
+//! What `compare` makes of stored runs: their answers, and the exit code under `--strict`.
+
+use crate::sandbox::Sandbox;
+
+fn fixture(name: &str) -> Sandbox {
+    let sandbox = Sandbox::without_guests("");
+    sandbox.copy_fixture(name);
+    sandbox
+}
+
+#[test]
+fn strict_fails_what_is_undecided_or_not_compared_and_other_codes_come_first() {
+    for (name, lenient, strict) in
+        [("cost", 0, 5), ("interrupted", 0, 5), ("regression", 1, 1), ("faults", 3, 3)]
+    {
+        let sandbox = fixture(name);
+        sandbox.kmatrix("compare run").exits(lenient);
+        sandbox.kmatrix("compare run --strict").exits(strict);
+    }
+    // With a wider alpha, its rounds are enough to show that a run is the same as itself.
+    let sandbox = fixture("regression");
+    let mut header = sandbox.header();
+    header["plan"]["thresholds"]["alpha"] = 0.2.into();
+    sandbox.write("run/run.json", header.to_string());
+    sandbox.kmatrix("compare run run --strict").exits(0).says("Answers: 2 same");
+}
+
+#[test]
+fn answer_over_a_single_pair_is_that_pairs_verdict() {
+    let json = fixture("regression").kmatrix("compare run --json").exits(1).json();
+    let (answer, pair) = (&json["answers"][0], &json["comparisons"][0]);
+    for field in ["verdict", "change", "interval", "workload", "test", "metric"] {
+        assert_eq!(answer[field], pair[field], "{field}");
+    }
+    assert_eq!([&answer["axis"], &answer["value"], &answer["baseline"]], ["mount.readahead", "32K", "128K"]);
+    let reads = json["counts"].as_array().unwrap().iter().find(|count| count["metric"] == "rpc.client.READ");
+    let reads = reads.unwrap();
+    assert!(reads["to"].as_f64() > reads["from"].as_f64() && reads["repeats"] == true, "{reads}");
+}
