@@ -41,8 +41,9 @@ impl Run {
     pub fn trials(&self) -> Result<impl Iterator<Item = Result<Trial>>> {
         let path = self.folder.join(TRIALS);
         let time = |text: &str| text.parse::<jiff::Timestamp>().ok();
-        let resumed =
-            Vec::from_iter(self.invocations()?.iter().skip(1).filter_map(|resume| time(&resume.started)));
+        // The trials can be judged without the record of the commands.
+        let invocations = self.invocations().unwrap_or_default();
+        let resumed = Vec::from_iter(invocations.iter().skip(1).filter_map(|resume| time(&resume.started)));
         Ok(lines::read(path.clone())?.map(move |trial: Result<Trial>| {
             let mut trial = trial?;
             if trial.cell >= self.header.plan.cells.len() {
