@@ -1,12 +1,12 @@
 //! A judged round of the stock matrix, beside that of another build: its time, and the noise in `d`.
 
-use crate::sandbox::{Finished, Sandbox, repository};
+use crate::sandbox::{Finished, Sandbox};
 use crate::{median, seconds, turns};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const ONE_JUDGED_ROUND: &str =
-    "run ipv6.yaml --rounds 1 --accel tcg --set workloads.iozone.tests=[write,read]";
+/// Each build has its own copy of the stock matrix.
+const ONE_JUDGED_ROUND: &str = "run ipv6 --rounds 1 --accel tcg --set workloads.iozone.tests=[write,read]";
 
 /// The standard deviation from round to round, pooled over the rows.
 fn spread(rows: &BTreeMap<String, Vec<f64>>) -> f64 {
@@ -22,9 +22,6 @@ pub fn run() {
         return println!("Skipped: set PEER to the path of another build of kmatrix.");
     };
     let sandbox = Sandbox::new("");
-    let stock = std::fs::read_to_string(repository().join("matrices/ipv6.yaml")).unwrap();
-    // It has no bearing on one round, and an older build does not know it.
-    sandbox.write("ipv6.yaml", stock.replace("until: answers\n", ""));
     let builds = [PathBuf::from(env!("CARGO_BIN_EXE_kmatrix")), peer];
     let mut times: [Vec<f64>; 2] = Default::default();
     let mut rows: [BTreeMap<String, Vec<f64>>; 2] = Default::default();
@@ -35,7 +32,7 @@ pub fn run() {
                 |arguments: &str| Finished::of(sandbox.command_of(&builds[build], arguments)).exits(0);
             if turn == 0 {
                 kmatrix(
-                    "run ipv6.yaml --rounds 1 --set mount.vers=3 --set link.ip=4 --set workloads.iozone.sizes=64K",
+                    "run ipv6 --rounds 1 --set mount.vers=3 --set link.ip=4 --set workloads.iozone.sizes=64K",
                 );
             }
             times[build].push(seconds(|| drop(kmatrix(&format!("{ONE_JUDGED_ROUND} --out {folder}")))));

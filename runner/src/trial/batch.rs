@@ -17,9 +17,6 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-/// Between two turns, a cell mostly waits: for its peer, and for its kernel to let go of a mount.
-const CELLS_A_CORE: usize = 2;
-
 /// A trial that is still to be run.
 pub struct PlannedTrial<'a> {
     pub cell: &'a Cell,
@@ -47,12 +44,12 @@ pub fn run_batch(
         (booter.seed, booter.cores) = (seed, cores);
         trials.push(RunningTrial::new(cell, steps, record.clone(), booter, planned.len() > 1));
     }
-    // Pinned cells all have the same cores, as every job's have where there are several.
+    // A cell's guests mostly wait for each other, so it keeps about one core busy. Pinned cells share their cores.
     let host_cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let width = if cores.is_empty() { host_cores } else { 1 };
+    let at_once = if cores.is_empty() { host_cores } else { 1 };
     let mut order = Vec::from_iter(&mut trials);
-    let result = boot_all(&mut order, width, &task)
-        .and_then(|()| block_on(take_turns(&mut order, width * CELLS_A_CORE, &task)));
+    let result =
+        boot_all(&mut order, at_once, &task).and_then(|()| block_on(take_turns(&mut order, at_once, &task)));
     trials.iter_mut().for_each(|trial| block_on(trial.shut_down()));
     result.map(|()| trials.into_iter().map(|trial| trial.record).collect())
 }
