@@ -61,7 +61,8 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
 }
 
 const METHOD: &str = "Each round boots every cell afresh. A change is the median over the pairs of boots, with \
-    the interval that they leave open. Figures over several sizes or pairs are geometric means.";
+    the interval that they leave open. The first figure is the baseline's geometric mean over sizes and \
+    pairs, and the second is that with the change applied.";
 
 fn reproducer(run: &Run, what: &str) -> Result<String> {
     const CONTINUED: &str = " \\";

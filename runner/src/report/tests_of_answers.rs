@@ -150,3 +150,14 @@ fn zero_throughput_prints_no_infinity_on_either_side() {
         }
     }
 }
+
+#[test]
+fn figures_agree_with_the_paired_change_where_the_cells_own_medians_would_not() {
+    let speeds = [[10.0, 9.0], [20.0, 29.0], [30.0, 27.0]];
+    let of_round = |(speeds, round): (&[f64; 2], u32)| {
+        trials(2, 1, |cell, _| [speeds[cell], 4.0]).into_iter().map(move |trial| Trial { round, ..trial })
+    };
+    let trials = Vec::from_iter(speeds.iter().zip(1..).flat_map(of_round));
+    let said = MadeUp::new("matrix: {link.ip: [4, 6]}\ncompare: link.ip", &trials).only_answer();
+    assert!(said.contains("20.0 → 18.0 MiB/s, -10.0 %"), "{said}");
+}

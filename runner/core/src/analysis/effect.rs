@@ -14,8 +14,8 @@ pub struct Effect {
     /// Cell ÷ baseline − 1. There is none from zero.
     pub change: Option<f64>,
     pub interval: Option<[f64; 2]>,
-    /// The baseline's figure and the cell's. Over several pairs or sizes they are geometric means of the medians,
-    /// and for a count the means at the largest size.
+    /// The baseline's figure, which over several pairs or sizes is the geometric mean of the medians, and that
+    /// figure with the change applied. For a count they are the two means at the largest size.
     pub from: Option<f64>,
     pub to: Option<f64>,
     /// What a count is divided by, where the cells did different amounts of work.
@@ -41,7 +41,11 @@ impl Effect {
         };
         let ends = interval.filter(|_| change.is_some()).map(|ends| ends.map(as_change));
         let interval = ends.map(|[one, other]| [one.min(other), one.max(other)]);
-        Self { verdict, change, interval, from: figures.map(|it| it[0]), to: figures.map(|it| it[1]), per }
+        // The cell's own median is not paired, and could lie on the other side of the baseline's than the change.
+        let paired = change.filter(|_| !first.figure.metric.is_count());
+        let to =
+            figures.map(|[from, to]| paired.filter(|_| to > 0.0).map_or(to, |change| from * (1.0 + change)));
+        Self { verdict, change, interval, from: figures.map(|it| it[0]), to, per }
     }
 }
 
