@@ -1,6 +1,7 @@
-//! The one tokio runtime, and the way into it from blocking code.
+//! The one tokio runtime, the way into it from blocking code, and threads for work that blocks.
 
-use std::sync::LazyLock;
+use std::collections::VecDeque;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::error::Elapsed;
@@ -33,6 +34,27 @@ pub async fn timeout<F: Future>(limit: Duration, future: F) -> Result<F::Output,
     tokio::time::timeout(limit / PARTS, future).await
 }
 
+/// Gives each worker a thread, on which it takes the next item until none is left. After an error no further
+/// item is begun, and those under way are finished.
+pub fn share_out<W: Send, T: Send, E: Send>(
+    workers: impl IntoIterator<Item = W>,
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(&W, T) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let waiting = Mutex::new(VecDeque::from_iter(items));
+    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let work_through_items = |worker: W| {
+        let done = std::iter::from_fn(|| waiting().pop_front()).try_for_each(|item| work(&worker, item));
+        done.inspect_err(|_| waiting().clear())
+    };
+    std::thread::scope(|scope| {
+        let spawn = |worker| scope.spawn(move || work_through_items(worker));
+        Vec::from_iter(workers.into_iter().map(spawn))
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,5 +75,18 @@ mod tests {
         let nested = || block_on(handle().spawn(async { 7 })).unwrap();
         assert_eq!(block_on(async { nested() }), 7);
         assert_eq!(block_on(handle().spawn(async move { nested() })).unwrap(), 7);
+    }
+
+    #[test]
+    fn each_item_is_done_once_and_none_is_begun_after_an_error() {
+        let done = Mutex::new(Vec::new());
+        let work = |_: &u32, item: u32| {
+            done.lock().unwrap().push(item);
+            if item == 12 { Err(item) } else { Ok(()) }
+        };
+        assert_eq!([share_out(0..3, 0..5, work), share_out(0..1, 10..20, work)], [Ok(()), Err(12)]);
+        let mut done = done.into_inner().unwrap();
+        done.sort_unstable();
+        assert_eq!(done, [0, 1, 2, 3, 4, 10, 11, 12]);
     }
 }

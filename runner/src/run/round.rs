@@ -1,16 +1,16 @@
 //! From cells to a round of trials. Runs and bisections differ only in which round they ask for next.
 
+use crate::runtime::share_out;
 use crate::store;
 use crate::trial::{self, PlannedTrial, RunContext};
 use crate::vm::host;
-use crate::vm::placement::Core;
 use kmatrix_core::analysis::Point;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{Plan, Tests};
 use kmatrix_core::record::{Placement, Trial};
 use kmatrix_core::rounds::batches::batches;
 use kmatrix_core::schedule;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -45,30 +45,16 @@ pub fn run_round(
     let jobs = if has_real_link { 1 } else { run.cores_by_job.len() };
     let batches = batches_in_order(plan, round, &run.hypervisor.placement, jobs);
     let (jobs, count) = (jobs.min(batches.len()), batches.len());
-    let (waiting, keep) =
-        (Mutex::new(batches.into_iter().zip(1..).collect::<VecDeque<_>>()), Mutex::new(keep));
-    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
-    let work = |cores: &[Core]| {
-        std::iter::from_fn(|| waiting().pop_front()).try_for_each(|(cells, part)| {
-            let title =
-                if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
-            let mut trials =
-                trial::run_batch(run, &plan_trials(plan, round, folder, &cells, part)?, cores, &title)?;
-            for trial in &mut trials {
-                (trial.seconds, trial.repeat_seconds) =
-                    (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
-            }
-            keep.lock().unwrap_or_else(PoisonError::into_inner)(trials)
-        })
-    };
-    std::thread::scope(|scope| {
-        let (work, waiting) = (&work, &waiting);
-        let spawn =
-            |cores| scope.spawn(move || work(Vec::as_slice(cores)).inspect_err(|_| waiting().clear()));
-        let workers: Vec<_> = run.cores_by_job.iter().take(jobs).map(spawn).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    let keep = Mutex::new(keep);
+    share_out(run.cores_by_job.iter().take(jobs), batches.into_iter().zip(1..), |cores, (cells, part)| {
+        let title = if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
+        let mut trials =
+            trial::run_batch(run, &plan_trials(plan, round, folder, &cells, part)?, cores, &title)?;
+        for trial in &mut trials {
+            (trial.seconds, trial.repeat_seconds) =
+                (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
+        }
+        keep.lock().unwrap_or_else(PoisonError::into_inner)(trials)
     })
 }
 

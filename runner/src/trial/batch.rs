@@ -5,7 +5,7 @@ use super::boot::Booter;
 use super::cluster::Stop;
 use super::running::RunningTrial;
 use crate::context::{Extent, Task};
-use crate::runtime::block_on;
+use crate::runtime::{block_on, share_out};
 use crate::vm::placement::Core;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kmatrix_core::error::Result;
@@ -14,7 +14,6 @@ use kmatrix_core::record::Trial;
 use kmatrix_core::schedule::Step;
 use kmatrix_core::topology::Topology;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 /// A trial that is still to be run.
@@ -58,20 +57,9 @@ pub fn run_batch(
 fn boot_all(trials: &mut [&mut RunningTrial], at_once: usize, task: &Task) -> Result<()> {
     fastrand::shuffle(trials);
     let (start, count) = (Instant::now(), trials.len());
-    let waiting = Mutex::new(Vec::from_iter(trials.iter_mut()));
-    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
-    let boot_in_turn = || {
-        let booted = std::iter::from_fn(|| waiting().pop()).try_for_each(|trial| {
-            task.advance(0, format!("booting {}", trial.cell.id));
-            block_on(trial.attempt(async |trial| trial.boot().await))
-        });
-        booted.inspect_err(|_| waiting().clear())
-    };
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..at_once.min(count)).map(|_| scope.spawn(boot_in_turn)));
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    share_out(0..at_once.min(count), trials.iter_mut(), |_, trial| {
+        task.advance(0, format!("booting {}", trial.cell.id));
+        block_on(trial.attempt(async |trial| trial.boot().await))
     })?;
     let seconds = start.elapsed().as_secs_f64() / count as f64;
     trials.iter_mut().for_each(|trial| trial.charge(seconds, true));
