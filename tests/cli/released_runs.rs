@@ -3,12 +3,6 @@
 use crate::sandbox::Sandbox;
 use crate::superset::{assert_has_fields, assert_has_rows, assert_has_words};
 
-fn fixture(name: &str) -> Sandbox {
-    let sandbox = Sandbox::without_guests("");
-    sandbox.copy_fixture(name);
-    sandbox
-}
-
 /// `code` is what `compare` exits with.
 #[track_caller]
 fn assert_opens_whole(sandbox: &Sandbox, code: i32) {
@@ -39,7 +33,7 @@ fn assert_opens_whole_and_plans(sandbox: &Sandbox, code: i32) {
 #[test]
 fn run_of_every_workload_kind_opens_whole() {
     // The release took a timed stream's 9 READs for 1.06 MiB, against 7 for 0.81 MiB, as a change.
-    let sandbox = fixture("workloads");
+    let sandbox = Sandbox::of_fixture("workloads");
     let mut released = sandbox.read_json("compare.json");
     released["comparisons"][3]["moved"] = serde_json::json!([]);
     sandbox.write("compare.json", released.to_string());
@@ -51,43 +45,43 @@ fn run_of_every_workload_kind_opens_whole() {
 
 #[test]
 fn run_with_two_clients_and_values_by_the_second_opens_whole() {
-    assert_opens_whole_and_plans(&fixture("clients"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("clients"), 0);
 }
 
 #[test]
 fn run_that_counted_instructions_opens_whole() {
-    assert_opens_whole_and_plans(&fixture("cost"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("cost"), 0);
 }
 
 #[test]
 fn run_with_a_regression_opens_whole_and_is_exit_1() {
-    assert_opens_whole_and_plans(&fixture("regression"), 1);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("regression"), 1);
 }
 
 #[test]
 fn run_with_faults_opens_whole_and_is_exit_3() {
-    assert_opens_whole_and_plans(&fixture("faults"), 3);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("faults"), 3);
 }
 
 #[test]
 fn interrupted_run_opens_whole() {
-    assert_opens_whole_and_plans(&fixture("interrupted"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("interrupted"), 0);
 }
 
 #[test]
 fn merged_run_opens_whole() {
-    assert_opens_whole_and_plans(&fixture("shards"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("shards"), 0);
 }
 
 #[test]
 fn import_opens_whole() {
-    assert_opens_whole(&fixture("import"), 0);
+    assert_opens_whole(&Sandbox::of_fixture("import"), 0);
 }
 
 /// A merge reads every record and writes it again, so this shows that today's records keep every released field.
 #[test]
 fn shards_merge_again_to_the_same_records_and_export() {
-    let sandbox = fixture("shards");
+    let sandbox = Sandbox::of_fixture("shards");
     sandbox.kmatrix("merge shard-2 shard-1 --out again").exits(0);
     assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &sandbox.read("export.csv"));
     assert_has_fields(&sandbox.read_json("again/run.json"), &sandbox.read_json("run/run.json"));
@@ -99,7 +93,7 @@ fn shards_merge_again_to_the_same_records_and_export() {
 
 #[test]
 fn same_files_import_again_to_the_same_export() {
-    let sandbox = fixture("import");
+    let sandbox = Sandbox::of_fixture("import");
     sandbox.kmatrix("import iozone.txt bonnie.csv fio.json --out again").exits(0);
     assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &sandbox.read("export.csv"));
 }

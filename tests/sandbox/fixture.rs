@@ -9,6 +9,13 @@ pub fn fixtures() -> PathBuf {
 }
 
 impl Sandbox {
+    /// With a copy of the fixture, on a host that can boot nothing.
+    pub fn of_fixture(name: &str) -> Self {
+        let sandbox = Self::without_guests("");
+        sandbox.copy_fixture(name);
+        sandbox
+    }
+
     pub fn copy_fixture(&self, name: &str) {
         sh(&self.path(""), &format!("cp -R '{}/.' .", fixtures().join(name).display()));
     }

@@ -1,6 +1,6 @@
 //! What the HTML report draws of each test: plots by size and by second, and a table of the kernels.
 
-use super::names;
+use super::names::{self, each_once};
 use super::plot::{Plot, Values};
 use super::scale::{self, readable};
 use kmatrix_core::analysis::{Point, Series, Summary};
@@ -239,10 +239,4 @@ impl<'a> TestAcrossCells<'a> {
         let rows = each_once(pairs.iter().map(|pair| pair.client)).into_iter().map(row).collect();
         KernelTable { title, servers, rows }
     }
-}
-
-/// In the order of their first use.
-fn each_once<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut seen = BTreeSet::new();
-    names.filter(|name| seen.insert(*name)).collect()
 }

@@ -11,6 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A name for a cell of two runs lists so many of the settings that differ.
 const MOST_DIFFERENCES: usize = 3;
 
+/// In the order in which they first come.
+pub fn each_once<T: Ord + Clone>(names: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    names.filter(|name| seen.insert(name.clone())).collect()
+}
+
 /// One value of one axis.
 pub fn of_value<S>(plan: &Plan<S>, axis: &str, value: &str) -> String {
     let (section, rest) = axis.split_once('.').unwrap_or(("", axis));

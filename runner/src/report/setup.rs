@@ -1,6 +1,6 @@
 //! What a run's cells were made of, for a reader who has not seen its matrix.
 
-use super::names::kernel_of;
+use super::names::{each_once, kernel_of};
 use crate::store::Run;
 use kmatrix_core::matrix::{Ip, Link, LinkKind, Server, Settings};
 use kmatrix_core::role::Role;
@@ -31,11 +31,6 @@ pub fn facts(run: &Run) -> Vec<String> {
     facts.push(format!("guests: {}", either(&guests)));
     facts.push(format!("host: {}, under {}", host.cpu, host.machines()));
     facts
-}
-
-fn each_once(lines: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    lines.filter(|line| seen.insert(line.clone())).collect()
 }
 
 /// A choice by the name that it has in a matrix.

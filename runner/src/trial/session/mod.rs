@@ -50,6 +50,10 @@ pub struct SessionSetup<'a> {
     pub seed: u64,
 }
 
+fn has_appliance(topology: &Topology) -> bool {
+    topology.nodes.iter().any(|node| node.guest.appliance.is_some())
+}
+
 impl<'a> CellSession<'a> {
     pub fn new(cluster: Cluster, ports: Claim, setup: SessionSetup<'a>) -> Self {
         let SessionSetup { settings, topology, counts_instructions, logs, seed } = setup;
@@ -87,8 +91,8 @@ impl<'a> CellSession<'a> {
 
     /// The clock of a peer that cannot be paused runs on, and it would give up on a partner that holds its state.
     pub fn can_rest_mounted(&self) -> bool {
-        let has_appliance = self.topology.nodes.iter().any(|node| node.guest.appliance.is_some());
-        !has_appliance && (self.topology.server().is_some() || !self.settings.mount.vers.is_v4())
+        !has_appliance(self.topology)
+            && (self.topology.server().is_some() || !self.settings.mount.vers.is_v4())
     }
 
     /// Pauses the guests until [`Self::wake`], so that nothing they do can slow the cell whose turn it is.
@@ -120,7 +124,7 @@ impl<'a> CellSession<'a> {
         let log = |answer: Answer| if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None };
         let logs = cluster.ask(cluster.to_everyone(&Request::KernelLog), log).await?;
         // An appliance stays up, and must not go on calling a server that is gone.
-        if self.topology.nodes.iter().any(|node| node.guest.appliance.is_some()) {
+        if has_appliance(self.topology) {
             mounts.unmount(cluster).await?;
             cluster.call(cluster.to_everyone(&Request::Rest)).await?;
         }
