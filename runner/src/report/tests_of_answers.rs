@@ -112,6 +112,20 @@ fn halving_at_one_size_of_one_pair_is_the_answer() {
 }
 
 #[test]
+fn slight_difference_in_one_pair_takes_more_rounds_beside_answers_but_not_in_a_run_stored_without_them() {
+    let rounds_to_a_verdict = |speed: f64, was_released: bool| {
+        (1..20).find(|rounds| {
+            let figures = |cell: usize, _| [if cell == 1 { speed } else { 20.0 }, 4.0];
+            let mut made_up = MadeUp::new(TWO_AXES, &trials(4, *rounds, figures));
+            made_up.run.header.plan.thresholds.caution.take_if(|_| was_released);
+            made_up.verdicts().comparisons[0].effect.verdict.is_a_difference()
+        })
+    };
+    assert_eq!([true, false].map(|was_released| rounds_to_a_verdict(17.5, was_released)), [Some(7), Some(9)]);
+    assert_eq!([true, false].map(|was_released| rounds_to_a_verdict(10.0, was_released)), [Some(7); 2]);
+}
+
+#[test]
 fn two_runs_are_named_by_what_differs_in_every_format() {
     let [earlier, later] = [("link: {mtu: 1500}", 20.0), ("link: {mtu: 9000}", 10.0)]
         .map(|(matrix, speed)| MadeUp::new(matrix, &trials(1, 6, |_, _| [speed, 4.0])));

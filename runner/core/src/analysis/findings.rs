@@ -154,13 +154,13 @@ fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
     questions
 }
 
-/// A count has no noise from the host's clock, so it takes the floors of a cost.
-fn thresholds_for<S>(plan: &Plan<S>, metric: &Metric) -> Thresholds {
+/// A count has no noise from the host's clock, so it takes the floors of a cost. The cells of two runs have no
+/// answer to find a slight difference for them, so they take no caution.
+fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds {
+    let own = Thresholds { caution: pair.step.and(plan.thresholds.caution), ..plan.thresholds };
     match metric.is_count() && plan.measure == Measure::Time {
-        true => {
-            Thresholds { floor: Thresholds::COST.floor, margin: Thresholds::COST.margin, ..plan.thresholds }
-        }
-        false => plan.thresholds,
+        true => Thresholds { floor: Thresholds::COST.floor, margin: Thresholds::COST.margin, ..own },
+        false => own,
     }
 }
 
@@ -185,7 +185,7 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
                 test: shared.test,
                 figure,
                 sizes: sizes.clone(),
-                thresholds: thresholds_for(plan, metric),
+                thresholds: thresholds_for(plan, pair, metric),
                 is_exact: metric.is_count() && sizes.iter().all(|size| is_given(size) && repeats(size)),
             });
         }

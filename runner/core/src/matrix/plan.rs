@@ -6,7 +6,7 @@ use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
 use super::{KernelSpec, kernels, path};
 use crate::metric::Metric;
-use crate::stats::verdict::Thresholds;
+use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
 use crate::text::suggestion;
 use crate::units::{Bytes, Span};
 use crate::yaml::{self, Node, OneOf, Parsed, Placed, Result, Scalar, names_of};
@@ -255,6 +255,12 @@ impl<S> Plan<S> {
     pub fn pairs(&self) -> impl Iterator<Item = (&Comparison, usize)> {
         self.comparisons.iter().filter_map(|comparison| Some((comparison, comparison.baseline?)))
     }
+
+    /// Whether any answer is over more than one pair.
+    fn pools_pairs(&self) -> bool {
+        let mut seen = HashSet::new();
+        self.pairs().any(|(pair, _)| !seen.insert((&pair.axis, self.value_of(pair.cell, &pair.axis))))
+    }
 }
 
 /// Each is a workload's name and one of its tests.
@@ -316,7 +322,7 @@ impl RunKeys {
         self.check_ids(&cells)?;
         self.check_measure(&cells)?;
         let compared = axes::compared(&axes, self.compare.as_deref())?;
-        Ok(Plan {
+        let mut plan = Plan {
             name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
             axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
             comparisons: axes::comparisons(&axes, &compared, &choices, self.against.0),
@@ -331,7 +337,9 @@ impl RunKeys {
             short_file: cells.iter().map(|cell| cell.settings.short_file()).min().unwrap_or(Bytes(0)),
             show: self.show.iter().map(|Parsed(Selection(name))| name.clone()).collect(),
             cells,
-        })
+        };
+        plan.thresholds.caution = plan.pools_pairs().then_some(CAUTION_BESIDE_ANSWERS);
+        Ok(plan)
     }
 
     fn check_ids(&self, cells: &[Cell]) -> Result<()> {

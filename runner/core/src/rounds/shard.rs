@@ -72,7 +72,9 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
         part.until = Until::Cells;
     }
 
-    let text = serde_json::to_string(plan).unwrap_or_default();
+    // The caution is not the matrix's own, and shards that were run without it must still match.
+    let as_written = Plan { thresholds: Thresholds { caution: None, ..plan.thresholds }, ..plan.clone() };
+    let text = serde_json::to_string(&as_written).unwrap_or_default();
     let homes = [home.canonicalize().ok(), std::path::absolute(home).ok()];
     let portable = homes
         .iter()

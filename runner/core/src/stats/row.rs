@@ -51,7 +51,9 @@ impl<K: Ord + Copy> Row<K> {
     }
 
     fn estimate(&self, d: &ByRound, level: f64) -> Estimate {
-        let tested = Estimate::tested(d.values().copied().collect(), level, &self.thresholds);
+        let d = Vec::from_iter(d.values().copied());
+        let level = self.thresholds.with_caution(level, &d);
+        let tested = Estimate::tested(d, level, &self.thresholds);
         match self.is_exact {
             true => Estimate { verdict: self.thresholds.lean(tested.typical()), ..tested },
             false => tested,
@@ -61,11 +63,16 @@ impl<K: Ord + Copy> Row<K> {
     /// Every size has its share of alpha from the start, so the rounds that set one apart count for it too.
     fn far_sizes(&self, pool: &Estimate, level: f64) -> Vec<(K, Estimate)> {
         let (thresholds, centre) = (&self.thresholds, pool.typical());
-        let is_far = |typical: f64| match self.is_exact {
-            true => thresholds.lean(typical) != pool.verdict,
-            false => (typical - centre).abs() >= FAR_SIZE * thresholds.bound(),
+        let distance = |d: f64| (d - centre).abs() / (FAR_SIZE * thresholds.bound());
+        let is_far = |d: &ByRound| match median(d.values().copied()) {
+            None => false,
+            Some(typical) if self.is_exact => thresholds.lean(typical) != pool.verdict,
+            // Of two values either may be the wild one, and it must not talk the other down.
+            Some(typical) => {
+                distance(typical) >= 1.0 || (d.len() == 2 && d.values().any(|d| distance(*d) >= 2.0))
+            }
         };
-        let far = self.sizes.iter().filter(|(_, d)| median(d.values().copied()).is_some_and(is_far));
+        let far = self.sizes.iter().filter(|(_, d)| is_far(d));
         far.map(|(size, d)| (*size, self.estimate(d, level))).collect()
     }
 
@@ -79,6 +86,7 @@ impl<K: Ord + Copy> Row<K> {
             return None;
         }
         let level = (NOMINATING_ROUNDS.len() * NOMINEES_A_ROUND) as f64 / NOMINEES_SHARE / thresholds.alpha;
+        let level = thresholds.with_caution(level, &later);
         let estimate = Estimate::tested(later, level, thresholds);
         let is_suspect = estimate.verdict != Verdict::Regression;
         (!is_suspect || pool.verdict == Verdict::Same).then_some(Part {

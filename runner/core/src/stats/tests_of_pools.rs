@@ -115,3 +115,10 @@ fn chances_of_a_false_regression_add_up_to_alpha_and_a_rows_level_does_not_depen
         assert_eq!(levels.row, (2 * rows - 1) as f64 / 0.05);
     }
 }
+
+#[test]
+fn one_wild_round_of_two_does_not_clear_a_halved_size() {
+    let mut rows = vec![row(2, &[0.0; 7]); 4];
+    rows[3].sizes.insert(6, [(1, HALVED), (2, -0.3)].into());
+    assert_eq!(said(&answer(&rows)), (Undecided, Some(3), Some(6)));
+}

@@ -9,6 +9,10 @@ const STAKE: f64 = 0.9;
 const SCALES: [f64; 3] = [0.8, 2.4, 7.2];
 /// How far ahead an undecided row is forecast.
 const HORIZON: usize = 400;
+/// A difference is slight below so many margins. Nearly every false alarm is.
+const SLIGHT: f64 = 2.0;
+/// The caution of a run whose answers pool rows. They find a slight difference long before a row can.
+pub const CAUTION_BESIDE_ANSWERS: f64 = 3.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Thresholds {
@@ -21,10 +25,14 @@ pub struct Thresholds {
     /// In a shard, the evidence that a row will need in the merged run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged_level: Option<f64>,
+    /// How many times the usual evidence a row needs for a slight difference. A run stores it, so that its
+    /// verdicts stay as they were reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caution: Option<f64>,
 }
 
 impl Thresholds {
-    pub const TIME: Self = Self { floor: 0.05, margin: 0.10, alpha: 0.05, merged_level: None };
+    pub const TIME: Self = Self { floor: 0.05, margin: 0.10, alpha: 0.05, merged_level: None, caution: None };
     pub const COST: Self = Self { floor: 0.0125, margin: 0.026, ..Self::TIME };
 
     /// The margin, as a log ratio.
@@ -35,6 +43,13 @@ impl Thresholds {
     /// The evidence that one of so many rows needs. Each of the others could raise a false alarm in either direction.
     pub fn level(&self, rows: usize) -> f64 {
         ((2 * rows).saturating_sub(1) as f64 / self.alpha).max(self.merged_level.unwrap_or(0.0))
+    }
+
+    /// The evidence that a row with these values needs, where a large difference needs `level`.
+    pub fn with_caution(&self, level: f64, d: &[f64]) -> f64 {
+        let is_slight =
+            median(d.iter().copied()).is_some_and(|typical| typical.abs() < SLIGHT * self.bound());
+        level * self.caution.filter(|_| is_slight).unwrap_or(1.0)
     }
 
     /// The fewest rounds in which one of so many rows can be called a regression.

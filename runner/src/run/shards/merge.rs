@@ -118,6 +118,10 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
     comparisons.sort_by_key(|pair| pair.cell);
     let mut plan = Plan { cells: cells.into_values().collect(), comparisons, ..first.plan.clone() };
     (plan.thresholds.alpha, plan.thresholds.merged_level) = (shards[0].1.alpha, None);
+    // No shard's verdict may be held to more evidence than it stopped on.
+    if shards.iter().any(|(run, _)| run.header.plan.thresholds.caution.is_none()) {
+        plan.thresholds.caution = None;
+    }
     plan.until = shards[0].1.until;
     let merged = shards
         .iter()

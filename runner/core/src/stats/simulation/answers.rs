@@ -3,7 +3,8 @@
 use super::{MAX_ROUNDS, SIZES, empty_row};
 use crate::stats::judgement::{Judgement, Judgements, judge};
 use crate::stats::noise::{Host, MODELS, Model};
-use crate::stats::verdict::{Thresholds, Verdict};
+use crate::stats::row::Row;
+use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds, Verdict};
 
 const CELLS: usize = 8;
 /// A cell's number has a bit for each axis. These are the cells with their baselines, four on each compared axis.
@@ -37,9 +38,10 @@ struct Matrix {
 /// Runs as `rounds: auto` does. Returns the judgements, and the last round in which the first answer was open.
 fn run(model: Model, seed: u32, matrix: Matrix) -> (Judgements<usize>, u32) {
     let mut host = Host::new(model, seed.into());
-    let mut rows = vec![empty_row(); PAIRS.len() * matrix.tests];
+    let thresholds = Thresholds { caution: Some(CAUTION_BESIDE_ANSWERS), ..Thresholds::TIME };
+    let mut rows = vec![Row { thresholds, ..empty_row() }; PAIRS.len() * matrix.tests];
     let questions: Vec<Vec<usize>> = Vec::from_iter(0..rows.len()).chunks(4).map(Vec::from).collect();
-    let (mut judged, mut last) = (judge(&rows, &questions, &Thresholds::TIME), 0);
+    let (mut judged, mut last) = (judge(&rows, &questions, &thresholds), 0);
     for round in 1..=MAX_ROUNDS {
         let is_open = |row: &usize| match matrix.until_answers {
             true => judged.answers[row / 4].wants(*row),
@@ -62,7 +64,7 @@ fn run(model: Model, seed: u32, matrix: Matrix) -> (Judgements<usize>, u32) {
                 }
             }
         }
-        judged = judge(&rows, &questions, &Thresholds::TIME);
+        judged = judge(&rows, &questions, &thresholds);
     }
     (judged, last)
 }
