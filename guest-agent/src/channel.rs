@@ -43,7 +43,8 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
         move |reply: Reply| send(&mut *stream.lock().unwrap_or_else(PoisonError::into_inner), &reply);
 
     let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
-    answer(Reply::Hello { version: VERSION, release })?;
+    let hello = Reply::Hello { version: VERSION, release };
+    answer(hello.clone())?;
 
     let (queue, work) = mpsc::channel::<Request>();
     let answer_work = answer.clone();
@@ -65,6 +66,7 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
         }
         match (request, appliance) {
             (Request::Probe, _) => answer(Reply::Progress(counters::progress()))?,
+            (Request::Greet, _) => answer(hello.clone())?,
             (Request::Shell(shell), _) => {
                 let answer_shell = answer.clone();
                 match crate::shell::start(&shell, move |reply| drop(answer_shell(reply))) {

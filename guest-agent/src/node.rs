@@ -18,6 +18,7 @@ impl Node {
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
         match request {
             Request::Probe
+            | Request::Greet
             | Request::Shell(_)
             | Request::Input(_)
             | Request::Rest
@@ -27,6 +28,7 @@ impl Node {
             | Request::Reboot => {
                 bail!("the channel answers this request itself")
             }
+            Request::LoadModules(names, params) => init::hurried(|| modules::load_all(&names, &params))?,
             Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
             Request::Unmount => {

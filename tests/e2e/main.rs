@@ -30,6 +30,7 @@ mod reports;
 mod resuming;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
+mod shared_boots;
 mod shell;
 mod soak;
 mod taps;

@@ -79,7 +79,7 @@ pub enum Request {
     Cards,
     /// The trial is over. An appliance that is left without this reboots.
     Rest,
-    /// This and the rest are for an appliance.
+    /// This and the next three are for an appliance.
     Inventory,
     /// The next bytes of the next kernel.
     Upload(appliance::Part, Vec<u8>),
@@ -89,6 +89,10 @@ pub enum Request {
     },
     /// Into the image's own kernel. It gets no answer.
     Reboot,
+    /// The first step of [`Request::Configure`] alone, for a guest that is about to be copied.
+    LoadModules(Vec<String>, Vec<ModuleParam>),
+    /// Asks for [`Reply::Hello`] again, which a copy of a guest has not sent.
+    Greet,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,12 +3,23 @@
 pub use crate::workload::{Case, Step};
 
 use crate::matrix::{Count, Plan, Settings};
+use crate::units::Bytes;
 
 /// With `repeats: auto`, a judged test of short samples has at least this many in a trial, over all its sizes.
-const SAMPLES_A_TEST: u32 = 12;
+const SAMPLES_A_TEST: usize = 12;
 
 /// `wanted` takes the names of a workload and of a test.
 pub fn steps<'a>(plan: &Plan, settings: &'a Settings, wanted: &dyn Fn(&str, &str) -> bool) -> Vec<Step<'a>> {
+    steps_at(plan, settings, wanted, None)
+}
+
+/// With a `point`, only the samples of that file and record size are taken, after all the warm-ups.
+pub fn steps_at<'a>(
+    plan: &Plan,
+    settings: &'a Settings,
+    wanted: &dyn Fn(&str, &str) -> bool,
+    point: Option<(Option<Bytes>, Option<Bytes>)>,
+) -> Vec<Step<'a>> {
     let mut steps = Vec::new();
     for (workload_index, workload) in settings.workloads.iter().enumerate() {
         let mut cases = workload.kind.cases();
@@ -22,21 +33,25 @@ pub fn steps<'a>(plan: &Plan, settings: &'a Settings, wanted: &dyn Fn(&str, &str
             is_short: workload.kind.is_short(case, plan.short_file),
         };
         steps.extend(workload.kind.warm_ups(&cases, plan.short_file).into_iter().map(step_for));
-        for step in cases.iter().copied().map(step_for) {
-            let turns = 1..=turns(&step, &cases, plan.repeats);
+        let is_taken = |case: &Case| point.is_none_or(|point| point == (case.size, case.record));
+        for step in cases.iter().copied().filter(is_taken).map(step_for) {
+            let sizes = Vec::from_iter(cases.iter().filter(|case| case.test == step.case.test));
+            let place = sizes.iter().filter(|case| is_taken(case)).position(|case| **case == step.case);
+            let turns = 1..=turns(&step, place.unwrap_or(0), sizes.len(), plan.repeats);
             steps.extend(turns.map(|turn| Step { turn: Some(turn), ..step.clone() }));
         }
     }
     steps
 }
 
-/// How many samples to take of a step. `cases` are all those of its workload.
-fn turns(step: &Step, cases: &[Case], repeats: Count) -> u32 {
+/// How many samples to take of a step, which has this place among so many sizes of its test.
+fn turns(step: &Step, place: usize, sizes: usize, repeats: Count) -> u32 {
     match repeats {
         Count::Fixed(turns) if step.judged => turns,
         Count::Auto if step.judged && step.is_short => {
-            let sizes = cases.iter().filter(|case| case.test == step.case.test).count();
-            SAMPLES_A_TEST.div_ceil(sizes.try_into().unwrap_or(u32::MAX))
+            // They are dealt out in turn, so the first sizes, which are the smallest and cheapest, get the odd ones.
+            let share = (place..SAMPLES_A_TEST).step_by(sizes).count();
+            share.max(1).try_into().unwrap_or(1)
         }
         _ => 1,
     }
@@ -55,7 +70,7 @@ mod tests {
         };
         assert_eq!(
             [count(true, "read"), count(true, "fwrite"), count(false, "read"), count(false, "fwrite")],
-            [14, 7, 14, 0]
+            [12, 7, 12, 0]
         );
     }
 
@@ -75,5 +90,17 @@ mod tests {
             crate::matrix::tests::plan("workloads: [tcp-stream: {tests: send, duration: 3s, pause: 2s}]");
         let steps = steps(&plan, &plan.cells[0].settings, &|_, _| true);
         assert_eq!(steps.iter().map(|step| step.least_time().as_millis()).collect::<Vec<_>>(), [500, 5000]);
+    }
+
+    #[test]
+    fn smallest_sizes_get_the_odd_samples_and_so_does_one_that_is_taken_alone() {
+        let plan =
+            crate::matrix::tests::plan("workloads: [iozone: {sizes: 64K..4M, record: 32K, tests: write}]");
+        let turns = |point| {
+            let steps = steps_at(&plan, &plan.cells[0].settings, &|_, _| true, point);
+            Vec::from_iter(steps.iter().filter_map(|step| step.turn))
+        };
+        assert_eq!(turns(None), [1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 1]);
+        assert_eq!(turns(Some((Some(Bytes(4 << 20)), Some(Bytes(32 << 10))))), [1, 2]);
     }
 }

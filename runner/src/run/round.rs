@@ -45,11 +45,17 @@ pub fn run_round(
     let jobs = if has_real_link { 1 } else { run.cores_by_job.len() };
     let batches = batches_in_order(plan, round, &run.hypervisor.placement, jobs);
     let (jobs, count) = (jobs.min(batches.len()), batches.len());
-    let keep = Mutex::new(keep);
+    let settings = Vec::from_iter(round.tests.keys().map(|cell| &plan.cells[*cell].settings));
+    let (keep, shared_boots) = (Mutex::new(keep), trial::SharedBoots::new(run, &settings));
     share_out(run.cores_by_job.iter().take(jobs), batches.into_iter().zip(1..), |cores, (cells, part)| {
         let title = if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
-        let mut trials =
-            trial::run_batch(run, &plan_trials(plan, round, folder, &cells, part)?, cores, &title)?;
+        let mut trials = trial::run_batch(
+            run,
+            &plan_trials(plan, round, folder, &cells, part)?,
+            cores,
+            &shared_boots,
+            &title,
+        )?;
         for trial in &mut trials {
             (trial.seconds, trial.repeat_seconds) =
                 (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
@@ -89,10 +95,7 @@ fn plan_trials<'a>(
     let planned = |&index: &usize| {
         let cell = &plan.cells[index];
         let logs = store::log_folder(folder, round.number, index, &cell.id)?;
-        let mut steps = schedule::steps(plan, &cell.settings, &wanted);
-        steps.retain(|step| {
-            step.is_warm_up() || round.point.is_none_or(|point| point == (step.case.size, step.case.record))
-        });
+        let steps = schedule::steps_at(plan, &cell.settings, &wanted, round.point);
         Ok(PlannedTrial {
             cell,
             steps,

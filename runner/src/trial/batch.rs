@@ -1,9 +1,9 @@
 //! Cells that are booted together and take turns, so that the host's moods hit all of them alike.
 
-use super::RunContext;
 use super::boot::Booter;
 use super::cluster::Stop;
 use super::running::RunningTrial;
+use super::{RunContext, SharedBoots};
 use crate::context::{Extent, Task};
 use crate::runtime::{block_on, share_out};
 use crate::vm::placement::Core;
@@ -30,6 +30,7 @@ pub fn run_batch(
     run: &RunContext,
     planned: &[PlannedTrial],
     cores: &[Core],
+    shared_boots: &SharedBoots,
     title: &str,
 ) -> Result<Vec<Trial>> {
     let total = planned.iter().map(|trial| trial.steps.len() as u64).sum();
@@ -40,7 +41,7 @@ pub fn run_batch(
     let mut trials = Vec::new();
     for (PlannedTrial { cell, steps, logs, record }, topology) in planned.iter().zip(&topologies) {
         let mut booter = Booter::new(run, &cell.settings, topology, logs.clone());
-        (booter.seed, booter.cores) = (seed, cores);
+        (booter.seed, booter.cores, booter.shared_boots) = (seed, cores, Some(shared_boots));
         trials.push(RunningTrial::new(cell, steps, record.clone(), booter, planned.len() > 1));
     }
     // A cell's guests mostly wait for each other, so it keeps about one core busy. Pinned cells share their cores.

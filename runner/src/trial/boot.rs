@@ -1,14 +1,14 @@
 //! From a cell to its nodes, booted, linked and told their parts, and back to nothing.
 
-use super::RunContext;
 use super::cluster::{Cluster, Stop};
 use super::launch::Launcher;
 use super::session::{CellSession, SessionSetup};
+use super::{RunContext, SharedBoots};
 use crate::provision::Provisioner;
 use crate::provision::image::Initramfs;
 use crate::vm::placement::{self, Core};
 use crate::vm::vfio::{self, Function};
-use crate::vm::{self, GuestConfig, Launch, Machine, Port};
+use crate::vm::{self, GuestConfig, Launch, Machine, NodeEvent, Port};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Server, Settings};
 use kmatrix_core::record::{FailureKind, KernelWarning};
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use tokio::sync::mpsc;
 
 /// A guest that prints faster than its output is taken has to wait, once this many events are queued.
-const EVENT_QUEUE: usize = 64;
+pub(super) const EVENT_QUEUE: usize = 64;
 
 /// Boots one cell, and shuts it down.
 #[derive(Clone)]
@@ -28,12 +28,13 @@ pub struct Booter<'a> {
     /// The run's, unless the boot is to be cancelled at another time than the run.
     provisioner: Provisioner,
     settings: &'a Settings,
-    topology: &'a Topology<'a>,
+    pub topology: &'a Topology<'a>,
     pub logs: PathBuf,
     /// For the content of the files.
     pub seed: u64,
     /// The cores of this trial's job. With none, nothing is pinned.
     pub cores: &'a [Core],
+    pub shared_boots: Option<&'a SharedBoots>,
     pub with_shell: bool,
     /// A node, and the port of its stub.
     pub gdb: Option<(NodeId, u16)>,
@@ -51,7 +52,18 @@ impl<'a> Booter<'a> {
         logs: PathBuf,
     ) -> Self {
         let provisioner = run.provisioner.clone();
-        Self { run, provisioner, settings, topology, logs, seed: 0, cores: &[], with_shell: false, gdb: None }
+        Self {
+            run,
+            provisioner,
+            settings,
+            topology,
+            logs,
+            seed: 0,
+            cores: &[],
+            shared_boots: None,
+            with_shell: false,
+            gdb: None,
+        }
     }
 
     /// The session is put in `slot` as soon as there is one, so that it is there to shut down after a failure.
@@ -78,12 +90,16 @@ impl<'a> Booter<'a> {
         let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
         self.await_kernels(&mut session.cluster).await?;
         tracing::debug!(logs = %self.logs.display(), "every agent has spoken");
-        session.set_up(images.into_iter().map(|image| image.modules).collect()).await?;
+        let still_to_load = |(image, machine): (Initramfs, &Machine)| {
+            if machine.is_copy { Vec::new() } else { image.modules }
+        };
+        let modules = images.into_iter().zip(&session.cluster.machines).map(still_to_load).collect();
+        session.set_up(modules).await?;
         tracing::debug!(logs = %self.logs.display(), "every node is set up");
         Ok(session)
     }
 
-    fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
+    pub(super) fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
         let Self { run, settings, with_shell, .. } = *self;
         let provisioner = &self.provisioner;
         let launch = |node| Launcher { run, provisioner, settings, node, with_shell }.launch();
@@ -127,16 +143,34 @@ impl<'a> Booter<'a> {
         }
     }
 
-    /// Starts the nodes side by side.
+    /// Starts the nodes side by side. Those that boot go first, since a copy may have to wait for its original.
     fn start(&self, launches: Vec<Launch>) -> Result<Cluster> {
         let (hypervisor, (sender, events)) = (&self.run.hypervisor, mpsc::channel(EVENT_QUEUE));
-        let mut machines = Vec::new();
-        for (id, (node, launch)) in self.topology.nodes.iter().zip(launches).enumerate() {
-            let log = self.logs.join(format!("{}.log", node.name));
-            machines.push((node.name.clone(), Machine::start(hypervisor, launch, &log, id, &sender)?));
+        let shared_shape = |launch: &Launch| {
+            let (shape, boots) = launch.shape().zip(self.shared_boots)?;
+            boots.has(&shape).then_some((shape, boots))
+        };
+        let mut launches = Vec::from_iter(launches.into_iter().enumerate());
+        launches.sort_by_cached_key(|(_, launch)| shared_shape(launch).is_some());
+        let mut machines = BTreeMap::new();
+        for (id, mut launch) in launches {
+            if let (Some((shape, boots)), Launch::Guest(config)) = (shared_shape(&launch), &mut launch) {
+                config.snapshot = boots.get(shape, self, id)?;
+            }
+            let name = self.topology.nodes[id].name.clone();
+            let log = self.logs.join(format!("{name}.log"));
+            machines.insert(id, (name, Machine::start(hypervisor, launch, &log, id, &sender)?));
         }
-        let (context, timeouts) = (&self.provisioner.context, self.settings.timeout);
-        Ok(Cluster::new(context, machines, events, timeouts, hypervisor.counts_instructions))
+        Ok(self.cluster(machines.into_values().collect(), events))
+    }
+
+    pub(super) fn cluster(
+        &self,
+        machines: Vec<(String, Machine)>,
+        events: mpsc::Receiver<NodeEvent>,
+    ) -> Cluster {
+        let counts_instructions = self.run.hypervisor.counts_instructions;
+        Cluster::new(&self.provisioner.context, machines, events, self.settings.timeout, counts_instructions)
     }
 
     /// Until each node is up, in the kernel that it was given.

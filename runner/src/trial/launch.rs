@@ -98,12 +98,14 @@ impl<'a> Launcher<'a, '_> {
             settings: node.guest,
             kernel: kernel.image(),
             initramfs: image.path(),
+            initramfs_hash: image.sha256.clone(),
             ports: Vec::new(),
             passthrough: node.passthrough.clone(),
             drives,
             has_programs: self.has_programs(),
             gdb_port: None,
             pinning: None,
+            snapshot: None,
         };
         Ok((config, image))
     }

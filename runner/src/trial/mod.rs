@@ -10,8 +10,10 @@ mod launch;
 mod run_context;
 mod running;
 mod session;
+mod shared_boots;
 mod shell;
 
 pub use batch::{PlannedTrial, run_batch};
 pub use run_context::RunContext;
+pub use shared_boots::SharedBoots;
 pub use shell::{ShellEnding, ShellSession, Terminal};

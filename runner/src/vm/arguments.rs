@@ -1,8 +1,8 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
-use super::Hypervisor;
 use super::devices::{Drive, Plug, Port};
 use super::placement::Pinning;
+use super::{Hypervisor, Snapshot};
 use command_fds::{CommandFdExt, FdMapping};
 use kmatrix_core::matrix::{Guest, Model, Offloads};
 use kmatrix_core::record::Accel;
@@ -14,6 +14,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 /// Nothing here changes how fast NFS runs; it only shortens the boot and makes crashes plain.
 const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled printk.time=1 \
@@ -28,6 +29,7 @@ pub struct GuestConfig<'a> {
     pub settings: &'a Guest,
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
+    pub initramfs_hash: String,
     pub ports: Vec<Port>,
     /// PCI addresses on the host.
     pub passthrough: Vec<String>,
@@ -36,6 +38,20 @@ pub struct GuestConfig<'a> {
     pub has_programs: bool,
     pub gdb_port: Option<u16>,
     pub pinning: Option<Pinning>,
+    /// Where it is set, the guest is a copy of this, and does not boot.
+    pub snapshot: Option<Arc<Snapshot>>,
+}
+
+impl GuestConfig<'_> {
+    /// All that the guest's kernel can see of this.
+    pub(super) fn shape(&self) -> String {
+        let Self { settings, kernel, initramfs_hash, ports, passthrough, drives, has_programs, .. } = self;
+        let port = |port: &Port| (port.mac, port.model, port.offloads, port.plug.tap_queues());
+        let size = |drive: &Drive| drive.file.metadata().ok().map(|file| file.len());
+        let ports = Vec::from_iter(ports.iter().map(port));
+        let drives = Vec::from_iter(drives.iter().map(|drive| (drive.serial, drive.read_only, size(drive))));
+        format!("{:?}", (settings, kernel, initramfs_hash, ports, passthrough, drives, has_programs))
+    }
 }
 
 /// QEMU's ends of the sockets over which the runner speaks to it and its guest.
@@ -43,6 +59,8 @@ pub struct Channels {
     pub qmp: UnixStream,
     pub console: UnixStream,
     pub agent: UnixStream,
+    /// For a copy, where its state comes from.
+    pub saved_state: Option<UnixStream>,
 }
 
 struct Arguments {
@@ -151,6 +169,10 @@ impl Arguments {
         {
             let descriptor = self.pass(socket);
             self.add("-chardev", format!("socket,id={name},fd={descriptor}"));
+        }
+        if let Some(stream) = channels.saved_state {
+            let descriptor = self.pass(stream);
+            self.add("-incoming", format!("fd:{descriptor}"));
         }
         self.add("-mon", "chardev=qmp,mode=control");
         self.add("-serial", "chardev:console");

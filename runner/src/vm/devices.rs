@@ -25,6 +25,15 @@ pub enum Plug {
     Tap { queues: tap::Queues, vhost: bool },
 }
 
+impl Plug {
+    pub(super) fn tap_queues(&self) -> Option<usize> {
+        match self {
+            Self::Socket(_) => None,
+            Self::Tap { queues, .. } => Some(queues.len()),
+        }
+    }
+}
+
 /// Whether a link is served by vhost-net, which `auto` takes only under KVM, where it helps.
 pub fn uses_vhost(link: &Link, accel: Accel) -> Result<bool> {
     let device = || File::options().read(true).write(true).open("/dev/vhost-net");

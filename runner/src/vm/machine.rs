@@ -3,7 +3,9 @@
 use super::appliance::Booting;
 use super::arguments::GuestConfig;
 use super::qemu::{Qemu, QemuExit};
+use super::snapshot::SavedState;
 use super::{Hypervisor, RunState, agent, console};
+use crate::runtime;
 use kmatrix_core::crash::Scanner;
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::record::CrashReport;
@@ -14,7 +16,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, JoinSet};
@@ -22,6 +24,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 /// For what is left in the console's socket to reach the log.
 const DRAIN_LIMIT: Duration = Duration::from_secs(30);
+/// For a guest's state to be saved or loaded.
+const TRANSFER_LIMIT: Duration = Duration::from_secs(60);
 /// For the kernel to act on a SysRq key.
 const SYSRQ_PAUSE: Duration = Duration::from_millis(150);
 
@@ -58,6 +62,16 @@ pub enum Launch<'a> {
     Appliance(Booting),
 }
 
+impl Launch<'_> {
+    /// Guests of one shape can be copies of one boot. An appliance has none.
+    pub fn shape(&self) -> Option<String> {
+        match self {
+            Self::Guest(config) => Some(config.shape()),
+            Self::Appliance(_) => None,
+        }
+    }
+}
+
 /// What is known of a machine once it has been stopped.
 #[derive(Debug, Clone, Default)]
 pub struct Stopped {
@@ -90,6 +104,8 @@ pub trait MachineControl {
 pub struct Machine {
     /// `None` for an appliance.
     qemu: Option<Qemu>,
+    /// Whether it was started from a snapshot.
+    pub is_copy: bool,
     requests: OwnedWriteHalf,
     keyboard: OwnedWriteHalf,
     /// Our ends of the agent's channel and of the console, to shut them down by.
@@ -125,9 +141,13 @@ impl Machine {
         let (screen, keyboard) = asynchronous(console)?.into_split();
         let (replies, requests) = asynchronous(agent)?.into_split();
         let (log, mut tasks) = (std::fs::File::create(log)?, JoinSet::new());
+        let mut snapshot = None;
         let (qemu, relayed_console) = match launch {
-            Launch::Guest(config) => {
-                (Some(Qemu::start(hypervisor, config, their_console, their_agent)?), None)
+            Launch::Guest(mut config) => {
+                snapshot = config.snapshot.take();
+                let (state, sending) = snapshot.as_ref().map(|it| it.state.send()).transpose()?.unzip();
+                sending.map(|sending| tasks.spawn(sending));
+                (Some(Qemu::start(hypervisor, config, [their_console, their_agent], state)?), None)
             }
             Launch::Appliance(booting) => {
                 tasks.spawn(booting.attach(their_agent));
@@ -135,16 +155,38 @@ impl Machine {
             }
         };
         tasks.spawn(agent::forward_replies(replies, relayed_console, events.clone()));
+        let is_copy = snapshot.is_some();
+        let screen = io::Cursor::new(snapshot.map(|it| it.console.clone()).unwrap_or_default()).chain(screen);
         let console = tokio::spawn(console::watch(screen, log.into(), events));
-        Ok(Self { qemu, requests, keyboard, sockets, console, stopped: None, _tasks: tasks })
+        Ok(Self { qemu, is_copy, requests, keyboard, sockets, console, stopped: None, _tasks: tasks })
     }
 
-    /// Has QEMU begin to send events, so that it can say later why it ended.
+    /// Has QEMU begin to send events, so that it can say later why it ended, and sets a copy going.
     pub async fn connect_monitor(&mut self) {
-        if let Some(qemu) = &mut self.qemu {
-            // A QEMU that does not start is reported by the wait for its agent.
-            let _ = qemu.qmp.connect().await;
-        }
+        let Some(qemu) = &mut self.qemu else { return };
+        let connect = async {
+            qemu.qmp.connect().await?;
+            if self.is_copy {
+                runtime::timeout(TRANSFER_LIMIT, qemu.qmp.await_transfer()).await??;
+                qemu.qmp.set_paused(false).await?;
+                agent::send(&mut self.requests, &Request::Greet).await?;
+            }
+            io::Result::Ok(())
+        };
+        // A QEMU that does not start is reported by the wait for its agent.
+        let _ = connect.await;
+    }
+
+    /// The guest stays paused afterwards.
+    pub async fn save(&mut self) -> io::Result<SavedState> {
+        let qmp = &mut self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp;
+        let (ours, theirs) = UnixStream::pair()?;
+        let save = async {
+            qmp.begin_saving(theirs).await?;
+            let state = SavedState::receive(ours).await?;
+            qmp.await_transfer().await.map(|()| state)
+        };
+        runtime::timeout(TRANSFER_LIMIT, save).await?
     }
 
     pub async fn instructions(&mut self) -> io::Result<u64> {

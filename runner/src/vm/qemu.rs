@@ -37,16 +37,17 @@ pub struct Qemu {
 }
 
 impl Qemu {
-    /// `console` and `agent` are QEMU's ends.
+    /// The sockets are QEMU's ends.
     pub fn start(
         hypervisor: &Hypervisor,
         config: GuestConfig,
-        console: UnixStream,
-        agent: UnixStream,
+        [console, agent]: [UnixStream; 2],
+        saved_state: Option<UnixStream>,
     ) -> io::Result<Self> {
         let ((ours, qmp), complaints, pinning) =
             (UnixStream::pair()?, process::memory_file(b"")?, config.pinning.clone());
-        let mut command = arguments::command(hypervisor, config, Channels { qmp, console, agent })?;
+        let mut command =
+            arguments::command(hypervisor, config, Channels { qmp, console, agent, saved_state })?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
         // From its first instruction it keeps off the cores of other jobs.
         if let Some(cores) = pinning.as_ref().map(|pinning| [&pinning.cpus[..], &[pinning.io]].concat()) {

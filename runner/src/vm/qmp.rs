@@ -3,10 +3,12 @@
 //! qapi's schema is that of one QEMU version, so commands are declared here, with only the fields in use.
 
 use crate::runtime::timeout;
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use qapi::{Command, Execute};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
@@ -20,6 +22,7 @@ const PATIENCE_FOR_DISKS: Duration = Duration::from_secs(120);
 macro_rules! command {
     ($type:ident { $($field:ident: $of:ty),* }, $name:literal, $answer:ty) => {
         #[derive(Serialize)]
+        #[serde(rename_all = "kebab-case")]
         struct $type { $($field: $of),* }
 
         impl Command for $type {
@@ -36,11 +39,21 @@ command!(QueryCpus {}, "query-cpus-fast", Vec<Cpu>);
 command!(QueryReplay {}, "query-replay", Replay);
 command!(Pause {}, "stop", Value);
 command!(Continue {}, "cont", Value);
+command!(NameDescriptor { fdname: &'static str }, "getfd", Value);
+command!(LimitMigration { max_bandwidth: u64 }, "migrate-set-parameters", Value);
+command!(Migrate { uri: String }, "migrate", Value);
+command!(QueryMigration {}, "query-migrate", Migration);
 command!(SendBreak { id: &'static str }, "chardev-send-break", Value);
 
 #[derive(Deserialize)]
 struct Status {
     status: RunState,
+}
+
+#[derive(Deserialize)]
+struct Migration {
+    #[serde(default)]
+    status: String,
 }
 
 #[derive(Deserialize)]
@@ -137,6 +150,30 @@ impl Qmp {
             self.execute_within(PATIENCE_FOR_DISKS, Pause {}).await.map(drop)
         } else {
             self.execute(Continue {}).await.map(drop)
+        }
+    }
+
+    /// Pauses the guest, and has QEMU begin to write its state to the stream.
+    pub async fn begin_saving(&mut self, stream: std::os::unix::net::UnixStream) -> io::Result<()> {
+        const NAME: &str = "state";
+        self.set_paused(true).await?;
+        self.execute(LimitMigration { max_bandwidth: 1 << 40 }).await?;
+        // A descriptor must come with some data, and QEMU keeps it for the next command that wants one.
+        let (socket, descriptors) = (self.commands.as_ref().as_raw_fd(), [stream.as_raw_fd()]);
+        let rights = [ControlMessage::ScmRights(&descriptors)];
+        sendmsg::<()>(socket, &[io::IoSlice::new(b" ")], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+        self.execute(NameDescriptor { fdname: NAME }).await?;
+        self.execute(Migrate { uri: format!("fd:{NAME}") }).await.map(drop)
+    }
+
+    /// Until the guest's state has been saved or loaded. The caller sets the deadline.
+    pub async fn await_transfer(&mut self) -> io::Result<()> {
+        loop {
+            match self.execute(QueryMigration {}).await?.status.as_str() {
+                "completed" => return Ok(()),
+                "failed" | "cancelled" => return Err(io::Error::other("QEMU gave up on the guest's state")),
+                _ => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
         }
     }
 

@@ -46,6 +46,7 @@ impl Manifest {
 pub struct Initramfs {
     /// What the agent is to load once it is told its part, in order.
     pub modules: Vec<String>,
+    pub sha256: String,
     entry: Entry,
 }
 
@@ -75,10 +76,9 @@ impl Initramfs {
         let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
             write(folder, kernel, &contents.drivers, &wanted, &files)
         })?;
-        Ok(Self {
-            modules: Manifest::in_folder(&entry.path).or_host("cannot read the cache")?.modules,
-            entry,
-        })
+        let Manifest { modules, sha256 } =
+            Manifest::in_folder(&entry.path).or_host("cannot read the cache")?;
+        Ok(Self { modules, sha256, entry })
     }
 
     pub fn path(&self) -> PathBuf {

@@ -1,0 +1,44 @@
+//! A booted guest, saved so that copies of it can be started.
+//!
+//! QEMU's state travels over a socket, which every version takes, and is kept in a file in memory with no name.
+
+use super::machine::asynchronous;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use tokio::io::{AsyncWriteExt, BufReader, copy_buf};
+
+const BUFFER: usize = 1 << 20;
+
+pub struct Snapshot {
+    pub state: SavedState,
+    /// What the guest had printed by then. Each copy's console begins with it.
+    pub console: Vec<u8>,
+}
+
+/// A guest's memory and devices.
+pub struct SavedState(File);
+
+impl SavedState {
+    /// Takes all that QEMU sends, until it closes its end.
+    pub(super) async fn receive(stream: UnixStream) -> io::Result<Self> {
+        let mut file = tokio::fs::File::from(crate::process::memory_file(b"")?);
+        copy_buf(&mut BufReader::with_capacity(BUFFER, asynchronous(stream)?), &mut file).await?;
+        file.flush().await?;
+        Ok(Self(file.into_std().await))
+    }
+
+    /// The end from which a new QEMU can read it, and the work of sending it there. QEMU reports a stream
+    /// that is cut short.
+    pub(super) fn send(&self) -> io::Result<(UnixStream, impl Future<Output = ()> + use<>)> {
+        // Opened anew, so that each reader has its own place in it.
+        let file = tokio::fs::File::from(File::open(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?);
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut ours = asynchronous(ours)?;
+        Ok((
+            theirs,
+            async move { drop(copy_buf(&mut BufReader::with_capacity(BUFFER, file), &mut ours).await) },
+        ))
+    }
+}

@@ -1,0 +1,54 @@
+//! Which guests of a round are copies of one boot.
+
+use crate::sandbox::Sandbox;
+use std::collections::BTreeSet;
+
+/// The different boots that the cells' guests of this name came from. Two boots never log the same times.
+fn boots(sandbox: &Sandbox, round: u32, node: &str) -> BTreeSet<Vec<String>> {
+    let cells = std::fs::read_dir(sandbox.path(&format!("run/logs/round-{round}"))).unwrap();
+    let boot = |cell: std::fs::DirEntry| {
+        let log = std::fs::read_to_string(cell.path().join(format!("{node}.dmesg"))).unwrap();
+        assert!(log.contains("Run /init"), "{log}");
+        log.lines().take_while(|line| !line.contains("Run /init")).map(String::from).collect()
+    };
+    cells.map(|cell| boot(cell.unwrap())).collect()
+}
+
+#[test]
+fn guest_that_no_axis_changes_boots_once_in_each_round_and_the_other_in_each_cell() {
+    let sandbox = Sandbox::new(
+        "matrix: {client.cmdline: [a=1, a=2]}\ncompare: client.cmdline\nrounds: 2\n\
+         server: {cmdline: loglevel=7}",
+    );
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 8);
+    let [servers, clients] =
+        ["server", "client"].map(|node| [1, 2].map(|round| boots(&sandbox, round, node)));
+    assert_eq!([servers[0].len(), servers[1].len(), clients[0].len(), clients[1].len()], [1, 1, 2, 2]);
+    assert_ne!(servers[0], servers[1]);
+    for cell in std::fs::read_dir(sandbox.path("run/logs/round-1")).unwrap() {
+        let console = std::fs::read_to_string(cell.unwrap().path().join("server.log")).unwrap();
+        let (shared, _) = console.split_once("[kmatrix: the cells of this round share").unwrap();
+        assert!(shared.contains("Linux version"), "{console}");
+    }
+}
+
+/// Were each kind of server shared, its one boot would be on one side of both pairs, and count twice.
+#[test]
+#[ignore = "slow: four cells with disks"]
+fn shared_boot_is_not_used_for_a_guest_that_only_some_cells_have_alike() {
+    let sandbox =
+        Sandbox::new("matrix: {server.export: [tmpfs, ext4], link.ip: [4, 6]}\ncompare: server.export");
+    sandbox.run().exits(0);
+    assert_eq!(["server", "client"].map(|node| boots(&sandbox, 1, node).len()), [4, 1]);
+}
+
+#[test]
+#[ignore = "slow: the fault suite"]
+fn fault_of_a_shared_boot_is_told_and_each_cell_boots_its_own() {
+    let mut sandbox = Sandbox::new("matrix: {link.ip: [4, 6]}\ncompare: link.ip");
+    sandbox.wrap_qemu("mkdir failed 2>/dev/null && exit 1");
+    sandbox.run().exits(0).says("each cell boots its own client");
+    assert_eq!(["server", "client"].map(|node| boots(&sandbox, 1, node).len()), [1, 2]);
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 4);
+}
