@@ -40,12 +40,6 @@ struct Tally {
     varies: bool,
 }
 
-/// An operation that a sample does not list was not called, as long as that side counts calls at all.
-fn value_in(metrics: &Metrics, metric: &Metric) -> Option<f64> {
-    let unlisted = || metrics.contains_key(&metric.listed_with()?).then_some(0.0);
-    metrics.get(metric).copied().or_else(unlisted)
-}
-
 /// `None` where either is negative, as a command's own figure may be.
 fn log_ratio([baseline, cell]: [f64; 2]) -> Option<f64> {
     let least = (baseline.max(cell) * ZERO_AS_A_SHARE).max(f64::MIN_POSITIVE);
@@ -63,7 +57,7 @@ impl Series {
             }
             let (turn, work) = ((round, sample.turn), Amount::of(&sample.metrics));
             for metric in own.iter().chain(metrics) {
-                let Some(value) = value_in(&sample.metrics, metric) else { continue };
+                let Some(value) = metric.value_in(&sample.metrics) else { continue };
                 let new = || (metric.clone(), ByTurn::new());
                 find_or_add(&mut self.judged, |(known, _)| known == metric, new).1.insert(turn, value);
                 self.work_by_turn.extend(work.filter(|_| metric.grows_with_work()).map(|work| (turn, work)));

@@ -81,9 +81,7 @@ impl TestMetric {
     /// Its values in the samples that count, by size and turn, with the work behind a count.
     fn values(&self, trial: &Trial) -> BTreeMap<(Point, u32), (f64, Option<Amount>)> {
         let value = |sample: &Sample| {
-            // An operation that was never called is not listed.
-            let unlisted = || self.metric.listed_with().map(|_| 0.0);
-            let value = sample.metrics.get(&self.metric).copied().or_else(unlisted)?;
+            let value = self.metric.value_in(&sample.metrics)?;
             let work = Amount::of(&sample.metrics).filter(|_| self.metric.grows_with_work());
             (value > 0.0 || self.metric.is_count())
                 .then_some((((sample.size, sample.record), sample.turn), (value, work)))
@@ -237,6 +235,15 @@ mod tests {
         let opens = following("rpc.client.OPEN");
         assert_eq!([opens.d(&trials), opens.plain_d(&trials)], [Some(4f64.ln()), None]);
         assert_eq!(following("throughput").d(&trials), None);
+    }
+
+    #[test]
+    fn calls_of_a_side_that_counts_none_are_unknown_and_not_zero() {
+        let trials = [(); 2].map(|()| trial_with("rpc.client.calls", 9.0));
+        assert_eq!(
+            [following("rpc.client.READ").d(&trials), following("rpc.server.READ").d(&trials)],
+            [Some(0.0), None]
+        );
     }
 
     #[test]

@@ -132,6 +132,12 @@ impl Metric {
         Some(self.family.of(self.role()?, self.family.listed_with?))
     }
 
+    /// An operation that a sample does not list was not called, as long as that side counts calls at all.
+    pub fn value_in(&self, metrics: &Metrics) -> Option<f64> {
+        let unlisted = || metrics.contains_key(&self.listed_with()?).then_some(0.0);
+        metrics.get(self).copied().or_else(unlisted)
+    }
+
     /// `None` if a change in it does not help to explain a difference.
     pub fn sensitivity(&self) -> Option<Sensitivity> {
         (self.family.sensitivity)(self)
