@@ -6,6 +6,7 @@ use crate::{counters, failure, init};
 use anyhow::{Context, Result};
 use kmatrix_protocol::appliance::Config;
 use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
+use nix::time::ClockId;
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -66,7 +67,10 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
         }
         match (request, appliance) {
             (Request::Probe, _) => answer(Reply::Progress(counters::progress()))?,
-            (Request::Greet, _) => answer(hello.clone())?,
+            (Request::Wake(now), _) => {
+                ClockId::CLOCK_REALTIME.set_time(now.into()).context("cannot set the clock")?;
+                answer(hello.clone())?;
+            }
             (Request::Shell(shell), _) => {
                 let answer_shell = answer.clone();
                 match crate::shell::start(&shell, move |reply| drop(answer_shell(reply))) {

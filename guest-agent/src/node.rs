@@ -18,7 +18,7 @@ impl Node {
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
         match request {
             Request::Probe
-            | Request::Greet
+            | Request::Wake(_)
             | Request::Shell(_)
             | Request::Input(_)
             | Request::Rest

@@ -33,6 +33,24 @@ fn guest_that_no_axis_changes_boots_once_in_each_round_and_the_other_in_each_cel
     }
 }
 
+/// Cells that are not compared run one after the other, so the second starts long after the boot was saved.
+#[test]
+#[ignore = "slow: it sleeps"]
+fn shared_boot_leaves_no_copy_with_its_clock_behind() {
+    let sandbox = Sandbox::new(
+        "matrix: {link.ip: [4, 6]}\nworkloads: [command: {run: date +%s; sleep 6, warm_up: false}]",
+    );
+    sandbox.run().exits(0);
+    let last = sandbox.read_json_lines("run/trials.jsonl").pop().unwrap();
+    let output = sandbox.read(&format!("run/{}/client.command.out", last["logs"].as_str().unwrap()));
+    let in_guest: i64 = output.lines().find_map(|line| line.parse().ok()).unwrap();
+    let started: jiff::Timestamp = last["started"].as_str().unwrap().parse().unwrap();
+    assert!(
+        in_guest >= started.as_second() && boots(&sandbox, 1, "client").len() == 1,
+        "{in_guest} {started}"
+    );
+}
+
 /// Were each kind of server shared, its one boot would be on one side of both pairs, and count twice.
 #[test]
 #[ignore = "slow: four cells with disks"]

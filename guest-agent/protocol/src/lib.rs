@@ -91,8 +91,9 @@ pub enum Request {
     Reboot,
     /// The first step of [`Request::Configure`] alone, for a guest that is about to be copied.
     LoadModules(Vec<String>, Vec<ModuleParam>),
-    /// Asks for [`Reply::Hello`] again, which a copy of a guest has not sent.
-    Greet,
+    /// For a copy of a guest, whose clock stands where it was saved: the time since 1970. It is answered with
+    /// [`Reply::Hello`], as a boot is.
+    Wake(std::time::Duration),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -165,13 +165,13 @@ impl Machine {
     pub async fn connect_monitor(&mut self) {
         let Some(qemu) = &mut self.qemu else { return };
         let connect = async {
-            qemu.qmp.connect().await?;
-            if self.is_copy {
-                runtime::timeout(TRANSFER_LIMIT, qemu.qmp.await_transfer()).await??;
-                qemu.qmp.set_paused(false).await?;
-                agent::send(&mut self.requests, &Request::Greet).await?;
+            if !self.is_copy {
+                return qemu.qmp.connect().await;
             }
-            io::Result::Ok(())
+            runtime::timeout(TRANSFER_LIMIT, qemu.qmp.await_transfer()).await??;
+            qemu.qmp.set_paused(false).await?;
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+            agent::send(&mut self.requests, &Request::Wake(now)).await
         };
         // A QEMU that does not start is reported by the wait for its agent.
         let _ = connect.await;

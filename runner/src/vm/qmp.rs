@@ -169,7 +169,12 @@ impl Qmp {
     /// Until the guest's state has been saved or loaded. The caller sets the deadline.
     pub async fn await_transfer(&mut self) -> io::Result<()> {
         loop {
-            match self.execute(QueryMigration {}).await?.status.as_str() {
+            // QEMU may take no command while it loads a large guest.
+            let status = match self.execute(QueryMigration {}).await {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => continue,
+                answer => answer?.status,
+            };
+            match status.as_str() {
                 "completed" => return Ok(()),
                 "failed" | "cancelled" => return Err(io::Error::other("QEMU gave up on the guest's state")),
                 _ => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -235,5 +240,17 @@ mod tests {
         ] {
             assert_eq!(after(&[event]).await.0.was_ended_by_guest().await, by_guest, "{event}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn transfer_is_waited_for_while_qemu_is_too_busy_to_answer() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let late = async {
+            tokio::time::sleep(PATIENCE * 3 + Duration::from_secs(1)).await;
+            let lines = "{\"QMP\": {}}\n{\"return\": {\"status\": \"completed\"}, \"id\": 2}\n";
+            theirs.write_all(lines.as_bytes()).await.unwrap();
+        };
+        let mut qmp = Qmp::new(ours);
+        tokio::join!(timeout(PATIENCE * 10, qmp.await_transfer()), late).0.unwrap().unwrap();
     }
 }
