@@ -61,8 +61,8 @@ fn answer_for_a_cell_that_leaves_busy_loops_behind_is_a_regression() {
 fn answers_on_meaningless_axes_raise_one_alarm_in_ten_runs_at_most() {
     let sandbox = Sandbox::alone(
         "workloads: [iozone: {sizes: [256K, 1M], tests: [write, read]}]\nrounds: auto\nrepeats: auto\n\
-         matrix: {client.cmdline: [a=1, a=2], server.cmdline: [b=1, b=2]}\n\
-         compare: [client.cmdline, server.cmdline]\nuntil: answers\nbudget: 2m",
+         matrix: {client.cmdline: [a=1, a=2], timeout.stall: [100s, 101s]}\n\
+         compare: [client.cmdline, timeout.stall]\nuntil: answers\nbudget: 2m",
     );
     let raises_an_alarm = |number: &u32| {
         let run = format!("run{number}");
