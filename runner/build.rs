@@ -1,4 +1,4 @@
-//! Builds the guest agent as a static program, for the runner to embed.
+//! Builds the guest agent as a static program, and QEMU's plugin, for the runner to embed.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ fn describes_this_build(name: &OsStr) -> bool {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
     // The last two are embedded whole, and a new file in them would go unnoticed.
-    for input in ["guest-agent", "Cargo.toml", "Cargo.lock", "matrices", "kernels/patches"] {
+    for input in ["guest-agent", "runner/plugin", "Cargo.toml", "Cargo.lock", "matrices", "kernels/patches"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     // A target folder of its own, since the outer cargo holds the lock on the usual one.
@@ -35,23 +35,31 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let usual_layout = out.ancestors().nth(2).is_some_and(|folder| folder.ends_with("build"));
     let target_dir = out.ancestors().nth(4).filter(|_| usual_layout).unwrap_or(&out).join("guest");
-    let mut cargo = Command::new(std::env::var("CARGO")?);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| describes_this_build(name)) {
-        cargo.env_remove(name);
-    }
-    let status = cargo
-        .current_dir(&workspace)
-        .args(["build", "--package", "kmatrix-agent", "--profile", "agent", "--target", TARGET])
-        .arg("--target-dir")
-        .arg(&target_dir)
-        // Replaces the user's flags too: `target-cpu=native` would not run on the guest's CPU.
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
-        .status()?;
-    if !status.success() {
+    // The flags replace the user's too: `target-cpu=native` would not run on the guest's CPU.
+    let build = |part: &str, flag: &str, file: &str| -> Result<bool, Box<dyn std::error::Error>> {
+        let mut cargo = Command::new(std::env::var("CARGO")?);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| describes_this_build(name)) {
+            cargo.env_remove(name);
+        }
+        let status = cargo
+            .current_dir(&workspace)
+            .args(["build", "--package", &format!("kmatrix-{part}"), "--profile", part, "--target", TARGET])
+            .arg("--target-dir")
+            .arg(&target_dir)
+            .env("CARGO_ENCODED_RUSTFLAGS", flag)
+            .status()?;
+        if status.success() {
+            std::fs::copy(target_dir.join(TARGET).join(part).join(file), out.join(part))?;
+        }
+        Ok(status.success())
+    };
+    if !build("agent", "-Ctarget-feature=+crt-static", "kmatrix-agent")? {
         return Err(
             "the guest agent did not build; it needs the static C library (libc6-dev or glibc-static)".into(),
         );
     }
-    std::fs::copy(target_dir.join(TARGET).join("agent/kmatrix-agent"), out.join("agent"))?;
+    if !build("plugin", "-Clink-arg=-nostdlib", "libkmatrix_plugin.so")? {
+        return Err("QEMU's plugin did not build".into());
+    }
     Ok(())
 }
