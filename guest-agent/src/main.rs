@@ -10,6 +10,7 @@ mod init;
 mod modules;
 mod network;
 mod node;
+mod observer;
 mod server;
 mod shell;
 mod tools;

@@ -2,6 +2,7 @@
 
 use crate::client::Mounts;
 use crate::network::Network;
+use crate::observer::Observers;
 use crate::workload::Jobs;
 use crate::{counters, daemon, init, modules, server, tools, workload};
 use anyhow::{Context, Result, bail};
@@ -12,6 +13,7 @@ pub struct Node {
     network: Network,
     mounts: Mounts,
     jobs: Jobs,
+    observers: Observers,
 }
 
 impl Node {
@@ -45,6 +47,9 @@ impl Node {
             Request::Read(sources) => return Ok(Reply::Readings(counters::read(&sources, &self.network)?)),
             Request::Go => return Ok(Reply::Finished(self.jobs.go()?)),
             Request::Verify(files) => return Ok(Reply::Verified(self.jobs.verify(&files)?)),
+            Request::Observe(observers) => return Ok(Reply::Observed(self.observers.start(observers))),
+            Request::EndObserving => return Ok(Reply::Observed(self.observers.end())),
+            Request::Fetch(recording) => return Ok(Reply::Chunk(self.observers.next_chunk(recording)?)),
             Request::Cards => return Ok(Reply::Cards(crate::network::cards::facts())),
             Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
         }

@@ -11,12 +11,14 @@
 pub mod appliance;
 mod frame;
 mod job;
+mod observer;
 #[cfg(test)]
 mod released;
 mod setup;
 
 pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
+pub use observer::*;
 pub use setup::*;
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +96,11 @@ pub enum Request {
     /// For a copy of a guest, whose clock stands where it was saved: the time since 1970. It is answered with
     /// [`Reply::Hello`], as a boot is.
     Wake(std::time::Duration),
+    /// Starts them all. This and the next are answered with [`Reply::Observed`].
+    Observe(Vec<Observer>),
+    EndObserving,
+    /// The next [`Reply::Chunk`] of it.
+    Fetch(Recording),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,6 +138,10 @@ pub enum Reply {
     Console(String),
     /// Like [`Reply::Failed`], where the agent knows what kind of failure it is.
     FailedBecause(Cause, String),
+    /// A sentence for each observer that could not start, or that lost something.
+    Observed(Vec<String>),
+    /// It is empty at the end.
+    Chunk(Vec<u8>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
