@@ -8,6 +8,7 @@ sets:
   ganesha: [nfs-ganesha, nfs-ganesha-vfs, libtirpc-common]
   ext4: [e2fsprogs]
   xfs: [xfsprogs]
+  debugging: [linux-perf, tcpdump, nfs-common, trace-cmd]
 
 # Dependencies that serve installation or other uses than ours. Naming one in `packages` still gets it.
 skip: [dbus, debconf, dpkg, init-system-helpers, libicu76, nfs-common, perl, python3, python3-dbus, rpcbind, ucf]

@@ -63,6 +63,7 @@ pub enum ToolSet {
     Ganesha,
     Ext4,
     Xfs,
+    Debugging,
 }
 
 impl ToolSet {

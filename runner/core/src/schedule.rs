@@ -1,12 +1,18 @@
 //! Which samples a trial takes, and in what order.
 
-pub use crate::workload::{Case, Step};
+pub use crate::workload::{Case, Purpose, Step};
 
 use crate::matrix::{Count, Plan, Settings};
-use crate::units::Bytes;
+use crate::profile::Method;
+use crate::record::CaptureKind;
+use crate::units::{Bytes, MIB};
+use std::collections::BTreeSet;
 
 /// With `repeats: auto`, a judged test of short samples has at least this many in a trial, over all its sizes.
 const SAMPLES_A_TEST: usize = 12;
+
+/// The packets of a larger file would not fit in a recording.
+const LARGEST_CAPTURED: Bytes = Bytes(16 * MIB);
 
 /// `wanted` takes the names of a workload and of a test.
 pub fn steps<'a>(plan: &Plan, settings: &'a Settings, wanted: &dyn Fn(&str, &str) -> bool) -> Vec<Step<'a>> {
@@ -31,6 +37,7 @@ pub fn steps_at<'a>(
             turn: None,
             judged: plan.judges(&workload.name, case.test),
             is_short: workload.kind.is_short(case, plan.short_file),
+            purpose: Purpose::Timing,
         };
         steps.extend(workload.kind.warm_ups(&cases, plan.short_file).into_iter().map(step_for));
         let is_taken = |case: &Case| point.is_none_or(|point| point == (case.size, case.record));
@@ -40,6 +47,47 @@ pub fn steps_at<'a>(
             let turns = 1..=turns(&step, place.unwrap_or(0), sizes.len(), plan.repeats);
             steps.extend(turns.map(|turn| Step { turn: Some(turn), ..step.clone() }));
         }
+    }
+    steps
+}
+
+/// The first sample of each judged test at each size, less those for which `prefers` has another of that test.
+fn firsts<'a>(steps: &[Step<'a>], prefers: impl Fn(Case, Case) -> bool) -> Vec<Step<'a>> {
+    let firsts = Vec::from_iter(steps.iter().filter(|step| step.judged && step.turn == Some(1)));
+    let is_beaten = |step: &Step| {
+        let test = |step: &Step| (step.workload_index, step.case.test);
+        firsts.iter().any(|other| test(other) == test(step) && prefers(other.case, step.case))
+    };
+    firsts.iter().copied().filter(|step| !is_beaten(step)).cloned().collect()
+}
+
+fn is_larger(one: Case, other: Case) -> bool {
+    (one.size, one.record) > (other.size, other.record)
+}
+
+/// Adds the samples that a profiler needs for itself. They come last, so that nothing of it is left in a timed one.
+pub fn with_profiling(mut steps: Vec<Step>, method: Option<Method>) -> Vec<Step> {
+    let own = match method {
+        None | Some(Method::Counting) => Vec::new(),
+        Some(Method::CountingApart) => firsts(&steps, |_, _| false),
+        // A small file is done between two looks at the call chain.
+        Some(Method::Sampling(_)) => firsts(&steps, is_larger),
+    };
+    steps.extend(own.into_iter().map(|step| Step { purpose: Purpose::Profile, ..step }));
+    steps
+}
+
+/// In place of timed `steps`: their warm-ups, and one sample of each judged test, at the largest size that fits.
+pub fn for_capture<'a>(mut steps: Vec<Step<'a>>, kinds: &BTreeSet<CaptureKind>) -> Vec<Step<'a>> {
+    let prefers = |one: Case, other: Case| match other.size > Some(LARGEST_CAPTURED) {
+        true => is_larger(other, one),
+        false => is_larger(one, other) && one.size <= Some(LARGEST_CAPTURED),
+    };
+    let chosen = firsts(&steps, prefers);
+    let id = |step: &Step| (step.workload_index, step.case, step.turn);
+    steps.retain(|step| step.is_warm_up() || chosen.iter().any(|chosen| id(chosen) == id(step)));
+    for step in steps.iter_mut().filter(|step| !step.is_warm_up()) {
+        step.purpose = Purpose::Capture(kinds.clone());
     }
     steps
 }
@@ -102,5 +150,23 @@ mod tests {
         };
         assert_eq!(turns(None), [1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 1]);
         assert_eq!(turns(Some((Some(Bytes(4 << 20)), Some(Bytes(32 << 10))))), [1, 2]);
+    }
+
+    #[test]
+    fn profilers_and_captures_take_samples_of_their_own_of_the_judged_tests() {
+        let plan = crate::matrix::tests::plan(
+            "workloads: [iozone: {sizes: [1M, 4M, 64M], record: 32K, tests: [write, read]}]\njudge: read",
+        );
+        let timed = || steps(&plan, &plan.cells[0].settings, &|_, _| true);
+        let own = |steps: Vec<Step>| {
+            let own = steps.iter().filter(|step| step.purpose != Purpose::Timing);
+            Vec::from_iter(own.map(Step::to_string)).join(", ").replace("\"read\" of ", "")
+        };
+        assert_eq!(own(with_profiling(timed(), Some(Method::Counting))), "");
+        assert_eq!(own(with_profiling(timed(), Some(Method::CountingApart))), "1M, 4M, 64M");
+        assert_eq!(own(with_profiling(timed(), Some(Method::Sampling(Default::default())))), "64M");
+        let captured = for_capture(timed(), &[CaptureKind::Pcap].into());
+        assert_eq!(captured.iter().filter(|step| !step.is_warm_up()).count(), 1);
+        assert_eq!(own(captured), "4M");
     }
 }

@@ -7,9 +7,10 @@ use crate::context::Context;
 use crate::provision::{Provisioner, stock};
 use crate::store::bisection::{self as stored, Results};
 use crate::vm::Hosting;
-use crate::{report, run};
+use crate::{report, run, store};
 use kmatrix_core::bisect::{Conclusion, Halt, Outcome, Request, bisect};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::Trial;
 use kmatrix_core::record::bisection::{Entry, Question};
 use kmatrix_core::text::quoted;
 use kmatrix_core::units::Span;
@@ -61,7 +62,8 @@ pub fn search(context: &Context, options: &Options) -> Result<Ending> {
             return Ok(Ending::Broken { why, folder });
         }
     };
-    let conclusion = Conclusion::new(&findings, &candidates, backend.header(), backend.replay());
+    let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
+    let conclusion = Conclusion::new(&findings, &candidates, backend.header(), backend.replay(), profile_of);
     let results = report::bisection::render(&conclusion)?;
     let page = results.save(&folder)?;
     Ok(Ending::Concluded { outcome: conclusion.outcome, results, page })

@@ -21,6 +21,7 @@ mod report;
 mod results;
 mod run;
 mod shell;
+mod why;
 
 use crate::context::Context;
 use crate::logging;
@@ -63,6 +64,8 @@ enum Command {
     Export(export::Arguments),
     /// Print a run's verdicts, or judge one run against another
     Compare(compare::Arguments),
+    /// Say where a run's differences come from: the side, subsystems and kernel functions
+    Why(why::Arguments),
     /// Write a run's report as HTML, Markdown, text, JUnit or iozone's tables
     Report(report::Arguments),
     /// Make a run folder of iozone's, fio's or bonnie++'s output
@@ -153,6 +156,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Plan(arguments) => plan::run(&arguments, context),
         Command::Export(arguments) => export::run(&arguments, context),
         Command::Compare(arguments) => compare::run(&arguments, context),
+        Command::Why(arguments) => why::run(&arguments),
         Command::Report(arguments) => report::run(&arguments, context),
         Command::Import(arguments) => import::run(&arguments, context),
         Command::Bisect(arguments) => bisect::run(&arguments, context),

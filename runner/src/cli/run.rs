@@ -9,6 +9,7 @@ use crate::run::shards::{SlurmOptions, SlurmRun};
 use crate::run::{ActiveRun, RunOptions};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Count, Plan};
+use kmatrix_core::record::CaptureKind;
 use kmatrix_core::rounds::shard::{Part, shard};
 use kmatrix_core::text::folder_of;
 use kmatrix_core::units::Span;
@@ -37,6 +38,9 @@ pub struct Arguments {
     results: ResultFlags,
     #[command(flatten)]
     hosting: HostingFlags,
+    /// Record these of one more sample of each judged test: pcap, trace or latency
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    capture: Vec<CaptureKind>,
     /// Look again for the newest build of each Debian series
     #[arg(long)]
     refresh: bool,
@@ -65,6 +69,13 @@ enum Executor {
 }
 
 impl Arguments {
+    /// In a new run `--capture` is the matrix's key, so that built kernels get what it needs.
+    fn sets(&self) -> Vec<String> {
+        let capture =
+            (!self.capture.is_empty()).then(|| format!("capture={}", serde_json::json!(self.capture)));
+        self.overrides.set.iter().cloned().chain(capture).collect()
+    }
+
     fn options(&self) -> RunOptions {
         let Self { rounds, budget, refresh, .. } = *self;
         RunOptions {
@@ -74,6 +85,7 @@ impl Arguments {
             hosting: self.hosting.hosting(),
             refresh,
             matrix: None,
+            capture: self.capture.iter().copied().collect(),
         }
     }
 }
@@ -92,9 +104,9 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     };
     // A mistake in the matrix is told before anything about the host.
     let file = stock::matrix_file(context, typed)?;
-    let (plan, home) = (matrix::load(&file, &arguments.overrides.set)?, folder_of(&file));
-    let options =
-        RunOptions { matrix: Some(matrix::whole_text(&file, &arguments.overrides.set)?), ..options };
+    let sets = arguments.sets();
+    let (plan, home) = (matrix::load(&file, &sets)?, folder_of(&file));
+    let options = RunOptions { matrix: Some(matrix::whole_text(&file, &sets)?), ..options };
     let provisioner = Provisioner::open(context)?;
     let active = match arguments.shard {
         _ if arguments.executor == Some(Executor::Slurm) => {

@@ -4,9 +4,11 @@ use super::hosting::AccelFlag;
 use super::{Exit, MatrixArguments, output};
 use crate::context::Context;
 use crate::provision::Provisioner;
-use crate::run::{only_cell, prepare_shell};
+use crate::run::{add_to_guests, only_cell, prepare_shell};
 use crate::trial::{ShellEnding, ShellSession, Terminal};
 use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::recipe::ToolSet;
+use kmatrix_core::yaml::Word;
 use nix::sys::termios::{self, SetArg, Termios};
 use std::io::{IsTerminal, Read, Write};
 use tokio::sync::mpsc::{Receiver, channel};
@@ -24,6 +26,15 @@ pub struct Arguments {
     /// Open a gdb stub for that node on this port of the loopback address
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234")]
     gdb: Option<u16>,
+    /// Bring perf, tcpdump, nfsstat and trace-cmd
+    #[arg(long)]
+    tools: bool,
+    /// Bring this package of Debian's
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    package: Vec<Word>,
+    /// Load this module, with those that it needs, in each kernel that has it
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    module: Vec<String>,
     /// How guests run
     #[arg(long, value_enum, default_value = "auto")]
     accel: AccelFlag,
@@ -34,7 +45,13 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
-    let plan = only_cell(arguments.matrix.load(context)?, arguments.cell.as_deref())?;
+    let mut plan = only_cell(arguments.matrix.load(context)?, arguments.cell.as_deref())?;
+    let mut packages = Vec::from_iter(arguments.package.iter().map(|Word(name)| name.clone()));
+    packages.extend(ToolSet::Debugging.packages().filter(|_| arguments.tools));
+    if !packages.is_empty() {
+        packages.extend(ToolSet::Shell.packages());
+    }
+    add_to_guests(&mut plan, &packages, &arguments.module);
     let run = prepare_shell(&Provisioner::open(context)?, &plan, arguments.accel.into())?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")

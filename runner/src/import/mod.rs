@@ -145,6 +145,8 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         short_file: Bytes(0),
         budget: Span::default(),
         show: Vec::new(),
+        profile: Default::default(),
+        capture: Default::default(),
     };
     Header {
         format: FORMAT,

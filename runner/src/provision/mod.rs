@@ -24,21 +24,23 @@ use kmatrix_core::error::Result;
 pub struct Provisioner {
     pub cache: Cache,
     pub context: Context,
+    /// Whether kernels come with the modules that no NFS machine loads, too.
+    pub keeps_all_modules: bool,
 }
 
 impl Provisioner {
     /// With the user's cache.
     pub fn open(context: &Context) -> Result<Self> {
-        Ok(Self { cache: Cache::open()?, context: context.clone() })
+        Ok(Self { cache: Cache::open()?, context: context.clone(), keeps_all_modules: false })
     }
 
     fn with_context(&self, context: Context) -> Self {
-        Self { cache: self.cache.clone(), context }
+        Self { context, ..self.clone() }
     }
 
     /// A silent one, with its cache in `folder`.
     #[cfg(test)]
     fn for_test(folder: &std::path::Path) -> Self {
-        Self { cache: Cache::at(folder).unwrap(), context: Context::silent() }
+        Self { cache: Cache::at(folder).unwrap(), context: Context::silent(), keeps_all_modules: false }
     }
 }

@@ -34,6 +34,9 @@ pub struct Answer<'a> {
     pub sentence: String,
     /// Further sentences: other parts that stand apart, what is ruled out, and what moved with a difference.
     pub remarks: Vec<String>,
+    /// Of a difference: where it comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
     /// Such as `iozone read`.
     #[serde(skip)]
     pub what: String,
@@ -73,6 +76,12 @@ impl<'a, 'b> Question<'a, 'b> {
 
     fn subjects(&self, row: Option<usize>) -> Vec<&'b Subject<'a>> {
         self.chosen(row).map(|(_, finding, _)| &finding.subject).collect()
+    }
+
+    /// The rows and the size that its verdict is about.
+    pub fn scope(&self) -> (Vec<&'b Subject<'a>>, Option<Point>) {
+        let part = self.judgement.decisive_part();
+        (self.subjects(part.and_then(|part| part.row)), part.and_then(|part| part.size))
     }
 
     pub fn effect_of(&self, part: &Part<Point>) -> Effect {
@@ -218,7 +227,7 @@ impl<'a, 'b> Question<'a, 'b> {
                 self.pairs.len()
             ));
         }
-        let reasons = Vec::from_iter(self.common_movers(part).iter().take(MOST_REASONS).map(reason));
+        let reasons = Vec::from_iter(self.common_movers().iter().take(MOST_REASONS).map(reason));
         if effect.verdict.is_a_difference() && !reasons.is_empty() {
             remarks.push(format!("With it: {}.", reasons.join("; ")));
         }
@@ -226,9 +235,8 @@ impl<'a, 'b> Question<'a, 'b> {
     }
 
     /// What moved the same way in every pair that the verdict is about, as means over those.
-    fn common_movers(&self, part: Option<&Part<Point>>) -> Vec<Mover> {
-        let subjects = self.subjects(part.and_then(|part| part.row));
-        let size = part.and_then(|part| part.size);
+    fn common_movers(&self) -> Vec<Mover> {
+        let (subjects, size) = self.scope();
         let of_pairs = Vec::from_iter(subjects.iter().map(|subject| analysis::movers(subject, size)));
         let common = |first: &Mover| {
             let way = |mover: &Mover| (mover.metric.clone(), mover.per, mover.cell > mover.baseline);
@@ -268,6 +276,7 @@ impl<'a, 'b> Question<'a, 'b> {
             more_rounds,
             sentence: self.sentence(&overall),
             remarks: self.remarks(&effect, &overall, more_rounds),
+            why: None,
             what: self.what(),
             sides: self.pairs[0].2.sides.clone(),
             index,
@@ -307,6 +316,11 @@ impl Answer<'_> {
     /// The sentence with its remarks.
     pub fn in_full(&self) -> String {
         format!("{} {}", self.sentence, self.remarks.join(" ")).trim_end().to_owned()
+    }
+
+    /// The same, with why it differs.
+    pub fn paragraphs(&self) -> impl Iterator<Item = String> {
+        std::iter::once(self.in_full()).chain(self.why.clone())
     }
 
     /// How far it is from no change, for putting the largest first.

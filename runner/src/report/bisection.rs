@@ -140,6 +140,7 @@ fn evidence(against: &str, change: &Change, confidence: f64) -> String {
     let size = size_of(change);
     let mut text =
         wrapped(&format!("Against {against}, on fresh boots: {size}. Confidence: {confidence:.1} %."));
+    text.extend(change.why.iter().filter_map(super::why::sentence).map(|why| super::mail::wrapped("", &why)));
     if !change.moved.is_empty() {
         text += &format!("What moved with it:\n{}", listed(change.moved.iter().map(reason)));
     }

@@ -53,6 +53,7 @@ pub fn answers(verdicts: &Verdicts, width: usize) -> String {
     let mut text = String::from(if verdicts.answers.is_empty() { "" } else { "\n" });
     for answer in in_full {
         text += &tagged(answer.effect.verdict, &answer.in_full());
+        text.extend(answer.why.iter().map(|why| hanging(&" ".repeat(TAG_WIDTH), why, width)));
     }
     let mut groups: Vec<Vec<&Answer>> = Vec::new();
     for answer in listed {

@@ -28,6 +28,14 @@ pub struct Comparison<'a> {
     /// Why it is undecided, in words.
     pub remark: String,
     pub moved: Vec<Mover>,
+    /// Of a difference: where it comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// Its place among the findings, and the one size that it is about.
+    #[serde(skip)]
+    pub row: usize,
+    #[serde(skip)]
+    pub point: Option<Point>,
     /// The cell and the baseline, by their settings.
     #[serde(skip)]
     pub names: [String; 2],
@@ -93,6 +101,9 @@ impl<'a> Comparison<'a> {
             more_seconds: more_time.map(|time| time.0.as_secs()),
             remark,
             moved,
+            why: None,
+            row: 0,
+            point: size,
             names: names.whole.clone(),
         }
     }

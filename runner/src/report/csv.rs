@@ -60,9 +60,9 @@ pub fn write(run: &Run, out: impl Write) -> Result<()> {
 impl<W: Write> Export<'_, W> {
     fn sample(&mut self, trial: &Trial, sample: &Sample) -> Result<()> {
         let (headline, shared) = (sample.headline(), self.shared_fields(trial, sample));
-        let judged = headline.judged();
+        let (judged, divisor) = (headline.judged(), sample.divisor());
         let mut row = |node: &str, second: Option<u32>, metric: &Metric, value: f64| {
-            let unit = if judged.contains(metric) { &headline.unit } else { metric.unit() };
+            let unit = if judged.contains(metric) { &headline.unit } else { &divisor.unit_of(metric) };
             self.row(&shared, Value { node, second, name: metric.name(), value, unit })
         };
         for (metric, values) in &sample.seconds {

@@ -3,8 +3,9 @@
 use super::grid::Grid;
 use super::scale::{self, readable};
 use kmatrix_core::analysis::{Point, Series, WorkloadSummary};
+use kmatrix_core::metric::collector::kernel_work;
 use kmatrix_core::metric::collector::rpc::CALLS;
-use kmatrix_core::metric::{Metric, work};
+use kmatrix_core::metric::{Metric, Unit, work};
 use std::collections::BTreeSet;
 
 /// The entry of `show` that asks for the values of each second.
@@ -15,12 +16,16 @@ pub fn is_shown(show: &[String], metric: &Metric) -> bool {
     show.iter().any(|entry| metric.is_selected_by(entry))
 }
 
-fn mean(series: &Series, metric: &Metric) -> String {
-    series.mean_of(metric).map_or("-".into(), |value| readable(value, metric.unit()))
+fn unit_in(series: &Series, metric: &Metric) -> Unit {
+    if kernel_work::has(metric) { series.divisor.unit_of(metric) } else { metric.unit().clone() }
 }
 
-fn labelled(metric: &Metric) -> String {
-    format!("{metric} {}", scale::label(metric.unit())).trim_end().to_owned()
+fn mean(series: &Series, metric: &Metric) -> String {
+    series.mean_of(metric).map_or("-".into(), |value| readable(value, &unit_in(series, metric)))
+}
+
+fn labelled(series: &Series, metric: &Metric) -> String {
+    format!("{metric} {}", scale::label(&unit_in(series, metric))).trim_end().to_owned()
 }
 
 fn place(test: &str, (size, record): Point) -> [String; 2] {
@@ -42,7 +47,11 @@ pub fn of_cell(workload: &WorkloadSummary, show: &[String]) -> Option<Grid> {
     let mut rows: Vec<Vec<String>> = (0..2)
         .map(|line| row(String::new(), &|(test, point, _)| place(test, *point)[line].clone()))
         .collect();
-    rows.extend(metrics.iter().map(|metric| row(labelled(metric), &|(.., series)| mean(series, metric))));
+    rows.extend(
+        metrics
+            .iter()
+            .map(|metric| row(labelled(columns[0].2, metric), &|(.., series)| mean(series, metric))),
+    );
     (!metrics.is_empty()).then_some(Grid { rows, keys: 1, numeric: true })
 }
 

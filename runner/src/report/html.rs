@@ -3,7 +3,7 @@
 use super::comparison::Comparison;
 use super::figures::{self, TestAcrossCells};
 use super::intervals::IntervalPlot;
-use super::{Verdicts, counts, details, names, repeat_command, scale, setup, terminal, troubles};
+use super::{Verdicts, counts, details, names, repeat_command, scale, setup, terminal, troubles, why};
 use crate::store::Run;
 use kmatrix_core::analysis::{self, Summary};
 use kmatrix_core::error::{Blame, Result};
@@ -25,6 +25,7 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
         "setup": setup::facts(run),
         "answers": verdicts.answers,
         "intervals": IntervalPlot::of(verdicts),
+        "why": why::Section::all_of(verdicts),
         "counts": counts::sentences(verdicts, false),
         "all_counts": counts::sentences(verdicts, true),
         "verdicts": verdicts.comparisons.iter().map(verdict).collect::<Value>(),
@@ -65,6 +66,7 @@ fn verdict(line: &Comparison) -> Value {
         "subject": line.subject(),
         "amount": line.amount(),
         "reasons": line.reasons(),
+        "why": line.why,
     })
 }
 

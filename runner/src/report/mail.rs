@@ -14,7 +14,7 @@ const WIDTH: usize = 72;
 const MOST_COUNTS: usize = 8;
 
 /// Wrapped after the change to ASCII, which makes lines longer.
-fn wrapped(label: &str, text: &str) -> String {
+pub(super) fn wrapped(label: &str, text: &str) -> String {
     // An arrow that began a line would pass for a mark of quoting or of a list.
     hanging(label, &text.replace(" → ", "\u{a0}-> "), WIDTH).replace('\u{a0}', " ")
 }
@@ -31,6 +31,7 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
     for answer in &verdicts.answers {
         let words = format!("{}: {}", tag(answer.effect.verdict), answer.in_full());
         text += &format!("\n{}", wrapped("", &words));
+        text.extend(answer.why.iter().map(|why| wrapped("", why)));
         let question = verdicts.question(answer.index);
         if question.pairs.len() > 1 && answer.effect.verdict.is_a_difference() {
             for (_, finding, names) in &question.pairs {

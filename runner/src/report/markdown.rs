@@ -23,7 +23,11 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
     };
     let mut text = format!("## {}: {}\n\n", plain(&run.header.plan.name), verdicts.tally());
     for answer in &verdicts.answers {
-        text += &format!("- {}: {}\n", bold(answer.effect.verdict), plain(&answer.in_full()));
+        text += &format!(
+            "- {}: {}\n",
+            bold(answer.effect.verdict),
+            plain(&Vec::from_iter(answer.paragraphs()).join(" "))
+        );
     }
     text.extend(
         counts::sentences(verdicts, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),

@@ -28,6 +28,7 @@ mod tests;
 mod tests_of_answers;
 pub mod troubles;
 mod verdicts;
+pub mod why;
 mod wording;
 
 pub use verdicts::Verdicts;

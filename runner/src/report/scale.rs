@@ -10,6 +10,8 @@ pub fn factor(unit: &Unit) -> f64 {
         Unit::BytesPerSecond => 1.0 / MIB as f64,
         Unit::Bytes => 1.0 / KIB as f64,
         Unit::Seconds => 1e3,
+        Unit::SecondsPerByte => 1e9,
+        Unit::SecondsPerOperation => 1e6,
         Unit::Share => 100.0,
         _ => 1.0,
     }
@@ -21,6 +23,8 @@ pub fn label(unit: &Unit) -> String {
         Unit::BytesPerSecond => "MiB/s".into(),
         Unit::Bytes => "KiB".into(),
         Unit::Seconds => "ms".into(),
+        Unit::SecondsPerByte => "ns/B".into(),
+        Unit::SecondsPerOperation => "us/op".into(),
         Unit::Share => "%".into(),
         Unit::Calls | Unit::Count => String::new(),
         other => other.to_string(),

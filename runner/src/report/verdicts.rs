@@ -4,13 +4,16 @@ use super::answer::{Answer, Question};
 use super::comparison::Comparison;
 use super::grid::paragraph;
 use super::names::{self, PairNames};
+use super::why::{self, Evidence};
 use super::wording::{tag, tally};
 use crate::store::Run;
-use kmatrix_core::analysis::{self, CellSummary, CountChange, Findings, Pair, Summary};
+use kmatrix_core::analysis::{self, CellSummary, CountChange, Findings, Pair, Point, Subject, Summary};
 use kmatrix_core::metric::Metric;
 use kmatrix_core::metric::collector::instructions::COST;
+use kmatrix_core::metric::collector::kernel_work;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
+use kmatrix_core::why::Place;
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 
@@ -32,6 +35,8 @@ pub struct Verdicts<'a> {
     /// The run of the cells, and that of their baselines.
     #[serde(skip)]
     pub runs: [&'a Run; 2],
+    #[serde(skip)]
+    pub(super) evidence: Evidence<'a>,
     #[serde(skip)]
     findings: Findings<'a>,
     /// Whether a compared cell has not been booted yet, as in a run that was interrupted.
@@ -118,6 +123,7 @@ impl<'a> Verdicts<'a> {
             comparisons: Vec::new(),
             kernel_differences: Vec::new(),
             runs,
+            evidence: Evidence::new(runs),
             has_cells_to_run: pairs
                 .iter()
                 .any(|pair| pair.cell.boots.is_empty() || pair.baseline.boots.is_empty()),
@@ -155,9 +161,39 @@ impl<'a> Verdicts<'a> {
         Question { judgement: &answer.judgement, pairs, is_measured: self.is_measured() }
     }
 
+    pub(super) fn subject_of(&self, comparison: &Comparison) -> &Subject<'a> {
+        &self.findings.rows[comparison.row].subject
+    }
+
+    fn why(&self, subjects: &[&Subject<'a>], size: Option<Point>, verdict: Verdict) -> Option<String> {
+        verdict
+            .is_a_difference()
+            .then(|| why::sentence(&self.evidence.case(subjects, size, verdict).explain()))?
+    }
+
+    /// For each answer in which calls take another time, and only a trace can say where: a pair, a workload and a test.
+    pub fn tests_with_unplaced_waits(&self) -> Vec<([usize; 2], &'a str, &'a str)> {
+        let of_answer = |answer: &Answer| {
+            let (subjects, size) = self.question(answer.index).scope();
+            let waiting = self.evidence.case(&subjects, size, answer.effect.verdict).explain().waiting?;
+            let Subject { pair, workload, test, .. } = *subjects[0];
+            (waiting.place == Some(Place::RoundTrip)).then_some((pair.indexes, workload, test))
+        };
+        self.answers
+            .iter()
+            .filter(|answer| answer.effect.verdict != Verdict::Same)
+            .filter_map(of_answer)
+            .collect()
+    }
+
     fn comparisons(&self) -> Vec<Comparison<'a>> {
-        let of_rows = self.findings.rows.iter().flat_map(|finding| {
-            Comparison::all_of(finding, &self.names[&finding.subject.pair.ids], self.is_measured())
+        let of_rows = self.findings.rows.iter().enumerate().flat_map(|(row, finding)| {
+            let all = Comparison::all_of(finding, &self.names[&finding.subject.pair.ids], self.is_measured());
+            all.into_iter().map(move |it| Comparison {
+                row,
+                why: self.why(&[&finding.subject], it.point, it.effect.verdict),
+                ..it
+            })
         });
         let mut comparisons = Vec::from_iter(of_rows);
         comparisons.sort_by_key(|comparison| comparison.effect.verdict);
@@ -166,9 +202,12 @@ impl<'a> Verdicts<'a> {
 
     fn answers(&self) -> Vec<Answer<'a>> {
         let folders = || self.runs.map(|run| run.folder.display().to_string());
-        let answers =
-            (0..self.findings.answers.len()).map(|index| self.question(index).answer(index, folders()));
-        let mut answers = Vec::from_iter(answers);
+        let answer = |index: usize| {
+            let question = self.question(index);
+            let (answer, (subjects, size)) = (question.answer(index, folders()), question.scope());
+            Answer { why: self.why(&subjects, size, answer.effect.verdict), ..answer }
+        };
+        let mut answers = Vec::from_iter((0..self.findings.answers.len()).map(answer));
         let distance =
             |answer: &Answer| if answer.effect.verdict == Verdict::Same { 0.0 } else { answer.distance() };
         answers.sort_by(|a, b| {
@@ -203,9 +242,16 @@ impl<'a> Verdicts<'a> {
             notes.push(format!("{} is not compared with {}: {why}.", pair.ids[0], pair.ids[1]));
         }
         notes.extend(self.missing_metrics().filter(|_| !pairs.is_empty()).map(|metric| {
-            let hint = if metric.is(&COST) { " Instructions are counted under `measure: cost`." } else { "" };
+            let hint = match metric {
+                _ if metric.is(&COST) => " Instructions are counted under `measure: cost`.",
+                _ if kernel_work::has(metric) => {
+                    " Profiles give `instructions` under emulation, and `cpu_time` elsewhere."
+                }
+                _ => "",
+            };
             format!("No judged test gave {metric}, so it has no verdict.{hint}")
         }));
+        notes.extend(self.evidence.problems());
         notes
     }
 
@@ -272,6 +318,7 @@ impl<'a> Verdicts<'a> {
             if !line.moved.is_empty() {
                 text += &say(&format!("  with {}", line.reasons().join("; ")));
             }
+            text.extend(line.why.iter().map(|why| say(&format!("  {why}"))));
         }
         for alike in self.kernel_differences.chunk_by(|one, next| one.lines == next.lines) {
             for Differences { cell, baseline, .. } in alike {

@@ -1,7 +1,7 @@
 //! A run that this command has begun or resumed, and its loop of rounds.
 
 use super::folder::{self, new_folder};
-use super::{Round, prepare, run_round};
+use super::{Round, captures, prepare, run_round};
 use crate::logging;
 use crate::provision::Provisioner;
 use crate::store::{self, Run, Writer};
@@ -10,10 +10,11 @@ use crate::vm::{Hosting, host};
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Count, Plan};
-use kmatrix_core::record::{Header, Limits, Shard};
+use kmatrix_core::record::{CaptureKind, Header, Limits, Shard, Trial};
 use kmatrix_core::rounds::{History, Next};
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ pub struct RunOptions {
     pub refresh: bool,
     /// The whole matrix as text, for the run folder.
     pub matrix: Option<String>,
+    pub capture: BTreeSet<CaptureKind>,
 }
 
 impl RunOptions {
@@ -67,6 +69,8 @@ pub struct ActiveRun {
     writer: Writer,
     history: History,
     limits: Limits,
+    /// On top of the plan's.
+    capture: BTreeSet<CaptureKind>,
 }
 
 impl ActiveRun {
@@ -86,7 +90,7 @@ impl ActiveRun {
         let writer = create_folder(&folder, Header { shard, ..header }, &run, options)?;
         logging::also_write_to(&folder)?;
         let (history, limits) = (History::new(&plan), folder::last_limits(&writer.run)?);
-        Ok(Self { run, plan, writer, history, limits })
+        Ok(Self { run, plan, writer, history, limits, capture: options.capture.clone() })
     }
 
     /// With `anew_if_elsewhere`, a shard that another host began is started again on this one.
@@ -123,7 +127,7 @@ impl ActiveRun {
         let run = prepare::for_resumed_run(provisioner, hypervisor, header, first_host, &plan)?;
         writer.add_invocation(&store::this_invocation(limits, host::load()))?;
         logging::also_write_to(folder)?;
-        Ok(Self { run, plan, writer, history, limits })
+        Ok(Self { run, plan, writer, history, limits, capture: options.capture.clone() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -135,22 +139,52 @@ impl ActiveRun {
     pub fn run_rounds(mut self, mut between_rounds: impl FnMut(&Run, &Summary, u32)) -> Result<Next> {
         let (folder, machines) = (self.folder().to_owned(), self.writer.run.header.machines());
         self.run.context().note(format!("running into {}, under {machines}", folder.display()));
-        let mut has_begun = false;
+        let (mut has_begun, mut has_captured) = (false, false);
         loop {
-            let (number, tests) = match self.history.next(&self.plan, self.limits) {
+            let next = self.history.next(&self.plan, self.limits);
+            // Captures belong to the answers, which are shown before the sweep.
+            if !matches!(next, Next::Round(number, _) if number != Trial::SWEEP)
+                && !std::mem::replace(&mut has_captured, true)
+            {
+                self.take_captures()?;
+            }
+            let (number, tests) = match next {
                 Next::Round(number, tests) => (number, tests),
                 end => return Ok(end),
             };
             if std::mem::replace(&mut has_begun, true) {
                 between_rounds(&self.writer.run, self.history.summary(), number);
             }
-            let round = Round { number, tests, point: None, last_batch: self.history.last_batch };
+            let round = Round {
+                number,
+                tests,
+                point: None,
+                last_batch: self.history.last_batch,
+                capture: BTreeSet::new(),
+            };
             run_round(&self.run, &self.plan, &round, &folder, &mut |trials| {
                 self.writer.add_trials(&trials)?;
                 trials.into_iter().for_each(|trial| self.history.add(&self.plan, trial));
                 Ok(())
             })?;
         }
+    }
+
+    fn take_captures(&mut self) -> Result<()> {
+        let Self { run, plan, writer, history, capture, .. } = self;
+        let Some(round) = captures::owed(&writer.run, plan, history.summary(), capture)? else {
+            return Ok(());
+        };
+        let folder = writer.run.folder.clone();
+        run_round(run, plan, &round, &folder, &mut |trials| {
+            let captures = trials.iter().flat_map(|trial| &trial.samples).flat_map(|sample| &sample.capture);
+            captures.flat_map(|capture| &capture.notes).for_each(|note| run.warn_once(note.clone()));
+            writer.add_captures(&trials)
+        })?;
+        if !plan.capture.is_empty() || !capture.is_empty() {
+            run.context().note(format!("the captures are in {}", folder.join("logs/capture").display()));
+        }
+        Ok(())
     }
 }
 
@@ -169,8 +203,15 @@ mod tests {
             (Some(Count::Fixed(3)), Some(60), Some(160)),
         ] {
             let (hosting, more) = (Hosting::default(), more.map(Span::seconds));
-            let options =
-                RunOptions { out: None, rounds, budget: more, hosting, refresh: false, matrix: None };
+            let options = RunOptions {
+                out: None,
+                rounds,
+                budget: more,
+                hosting,
+                refresh: false,
+                matrix: None,
+                capture: BTreeSet::new(),
+            };
             let expected =
                 Limits { rounds: rounds.unwrap_or(Count::Auto), budget: budget.map(Span::seconds) };
             assert_eq!(options.limits(standing, Duration::from_secs(100)), expected);

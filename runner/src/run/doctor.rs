@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::provision::cache::{self, Cache};
 use crate::provision::kernel::toolchain::{self, Tool};
-use crate::vm::{AccelChoice, Hypervisor, host};
+use crate::vm::{AccelChoice, Hypervisor, host, plugin};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::record::{Placement, Tuning};
 use kmatrix_core::units::Bytes;
@@ -70,6 +70,10 @@ pub fn check_host(context: &Context) -> Checkup {
         sections: vec![
             Section { purpose: "To run matrices", checks: to_run },
             Section { purpose: "For steady figures", checks: steadiness },
+            Section {
+                purpose: "To say why, under emulation",
+                checks: Vec::from_iter(plugin_support(context)),
+            },
             Section { purpose: "To use Debian's kernels", checks: vec![tool(&GPGV, None)] },
             Section { purpose: "To build kernels", checks: required.chain(optional).collect() },
         ],
@@ -78,6 +82,14 @@ pub fn check_host(context: &Context) -> Checkup {
 
 fn qemu(context: &Context) -> Result<String> {
     Ok(host::facts(&Hypervisor::detect(context, AccelChoice::Auto)?, None).machines())
+}
+
+/// `None` where there is no QEMU to ask.
+fn plugin_support(context: &Context) -> Option<Check> {
+    Some(match plugin::probe(context, &Hypervisor::detect(context, AccelChoice::Tcg).ok()?.program).ok()? {
+        Ok(_) => Check::ok("QEMU takes the plugin that counts instructions".into()),
+        Err(why) => Check { state: State::Absent, text: format!("a QEMU that takes plugins ({why})") },
+    })
 }
 
 fn writable_cache() -> Result<String> {

@@ -1,6 +1,7 @@
 //! Runs a plan into a run folder, round by round, here or on many hosts.
 
 mod active;
+mod captures;
 pub mod doctor;
 mod folder;
 mod prepare;
@@ -12,4 +13,4 @@ pub use active::{ActiveRun, RunOptions};
 pub use folder::{is_finished, new_folder};
 pub use prepare::{check_unchanged, hypervisor, new_tag, same_hosting};
 pub use round::{Round, run_round};
-pub use shell::{only_cell, prepare_shell};
+pub use shell::{add_to_guests, only_cell, prepare_shell};

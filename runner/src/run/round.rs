@@ -7,10 +7,10 @@ use crate::vm::host;
 use kmatrix_core::analysis::Point;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{Plan, Tests};
-use kmatrix_core::record::{Placement, Trial};
+use kmatrix_core::record::{CaptureKind, Placement, Trial};
 use kmatrix_core::rounds::batches::batches;
 use kmatrix_core::schedule;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -21,11 +21,24 @@ pub struct Round {
     /// Set where only one size is wanted.
     pub point: Option<Point>,
     pub last_batch: u32,
+    /// Unless it is empty, the round is not timed, and records these of one sample of each test.
+    pub capture: BTreeSet<CaptureKind>,
+}
+
+impl Round {
+    fn folder_name(&self) -> String {
+        match self.number {
+            _ if !self.capture.is_empty() => "capture".into(),
+            Trial::SWEEP => "sweep".into(),
+            number => format!("round-{number}"),
+        }
+    }
 }
 
 impl std::fmt::Display for Round {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.number {
+            _ if !self.capture.is_empty() => f.write_str("capturing"),
             Trial::SWEEP => f.write_str("the tests that are not judged"),
             number => write!(f, "round {number}"),
         }
@@ -49,14 +62,18 @@ pub fn run_round(
     let (keep, shared_boots) = (Mutex::new(keep), trial::SharedBoots::new(run, &settings));
     share_out(run.cores_by_job.iter().take(jobs), batches.into_iter().zip(1..), |cores, (cells, part)| {
         let title = if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
-        let mut trials = trial::run_batch(
+        let finished = trial::run_batch(
             run,
-            &plan_trials(plan, round, folder, &cells, part)?,
+            &plan_trials(run, plan, round, folder, &cells, part)?,
             cores,
             &shared_boots,
             &title,
         )?;
-        for trial in &mut trials {
+        let (mut trials, profiles): (Vec<Trial>, Vec<_>) = finished.into_iter().unzip();
+        for (trial, profile) in trials.iter_mut().zip(profiles) {
+            profile
+                .iter()
+                .try_for_each(|profile| store::profiles::write(&folder.join(&trial.logs), profile))?;
             (trial.seconds, trial.repeat_seconds) =
                 (trial.seconds / jobs as f64, trial.repeat_seconds / jobs as f64);
         }
@@ -83,6 +100,7 @@ fn batches_in_order(plan: &Plan, round: &Round, placement: &Placement, jobs: usi
 }
 
 fn plan_trials<'a>(
+    run: &RunContext,
     plan: &'a Plan,
     round: &Round,
     folder: &Path,
@@ -94,8 +112,12 @@ fn plan_trials<'a>(
     let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
     let planned = |&index: &usize| {
         let cell = &plan.cells[index];
-        let logs = store::log_folder(folder, round.number, index, &cell.id)?;
+        let logs = store::log_folder(folder, &round.folder_name(), index, &cell.id)?;
         let steps = schedule::steps_at(plan, &cell.settings, &wanted, round.point);
+        let steps = match round.capture.is_empty() {
+            true => schedule::with_profiling(steps, run.profiling),
+            false => schedule::for_capture(steps, &round.capture),
+        };
         Ok(PlannedTrial {
             cell,
             steps,

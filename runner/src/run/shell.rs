@@ -5,7 +5,7 @@ use crate::provision::Provisioner;
 use crate::trial::RunContext;
 use crate::vm::{AccelChoice, Hosting};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::Plan;
+use kmatrix_core::matrix::{Plan, Profiling};
 use kmatrix_core::text::suggestion;
 
 /// An error names no more cells than this.
@@ -28,11 +28,39 @@ pub fn only_cell(mut plan: Plan, id: Option<&str>) -> Result<Plan> {
     Ok(plan)
 }
 
+/// Gives every guest of a plan from [`only_cell`] more packages and modules.
+pub fn add_to_guests(plan: &mut Plan, packages: &[String], modules: &[String]) {
+    for (_, guest) in plan.cells[0].settings.guests_mut() {
+        guest.packages.extend_from_slice(packages);
+        guest.modules.extend(modules.iter().map(|name| name.replace('-', "_")));
+    }
+}
+
+/// The first module that was asked for and that none of the cell's kernels has.
+fn missing_module<'a>(run: &RunContext, plan: &'a Plan) -> Option<&'a String> {
+    let is_there = |name: &String| {
+        run.kernels.values().any(|kernel| {
+            kernel.modules().read_dir().into_iter().flatten().flatten().any(|file| file.file_name() == **name)
+        })
+    };
+    plan.cells[0].settings.client.guest.modules.iter().find(|name| !is_there(name))
+}
+
 /// Gets the kernels of a plan from [`only_cell`].
 pub fn prepare_shell(provisioner: &Provisioner, plan: &Plan, accel: AccelChoice) -> Result<RunContext> {
+    let plan = &Plan { profile: Profiling::False, ..plan.clone() };
     let hypervisor =
         prepare::hypervisor(&provisioner.context, plan, &Hosting { accel, ..Hosting::default() })?;
-    let (run, header) = prepare::for_new_run(provisioner, hypervisor, plan, false)?;
+    let (mut run, header) = prepare::for_new_run(provisioner, hypervisor.clone(), plan, false)?;
+    if missing_module(&run, plan).is_some() {
+        let provisioner = Provisioner { keeps_all_modules: true, ..provisioner.clone() };
+        run = prepare::for_new_run(&provisioner, hypervisor, plan, false)?.0;
+    }
+    if let Some(name) = missing_module(&run, plan) {
+        return Err(Error::Input(format!(
+            "--module: no kernel of the cell has a module `{name}`; if it is built in, leave it out"
+        )));
+    }
     provisioner.context.note(format!("booting {} under {}", plan.cells[0].id, header.machines()));
     Ok(run)
 }

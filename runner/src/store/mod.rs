@@ -1,7 +1,8 @@
-//! The run folder: a header written once, and two files that only grow.
+//! The run folder: a header written once, and files that only grow.
 
 pub mod bisection;
 mod lines;
+pub mod profiles;
 
 use kmatrix_core::analysis::{KernelFiles, Summary};
 use kmatrix_core::error::{Blame, Error, Result};
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 const HEADER: &str = "run.json";
 const TRIALS: &str = "trials.jsonl";
 const COMMANDS: &str = "commands.jsonl";
+const CAPTURES: &str = "captures.jsonl";
 const MATRIX: &str = "matrix.yaml";
 
 /// A run folder, for reading. It may still be growing.
@@ -55,6 +57,15 @@ impl Run {
             trial.resumes = trial.resumes.or(u32::try_from(resumes).ok().filter(|resumes| *resumes > 0));
             Ok(trial)
         }))
+    }
+
+    /// The boots that were made for captures. Their samples were not timed.
+    pub fn captures(&self) -> Result<Vec<Trial>> {
+        let path = self.folder.join(CAPTURES);
+        let mut all: Vec<Trial> =
+            if path.exists() { lines::read(path)?.collect::<Result<_>>()? } else { Vec::new() };
+        all.retain(|trial| trial.cell < self.header.plan.cells.len());
+        Ok(all)
     }
 
     /// Of the trials that are finished by now.
@@ -147,8 +158,7 @@ fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Resul
 }
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
-pub fn log_folder(folder: &Path, round: u32, cell: usize, id: &str) -> Result<String> {
-    let round = if round == Trial::SWEEP { "sweep".to_owned() } else { format!("round-{round}") };
+pub fn log_folder(folder: &Path, round: &str, cell: usize, id: &str) -> Result<String> {
     let name = format!("logs/{round}/{}-{}", cell + 1, slug(id));
     let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
@@ -233,6 +243,11 @@ impl Writer {
     pub fn add_invocation(&mut self, invocation: &Invocation) -> Result<()> {
         lines::append(&mut self.commands, std::slice::from_ref(invocation))
             .or_host("cannot record the command")
+    }
+
+    pub fn add_captures(&mut self, trials: &[Trial]) -> Result<()> {
+        let path = self.run.folder.join(CAPTURES);
+        lines::append(&mut lines::claim(&path)?, trials).or_host(path.display())
     }
 
     /// A batch goes in one write, so that trials which took turns are kept together.

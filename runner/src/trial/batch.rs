@@ -10,8 +10,8 @@ use crate::vm::placement::Core;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::Cell;
-use kmatrix_core::record::Trial;
-use kmatrix_core::schedule::Step;
+use kmatrix_core::record::{Profile, Trial};
+use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::topology::Topology;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -25,14 +25,14 @@ pub struct PlannedTrial<'a> {
     pub record: Trial,
 }
 
-/// Returns the trials' records in the same order. A cell that fails leaves the others to go on.
+/// Returns the trials' records and profiles in the same order. A cell that fails leaves the others to go on.
 pub fn run_batch(
     run: &RunContext,
     planned: &[PlannedTrial],
     cores: &[Core],
     shared_boots: &SharedBoots,
     title: &str,
-) -> Result<Vec<Trial>> {
+) -> Result<Vec<(Trial, Option<Profile>)>> {
     let total = planned.iter().map(|trial| trial.steps.len() as u64).sum();
     let task = run.context().begin(title, Extent::Steps(total));
     let topologies = Vec::from_iter(planned.iter().map(|trial| Topology::of(&trial.cell.settings, &run.tag)));
@@ -42,6 +42,7 @@ pub fn run_batch(
     for (PlannedTrial { cell, steps, logs, record }, topology) in planned.iter().zip(&topologies) {
         let mut booter = Booter::new(run, &cell.settings, topology, logs.clone());
         (booter.seed, booter.cores, booter.shared_boots) = (seed, cores, Some(shared_boots));
+        booter.is_for_capture = steps.iter().any(|step| matches!(step.purpose, Purpose::Capture(_)));
         trials.push(RunningTrial::new(cell, steps, record.clone(), booter, planned.len() > 1));
     }
     // A cell's guests mostly wait for each other, so it keeps about one core busy. Pinned cells share their cores.
@@ -51,7 +52,7 @@ pub fn run_batch(
     let result =
         boot_all(&mut order, at_once, &task).and_then(|()| block_on(take_turns(&mut order, at_once, &task)));
     trials.iter_mut().for_each(|trial| block_on(trial.shut_down()));
-    result.map(|()| trials.into_iter().map(|trial| trial.record).collect())
+    result.map(|()| trials.into_iter().map(|trial| (trial.record, trial.profile)).collect())
 }
 
 /// Boots have threads, since one may have to make an initramfs or wait for a lock.

@@ -36,6 +36,8 @@ pub struct Booter<'a> {
     pub cores: &'a [Core],
     pub shared_boots: Option<&'a SharedBoots>,
     pub with_shell: bool,
+    /// Such a boot is traced, and not profiled.
+    pub is_for_capture: bool,
     /// A node, and the port of its stub.
     pub gdb: Option<(NodeId, u16)>,
 }
@@ -62,6 +64,7 @@ impl<'a> Booter<'a> {
             cores: &[],
             shared_boots: None,
             with_shell: false,
+            is_for_capture: false,
             gdb: None,
         }
     }
@@ -86,6 +89,8 @@ impl<'a> Booter<'a> {
             counts_instructions: run.hypervisor.counts_instructions,
             logs: self.logs.clone(),
             seed: self.seed,
+            run,
+            profiling: run.profiling.filter(|_| !self.with_shell && !self.is_for_capture),
         };
         let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
         self.await_kernels(&mut session.cluster).await?;
@@ -102,7 +107,10 @@ impl<'a> Booter<'a> {
     pub(super) fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
         let Self { run, settings, with_shell, .. } = *self;
         let provisioner = &self.provisioner;
-        let launch = |node| Launcher { run, provisioner, settings, node, with_shell }.launch();
+        let launch = |node| {
+            Launcher { run, provisioner, settings, node, with_shell, with_tracefs: self.is_for_capture }
+                .launch()
+        };
         let (mut launches, images): (Vec<Launch>, Vec<Initramfs>) =
             self.topology.nodes.iter().map(launch).collect::<Result<_>>()?;
         let mut guests: BTreeMap<NodeId, &mut GuestConfig> = BTreeMap::new();

@@ -26,6 +26,7 @@ pub struct Launcher<'a, 'p> {
     pub settings: &'a Settings,
     pub node: &'a Node<'a>,
     pub with_shell: bool,
+    pub with_tracefs: bool,
 }
 
 impl<'a> Launcher<'a, '_> {
@@ -42,9 +43,10 @@ impl<'a> Launcher<'a, '_> {
             format!("{FILES}/{index}/{}", file.file_name().unwrap_or_default().display())
         };
         let files = files.map(|(index, file)| (place(index, file), run.inputs.files[file].as_slice()));
+        let named = node.guest.module_params.iter().map(|param| &param.module).chain(&node.guest.modules);
         let contents = Contents {
             needs: &node.needs,
-            tuned: node.guest.module_params.iter().map(|param| param.module.as_str()).collect(),
+            tuned: named.map(String::as_str).collect(),
             drivers,
             busybox: self.has_programs(),
             files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
@@ -102,7 +104,7 @@ impl<'a> Launcher<'a, '_> {
             ports: Vec::new(),
             passthrough: node.passthrough.clone(),
             drives,
-            has_programs: self.has_programs(),
+            has_programs: self.has_programs() || self.with_tracefs,
             gdb_port: None,
             pinning: None,
             snapshot: None,

@@ -3,12 +3,15 @@
 use super::inputs::Inputs;
 use crate::context::Context;
 use crate::provision::Provisioner;
-use crate::provision::kernel::Kernel;
-use crate::vm::Hypervisor;
+use crate::provision::kernel::{Kernel, SymbolCache};
 use crate::vm::placement::{self, Core};
+use crate::vm::{Hypervisor, plugin};
 use kmatrix_core::error::Result;
-use kmatrix_core::matrix::{KernelSpec, Measure, Plan};
-use std::collections::HashMap;
+use kmatrix_core::matrix::{KernelSpec, Measure, Plan, Profiling};
+use kmatrix_core::profile::{Machines, Method};
+use kmatrix_core::record::Accel;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
 pub struct RunContext {
     pub provisioner: Provisioner,
@@ -19,6 +22,29 @@ pub struct RunContext {
     pub inputs: Inputs,
     /// Sets this run apart on an external server.
     pub tag: String,
+    pub profiling: Option<Method>,
+    pub symbols: SymbolCache,
+    told: Mutex<HashSet<String>>,
+}
+
+fn profiling(context: &Context, hypervisor: &Hypervisor, plan: &Plan) -> Result<Option<Method>> {
+    let is_emulated = hypervisor.accel == Accel::Tcg;
+    let method = |plugin_version| Method::of(plan, Machines { is_emulated, plugin_version });
+    if !method(Some(1)).is_some_and(Method::uses_plugin) {
+        return Ok(method(None));
+    }
+    let version = plugin::probe(context, &hypervisor.program)?.inspect_err(|why| {
+        let instead = match plan.profile {
+            Profiling::Auto if plan.measure == Measure::Time => {
+                "; with `profile: true`, the guests sample themselves"
+            }
+            _ => "",
+        };
+        context.note(format!(
+            "no function's instructions are counted, since this QEMU takes no plugin ({why}){instead}"
+        ));
+    });
+    Ok(method(version.ok()))
 }
 
 impl RunContext {
@@ -30,14 +56,30 @@ impl RunContext {
         tag: String,
         refresh: bool,
     ) -> Result<Self> {
+        let profiling = profiling(&provisioner.context, &hypervisor, plan)?;
+        let has_plugin = profiling.is_some_and(Method::uses_plugin);
         Ok(Self {
             provisioner: provisioner.clone(),
             cores_by_job: placement::cores_by_job(&hypervisor.placement)?,
-            hypervisor: Hypervisor { counts_instructions: plan.measure == Measure::Cost, ..hypervisor },
+            hypervisor: Hypervisor {
+                counts_instructions: plan.measure == Measure::Cost,
+                has_plugin,
+                ..hypervisor
+            },
             kernels: HashMap::new(),
             inputs: Inputs::gather(provisioner, plan, refresh)?,
             tag,
+            profiling,
+            symbols: SymbolCache::default(),
+            told: Mutex::default(),
         })
+    }
+
+    /// For what every boot would say again.
+    pub fn warn_once(&self, text: String) {
+        if self.told.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+            self.context().warn(text);
+        }
     }
 
     pub fn context(&self) -> &Context {

@@ -5,9 +5,9 @@ use super::cluster::Stop;
 use super::session::{CellSession, Measured, Prepared};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::Cell;
-use kmatrix_core::record::Trial;
+use kmatrix_core::record::{Profile, Trial};
 use kmatrix_core::sample;
-use kmatrix_core::schedule::Step;
+use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::printable;
 
 /// A host that is so loaded that the runner always seems suspended must still get on.
@@ -17,6 +17,7 @@ pub struct RunningTrial<'a> {
     pub cell: &'a Cell,
     pub steps: &'a [Step<'a>],
     pub record: Trial,
+    pub profile: Option<Profile>,
     booter: Booter<'a>,
     /// `None` before the boot, and once the cell has failed.
     session: Option<CellSession<'a>>,
@@ -36,7 +37,17 @@ impl<'a> RunningTrial<'a> {
         booter: Booter<'a>,
         has_rivals: bool,
     ) -> Self {
-        Self { cell, steps, record, booter, session: None, has_rivals, prepared: None, unchecked: None }
+        Self {
+            cell,
+            steps,
+            record,
+            profile: None,
+            booter,
+            session: None,
+            has_rivals,
+            prepared: None,
+            unchecked: None,
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -107,6 +118,9 @@ impl<'a> RunningTrial<'a> {
 
     /// A sample during which the runner was suspended is taken again.
     pub async fn take_turn(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        if step.purpose == Purpose::Profile {
+            return self.profile(step).await;
+        }
         self.measure(step).await?;
         for _ in 0..RETAKES {
             let Some(session) = &mut self.session else { break };
@@ -129,6 +143,27 @@ impl<'a> RunningTrial<'a> {
             Some(session) if !session.can_rest_mounted() => self.check().await,
             _ => Ok(()),
         }
+    }
+
+    /// Takes a sample of the profiler's own as often as that asks. It is recorded only if its data is wrong.
+    async fn profile(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        let start = std::time::Instant::now();
+        for taken in 1.. {
+            self.measure(step).await?;
+            let (Some(session), Some((_, measured))) = (&mut self.session, self.unchecked.take()) else {
+                break;
+            };
+            let sample = session.check(step, measured).await?;
+            session.profiler.annotate(&sample, &mut self.record.samples);
+            if sample.has_wrong_data {
+                self.record.samples.push(sample);
+                break;
+            }
+            if !session.profiler.wants_more(&sample, taken, start.elapsed()) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     async fn measure(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
@@ -167,6 +202,7 @@ impl<'a> RunningTrial<'a> {
 
     pub async fn shut_down(&mut self) {
         let Some(mut session) = self.session.take() else { return };
+        self.profile = session.profiler.finish();
         self.record.mount = session.mounts.first.take();
         self.record.cards = std::mem::take(&mut session.cards);
         sample::add_tcp_shares(&mut self.record.samples, &self.cell.settings);

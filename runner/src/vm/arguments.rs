@@ -34,7 +34,7 @@ pub struct GuestConfig<'a> {
     /// PCI addresses on the host.
     pub passthrough: Vec<String>,
     pub drives: Vec<Drive>,
-    /// Whether a shell or any other program than the agent may run in it.
+    /// Whether a shell or any other program than the agent may run in it, or the agent is to trace.
     pub has_programs: bool,
     pub gdb_port: Option<u16>,
     pub pinning: Option<Pinning>,
@@ -61,6 +61,7 @@ pub struct Channels {
     pub agent: UnixStream,
     /// For a copy, where its state comes from.
     pub saved_state: Option<UnixStream>,
+    pub plugin: Option<UnixStream>,
 }
 
 struct Arguments {
@@ -68,7 +69,7 @@ struct Arguments {
     descriptors: Vec<FdMapping>,
 }
 
-pub fn command(hypervisor: &Hypervisor, config: GuestConfig, channels: Channels) -> io::Result<Command> {
+pub fn command(hypervisor: &Hypervisor, config: GuestConfig, mut channels: Channels) -> io::Result<Command> {
     let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
     arguments.machine(hypervisor, config.settings);
     if hypervisor.has_sandbox {
@@ -77,6 +78,7 @@ pub fn command(hypervisor: &Hypervisor, config: GuestConfig, channels: Channels)
     arguments.memory(hypervisor.placement.huge_pages, &config);
     arguments.boot(hypervisor, &config);
     config.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
+    channels.plugin.take().map(|socket| arguments.plugin(hypervisor, socket)).transpose()?;
     arguments.channels(channels);
     config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
     config.drives.into_iter().for_each(|drive| arguments.drive(drive));
@@ -161,6 +163,13 @@ impl Arguments {
         self.add("-kernel", &config.kernel);
         self.add("-initrd", &config.initramfs);
         self.add("-append", words.join(" "));
+    }
+
+    fn plugin(&mut self, hypervisor: &Hypervisor, socket: UnixStream) -> io::Result<()> {
+        let (file, socket) = (self.pass(super::plugin::file()?), self.pass(socket));
+        let start = if hypervisor.counts_instructions { ",start=on" } else { "" };
+        self.add("-plugin", format!("file=/proc/self/fd/{file},fd={socket}{start}"));
+        Ok(())
     }
 
     fn channels(&mut self, channels: Channels) {

@@ -41,6 +41,8 @@ pub struct Hypervisor {
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
     pub counts_instructions: bool,
+    /// Whether guests get the plugin.
+    pub has_plugin: bool,
     pub placement: Placement,
 }
 
@@ -56,6 +58,7 @@ impl Hypervisor {
             reason,
             tsc_khz: None,
             counts_instructions: false,
+            has_plugin: false,
             placement,
         }
     }
@@ -112,6 +115,7 @@ impl Hypervisor {
             reason,
             tsc_khz,
             counts_instructions: false,
+            has_plugin: false,
             placement: Placement::default(),
         })
     }

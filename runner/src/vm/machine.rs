@@ -2,6 +2,7 @@
 
 use super::appliance::Booting;
 use super::arguments::GuestConfig;
+use super::plugin::Plugin;
 use super::qemu::{Qemu, QemuExit};
 use super::snapshot::SavedState;
 use super::{Hypervisor, RunState, agent, console};
@@ -191,6 +192,10 @@ impl Machine {
 
     pub async fn instructions(&mut self) -> io::Result<u64> {
         self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp.instructions().await
+    }
+
+    pub fn plugin(&mut self) -> io::Result<&mut Plugin> {
+        self.qemu.as_mut().and_then(|qemu| qemu.plugin.as_mut()).ok_or(io::ErrorKind::Unsupported.into())
     }
 
     pub async fn busy_time(&mut self) -> Option<Duration> {

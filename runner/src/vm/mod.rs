@@ -11,6 +11,7 @@ pub mod host;
 mod hypervisor;
 mod machine;
 pub mod placement;
+pub mod plugin;
 mod qemu;
 mod qmp;
 mod snapshot;

@@ -4,6 +4,7 @@ use super::Hypervisor;
 use super::arguments::{self, Channels, GuestConfig};
 use super::machine::asynchronous;
 use super::placement::{self, Pinning};
+use super::plugin::Plugin;
 use super::qmp::Qmp;
 use crate::process::{self, Child};
 use kmatrix_core::record::Accel;
@@ -31,6 +32,7 @@ pub struct Qemu {
     process: Child,
     complaints: File,
     pub qmp: Qmp,
+    pub plugin: Option<Plugin>,
     accel: Accel,
     pinning: Option<Pinning>,
     cpu_threads: Vec<u32>,
@@ -46,8 +48,9 @@ impl Qemu {
     ) -> io::Result<Self> {
         let ((ours, qmp), complaints, pinning) =
             (UnixStream::pair()?, process::memory_file(b"")?, config.pinning.clone());
+        let (our_plugin, plugin) = hypervisor.has_plugin.then(UnixStream::pair).transpose()?.unzip();
         let mut command =
-            arguments::command(hypervisor, config, Channels { qmp, console, agent, saved_state })?;
+            arguments::command(hypervisor, config, Channels { qmp, console, agent, saved_state, plugin })?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
         // From its first instruction it keeps off the cores of other jobs.
         if let Some(cores) = pinning.as_ref().map(|pinning| [&pinning.cpus[..], &[pinning.io]].concat()) {
@@ -58,6 +61,7 @@ impl Qemu {
             process: Child::spawn(command)?,
             complaints,
             qmp: Qmp::new(asynchronous(ours)?),
+            plugin: our_plugin.map(asynchronous).transpose()?.map(Plugin::new),
             accel: hypervisor.accel,
             pinning,
             cpu_threads: Vec::new(),

@@ -154,11 +154,10 @@ fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
     questions
 }
 
-/// A count has no noise from the host's clock, so it takes the floors of a cost. The cells of two runs have no
-/// answer to find a slight difference for them, so they take no caution.
+/// The cells of two runs have no answer to find a slight difference for them, so they take no caution.
 fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds {
     let own = Thresholds { caution: pair.step.and(plan.thresholds.caution), ..plan.thresholds };
-    match metric.is_count() && plan.measure == Measure::Time {
+    match plan.measure == Measure::Time && metric.takes_fine_thresholds(&own) {
         true => Thresholds { floor: Thresholds::COST.floor, margin: Thresholds::COST.margin, ..own },
         false => own,
     }
@@ -176,7 +175,9 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
             let repeats = |(_, cell, baseline): &SizePair| cell.repeats(metric) && baseline.repeats(metric);
             let figure = match own.contains(metric) {
                 true => Headline { metric: metric.clone(), ..headline.clone() },
-                false if sizes.iter().any(is_given) => Headline::of(metric.clone()),
+                false if sizes.iter().any(is_given) => {
+                    Headline { unit: sizes[0].1.divisor.unit_of(metric), ..Headline::of(metric.clone()) }
+                }
                 false => continue,
             };
             subjects.push(Subject {

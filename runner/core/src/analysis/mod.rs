@@ -4,18 +4,18 @@ mod counts;
 mod differences;
 mod effect;
 mod findings;
+mod movers;
 mod pairs;
 mod series;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod why;
 
 pub use counts::{CountChange, count_changes};
 pub use differences::{KernelFiles, kernel_differences, with_sides_named};
 pub use effect::Effect;
 pub use findings::{Answer, Finding, Findings, Subject};
+pub use movers::{Mover, movers, movers_between};
 pub use pairs::{AxisStep, Pair, pairs_across, pairs_within};
 pub use series::Series;
 pub use summary::{CellSummary, Point, Summary, WorkloadSummary};
-pub use why::{Mover, movers, movers_between};

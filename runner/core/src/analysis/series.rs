@@ -2,7 +2,7 @@
 
 use super::summary::find_or_add;
 use crate::metric::amount::{Amount, Counted};
-use crate::metric::{Metric, Metrics};
+use crate::metric::{Divisor, Metric, Metrics};
 use crate::record::{Sample, Status};
 use crate::stats::{median, quartiles, trimmed_mean};
 use std::collections::BTreeMap;
@@ -30,6 +30,7 @@ pub struct Series {
     work: Option<(Amount, f64)>,
     /// Of the first sample that counts.
     pub seconds: BTreeMap<Metric, Vec<f64>>,
+    pub divisor: Divisor,
 }
 
 /// One metric, over the samples that count and have it.
@@ -53,7 +54,7 @@ impl Series {
         let own = sample.headline().judged();
         if sample.status.counts() && own.iter().all(|metric| sample.metrics.contains_key(metric)) {
             if self.judged.is_empty() {
-                self.seconds = sample.seconds;
+                (self.divisor, self.seconds) = (sample.divisor(), sample.seconds);
             }
             let (turn, work) = ((round, sample.turn), Amount::of(&sample.metrics));
             for metric in own.iter().chain(metrics) {
@@ -111,12 +112,14 @@ impl Series {
         rounds.is_some_and(|(first, last)| first.0 != last.0) && self.is_steady(metric)
     }
 
+    pub fn mean_work(&self) -> Option<Amount> {
+        let (first, sum) = self.work?;
+        Some(Amount { size: sum / self.judged.first()?.1.len() as f64, ..first })
+    }
+
     /// A metric's means in the baseline and here, with the work that each took where that has a bearing.
     pub fn means_from(&self, baseline: &Self, metric: &Metric) -> Option<Counted> {
-        let mean_work = |series: &Self| {
-            let (first, sum) = series.work.filter(|_| metric.grows_with_work())?;
-            Some(Amount { size: sum / series.judged.first()?.1.len() as f64, ..first })
-        };
+        let mean_work = |series: &Self| series.mean_work().filter(|_| metric.grows_with_work());
         Some(Counted::new(
             [baseline.mean_of(metric)?, self.mean_of(metric)?],
             [baseline, self].map(mean_work),
@@ -170,9 +173,17 @@ impl Series {
             .collect()
     }
 
+    /// [`Self::log_ratios`] of the headline.
+    pub fn own_log_ratios(&self, baseline: &Self) -> Vec<f64> {
+        self.judged
+            .iter()
+            .take(1)
+            .flat_map(|(metric, _)| self.log_ratios(baseline, metric).into_values())
+            .collect()
+    }
+
     /// Of the headline. There is none to a baseline of zero.
     pub fn ratio(&self, baseline: &Self) -> Option<f64> {
-        let ratios = self.log_ratios(baseline, &self.judged.first()?.0);
-        median(ratios.into_values()).map(f64::exp).filter(|_| baseline.median() > Some(0.0))
+        median(self.own_log_ratios(baseline)).map(f64::exp).filter(|_| baseline.median() > Some(0.0))
     }
 }

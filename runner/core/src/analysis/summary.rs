@@ -17,8 +17,10 @@ pub struct Summary {
 }
 
 /// What is kept of a trial besides its samples.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Boot {
+    /// The folder of its logs.
+    pub logs: String,
     batch: u32,
     resumes: u32,
     /// Whether the host, and not the kernel, cut it short.
@@ -103,8 +105,15 @@ impl CellSummary {
             return;
         }
         let is_lost = trial.failure.as_ref().is_some_and(Failure::is_the_hosts);
-        self.boots
-            .insert(trial.round, Boot { batch: trial.batch, resumes: trial.resumes.unwrap_or(0), is_lost });
+        self.boots.insert(
+            trial.round,
+            Boot {
+                logs: trial.logs.clone(),
+                batch: trial.batch,
+                resumes: trial.resumes.unwrap_or(0),
+                is_lost,
+            },
+        );
         self.forgive_the_host();
         if trial.round != Trial::SWEEP {
             self.round_seconds = trial.repeat_seconds;

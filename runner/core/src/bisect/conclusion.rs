@@ -8,11 +8,13 @@ use super::replay::Replay;
 use super::rules::{extremes, typical};
 use super::search::Findings;
 use super::signal::{Signal, TestMetric};
-use crate::analysis::{self, Mover, Summary};
+use crate::analysis::{self, Mover, Series, Summary};
+use crate::matrix::Settings;
 use crate::metric::Metric;
-use crate::metric::amount::{Counted, WorkUnit};
-use crate::record::Trial;
+use crate::metric::amount::WorkUnit;
 use crate::record::bisection::{Header, Side};
+use crate::record::{Profile, Trial};
+use crate::why::{Case, Explanation, MOST_BOOTS, PairEvidence};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -82,6 +84,15 @@ pub struct Change {
     /// For a failure: how many of the boots had it, before and after.
     pub failures: Option<[usize; 2]>,
     pub moved: Vec<Mover>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<Explanation>,
+}
+
+/// What is needed besides the trials to say why they differ.
+#[derive(Clone, Copy)]
+struct Sources<'a> {
+    settings: &'a Settings,
+    profile_of: &'a dyn Fn(&Trial) -> Option<Profile>,
 }
 
 #[derive(Debug, Serialize)]
@@ -135,7 +146,14 @@ pub struct Probe {
 }
 
 impl Conclusion {
-    pub fn new(findings: &Findings, candidates: &Candidates, header: &Header, replay: &Replay) -> Self {
+    pub fn new(
+        findings: &Findings,
+        candidates: &Candidates,
+        header: &Header,
+        replay: &Replay,
+        profile_of: &dyn Fn(&Trial) -> Option<Profile>,
+    ) -> Self {
+        let sources = Sources { settings: header.question.settings(), profile_of };
         let graph = &candidates.graph;
         let named = |node: usize| Named::new(candidates, node);
         let signal = findings.signal.as_ref().map(|(signal, _)| signal);
@@ -143,8 +161,8 @@ impl Conclusion {
         if let Some(signal) = signal {
             for found in &findings.found {
                 match found.suspects == [found.tip] {
-                    true => culprits.push(Culprit::new(found, signal, candidates)),
-                    false => ranges.push(Suspects::new(found, signal, candidates)),
+                    true => culprits.push(Culprit::new(found, signal, candidates, sources)),
+                    false => ranges.push(Suspects::new(found, signal, candidates, sources)),
                 }
             }
             history
@@ -162,8 +180,10 @@ impl Conclusion {
         let unusable: BTreeMap<usize, &str> = findings.logs.values().flat_map(ProbeLog::unusable).collect();
         let skipped =
             unusable.into_iter().map(|(node, why)| Skipped { revision: named(node), why: why.into() });
-        let endpoints =
-            findings.signal.as_ref().map(|(signal, gap)| Change::new(signal, gap.focus.side, &gap.pairings));
+        let endpoints = findings
+            .signal
+            .as_ref()
+            .map(|(signal, gap)| Change::new(signal, gap.focus.side, &gap.pairings, sources));
         let followed = signal.and_then(Signal::metric);
         Self {
             outcome,
@@ -229,25 +249,25 @@ impl Named {
 }
 
 impl Culprit {
-    fn new(found: &Found, signal: &Signal, candidates: &Candidates) -> Self {
+    fn new(found: &Found, signal: &Signal, candidates: &Candidates, sources: Sources) -> Self {
         Self {
             revision: Named::new(candidates, found.tip),
             author: candidates.revisions[found.tip].author.clone(),
             parents: found.parents.iter().map(|parent| Named::new(candidates, parent.revision)).collect(),
             confidence: found.confidence,
-            change: Change::new(signal, found.focus.side, &found.parents[0].pairings),
+            change: Change::new(signal, found.focus.side, &found.parents[0].pairings, sources),
         }
     }
 }
 
 impl Suspects {
-    fn new(found: &Found, signal: &Signal, candidates: &Candidates) -> Self {
+    fn new(found: &Found, signal: &Signal, candidates: &Candidates, sources: Sources) -> Self {
         let (named, parent) = (|node: usize| Named::new(candidates, node), &found.parents[0]);
         Self {
             suspects: found.suspects.iter().copied().map(named).collect(),
             between: [parent.revision, found.tip].map(named),
             confidence: found.confidence,
-            change: Change::new(signal, found.focus.side, &parent.pairings),
+            change: Change::new(signal, found.focus.side, &parent.pairings, sources),
         }
     }
 }
@@ -268,9 +288,16 @@ impl Track {
 }
 
 impl Change {
-    fn new(signal: &Signal, side: Side, pairings: &[Pairing]) -> Self {
+    fn new(signal: &Signal, side: Side, pairings: &[Pairing], sources: Sources) -> Self {
         let d: Vec<f64> = pairings.iter().filter_map(|pairing| signal.plain_d(&pairing.trials)).collect();
-        let (means, moved) = signal.metric().and_then(|metric| means_and_movers(metric, pairings)).unzip();
+        let summary = summary_of(pairings);
+        let followed = signal.metric().and_then(|metric| Some((metric, largest_series(&summary, metric)?)));
+        let means =
+            followed.and_then(|(followed, [before, after])| after.means_from(before, &followed.metric));
+        let moved = followed
+            .filter(|_| means.is_some())
+            .map(|(_, [before, after])| analysis::movers_between(after, before));
+        let why = followed.map(|(followed, series)| explain(followed, series, side, pairings, sources));
         let failed = |which: usize| {
             pairings.iter().filter(|pairing| signal.has_failed(&pairing.trials[which])).count()
         };
@@ -283,27 +310,57 @@ impl Change {
             per: means.and_then(|means| means.per()),
             failures: signal.is_failure().then(|| [failed(0), failed(1)]),
             moved: moved.unwrap_or_default(),
+            why: why.filter(|why| !why.sides.is_empty() || why.waiting.is_some()),
         }
     }
 }
 
-/// The metric's mean before and after, and what moved with it.
-fn means_and_movers(followed: &TestMetric, pairings: &[Pairing]) -> Option<(Counted, Vec<Mover>)> {
+fn summary_of(pairings: &[Pairing]) -> Summary {
     let mut summary = Summary::empty(2, &[]);
     for (pairing, round) in pairings.iter().zip(1..) {
         for (cell, trial) in pairing.trials.iter().enumerate() {
             summary.add(Trial { cell, round, ..trial.clone() });
         }
     }
-    let largest_series = |cell: usize| {
+    summary
+}
+
+/// Before and after.
+fn largest_series<'a>(summary: &'a Summary, followed: &TestMetric) -> Option<[&'a Series; 2]> {
+    let of_cell = |cell: usize| {
         let all = summary.cells[cell].workload(&followed.workload)?.series();
         let ours = all.filter(|(test, point, _)| {
             *test == followed.test && followed.point.is_none_or(|wanted| wanted == *point)
         });
         ours.last().map(|(.., series)| series)
     };
-    let (before, after) = (largest_series(0)?, largest_series(1)?);
-    Some((after.means_from(before, &followed.metric)?, analysis::movers_between(after, before)))
+    Some([of_cell(0)?, of_cell(1)?])
+}
+
+fn explain(
+    followed: &TestMetric,
+    series: [&Series; 2],
+    side: Side,
+    pairings: &[Pairing],
+    sources: Sources,
+) -> Explanation {
+    let profiles = |which: usize| {
+        pairings
+            .iter()
+            .take(MOST_BOOTS)
+            .filter_map(|pairing| (sources.profile_of)(&pairing.trials[which]))
+            .collect()
+    };
+    let pair = PairEvidence {
+        series,
+        settings: [Some(sources.settings); 2],
+        differs_only_in: if let [role] = side.roles() { Some(*role) } else { None },
+        profiles: [0, 1].map(profiles),
+        captures: [None, None],
+    };
+    let TestMetric { workload, test, metric, point, .. } = followed;
+    Case { workload, test, size: *point, has_other_speed: metric.depends_on_clock(), pairs: vec![pair] }
+        .explain()
 }
 
 #[cfg(test)]

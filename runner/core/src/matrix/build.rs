@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 const COMPILER: &str = "gcc";
-const STOCK_CONFIGS: [&str; 4] = ["base", "defconfig", "debug", "passthrough"];
+const STOCK_CONFIGS: [&str; 5] = ["base", "defconfig", "debug", "passthrough", "tracing"];
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -192,7 +192,7 @@ pub enum PatchSource {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConfigItem {
-    /// `base`, `defconfig`, `debug` or `passthrough`.
+    /// `base`, `defconfig`, `debug`, `passthrough` or `tracing`.
     Stock(String),
     File(PathBuf),
     /// A name without `CONFIG_`, and its value.

@@ -75,6 +75,8 @@ impl GuestKeys {
             sysctl: each_entry(self.sysctl.as_ref(), "`sysctl`", sysctl)?,
             module_params: each_entry(self.module_params.as_ref(), "`module_params`", module_param)?,
             appliance,
+            modules: Vec::new(),
+            packages: Vec::new(),
         })
     }
 
@@ -171,6 +173,11 @@ pub struct Guest {
     /// Set where a machine of its own takes the place of a QEMU guest.
     #[serde(default)]
     pub appliance: Option<Appliance>,
+    /// More modules to load, and more of Debian's packages for its tools image. `kmatrix shell` asks for these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -210,6 +210,17 @@ impl KernelSpec {
         }
         self
     }
+
+    /// The base config has no tracepoints and no packet sockets.
+    pub fn add_tracing(&mut self) {
+        let tracing = super::ConfigItem::Stock("tracing".into());
+        if let KernelSource::Build(build) = &mut self.source
+            && !build.config.contains(&tracing)
+        {
+            // It goes first, so that the user's own options win.
+            build.config.insert(0, tracing);
+        }
+    }
 }
 
 impl fmt::Display for KernelSource {

@@ -20,6 +20,7 @@ mod mount;
 mod overlay;
 mod path;
 mod plan;
+mod profiling;
 mod questions;
 mod server;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_an
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
+pub use profiling::Profiling;
 pub use questions::Until;
 pub use server::{Disk, OwnServer, Server};
 pub use timeout::Timeouts;

@@ -4,8 +4,9 @@ use super::axes::{self, Axis, Choice};
 use super::cell::{self, CellKeys, Settings};
 use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
-use super::{KernelSpec, kernels, path};
+use super::{KernelSpec, Profiling, kernels, path};
 use crate::metric::Metric;
+use crate::record::CaptureKind;
 use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
 use crate::text::suggestion;
 use crate::units::{Bytes, Span};
@@ -52,6 +53,12 @@ struct RunKeys {
     /// Metrics, or groups of them, that get tables of their own, such as rpc or cpu.server.
     #[schemars(extend("examples" = Selection::groups()))]
     show: Vec<Parsed<Selection>>,
+    /// Whether to record which kernel functions do the work. With auto it is on wherever it slows no timed sample.
+    #[schemars(extend("examples" = ["auto", true, false, "sampling"]))]
+    profile: Placed<Parsed<Profiling>>,
+    /// What to record of one more sample of each judged test, which is not timed.
+    #[schemars(extend("examples" = ["pcap", "trace", "latency"]))]
+    capture: Vec<Parsed<CaptureKind>>,
     /// The limits behind the verdicts.
     thresholds: Placed<ThresholdKeys>,
 }
@@ -73,6 +80,8 @@ impl Default for RunKeys {
             repeats: Parsed(Count::Auto),
             budget: Parsed(Span::seconds(30 * 60)),
             show: Vec::new(),
+            profile: Placed::default(),
+            capture: Vec::new(),
             thresholds: Placed::default(),
         }
     }
@@ -147,6 +156,10 @@ pub struct Plan<S = Settings> {
     pub budget: Span,
     /// Metrics, or groups of them, that get tables of their own.
     pub show: Vec<String>,
+    #[serde(default, skip_serializing_if = "Profiling::is_default")]
+    pub profile: Profiling,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub capture: BTreeSet<CaptureKind>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -237,6 +250,8 @@ impl<S> Plan<S> {
             short_file,
             budget,
             show,
+            profile: self.profile,
+            capture: self.capture.clone(),
         })
     }
 
@@ -318,9 +333,11 @@ impl RunKeys {
     fn resolve(&self, tree: &Node, default_name: &str) -> Result<Plan> {
         let axes = axes::axes(self.matrix.as_ref())?;
         let choices = self.exclude.then(|rules| axes::choices(&axes, rules))?;
-        let cells = choices.iter().map(|choice| cell(tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
+        let mut cells = choices.iter().map(|choice| cell(tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
         self.check_ids(&cells)?;
         self.check_measure(&cells)?;
+        let guests = cells.iter_mut().flat_map(|cell| cell.settings.guests_mut());
+        guests.filter(|_| !self.capture.is_empty()).for_each(|(_, guest)| guest.kernel.add_tracing());
         let compared = axes::compared(&axes, self.compare.as_deref())?;
         let mut plan = Plan {
             name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
@@ -336,6 +353,8 @@ impl RunKeys {
             budget: self.budget.0,
             short_file: cells.iter().map(|cell| cell.settings.short_file()).min().unwrap_or(Bytes(0)),
             show: self.show.iter().map(|Parsed(Selection(name))| name.clone()).collect(),
+            profile: self.profile.0,
+            capture: self.capture.iter().map(|Parsed(kind)| *kind).collect(),
             cells,
         };
         plan.thresholds.caution = plan.pools_pairs().then_some(CAUTION_BESIDE_ANSWERS);
@@ -349,6 +368,11 @@ impl RunKeys {
     }
 
     fn check_measure(&self, cells: &[Cell]) -> Result<()> {
+        if (self.measure.0, self.profile.0) == (Measure::Cost, Profiling::Sampling) {
+            return Err(self
+                .profile
+                .fault("sampling needs a real clock", "remove this, or use `measure: time`"));
+        }
         let mut counted = cells.iter().filter(|_| self.measure.0 == Measure::Cost);
         let Some(obstacle) = counted.find_map(|cell| cell.settings.obstacle_to_counting()) else {
             return Ok(());

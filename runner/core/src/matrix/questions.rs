@@ -1,6 +1,5 @@
 //! The keys that say what a run is to answer: `against`, `metrics` and `until`.
 
-use crate::metric::collector::instructions::COST;
 use crate::metric::{self, Metric, work};
 use crate::text::suggestion;
 use crate::yaml::{Parsed, Scalar};
@@ -38,9 +37,6 @@ impl FromStr for JudgedMetric {
         let metric = Metric::from(text.trim());
         let (group, groups) = (text.trim().split('.').next().unwrap_or_default(), metric::groups());
         match metric.role() {
-            Some(role) if group == "instructions" && metric.detail().is_empty() => {
-                Ok(Self(COST.of(role, "")))
-            }
             _ if !groups.contains(&group) => Err(suggestion(group, groups)),
             role if metric.is_known() && role.is_some() != work::has(&metric) => Ok(Self(metric)),
             _ => Err("name one metric in full, as `kmatrix export` does, such as rpc.client.calls".into()),
@@ -77,7 +73,10 @@ mod tests {
     #[test]
     fn metrics_are_named_in_full_and_kept_once() {
         let plan = plan("metrics: [throughput, rpc.client.calls, instructions.server, throughput]");
-        assert_eq!(format!("{:?}", plan.metrics), r#"["throughput", "rpc.client.calls", "cost.server"]"#);
+        assert_eq!(
+            format!("{:?}", plan.metrics),
+            r#"["throughput", "rpc.client.calls", "instructions.server"]"#
+        );
         for (typed, fix) in [("thruput", "throughput"), ("rpc", "in full"), ("rpc.calls", "in full")] {
             let error = typed.parse::<super::JudgedMetric>().err().unwrap();
             assert!(error.contains(fix), "{error}");

@@ -17,6 +17,10 @@ pub enum Unit {
     OperationsPerSecond,
     #[strum(serialize = "s")]
     Seconds,
+    #[strum(serialize = "s/B")]
+    SecondsPerByte,
+    #[strum(serialize = "s/op")]
+    SecondsPerOperation,
     Calls,
     Count,
     /// From 0 to 1.

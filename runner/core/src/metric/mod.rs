@@ -7,15 +7,18 @@
 pub mod amount;
 pub mod collector;
 pub mod counters;
+mod divisor;
 pub mod evidence;
 mod family;
 mod headline;
 pub mod work;
 
+pub use divisor::Divisor;
 pub use family::{Better, Combine, Family, Per, Sensitivity, Unit};
 pub use headline::Headline;
 
 use crate::role::Role;
+use crate::stats::verdict::Thresholds;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -117,6 +120,14 @@ impl Metric {
         !self.depends_on_clock() && self.per() != Per::Work
     }
 
+    /// Whether it takes the fine floor and margin of a cost, in a run whose own are `of_run`. A count has no noise from
+    /// the host's clock, and instructions have little, but for those the user's own limits stand.
+    pub fn takes_fine_thresholds(&self, of_run: &Thresholds) -> bool {
+        let is_usual = (of_run.floor, of_run.margin) == (Thresholds::TIME.floor, Thresholds::TIME.margin);
+        self.is_count()
+            || (self.is(&collector::kernel_work::INSTRUCTIONS) && self.detail().is_empty() && is_usual)
+    }
+
     /// Whether it is a count that grows with the work, and so is compared only for the same amount of that.
     pub fn grows_with_work(&self) -> bool {
         self.is_count() && self.per() == Per::Sample && !self.is(&work::BYTES)
@@ -204,6 +215,8 @@ mod tests {
             ("latency.p99", "s", Lower, false),
             ("tcp_share", "share", Higher, false),
             ("cost.server", "instructions", Lower, false),
+            ("instructions.server", "instructions", Lower, false),
+            ("cpu_time.client.user", "s", Lower, false),
             ("rpc.client.READ", "calls", Lower, true),
             ("rpc.client.retrans", "calls", Lower, true),
             ("payload.client.WRITE", "B", Higher, true),

@@ -6,15 +6,19 @@
 //! hold both still.
 
 pub mod bisection;
+mod capture;
 mod failure;
 mod host;
+mod profile;
 mod run;
 mod trial;
 mod upgrade;
 mod wording;
 
+pub use capture::{CallTimes, Capture, CaptureKind, Times};
 pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
 pub use host::{Accel, Host, Placement, Tuning};
+pub use profile::{Profile, TestProfile};
 pub use run::{Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
 pub use trial::{CardRecord, HeadlineRecord, MountRecord, Sample, Status, Trial};
 

@@ -1,7 +1,7 @@
 //! `trials.jsonl`: each boot of a cell, with its samples.
 
-use super::{Failure, KernelWarning};
-use crate::metric::{Better, Headline, Metric, Metrics, Unit};
+use super::{Capture, Failure, KernelWarning};
+use crate::metric::{Better, Divisor, Headline, Metric, Metrics, Unit};
 use crate::units::Bytes;
 use kmatrix_protocol::{CardFacts, MountFacts};
 use serde::{Deserialize, Serialize};
@@ -97,9 +97,17 @@ pub struct Sample {
     /// The metric that stands for the sample, where that is not its throughput.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub headline: Option<HeadlineRecord>,
+    /// Only in `captures.jsonl`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capture: Option<Box<Capture>>,
 }
 
 impl Sample {
+    /// What its metrics of work, such as instructions, are divided by.
+    pub fn divisor(&self) -> Divisor {
+        Divisor::of_sample(&self.metrics, &self.headline().unit)
+    }
+
     pub fn headline(&self) -> Headline {
         self.headline.clone().map(Into::into).unwrap_or_default()
     }

@@ -50,6 +50,7 @@ impl<'a> Node<'a> {
     fn new(settings: &Settings, role: Role, number: u32, name: String, guest: &'a Guest) -> Self {
         let daemons = daemon::of(role, settings);
         let of_workloads = settings.workloads.iter().flat_map(|workload| workload.packages(role));
+        let asked_for = of_workloads.chain(guest.packages.iter().cloned());
         let real_ports = settings.link.cards_of(role).iter().filter(|_| guest.appliance.is_none());
         Self {
             name,
@@ -59,7 +60,7 @@ impl<'a> Node<'a> {
             needs: network::needs(&settings.link, guest),
             not_off: daemons.iter().flat_map(|daemon| daemon.kernel_options.clone()).collect(),
             not_on: Vec::new(),
-            tools: daemons.iter().flat_map(|daemon| daemon.tools.packages()).chain(of_workloads).collect(),
+            tools: daemons.iter().flat_map(|daemon| daemon.tools.packages()).chain(asked_for).collect(),
             daemons,
             passthrough: real_ports.map(Card::to_string).collect(),
             mounts: Vec::new(),

@@ -21,7 +21,7 @@ pub use entry::{
     TypedEntry, WorkloadEntry, WorkloadKeys, entry_name, entry_parts, is_known_test, resolve_entries,
 };
 pub use export::ExportState;
-pub use step::{Case, Step};
+pub use step::{Case, Purpose, Step};
 pub use view::{ClientMount, ClientView};
 pub use work::{Traffic, Work};
 

@@ -2,12 +2,17 @@
 
 use super::WorkloadEntry;
 use super::sizes::Point;
+use crate::record::CaptureKind;
 use crate::units::{Bytes, Span};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
 /// A sample that runs for longer averages the host's noise for itself. A timed warm-up stops here too.
 pub(super) const SHORT_TIME: Duration = Duration::from_millis(500);
+
+/// A sample that is only observed stops here.
+const OBSERVED_TIME: Duration = Duration::from_secs(2);
 
 /// One test of a workload, at one size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +49,14 @@ pub(super) fn first_of_each_test(cases: &[Case]) -> Vec<Case> {
     firsts
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Purpose {
+    Timing,
+    /// These two would slow a sample, so they have samples of their own.
+    Profile,
+    Capture(BTreeSet<CaptureKind>),
+}
+
 #[derive(Debug, Clone)]
 pub struct Step<'a> {
     pub workload: &'a WorkloadEntry,
@@ -54,6 +67,7 @@ pub struct Step<'a> {
     pub turn: Option<u32>,
     pub judged: bool,
     pub is_short: bool,
+    pub purpose: Purpose,
 }
 
 impl Step<'_> {
@@ -70,7 +84,11 @@ impl Step<'_> {
 
     /// How long it runs, in a workload whose samples are set to run for `duration`.
     pub(super) fn time_out_of(&self, duration: Span) -> Duration {
-        if self.is_warm_up() { duration.0.min(SHORT_TIME) } else { duration.0 }
+        match self.purpose {
+            _ if self.is_warm_up() => duration.0.min(SHORT_TIME),
+            Purpose::Timing => duration.0,
+            Purpose::Profile | Purpose::Capture(_) => duration.0.min(OBSERVED_TIME),
+        }
     }
 }
 

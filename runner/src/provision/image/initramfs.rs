@@ -22,7 +22,7 @@ const MANIFEST: &str = "manifest.json";
 /// What goes in beside the agent.
 pub struct Contents<'a> {
     pub needs: &'a [Need],
-    /// Modules that are given parameters.
+    /// Modules that are given parameters, or asked for by name.
     pub tuned: Vec<&'a str>,
     /// Modules for real network cards. They are loaded first, with what firmware the host has for them.
     pub drivers: Vec<String>,

@@ -31,8 +31,8 @@ pub struct Provenance {
     pub inputs: BTreeMap<String, String>,
 }
 
-/// The folder being filled by a source.
-pub struct Staging<'a>(&'a Path);
+/// The folder being filled by a source, and whether it takes every module.
+pub struct Staging<'a>(&'a Path, bool);
 
 impl Staging<'_> {
     /// Where the source puts a bzImage or a vmlinux.
@@ -50,7 +50,7 @@ impl Staging<'_> {
 
     /// Where the source puts a module found at `path`, if it is one that a guest may need.
     pub fn module(&self, path: &str) -> Option<PathBuf> {
-        modules::kept_name(path).map(|name| self.0.join(MODULES).join(name))
+        modules::kept_name(path, self.1).map(|name| self.0.join(MODULES).join(name))
     }
 }
 
@@ -63,10 +63,12 @@ impl Kernel {
     ) -> Result<Self> {
         let mut hashes: Vec<&String> = provenance.inputs.values().collect();
         hashes.sort();
+        let all_modules = provisioner.keeps_all_modules.then(|| "all modules".to_owned());
+        hashes.extend(&all_modules);
         let key = cache::key_of(&(LAYOUT, hashes));
         let entry = provisioner.entry(EntryKind::Kernels, &key, is_valid, |folder| {
             fs::create_dir(folder.join(MODULES)).or_host("cannot write to the cache")?;
-            fill(&Staging(folder))?;
+            fill(&Staging(folder, provisioner.keeps_all_modules))?;
             finish(folder, &key, provenance)
         })?;
         let mut kernel = Self::of(entry)?;

@@ -56,7 +56,10 @@ fn from_files(
     modules: Option<&Path>,
     config: Option<&Path>,
 ) -> Result<Kernel> {
-    let modules = modules.map(find_modules).transpose()?.unwrap_or_default();
+    let modules = modules
+        .map(|folder| find_modules(folder, provisioner.keeps_all_modules))
+        .transpose()?
+        .unwrap_or_default();
     let hash = |path: &Path| HashedFile::local(path, None).map(|file| file.sha256);
     let mut inputs = BTreeMap::from([("image".to_owned(), image.sha256.clone())]);
     if !modules.is_empty() {
@@ -81,7 +84,7 @@ fn from_files(
 }
 
 /// Each module's path within the folder, and its whole path. `updates/` sorts last, and so wins as it does for depmod.
-fn find_modules(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+fn find_modules(folder: &Path, keeps_all: bool) -> Result<Vec<(String, PathBuf)>> {
     let mut found = Vec::new();
     let walk = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
     for entry in walk
@@ -89,7 +92,7 @@ fn find_modules(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     {
         let entry = entry.or_input("cannot read the modules")?;
         let relative = format!("/{}", entry.path().strip_prefix(folder).unwrap_or(entry.path()).display());
-        if super::modules::kept_name(&relative).is_some() && entry.path().is_file() {
+        if super::modules::kept_name(&relative, keeps_all).is_some() && entry.path().is_file() {
             found.push((relative, entry.into_path()));
         }
     }

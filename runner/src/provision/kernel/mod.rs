@@ -8,6 +8,7 @@ pub mod modules;
 mod package;
 mod select;
 mod strip;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod vmlinux;
@@ -15,6 +16,7 @@ mod vmlinux;
 pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
 pub use entry::Kernel;
 pub use select::select;
+pub use symbols::SymbolCache;
 #[cfg(any(test, fuzzing))]
 pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
 

@@ -30,10 +30,11 @@ const UNNEEDED: [&str; 14] = [
 ];
 
 /// The file name under which a module is kept: `kernel/fs/nfs_common/nfs-acl.ko.xz` is `nfs_acl`.
-pub fn kept_name(path: &str) -> Option<String> {
+pub fn kept_name(path: &str, keeps_all: bool) -> Option<String> {
     let (name, extension) = path.rsplit('/').next()?.rsplit_once(".ko")?;
     let plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    let needed = !UNNEEDED.iter().any(|folder| path.contains(folder)) && !path.contains("/debug/");
+    let needed =
+        (keeps_all || !UNNEEDED.iter().any(|folder| path.contains(folder))) && !path.contains("/debug/");
     (plain && needed && ["", ".xz", ".zst", ".gz"].contains(&extension)).then(|| name.replace('-', "_"))
 }
 
@@ -159,10 +160,13 @@ mod tests {
 
     #[test]
     fn a_packages_paths_cannot_choose_where_a_module_lands() {
-        assert_eq!(kept_name("lib/modules/6.1/kernel/fs/nfs_common/nfs-acl.ko.xz").unwrap(), "nfs_acl");
-        assert_eq!(kept_name("../../../etc/evil.ko").unwrap(), "evil");
+        assert_eq!(
+            kept_name("lib/modules/6.1/kernel/fs/nfs_common/nfs-acl.ko.xz", false).unwrap(),
+            "nfs_acl"
+        );
+        assert_eq!(kept_name("../../../etc/evil.ko", false).unwrap(), "evil");
         for path in ["a/...ko", "a/.ko", "a/nfs.ko.cmd", "kernel/sound/core/snd.ko"] {
-            assert_eq!(kept_name(path), None, "{path}");
+            assert_eq!(kept_name(path, false), None, "{path}");
         }
     }
 }

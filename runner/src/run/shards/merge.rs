@@ -175,15 +175,16 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     for (run, shard) in &shards {
         let own = format!("shard-{}", shard.index);
         copy_logs(&run.folder, &folder.join(&own)).or_host(&doing)?;
+        let moved = |trial: Trial| Trial {
+            cell: shard.cells[trial.cell],
+            logs: format!("{own}/{}", trial.logs),
+            ..trial
+        };
         for trial in run.trials()? {
             context.check()?;
-            let trial = trial?;
-            writer.add_trials(&[Trial {
-                cell: shard.cells[trial.cell],
-                logs: format!("{own}/{}", trial.logs),
-                ..trial
-            }])?;
+            writer.add_trials(&[moved(trial?)])?;
         }
+        run.captures()?.into_iter().try_for_each(|trial| writer.add_captures(&[moved(trial)]))?;
     }
     fs::rename(folder, out).or_host(doing)
 }

@@ -60,7 +60,7 @@ impl<M: MachineControl> Cluster<M> {
     }
 
     /// Of a node whose QEMU did not take a command. Most often the guest has just crashed, and QEMU has ended.
-    pub(super) async fn lost_monitor(&mut self, node: NodeId, error: &std::io::Error) -> Stop {
+    pub async fn lost_monitor(&mut self, node: NodeId, error: &std::io::Error) -> Stop {
         let stopped = self.machines[node].stop(LAST_WORDS).await;
         if stopped.crash.is_some() || stopped.exit.is_some() {
             return self.post_mortem(node, "").await;

@@ -1,6 +1,7 @@
 //! The timed part of a sample, and the collectors' readings around it.
 
 use super::jobs::{self, Clients};
+use super::observers::{Watch, Watched};
 use crate::trial::cluster::{Answer, Cluster, Stop};
 use kmatrix_core::metric::collector::{Probes, QemuCounter, Subject, instructions};
 use kmatrix_core::metric::counters::Counters;
@@ -36,7 +37,7 @@ impl<'a> Meter<'a> {
         let mut least = vec![u64::MAX; self.topology.nodes.len()];
         for _ in 0..EMPTY_SAMPLES {
             let nodes = jobs::prepare(cluster, clients.each(|_| vec![Job::Nothing])).await?;
-            let empty = self.measure(cluster, &nodes, false).await?;
+            let (empty, _) = self.measure(cluster, &nodes, false, &Watch::Nothing).await?;
             for (least, node) in least.iter_mut().zip(&empty.nodes) {
                 *least = node.counters.get(instructions::COUNTER).unwrap_or(0).min(*least);
             }
@@ -51,17 +52,20 @@ impl<'a> Meter<'a> {
         cluster: &mut Cluster,
         nodes: &[NodeId],
         is_long: bool,
-    ) -> Result<Evidence, Stop> {
+        watch: &Watch,
+    ) -> Result<(Evidence, Watched), Stop> {
         let subject =
             |node: &Node| Subject { role: node.role, is_long, counts_instructions: self.counts_instructions };
         let probes: Vec<Probes> = self.topology.nodes.iter().map(subject).map(Probes::of).collect();
 
         let watch_start = Instant::now();
         let guests_before = read_guests(cluster, &probes).await?;
+        let mut observed = watch.begin(cluster).await?;
         let qemus_before = self.read_qemus(cluster, &probes).await?;
         let start = Instant::now();
         let done = jobs::go(cluster, nodes).await?;
         let qemus_after = self.read_qemus(cluster, &probes).await?;
+        watch.end(cluster, &mut observed).await?;
         let guests_after = read_guests(cluster, &probes).await?;
         let watched = watch_start.elapsed();
 
@@ -84,7 +88,7 @@ impl<'a> Meter<'a> {
             node.timed = done.at.duration_since(start);
             (node.outcomes, node.wire_series) = (done.finished.outcomes, done.finished.wire_series);
         }
-        Ok(Evidence { nodes: seen, watched, wrong_data: None })
+        Ok((Evidence { nodes: seen, watched, wrong_data: None }, observed))
     }
 
     async fn read_qemus(&self, cluster: &mut Cluster, probes: &[Probes]) -> Result<Vec<Counters>, Stop> {

@@ -1,24 +1,30 @@
 //! One booted cell, from the set-up of its nodes through its samples to its end.
 
+mod capture;
 mod jobs;
 mod measure;
 mod mounts;
+mod observers;
 mod output;
+mod profiler;
 mod stages;
 mod verify;
 
 pub use stages::{Measured, Prepared};
 
+use super::RunContext;
 use super::cluster::{Answer, Cluster, Stop};
 use crate::vm::vfio::Claim;
 use jobs::Clients;
 use kmatrix_core::matrix::Settings;
+use kmatrix_core::profile::Method;
 use kmatrix_core::record::CardRecord;
 use kmatrix_core::topology::Topology;
 use kmatrix_core::workload::ExportState;
 use kmatrix_protocol::{Reply, Request};
 use measure::Meter;
 use mounts::Mounts;
+use profiler::Profiler;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -28,6 +34,7 @@ pub struct CellSession<'a> {
     pub mounts: Mounts<'a>,
     /// Of real cards, by node.
     pub cards: BTreeMap<String, Vec<CardRecord>>,
+    pub profiler: Profiler<'a>,
     settings: &'a Settings,
     clients: Clients<'a>,
     meter: Meter<'a>,
@@ -48,6 +55,8 @@ pub struct SessionSetup<'a> {
     pub logs: PathBuf,
     /// For the content of the files.
     pub seed: u64,
+    pub run: &'a RunContext,
+    pub profiling: Option<Method>,
 }
 
 fn has_appliance(topology: &Topology) -> bool {
@@ -56,12 +65,13 @@ fn has_appliance(topology: &Topology) -> bool {
 
 impl<'a> CellSession<'a> {
     pub fn new(cluster: Cluster, ports: Claim, setup: SessionSetup<'a>) -> Self {
-        let SessionSetup { settings, topology, counts_instructions, logs, seed } = setup;
+        let SessionSetup { settings, topology, counts_instructions, logs, seed, run, profiling } = setup;
         Self {
             cluster,
             topology,
             mounts: Mounts::new(topology),
             cards: BTreeMap::new(),
+            profiler: Profiler::new(run, topology, profiling),
             settings,
             clients: Clients { topology, count: settings.client.count, counts_instructions },
             meter: Meter::new(topology, counts_instructions),
@@ -86,6 +96,7 @@ impl<'a> CellSession<'a> {
             let cards = self.cluster.ask(self.cluster.to_everyone(&Request::Cards), cards).await?;
             self.cards = self.cluster.names.iter().cloned().zip(cards).collect();
         }
+        self.profiler.set_up(&mut self.cluster).await?;
         self.meter.calibrate(&mut self.cluster, self.clients).await
     }
 

@@ -4,7 +4,7 @@ use crate::trial::cluster::{Cluster, Stop};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::metric::evidence::Evidence;
 use kmatrix_core::record::FailureKind;
-use kmatrix_core::schedule::Step;
+use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::{printable, slug};
 use kmatrix_core::workload::Work;
 use std::io::Write;
@@ -20,7 +20,7 @@ pub fn keep_and_interpret(
     for (node, seen) in evidence.nodes.iter_mut().enumerate() {
         let path = logs.join(format!("{}.{}.out", seen.name, slug(&step.workload.name)));
         for outcome in &mut seen.outcomes {
-            if !step.is_warm_up() {
+            if !step.is_warm_up() && step.purpose != Purpose::Profile {
                 append(&path, &outcome.output)?;
             }
             seen.reported = work.interpret(outcome).map_err(|why| {

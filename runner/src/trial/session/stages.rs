@@ -1,11 +1,12 @@
 //! The three stages of a sample. Only the second is timed, so the others may run beside other cells' work.
 
-use super::{CellSession, jobs, output, verify};
+use super::observers::Watched;
+use super::{CellSession, capture, jobs, output, verify};
 use crate::trial::cluster::Stop;
 use kmatrix_core::metric::evidence::Evidence;
-use kmatrix_core::record::Sample;
+use kmatrix_core::record::{Sample, Status};
 use kmatrix_core::sample;
-use kmatrix_core::schedule::Step;
+use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::topology::NodeId;
 use kmatrix_core::workload::Work;
 use kmatrix_protocol::Request;
@@ -21,6 +22,7 @@ pub struct Prepared {
 pub struct Measured {
     work: Box<dyn Work>,
     evidence: Evidence,
+    watched: Watched,
     /// Its time may then include the suspension.
     pub was_runner_suspended: bool,
 }
@@ -28,6 +30,7 @@ pub struct Measured {
 impl CellSession<'_> {
     pub async fn prepare(&mut self, step: &Step<'_>) -> Result<Prepared, Stop> {
         self.cluster.during = step.to_string();
+        self.profiler.get_ready_for(&mut self.cluster, step).await?;
         self.switch_workload(step.workload_index).await?;
         let work = self.export.work(step);
         self.run_setup_jobs(&*work, step.workload.remount).await?;
@@ -38,14 +41,30 @@ impl CellSession<'_> {
 
     pub async fn measure(&mut self, step: &Step<'_>, prepared: Prepared) -> Result<Measured, Stop> {
         let (Prepared { work, nodes }, start) = (prepared, Instant::now());
-        let is_long = !step.is_warm_up() && !step.is_short;
-        let evidence = self.meter.measure(&mut self.cluster, &nodes, is_long).await?;
-        Ok(Measured { work, evidence, was_runner_suspended: self.cluster.was_suspended_since(start) })
+        let is_long = !step.is_warm_up() && !step.is_short && step.purpose == Purpose::Timing;
+        let watch = match &step.purpose {
+            Purpose::Capture(kinds) => capture::watch(self.topology, kinds),
+            _ => self.profiler.watch_for(step),
+        };
+        let (evidence, watched) = self.meter.measure(&mut self.cluster, &nodes, is_long, &watch).await?;
+        Ok(Measured {
+            work,
+            evidence,
+            watched,
+            was_runner_suspended: self.cluster.was_suspended_since(start),
+        })
     }
 
     pub async fn check(&mut self, step: &Step<'_>, measured: Measured) -> Result<Sample, Stop> {
-        let Measured { work, mut evidence, .. } = measured;
-        let Self { cluster, mounts, clients, .. } = self;
+        let Measured { work, mut evidence, watched, .. } = measured;
+        let Self { cluster, mounts, clients, profiler, .. } = self;
+        let mut captured = None;
+        if let Purpose::Capture(kinds) = &step.purpose {
+            captured = Some(Box::new(
+                capture::keep(cluster, self.topology, &self.logs, (step, kinds), &watched).await?,
+            ));
+        }
+        let named = profiler.name(cluster, step, watched, &mut evidence).await?;
         for (node, seen) in evidence.nodes.iter_mut().enumerate() {
             seen.mounts = mounts.facts_of(node);
         }
@@ -54,7 +73,16 @@ impl CellSession<'_> {
         }
         evidence.wrong_data =
             verify::check_data(cluster, mounts, *clients, &*work, &evidence, step.workload.remount).await?;
-        Ok(sample::record(step, &*work, &evidence, self.settings))
+        let mut sample = sample::record(step, &*work, &evidence, self.settings);
+        profiler.add(step, &sample, &evidence, &named);
+        if let Some(mut captured) = captured {
+            sample.metrics.retain(|metric, _| metric.is_count());
+            (sample.nodes, sample.seconds) = Default::default();
+            let fault = || format!("the captured sample of {step} is invalid: {}", sample.note);
+            captured.notes.extend((sample.status == Status::Invalid).then(fault));
+            sample.capture = Some(captured);
+        }
+        Ok(sample)
     }
 
     /// Each workload begins with an empty export. Our own server's is empty after the boot.

@@ -16,7 +16,7 @@ const CPUS: &str = "cpus";
 const BUSY_NS: &str = "qemu.busy_ns";
 const HOST_NS: &str = "qemu.clock_ns";
 
-static BUSY: Family = Family::new("cpu", Unit::Share)
+pub static BUSY: Family = Family::new("cpu", Unit::Share)
     .only(&[""])
     .explains(|_| Some(Sensitivity { least: 0.15, offset: 0.05, rank: 0.7 }));
 /// A core, softirq, the busiest thread, or the workload's own threads.

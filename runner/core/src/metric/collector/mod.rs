@@ -6,6 +6,7 @@
 pub mod cpu;
 mod disk;
 pub mod instructions;
+pub mod kernel_work;
 pub mod mount;
 pub mod rpc;
 pub mod tcp;
@@ -18,8 +19,16 @@ use crate::role::Role;
 use kmatrix_protocol::Source;
 
 /// They are read in this order. The CPU's ticks come last, next to the reading of the guest's clock.
-pub static ALL: &[&dyn Collector] =
-    &[&mount::Mount, &tcp::Tcp, &disk::Disk, &wire::Wire, &rpc::Rpc, &cpu::Cpu, &instructions::Instructions];
+pub static ALL: &[&dyn Collector] = &[
+    &mount::Mount,
+    &tcp::Tcp,
+    &disk::Disk,
+    &wire::Wire,
+    &rpc::Rpc,
+    &cpu::Cpu,
+    &instructions::Instructions,
+    &kernel_work::KernelWork,
+];
 
 pub trait Collector: Sync {
     /// The metrics that it gives.

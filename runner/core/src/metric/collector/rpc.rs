@@ -40,14 +40,14 @@ static PAYLOAD: Family = Family::new("payload", Unit::Bytes)
     .per(Per::Call)
     .higher_is_better()
     .explains(|metric| carries_data(metric).then_some(Sensitivity { least: 0.05, offset: 0.0, rank: 0.8 }));
-static ROUND_TRIP: Family = Family::new("rtt", Unit::Seconds).per(Per::Call).explains(|metric| {
+pub static ROUND_TRIP: Family = Family::new("rtt", Unit::Seconds).per(Per::Call).explains(|metric| {
     (carries_data(metric) || metric.detail() == "COMMIT").then_some(Sensitivity {
         least: 0.15,
         offset: 0.001,
         rank: 0.7,
     })
 });
-static QUEUE: Family = Family::new("queue", Unit::Seconds).per(Per::Call);
+pub static QUEUE: Family = Family::new("queue", Unit::Seconds).per(Per::Call);
 
 fn carries_data(metric: &Metric) -> bool {
     DATA_OPERATIONS.contains(&metric.detail())

@@ -18,6 +18,7 @@ const ESSENTIAL: &str = include_str!("../../../../../../kernels/config/essential
 const BASE: &str = include_str!("../../../../../../kernels/config/base.config");
 const DEBUG: &str = include_str!("../../../../../../kernels/config/debug.config");
 const PASSTHROUGH: &str = include_str!("../../../../../../kernels/config/passthrough.config");
+const TRACING: &str = include_str!("../../../../../../kernels/config/tracing.config");
 const APPLIANCE: &str = include_str!("../../../../../../kernels/config/appliance.config");
 
 #[derive(Debug, Serialize)]
@@ -49,7 +50,12 @@ impl Config {
                 ConfigItem::Stock(name) if name == "base" => starts.push(StartingPoint::Base),
                 ConfigItem::Stock(name) if name == "defconfig" => starts.push(StartingPoint::Defconfig),
                 ConfigItem::Stock(name) => {
-                    requested.extend(fragment(if name == "debug" { DEBUG } else { PASSTHROUGH }, name, true)?)
+                    let text = match name.as_str() {
+                        "debug" => DEBUG,
+                        "tracing" => TRACING,
+                        _ => PASSTHROUGH,
+                    };
+                    requested.extend(fragment(text, name, true)?)
                 }
                 ConfigItem::Option(name, value) => {
                     requested.extend(fragment(&line(name, value), "the matrix", false)?)

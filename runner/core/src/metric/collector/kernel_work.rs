@@ -1,0 +1,42 @@
+//! The totals of a side's profile. The profiler leaves them among a node's counters, so nothing is read here.
+
+use super::Collector;
+use crate::metric::evidence::SideEvidence;
+use crate::metric::{Divisor, Family, Metric, Metrics, Per, Unit};
+use crate::profile::subsystems::{SCHEDULER, USER_SPACE};
+
+pub static INSTRUCTIONS: Family = Family::new("instructions", Unit::Instructions).per(Per::Work);
+pub static CPU_TIME: Family = Family::new("cpu_time", Unit::Seconds).per(Per::Work);
+
+/// The detail of the metric that a subsystem's work goes to. The kernel's work for the test has none.
+pub fn detail_of(subsystem: &str) -> &'static str {
+    match subsystem {
+        SCHEDULER => "scheduler",
+        USER_SPACE => "user",
+        _ => "",
+    }
+}
+
+/// The counter for the instructions of such a detail.
+pub fn counter(detail: &str) -> String {
+    format!("executed.{detail}")
+}
+
+pub fn has(metric: &Metric) -> bool {
+    metric.is(&INSTRUCTIONS) || metric.is(&CPU_TIME)
+}
+
+pub struct KernelWork;
+
+impl Collector for KernelWork {
+    fn families(&self) -> Vec<&'static Family> {
+        vec![&INSTRUCTIONS, &CPU_TIME]
+    }
+
+    fn metrics(&self, side: &SideEvidence) -> Metrics {
+        let ((amount, _), prefix) = (Divisor::of(side.work), counter(""));
+        let metric =
+            |(detail, count): (&str, u64)| (INSTRUCTIONS.of(side.role, detail), count as f64 / amount);
+        side.counters.under(&prefix).map(metric).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! From the addresses at which a guest's kernel worked to functions, subsystems and a trial's profile.
+//!
+//! What two cells' profiles say of a difference is in `why`.
+
+mod method;
+mod recorder;
+pub mod subsystems;
+mod symbols;
+pub mod trace;
+
+pub use method::{Machines, Method};
+pub use recorder::{Chains, Counts, Recorder, chains_from_words};
+pub use symbols::{AddressMap, Symbols};

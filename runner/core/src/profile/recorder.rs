@@ -1,0 +1,288 @@
+//! Adds up what the profilers saw in one trial, by function.
+
+use super::AddressMap;
+use super::subsystems::IDLE;
+use crate::analysis::Point;
+use crate::metric::collector::kernel_work::{self, CPU_TIME, INSTRUCTIONS};
+use crate::metric::counters::Counters;
+use crate::metric::{Divisor, Metrics};
+use crate::record::{Profile, Sample, TestProfile};
+use crate::role::Role;
+use std::collections::{BTreeMap, HashMap};
+
+/// Addresses from the innermost out, and their count. None at all is user space.
+pub type Chains = Vec<(Vec<u64>, u64)>;
+
+/// A function with less than one part in so many of a test's instructions is kept only in its subsystem's total.
+const SMALLEST_SHARE: u64 = 3000;
+/// Counts are cut to numbers below this, times a power of ten. No boot repeats the further digits.
+const DIGITS: u64 = 1000;
+
+/// From the agent's `Recording::Stacks`.
+pub fn chains_from_words(bytes: &[u8]) -> Chains {
+    let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    let mut next = || {
+        let (count, length) = (words.next()?, usize::try_from(words.next()?).ok()?);
+        Some((words.by_ref().take(length).collect(), count))
+    };
+    std::iter::from_fn(&mut next).collect()
+}
+
+/// By the place of a chain in [`Recorder::chains`]. A long run has many of these in memory at once.
+#[derive(Default)]
+pub struct Counts(Vec<u64>);
+
+impl Counts {
+    fn add(&mut self, chain: usize, count: u64) {
+        self.0.resize(self.0.len().max(chain + 1), 0);
+        self.0[chain] = self.0[chain].saturating_add(count);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.0.iter().copied().enumerate().filter(|(_, count)| *count > 0)
+    }
+
+    fn total(&self) -> u64 {
+        self.0.iter().copied().fold(0, u64::saturating_add)
+    }
+}
+
+#[derive(Default)]
+struct Sum {
+    work: f64,
+    per: Divisor,
+    counts: Counts,
+}
+
+#[derive(Default)]
+pub struct Recorder {
+    period: Option<f64>,
+    functions: Vec<(String, String)>,
+    /// Places among the functions, by name. Two subsystems may each have one of a name.
+    places: HashMap<String, Vec<usize>>,
+    /// Each is the places of its functions, from the outermost in.
+    chains: Vec<Vec<usize>>,
+    chain_places: HashMap<Vec<usize>, usize>,
+    /// By workload, test and side.
+    sums: BTreeMap<(String, String, Role), BTreeMap<Point, Sum>>,
+}
+
+impl Recorder {
+    /// `period` is the seconds between samples of the call chain, where it is not instructions that are counted.
+    pub fn new(period: Option<f64>) -> Self {
+        Self { period, ..Self::default() }
+    }
+
+    fn place_of(&mut self, (name, subsystem): (&str, &str)) -> usize {
+        let known =
+            self.places.get(name).into_iter().flatten().find(|place| self.functions[**place].1 == subsystem);
+        known.copied().unwrap_or_else(|| {
+            self.places.entry(name.to_owned()).or_default().push(self.functions.len());
+            self.functions.push((name.to_owned(), subsystem.to_owned()));
+            self.functions.len() - 1
+        })
+    }
+
+    fn place_of_chain(&mut self, chain: Vec<usize>) -> usize {
+        *self.chain_places.entry(chain).or_insert_with_key(|chain| {
+            self.chains.push(chain.clone());
+            self.chains.len() - 1
+        })
+    }
+
+    fn subsystem_of(&self, chain: usize) -> &str {
+        self.chains[chain].last().map_or(IDLE, |innermost| &self.functions[*innermost].1)
+    }
+
+    /// Names one node's chains. Instructions also go to its `counters`, from which the sample gets its metrics.
+    pub fn name(&mut self, map: &AddressMap, chains: &Chains, counters: &mut Counters) -> Counts {
+        let mut counts = Counts::default();
+        for (addresses, count) in chains {
+            let (innermost, callers) = addresses.split_first().unwrap_or((&0, &[]));
+            // A caller's address is the one after its call, which may be the next function's first.
+            let addresses = callers.iter().rev().map(|address| address.saturating_sub(1)).chain([*innermost]);
+            let chain = addresses.map(|address| self.place_of(map.function_at(address))).collect();
+            let chain = self.place_of_chain(chain);
+            if self.subsystem_of(chain) != IDLE {
+                counts.add(chain, *count);
+            }
+        }
+        for (detail, total) in self.totals(&counts).into_iter().filter(|_| self.period.is_none()) {
+            counters.add(kernel_work::counter(detail), total);
+        }
+        counts
+    }
+
+    fn totals(&self, counts: &Counts) -> BTreeMap<&'static str, u64> {
+        let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
+        for (chain, count) in counts.iter() {
+            let total = totals.entry(kernel_work::detail_of(self.subsystem_of(chain))).or_default();
+            *total = total.saturating_add(count);
+        }
+        totals
+    }
+
+    /// Adds a sample that did so much `work`, with what each of its nodes did. A test that is not judged keeps only
+    /// its largest size.
+    pub fn add(
+        &mut self,
+        sample: &Sample,
+        is_judged: bool,
+        (work, per): (f64, Divisor),
+        nodes: &[(Role, Counts)],
+    ) {
+        for side in Role::ALL.into_iter().filter(|side| nodes.iter().any(|(role, _)| role == side)) {
+            let sizes = self.sums.entry((sample.workload.clone(), sample.test.clone(), side)).or_default();
+            let sum = sizes.entry((sample.size, sample.record)).or_default();
+            (sum.work, sum.per) = (sum.work + work, per);
+            let of_side = nodes.iter().filter(|(role, _)| *role == side);
+            of_side
+                .flat_map(|(_, counts)| counts.iter())
+                .for_each(|(chain, count)| sum.counts.add(chain, count));
+            if !is_judged && sizes.len() > 1 {
+                sizes.pop_first();
+            }
+        }
+    }
+
+    fn sums_like(&self, sample: &Sample) -> impl Iterator<Item = (Role, &Sum)> {
+        let sizes = |side| self.sums.get(&(sample.workload.clone(), sample.test.clone(), side));
+        Role::ALL
+            .into_iter()
+            .filter_map(move |side| Some((side, sizes(side)?.get(&(sample.size, sample.record))?)))
+    }
+
+    /// All that has been counted for this sample's test and size.
+    pub fn count_for(&self, sample: &Sample) -> u64 {
+        self.sums_like(sample).map(|(_, sum)| sum.counts.total()).fold(0, u64::saturating_add)
+    }
+
+    /// The same, as the metrics of a timed sample that was not profiled itself.
+    pub fn metrics_for(&self, sample: &Sample) -> Metrics {
+        let (family, unit) = self.period.map_or((&INSTRUCTIONS, 1.0), |period| (&CPU_TIME, period));
+        let of_side = |(side, sum): (Role, &Sum)| {
+            let (totals, work) = (self.totals(&sum.counts).into_iter(), sum.work);
+            totals.map(move |(detail, total)| (family.of(side, detail), total as f64 * unit / work))
+        };
+        self.sums_like(sample).flat_map(of_side).collect()
+    }
+
+    fn without_small_functions(&mut self, counts: &Counts) -> Counts {
+        let (least, mut kept) = (counts.total() / SMALLEST_SHARE, Counts::default());
+        for (mut chain, count) in counts.iter() {
+            if count < least {
+                let subsystem = self.subsystem_of(chain).to_owned();
+                let small = self.place_of((Profile::SMALL, &subsystem));
+                chain = self.place_of_chain(vec![small]);
+            }
+            kept.add(chain, count);
+        }
+        for count in &mut kept.0 {
+            let step = 10_u64.pow((*count / DIGITS).checked_ilog10().map_or(0, |digits| digits + 1));
+            *count = count.saturating_add(step / 2) / step * step;
+        }
+        kept
+    }
+
+    /// `None` if nothing was profiled.
+    pub fn finish(mut self) -> Option<Profile> {
+        let mut tests = Vec::new();
+        for ((workload, test, side), sizes) in std::mem::take(&mut self.sums) {
+            for ((size, record), Sum { work, per, counts }) in sizes {
+                let counts =
+                    if self.period.is_some() { counts } else { self.without_small_functions(&counts) };
+                let (chains, counts) =
+                    counts.iter().map(|(chain, count)| (self.chains[chain].clone(), count)).unzip();
+                let (workload, test) = (workload.clone(), test.clone());
+                tests.push(TestProfile { workload, test, size, record, side, work, per, chains, counts });
+            }
+        }
+        (!tests.is_empty()).then_some(Profile { period: self.period, functions: self.functions, tests })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::symbols::tests::map;
+    use crate::units::Bytes;
+
+    const TCP_ACK: u64 = 0xffff_ffff_8100_0000;
+    const MEMSET: u64 = TCP_ACK + 0x100;
+    const SCHEDULE: u64 = TCP_ACK + 0x300;
+    const HALT: u64 = TCP_ACK + 0x400;
+
+    fn record(
+        recorder: &mut Recorder,
+        size: u64,
+        is_judged: bool,
+        chains: &[(&[u64], u64)],
+    ) -> (Sample, Counters) {
+        let chains = chains.iter().map(|(chain, count)| (chain.to_vec(), *count)).collect();
+        let (sample, mut counters) =
+            (Sample { size: Some(Bytes(size)), ..Sample::default() }, Counters::default());
+        let named = recorder.name(&map(), &chains, &mut counters);
+        recorder.add(&sample, is_judged, (size as f64, Divisor::Byte), &[(Role::Client, named)]);
+        (sample, counters)
+    }
+
+    fn lines(profile: &Profile) -> Vec<String> {
+        let line = |(chain, count): (&Vec<usize>, &u64)| {
+            format!(
+                "{} {count}",
+                Vec::from_iter(chain.iter().map(|it| profile.functions[*it].0.as_str())).join(";")
+            )
+        };
+        profile.tests.iter().flat_map(|test| test.chains.iter().zip(&test.counts)).map(line).collect()
+    }
+
+    #[test]
+    fn scheduler_and_user_space_are_counted_apart_and_small_functions_stay_in_their_subsystem() {
+        let mut recorder = Recorder::new(None);
+        let blocks: [(&[u64], u64); 6] = [
+            (&[TCP_ACK], 1_234_000),
+            (&[TCP_ACK + 8], 567),
+            (&[MEMSET], 9),
+            (&[SCHEDULE], 5000),
+            (&[HALT], 7),
+            (&[0], 800),
+        ];
+        let (_, counters) = record(&mut recorder, 100, true, &blocks);
+        assert_eq!(
+            Vec::from_iter(counters.under("executed.")),
+            [("", 1_234_576), ("scheduler", 5000), ("user", 800)]
+        );
+        let profile = recorder.finish().unwrap();
+        assert_eq!(
+            lines(&profile),
+            ["tcp_ack 1230000", "schedule 5000", "(programs) 800", "(small functions) 9"]
+        );
+        assert_eq!(profile.functions.last().unwrap().1, "memory copies");
+    }
+
+    #[test]
+    fn sampled_chains_give_seconds_for_the_work_of_all_their_samples_without_the_idle_ones() {
+        let mut recorder = Recorder::new(Some(0.5));
+        // The caller's last instruction is the call, so it returns to the first address of `memset`.
+        let chains: [(&[u64], u64); 3] = [(&[MEMSET + 4, MEMSET], 3), (&[HALT], 90), (&[], 1)];
+        record(&mut recorder, 4, true, &chains);
+        let (sample, counters) = record(&mut recorder, 4, true, &chains);
+        let expected = [("cpu_time.client".into(), 0.375), ("cpu_time.client.user".into(), 0.125)];
+        assert_eq!((recorder.metrics_for(&sample), counters), (expected.into(), Counters::default()));
+        assert_eq!(lines(&recorder.finish().unwrap()), ["tcp_ack;memset 6", "(programs) 2"]);
+    }
+
+    #[test]
+    fn test_that_is_not_judged_keeps_its_largest_size() {
+        let mut recorder = Recorder::new(None);
+        record(&mut recorder, 8, false, &[(&[TCP_ACK], 80)]);
+        record(&mut recorder, 4, false, &[(&[TCP_ACK], 40)]);
+        assert_eq!(lines(&recorder.finish().unwrap()), ["tcp_ack 80"]);
+    }
+
+    #[test]
+    fn words_come_apart_into_chains() {
+        let bytes = Vec::from_iter([5_u64, 2, 10, 11, 7, 0].into_iter().flat_map(u64::to_le_bytes));
+        assert_eq!(chains_from_words(&bytes), [(vec![10, 11], 5), (vec![], 7)]);
+    }
+}

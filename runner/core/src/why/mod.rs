@@ -1,0 +1,116 @@
+//! Why two cells differ: on which side, in which subsystems and functions, or what they wait for.
+//!
+//! Every array of two has the baseline's first.
+
+mod estimate;
+pub mod flame;
+mod functions;
+mod rates;
+mod side;
+#[cfg(test)]
+mod tests;
+mod tracepoints;
+mod waiting;
+
+pub use estimate::Estimate;
+pub use functions::{FunctionChange, Only};
+pub use side::{GroupChange, SideChange};
+pub use tracepoints::EventChange;
+pub use waiting::{Calls, Place, Wait, Waiting};
+
+use crate::analysis::{Point, Series};
+use crate::matrix::Settings;
+use crate::record::{CallTimes, Capture, Profile};
+use crate::role::Role;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// More boots than this would add little to an estimate, and take long to read.
+pub const MOST_BOOTS: usize = 12;
+/// Likewise for the pairs of an answer.
+pub const MOST_PAIRS: usize = 8;
+
+/// How many boots of each cell are read for a case of so many pairs.
+pub fn boots_for(pairs: usize) -> usize {
+    (2 * MOST_BOOTS / pairs.max(1)).clamp(3, MOST_BOOTS)
+}
+
+/// One test, in one pair of cells or in all the pairs that an answer pools.
+pub struct Case<'a> {
+    pub workload: &'a str,
+    pub test: &'a str,
+    /// Set where the difference is at one size.
+    pub size: Option<Point>,
+    /// Whether a verdict says that its time differs.
+    pub has_other_speed: bool,
+    pub pairs: Vec<PairEvidence<'a>>,
+}
+
+pub struct PairEvidence<'a> {
+    /// At the case's size, or else at the largest.
+    pub series: [&'a Series; 2],
+    pub settings: [Option<&'a Settings>; 2],
+    /// Set where the two have all but this side alike.
+    pub differs_only_in: Option<Role>,
+    /// One for each boot.
+    pub profiles: [Vec<Profile>; 2],
+    pub captures: [Option<Capture>; 2],
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Explanation {
+    /// Where most of the difference lies.
+    pub side: Option<Role>,
+    pub sides: BTreeMap<Role, SideChange>,
+    /// Set where it is not work that makes the difference in time.
+    pub waiting: Option<Waiting>,
+    /// Of each operation that both cells' captures have.
+    pub latencies: BTreeMap<String, [CallTimes; 2]>,
+    /// Those whose counts differ in the captures.
+    pub tracepoints: Vec<EventChange>,
+}
+
+impl Case<'_> {
+    pub fn explain(&self) -> Explanation {
+        let sides = BTreeMap::from_iter(
+            Role::ALL.into_iter().filter_map(|role| Some((role, SideChange::of(self, role)?))),
+        );
+        // Percentiles cannot be pooled, so the first pair that has captures stands for all.
+        let captures =
+            self.pairs.iter().find_map(|pair| pair.captures[0].as_ref().zip(pair.captures[1].as_ref()));
+        let mut latencies = BTreeMap::new();
+        if let Some((baseline, cell)) = captures {
+            for (operation, before) in &baseline.latencies {
+                let both = cell.latencies.get(operation).map(|after| [before.clone(), after.clone()]);
+                latencies.extend(both.map(|both| (operation.clone(), both)));
+            }
+        }
+        let waiting = Waiting::of(self, &sides, &latencies);
+        let named = sides.iter().filter(|(_, side)| !side.groups.is_empty());
+        let of_work = named.max_by(|a, b| a.1.named_change().abs().total_cmp(&b.1.named_change().abs()));
+        Explanation {
+            side: waiting.as_ref().map_or(of_work.map(|(role, _)| *role), |waiting| waiting.side),
+            tracepoints: captures.map(|captures| tracepoints::changes(captures.into())).unwrap_or_default(),
+            sides,
+            waiting,
+            latencies,
+        }
+    }
+}
+
+impl Explanation {
+    pub fn names_something(&self) -> bool {
+        self.side.is_some() || self.waiting.is_some()
+    }
+}
+
+/// The one side in which two cells' settings differ, if all else is alike.
+pub fn sole_difference([one, other]: [&Settings; 2]) -> Option<Role> {
+    let is_rest_alike =
+        (&one.link, &one.mount, &one.workloads) == (&other.link, &other.mount, &other.workloads);
+    match (is_rest_alike, one.client == other.client, one.server == other.server) {
+        (true, false, true) => Some(Role::Client),
+        (true, true, false) => Some(Role::Server),
+        _ => None,
+    }
+}

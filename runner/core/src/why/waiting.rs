@@ -1,0 +1,226 @@
+//! A difference in time that work does not explain: more calls, longer ones, or time between them.
+
+use super::{Case, PairEvidence, SideChange};
+use crate::analysis::Series;
+use crate::matrix::Settings;
+use crate::metric::amount::WorkUnit;
+use crate::metric::collector::{cpu, rpc};
+use crate::metric::{Metric, Unit, work};
+use crate::record::{CallTimes, Times};
+use crate::role::Role;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// With no verdict, the time must differ by this ratio, the same way, in each of so many rounds.
+const CLEAR_RATIO: f64 = 1.25;
+const CLEAR_ROUNDS: usize = 3;
+/// A smaller change is too near the noise to be put down to waiting.
+const LEAST_RATIO: f64 = 1.1;
+/// It is waiting where work explains less than this share of the change.
+const MOST_WORK: f64 = 0.5;
+/// A cause must account for this share of a change to be named.
+const LEAST_SHARE: f64 = 0.25;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wait {
+    /// There are more of them in the slower cell.
+    CallCount,
+    CallTime,
+    BetweenCalls,
+    /// The test makes no calls.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    Queue,
+    Network,
+    Server,
+    /// The network or the server.
+    RoundTrip,
+}
+
+/// One operation, as the client counted it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Calls {
+    pub operation: String,
+    /// For a MiB or an operation, or where `per` is `None` for a sample.
+    pub count: [f64; 2],
+    pub per: Option<WorkUnit>,
+    /// Mean seconds of one call.
+    pub queue: [f64; 2],
+    pub round_trip: [f64; 2],
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Waiting {
+    pub is_slower: bool,
+    pub kind: Wait,
+    /// The operation whose time changed most.
+    pub calls: Option<Calls>,
+    /// Where calls take another time, the part of them that does.
+    pub place: Option<Place>,
+    #[serde(skip)]
+    pub side: Option<Role>,
+}
+
+/// Over the pairs, for each cell.
+fn mean(case: &Case, of: impl Fn(&PairEvidence, usize) -> Option<f64>) -> Option<[f64; 2]> {
+    let mean = |cell| {
+        Some(case.pairs.iter().map(|pair| of(pair, cell)).sum::<Option<f64>>()? / case.pairs.len() as f64)
+    };
+    Some([mean(0)?, mean(1)?]).filter(|_| !case.pairs.is_empty())
+}
+
+fn per_work(series: &Series, metric: &Metric) -> Option<f64> {
+    Some(series.mean_of(metric)? / series.mean_work().map_or(1.0, |work| work.size))
+}
+
+fn change([before, after]: [f64; 2]) -> f64 {
+    after - before
+}
+
+fn log_ratio([before, after]: [f64; 2]) -> f64 {
+    (after / before).ln()
+}
+
+/// How many CPUs were at work, on average. An appliance's number of CPUs is not known.
+fn busy_cpus(series: &Series, settings: &Settings) -> Option<f64> {
+    let of_side = |(role, guest): (Role, &crate::matrix::Guest)| {
+        let nodes = if role == Role::Client { settings.client.count } else { 1 };
+        Some(
+            series.mean_of(&cpu::BUSY.of(role, "")).filter(|_| guest.appliance.is_none())?
+                * f64::from(guest.cpus * nodes),
+        )
+    };
+    settings.guests().map(of_side).sum()
+}
+
+fn is_clear_without_a_verdict(case: &Case) -> bool {
+    let rounds =
+        Vec::from_iter(case.pairs.iter().flat_map(|pair| pair.series[1].own_log_ratios(pair.series[0])));
+    rounds.len() >= CLEAR_ROUNDS
+        && [1.0, -1.0].iter().any(|way| rounds.iter().all(|d| d * way >= CLEAR_RATIO.ln()))
+}
+
+/// Whether something measures the work, and all that does says that it has not changed with the `time`.
+fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) -> bool {
+    let busy = mean(case, |pair, cell| {
+        Some(
+            per_work(pair.series[cell], &work::ELAPSED.metric())?
+                * busy_cpus(pair.series[cell], pair.settings[cell]?)?,
+        )
+    });
+    // A sampled profile is of time, which the CPUs' own figures give more exactly.
+    let profiled =
+        Vec::from_iter(sides.values().filter(|side| busy.is_none() || side.unit == Unit::Instructions));
+    let totals = profiled
+        .iter()
+        .map(|side| [side.total.baseline, side.total.cell])
+        .reduce(|a, b| [a[0] + b[0], a[1] + b[1]]);
+    // More instructions lengthen only that part of the time in which a CPU is at work.
+    let at_work = busy.map_or(time[0], |busy| busy[0].min(time[0]));
+    let of_profiles = totals.map(|totals| at_work * log_ratio(totals).exp_m1());
+    let shares = [busy.map(change), of_profiles].map(|more| Some(more? / change(time)));
+    shares.iter().any(Option::is_some) && shares.into_iter().flatten().all(|share| share < MOST_WORK)
+}
+
+impl Calls {
+    fn of(case: &Case, operation: &str) -> Option<Self> {
+        let time = |family: &crate::metric::Family| {
+            mean(case, |pair, cell| {
+                Some(pair.series[cell].mean_of(&family.of(Role::Client, operation)).unwrap_or(0.0))
+            })
+        };
+        Some(Self {
+            operation: operation.to_owned(),
+            count: mean(case, |pair, cell| {
+                per_work(pair.series[cell], &rpc::CALLS.of(Role::Client, operation))
+            })?,
+            per: case.pairs[0].series[0].mean_work().map(|work| work.unit),
+            queue: time(&rpc::QUEUE)?,
+            round_trip: time(&rpc::ROUND_TRIP)?,
+        })
+    }
+
+    pub fn time_of_one(&self) -> [f64; 2] {
+        [0, 1].map(|cell| self.queue[cell] + self.round_trip[cell])
+    }
+
+    fn change_in_time_of_all(&self) -> f64 {
+        change([0, 1].map(|cell| self.count[cell] * self.time_of_one()[cell]))
+    }
+
+    /// Calls back up behind a slow part, so the furthest one that has changed is the cause. `way` is 1 or −1.
+    fn place(&self, traced: Option<&[CallTimes; 2]>, way: f64) -> Place {
+        let untraced = match change(self.round_trip) * way > 0.0
+            && log_ratio(self.round_trip) * way >= LEAST_RATIO.ln()
+        {
+            true => Place::RoundTrip,
+            false => Place::Queue,
+        };
+        let part = |of: fn(&CallTimes) -> Option<Times>| Some([of(&traced?[0])?, of(&traced?[1])?]);
+        let (Some(server), Some(network)) = (part(|it| it.server), part(|it| Some(it.network))) else {
+            return untraced;
+        };
+        let [in_server, on_network] = [server, network].map(|times| change(times.map(|it| it.mean)) * way);
+        let has_changed = |times: [Times; 2]| log_ratio(times.map(|it| it.p50)) * way >= CLEAR_RATIO.ln();
+        match untraced {
+            Place::Queue => Place::Queue,
+            _ if has_changed(server) && in_server >= LEAST_SHARE * on_network => Place::Server,
+            _ if has_changed(network) && in_server < LEAST_SHARE * on_network && !has_changed(server) => {
+                Place::Network
+            }
+            _ => Place::RoundTrip,
+        }
+    }
+}
+
+impl Waiting {
+    pub(super) fn of(
+        case: &Case,
+        sides: &BTreeMap<Role, SideChange>,
+        latencies: &BTreeMap<String, [CallTimes; 2]>,
+    ) -> Option<Self> {
+        let time = mean(case, |pair, cell| per_work(pair.series[cell], &work::ELAPSED.metric()))?;
+        let differs = log_ratio(time).abs() >= LEAST_RATIO.ln()
+            && (case.has_other_speed || is_clear_without_a_verdict(case));
+        if !differs || !is_not_work(case, sides, time) {
+            return None;
+        }
+        let way = change(time).signum();
+        let metrics = case.pairs.iter().flat_map(|pair| pair.series).flat_map(Series::metrics);
+        let operations =
+            BTreeSet::from_iter(metrics.filter(|metric| metric.is(&rpc::ROUND_TRIP)).map(Metric::detail));
+        let all = Vec::from_iter(operations.into_iter().filter_map(|operation| Calls::of(case, operation)));
+        let waiting =
+            |kind, calls, place, side| Some(Self { is_slower: way > 0.0, kind, calls, place, side });
+        if all.is_empty() {
+            return waiting(Wait::Other, None, None, None);
+        }
+        if all.iter().map(Calls::change_in_time_of_all).filter(|it| it * way > 0.0).sum::<f64>()
+            / change(time)
+            < LEAST_SHARE
+        {
+            return waiting(Wait::BetweenCalls, None, None, Some(Role::Client));
+        }
+        let calls = all
+            .into_iter()
+            .max_by(|a, b| (a.change_in_time_of_all() * way).total_cmp(&(b.change_in_time_of_all() * way)))?;
+        let only_in = case.pairs[0].differs_only_in;
+        if log_ratio(calls.count) * way >= LEAST_RATIO.ln().max(LEAST_SHARE * log_ratio(time).abs()) {
+            return waiting(Wait::CallCount, Some(calls), None, only_in);
+        }
+        let place = calls.place(latencies.get(&calls.operation), way);
+        let side = match place {
+            Place::Queue => Some(Role::Client),
+            Place::Server => Some(Role::Server),
+            Place::Network => None,
+            // A client can lengthen a round trip too, by what it asks for, but it is not where the time goes.
+            Place::RoundTrip => only_in.filter(|role| *role == Role::Server),
+        };
+        waiting(Wait::CallTime, Some(calls), Some(place), side)
+    }
+}

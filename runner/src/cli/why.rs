@@ -1,0 +1,38 @@
+//! `kmatrix why`
+
+use super::{Exit, output};
+use crate::report::compare::Compared;
+use crate::report::why::{self, Selection, Why};
+use kmatrix_core::error::Result;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The run folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Explain this cell's own comparisons, in place of the answers that pool them
+    #[arg(long, value_name = "ID")]
+    cell: Option<String>,
+    /// Only this test, workload or WORKLOAD.TEST
+    #[arg(long, value_name = "TEST")]
+    test: Option<String>,
+    /// Print every answer and comparison as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print one cell's profile as folded stacks, for flame graph tools
+    #[arg(long, conflicts_with = "json")]
+    folded: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
+    let compared = Compared::load(&arguments.folder, None, false)?;
+    let verdicts = compared.verdicts();
+    let selection = Selection { cell: arguments.cell.as_deref(), test: arguments.test.as_deref() };
+    match (arguments.folded, arguments.json) {
+        (true, _) => output::print(&why::folded(&verdicts, &compared.summary, selection)?)?,
+        (false, true) => output::print_json(&Why::of(&verdicts, selection)?)?,
+        (false, false) => output::print(&why::as_text(&Why::of(&verdicts, selection)?, output::width()))?,
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,245 @@
+//! `kmatrix why`: the explanation of every answer and every comparison of a run.
+
+mod chart;
+mod evidence;
+mod sentence;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub(super) use chart::Section;
+pub(super) use evidence::Evidence;
+pub(super) use sentence::sentence;
+pub use text::as_text;
+
+use super::Verdicts;
+use crate::store::profiles;
+use kmatrix_core::analysis::{Point, Subject, Summary};
+use kmatrix_core::error::{Error, Result};
+use kmatrix_core::metric::collector::rpc;
+use kmatrix_core::role::Role;
+use kmatrix_core::stats::verdict::Verdict;
+use kmatrix_core::text::suggestion;
+use kmatrix_core::why::{Explanation, flame};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
+
+/// An error names no more cells than this.
+const CELLS_NAMED: usize = 50;
+
+/// What the user has narrowed it down to.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub cell: Option<&'a str>,
+    /// A test, a workload, or `WORKLOAD.TEST`.
+    pub test: Option<&'a str>,
+}
+
+impl Selection<'_> {
+    fn has_test(self, workload: &str, test: &str) -> bool {
+        self.test.is_none_or(|name| [workload, test, &format!("{workload}.{test}")].contains(&name))
+    }
+
+    fn has(self, subject: &Subject) -> bool {
+        self.has_test(subject.workload, subject.test)
+            && self.cell.is_none_or(|cell| subject.pair.ids.contains(&cell))
+    }
+
+    fn check(self, verdicts: &Verdicts) -> Result<()> {
+        let cells = &verdicts.runs[0].header.plan.cells;
+        let ids = || cells.iter().map(|cell| cell.id.as_str());
+        if let Some(id) = self.cell.filter(|id| !ids().any(|known| known == *id)) {
+            return Err(Error::Input(format!(
+                "--cell: there is no cell `{id}`; {}",
+                suggestion(id, ids().take(CELLS_NAMED))
+            )));
+        }
+        let workloads = cells.iter().flat_map(|cell| &cell.settings).flat_map(|settings| &settings.workloads);
+        let tests = BTreeSet::from_iter(
+            workloads.flat_map(|it| it.tests().into_iter().map(|test| (it.name.as_str(), test))),
+        );
+        match self.test.filter(|_| !tests.iter().any(|(workload, test)| self.has_test(workload, test))) {
+            Some(name) => {
+                let known = BTreeSet::from_iter(tests.iter().map(|(_, test)| *test));
+                Err(Error::Input(format!(
+                    "--test: the run has no test `{name}`; {}",
+                    suggestion(name, known)
+                )))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// As `why --json` prints it.
+#[derive(Serialize)]
+pub struct Why<'a> {
+    /// These pool their pairs, so they are the sooner to name something. There are none for one cell.
+    pub answers: Vec<Explained<'a>>,
+    pub comparisons: Vec<Explained<'a>>,
+    pub captures: Vec<Captured>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Explained<'a> {
+    #[serde(flatten)]
+    about: About<'a>,
+    workload: &'a str,
+    test: &'a str,
+    /// In bytes, where it is about one size.
+    size: Option<u64>,
+    verdict: Verdict,
+    sentence: Option<String>,
+    #[serde(flatten)]
+    explanation: Explanation,
+    /// The verdict in words.
+    #[serde(skip)]
+    title: String,
+    /// The baseline and the cell, as a person would name them.
+    #[serde(skip)]
+    names: [String; 2],
+}
+
+#[derive(Serialize, PartialEq, Eq, Hash, Clone)]
+#[serde(untagged)]
+enum About<'a> {
+    Axis { axis: &'a str, value: String, baseline: String },
+    Pair { cell: &'a str, baseline: &'a str },
+}
+
+/// One sample that was recorded.
+#[derive(Serialize)]
+pub struct Captured {
+    cell: String,
+    workload: String,
+    test: String,
+    size: Option<u64>,
+    files: Vec<PathBuf>,
+    /// As the clients counted them, by operation.
+    calls: BTreeMap<String, f64>,
+    notes: Vec<String>,
+}
+
+impl<'a> Why<'a> {
+    pub fn of(verdicts: &Verdicts<'a>, selection: Selection) -> Result<Self> {
+        selection.check(verdicts)?;
+        let mut seen = HashSet::new();
+        let mut explain =
+            |about: About<'a>, subjects: &[&Subject<'a>], size: Option<Point>, verdict, title| {
+                let Subject { workload, test, pair, .. } = *subjects[0];
+                // A test may have a verdict on each of several metrics, of which the worst comes first.
+                (selection.has(subjects[0]) && seen.insert((about.clone(), workload, test))).then(|| {
+                    let explanation = verdicts.evidence.case(subjects, size, verdict).explain();
+                    let [cell, baseline] = verdicts.names_of(pair.ids[0], pair.ids[1]).sides.clone();
+                    let (size, sentence) = (size.and_then(|(size, _)| Some(size?.0)), sentence(&explanation));
+                    Explained {
+                        about,
+                        workload,
+                        test,
+                        size,
+                        verdict,
+                        sentence,
+                        explanation,
+                        title,
+                        names: [baseline, cell],
+                    }
+                })
+            };
+        let mut answers = Vec::new();
+        for answer in verdicts.answers.iter().filter(|_| selection.cell.is_none()) {
+            let about = About::Axis {
+                axis: answer.axis,
+                value: answer.value.clone(),
+                baseline: answer.baseline.clone(),
+            };
+            let (subjects, size) = verdicts.question(answer.index).scope();
+            answers.extend(explain(about, &subjects, size, answer.effect.verdict, answer.sentence.clone()));
+        }
+        let mut comparisons = Vec::new();
+        for line in &verdicts.comparisons {
+            let about = About::Pair { cell: line.cell, baseline: line.baseline };
+            let title = format!(
+                "{} against {}, {}: {}.",
+                line.names[0],
+                line.names[1],
+                line.subject(),
+                line.amount()
+            );
+            comparisons.extend(explain(
+                about,
+                &[verdicts.subject_of(line)],
+                line.point,
+                line.effect.verdict,
+                title,
+            ));
+        }
+        let mut notes = verdicts.evidence.problems();
+        if verdicts.comparisons.is_empty() {
+            notes.extend(verdicts.notes.iter().cloned());
+        } else if comparisons.is_empty() {
+            notes.push(
+                "No comparison is about that: only judged tests of compared cells are explained.".into(),
+            );
+        } else if comparisons.iter().all(|it| it.explanation.sides.is_empty()) {
+            notes.push(
+                "The run has no profiles. It was made with `profile: false`, or where none could be taken."
+                    .into(),
+            );
+        }
+        Ok(Self { answers, comparisons, captures: captured(verdicts, selection), notes })
+    }
+}
+
+fn captured(verdicts: &Verdicts, selection: Selection) -> Vec<Captured> {
+    let (run, mut all) = (verdicts.runs[0], Vec::new());
+    for trial in verdicts.evidence.captures(0) {
+        let cell = &run.header.plan.cells[trial.cell].id;
+        for sample in trial.samples.iter().filter(|sample| selection.has_test(&sample.workload, &sample.test))
+        {
+            let Some(capture) =
+                sample.capture.as_ref().filter(|_| selection.cell.is_none_or(|id| id == cell))
+            else {
+                continue;
+            };
+            let calls = sample.metrics.iter().filter(|(metric, calls)| {
+                metric.is(&rpc::CALLS)
+                    && metric.role() == Some(Role::Client)
+                    && metric.detail() != "calls"
+                    && **calls > 0.0
+            });
+            all.push(Captured {
+                cell: cell.clone(),
+                workload: sample.workload.clone(),
+                test: sample.test.clone(),
+                size: sample.size.map(|size| size.0),
+                files: capture.files.iter().map(|name| run.folder.join(&trial.logs).join(name)).collect(),
+                calls: calls.map(|(metric, calls)| (metric.detail().to_owned(), *calls)).collect(),
+                notes: capture.notes.clone(),
+            });
+        }
+    }
+    all
+}
+
+/// One cell's profiles as folded stacks, which flame graph tools read.
+pub fn folded(verdicts: &Verdicts, summary: &Summary, selection: Selection) -> Result<String> {
+    selection.check(verdicts)?;
+    let cells = &verdicts.runs[0].header.plan.cells;
+    let chosen = cells.iter().position(|cell| selection.cell.map_or(cells.len() == 1, |id| id == cell.id));
+    let chosen = chosen.ok_or_else(|| {
+        let ids = Vec::from_iter(cells.iter().take(CELLS_NAMED).map(|cell| cell.id.as_str()));
+        Error::Input(format!("--folded is of one cell; choose it with --cell: {}", ids.join(", ")))
+    })?;
+    let mut lines = BTreeMap::new();
+    for boot in summary.cells[chosen].boots.values() {
+        if let Some(profile) = profiles::read(&verdicts.runs[0].folder.join(&boot.logs))? {
+            flame::fold(&profile, |workload, test| selection.has_test(workload, test), &mut lines);
+        }
+    }
+    if lines.is_empty() {
+        return Err(Error::Input(format!("the cell `{}` has no profile of that", cells[chosen].id)));
+    }
+    Ok(lines.iter().map(|(chain, count)| format!("{chain} {count}\n")).collect())
+}

@@ -1,0 +1,68 @@
+//! The boots after a run's rounds that record packets and traces: those asked for, and those that a wait calls for.
+
+use super::Round;
+use crate::report::Verdicts;
+use crate::store::Run;
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::error::Result;
+use kmatrix_core::kconfig;
+use kmatrix_core::matrix::{Plan, Profiling, Tests};
+use kmatrix_core::record::CaptureKind;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Whether a cell's kernels are known to have tracepoints.
+fn can_trace(run: &Run, plan: &Plan, cell: usize) -> bool {
+    let has_tracing =
+        |config: String| kconfig::options(&config).get("EVENT_TRACING").is_some_and(|value| value == "y");
+    plan.cells[cell]
+        .settings
+        .guests()
+        .all(|(_, guest)| run.kernel_config(&guest.kernel).is_some_and(has_tracing))
+}
+
+/// The tests in which calls take another time, in both cells of one pair for each.
+fn to_be_timed(run: &Run, plan: &Plan, summary: &Summary) -> BTreeMap<usize, Tests> {
+    let mut tests: BTreeMap<usize, Tests> = BTreeMap::new();
+    for (cells, workload, test) in Verdicts::within(run, summary).tests_with_unplaced_waits() {
+        for cell in cells.into_iter().filter(|_| cells.iter().all(|cell| can_trace(run, plan, *cell))) {
+            tests.entry(cell).or_default().insert((workload.to_owned(), test.to_owned()));
+        }
+    }
+    tests
+}
+
+/// The round of them that is still to be run. `asked_for` comes on top of the plan's own.
+pub fn owed(
+    run: &Run,
+    plan: &Plan,
+    summary: &Summary,
+    asked_for: &BTreeSet<CaptureKind>,
+) -> Result<Option<Round>> {
+    let mut capture = &plan.capture | asked_for;
+    let mut tests = BTreeMap::from_iter((0..plan.cells.len()).map(|cell| (cell, plan.judged_tests(cell))));
+    if capture.is_empty() {
+        tests =
+            if plan.profile == Profiling::False { BTreeMap::new() } else { to_be_timed(run, plan, summary) };
+        capture.insert(CaptureKind::Latency);
+    }
+    for trial in run.captures()? {
+        let has_all = |kinds: &BTreeSet<CaptureKind>| {
+            capture.iter().all(|kind| {
+                kinds.contains(kind) || (*kind == CaptureKind::Latency && kinds.contains(&CaptureKind::Trace))
+            })
+        };
+        for sample in
+            trial.samples.into_iter().filter(|it| it.capture.as_ref().is_some_and(|it| has_all(&it.kinds)))
+        {
+            tests.entry(trial.cell).or_default().remove(&(sample.workload, sample.test));
+        }
+    }
+    tests.retain(|cell, tests| !tests.is_empty() && summary.cells[*cell].failure.is_none());
+    Ok((!tests.is_empty()).then(|| Round {
+        number: summary.rounds(),
+        tests,
+        point: None,
+        last_batch: 0,
+        capture,
+    }))
+}
