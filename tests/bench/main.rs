@@ -9,6 +9,7 @@ mod history;
 mod layout;
 mod link;
 mod peers;
+mod plugin;
 mod round;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
@@ -25,6 +26,7 @@ fn main() {
         ("layout", layout::run),
         ("turnaround", turnaround::run),
         ("judged-round", round::run),
+        ("plugin", plugin::run),
         ("iperf3", link::iperf3),
         ("backends", link::backends),
         ("scale", scale::run),

@@ -65,3 +65,14 @@ fn terminal_reaches_both_sides_and_the_gdb_stub_answers() {
     on_seeing("42-shared", "exit 5\r");
     assert_eq!(wait_until("the shell ends", || shell.try_wait().unwrap()).code(), Some(5));
 }
+
+#[test]
+#[ignore = "slow: it downloads perf"]
+fn shell_brings_tools_and_loads_a_module_that_no_nfs_machine_needs() {
+    let sandbox = Sandbox::new("");
+    let script = "set -e; grep ^nf_conntrack /proc/modules; nfsstat -c; trace-cmd list -e nfs_readpage; \
+                  perf stat -e sunrpc:rpc_request touch f; tcpdump -D";
+    let done = sandbox.kmatrix(&format!("shell m.yaml --tools --module nf-conntrack -- '{script}'")).exits(0);
+    done.says("Client rpc stats").says("nfs:nfs_readpage_done").says("sunrpc:rpc_request").says("port0_0");
+    sandbox.kmatrix("shell m.yaml --module nonsense -- true").exits(2).says("has a module `nonsense`");
+}

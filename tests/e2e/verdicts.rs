@@ -27,6 +27,9 @@ fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
     sandbox.run().exits(0).says("median instructions/B");
     let export = sandbox.export();
     assert!(export.rows("metric=throughput").is_empty() && export.rows("unit=s").is_empty());
+    let [by_qemu, by_plugin] = ["cost", "instructions"]
+        .map(|it| export.value(&format!("test=read size=4194304 metric={it}.client")));
+    assert!((0.5..1.0).contains(&(by_plugin / by_qemu)), "{by_plugin} of {by_qemu}");
     for filter in ["test=read metric=cost.client", "test=write metric=cost.server"] {
         let [small, large] = export.values(filter)[..] else { panic!() };
         println!("{filter}: {small:.2} at 1M, {large:.2} at 4M");
