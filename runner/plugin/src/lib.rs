@@ -8,8 +8,8 @@
 //! Each is answered with pairs of little-endian words, an address and its instructions, up to a pair with no
 //! instructions. All of user space has the address 0, and blocks that the table had no room for have the last one.
 //!
-//! With `start=on` it counts from the first instruction, for guests on icount, whose CPUs tell no plugin that they
-//! wake. With `probe=on` it ends QEMU at once, with [`PROBED`] plus the version of QEMU's interface.
+//! With `start=on` it counts from the first instruction, as it must under icount, where no plugin is told that a CPU
+//! wakes. With `probe=on` it ends QEMU at once, with [`PROBED`] plus the version of QEMU's interface.
 //!
 //! As it is embedded, it has no standard library and names no C library, so it loads into any host's QEMU.
 

@@ -64,6 +64,7 @@ impl RunContext {
             hypervisor: Hypervisor {
                 counts_instructions: plan.measure == Measure::Cost,
                 has_plugin,
+                counts_in_every_sample: profiling == Some(Method::Counting),
                 ..hypervisor
             },
             kernels: HashMap::new(),

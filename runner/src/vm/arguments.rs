@@ -78,7 +78,10 @@ pub fn command(hypervisor: &Hypervisor, config: GuestConfig, mut channels: Chann
     arguments.memory(hypervisor.placement.huge_pages, &config);
     arguments.boot(hypervisor, &config);
     config.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
-    channels.plugin.take().map(|socket| arguments.plugin(hypervisor, socket)).transpose()?;
+    // A copy has no boot to keep fast, and would only have to translate the same code twice.
+    let counts_at_once = hypervisor.counts_instructions
+        || (channels.saved_state.is_some() && hypervisor.counts_in_every_sample);
+    channels.plugin.take().map(|socket| arguments.plugin(socket, counts_at_once)).transpose()?;
     arguments.channels(channels);
     config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
     config.drives.into_iter().for_each(|drive| arguments.drive(drive));
@@ -165,9 +168,9 @@ impl Arguments {
         self.add("-append", words.join(" "));
     }
 
-    fn plugin(&mut self, hypervisor: &Hypervisor, socket: UnixStream) -> io::Result<()> {
+    fn plugin(&mut self, socket: UnixStream, counts_at_once: bool) -> io::Result<()> {
         let (file, socket) = (self.pass(super::plugin::file()?), self.pass(socket));
-        let start = if hypervisor.counts_instructions { ",start=on" } else { "" };
+        let start = if counts_at_once { ",start=on" } else { "" };
         self.add("-plugin", format!("file=/proc/self/fd/{file},fd={socket}{start}"));
         Ok(())
     }

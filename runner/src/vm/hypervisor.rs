@@ -41,8 +41,9 @@ pub struct Hypervisor {
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
     pub counts_instructions: bool,
-    /// Whether guests get the plugin.
+    /// Whether guests get the plugin, and whether it will be wanted from their first sample on.
     pub has_plugin: bool,
+    pub counts_in_every_sample: bool,
     pub placement: Placement,
 }
 
@@ -59,6 +60,7 @@ impl Hypervisor {
             tsc_khz: None,
             counts_instructions: false,
             has_plugin: false,
+            counts_in_every_sample: false,
             placement,
         }
     }
@@ -116,6 +118,7 @@ impl Hypervisor {
             tsc_khz,
             counts_instructions: false,
             has_plugin: false,
+            counts_in_every_sample: false,
             placement: Placement::default(),
         })
     }

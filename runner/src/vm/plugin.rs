@@ -10,12 +10,14 @@ use std::fs::File;
 use std::io;
 use std::process::Command;
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin"));
 /// The plugin's own limit.
 const MOST_BLOCKS: usize = 1 << 18;
+const USUAL_BLOCKS: usize = 1 << 14;
+const PAIR: usize = 16;
 const PROBED: i32 = 100;
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -39,11 +41,11 @@ pub fn probe(context: &Context, program: &OsStr) -> kmatrix_core::error::Result<
         .ok_or_else(|| String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned()))
 }
 
-pub struct Plugin(BufReader<UnixStream>);
+pub struct Plugin(UnixStream);
 
 impl Plugin {
     pub fn new(socket: UnixStream) -> Self {
-        Self(BufReader::with_capacity(64 << 10, socket))
+        Self(socket)
     }
 
     /// It starts when one of the guest's CPUs next wakes.
@@ -51,22 +53,22 @@ impl Plugin {
         self.ask(b's').await.map(drop)
     }
 
-    /// Each block's address, with its instructions since the last call.
-    pub async fn counts(&mut self) -> io::Result<Vec<(u64, u64)>> {
+    /// Each block's address and its instructions since the last call, as pairs of little-endian words.
+    pub async fn counts(&mut self) -> io::Result<Vec<u8>> {
         self.ask(b'r').await
     }
 
-    async fn ask(&mut self, request: u8) -> io::Result<Vec<(u64, u64)>> {
+    async fn ask(&mut self, request: u8) -> io::Result<Vec<u8>> {
         let exchange = async {
             self.0.write_u8(request).await?;
-            let mut blocks = Vec::new();
-            while blocks.len() <= MOST_BLOCKS {
-                match (self.0.read_u64_le().await?, self.0.read_u64_le().await?) {
-                    (_, 0) => return Ok(blocks),
-                    block => blocks.push(block),
+            let mut pairs = Vec::with_capacity(USUAL_BLOCKS * PAIR);
+            while !(pairs.len() % PAIR == 0 && pairs.ends_with(&[0; PAIR])) {
+                if pairs.len() > MOST_BLOCKS * PAIR || self.0.read_buf(&mut pairs).await? == 0 {
+                    return Err(io::Error::other("the plugin's answer has no end"));
                 }
             }
-            Err(io::Error::other("the plugin sent more blocks than it has room for"))
+            pairs.truncate(pairs.len() - PAIR);
+            Ok(pairs)
         };
         runtime::timeout(PATIENCE, exchange).await?
     }

@@ -9,5 +9,5 @@ mod symbols;
 pub mod trace;
 
 pub use method::{Machines, Method};
-pub use recorder::{Chains, Counts, Recorder, chains_from_words};
+pub use recorder::{Counts, Recorder};
 pub use symbols::{AddressMap, Symbols};

@@ -8,24 +8,16 @@ use crate::metric::counters::Counters;
 use crate::metric::{Divisor, Metrics};
 use crate::record::{Profile, Sample, TestProfile};
 use crate::role::Role;
+use crate::topology::NodeId;
 use std::collections::{BTreeMap, HashMap};
-
-/// Addresses from the innermost out, and their count. None at all is user space.
-pub type Chains = Vec<(Vec<u64>, u64)>;
 
 /// A function with less than one part in so many of a test's instructions is kept only in its subsystem's total.
 const SMALLEST_SHARE: u64 = 3000;
 /// Counts are cut to numbers below this, times a power of ten. No boot repeats the further digits.
 const DIGITS: u64 = 1000;
 
-/// From the agent's `Recording::Stacks`.
-pub fn chains_from_words(bytes: &[u8]) -> Chains {
-    let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-    let mut next = || {
-        let (count, length) = (words.next()?, usize::try_from(words.next()?).ok()?);
-        Some((words.by_ref().take(length).collect(), count))
-    };
-    std::iter::from_fn(&mut next).collect()
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
 /// By the place of a chain in [`Recorder::chains`]. A long run has many of these in memory at once.
@@ -42,7 +34,7 @@ impl Counts {
         self.0.iter().copied().enumerate().filter(|(_, count)| *count > 0)
     }
 
-    fn total(&self) -> u64 {
+    pub fn total(&self) -> u64 {
         self.0.iter().copied().fold(0, u64::saturating_add)
     }
 }
@@ -63,6 +55,8 @@ pub struct Recorder {
     /// Each is the places of its functions, from the outermost in.
     chains: Vec<Vec<usize>>,
     chain_places: HashMap<Vec<usize>, usize>,
+    /// The chain of each block that has run, by its node and address. Each sample has thousands to look up.
+    blocks: HashMap<(NodeId, u64), Option<usize>>,
     /// By workload, test and side.
     sums: BTreeMap<(String, String, Role), BTreeMap<Point, Sum>>,
 }
@@ -94,23 +88,49 @@ impl Recorder {
         self.chains[chain].last().map_or(IDLE, |innermost| &self.functions[*innermost].1)
     }
 
-    /// Names one node's chains. Instructions also go to its `counters`, from which the sample gets its metrics.
-    pub fn name(&mut self, map: &AddressMap, chains: &Chains, counters: &mut Counters) -> Counts {
-        let mut counts = Counts::default();
-        for (addresses, count) in chains {
-            let (innermost, callers) = addresses.split_first().unwrap_or((&0, &[]));
-            // A caller's address is the one after its call, which may be the next function's first.
-            let addresses = callers.iter().rev().map(|address| address.saturating_sub(1)).chain([*innermost]);
-            let chain = addresses.map(|address| self.place_of(map.function_at(address))).collect();
-            let chain = self.place_of_chain(chain);
-            if self.subsystem_of(chain) != IDLE {
-                counts.add(chain, *count);
-            }
-        }
-        for (detail, total) in self.totals(&counts).into_iter().filter(|_| self.period.is_none()) {
-            counters.add(kernel_work::counter(detail), total);
+    /// Addresses go from the innermost out, and user space has none. An idle CPU has no chain.
+    fn chain_at(&mut self, map: &AddressMap, addresses: &[u64]) -> Option<usize> {
+        let (innermost, callers) = addresses.split_first().unwrap_or((&0, &[]));
+        // A caller's address is the one after its call, which may be the next function's first.
+        let addresses = callers.iter().rev().map(|address| address.saturating_sub(1)).chain([*innermost]);
+        let chain = addresses.map(|address| self.place_of(map.function_at(address))).collect();
+        Some(self.place_of_chain(chain)).filter(|chain| self.subsystem_of(*chain) != IDLE)
+    }
+
+    /// From the agent's `Recording::Stacks`.
+    pub fn name_chains(&mut self, map: &AddressMap, recording: &[u8]) -> Counts {
+        let (mut words, mut counts) = (words(recording), Counts::default());
+        while let Some((count, length)) = words.next().zip(words.next()) {
+            let addresses = Vec::from_iter(words.by_ref().take(length.try_into().unwrap_or(0)));
+            self.chain_at(map, &addresses).into_iter().for_each(|chain| counts.add(chain, count));
         }
         counts
+    }
+
+    /// From the plugin's answer. The totals go to the node's `counters`, from which the sample gets its metrics.
+    pub fn name_blocks(
+        &mut self,
+        node: NodeId,
+        map: &AddressMap,
+        blocks: &[u8],
+        counters: &mut Counters,
+    ) -> Counts {
+        let (mut words, mut counts) = (words(blocks), Counts::default());
+        while let Some((address, count)) = words.next().zip(words.next()) {
+            let chain = self.blocks.get(&(node, address)).copied().unwrap_or_else(|| {
+                let chain = self.chain_at(map, &[address]);
+                *self.blocks.entry((node, address)).or_insert(chain)
+            });
+            chain.into_iter().for_each(|chain| counts.add(chain, count));
+        }
+        self.totals(&counts)
+            .into_iter()
+            .for_each(|(detail, total)| counters.add(kernel_work::counter(detail), total));
+        counts
+    }
+
+    pub fn has_met(&self, node: NodeId, address: u64) -> bool {
+        self.blocks.contains_key(&(node, address))
     }
 
     fn totals(&self, counts: &Counts) -> BTreeMap<&'static str, u64> {
@@ -218,10 +238,20 @@ mod tests {
         is_judged: bool,
         chains: &[(&[u64], u64)],
     ) -> (Sample, Counters) {
-        let chains = chains.iter().map(|(chain, count)| (chain.to_vec(), *count)).collect();
         let (sample, mut counters) =
             (Sample { size: Some(Bytes(size)), ..Sample::default() }, Counters::default());
-        let named = recorder.name(&map(), &chains, &mut counters);
+        let bytes = |words: &dyn Fn(&[u64], u64) -> Vec<u64>| {
+            Vec::from_iter(
+                chains.iter().flat_map(|(chain, count)| words(chain, *count)).flat_map(u64::to_le_bytes),
+            )
+        };
+        let named = match recorder.period {
+            Some(_) => recorder
+                .name_chains(&map(), &bytes(&|chain, count| [&[count, chain.len() as u64], chain].concat())),
+            None => {
+                recorder.name_blocks(0, &map(), &bytes(&|chain, count| vec![chain[0], count]), &mut counters)
+            }
+        };
         recorder.add(&sample, is_judged, (size as f64, Divisor::Byte), &[(Role::Client, named)]);
         (sample, counters)
     }
@@ -266,9 +296,9 @@ mod tests {
         // The caller's last instruction is the call, so it returns to the first address of `memset`.
         let chains: [(&[u64], u64); 3] = [(&[MEMSET + 4, MEMSET], 3), (&[HALT], 90), (&[], 1)];
         record(&mut recorder, 4, true, &chains);
-        let (sample, counters) = record(&mut recorder, 4, true, &chains);
+        let (sample, _) = record(&mut recorder, 4, true, &chains);
         let expected = [("cpu_time.client".into(), 0.375), ("cpu_time.client.user".into(), 0.125)];
-        assert_eq!((recorder.metrics_for(&sample), counters), (expected.into(), Counters::default()));
+        assert_eq!(recorder.metrics_for(&sample), expected.into());
         assert_eq!(lines(&recorder.finish().unwrap()), ["tcp_ack;memset 6", "(programs) 2"]);
     }
 
@@ -278,11 +308,5 @@ mod tests {
         record(&mut recorder, 8, false, &[(&[TCP_ACK], 80)]);
         record(&mut recorder, 4, false, &[(&[TCP_ACK], 40)]);
         assert_eq!(lines(&recorder.finish().unwrap()), ["tcp_ack 80"]);
-    }
-
-    #[test]
-    fn words_come_apart_into_chains() {
-        let bytes = Vec::from_iter([5_u64, 2, 10, 11, 7, 0].into_iter().flat_map(u64::to_le_bytes));
-        assert_eq!(chains_from_words(&bytes), [(vec![10, 11], 5), (vec![], 7)]);
     }
 }

@@ -27,7 +27,7 @@ fn work(role: Role, side: &SideChange) -> String {
     let each = |name: &str, estimate: &Estimate| format!("{name} {}", signed(estimate.change(), &unit));
     let share = groups.iter().map(|group| group.estimate.change()).sum::<f64>() / side.total.change();
     // Where subsystems offset each other, a share of what is left would mean nothing.
-    let share = (0.5..1.5).contains(&share).then(|| format!(" ({:.0} % of that)", share * 100.0));
+    let share = (0.5..1.1).contains(&share).then(|| format!(" ({:.0} % of that)", share * 100.0));
     let large = side.functions.iter().filter(|it| it.estimate.change() / side.named_change() >= LEAST_SHARE);
     let functions = Vec::from_iter(large.take(MOST_FUNCTIONS).map(|it| each(&it.name, &it.estimate)));
     let functions = (!functions.is_empty()).then(|| format!("; above all in {}", functions.join(" and ")));

@@ -1,7 +1,6 @@
 //! What watches the nodes from just before a sample's "go" until it is done, and fetching what that recorded.
 
 use crate::trial::cluster::{Answer, Cluster, Stop};
-use kmatrix_core::profile::{Chains, chains_from_words};
 use kmatrix_core::record::FailureKind;
 use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::{MAX_RECORDING, Observer, Recording, Reply, Request};
@@ -18,12 +17,12 @@ pub enum Watch {
 #[derive(Default)]
 pub struct Watched {
     /// From the plugin, by node.
-    blocks: Vec<Vec<(u64, u64)>>,
+    pub blocks: Vec<Vec<u8>>,
     /// What an agent could not do, or lost.
     pub notes: Vec<(NodeId, String)>,
 }
 
-async fn plugin_counts(cluster: &mut Cluster) -> Result<Vec<Vec<(u64, u64)>>, Stop> {
+async fn plugin_counts(cluster: &mut Cluster) -> Result<Vec<Vec<u8>>, Stop> {
     let mut all = Vec::new();
     for node in cluster.nodes() {
         let machine = &mut cluster.machines[node];
@@ -71,16 +70,6 @@ impl Watch {
             }
         }
         Ok(())
-    }
-}
-
-impl Watched {
-    /// From the plugin if it counted, and else from the agent.
-    pub async fn chains_of(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<Chains, Stop> {
-        Ok(match self.blocks.get_mut(node) {
-            Some(blocks) => blocks.drain(..).map(|(address, count)| (vec![address], count)).collect(),
-            None => chains_from_words(&fetch(cluster, node, Recording::Stacks).await?),
-        })
     }
 }
 

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A sample of the profiler's own is taken again until so many call chains have been seen, or so often, or for so long.
-const CHAINS_WANTED: u64 = 1000;
-const MOST_REPEATS: u32 = 20;
+const CHAINS_WANTED: u64 = 2000;
+const MOST_REPEATS: u32 = 40;
 const LONGEST_REPEATING: Duration = Duration::from_secs(5);
 
 pub struct Profiler<'a> {
@@ -131,21 +131,24 @@ impl<'a> Profiler<'a> {
         &mut self,
         cluster: &mut Cluster,
         step: &Step<'_>,
-        mut watched: Watched,
+        watched: Watched,
         evidence: &mut Evidence,
     ) -> Result<Vec<(Role, Counts)>, Stop> {
         let (mut named, is_watched) = (Vec::new(), !matches!(self.watch_for(step), Watch::Nothing));
         for (node, map) in self.maps.iter().enumerate().filter(|_| is_watched) {
             let (Some(map), seen) = (map, &mut evidence.nodes[node]) else { continue };
-            let chains = watched.chains_of(cluster, node).await?;
-            let is_full = chains.iter().any(|(addresses, _)| addresses[..] == [AddressMap::NO_ROOM]);
+            let counts = match watched.blocks.get(node) {
+                Some(blocks) => self.recorder.name_blocks(node, map, blocks, &mut seen.counters),
+                None => {
+                    self.recorder.name_chains(map, &observers::fetch(cluster, node, Recording::Stacks).await?)
+                }
+            };
+            let is_full = self.recorder.has_met(node, AddressMap::NO_ROOM);
             let full =
                 is_full.then_some("the plugin's table is full, so some of its instructions have no function");
             let notes = watched.notes.iter().filter(|(its, _)| *its == node).map(|(_, note)| note.as_str());
             notes.chain(full).for_each(|note| self.run.warn_once(format!("on the {}, {note}", seen.role)));
-            if !chains.is_empty() {
-                named.push((seen.role, self.recorder.name(map, &chains, &mut seen.counters)));
-            }
+            named.extend((counts.total() > 0).then_some((seen.role, counts)));
         }
         Ok(named)
     }
