@@ -38,7 +38,7 @@ NIC driver:
 
 memory copies:
   names: memcpy memmove memset copy_user rep_movs_ rep_stos_ copy_to_user copy_from_user copy_to_iter copy_from_iter
-    copy_page copy_folio_ copyin$ copyout$ clear_page$ clear_pages clear_user iov_iter_ fault_in_
+    copy_page copy_folio_ copyin$ copyout$ clear_page$ clear_pages clear_highpage clear_user iov_iter_ fault_in_
     get_user_ put_user_ check_object_size check_heap_object check_stack_object virt_addr_valid
 
 memory management:
@@ -67,8 +67,9 @@ crypto:
   names: crypto_ aes aesni_ sha1 sha256 sha512 md5_ hmac_ cmac_ cbc_ cts_ gcm_ ghash_ skcipher_ shash_ ahash_ aead_ scatterwalk_
     chacha blake2s crc32 gf128mul_ krb5_ get_random_
 
-security modules:
+security:
   names: security_ apparmor_ aa_ selinux_ avc_ tomoyo_ bpf_lsm_ ima_ evm_ cap_ hook_ audit_
+    prepare_creds put_cred override_creds revert_creds map_id_ free_uid key_
 
 locks:
   names: raw_spin_ raw_read_ raw_write_ native_queued_spin_ pv_queued_spin_ queued_ mutex_ down_read down_write up_read
@@ -91,7 +92,8 @@ scheduler and timers:
     load_balance newidle_ nohz_ task_tick_ finish_task_switch switch_to switch_mm switch_fpu save_fpregs restore_fpregs
     psi_ cpuacct_ account_ calc_global_ calc_load_ avg_vruntime reweight_ place_entity resched_curr hrtimer_ timer_ timerqueue_ tick_
     ktime_get timekeeping_ clockevents_ clocksource_ run_timer run_local_timers run_posix_cpu next_timer_ get_next_timer_ tmigr_
-    lock_timer_base calc_wheel_index native_load_gs_index native_load_tls
+    lock_timer_base calc_wheel_index native_load_gs_index asm_load_gs_index native_load_tls restore_regs_ call_rcu
+    refresh_cpu_vm_stats vmstat_
     mod_timer read_tsc native_sched_clock read_hpet hpet_ lapic_ native_apic_ apic_ sysvec_ asm_sysvec_ irq_ irqentry_ irqtime_ common_interrupt
     asm_common_interrupt handle_irq handle_edge_irq handle_softirqs do_softirq raise_softirq note_interrupt add_interrupt_randomness
     fast_mix error_entry error_return rcu_ note_gp_changes ct_ do_idle cpu_startup_entry cpuidle_ arch_cpu_idle_ default_idle_call

@@ -74,7 +74,19 @@ fn answers_on_meaningless_axes_raise_one_alarm_in_ten_runs_at_most() {
         all.iter().any(|it| it["verdict"] == "regression" || it["verdict"] == "improvement")
     };
     let alarms = Vec::from_iter((0..10).filter(raises_an_alarm));
-    assert!(alarms.len() <= 1, "{alarms:?}");
+    // Each run is also a kernel against itself, in which `why` must name nothing.
+    let names_something = |number: &u32| {
+        let why = sandbox.kmatrix(&format!("why run{number} --json")).exits(0).json();
+        let all = ["answers", "comparisons"].map(|key| why[key].as_array().unwrap().clone()).concat();
+        let could = all.iter().filter(|it| it["sides"]["client"]["has_enough_boots"] == true).count();
+        let named = Vec::from_iter(all.iter().filter(|it| !it["side"].is_null() || !it["waiting"].is_null()));
+        println!("{number}: why names something in {} of {could}", named.len());
+        named.iter().for_each(|it| println!("{}", it["sentence"]));
+        assert!(could > 0);
+        !named.is_empty()
+    };
+    let namings = Vec::from_iter((0..10).filter(names_something));
+    assert!(alarms.len() <= 1 && namings.len() <= 1, "{alarms:?} {namings:?}");
 }
 
 #[test]

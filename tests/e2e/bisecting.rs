@@ -33,6 +33,17 @@ fn sole_culprit<'a>(result: &'a Value, history: &History, subject: &str) -> &'a 
 }
 
 #[test]
+#[ignore = "slow: a whole bisection"]
+fn bisection_by_instructions_says_why_under_its_culprit() {
+    let sandbox = Sandbox::new("workloads: [iozone: {sizes: 2M, tests: [write]}]");
+    let search =
+        "bisect m.yaml --kernels debian-6.12,debian-6.1 --side client --metric instructions.client --out b";
+    println!("{}", sandbox.kmatrix(search).exits(0).says("Why: on the client, ").stdout);
+    let why = &sandbox.read_json("b/result.json")["culprits"][0]["why"];
+    assert_eq!([&why["side"], &why["sides"]["client"]["groups"][0]["name"]], ["client", "memory management"]);
+}
+
+#[test]
 #[ignore = "slow: a bisection with builds"]
 fn client_regression_on_a_merged_branch_is_found_by_its_read_count() {
     let (sandbox, history) = set_up();

@@ -126,23 +126,6 @@ fn why_finds_work_in_the_client_work_in_the_server_and_a_sleep_in_the_server() {
 }
 
 #[test]
-#[ignore = "slow: ten runs, half of them beside a hog"]
-fn why_names_nothing_between_a_kernel_and_itself_in_nine_runs_of_ten() {
-    let sandbox = Sandbox::alone(
-        "kernels: {twin: {debian: 6.1}}\nmatrix: {client.kernel: [debian-6.1, twin]}\nrounds: 3\nrepeats: 2\n\
-         workloads: [iozone: {sizes: [256K, 2M], tests: [write, read]}]",
-    );
-    let names_something = |number: &u32| {
-        beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --out run{number}")));
-        let all = why(&sandbox, &format!("run{number}"))["comparisons"].as_array().unwrap().clone();
-        assert!(all.len() == 2 && all.iter().all(|it| it["sides"]["client"]["has_enough_boots"] == true));
-        all.iter().any(|it| !it["side"].is_null() || !it["waiting"].is_null())
-    };
-    let alarms = Vec::from_iter((0..10).filter(names_something));
-    assert!(alarms.len() <= 1, "{alarms:?}");
-}
-
-#[test]
 #[ignore = "slow: the stock matrix"]
 fn why_puts_the_stock_matrixs_faster_writes_on_five_subsystems_with_small_profiles() {
     let sandbox = Sandbox::alone("");

@@ -14,7 +14,7 @@ pub enum Observer {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Recording {
-    /// Little-endian words. Each call chain is how often it was seen, its length, and its addresses from the
+    /// Little-endian words. Each call chain is its time in periods, its length, and its addresses from the
     /// innermost out. In user space it has none.
     Stacks,
     /// A pcap file.

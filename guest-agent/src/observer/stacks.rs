@@ -1,7 +1,7 @@
 //! Samples the kernel's call chains by perf's `cpu-clock`, which needs no PMU.
 
 use super::{Running, in_background};
-use crate::init;
+use crate::{counters, init};
 use anyhow::{Context, Result};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
@@ -51,11 +51,24 @@ struct Chains {
     lost: u64,
 }
 
+/// By how much to stretch the period, so that a machine that is slower than its runner knows still gets on with its
+/// work. A sample costs about as much as waking from a sleep.
+fn stretch(period_ns: u64) -> u64 {
+    let mut costs = [0; 9].map(|_| {
+        let before = counters::thread_cpu_ns();
+        std::thread::sleep(Duration::from_micros(1));
+        counters::thread_cpu_ns() - before
+    });
+    costs.sort_unstable();
+    (4 * costs[costs.len() / 2]).div_ceil(period_ns).max(1)
+}
+
 pub fn start(period_ns: u64) -> Result<Running> {
+    let stretch = stretch(period_ns);
     // The kernel would lower the rate on finding that samples are slow, as they are under emulation.
     let _ = init::set("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-    let rings: Result<Vec<Ring>> = (0..cpus).map(|cpu| Ring::open(cpu, period_ns)).collect();
+    let rings: Result<Vec<Ring>> = (0..cpus).map(|cpu| Ring::open(cpu, period_ns * stretch)).collect();
     let rings = rings.context("cannot sample the kernel (CONFIG_PERF_EVENTS)")?;
     rings.iter().try_for_each(|ring| ring.switch(ENABLE))?;
     Ok(in_background(move |ended| {
@@ -68,7 +81,7 @@ pub fn start(period_ns: u64) -> Result<Running> {
         let words = chains
             .counts
             .iter()
-            .flat_map(|(chain, count)| [&[*count, chain.len() as u64], &chain[..]].concat());
+            .flat_map(|(chain, count)| [&[count * stretch, chain.len() as u64], &chain[..]].concat());
         let loss = (chains.lost > 0).then(|| format!("the profiler lost {} samples", chains.lost));
         Ok((words.flat_map(u64::to_le_bytes).collect(), loss))
     }))

@@ -14,6 +14,7 @@ use crate::metric::Metric;
 use crate::metric::amount::WorkUnit;
 use crate::record::bisection::{Header, Side};
 use crate::record::{Profile, Trial};
+use crate::stats::verdict::Verdict;
 use crate::why::{Case, Explanation, MOST_BOOTS, PairEvidence};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -297,7 +298,9 @@ impl Change {
         let moved = followed
             .filter(|_| means.is_some())
             .map(|(_, [before, after])| analysis::movers_between(after, before));
-        let why = followed.map(|(followed, series)| explain(followed, series, side, pairings, sources));
+        let verdict = if signal.seeks_gain { Verdict::Improvement } else { Verdict::Regression };
+        let why =
+            followed.map(|(followed, series)| explain((followed, verdict), series, side, pairings, sources));
         let failed = |which: usize| {
             pairings.iter().filter(|pairing| signal.has_failed(&pairing.trials[which])).count()
         };
@@ -338,7 +341,7 @@ fn largest_series<'a>(summary: &'a Summary, followed: &TestMetric) -> Option<[&'
 }
 
 fn explain(
-    followed: &TestMetric,
+    (followed, verdict): (&TestMetric, Verdict),
     series: [&Series; 2],
     side: Side,
     pairings: &[Pairing],
@@ -359,8 +362,7 @@ fn explain(
         captures: [None, None],
     };
     let TestMetric { workload, test, metric, point, .. } = followed;
-    Case { workload, test, size: *point, has_other_speed: metric.depends_on_clock(), pairs: vec![pair] }
-        .explain()
+    Case { workload, test, size: *point, metric: metric.clone(), verdict, pairs: vec![pair] }.explain()
 }
 
 #[cfg(test)]

@@ -12,9 +12,9 @@ const END_OF_CODE: &str = "_etext";
 
 /// One function for all of a family whose members stand in for each other between versions and CPUs.
 const ALIASES: [(&str, &[&str]); 6] = [
-    ("memcpy", &["memcpy", "__memcpy", "memcpy_orig", "memcpy_erms", "__pi_memcpy", "__pi___memcpy"]),
-    ("memset", &["memset", "__memset", "memset_orig", "memset_erms", "__pi_memset", "__pi___memset"]),
-    ("memmove", &["memmove", "__memmove", "__pi_memmove", "__pi___memmove"]),
+    ("memcpy", &["memcpy", "__memcpy", "memcpy_orig", "memcpy_erms"]),
+    ("memset", &["memset", "__memset", "memset_orig", "memset_erms"]),
+    ("memmove", &["memmove", "__memmove"]),
     ("clear_page", &["clear_page_orig", "clear_page_rep", "clear_page_erms", "__clear_pages_unrolled"]),
     (
         "copy_user",
@@ -32,8 +32,9 @@ const ALIASES: [(&str, &[&str]); 6] = [
     ),
 ];
 
-/// Without what the compiler adds, such as `.isra.0` or `.cold`.
+/// Without what the build adds, such as `.isra.0`, `.cold`, or the `__pi_` of code that also runs before the kernel is mapped.
 fn plain(name: &str) -> &str {
+    let name = name.trim_start_matches("__pi_");
     let name = name.split('.').next().filter(|start| !start.is_empty()).unwrap_or(name);
     ALIASES.iter().find(|(_, members)| members.contains(&name)).map_or(name, |(family, _)| family)
 }
@@ -159,7 +160,7 @@ impl AddressMap {
 pub(super) mod tests {
     use super::*;
 
-    const KALLSYMS: &str = "ffffffff81000000 T _stext\nffffffff81000000 T tcp_ack.isra.0\nffffffff81000100 T memset_orig\n\
+    const KALLSYMS: &str = "ffffffff81000000 T _stext\nffffffff81000000 T tcp_ack.isra.0\nffffffff81000100 T __pi_memset_orig\n\
         ffffffff81000200 t tcp_ack.cold\nffffffff81000300 T schedule\nffffffff81000400 T default_idle\n\
         ffffffff81000500 T _etext\nffffffff83000000 t start_kernel\n\
         ffffffffc0002040 t decode_attr\t[nfsv4]\nffffffffc0001000 t call_it\t[sunrpc]\nffffffffc0009000 t bpf_prog\t[bpf]\n";

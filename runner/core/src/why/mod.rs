@@ -20,8 +20,10 @@ pub use waiting::{Calls, Place, Wait, Waiting};
 
 use crate::analysis::{Point, Series};
 use crate::matrix::Settings;
+use crate::metric::{Metric, Per};
 use crate::record::{CallTimes, Capture, Profile};
 use crate::role::Role;
+use crate::stats::verdict::Verdict;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -29,6 +31,9 @@ use std::collections::BTreeMap;
 pub const MOST_BOOTS: usize = 12;
 /// Likewise for the pairs of an answer.
 pub const MOST_PAIRS: usize = 8;
+
+/// A change in work that is less than this share of the change in time is slight.
+const LEAST_SHARE_OF_TIME: f64 = 0.2;
 
 /// How many boots of each cell are read for a case of so many pairs.
 pub fn boots_for(pairs: usize) -> usize {
@@ -41,8 +46,8 @@ pub struct Case<'a> {
     pub test: &'a str,
     /// Set where the difference is at one size.
     pub size: Option<Point>,
-    /// Whether a verdict says that its time differs.
-    pub has_other_speed: bool,
+    pub metric: Metric,
+    pub verdict: Verdict,
     pub pairs: Vec<PairEvidence<'a>>,
 }
 
@@ -59,8 +64,14 @@ pub struct PairEvidence<'a> {
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Explanation {
-    /// Where most of the difference lies.
+    /// Where most of the difference lies. Less work is not where a regression lies, nor more an improvement.
     pub side: Option<Role>,
+    /// Whether a verdict says that there is a difference to explain.
+    #[serde(skip)]
+    pub has_verdict: bool,
+    /// Whether the work that is named is too little to be all of the difference in time.
+    #[serde(skip)]
+    pub is_slight: bool,
     pub sides: BTreeMap<Role, SideChange>,
     /// Set where it is not work that makes the difference in time.
     pub waiting: Option<Waiting>,
@@ -71,6 +82,24 @@ pub struct Explanation {
 }
 
 impl Case<'_> {
+    fn has_other_speed(&self) -> bool {
+        self.verdict.is_a_difference() && self.metric.depends_on_clock()
+    }
+
+    fn side_at_work(&self, sides: &BTreeMap<Role, SideChange>) -> Option<Role> {
+        let fits = |(role, side): &(&Role, &SideChange)| match self.verdict {
+            _ if side.groups.is_empty() => false,
+            Verdict::Same | Verdict::Undecided => true,
+            _ if self.metric.per() == Per::Work && self.metric.role() != Some(**role) => false,
+            verdict => (side.named_change() > 0.0) == (verdict == Verdict::Regression),
+        };
+        let largest = sides
+            .iter()
+            .filter(fits)
+            .max_by(|a, b| a.1.named_change().abs().total_cmp(&b.1.named_change().abs()));
+        largest.map(|(role, _)| *role)
+    }
+
     pub fn explain(&self) -> Explanation {
         let sides = BTreeMap::from_iter(
             Role::ALL.into_iter().filter_map(|role| Some((role, SideChange::of(self, role)?))),
@@ -86,10 +115,17 @@ impl Case<'_> {
             }
         }
         let waiting = Waiting::of(self, &sides, &latencies);
-        let named = sides.iter().filter(|(_, side)| !side.groups.is_empty());
-        let of_work = named.max_by(|a, b| a.1.named_change().abs().total_cmp(&b.1.named_change().abs()));
+        let of_work = self.side_at_work(&sides);
+        let is_slight = |(role, time): (Role, [f64; 2])| {
+            (sides[&role].named_change() / sides[&role].total.baseline).abs()
+                < LEAST_SHARE_OF_TIME * (time[1] / time[0]).ln().abs()
+        };
         Explanation {
-            side: waiting.as_ref().map_or(of_work.map(|(role, _)| *role), |waiting| waiting.side),
+            side: waiting.as_ref().map_or(of_work, |waiting| waiting.side),
+            has_verdict: self.verdict.is_a_difference(),
+            is_slight: of_work
+                .zip(waiting::time_for_the_work(self))
+                .is_some_and(|it| self.has_other_speed() && is_slight(it)),
             tracepoints: captures.map(|captures| tracepoints::changes(captures.into())).unwrap_or_default(),
             sides,
             waiting,
@@ -100,7 +136,7 @@ impl Case<'_> {
 
 impl Explanation {
     pub fn names_something(&self) -> bool {
-        self.side.is_some() || self.waiting.is_some()
+        self.waiting.is_some() || self.sides.values().any(|side| !side.groups.is_empty())
     }
 }
 

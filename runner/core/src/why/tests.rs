@@ -53,6 +53,7 @@ struct Cells<'a> {
     figures: [Figures<'a>; 2],
     captures: [Option<Capture>; 2],
     differs_only_in: Option<Role>,
+    verdict: Verdict,
     boots: u32,
     noise: f64,
     seed: u64,
@@ -63,6 +64,7 @@ const ALIKE: Cells = Cells {
     figures: [QUICK; 2],
     captures: [None, None],
     differs_only_in: None,
+    verdict: Verdict::Undecided,
     boots: 3,
     noise: 0.01,
     seed: 1,
@@ -102,8 +104,15 @@ impl Cells<'_> {
                 .map(|work| (0..self.boots).map(|_| profile(work, self.noise, &mut random)).collect()),
             captures: self.captures,
         };
-        Case { workload: "iozone", test: "read", size: None, has_other_speed: false, pairs: vec![pair] }
-            .explain()
+        Case {
+            workload: "iozone",
+            test: "read",
+            size: None,
+            metric: "throughput".into(),
+            verdict: self.verdict,
+            pairs: vec![pair],
+        }
+        .explain()
     }
 }
 
@@ -126,6 +135,20 @@ fn extra_work_is_put_on_its_side_subsystem_and_function_after_three_boots() {
     assert!(found.sides[&Role::Client].groups.is_empty() && found.waiting.is_none());
     let early = Cells { work, boots: 2, ..ALIKE }.explain();
     assert_eq!((early.side, early.sides[&Role::Server].has_enough_boots), (None, false));
+}
+
+#[test]
+fn work_that_goes_the_other_way_is_no_cause_and_a_little_work_is_called_slight() {
+    let (less, more) = (&USUAL[..1], &[USUAL, &[("nfsd_read", "nfsd", 0.3)]].concat());
+    let side = |work, verdict| Cells { work: [[USUAL; 2], work], verdict, ..ALIKE }.explain().side;
+    assert_eq!(side([less, more], Verdict::Regression), Some(Role::Server));
+    assert_eq!(side([less, more], Verdict::Improvement), Some(Role::Client));
+    assert_eq!(side([less, USUAL], Verdict::Regression), None);
+    let is_slight = |seconds: f64| {
+        let (work, figures) = ([[USUAL; 2], [USUAL, more]], [QUICK, &[("elapsed", seconds)]]);
+        Cells { work, figures, verdict: Verdict::Regression, ..ALIKE }.explain().is_slight
+    };
+    assert_eq!([1.1, 3.0].map(is_slight), [false, true]);
 }
 
 #[test]

@@ -78,6 +78,10 @@ fn per_work(series: &Series, metric: &Metric) -> Option<f64> {
     Some(series.mean_of(metric)? / series.mean_work().map_or(1.0, |work| work.size))
 }
 
+pub(super) fn time_for_the_work(case: &Case) -> Option<[f64; 2]> {
+    mean(case, |pair, cell| per_work(pair.series[cell], &work::ELAPSED.metric()))
+}
+
 fn change([before, after]: [f64; 2]) -> f64 {
     after - before
 }
@@ -184,9 +188,9 @@ impl Waiting {
         sides: &BTreeMap<Role, SideChange>,
         latencies: &BTreeMap<String, [CallTimes; 2]>,
     ) -> Option<Self> {
-        let time = mean(case, |pair, cell| per_work(pair.series[cell], &work::ELAPSED.metric()))?;
+        let time = time_for_the_work(case)?;
         let differs = log_ratio(time).abs() >= LEAST_RATIO.ln()
-            && (case.has_other_speed || is_clear_without_a_verdict(case));
+            && (case.has_other_speed() || is_clear_without_a_verdict(case));
         if !differs || !is_not_work(case, sides, time) {
             return None;
         }

@@ -95,7 +95,13 @@ impl<'a> Evidence<'a> {
         };
         let Subject { workload, test, figure, .. } = subjects[0];
         let spread_out = subjects.iter().step_by(subjects.len().div_ceil(MOST_PAIRS));
-        let has_other_speed = verdict.is_a_difference() && figure.metric.depends_on_clock();
-        Case { workload, test, size, has_other_speed, pairs: spread_out.filter_map(pair).collect() }
+        Case {
+            workload,
+            test,
+            size,
+            metric: figure.metric.clone(),
+            verdict,
+            pairs: spread_out.filter_map(pair).collect(),
+        }
     }
 }

@@ -88,23 +88,33 @@ fn waiting(waiting: &Waiting, found: &Explanation) -> String {
     format!("{opening}: {cause}")
 }
 
-/// `None` where there is nothing to go by.
+/// For a difference that no side's work explains.
+fn without_a_side(found: &Explanation) -> Option<String> {
+    let named = found.sides.iter().find(|(_, side)| !side.groups.is_empty());
+    let enough = found.sides.values().map(|side| side.has_enough_boots).reduce(|one, other| one || other)?;
+    Some(match named {
+        Some((role, side)) => {
+            format!("the profiles do not explain it, though the {role} has {}.", total(side))
+        }
+        None if enough => "no subsystem differs by more than it does between boots.".into(),
+        None => "it takes three boots of each cell to tell.".into(),
+    })
+}
+
+/// `None` where there is nothing to go by. With no verdict to explain, it only says how the work differs.
 pub fn sentence(found: &Explanation) -> Option<String> {
-    if let Some(wait) = &found.waiting {
-        return Some(format!("Why: {}.", waiting(wait, found)));
-    }
-    let Some(role) = found.side else {
-        let enough =
-            found.sides.values().map(|side| side.has_enough_boots).reduce(|one, other| one || other)?;
-        let why = if enough {
-            "no subsystem's work differs by more than it does between boots"
-        } else {
-            "it takes three boots of each cell to tell"
-        };
-        return Some(format!("Why: {why}."));
+    let label = if found.has_verdict || found.waiting.is_some() { "Why" } else { "The work" };
+    let words = match (&found.waiting, found.side) {
+        (Some(wait), _) => format!("{}.", waiting(wait, found)),
+        (None, None) => without_a_side(found)?,
+        (None, Some(role)) => {
+            let other = found.sides.iter().find(|(other, side)| **other != role && !side.groups.is_empty());
+            let other = other.map(|(role, side)| {
+                format!(" On the {role}, {}, most in {}.", total(side), side.groups[0].name)
+            });
+            let doubt = if found.is_slight { " That is little beside the change in time." } else { "" };
+            format!("{}.{doubt}{}", work(role, &found.sides[&role]), other.unwrap_or_default())
+        }
     };
-    let other = found.sides.iter().find(|(other, side)| **other != role && !side.groups.is_empty());
-    let other = other
-        .map(|(role, side)| format!(" On the {role}, {}, most in {}.", total(side), side.groups[0].name));
-    Some(format!("Why: {}.{}", work(role, &found.sides[&role]), other.unwrap_or_default()))
+    Some(format!("{label}: {words}"))
 }
