@@ -73,8 +73,12 @@ security:
 
 locks:
   names: raw_spin_ raw_read_ raw_write_ native_queued_spin_ pv_queued_spin_ queued_ mutex_ down_read down_write up_read
-    up_write rwsem_ osq_ rcu_read_ srcu_read_ lockref_ local_bh_ atomic_dec_and_lock refcount_ preempt_count_ lock_acquire
-    lock_release lockdep_ cond_resched rcu_all_qs sct__
+    up_write rwsem_ osq_ rcu_read_ srcu_read_ lockref_ local_bh_ atomic_dec_and_lock refcount_ preempt_count_
+    cond_resched rcu_all_qs sct__
+
+debugging:
+  names: kasan_ asan_ kmsan_ kcsan_ kfence_ lock_acquire lock_release lockdep_ debug_ unwind_ orc_ stack_trace_ stack_depot_
+    arch_stack_walk trace_ traceiter_ ring_buffer_ ftrace_
 
 # These serve every subsystem.
 library:

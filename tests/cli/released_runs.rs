@@ -13,6 +13,7 @@ fn assert_opens_whole(sandbox: &Sandbox, code: i32) {
         &sandbox.read_json("compare.json"),
     );
     assert_has_words(&report("tables").stdout, &sandbox.read("tables.txt"));
+    assert!(sandbox.kmatrix("why run --json").exits(0).json()["comparisons"].is_array());
     report("html").says("</html>");
     report("junit").says("</testsuites>");
     for format in ["markdown", "text", "iozone"] {

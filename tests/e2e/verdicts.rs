@@ -58,11 +58,9 @@ fn cost_repeats_whether_or_not_the_host_is_busy() {
     assert_eq!(misses, []);
 }
 
-#[test]
-#[ignore = "slow: two kernel builds"]
-fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
-    let sandbox = Sandbox::alone("");
-    let history = History::get(&sandbox);
+/// Writes a matrix that compares a built client with one whose reads take about 5 % more instructions.
+pub fn with_slower_reads(sandbox: &Sandbox, settings: &str) {
+    let history = History::get(sandbox);
     history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 12"));
     sandbox.write("slower.diff", history.sh("git diff; git checkout -q .") + "\n");
     let source = format!("git: '{}', ref: good", history.folder.display());
@@ -70,9 +68,16 @@ fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rou
         "m.yaml",
         format!(
             "kernels: {{plain: {{{source}}}, patched: {{{source}, patches: slower.diff}}}}\nserver: {{kernel: plain}}\n\
-             matrix: {{client.kernel: [plain, patched]}}\nmeasure: cost\nrepeats: 2\nworkloads: [iozone: {{sizes: 4M, tests: [read]}}]"
+             matrix: {{client.kernel: [plain, patched]}}\n{settings}"
         ),
     );
+}
+
+#[test]
+#[ignore = "slow: two kernel builds"]
+fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
+    let sandbox = Sandbox::alone("");
+    with_slower_reads(&sandbox, "measure: cost\nrepeats: 2\nworkloads: [iozone: {sizes: 4M, tests: [read]}]");
     sandbox.run().exits(1);
     let findings = sandbox.comparisons("run", 1);
     findings.iter().for_each(|finding| println!("{finding}"));

@@ -2,6 +2,7 @@
 
 use crate::history::{History, dawdle};
 use crate::sandbox::{Sandbox, beside_hog, qemu, repository};
+use crate::verdicts::with_slower_reads;
 use serde_json::Value;
 
 const ONE_WRITE: &str = "workloads: [iozone: {sizes: 2M, tests: [write]}]";
@@ -147,17 +148,9 @@ fn why_puts_the_stock_matrixs_faster_writes_on_five_subsystems_with_small_profil
 #[ignore = "slow: two kernel builds, and twenty boots beside a hog"]
 fn instructions_repeat_beside_a_hog_and_five_per_cent_more_is_a_regression() {
     let sandbox = Sandbox::alone("");
-    let history = History::get(&sandbox);
-    history.insert("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &dawdle("iov_iter_count(to) / 12"));
-    sandbox.write("slower.diff", history.sh("git diff; git checkout -q .") + "\n");
-    let source = format!("git: '{}', ref: good", history.folder.display());
-    sandbox.write(
-        "m.yaml",
-        format!(
-            "kernels: {{plain: {{{source}}}, patched: {{{source}, patches: slower.diff}}}}\nserver: {{kernel: plain}}\n\
-             matrix: {{client.kernel: [plain, patched]}}\nmetrics: instructions.client\nrepeats: 3\n\
-             workloads: [iozone: {{sizes: 16M, tests: [read]}}]"
-        ),
+    with_slower_reads(
+        &sandbox,
+        "metrics: instructions.client\nrepeats: 3\nworkloads: [iozone: {sizes: 16M, tests: [read]}]",
     );
     sandbox.kmatrix("kernel build m.yaml plain patched").exits(0);
     beside_hog(true, || sandbox.kmatrix("run m.yaml --out run --rounds 10").exits(1));

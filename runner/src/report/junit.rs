@@ -72,7 +72,9 @@ fn verdict_case(line: &Comparison, verdicts: &Verdicts) -> TestCase {
 fn answer_case(answer: &Answer) -> TestCase {
     let mut status = status_of(answer.effect.verdict);
     let message = format!("{}: {}", answer.effect.verdict.name(), answer.sentence);
-    status.set_message(&message).set_description(answer.remarks.join("\n"));
+    status
+        .set_message(&message)
+        .set_description([&answer.remarks[..], answer.why.as_slice()].concat().join("\n"));
     let mut case = TestCase::new(&answer.what, status);
     case.set_classname(format!("{} {} against {}", answer.axis, answer.value, answer.baseline))
         .set_system_out(message);

@@ -7,12 +7,15 @@ use crate::report::answer::Answer;
 use crate::report::wording::from_to;
 use kmatrix_core::metric::Unit;
 use kmatrix_core::role::Role;
+use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::why::flame::{self, Frame};
 use kmatrix_core::why::{Case, GroupChange, SideChange};
 use serde::Serialize;
 
 /// In per cent of the graph. A narrower frame is not drawn.
 const NARROWEST: f64 = 0.4;
+/// The report is made after every round, and each of these has its profiles read.
+const MOST_UNDECIDED: usize = 4;
 const DEEPEST: usize = 64;
 /// A subsystem with less than this share of a side's work, and no clear change, gets no bar.
 const LEAST_SHARE: f64 = 0.01;
@@ -120,13 +123,18 @@ fn flames(root: &Frame, unit: &Unit) -> Vec<Flame> {
 }
 
 impl Section {
-    /// One for each answer that is a difference, and has something to show.
+    /// One for each answer that is a difference, and for the first undecided ones in which the profiles name something.
     pub fn all_of(verdicts: &Verdicts) -> Vec<Self> {
         let of_answer = |answer: &Answer| {
             let (subjects, size) = verdicts.question(answer.index).scope();
             Self::of(answer, &verdicts.evidence.case(&subjects, size, answer.effect.verdict))
         };
-        verdicts.answers.iter().filter(|answer| answer.why.is_some()).filter_map(of_answer).collect()
+        let differences = verdicts.answers.iter().filter(|answer| answer.why.is_some());
+        let may_name = |answer: &&Answer| answer.effect.verdict == Verdict::Undecided && answer.pairs > 2;
+        differences
+            .chain(verdicts.answers.iter().filter(may_name).take(MOST_UNDECIDED))
+            .filter_map(of_answer)
+            .collect()
     }
 
     fn of(answer: &Answer, case: &Case) -> Option<Self> {
@@ -154,6 +162,7 @@ impl Section {
             latencies: latency_table(&found, &names),
             tracepoints: tracepoint_table(&found, &names, usize::MAX),
         };
-        (!section.sides.is_empty() || !section.latencies.is_empty()).then_some(section)
+        let has_figures = !section.sides.is_empty() || !section.latencies.is_empty();
+        (has_figures && (found.has_verdict || found.names_something())).then_some(section)
     }
 }

@@ -183,10 +183,7 @@ impl<'a> Why<'a> {
                 "No comparison is about that: only judged tests of compared cells are explained.".into(),
             );
         } else if comparisons.iter().all(|it| it.explanation.sides.is_empty()) {
-            notes.push(
-                "The run has no profiles. It was made with `profile: false`, or where none could be taken."
-                    .into(),
-            );
+            notes.push("The run has no profiles, so it cannot name a subsystem or a function.".into());
         }
         Ok(Self { answers, comparisons, captures: captured(verdicts, selection), notes })
     }

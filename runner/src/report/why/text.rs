@@ -41,10 +41,7 @@ pub fn work_table(side: &SideChange, names: &[String; 2], most_functions: usize)
     }
     let sum = |of: fn(&Estimate) -> f64| side.unclear.iter().map(|group| of(&group.estimate)).sum();
     let rest = Estimate { baseline: sum(|it| it.baseline), cell: sum(|it| it.cell), ..Estimate::default() };
-    rows.extend(
-        (!side.unclear.is_empty())
-            .then(|| row("the other subsystems".into(), &rest, "no clear change".into())),
-    );
+    rows.extend((!side.unclear.is_empty()).then(|| row("the rest".into(), &rest, "no clear change".into())));
     rows.push(row("in all".into(), &side.total, String::new()));
     let apart = |group: &GroupChange| row(group.name.clone(), &group.estimate, "not in the total".into());
     rows.into_iter().chain(side.apart.iter().map(apart)).collect()
