@@ -71,22 +71,17 @@ security:
   names: security_ apparmor_ aa_ selinux_ avc_ tomoyo_ bpf_lsm_ ima_ evm_ cap_ hook_ audit_
     prepare_creds put_cred override_creds revert_creds map_id_ free_uid key_
 
-locks:
+# These serve every subsystem.
+locks and helpers:
   names: raw_spin_ raw_read_ raw_write_ native_queued_spin_ pv_queued_spin_ queued_ mutex_ down_read down_write up_read
     up_write rwsem_ osq_ rcu_read_ srcu_read_ lockref_ local_bh_ atomic_dec_and_lock refcount_ preempt_count_
-    cond_resched rcu_all_qs sct__
+    cond_resched rcu_all_qs sct__ list_ llist_ rb_ bitmap_ find_first_ find_next_ find_last_ idr_ ida_ strlen strnlen strcmp
+    strncmp strscpy strcpy strncpy memcmp memchr sized_strscpy siphash_ rhashtable_ x86_indirect_ x86_return_thunk
+    entry_syscall_ do_syscall_ x64_sys_call syscall_ exit_to_user_mode
 
 debugging:
   names: kasan_ asan_ kmsan_ kcsan_ kfence_ lock_acquire lock_release lockdep_ debug_ unwind_ orc_ stack_trace_ stack_depot_
     arch_stack_walk trace_ traceiter_ ring_buffer_ ftrace_
-
-# These serve every subsystem.
-library:
-  names: list_ llist_ rb_ bitmap_ find_first_ find_next_ find_last_ idr_ ida_ strlen strnlen strcmp strncmp strscpy strcpy strncpy memcmp memchr sized_strscpy siphash_ rhashtable_
-    x86_indirect_ x86_return_thunk
-
-system calls:
-  names: entry_syscall_ do_syscall_ x64_sys_call syscall_ exit_to_user_mode
 
 # These three grow with a sample's time, or are not the kernel's work. They are shown apart, and get no verdict.
 scheduler and timers:

@@ -29,7 +29,7 @@ fn tshark_and_the_trace_count_the_reads_that_kmatrix_does_in_a_capture_that_is_a
 #[test]
 #[ignore = "slow: two runs of three rounds"]
 fn wait_is_traced_to_the_server_or_to_the_network() {
-    let slow_disk = "server: {export: ext4, cache: cold, readahead: 16K}\nmatrix: {server.disk.iops: [10000, 200]}\ncompare: server.disk.iops";
+    let slow_disk = "server: {export: ext4, cache: cold, readahead: 16K}\nmatrix: {server.disk.iops: [10000, 8]}\ncompare: server.disk.iops";
     for (axis, place) in
         [(slow_disk, "server"), ("matrix: {link.delay: [1ms, 30ms]}\ncompare: link.delay", "network")]
     {

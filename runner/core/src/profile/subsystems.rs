@@ -80,7 +80,10 @@ mod tests {
             "default_idle",
             "default_idle_call",
         ];
-        assert_eq!(of_each("", &names), ["NFS client", "nfsd", SCHEDULER, "locks", IDLE, SCHEDULER]);
+        assert_eq!(
+            of_each("", &names),
+            ["NFS client", "nfsd", SCHEDULER, "locks and helpers", IDLE, SCHEDULER]
+        );
         assert_eq!(of_each("nfsd", &["nfs_cache_helper"]), ["nfsd"]);
     }
 
