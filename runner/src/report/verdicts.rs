@@ -175,7 +175,7 @@ impl<'a> Verdicts<'a> {
     pub fn tests_with_unplaced_waits(&self) -> Vec<([usize; 2], &'a str, &'a str)> {
         let of_answer = |answer: &Answer| {
             let (subjects, size) = self.question(answer.index).scope();
-            let waiting = self.evidence.case(&subjects, size, answer.effect.verdict).explain().waiting?;
+            let waiting = self.evidence.case(&subjects, size, answer.effect.verdict).waiting()?;
             let Subject { pair, workload, test, .. } = *subjects[0];
             (waiting.place == Some(Place::RoundTrip)).then_some((pair.indexes, workload, test))
         };

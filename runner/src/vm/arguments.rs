@@ -148,6 +148,8 @@ impl Arguments {
         }
         if hypervisor.accel == Accel::Tcg {
             words.push("tsc=reliable".into());
+            // A kernel on one CPU takes a tenth of its boot to remove its lock prefixes, which cost an emulator nothing.
+            words.push("noreplace-smp".into());
             // A counting guest takes a nanosecond for an instruction, and ticks once in each.
             let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
             words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));

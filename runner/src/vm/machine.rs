@@ -26,7 +26,7 @@ use tokio::time::{Instant, sleep, timeout};
 /// For what is left in the console's socket to reach the log.
 const DRAIN_LIMIT: Duration = Duration::from_secs(30);
 /// For a guest's state to be saved or loaded.
-const TRANSFER_LIMIT: Duration = Duration::from_secs(60);
+pub(super) const TRANSFER_LIMIT: Duration = Duration::from_secs(60);
 /// For the kernel to act on a SysRq key.
 const SYSRQ_PAUSE: Duration = Duration::from_millis(150);
 
@@ -146,8 +146,7 @@ impl Machine {
         let (qemu, relayed_console) = match launch {
             Launch::Guest(mut config) => {
                 snapshot = config.snapshot.take();
-                let (state, sending) = snapshot.as_ref().map(|it| it.state.send()).transpose()?.unzip();
-                sending.map(|sending| tasks.spawn(sending));
+                let state = snapshot.as_ref().map(|it| it.state.send()).transpose()?;
                 (Some(Qemu::start(hypervisor, config, [their_console, their_agent], state)?), None)
             }
             Launch::Appliance(booting) => {

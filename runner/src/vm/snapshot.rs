@@ -2,7 +2,7 @@
 //!
 //! QEMU's state travels over a socket, which every version takes, and is kept in a file in memory with no name.
 
-use super::machine::asynchronous;
+use super::machine::{TRANSFER_LIMIT, asynchronous};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -29,16 +29,14 @@ impl SavedState {
         Ok(Self(file.into_std().await))
     }
 
-    /// The end from which a new QEMU can read it, and the work of sending it there. QEMU reports a stream
-    /// that is cut short.
-    pub(super) fn send(&self) -> io::Result<(UnixStream, impl Future<Output = ()> + use<>)> {
+    /// The end from which a new QEMU can read it. A thread sends it there, until QEMU has it all or has gone. QEMU
+    /// reports a stream that is cut short.
+    pub(super) fn send(&self) -> io::Result<UnixStream> {
         // Opened anew, so that each reader has its own place in it.
-        let file = tokio::fs::File::from(File::open(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?);
-        let (ours, theirs) = UnixStream::pair()?;
-        let mut ours = asynchronous(ours)?;
-        Ok((
-            theirs,
-            async move { drop(copy_buf(&mut BufReader::with_capacity(BUFFER, file), &mut ours).await) },
-        ))
+        let mut file = File::open(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?;
+        let (mut ours, theirs) = UnixStream::pair()?;
+        ours.set_write_timeout(Some(TRANSFER_LIMIT))?;
+        std::thread::Builder::new().spawn(move || io::copy(&mut file, &mut ours))?;
+        Ok(theirs)
     }
 }

@@ -100,6 +100,11 @@ impl Case<'_> {
         largest.map(|(role, _)| *role)
     }
 
+    /// That part of [`Self::explain`], with no work spent on a case that cannot have it.
+    pub fn waiting(&self) -> Option<Waiting> {
+        waiting::differing_time(self).and_then(|_| self.explain().waiting)
+    }
+
     pub fn explain(&self) -> Explanation {
         let sides = BTreeMap::from_iter(
             Role::ALL.into_iter().filter_map(|role| Some((role, SideChange::of(self, role)?))),

@@ -109,6 +109,13 @@ fn is_clear_without_a_verdict(case: &Case) -> bool {
         && [1.0, -1.0].iter().any(|way| rounds.iter().all(|d| d * way >= CLEAR_RATIO.ln()))
 }
 
+/// The time for the work, where it differs enough to be put down to waiting.
+pub(super) fn differing_time(case: &Case) -> Option<[f64; 2]> {
+    time_for_the_work(case).filter(|time| {
+        log_ratio(*time).abs() >= LEAST_RATIO.ln() && (case.has_other_speed() || is_clear_without_a_verdict(case))
+    })
+}
+
 /// Whether something measures the work, and all that does says that it has not changed with the `time`.
 fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) -> bool {
     let busy = mean(case, |pair, cell| {
@@ -188,12 +195,7 @@ impl Waiting {
         sides: &BTreeMap<Role, SideChange>,
         latencies: &BTreeMap<String, [CallTimes; 2]>,
     ) -> Option<Self> {
-        let time = time_for_the_work(case)?;
-        let differs = log_ratio(time).abs() >= LEAST_RATIO.ln()
-            && (case.has_other_speed() || is_clear_without_a_verdict(case));
-        if !differs || !is_not_work(case, sides, time) {
-            return None;
-        }
+        let time = differing_time(case).filter(|time| is_not_work(case, sides, *time))?;
         let way = change(time).signum();
         let metrics = case.pairs.iter().flat_map(|pair| pair.series).flat_map(Series::metrics);
         let operations =

@@ -69,12 +69,12 @@ impl Initramfs {
             hashes,
             firmware_age(contents),
         ));
-        let is_valid = |folder: &Path| {
-            let found = cache::sha256_of_file(&folder.join(ARCHIVE));
-            Manifest::in_folder(folder).is_ok_and(|manifest| found.is_ok_and(|hash| hash == manifest.sha256))
-        };
+        let is_valid = |folder: &Path| Manifest::in_folder(folder).is_ok() && cache::is_intact(folder);
         let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
-            write(folder, kernel, &contents.drivers, &wanted, &files)
+            write(folder, kernel, &contents.drivers, &wanted, &files)?;
+            // The first look notes what is there.
+            cache::is_intact(folder);
+            Ok(())
         })?;
         let Manifest { modules, sha256 } =
             Manifest::in_folder(&entry.path).or_host("cannot read the cache")?;
