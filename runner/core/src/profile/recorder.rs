@@ -9,7 +9,7 @@ use crate::metric::{Divisor, Metrics};
 use crate::record::{Profile, Sample, TestProfile};
 use crate::role::Role;
 use crate::topology::NodeId;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// A function with less than one part in so many of a test's instructions is kept only in its subsystem's total.
 const SMALLEST_SHARE: u64 = 3000;
@@ -206,9 +206,10 @@ impl Recorder {
 
     /// `None` if nothing was profiled.
     pub fn finish(mut self) -> Option<Profile> {
-        let mut tests = Vec::new();
+        let (mut tests, mut ran) = (Vec::new(), BTreeMap::<Role, BTreeSet<usize>>::new());
         for ((workload, test, side), sizes) in std::mem::take(&mut self.sums) {
             for ((size, record), Sum { work, per, counts }) in sizes {
+                ran.entry(side).or_default().extend(counts.iter().flat_map(|(chain, _)| &self.chains[chain]));
                 let counts =
                     if self.period.is_some() { counts } else { self.without_small_functions(&counts) };
                 let (chains, counts) =
@@ -217,7 +218,7 @@ impl Recorder {
                 tests.push(TestProfile { workload, test, size, record, side, work, per, chains, counts });
             }
         }
-        (!tests.is_empty()).then_some(Profile { period: self.period, functions: self.functions, tests })
+        (!tests.is_empty()).then_some(Profile { period: self.period, functions: self.functions, ran, tests })
     }
 }
 
@@ -288,6 +289,8 @@ mod tests {
             ["tcp_ack 1230000", "schedule 5000", "(programs) 800", "(small functions) 9"]
         );
         assert_eq!(profile.functions.last().unwrap().1, "memory copies");
+        let ran = Vec::from_iter(profile.functions_of(Role::Client).map(|(name, _)| name));
+        assert_eq!(ran, ["tcp_ack", "memset", "schedule", "(programs)"]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use crate::metric::Divisor;
 use crate::role::Role;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -11,6 +12,9 @@ pub struct Profile {
     pub period: Option<f64>,
     /// The name and the subsystem of every function that ran.
     pub functions: Vec<(String, String)>,
+    /// Which of them ran on each side, however little. Where a side is not listed, any of them may have.
+    #[serde(default)]
+    pub ran: BTreeMap<Role, BTreeSet<usize>>,
     pub tests: Vec<TestProfile>,
 }
 
@@ -38,7 +42,13 @@ impl Profile {
     /// With one test alone.
     pub fn of_test(&self, workload: &str, test: &str) -> Self {
         let tests = self.tests.iter().filter(|it| (&*it.workload, &*it.test) == (workload, test));
-        Self { period: self.period, functions: self.functions.clone(), tests: tests.cloned().collect() }
+        Self { period: self.period, functions: self.functions.clone(), ran: self.ran.clone(), tests: tests.cloned().collect() }
+    }
+
+    pub fn functions_of(&self, side: Role) -> impl Iterator<Item = &(String, String)> {
+        let ran = self.ran.get(&side);
+        let all = self.functions.iter().enumerate();
+        all.filter(move |(place, _)| ran.is_none_or(|ran| ran.contains(place))).map(|(_, function)| function)
     }
 
     /// Whether each chain has a count, and names only functions that are there.

@@ -63,7 +63,7 @@ pub struct Rates<'a> {
     pub per: Divisor,
     /// By pair, cell and boot.
     pairs: Vec<[Vec<BTreeMap<Function<'a>, f64>>; 2]>,
-    /// The subsystems of each function that ran at all, in the baselines and in the cells.
+    /// The subsystems of each function that ran at all on this side, in the baselines and in the cells.
     ran: [HashMap<&'a str, BTreeSet<&'a str>>; 2],
     quantum: f64,
 }
@@ -75,7 +75,7 @@ impl<'a> Rates<'a> {
         let ran = [0, 1].map(|cell| {
             let mut ran: HashMap<&str, BTreeSet<&str>> = HashMap::new();
             for (name, subsystem) in
-                boots.iter().flat_map(|pair| &pair[cell]).flat_map(|boot| &boot.profile.functions)
+                boots.iter().flat_map(|pair| &pair[cell]).flat_map(|boot| boot.profile.functions_of(side))
             {
                 ran.entry(name).or_default().insert(subsystem);
             }
@@ -133,7 +133,7 @@ impl<'a> Rates<'a> {
         sums.into_iter().map(|(key, values)| (key, Estimate::of(&values, self.quantum))).collect()
     }
 
-    /// Set for a function that never ran on the other side. A sampled profile cannot know that.
+    /// Set for a function that never ran in the other cell. A sampled profile cannot know that.
     pub fn only(&self, name: &str) -> Option<Only> {
         match self.ran.each_ref().map(|ran| self.is_sampled || ran.contains_key(name)) {
             [true, false] => Some(Only::Baseline),

@@ -24,6 +24,7 @@ fn profile(sides: [Work; 2], noise: f64, random: &mut fastrand::Rng) -> Profile 
         profile
             .functions
             .extend(functions.iter().map(|(name, group, _)| ((*name).to_owned(), (*group).to_owned())));
+        profile.ran.insert(side, (first..profile.functions.len()).collect());
         #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
         let count = |(_, group, rate): &(&str, &str, f64)| {
             (rate
@@ -182,8 +183,11 @@ fn renamed_inlined_and_regrouped_functions_are_not_named() {
         ("plain", other, 4.0),
     ];
     let after = [("get_folio", mm, 3.1), ("caller", mm, 2.9), ("real", mm, 2.0), ("plain", mm, 4.0)];
-    let found = Cells { work: [[&before, USUAL], [&after, USUAL]], ..ALIKE }.explain();
-    assert_eq!(names(&found.sides[&Role::Client]), [vec![mm], vec!["real"]]);
+    // The server may still have the old names, or have the new ones already.
+    for server in [USUAL, &before, &after] {
+        let found = Cells { work: [[&before, server], [&after, server]], ..ALIKE }.explain();
+        assert_eq!(names(&found.sides[&Role::Client]), [vec![mm], vec!["real"]]);
+    }
 }
 
 const IDLER: Figures = &[("elapsed", 4.0), ("cpu.client", 0.13), ("cpu.server", 0.13)];
@@ -206,6 +210,20 @@ fn time_without_work_is_waiting_for_more_calls_for_longer_ones_or_between_them()
         (Wait::CallTime, Some(Place::Queue), Some(Role::Client))
     );
     assert_eq!(waiting(&[], ALIKE), (Wait::BetweenCalls, None, Some(Role::Client)));
+}
+
+#[test]
+fn operation_that_takes_the_place_of_another_is_not_more_calls() {
+    let instead = |calls, round_trip| {
+        let new = [("rpc.client.READ_PLUS", calls), ("rtt.client.READ_PLUS", round_trip), ("queue.client.READ_PLUS", 0.001)];
+        let figures = [QUICK, &[IDLER, &[("rpc.client.READ", 0.0)], &new].concat()];
+        let waiting = Cells { figures, ..ALIKE }.explain().waiting.unwrap();
+        (waiting.kind, waiting.calls.map(|calls| (calls.operation, calls.count)))
+    };
+    let pooled = |calls| Some(("READ or READ_PLUS".to_owned(), [100.0, calls]));
+    assert_eq!(instead(100.0, 0.038), (Wait::CallTime, pooled(100.0)));
+    assert_eq!(instead(400.0, 0.008), (Wait::CallCount, pooled(400.0)));
+    assert_eq!(instead(100.0, 0.008), (Wait::BetweenCalls, None));
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub enum Place {
     RoundTrip,
 }
 
-/// One operation, as the client counted it.
+/// One operation as the client counted it, or several that stand in for each other.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Calls {
     pub operation: String,
@@ -164,6 +164,31 @@ impl Calls {
         change([0, 1].map(|cell| self.count[cell] * self.time_of_one()[cell]))
     }
 
+    /// Operations that stand in for each other, as READ_PLUS does for READ, become one. Those are the ones whose
+    /// numbers change most, where some rise and some fall.
+    fn with_stand_ins_pooled(all: Vec<Self>) -> Vec<Self> {
+        let has_moved = |calls: &Self| log_ratio(calls.count).abs() >= LEAST_RATIO.ln();
+        let most = all.iter().filter(|it| has_moved(it)).map(|it| change(it.count).abs()).fold(0.0, f64::max);
+        let is_pooled = |calls: &Self| has_moved(calls) && change(calls.count).abs() >= LEAST_SHARE * most;
+        let goes = |way: f64| all.iter().any(|it| is_pooled(it) && change(it.count) * way > 0.0);
+        if !(goes(1.0) && goes(-1.0)) {
+            return all;
+        }
+        let (pooled, mut rest): (Vec<Self>, Vec<Self>) = all.into_iter().partition(is_pooled);
+        let count = [0, 1].map(|cell| pooled.iter().map(|it| it.count[cell]).sum::<f64>());
+        let mean = |of: fn(&Self) -> [f64; 2]| {
+            [0, 1].map(|cell| pooled.iter().map(|it| of(it)[cell] * it.count[cell]).sum::<f64>() / count[cell])
+        };
+        rest.push(Self {
+            operation: Vec::from_iter(pooled.iter().map(|it| it.operation.as_str())).join(" or "),
+            count,
+            per: pooled[0].per,
+            queue: mean(|it| it.queue),
+            round_trip: mean(|it| it.round_trip),
+        });
+        rest
+    }
+
     /// Calls back up behind a slow part, so the furthest one that has changed is the cause. `way` is 1 or −1.
     fn place(&self, traced: Option<&[CallTimes; 2]>, way: f64) -> Place {
         let untraced = match change(self.round_trip) * way > 0.0
@@ -200,7 +225,8 @@ impl Waiting {
         let metrics = case.pairs.iter().flat_map(|pair| pair.series).flat_map(Series::metrics);
         let operations =
             BTreeSet::from_iter(metrics.filter(|metric| metric.is(&rpc::ROUND_TRIP)).map(Metric::detail));
-        let all = Vec::from_iter(operations.into_iter().filter_map(|operation| Calls::of(case, operation)));
+        let all = operations.into_iter().filter_map(|operation| Calls::of(case, operation));
+        let all = Calls::with_stand_ins_pooled(all.collect());
         let waiting =
             |kind, calls, place, side| Some(Self { is_slower: way > 0.0, kind, calls, place, side });
         if all.is_empty() {
