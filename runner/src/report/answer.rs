@@ -318,11 +318,6 @@ impl Answer<'_> {
         format!("{} {}", self.sentence, self.remarks.join(" ")).trim_end().to_owned()
     }
 
-    /// The same, with why it differs.
-    pub fn paragraphs(&self) -> impl Iterator<Item = String> {
-        std::iter::once(self.in_full()).chain(self.why.clone())
-    }
-
     /// How far it is from no change, for putting the largest first.
     pub fn distance(&self) -> f64 {
         let from_zero = if self.pairs > 0 { f64::INFINITY } else { 0.0 };

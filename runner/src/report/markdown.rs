@@ -26,7 +26,7 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
         text += &format!(
             "- {}: {}\n",
             bold(answer.effect.verdict),
-            plain(&Vec::from_iter(answer.paragraphs()).join(" "))
+            plain(&Vec::from_iter(std::iter::once(answer.in_full()).chain(answer.why.clone())).join(" "))
         );
     }
     text.extend(

@@ -58,7 +58,9 @@ pub fn run_round(
     let jobs = if has_real_link { 1 } else { run.cores_by_job.len() };
     let batches = batches_in_order(plan, round, &run.hypervisor.placement, jobs);
     let (jobs, count) = (jobs.min(batches.len()), batches.len());
-    let settings = Vec::from_iter(round.tests.keys().map(|cell| &plan.cells[*cell].settings));
+    // The guests of a capture share no boot, since they have tracefs.
+    let sharing = round.tests.keys().filter(|_| round.capture.is_empty());
+    let settings = Vec::from_iter(sharing.map(|cell| &plan.cells[*cell].settings));
     let (keep, shared_boots) = (Mutex::new(keep), trial::SharedBoots::new(run, &settings));
     share_out(run.cores_by_job.iter().take(jobs), batches.into_iter().zip(1..), |cores, (cells, part)| {
         let title = if count > 1 { format!("{round}, part {part} of {count}") } else { round.to_string() };
@@ -115,7 +117,7 @@ fn plan_trials<'a>(
         let logs = store::log_folder(folder, &round.folder_name(), index, &cell.id)?;
         let steps = schedule::steps_at(plan, &cell.settings, &wanted, round.point);
         let steps = match round.capture.is_empty() {
-            true => schedule::with_profiling(steps, run.profiling),
+            true => schedule::with_profiling(steps, run.hypervisor.profiling),
             false => schedule::for_capture(steps, &round.capture),
         };
         Ok(PlannedTrial {

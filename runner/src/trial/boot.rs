@@ -86,11 +86,10 @@ impl<'a> Booter<'a> {
         let setup = SessionSetup {
             settings,
             topology,
-            counts_instructions: run.hypervisor.counts_instructions,
             logs: self.logs.clone(),
             seed: self.seed,
             run,
-            profiling: run.profiling.filter(|_| !self.with_shell && !self.is_for_capture),
+            profiling: run.hypervisor.profiling.filter(|_| !self.is_for_capture),
         };
         let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
         self.await_kernels(&mut session.cluster).await?;

@@ -22,7 +22,6 @@ pub struct RunContext {
     pub inputs: Inputs,
     /// Sets this run apart on an external server.
     pub tag: String,
-    pub profiling: Option<Method>,
     pub symbols: SymbolCache,
     told: Mutex<HashSet<String>>,
 }
@@ -57,20 +56,17 @@ impl RunContext {
         refresh: bool,
     ) -> Result<Self> {
         let profiling = profiling(&provisioner.context, &hypervisor, plan)?;
-        let has_plugin = profiling.is_some_and(Method::uses_plugin);
         Ok(Self {
             provisioner: provisioner.clone(),
             cores_by_job: placement::cores_by_job(&hypervisor.placement)?,
             hypervisor: Hypervisor {
                 counts_instructions: plan.measure == Measure::Cost,
-                has_plugin,
-                counts_in_every_sample: profiling == Some(Method::Counting),
+                profiling,
                 ..hypervisor
             },
             kernels: HashMap::new(),
             inputs: Inputs::gather(provisioner, plan, refresh)?,
             tag,
-            profiling,
             symbols: SymbolCache::default(),
             told: Mutex::default(),
         })

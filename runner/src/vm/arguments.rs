@@ -5,6 +5,7 @@ use super::placement::Pinning;
 use super::{Hypervisor, Snapshot};
 use command_fds::{CommandFdExt, FdMapping};
 use kmatrix_core::matrix::{Guest, Model, Offloads};
+use kmatrix_core::profile::Method;
 use kmatrix_core::record::Accel;
 use kmatrix_core::topology::root_port_slot;
 use kmatrix_core::units::MIB;
@@ -80,7 +81,7 @@ pub fn command(hypervisor: &Hypervisor, config: GuestConfig, mut channels: Chann
     config.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
     // A copy has no boot to keep fast, and would only have to translate the same code twice.
     let counts_at_once = hypervisor.counts_instructions
-        || (channels.saved_state.is_some() && hypervisor.counts_in_every_sample);
+        || (channels.saved_state.is_some() && hypervisor.profiling == Some(Method::Counting));
     channels.plugin.take().map(|socket| arguments.plugin(socket, counts_at_once)).transpose()?;
     arguments.channels(channels);
     config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));

@@ -3,6 +3,7 @@
 use super::tsc::TscStopwatch;
 use crate::context::Context;
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::profile::Method;
 use kmatrix_core::record::{Accel, Placement};
 use std::ffi::OsString;
 use std::process::Command;
@@ -41,9 +42,7 @@ pub struct Hypervisor {
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
     pub counts_instructions: bool,
-    /// Whether guests get the plugin, and whether it will be wanted from their first sample on.
-    pub has_plugin: bool,
-    pub counts_in_every_sample: bool,
+    pub profiling: Option<Method>,
     pub placement: Placement,
 }
 
@@ -59,8 +58,7 @@ impl Hypervisor {
             reason,
             tsc_khz: None,
             counts_instructions: false,
-            has_plugin: false,
-            counts_in_every_sample: false,
+            profiling: None,
             placement,
         }
     }
@@ -117,8 +115,7 @@ impl Hypervisor {
             reason,
             tsc_khz,
             counts_instructions: false,
-            has_plugin: false,
-            counts_in_every_sample: false,
+            profiling: None,
             placement: Placement::default(),
         })
     }

@@ -7,6 +7,7 @@ use super::placement::{self, Pinning};
 use super::plugin::Plugin;
 use super::qmp::Qmp;
 use crate::process::{self, Child};
+use kmatrix_core::profile::Method;
 use kmatrix_core::record::Accel;
 use std::fs::File;
 use std::io;
@@ -48,7 +49,8 @@ impl Qemu {
     ) -> io::Result<Self> {
         let ((ours, qmp), complaints, pinning) =
             (UnixStream::pair()?, process::memory_file(b"")?, config.pinning.clone());
-        let (our_plugin, plugin) = hypervisor.has_plugin.then(UnixStream::pair).transpose()?.unzip();
+        let (our_plugin, plugin) =
+            hypervisor.profiling.is_some_and(Method::uses_plugin).then(UnixStream::pair).transpose()?.unzip();
         let mut command =
             arguments::command(hypervisor, config, Channels { qmp, console, agent, saved_state, plugin })?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);

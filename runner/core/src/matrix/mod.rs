@@ -36,7 +36,7 @@ pub use kernels::{DebianKernel, KernelSource, KernelSpec};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
-pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
+pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, names_test, schema};
 pub use profiling::Profiling;
 pub use questions::Until;
 pub use server::{Disk, OwnServer, Server};

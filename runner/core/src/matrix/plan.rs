@@ -257,7 +257,7 @@ impl<S> Plan<S> {
 
     /// An entry of `judge` is a test's name, a workload's, or `WORKLOAD.TEST`.
     pub fn judges(&self, workload: &str, test: &str) -> bool {
-        self.judge.is_empty() || self.judge.iter().any(|entry| names(entry, workload, test))
+        self.judge.is_empty() || self.judge.iter().any(|entry| names_test(entry, workload, test))
     }
 
     /// The value that a cell has on an axis.
@@ -319,7 +319,7 @@ impl Plan {
     }
 }
 
-fn names(entry: &str, workload: &str, test: &str) -> bool {
+pub fn names_test(entry: &str, workload: &str, test: &str) -> bool {
     entry == test || entry == workload || entry.split_once('.') == Some((workload, test))
 }
 
@@ -389,7 +389,7 @@ impl RunKeys {
         }
         let mut judged = Vec::new();
         for entry in &self.judge {
-            if tests.iter().any(|(workload, test)| names(entry, workload, test)) {
+            if tests.iter().any(|(workload, test)| names_test(entry, workload, test)) {
                 judged.push(entry.value.clone());
             } else if !workload::is_known_test(entry) {
                 // A known test is let pass, since an overlay or `--set` may have left it out.

@@ -42,7 +42,12 @@ impl Profile {
     /// With one test alone.
     pub fn of_test(&self, workload: &str, test: &str) -> Self {
         let tests = self.tests.iter().filter(|it| (&*it.workload, &*it.test) == (workload, test));
-        Self { period: self.period, functions: self.functions.clone(), ran: self.ran.clone(), tests: tests.cloned().collect() }
+        Self {
+            period: self.period,
+            functions: self.functions.clone(),
+            ran: self.ran.clone(),
+            tests: tests.cloned().collect(),
+        }
     }
 
     pub fn functions_of(&self, side: Role) -> impl Iterator<Item = &(String, String)> {

@@ -52,7 +52,7 @@ impl Estimate {
             baseline,
             cell,
             spread: Some((cells().map(|boots| variance(boots, quantum)).sum::<f64>() / (2.0 * count)).sqrt()),
-            is_beyond_chance: freedom >= LEAST_FREEDOM
+            is_beyond_chance: Self::can_tell(cells().map(Vec::len))
                 && (cell - baseline).abs() > critical_t(freedom) * error,
         }
     }

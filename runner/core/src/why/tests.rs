@@ -215,7 +215,11 @@ fn time_without_work_is_waiting_for_more_calls_for_longer_ones_or_between_them()
 #[test]
 fn operation_that_takes_the_place_of_another_is_not_more_calls() {
     let instead = |calls, round_trip| {
-        let new = [("rpc.client.READ_PLUS", calls), ("rtt.client.READ_PLUS", round_trip), ("queue.client.READ_PLUS", 0.001)];
+        let new = [
+            ("rpc.client.READ_PLUS", calls),
+            ("rtt.client.READ_PLUS", round_trip),
+            ("queue.client.READ_PLUS", 0.001),
+        ];
         let figures = [QUICK, &[IDLER, &[("rpc.client.READ", 0.0)], &new].concat()];
         let waiting = Cells { figures, ..ALIKE }.explain().waiting.unwrap();
         (waiting.kind, waiting.calls.map(|calls| (calls.operation, calls.count)))

@@ -112,7 +112,8 @@ fn is_clear_without_a_verdict(case: &Case) -> bool {
 /// The time for the work, where it differs enough to be put down to waiting.
 pub(super) fn differing_time(case: &Case) -> Option<[f64; 2]> {
     time_for_the_work(case).filter(|time| {
-        log_ratio(*time).abs() >= LEAST_RATIO.ln() && (case.has_other_speed() || is_clear_without_a_verdict(case))
+        log_ratio(*time).abs() >= LEAST_RATIO.ln()
+            && (case.has_other_speed() || is_clear_without_a_verdict(case))
     })
 }
 
@@ -177,7 +178,8 @@ impl Calls {
         let (pooled, mut rest): (Vec<Self>, Vec<Self>) = all.into_iter().partition(is_pooled);
         let count = [0, 1].map(|cell| pooled.iter().map(|it| it.count[cell]).sum::<f64>());
         let mean = |of: fn(&Self) -> [f64; 2]| {
-            [0, 1].map(|cell| pooled.iter().map(|it| of(it)[cell] * it.count[cell]).sum::<f64>() / count[cell])
+            [0, 1]
+                .map(|cell| pooled.iter().map(|it| of(it)[cell] * it.count[cell]).sum::<f64>() / count[cell])
         };
         rest.push(Self {
             operation: Vec::from_iter(pooled.iter().map(|it| it.operation.as_str())).join(" or "),

@@ -16,6 +16,7 @@ use super::Verdicts;
 use crate::store::profiles;
 use kmatrix_core::analysis::{Point, Subject, Summary};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::matrix::names_test;
 use kmatrix_core::metric::collector::rpc;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
@@ -38,7 +39,7 @@ pub struct Selection<'a> {
 
 impl Selection<'_> {
     fn has_test(self, workload: &str, test: &str) -> bool {
-        self.test.is_none_or(|name| [workload, test, &format!("{workload}.{test}")].contains(&name))
+        self.test.is_none_or(|name| names_test(name, workload, test))
     }
 
     fn has(self, subject: &Subject) -> bool {

@@ -36,8 +36,11 @@ fn run(period: Option<f64>) -> (tempfile::TempDir, Run) {
         };
         let functions = functions.map(|(name, group)| (name.into(), group.into())).into();
         std::fs::create_dir_all(folder.path().join(&logs)).unwrap();
-        profiles::write(&folder.path().join(&logs), &Profile { period, functions, ran: Default::default(), tests: vec![test] })
-            .unwrap();
+        profiles::write(
+            &folder.path().join(&logs),
+            &Profile { period, functions, ran: Default::default(), tests: vec![test] },
+        )
+        .unwrap();
         writer
             .add_trials(&[Trial {
                 cell,

@@ -51,7 +51,6 @@ pub struct CellSession<'a> {
 pub struct SessionSetup<'a> {
     pub settings: &'a Settings,
     pub topology: &'a Topology<'a>,
-    pub counts_instructions: bool,
     pub logs: PathBuf,
     /// For the content of the files.
     pub seed: u64,
@@ -65,7 +64,8 @@ fn has_appliance(topology: &Topology) -> bool {
 
 impl<'a> CellSession<'a> {
     pub fn new(cluster: Cluster, ports: Claim, setup: SessionSetup<'a>) -> Self {
-        let SessionSetup { settings, topology, counts_instructions, logs, seed, run, profiling } = setup;
+        let SessionSetup { settings, topology, logs, seed, run, profiling } = setup;
+        let counts_instructions = run.hypervisor.counts_instructions;
         Self {
             cluster,
             topology,
