@@ -3,9 +3,10 @@
 //! QEMU's state travels over a socket, which every version takes, and is kept in a file in memory with no name.
 
 use super::machine::{TRANSFER_LIMIT, asynchronous};
+use nix::errno::Errno;
+use nix::sys::sendfile::sendfile;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use tokio::io::{AsyncWriteExt, BufReader, copy_buf};
 
@@ -32,11 +33,13 @@ impl SavedState {
     /// The end from which a new QEMU can read it. A thread sends it there, until QEMU has it all or has gone. QEMU
     /// reports a stream that is cut short.
     pub(super) fn send(&self) -> io::Result<UnixStream> {
-        // Opened anew, so that each reader has its own place in it.
-        let mut file = File::open(format!("/proc/self/fd/{}", self.0.as_raw_fd()))?;
-        let (mut ours, theirs) = UnixStream::pair()?;
+        let (file, (ours, theirs)) = (self.0.try_clone()?, UnixStream::pair()?);
         ours.set_write_timeout(Some(TRANSFER_LIMIT))?;
-        std::thread::Builder::new().spawn(move || io::copy(&mut file, &mut ours))?;
+        let mut sent = 0;
+        let send = move || {
+            while matches!(sendfile(&ours, &file, Some(&mut sent), BUFFER), Ok(1..) | Err(Errno::EINTR)) {}
+        };
+        std::thread::Builder::new().spawn(send)?;
         Ok(theirs)
     }
 }
