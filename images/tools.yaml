@@ -8,6 +8,11 @@ sets:
   ganesha: [nfs-ganesha, nfs-ganesha-vfs, libtirpc-common]
   ext4: [e2fsprogs]
   xfs: [xfsprogs]
+  btrfs: [btrfs-progs]
+  kdc: [krb5-kdc, krb5-admin-server]
+  gssproxy: [gssproxy]
+  gssd: [nfs-common, libtirpc-common, netbase]
+  tlshd: [ktls-utils]
   debugging: [linux-perf, tcpdump, nfs-common, trace-cmd]
 
 # Dependencies that serve installation or other uses than ours. Naming one in `packages` still gets it.

@@ -17,7 +17,7 @@ nfsd:
 
 RPC:
   modules: sunrpc auth_rpcgss rpcsec_gss_krb5 rpcrdma lockd grace nfs_acl
-  names: rpc_ rpcauth_ rpcb_ xprt_ xs_ xdr_ svc_ svcauth_ sunrpc_ unx_ nul_ gss_ call_start call_reserve call_refresh
+  names: rpc_ rpcrdma_ frwr_ rpcauth_ rpcb_ xprt_ xs_ xdr_ svc_ svcauth_ sunrpc_ unx_ nul_ gss_ call_start call_reserve call_refresh
     call_allocate call_encode call_bind call_connect call_transmit call_status call_decode cache_check ip_map_ unix_gid_
 
 network stack:
@@ -27,6 +27,10 @@ network stack:
     macvlan_ cubictcp_ bictcp_ pfifo_ fq_codel_ alloc_skb build_skb kfree_skb consume_skb pskb_ validate_xmit_ lock_sock
     release_sock kernel_sendmsg kernel_sendpage kernel_recvmsg csum_ do_csum xfrm raw_ raw6_ packet_ tls_ net_zcopy
     kmalloc_reserve$ simple_copy_to_iter$
+
+RDMA:
+  modules: rdma_rxe ib_core ib_cm ib_uverbs iw_cm rdma_cm mlx4_ib mlx5_ib irdma bnxt_re qedr
+  names: rxe_ ib_ rdma_ mlx5_ib_ mlx4_ib_
 
 NIC driver:
   modules: virtio_net virtio_ring virtio virtio_pci virtio_pci_modern_dev virtio_pci_legacy_dev net_failover failover
@@ -63,7 +67,8 @@ block layer:
   names: blk_ bio_ blkdev_ submit_bio virtblk_ virtio_queue_rq nvme_ scsi_ ata_ elv_ sbitmap_ bdev_
 
 crypto:
-  modules: aesni_intel crypto_simd cryptd ghash_clmulni_intel gf128mul krb5
+  modules: aesni_intel crypto_simd cryptd ghash_clmulni_intel gf128mul krb5 krb5enc aes_generic libaes cts cbc ecb ctr gcm hmac
+    ghash_generic sha1_ssse3 crc32_generic
   names: crypto_ aes aesni_ sha1 sha256 sha512 md5_ hmac_ cmac_ cbc_ cts_ gcm_ ghash_ skcipher_ shash_ ahash_ aead_ scatterwalk_
     chacha blake2s crc32 gf128mul_ krb5_ get_random_
 

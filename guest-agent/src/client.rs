@@ -84,6 +84,12 @@ fn missing_feature(options: &[&str], errno: Errno, kernel_says: &str) -> Option<
     let kernel_says = kernel_says.to_lowercase();
     if is_udp && kernel_says.contains("unsupported transport protocol") {
         Some(Feature::Udp)
+    } else if kernel_says.contains("unknown parameter 'xprtsec'") {
+        Some(Feature::Tls)
+    } else if options.iter().any(|option| option.starts_with("proto=rdma"))
+        && kernel_says.contains("transport")
+    {
+        Some(Feature::Rdma)
     } else if is_v2 && kernel_says.contains("version unavailable") {
         Some(Feature::ClientV2)
     } else {

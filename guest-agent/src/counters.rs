@@ -1,6 +1,6 @@
 //! Reads the kernel's counters around a sample, and keeps the agent's own sign of progress.
 
-use crate::network::{Network, PORT_PREFIX};
+use crate::network::{Network, PORT_PREFIX, rdma};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Progress, Readings, Source};
 use nix::time::ClockId;
@@ -99,6 +99,8 @@ pub fn read(sources: &[Source], network: &Network) -> Result<Readings> {
         Source::Ports => port_lines(),
         Source::ExportDisk => DISK.get().map_or(Ok(String::new()), |path| text(path)),
         Source::Threads => Ok(threads()),
+        Source::RdmaCounters => Ok(rdma::counters(&network.rdma_devices)),
+        Source::RdmaDrivers => Ok(rdma::drivers(&network.rdma_devices)),
     };
     Ok(Readings { texts: sources.iter().map(read_one).collect::<Result<_>>()?, clock_ns: clock_ns() })
 }

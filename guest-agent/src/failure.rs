@@ -2,6 +2,9 @@
 
 use kmatrix_protocol::{Cause, Feature, Reply};
 
+/// Tells the runner of a failure that belongs to no request.
+pub type Alarm = std::sync::Arc<dyn Fn(anyhow::Error) + Send + Sync>;
+
 #[derive(Debug)]
 struct WithCause(Cause, String);
 
@@ -11,13 +14,17 @@ impl std::fmt::Display for WithCause {
     }
 }
 
+pub fn because(cause: Cause, message: String) -> anyhow::Error {
+    anyhow::Error::msg(WithCause(cause, message))
+}
+
 pub fn unsupported(feature: Feature, message: String) -> anyhow::Error {
-    anyhow::Error::msg(WithCause(Cause::Unsupported(feature), message))
+    because(Cause::Unsupported(feature), message)
 }
 
 pub fn of_program(what_happened: String, output: &str) -> anyhow::Error {
     let message = format!("{what_happened}: {}", last_lines(output));
-    anyhow::Error::msg(WithCause(Cause::Program(what_happened), message))
+    because(Cause::Program(what_happened), message)
 }
 
 pub fn reply(error: &anyhow::Error) -> Reply {

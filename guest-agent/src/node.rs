@@ -1,15 +1,16 @@
 //! What a guest remembers between requests, and which module serves each.
 
 use crate::client::Mounts;
+use crate::failure::Alarm;
 use crate::network::Network;
 use crate::observer::Observers;
 use crate::workload::Jobs;
-use crate::{counters, daemon, init, modules, server, tools, workload};
+use crate::{counters, daemon, init, kernel_files, modules, pipes, rpc, server, tools, workload};
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
-#[derive(Default)]
 pub struct Node {
+    alarm: Alarm,
     network: Network,
     mounts: Mounts,
     jobs: Jobs,
@@ -17,6 +18,11 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn new(alarm: Alarm) -> Self {
+        let (network, mounts, jobs, observers) = Default::default();
+        Self { alarm, network, mounts, jobs, observers }
+    }
+
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
         match request {
             Request::Probe
@@ -50,6 +56,8 @@ impl Node {
             Request::Observe(observers) => return Ok(Reply::Observed(self.observers.start(observers))),
             Request::EndObserving => return Ok(Reply::Observed(self.observers.end())),
             Request::Fetch(recording) => return Ok(Reply::Chunk(self.observers.next_chunk(recording)?)),
+            Request::GetFile(path) => return Ok(Reply::Chunk(std::fs::read(&path).context(path)?)),
+            Request::PutFile(path, bytes) => daemon::put_file(&path, &bytes)?,
             Request::Cards => return Ok(Reply::Cards(crate::network::cards::facts())),
             Request::KernelLog => return Ok(Reply::KernelLog(init::kernel_log()?)),
         }
@@ -70,7 +78,25 @@ impl Node {
                 _ => Ok(()),
             })?;
         }
-        setup.server.as_ref().map_or(Ok(()), server::start).context("cannot start the NFS server")?;
-        setup.daemons.iter().try_for_each(daemon::start)
+        if setup.has_rdma {
+            self.network.add_rdma()?;
+        }
+        if setup.has_layout_disk {
+            pipes::start_block_mapping()?;
+        }
+        // Any server registers with rpcbind as soon as it has a port, and gives up if nobody answers.
+        match (setup.has_lockd, &setup.server) {
+            (true, _) => rpc::start_for_locks(&self.network)?,
+            (false, Some(_)) => rpc::start_rpcbind()?,
+            (false, None) => {}
+        }
+        if let Some(own) = &setup.server {
+            server::start(own, &setup.writes).context("cannot start the NFS server")?;
+        }
+        setup.daemons.iter().try_for_each(|it| daemon::start(it, &self.alarm))?;
+        let has_nfsd = setup.server.as_ref().is_some_and(|server| server.nfsd.is_some());
+        kernel_files::write_all(
+            setup.writes.iter().filter(|(path, _)| !(has_nfsd && kernel_files::is_of_nfsd(path))),
+        )
     }
 }

@@ -38,7 +38,13 @@ pub fn guest(bytes: &[u8]) -> bool {
         scanner.fatal.iter().chain(&scanner.warnings).map(|report| report.title()).collect();
     let mut counters = Counters::default();
     for role in Role::ALL {
-        let probes = Probes::of(Subject { role, is_long: true, counts_instructions: false });
+        let probes = Probes::of(Subject {
+            role,
+            is_long: true,
+            counts_instructions: false,
+            has_tls: true,
+            has_rdma: true,
+        });
         probes.parse(&vec![text.clone(); probes.sources().len()], &mut counters);
     }
     let is_report = fio_report::interpret(&mut Outcome { output: text, ..Outcome::default() }).is_ok();

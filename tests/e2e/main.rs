@@ -15,6 +15,7 @@ mod bisecting;
 mod building;
 mod captures;
 mod crashes;
+mod deployments;
 mod downloads;
 mod experiments;
 mod failures;
@@ -27,6 +28,7 @@ mod lifecycle;
 mod logging;
 mod measuring;
 mod outer;
+mod protocols;
 mod reports;
 mod resuming;
 #[path = "../sandbox/mod.rs"]

@@ -19,6 +19,8 @@ macro_rules! for_workloads {
             files: Files(FileJob),
             stream: Stream(StreamJob),
             metadata: Metadata(MetadataJob),
+            tree: Tree(TreeJob),
+            locks: Locks(LocksJob),
             tcp: Tcp(TcpJob),
             fio: Fio,
             command: Command(CommandJob),
@@ -63,6 +65,11 @@ pub struct Content {
 impl Content {
     pub fn whole(seed: u64, pass: u64) -> Self {
         Self { seed, pass, ..Self::default() }
+    }
+
+    /// For one of many files, no two of which are alike.
+    fn of_file(&self, number: u32) -> Self {
+        Self::whole(self.seed ^ u64::from(number) << 32, self.pass)
     }
 }
 
@@ -163,11 +170,10 @@ pub struct SmallFiles {
 
 impl SmallFiles {
     pub fn file(&self, number: u32) -> DataFile {
-        let content = Content::whole(self.content.seed ^ u64::from(number) << 32, self.content.pass);
         DataFile {
             path: format!("{}/file-{}-{number:06}", self.folder, self.generation),
             size: self.size,
-            content,
+            content: self.content.of_file(number),
         }
     }
 }
@@ -182,6 +188,73 @@ pub enum Operation {
     ReaddirStat,
     Rename,
     Unlink,
+    StatBtime,
+}
+
+/// One pass over a tree of files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TreeJob {
+    pub pass: TreePass,
+    pub tree: SourceTree,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TreePass {
+    Unpack,
+    Walk,
+    Read,
+    Remove,
+}
+
+/// Folders and files in the shape of a program's source. The shape follows from the number of files alone.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SourceTree {
+    pub root: String,
+    pub files: u32,
+    pub content: Content,
+}
+
+impl SourceTree {
+    pub const FILES_IN_A_FOLDER: u32 = 14;
+    const FOLDERS_IN_A_FOLDER: u32 = 4;
+
+    /// With the root.
+    pub fn folders(&self) -> u32 {
+        self.files.div_ceil(Self::FILES_IN_A_FOLDER)
+    }
+
+    /// Each comes after its parent, and 0 is the root.
+    pub fn folder(&self, number: u32) -> String {
+        match number.checked_sub(1) {
+            None => self.root.clone(),
+            Some(below) => format!("{}/folder-{number}", self.folder(below / Self::FOLDERS_IN_A_FOLDER)),
+        }
+    }
+
+    /// From 256 bytes to 128K. Half are under 6K.
+    pub fn size_of(number: u32) -> u64 {
+        let scattered = u64::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
+        let least = 256 << (scattered % 5 + scattered / 5 % 5);
+        least + (scattered >> 8) % least
+    }
+
+    pub fn file(&self, number: u32) -> DataFile {
+        DataFile {
+            path: format!("{}/file-{number}", self.folder(number / Self::FILES_IN_A_FOLDER)),
+            size: Self::size_of(number),
+            content: self.content.of_file(number),
+        }
+    }
+}
+
+/// Work on files that other clients use too.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum LocksJob {
+    /// Locks the file, counts one up and unlocks it, so many `times`. The count is the file's length.
+    Count { counter: DataFile, times: u32 },
+    /// Writes its `own` files, untimed. Then it reads each of `theirs`, and adds a byte to it.
+    HandOver { own: SmallFiles, theirs: SmallFiles },
 }
 
 /// Raw TCP to or from the server's agent, for a set time.
@@ -197,7 +270,9 @@ pub struct TcpJob {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CommandJob {
     pub script: String,
+    /// It runs in the first of these two, and both are made for it.
     pub folder: String,
+    pub shared_folder: String,
     pub environment: Vec<(String, String)>,
 }
 
@@ -217,6 +292,8 @@ pub struct Outcome {
     pub distinct_written: u64,
     /// The fewest RPCs in which this can be done.
     pub least_calls: u64,
+    /// How often it locked a file.
+    pub locks: u64,
     /// What the checks inside the timing found wrong with the data.
     pub wrong_data: Option<String>,
     /// How long operations took: nanoseconds, and how many took about that long.

@@ -42,7 +42,10 @@ pub const FIRMWARE: &str = "/firmware";
 /// The serial numbers of the disks.
 pub const TOOLS_DISK: &str = "tools";
 pub const EXPORT_DISK: &str = "export";
+/// Where the kernel has its pipes to the programs that serve NFS.
+pub const PIPEFS: &str = "/run/rpc_pipefs";
 pub const NFS_PORT: u16 = 2049;
+pub const RDMA_PORT: u16 = 20049;
 pub const MOUNT_PORT: u16 = 20048;
 /// Starts the console line with which the agent reports a failure that it cannot send.
 pub const FATAL_PREFIX: &str = "kmatrix-agent: fatal: ";
@@ -51,7 +54,7 @@ pub const FATAL_PREFIX: &str = "kmatrix-agent: fatal: ";
 pub enum Request {
     /// Asks for [`Reply::Progress`], even in the middle of other work.
     Probe,
-    Configure(NodeSetup),
+    Configure(Box<NodeSetup>),
     Mount(Vec<MountSetup>),
     Unmount,
     /// Does all that is outside the timing: removing, creating and opening files.
@@ -101,6 +104,9 @@ pub enum Request {
     EndObserving,
     /// The next [`Reply::Chunk`] of it.
     Fetch(Recording),
+    /// A small file, in one [`Reply::Chunk`].
+    GetFile(String),
+    PutFile(String, Vec<u8>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -150,6 +156,10 @@ pub enum Cause {
     Unsupported(Feature),
     /// A program failed. This says how, without what it printed, which may differ each time.
     Program(String),
+    /// A daemon did not start, or has ended, which may be told at any time. These are the last lines of its log.
+    Daemon(Vec<String>),
+    /// The kernel lacks a file that was to be written.
+    NoSuchFile,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,6 +167,10 @@ pub enum Feature {
     Udp,
     ClientV2,
     ServerV2,
+    Kerberos,
+    Tls,
+    Rdma,
+    SoftRoce,
 }
 
 /// Totals that keep growing while a guest is slow, and stop when it hangs.
@@ -183,6 +197,10 @@ pub enum Source {
     ExportDisk,
     /// A line for each thread, with its id, its clock ticks and its name. It is slow to make.
     Threads,
+    /// A line for each of the RDMA devices' counters of bytes, with its name and its value.
+    RdmaCounters,
+    /// A line with the driver of each RDMA device that carries a link.
+    RdmaDrivers,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

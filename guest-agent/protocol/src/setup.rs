@@ -1,5 +1,6 @@
 //! What turns a blank guest into a client or a server.
 
+use crate::Feature;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 
@@ -51,9 +52,17 @@ pub struct NodeSetup {
     pub sysctls: Vec<(String, String)>,
     pub links: Vec<LinkSetup>,
     pub has_tools_disk: bool,
+    /// Whether each link is to carry RDMA.
+    pub has_rdma: bool,
+    /// Whether lockd is to serve and take the locks of NFSv2 and v3.
+    pub has_lockd: bool,
+    /// Whether it is a client that has the export's disk, for pNFS.
+    pub has_layout_disk: bool,
     pub server: Option<ServerSetup>,
-    /// Started last, in this order.
+    /// Started in this order, after the server.
     pub daemons: Vec<DaemonSetup>,
+    /// Files of the kernel's, and what the user wants written to them.
+    pub writes: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -108,26 +117,43 @@ pub struct NfsdSetup {
     pub threads: u32,
     pub clients: Vec<IpAddr>,
     pub udp: bool,
+    pub rdma: bool,
     pub version_2: bool,
-    pub sync: bool,
+    pub export: ExportSetup,
     pub delegations: bool,
     pub max_block_size: Option<u64>,
+    pub lease_seconds: Option<u64>,
+}
+
+/// An export, in the numbers that nfsd takes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExportSetup {
+    pub flags: u32,
+    /// The user and the group that a squashed client acts as.
+    pub anonymous: [u32; 2],
+    /// Whether root is squashed, so that the export must be writable for all.
+    pub squashes: bool,
+    /// The security flavours that it admits. With none, that is `sys`.
+    pub flavours: Vec<u32>,
+    /// The kinds of transport security that it admits. With none, any.
+    pub transport_modes: Vec<u32>,
 }
 
 /// A program that stays in the foreground for as long as the guest lives.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct DaemonSetup {
     /// As messages call it.
     pub name: String,
     pub program: String,
     pub arguments: Vec<String>,
-    /// Made before it starts: folders, and then files with their content.
+    /// A file that the kernel has only if it has the feature that the daemon serves.
+    pub sign_of_support: Option<(String, Feature)>,
+    /// Made before it starts: folders, files that only root can read, and then whatever a script for `sh` makes.
     pub folders: Vec<String>,
     pub files: Vec<(String, String)>,
-    /// The file that takes what it prints.
-    pub log: String,
-    /// It is ready once its log has this.
-    pub ready_line: String,
+    pub script: Option<String>,
+    /// It is ready once it has printed this. Without it, once it waits for work.
+    pub ready_line: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,6 +162,7 @@ pub enum FileSystem {
     Tmpfs,
     Ext4,
     Xfs,
+    Btrfs,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 pub mod cards;
 pub mod netlink;
+pub mod rdma;
 
 use crate::init;
 use anyhow::{Context, Result};
@@ -11,6 +12,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
 
 /// Ports get names that start with this, so that their counters can be told from a bridge's or a macvlan's.
 pub const PORT_PREFIX: &str = "port";
@@ -19,6 +21,10 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 #[derive(Default)]
 pub struct Network {
     namespaces: BTreeMap<u32, File>,
+    /// The one that has each link's addresses.
+    devices: Vec<String>,
+    /// The folders in sysfs of the RDMA devices on those.
+    pub rdma_devices: Vec<PathBuf>,
 }
 
 impl Network {
@@ -33,8 +39,15 @@ impl Network {
                     Some(namespace) => network.add_macvlan(&netlink, &device, namespace, endpoint)?,
                 }
             }
+            network.devices.push(device);
         }
         Ok(network)
+    }
+
+    pub fn add_rdma(&mut self) -> Result<()> {
+        self.rdma_devices =
+            self.devices.iter().map(|device| rdma::device_on(device)).collect::<Result<_>>()?;
+        Ok(())
     }
 
     fn add_macvlan(

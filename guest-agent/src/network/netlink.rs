@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{Endpoint, Shaping};
 use netlink_packet_core::{
-    DefaultNla, NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+    DefaultNla, Emitable, NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
 };
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
@@ -130,19 +130,18 @@ fn netem_options(shaping: &Shaping) -> Vec<u8> {
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a share of u32::MAX")]
     let loss = (shaping.loss * f64::from(u32::MAX)) as u32;
     let mut bytes = [0, shaping.queue_packets, loss, 0, 0, 0].map(u32::to_ne_bytes).concat();
-    let mut attribute = |kind: u16, length: u16, value: &[u8]| {
-        bytes.extend([(length + 4).to_ne_bytes(), kind.to_ne_bytes()].concat());
-        bytes.extend(value);
-    };
-    attribute(LATENCY64, 8, &shaping.delay_ns.to_ne_bytes());
+    bytes.extend(attribute(LATENCY64, &shaping.delay_ns.to_ne_bytes()));
     if let Some(bits) = shaping.bits_per_second {
         let rate = bits / 8;
-        attribute(
-            RATE,
-            16,
-            &[u32::try_from(rate).unwrap_or(u32::MAX), 0, 0, 0].map(u32::to_ne_bytes).concat(),
-        );
-        attribute(RATE64, 8, &rate.to_ne_bytes());
+        let short_rate = [u32::try_from(rate).unwrap_or(u32::MAX), 0, 0, 0].map(u32::to_ne_bytes).concat();
+        bytes.extend([attribute(RATE, &short_rate), attribute(RATE64, &rate.to_ne_bytes())].concat());
     }
+    bytes
+}
+
+pub(super) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let attribute = [DefaultNla::new(kind, value.to_vec())];
+    let mut bytes = vec![0; attribute.as_slice().buffer_len()];
+    attribute.as_slice().emit(&mut bytes);
     bytes
 }

@@ -4,8 +4,20 @@ use crate::{init, tools};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{EXPORT, EXPORT_DISK, FileSystem, ServerSetup};
 use nix::mount::{MsFlags, mount};
+use nix::sys::stat::{Mode, umask};
+use std::os::unix::fs::PermissionsExt;
 
 pub fn make(setup: &ServerSetup) -> Result<()> {
+    format_and_mount(setup)?;
+    // A squashed client must be able to change the files that the agent makes for it.
+    if setup.nfsd.as_ref().is_some_and(|nfsd| nfsd.export.squashes) {
+        umask(Mode::empty());
+        std::fs::set_permissions(EXPORT, PermissionsExt::from_mode(0o777))?;
+    }
+    Ok(())
+}
+
+fn format_and_mount(setup: &ServerSetup) -> Result<()> {
     // The runner's disks are new and sparse. A real one holds anything.
     let extended =
         if setup.disk == EXPORT_DISK { "nodiscard,assume_storage_prezeroed=1" } else { "lazy_itable_init=1" };
@@ -16,6 +28,7 @@ pub fn make(setup: &ServerSetup) -> Result<()> {
             ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", extended], "noinit_itable")
         }
         FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0"], ""),
+        FileSystem::Btrfs => ("btrfs", &["-f", "-K", "-O", "^block-group-tree"], ""),
     };
     let disk = init::disk(&setup.disk)?;
     crate::counters::watch_disk(&disk);

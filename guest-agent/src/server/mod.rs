@@ -1,19 +1,16 @@
 //! Makes a guest a server: the export's file system, and the kernel's nfsd unless a daemon serves it.
 
-mod cld;
 mod export;
 mod nfsd;
-mod rpc;
 
 use anyhow::Result;
 use kmatrix_protocol::ServerSetup;
 
-pub fn start(setup: &ServerSetup) -> Result<()> {
+/// Of the user's `writes`, it does those that nfsd takes only before it runs.
+pub fn start(setup: &ServerSetup, writes: &[(String, String)]) -> Result<()> {
     export::make(setup)?;
     crate::workload::tcp::start_peer()?;
-    // Any server registers with rpcbind as soon as it has a port, and gives up if nobody answers.
-    rpc::start_rpcbind()?;
-    setup.nfsd.as_ref().map_or(Ok(()), nfsd::start)
+    setup.nfsd.as_ref().map_or(Ok(()), |nfsd| nfsd::start(nfsd, writes))
 }
 
 /// Leaves the next sample to read from the disk.

@@ -1,10 +1,9 @@
 //! Starts the kernel's NFS server with none of nfs-utils.
 
-use super::{cld, rpc};
-use crate::failure;
 use crate::init::{self, mount_new, set};
+use crate::{failure, kernel_files, pipes, rpc};
 use anyhow::{Context, Result, bail, ensure};
-use kmatrix_protocol::{EXPORT, Feature, NFS_PORT, NfsdSetup};
+use kmatrix_protocol::{EXPORT, ExportSetup, Feature, NFS_PORT, NfsdSetup, RDMA_PORT};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -13,14 +12,7 @@ const NFSD: &str = "/proc/fs/nfsd";
 /// The name under which all clients are known to the export caches.
 const DOMAIN: &str = "kmatrix";
 
-// Export flags, from `linux/nfsd/export.h`.
-const INSECURE_PORT: u32 = 0x2;
-const ASYNC: u32 = 0x10;
-const GATHERED_WRITES: u32 = 0x20;
-const NO_SUBTREE_CHECK: u32 = 0x400;
-const FSID: u32 = 0x2000;
-
-pub fn start(setup: &NfsdSetup) -> Result<()> {
+pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
     mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
     if let Some(size) = setup.max_block_size {
         let path = format!("{NFSD}/max_block_size");
@@ -33,19 +25,27 @@ pub fn start(setup: &NfsdSetup) -> Result<()> {
             taken.trim()
         );
     }
+    if let Some(seconds) = setup.lease_seconds {
+        set(&format!("{NFSD}/nfsv4leasetime"), &seconds.to_string())?;
+    }
     // A delegation is a lease on the file.
     set("/proc/sys/fs/leases-enable", if setup.delegations { "1" } else { "0" })?;
     if setup.version_2 {
         set(&format!("{NFSD}/versions"), "+2")
             .map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
     }
+    kernel_files::write_all(writes.iter().filter(|(path, _)| kernel_files::is_of_nfsd(path)))?;
     set(&format!("{NFSD}/portlist"), &format!("tcp {NFS_PORT}"))?;
     if setup.udp {
         set(&format!("{NFSD}/portlist"), &format!("udp {NFS_PORT}"))?;
     }
+    if setup.rdma {
+        set(&format!("{NFSD}/portlist"), &format!("rdma {RDMA_PORT}"))
+            .map_err(|error| failure::unsupported(Feature::Rdma, format!("{error:#}")))?;
+    }
     fill_export_caches(setup)?;
-    rpc::start_mountd(root_handle(32)?, root_handle(64)?)?;
-    cld::start()?;
+    rpc::start_mountd(root_handle(32)?, &root_handle(64)?, &setup.export.flavours)?;
+    pipes::start_client_tracking()?;
     set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
     end_grace()?;
     outlast_first_second()
@@ -68,9 +68,16 @@ fn fill_export_caches(setup: &NfsdSetup) -> Result<()> {
     for client in &setup.clients {
         cache("auth.unix.ip", format!("nfsd {client} {expiry} {DOMAIN}"))?;
     }
-    let flags =
-        INSECURE_PORT | GATHERED_WRITES | NO_SUBTREE_CHECK | FSID | if setup.sync { 0 } else { ASYNC };
-    cache("nfsd.export", format!("{DOMAIN} {EXPORT} {expiry} {flags} 65534 65534 0"))?;
+    let ExportSetup { flags, anonymous: [user, group], flavours, transport_modes, .. } = &setup.export;
+    let mut line = format!("{DOMAIN} {EXPORT} {expiry} {flags} {user} {group} 0");
+    // Each flavour comes with flags of its own.
+    for (word, values, each) in
+        [("secinfo", flavours, format!(" {flags}")), ("xprtsec", transport_modes, String::new())]
+    {
+        line.extend((!values.is_empty()).then(|| format!(" {word} {}", values.len())));
+        line.extend(values.iter().map(|value| format!(" {value}{each}")));
+    }
+    cache("nfsd.export", line)?;
     // File system number 0 is also the root of NFSv4's name space.
     cache("nfsd.fh", format!("{DOMAIN} 1 \\x00000000 {expiry} {EXPORT}"))
 }

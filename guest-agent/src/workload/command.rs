@@ -9,7 +9,7 @@ use kmatrix_protocol::{CommandJob, Outcome};
 
 impl Prepare for CommandJob {
     fn prepare(self, _: &mut Pattern, _: &Network) -> Result<Ready> {
-        std::fs::create_dir_all(&self.folder)?;
+        [&self.folder, &self.shared_folder].into_iter().try_for_each(std::fs::create_dir_all)?;
         Ok(Box::new(move |_| {
             let mut command = tools::command("/bin/sh");
             command.args(["-c", &self.script]).current_dir(&self.folder).envs(self.environment);

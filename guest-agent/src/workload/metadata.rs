@@ -6,8 +6,12 @@ use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use anyhow::{Context, Result};
 use kmatrix_protocol::{MetadataJob, Operation, Outcome, SmallFiles};
+use nix::NixPath;
+use nix::errno::Errno;
 use std::fs::{self, File};
 use std::io::Write;
+use std::mem::MaybeUninit;
+use std::path::Path;
 
 impl Prepare for MetadataJob {
     fn prepare(self, pattern: &mut Pattern, _: &Network) -> Result<Ready> {
@@ -19,11 +23,12 @@ impl Prepare for MetadataJob {
 
         Ok(Box::new(move |pattern| {
             let MetadataJob { operation, files } = &self;
-            let lists = matches!(operation, Operation::Readdir | Operation::ReaddirStat);
+            let lists =
+                matches!(operation, Operation::Readdir | Operation::ReaddirStat | Operation::StatBtime);
             let mut wrong_data = None;
             let timing = timed(|| {
                 if lists {
-                    wrong_data = list(files, *operation == Operation::ReaddirStat, &mut meter)?;
+                    wrong_data = list(files, *operation, &mut meter)?;
                     return Ok(());
                 }
                 (0..files.count).try_for_each(|number| {
@@ -44,6 +49,23 @@ impl Prepare for MetadataJob {
             })
         }))
     }
+}
+
+/// By lstat(2). The standard library would ask for the birth time too, which a client may have to fetch.
+pub(super) fn plain_size(path: &Path) -> Result<u64> {
+    Ok(nix::sys::stat::lstat(path)?.st_size.try_into()?)
+}
+
+/// By statx(2), as stat(1) and Rust's and many other libraries do.
+fn size_with_birth_time(path: &Path) -> Result<u64> {
+    let (mut found, wanted) =
+        (MaybeUninit::<libc::statx>::zeroed(), libc::STATX_BASIC_STATS | libc::STATX_BTIME);
+    // SAFETY: the path is a C string, and there is room for the result.
+    Errno::result(path.with_nix_path(|path| unsafe {
+        libc::statx(libc::AT_FDCWD, path.as_ptr(), libc::AT_SYMLINK_NOFOLLOW, wanted, found.as_mut_ptr())
+    })?)?;
+    // SAFETY: it holds only numbers, and began as zeros.
+    Ok(unsafe { found.assume_init() }.stx_size)
 }
 
 fn wrong_size(path: &str, found: u64, files: &SmallFiles) -> Option<String> {
@@ -80,26 +102,29 @@ fn one(
             meter.operation(|| Ok(fs::rename(from, &file.path).map(|()| 0)?))
         }
         Operation::Unlink => meter.operation(|| Ok(fs::remove_file(&file.path).map(|()| 0)?)),
-        Operation::Stat | Operation::Readdir | Operation::ReaddirStat => meter.operation(|| {
-            size = fs::metadata(&file.path)?.len();
-            Ok(0)
-        }),
+        Operation::Stat | Operation::Readdir | Operation::ReaddirStat | Operation::StatBtime => meter
+            .operation(|| {
+                size = plain_size(file.path.as_ref())?;
+                Ok(0)
+            }),
     }?;
     Ok(wrong_size(&file.path, size, files))
 }
 
 /// Each entry is one operation.
-fn list(files: &SmallFiles, with_stat: bool, meter: &mut Meter) -> Result<Option<String>> {
+fn list(files: &SmallFiles, operation: Operation, meter: &mut Meter) -> Result<Option<String>> {
     let mut entries = fs::read_dir(&files.folder).with_context(|| files.folder.clone())?;
     let mut wrong = None;
     for _ in 0..files.count {
         meter.operation(|| {
             match entries.next().transpose()? {
                 None => wrong = Some(format!("{} lists fewer than its {} files", files.folder, files.count)),
-                Some(entry) if with_stat => {
-                    wrong = wrong.take().or(wrong_size(&files.folder, entry.metadata()?.len(), files))
+                Some(_) if operation == Operation::Readdir => {}
+                Some(entry) => {
+                    let size_of =
+                        if operation == Operation::StatBtime { size_with_birth_time } else { plain_size };
+                    wrong = wrong.take().or(wrong_size(&files.folder, size_of(&entry.path())?, files));
                 }
-                Some(_) => {}
             }
             Ok(0)
         })?;

@@ -5,6 +5,7 @@ pub mod analysis;
 pub mod bisect;
 pub mod crash;
 pub mod daemon;
+pub mod drivers;
 pub mod error;
 pub mod kconfig;
 pub mod matrix;

@@ -19,6 +19,14 @@ pub enum Need {
     Tools,
     Ext4,
     Xfs,
+    Btrfs,
+    Kerberos,
+    Tls,
+    Rdma,
+    SoftRoce,
+    RdmaCards,
+    PnfsClient,
+    PnfsServer,
     Shaping,
     Bridge,
     Macvlan,
@@ -35,6 +43,7 @@ pub enum Need {
 struct KernelParts {
     modules: Vec<String>,
     options: Vec<String>,
+    since: Option<String>,
 }
 
 impl Need {
@@ -52,6 +61,11 @@ impl Need {
     pub fn options(self) -> &'static [String] {
         &self.parts().options
     }
+
+    /// The first version of Linux that has it, where kernels in use are older.
+    pub fn since(self) -> Option<&'static str> {
+        self.parts().since.as_deref()
+    }
 }
 
 /// The `sets` of `images/tools.yaml`.
@@ -63,6 +77,11 @@ pub enum ToolSet {
     Ganesha,
     Ext4,
     Xfs,
+    Btrfs,
+    Kdc,
+    Gssproxy,
+    Gssd,
+    Tlshd,
     Debugging,
 }
 

@@ -2,11 +2,12 @@
 
 use crate::kconfig;
 use crate::matrix::KernelSpec;
+use crate::recipe::Need;
 use crate::record::{Failure, FailureKind};
 use crate::topology::{Node, Topology};
 use kmatrix_protocol::Feature;
 
-fn unsupported(node: &str, title: String) -> Failure {
+pub fn unsupported(node: &str, title: String) -> Failure {
     Failure::new(FailureKind::Unsupported, node, "", title)
 }
 
@@ -26,12 +27,20 @@ pub fn foreseen(topology: &Topology, config_of: impl Fn(&KernelSpec) -> Option<S
 fn lack_in(node: &Node, config: &str) -> Option<String> {
     let config = kconfig::options(config);
     let value = |option: &str| config.get(option).map(String::as_str);
-    let mut required = node.needs.iter().flat_map(|need| need.options()).map(String::as_str);
-    let absent = required.find(|option| matches!(value(option), None | Some("n")));
-    let off = absent.or_else(|| node.not_off.iter().copied().find(|option| value(option) == Some("n")));
-    let on = || node.not_on.iter().find(|option| value(option) == Some("y"));
-    off.map(|option| format!("is built without CONFIG_{option}"))
-        .or_else(|| on().map(|option| format!("has CONFIG_{option}=y")))
+    let without = |option: &str| format!("is built without CONFIG_{option}");
+    let of_need = |need: &Need| {
+        let option = need.options().iter().find(|option| matches!(value(option), None | Some("n")))?;
+        let since = need.since().map(|version| format!("; this takes Linux {version} or later"));
+        Some(without(option) + &since.unwrap_or_default())
+    };
+    let off = || node.not_off.iter().find(|option| value(option) == Some("n")).map(|option| without(option));
+    let on = || {
+        node.not_on
+            .iter()
+            .find(|option| value(option) == Some("y"))
+            .map(|option| format!("has CONFIG_{option}=y"))
+    };
+    node.needs.iter().find_map(of_need).or_else(off).or_else(on)
 }
 
 /// With no config to go by, the kernel's refusal says the same.
@@ -40,6 +49,10 @@ pub fn refused(node: &str, feature: Feature, message: &str) -> Failure {
         Feature::Udp => "CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
         Feature::ClientV2 => "no CONFIG_NFS_V2",
         Feature::ServerV2 => "no CONFIG_NFSD_V2 on the server",
+        Feature::Kerberos => "no CONFIG_RPCSEC_GSS_KRB5",
+        Feature::Tls => "no CONFIG_TLS, or a Linux before 6.5",
+        Feature::Rdma => "no CONFIG_SUNRPC_XPRT_RDMA",
+        Feature::SoftRoce => "no CONFIG_RDMA_RXE",
     };
     unsupported(node, format!("{message}, which points to {option}"))
 }
@@ -72,6 +85,19 @@ mod tests {
                 "mount: {vers: 3, proto: udp}",
                 "CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
                 "has CONFIG_NFS_DISABLE_UDP_SUPPORT=y",
+            ),
+            ("mount: {sec: krb5}", "", "without CONFIG_RPCSEC_GSS_KRB5"),
+            ("mount: {xprtsec: tls}", "CONFIG_TLS=m", "CONFIG_NET_HANDSHAKE; this takes Linux 6.5 or later"),
+            ("mount: {proto: rdma}", "CONFIG_SUNRPC_XPRT_RDMA=m", "without CONFIG_RDMA_RXE"),
+            (
+                "server: {pnfs: block}",
+                "CONFIG_PNFS_BLOCK=m\nCONFIG_XFS_FS=m",
+                "without CONFIG_NFSD_BLOCKLAYOUT",
+            ),
+            (
+                &format!("{ganesha}\nmount: {{sec: krb5}}"),
+                "",
+                "without Kerberos, TLS, pNFS or the locks of v3",
             ),
             (ganesha, "# CONFIG_EXT4_FS_POSIX_ACL is not set", "without CONFIG_EXT4_FS_POSIX_ACL"),
             (

@@ -68,7 +68,13 @@ impl Kernels<'_> {
                 build
             }
         };
-        Ok(KernelSpec { name: self.candidates.name(revision), source: KernelSource::Build(build) })
+        let mut spec =
+            KernelSpec { name: self.candidates.name(revision), source: KernelSource::Build(build) };
+        // Between two configs, an option of ours could hide the difference.
+        if !matches!(self.question.between, Between::Configs { .. }) {
+            self.question.settings().config_fragments().for_each(|name| spec.add_fragment(name));
+        }
+        Ok(spec)
     }
 }
 

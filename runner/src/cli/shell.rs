@@ -52,7 +52,7 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         packages.extend(ToolSet::Shell.packages());
     }
     add_to_guests(&mut plan, &packages, &arguments.module);
-    let run = prepare_shell(&Provisioner::open(context)?, &plan, arguments.accel.into())?;
+    let run = prepare_shell(&Provisioner::open(context)?, &plan, &arguments.module, arguments.accel.into())?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")
         .tempdir()

@@ -209,6 +209,9 @@ impl<'a> TestAcrossCells<'a> {
             else {
                 continue;
             };
+            if !settings.client.others.is_empty() {
+                continue;
+            }
             let client = settings.client.guest.kernel.name.as_str();
             let server = settings.server.own().map_or("external", |server| &server.guest.kernel.name);
             let others =

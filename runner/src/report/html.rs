@@ -22,7 +22,7 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
         "tally": verdicts.tally(),
         "rounds": summary.rounds(),
         "provenance": verdicts.provenance(),
-        "setup": setup::facts(run),
+        "setup": setup::with_drivers(run, summary),
         "answers": verdicts.answers,
         "intervals": IntervalPlot::of(verdicts),
         "why": why::Section::all_of(verdicts),

@@ -49,9 +49,8 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
         troubles(run, summary).into_iter().map(|it| it.named.split("; console: ").take(1).collect());
     text += &section("Also:", verdicts.notes.iter().cloned().chain(troubles));
     let runs = &verdicts.runs[..if verdicts.is_of_two_runs() { 2 } else { 1 }];
-    for (run, whose) in runs.iter().zip(["", " of the baseline"]) {
-        text += &section(&format!("Set-up{whose}:"), setup::facts(run));
-    }
+    text += &section("Set-up:", setup::with_drivers(run, summary));
+    text.extend(runs.get(1).map(|baseline| section("Set-up of the baseline:", setup::facts(baseline))));
     if !verdicts.answers.is_empty() && run.header.host.is_some() {
         text += &format!("\n{}", wrapped("", METHOD));
     }

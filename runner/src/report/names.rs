@@ -27,6 +27,17 @@ pub fn of_value<S>(plan: &Plan<S>, axis: &str, value: &str) -> String {
                 |short: &&str| plan.cells.iter().any(|cell| cell.values.iter().any(|it| it == short));
             format!("{section} {}", value.strip_prefix("debian-").filter(|it| !is_taken(it)).unwrap_or(value))
         }
+        ("client", "kernels") => format!(
+            "clients {}",
+            value.trim_matches(['[', ']']).replace("debian-", "").replace(", ", " and ")
+        ),
+        ("mount", "sec") => format!("sec={value}"),
+        ("mount", "xprtsec") => match value {
+            "tls" => "TLS".into(),
+            "mtls" => "mutual TLS".into(),
+            _ => "no TLS".into(),
+        },
+        ("server", "pnfs") => if value == "block" { "pNFS" } else { "no pNFS" }.into(),
         ("mount", "vers") => format!("v{}", value.trim_start_matches('v')),
         ("mount", "proto") => value.to_uppercase(),
         ("link", "ip") => format!("IPv{}", value.trim_start_matches(|c: char| c.is_ascii_alphabetic())),

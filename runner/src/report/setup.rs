@@ -1,8 +1,9 @@
 //! What a run's cells were made of, for a reader who has not seen its matrix.
 
-use super::names::{each_once, kernel_of};
+use super::names::each_once;
 use crate::store::Run;
-use kmatrix_core::matrix::{Ip, Link, LinkKind, Server, Settings};
+use kmatrix_core::analysis::Summary;
+use kmatrix_core::matrix::{Guest, Ip, Link, LinkKind, Sec, Server, Settings, Xprtsec};
 use kmatrix_core::role::Role;
 use kmatrix_core::text::counted;
 use serde::Serialize;
@@ -13,17 +14,24 @@ pub fn facts(run: &Run) -> Vec<String> {
     let Some(host) = &run.header.host else { return run.header.provenance() };
     let mut facts = Vec::new();
     for role in Role::ALL {
-        let kernels = (0..cells.len()).filter_map(|cell| kernel_of(run, cell, role));
-        facts.extend(each_once(kernels.map(|(name, identity)| format!("{role} kernel {name}: {identity}"))));
+        let guests = cells.iter().flat_map(|cell| &cell.settings).flat_map(Settings::all_guests);
+        let record = |guest: &Guest| run.header.kernels.iter().find(|record| record.spec == guest.kernel);
+        let kernels = guests.filter(|(its, _)| *its == role).filter_map(|(_, guest)| record(guest));
+        facts.extend(each_once(kernels.map(|it| format!("{role} kernel {}: {}", it.spec.name, it.identity))));
     }
     let settings = || cells.iter().filter_map(|cell| cell.settings.as_ref());
     let either = |of: &dyn Fn(&Settings) -> String| each_once(settings().map(of)).join(" or ");
-    let options = either(&|it| it.mount.options.join(","));
+    let has_options = settings().any(|it| !mount_options(it).is_empty());
+    let or_none = |words: String| if words.is_empty() { "no options".into() } else { words };
     facts.push(format!(
         "mount: {} over {}{}",
         either(&|it| format!("NFSv{}", word(&it.mount.vers))),
         either(&|it| word(&it.mount.proto).to_uppercase()),
-        if options.is_empty() { options } else { format!(", with {}", either(&mount_options)) },
+        if has_options {
+            format!(", with {}", either(&|it| or_none(mount_options(it))))
+        } else {
+            String::new()
+        },
     ));
     let family = |it: &Settings| if it.link.ip == Ip::V6 { "IPv6" } else { "IPv4" }.to_owned();
     facts.push(format!("link: {}, {}", either(&|it| link(&it.link)), either(&family)));
@@ -33,13 +41,27 @@ pub fn facts(run: &Run) -> Vec<String> {
     facts
 }
 
+/// The same, and what the guests found out.
+pub fn with_drivers(run: &Run, summary: &Summary) -> Vec<String> {
+    let drivers =
+        each_once(summary.cells.iter().flat_map(|cell| cell.drivers.values().flatten().map(String::as_str)));
+    let line = (!drivers.is_empty()).then(|| format!("drivers: {}", drivers.join(", ")));
+    facts(run).into_iter().chain(line).collect()
+}
+
 /// A choice by the name that it has in a matrix.
 fn word(choice: &impl Serialize) -> String {
     serde_json::to_value(choice).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
 fn mount_options(settings: &Settings) -> String {
-    if settings.mount.options.is_empty() { "no options".into() } else { settings.mount.options.join(",") }
+    let mount = &settings.mount;
+    let of_keys = [
+        (mount.sec != Sec::Sys).then(|| format!("sec={}", mount.sec)),
+        (mount.xprtsec != Xprtsec::None).then(|| format!("xprtsec={}", mount.xprtsec)),
+        mount.lock.then(|| "lock".to_owned()),
+    ];
+    Vec::from_iter(of_keys.into_iter().flatten().chain(mount.options.iter().cloned())).join(",")
 }
 
 fn link(link: &Link) -> String {
@@ -66,8 +88,16 @@ fn export(server: &Server) -> String {
     } else {
         format!("nfsd with {}", counted(own.threads as usize, "thread"))
     };
-    let cache = if own.cold { ", its cache dropped before each sample" } else { "" };
-    format!("{}, {}, by {daemon}{cache}", word(&own.export), if own.sync { "sync" } else { "async" })
+    let parts = [
+        Some(word(&own.export)),
+        Some(if own.sync { "sync" } else { "async" }.to_owned()),
+        Some(format!("by {daemon}")),
+        (!own.options.is_empty()).then(|| format!("with ({})", own.options.join(","))),
+        own.pnfs.then(|| "with pNFS block layouts".into()),
+        own.lease.map(|lease| format!("a lease of {lease}")),
+        own.cold.then(|| "its cache dropped before each sample".into()),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 fn guests(settings: &Settings) -> String {

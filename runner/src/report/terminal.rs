@@ -1,6 +1,7 @@
 //! iozone-style tables for a terminal: one for each cell, and ratios against baselines.
 
 use super::grid::{Grid, paragraph};
+use super::names;
 use super::scale::{self, readable};
 use super::{Verdicts, brief, details, troubles};
 use crate::store::Run;
@@ -8,6 +9,7 @@ use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummar
 use kmatrix_core::metric::Better;
 use kmatrix_core::metric::collector::mount;
 use kmatrix_core::record::Status;
+use kmatrix_core::sample::UNDER_DELEGATION;
 use kmatrix_core::stats::median;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Bytes;
@@ -145,6 +147,9 @@ impl Page<'_> {
             let speed = card.megabits.map(|speed| format!(" at {speed} Mbit/s")).unwrap_or_default();
             facts.push(format!("{node} {}{speed}", card.driver));
         }
+        facts.extend(
+            cell.drivers.iter().map(|(node, drivers)| format!("{node} by {}", drivers.join(" and "))),
+        );
         let state = match &cell.failure {
             Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
             Some(_) => "FAILED, see below".to_owned(),
@@ -193,10 +198,14 @@ impl Page<'_> {
     fn legend(&mut self, summary: &Summary, has_ratios: bool) {
         let all = || summary.cells.iter().flat_map(|cell| &cell.workloads).flat_map(WorkloadSummary::series);
         self.text.push('\n');
-        if all().any(|(.., series)| series.worst == Status::CacheBound) {
-            self.say(
-                "* Cache-bound: the test revisits records, and only their first use must cross the link.",
-            );
+        let cache_bound = all().filter(|(.., series)| series.worst == Status::CacheBound);
+        for is_of_locks in names::each_once(cache_bound.map(|(.., series)| series.note == UNDER_DELEGATION)) {
+            self.say(match is_of_locks {
+                true => "* Cache-bound: the client held a delegation, and so kept its locks to itself.",
+                false => {
+                    "* Cache-bound: the test revisits records, and only their first use must cross the link."
+                }
+            });
         }
         if all().any(|(.., series)| series.rejected > 0 && series.median().is_some()) {
             self.say("! Some samples were invalid or cached, and are left out.");

@@ -16,7 +16,7 @@ fn can_trace(run: &Run, plan: &Plan, cell: usize) -> bool {
         |config: String| kconfig::options(&config).get("EVENT_TRACING").is_some_and(|value| value == "y");
     plan.cells[cell]
         .settings
-        .guests()
+        .all_guests()
         .all(|(_, guest)| run.kernel_config(&guest.kernel).is_some_and(has_tracing))
 }
 

@@ -6,7 +6,7 @@ use crate::provision::kernel::{self, Kernel};
 use crate::trial::RunContext;
 use crate::vm::{AccelChoice, Hosting, Hypervisor, host};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::{Cell, Measure, Plan};
+use kmatrix_core::matrix::{Cell, KernelSource, KernelSpec, Measure, Plan};
 use kmatrix_core::record::{Accel, FORMAT, Header, Host, KernelRecord, Placement};
 use kmatrix_core::topology::Topology;
 use kmatrix_core::units::Bytes;
@@ -47,6 +47,22 @@ pub fn new_tag() -> String {
     format!("kmatrix-{:016x}", fastrand::u64(..))
 }
 
+/// The cache keeps only those of a distribution's modules that NFS is likely to need. If the plan names another, it
+/// gets a copy of the kernel that has them all.
+fn with_named_modules(
+    provisioner: &Provisioner,
+    plan: &Plan,
+    spec: &KernelSpec,
+    kernel: Kernel,
+) -> Result<Kernel> {
+    let guests = plan.cells.iter().flat_map(|cell| cell.settings.all_guests()).map(|(_, guest)| guest);
+    let mut named = guests.filter(|guest| guest.kernel == *spec).flat_map(|guest| &guest.modules);
+    if named.all(|name| kernel.has_module(name)) || matches!(spec.source, KernelSource::Build(_)) {
+        return Ok(kernel);
+    }
+    kernel::resolve(&Provisioner { keeps_all_modules: true, ..provisioner.clone() }, spec, false)
+}
+
 /// Gets every kernel that a plan names, and describes the run that is about to begin.
 pub fn for_new_run(
     provisioner: &Provisioner,
@@ -57,6 +73,7 @@ pub fn for_new_run(
     let mut run = RunContext::new(provisioner, hypervisor, plan, new_tag(), refresh)?;
     let (specs, mut records) = (plan.kernels(), Vec::new());
     for (kernel, spec) in kernel::resolve_all(provisioner, &specs, refresh)?.into_iter().zip(specs) {
+        let kernel = with_named_modules(provisioner, plan, spec, kernel)?;
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
         run.kernels.insert(spec.clone(), kernel);
     }
@@ -122,8 +139,10 @@ pub fn for_resumed_run(
     let mut run = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
     check_unchanged(&run, then, &header.inputs)?;
     for KernelRecord { spec, identity } in &header.kernels {
-        let kernel = Kernel::find(provisioner, identity)?
-            .map_or_else(|| kernel::resolve(provisioner, spec, false), Ok)?;
+        let kernel = Kernel::find(provisioner, identity)?.map_or_else(
+            || with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?),
+            Ok,
+        )?;
         if (&kernel.identity.key, &kernel.identity.sha256) != (&identity.key, &identity.sha256) {
             return Err(Error::Input(format!(
                 "the run's kernel `{}` ({}) has left the cache, and its source now gives another; start a new run",

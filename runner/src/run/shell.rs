@@ -36,27 +36,20 @@ pub fn add_to_guests(plan: &mut Plan, packages: &[String], modules: &[String]) {
     }
 }
 
-/// The first module that was asked for and that none of the cell's kernels has.
-fn missing_module<'a>(run: &RunContext, plan: &'a Plan) -> Option<&'a String> {
-    let is_there = |name: &String| {
-        run.kernels.values().any(|kernel| {
-            kernel.modules().read_dir().into_iter().flatten().flatten().any(|file| file.file_name() == **name)
-        })
-    };
-    plan.cells[0].settings.client.guest.modules.iter().find(|name| !is_there(name))
-}
-
-/// Gets the kernels of a plan from [`only_cell`].
-pub fn prepare_shell(provisioner: &Provisioner, plan: &Plan, accel: AccelChoice) -> Result<RunContext> {
+/// Gets the kernels of a plan from [`only_cell`]. One of them must have each of the `modules`.
+pub fn prepare_shell(
+    provisioner: &Provisioner,
+    plan: &Plan,
+    modules: &[String],
+    accel: AccelChoice,
+) -> Result<RunContext> {
     let plan = &Plan { profile: Profiling::False, ..plan.clone() };
     let hypervisor =
         prepare::hypervisor(&provisioner.context, plan, &Hosting { accel, ..Hosting::default() })?;
-    let (mut run, header) = prepare::for_new_run(provisioner, hypervisor.clone(), plan, false)?;
-    if missing_module(&run, plan).is_some() {
-        let provisioner = Provisioner { keeps_all_modules: true, ..provisioner.clone() };
-        run = prepare::for_new_run(&provisioner, hypervisor, plan, false)?.0;
-    }
-    if let Some(name) = missing_module(&run, plan) {
+    let (run, header) = prepare::for_new_run(provisioner, hypervisor, plan, false)?;
+    let is_missing =
+        |name: &&String| !run.kernels.values().any(|kernel| kernel.has_module(&name.replace('-', "_")));
+    if let Some(name) = modules.iter().find(is_missing) {
         return Err(Error::Input(format!(
             "--module: no kernel of the cell has a module `{name}`; if it is built in, leave it out"
         )));

@@ -1,7 +1,7 @@
 //! From a cell to its nodes, booted, linked and told their parts, and back to nothing.
 
 use super::cluster::{Cluster, Stop};
-use super::launch::Launcher;
+use super::launch::{self, Launcher};
 use super::session::{CellSession, SessionSetup};
 use super::{RunContext, SharedBoots};
 use crate::provision::Provisioner;
@@ -106,9 +106,18 @@ impl<'a> Booter<'a> {
     pub(super) fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
         let Self { run, settings, with_shell, .. } = *self;
         let provisioner = &self.provisioner;
+        let export_disk = launch::export_disk(provisioner, settings)?;
         let launch = |node| {
-            Launcher { run, provisioner, settings, node, with_shell, with_tracefs: self.is_for_capture }
-                .launch()
+            Launcher {
+                run,
+                provisioner,
+                settings,
+                node,
+                export_disk: export_disk.as_ref(),
+                with_shell,
+                with_tracefs: self.is_for_capture,
+            }
+            .launch()
         };
         let (mut launches, images): (Vec<Launch>, Vec<Initramfs>) =
             self.topology.nodes.iter().map(launch).collect::<Result<_>>()?;

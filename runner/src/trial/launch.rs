@@ -25,8 +25,27 @@ pub struct Launcher<'a, 'p> {
     pub provisioner: &'p Provisioner,
     pub settings: &'a Settings,
     pub node: &'a Node<'a>,
+    pub export_disk: Option<&'p Drive>,
     pub with_shell: bool,
     pub with_tracefs: bool,
+}
+
+/// The disk under the export, if that is one of QEMU's.
+pub fn export_disk(provisioner: &Provisioner, settings: &Settings) -> Result<Option<Drive>> {
+    let has_one =
+        |server: &&OwnServer| server.export != FileSystem::Tmpfs && server.guest.appliance.is_none();
+    let Some(OwnServer { disk, .. }) = settings.server.own().filter(has_one) else { return Ok(None) };
+    let needed = settings.footprint();
+    // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
+    let size = disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
+    let file = vm::blank_disk(provisioner.cache.root(), size, needed)?;
+    Ok(Some(Drive {
+        serial: EXPORT_DISK,
+        file,
+        read_only: false,
+        iops: disk.iops,
+        bandwidth: disk.bandwidth,
+    }))
 }
 
 impl<'a> Launcher<'a, '_> {
@@ -44,6 +63,14 @@ impl<'a> Launcher<'a, '_> {
         };
         let files = files.map(|(index, file)| (place(index, file), run.inputs.files[file].as_slice()));
         let named = node.guest.module_params.iter().map(|param| &param.module).chain(&node.guest.modules);
+        let kernel = &run.kernels[&node.guest.kernel];
+        for name in node.guest.modules.iter().filter(|name| !kernel.has_module(name)) {
+            let spec = &node.guest.kernel.name;
+            run.warn_once(format!(
+                "the kernel `{spec}` has no module `{name}`; unless it is built in, the {} runs without it",
+                node.role
+            ));
+        }
         let contents = Contents {
             needs: &node.needs,
             tuned: named.map(String::as_str).collect(),
@@ -51,21 +78,7 @@ impl<'a> Launcher<'a, '_> {
             busybox: self.has_programs(),
             files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
         };
-        Initramfs::new(provisioner, &run.kernels[&node.guest.kernel], &contents)
-    }
-
-    fn export_disk(&self, server: &OwnServer) -> Result<Drive> {
-        let needed = self.settings.footprint();
-        // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
-        let size = server.disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
-        let file = vm::blank_disk(self.provisioner.cache.root(), size, needed)?;
-        Ok(Drive {
-            serial: EXPORT_DISK,
-            file,
-            read_only: false,
-            iops: server.disk.iops,
-            bandwidth: server.disk.bandwidth,
-        })
+        Initramfs::new(provisioner, kernel, &contents)
     }
 
     fn guest(&self) -> Result<(GuestConfig<'a>, Initramfs)> {
@@ -89,13 +102,15 @@ impl<'a> Launcher<'a, '_> {
                 bandwidth: None,
             });
         }
-        if let Some(server) = settings
-            .server
-            .own()
-            .filter(|server| node.role == Role::Server && server.export != FileSystem::Tmpfs)
-        {
-            drives.push(self.export_disk(server)?);
+        if let Some(disk) = self.export_disk.filter(|_| node.role == Role::Server || settings.has_pnfs()) {
+            drives.push(Drive {
+                file: disk.file.try_clone().or_host("cannot share the export's disk")?,
+                ..*disk
+            });
         }
+        let writes_late_files = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/sys/kernel/slab"]
+            .iter()
+            .any(|folder| node.guest.writes_under(folder));
         let config = GuestConfig {
             settings: node.guest,
             kernel: kernel.image(),
@@ -104,7 +119,7 @@ impl<'a> Launcher<'a, '_> {
             ports: Vec::new(),
             passthrough: node.passthrough.clone(),
             drives,
-            has_programs: self.has_programs() || self.with_tracefs,
+            has_programs: self.has_programs() || self.with_tracefs || writes_late_files,
             gdb_port: None,
             pinning: None,
             snapshot: None,

@@ -40,6 +40,8 @@ pub struct CellSummary {
     /// A doubt about an imported table.
     pub caveat: Option<String>,
     pub mount: Option<MountRecord>,
+    /// Of ciphers and RDMA, by node.
+    pub drivers: BTreeMap<String, Vec<String>>,
     /// Real cards, by node.
     pub cards: BTreeMap<String, Vec<CardRecord>>,
     pub workloads: Vec<WorkloadSummary>,
@@ -121,6 +123,7 @@ impl CellSummary {
         self.logs.get_or_insert_with(|| trial.logs.clone());
         self.caveat = trial.caveat;
         self.cards.extend(trial.cards);
+        self.drivers.extend(trial.drivers);
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
         for warning in trial.warnings {

@@ -1,6 +1,6 @@
 //! nfs-ganesha, in place of the kernel's server.
 
-use super::Daemon;
+use super::{Daemon, running};
 use crate::matrix::{OwnServer, Proto, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
@@ -8,29 +8,36 @@ use crate::units::Bytes;
 use kmatrix_protocol::{DaemonSetup, EXPORT, FileSystem, MOUNT_PORT, NFS_PORT};
 
 const CONFIG: &str = "/tmp/ganesha.conf";
-const LOG: &str = "/tmp/ganesha.log";
 
-pub fn daemon(role: Role, settings: &Settings) -> Option<Daemon> {
+pub fn daemon(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     let server = settings.server.own().filter(|server| role == Role::Server && server.ganesha)?;
-    let is_served = settings.mount.vers != Version::V2 && settings.mount.proto != Proto::Udp;
+    let Settings { mount, .. } = settings;
+    let setup = DaemonSetup {
+        name: "nfs-ganesha".into(),
+        folders: vec!["/run/ganesha".into()],
+        files: vec![(CONFIG.into(), config(server))],
+        ready_line: Some("NFS SERVER INITIALIZED".into()),
+        ..running(&format!("/usr/bin/ganesha.nfsd -F -f {CONFIG} -L /dev/stderr -p /run/ganesha/pid"))
+    };
+    let obstacles = [
+        (
+            mount.vers == Version::V2 || mount.proto != Proto::Tcp,
+            "kmatrix runs nfs-ganesha with v3 and v4 over TCP only",
+        ),
+        (
+            mount.has_crypto() || mount.lock || server.pnfs,
+            "kmatrix runs nfs-ganesha without Kerberos, TLS, pNFS or the locks of v3",
+        ),
+    ];
     Some(Daemon {
-        setup: DaemonSetup {
-            name: "nfs-ganesha".into(),
-            program: "/usr/bin/ganesha.nfsd".into(),
-            arguments: ["-F", "-f", CONFIG, "-L", LOG, "-p", "/run/ganesha/pid"].map(str::to_owned).into(),
-            folders: vec!["/run/ganesha".into()],
-            files: vec![(CONFIG.into(), config(server))],
-            log: LOG.into(),
-            ready_line: "NFS SERVER INITIALIZED".into(),
-        },
-        tools: ToolSet::Ganesha,
         // It reads each file's ACL, and fails the call where the file system has none.
-        kernel_options: vec![if server.export == FileSystem::Xfs {
-            "XFS_POSIX_ACL"
-        } else {
-            "EXT4_FS_POSIX_ACL"
+        kernel_options: vec![match server.export {
+            FileSystem::Xfs => "XFS_POSIX_ACL",
+            FileSystem::Btrfs => "BTRFS_FS_POSIX_ACL",
+            FileSystem::Ext4 | FileSystem::Tmpfs => "EXT4_FS_POSIX_ACL",
         }],
-        obstacle: (!is_served).then_some("kmatrix runs nfs-ganesha with v3 and v4 over TCP only"),
+        obstacle: obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle)),
+        ..Daemon::new(ToolSet::Ganesha, setup)
     })
 }
 
@@ -38,10 +45,12 @@ fn config(server: &OwnServer) -> String {
     let block_size = server.max_block_size.map(|Bytes(size)| {
         format!("MaxRead = {size}; MaxWrite = {size}; PrefRead = {size}; PrefWrite = {size};")
     });
+    let lease =
+        server.lease.map(|lease| format!("Lease_Lifetime = {};", lease.0.as_secs())).unwrap_or_default();
     format!(
         "NFS_CORE_PARAM {{ NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Protocols = 3, 4; Enable_UDP = false;
             Enable_NLM = false; Enable_RQUOTA = false; RPC_Ioq_ThrdMin = 2; RPC_Ioq_ThrdMax = {}; }}
-        NFSv4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = \"/tmp\"; }}
+        NFSv4 {{ Graceless = true; {lease} Only_Numeric_Owners = true; RecoveryRoot = \"/tmp\"; }}
         NFS_KRB5 {{ Active_krb5 = false; }}
         EXPORT {{ Export_Id = 1; Path = {EXPORT}; Pseudo = /; Access_Type = RW; Squash = None; SecType = sys;
             Protocols = 3, 4; Transports = TCP; {} FSAL {{ Name = VFS; }} }}\n",

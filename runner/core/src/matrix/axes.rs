@@ -127,8 +127,11 @@ fn exclusion(rule: &Node, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
 /// The axes along which cells are compared.
 pub fn compared(axes: &[Axis], compare: Option<&[Placed<String>]>) -> Result<Vec<usize>> {
     let Some(paths) = compare else {
-        let of_kernels =
-            |axis: &Axis| axis.path().ends_with(".kernel") || axis.path().starts_with("kernels.");
+        let of_kernels = |axis: &Axis| {
+            axis.path().ends_with(".kernel")
+                || axis.path() == "client.kernels"
+                || axis.path().starts_with("kernels.")
+        };
         return Ok((0..axes.len()).filter(|index| of_kernels(&axes[*index])).collect());
     };
     let index_of = |path: &Placed<String>| {

@@ -192,7 +192,7 @@ pub enum PatchSource {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConfigItem {
-    /// `base`, `defconfig`, `debug`, `passthrough` or `tracing`.
+    /// `defconfig`, or the name of a file in `kernels/config`.
     Stock(String),
     File(PathBuf),
     /// A name without `CONFIG_`, and its value.

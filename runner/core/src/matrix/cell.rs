@@ -6,11 +6,12 @@ use super::link::LinkKeys;
 use super::mount::MountKeys;
 use super::server::{self, ServerKeys};
 use super::timeout::TimeoutKeys;
-use super::{Client, Guest, Link, Mount, Server, Timeouts, fit};
+use super::{Client, Guest, Link, Mount, Proto, Sec, Server, Timeouts, Xprtsec, combinations, fit};
 use crate::role::Role;
 use crate::units::{Bytes, MIB};
 use crate::workload::{self, CellShape, TypedEntry, WorkloadEntry};
 use crate::yaml::{Deferred, Node, Placed, Result, names_of};
+use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -54,20 +55,19 @@ impl CellKeys {
         let server = server::resolve(self.server.as_ref(), &self.kernels)?;
         let mut client = self.client.then(|keys| keys.resolve(&self.kernels))?;
         let link = self.link.then(|keys| keys.resolve(&client, &server))?;
-        let mount = self.mount.then(|keys| keys.resolve(&link))?;
+        let workloads = self.workloads.then(|entries| workload::resolve_entries(entries))?;
+        let wants_locks = workloads.iter().any(|workload| workload.kind.takes_locks());
+        let mount = self.mount.then(|keys| keys.resolve(&link, wants_locks))?;
         // They go first, so that the user's own parameters win.
-        client.guest.module_params.splice(0..0, mount.module_params());
+        for guest in std::iter::once(&mut client.guest).chain(&mut client.others) {
+            guest.module_params.splice(0..0, mount.module_params());
+        }
         let has_appliance =
             client.guest.appliance.is_some() || server.own().is_some_and(|own| own.guest.appliance.is_some());
-        let settings = Settings {
-            client,
-            server,
-            link,
-            mount,
-            workloads: self.workloads.then(|entries| workload::resolve_entries(entries))?,
-            timeout: self.timeout.resolve(has_appliance),
-        };
+        let settings =
+            Settings { client, server, link, mount, workloads, timeout: self.timeout.resolve(has_appliance) };
         fit::check(self, &settings)?;
+        combinations::check(self, &settings)?;
         Ok(settings)
     }
 }
@@ -124,11 +124,35 @@ impl Settings {
         std::iter::once((Role::Client, &self.client.guest)).chain(server)
     }
 
+    /// The same, and then the clients that have kernels of their own.
+    pub fn all_guests(&self) -> impl Iterator<Item = (Role, &Guest)> {
+        self.guests().chain(self.client.others.iter().map(|guest| (Role::Client, guest)))
+    }
+
+    /// In the order of [`Self::all_guests`].
     pub fn guests_mut(&mut self) -> impl Iterator<Item = (Role, &mut Guest)> {
         let server = match &mut self.server {
             Server::Own(server) => Some((Role::Server, &mut server.guest)),
             Server::External { .. } => None,
         };
-        std::iter::once((Role::Client, &mut self.client.guest)).chain(server)
+        let others = self.client.others.iter_mut().map(|guest| (Role::Client, guest));
+        std::iter::once((Role::Client, &mut self.client.guest)).chain(server).chain(others)
+    }
+
+    pub fn has_pnfs(&self) -> bool {
+        self.server.own().is_some_and(|server| server.pnfs)
+    }
+
+    /// The fragments in `kernels/config` that a built kernel needs for this cell, on top of the base config.
+    pub fn config_fragments(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let wanted = [
+            ("kerberos", self.mount.sec != Sec::Sys),
+            ("tls", self.mount.xprtsec != Xprtsec::None),
+            ("rdma", self.mount.proto == Proto::Rdma),
+            ("pnfs", self.has_pnfs()),
+            ("btrfs", self.server.own().is_some_and(|server| server.export == FileSystem::Btrfs)),
+            ("debugfs", self.guests().any(|(_, guest)| guest.writes_under("/sys/kernel/debug/"))),
+        ];
+        wanted.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name))
     }
 }

@@ -37,6 +37,11 @@ pub struct GuestKeys {
     /// Module parameters, such as { nfs.max_session_slots: 128 }.
     #[schemars(schema_with = "dotted_map::<String>")]
     module_params: Option<Node>,
+    /// More modules to load, such as tcp_bbr.
+    modules: Vec<Placed<String>>,
+    /// Files under /sys and /proc to write once all is set up, such as { /sys/kernel/debug/nfsd/io_cache_read: 2 }.
+    #[schemars(schema_with = "dotted_map::<String>")]
+    write: Option<Node>,
 }
 
 impl Default for GuestKeys {
@@ -49,14 +54,27 @@ impl Default for GuestKeys {
             cmdline: Placed::default(),
             sysctl: None,
             module_params: None,
+            modules: Vec::new(),
+            write: None,
         }
     }
 }
 
 impl GuestKeys {
-    /// `kernels` is the matrix's section of that name.
-    pub fn resolve(&self, role: Role, memory: &Memory, kernels: &Node) -> Result<Guest> {
-        let Some(kernel) = &self.kernel else {
+    /// `listed` is a kernel from `client.kernels`, and `kernels` is the matrix's section of that name.
+    pub fn resolve(
+        &self,
+        role: Role,
+        listed: Option<&Node>,
+        memory: &Memory,
+        kernels: &Node,
+    ) -> Result<Guest> {
+        if let Some(kernel) = self.kernel.as_ref().filter(|_| listed.is_some()) {
+            return Err(
+                kernel.fault("`client.kernels` takes the place of this", "remove it, or set it to null")
+            );
+        }
+        let Some(kernel) = listed.or(self.kernel.as_ref()) else {
             let fix = format!("add `{role}: {{ kernel: debian-6.12 }}`");
             return Err(Fault::new(format!("`{role}.kernel` is missing"), fix));
         };
@@ -75,7 +93,8 @@ impl GuestKeys {
             sysctl: each_entry(self.sysctl.as_ref(), "`sysctl`", sysctl)?,
             module_params: each_entry(self.module_params.as_ref(), "`module_params`", module_param)?,
             appliance,
-            modules: Vec::new(),
+            modules: self.modules.iter().map(module).collect::<Result<_>>()?,
+            writes: each_entry(self.write.as_ref(), "`write`", write)?,
             packages: Vec::new(),
         })
     }
@@ -140,6 +159,25 @@ fn sysctl(entry: &Entry) -> Result<(String, String)> {
     Ok((entry.key.clone(), words.join(" ")))
 }
 
+fn module(name: &Placed<String>) -> Result<String> {
+    if !is_name(name.trim(), "") {
+        return Err(name.unusable("name one module, such as tcp_bbr; its parameters go in `module_params`"));
+    }
+    Ok(name.trim().replace('-', "_"))
+}
+
+fn write(entry: &Entry) -> Result<(String, String)> {
+    let path = &entry.key;
+    if !(path.starts_with("/sys/") || path.starts_with("/proc/"))
+        || path.contains("/../")
+        || path.contains(char::is_control)
+    {
+        let what = format!("`{path}` is not a file under /sys or /proc");
+        return Err(entry.place.fault(what, "name one like /sys/kernel/mm/transparent_hugepage/enabled"));
+    }
+    Ok((path.clone(), entry.value.text()?.to_owned()))
+}
+
 fn module_param(entry: &Entry) -> Result<ModuleParam> {
     let parts = entry.key.split_once('.').filter(|(module, name)| is_name(module, "") && is_name(name, ""));
     let Some((module, name)) = parts else {
@@ -173,9 +211,13 @@ pub struct Guest {
     /// Set where a machine of its own takes the place of a QEMU guest.
     #[serde(default)]
     pub appliance: Option<Appliance>,
-    /// More modules to load, and more of Debian's packages for its tools image. `kmatrix shell` asks for these.
+    /// More modules to load.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<String>,
+    /// Files of the kernel's, each with what is written to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<(String, String)>,
+    /// More of Debian's packages for its tools image. `kmatrix shell` asks for these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<String>,
 }
@@ -190,6 +232,10 @@ pub struct Appliance {
 pub const APPLIANCE_PORT: u16 = 7049;
 
 impl Guest {
+    pub fn writes_under(&self, folder: &str) -> bool {
+        self.writes.iter().any(|(path, _)| path.starts_with(folder))
+    }
+
     /// A built-in module takes its parameters only here; the agent gives a loaded one its own.
     pub fn own_cmdline(&self) -> String {
         let params = self

@@ -211,14 +211,14 @@ impl KernelSpec {
         self
     }
 
-    /// The base config has no tracepoints and no packet sockets.
-    pub fn add_tracing(&mut self) {
-        let tracing = super::ConfigItem::Stock("tracing".into());
+    /// Gives a kernel that is built one of the fragments in `kernels/config`.
+    pub fn add_fragment(&mut self, name: &str) {
+        let fragment = super::ConfigItem::Stock(name.into());
         if let KernelSource::Build(build) = &mut self.source
-            && !build.config.contains(&tracing)
+            && !build.config.contains(&fragment)
         {
             // It goes first, so that the user's own options win.
-            build.config.insert(0, tracing);
+            build.config.insert(0, fragment);
         }
     }
 }

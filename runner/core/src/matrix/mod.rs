@@ -11,17 +11,21 @@ mod axes;
 mod build;
 mod cell;
 mod client;
+mod combinations;
+mod exports;
 mod fit;
 mod guest;
 mod kernels;
 mod link;
 mod location;
 mod mount;
+mod mount_words;
 mod overlay;
 mod path;
 mod plan;
 mod profiling;
 mod questions;
+mod security;
 mod server;
 #[cfg(test)]
 pub mod tests;
@@ -31,6 +35,7 @@ mod timeout;
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::Settings;
 pub use client::Client;
+pub use exports::Export;
 pub use guest::{APPLIANCE_PORT, Appliance, Guest};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
@@ -39,6 +44,7 @@ pub use mount::{Mount, Proto, Version};
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, names_test, schema};
 pub use profiling::Profiling;
 pub use questions::Until;
+pub use security::{Sec, Xprtsec};
 pub use server::{Disk, OwnServer, Server};
 pub use timeout::Timeouts;
 
@@ -49,6 +55,11 @@ use crate::yaml::{Entry, Node, Source};
 use std::path::Path;
 
 const MAX_FILE: u64 = MIB;
+
+/// For `skip_serializing_if`.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 fn read(path: &Path) -> Result<Source, String> {
     let folder = path.parent().unwrap_or(Path::new("")).to_owned();
@@ -76,7 +87,7 @@ pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Res
     };
     let mut sets = sets.to_vec();
     for role in roles {
-        if !is_given(&format!("{role}.kernel")) && !is_given(&format!("{role}.external")) {
+        if !["kernel", "kernels", "external"].iter().any(|key| is_given(&format!("{role}.{key}"))) {
             sets.push(format!("{role}.kernel=debian-6.1"));
         }
     }

@@ -1,6 +1,8 @@
 //! The `mount` section: how the client mounts the export.
 
 use super::link::{Ip, Link};
+use super::mount_words::Words;
+use super::{Sec, Xprtsec, is_default};
 use crate::units::{Bytes, GIB, KIB, MIB};
 use crate::yaml::{Fault, Number, OneOf, Placed, Result, Size};
 use kmatrix_protocol::ModuleParam;
@@ -20,6 +22,12 @@ pub struct MountKeys {
     vers: OneOf<Version>,
     /// The transport. udp needs version 2 or 3.
     proto: Placed<OneOf<Proto>>,
+    /// The security flavour. Kerberos authenticates with krb5, signs with krb5i, and encrypts with krb5p.
+    sec: Placed<OneOf<Sec>>,
+    /// TLS on the connection. With mtls the client shows a certificate too.
+    xprtsec: Placed<OneOf<Xprtsec>>,
+    /// Whether the locks of versions 2 and 3 go to the server. By default only with the locks workload.
+    lock: Placed<Option<bool>>,
     /// More options, as mount -o takes them.
     options: Vec<Placed<String>>,
     /// The mount's readahead. By default the kernel's.
@@ -39,6 +47,9 @@ impl Default for MountKeys {
         Self {
             vers: OneOf(Version::V4_2),
             proto: OneOf(Proto::Tcp).into(),
+            sec: OneOf(Sec::Sys).into(),
+            xprtsec: OneOf(Xprtsec::None).into(),
+            lock: None.into(),
             options: Vec::new(),
             readahead: None,
             count: None.into(),
@@ -50,8 +61,18 @@ impl Default for MountKeys {
 }
 
 impl MountKeys {
-    pub fn resolve(&self, link: &Link) -> Result<Mount> {
-        let (vers, proto) = (self.vers.0, self.proto.0);
+    /// `wants_locks` says that a workload takes some.
+    pub fn resolve(&self, link: &Link, wants_locks: bool) -> Result<Mount> {
+        let (vers, mut words) = (self.vers.0, Words::of(&self.options));
+        let proto = words.choice(&self.proto, "proto", |word| {
+            let name = word.strip_prefix("proto=").unwrap_or(word);
+            Proto::ALL.into_iter().find(|proto| [Ip::V4, link.ip].iter().any(|ip| proto.netid(*ip) == name))
+        })?;
+        let sec = words.choice(&self.sec, "sec", |word| Sec::named(word.strip_prefix("sec=")?))?;
+        let xprtsec =
+            words.choice(&self.xprtsec, "xprtsec", |word| Xprtsec::named(word.strip_prefix("xprtsec=")?))?;
+        let lock = words.lock(&self.lock)?;
+        words.drop_version(vers, proto.netid(link.ip))?;
         if proto == Proto::Udp && vers.is_v4() {
             let what = format!("NFSv{} does not run over UDP", vers.name());
             return Err(self.proto.fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
@@ -64,7 +85,10 @@ impl MountKeys {
         Ok(Mount {
             vers,
             proto,
-            options: self.all_options(link.ip)?,
+            sec,
+            xprtsec,
+            lock: !vers.is_v4() && lock.unwrap_or(wants_locks),
+            options: self.with_own_keys(words.rest(), proto)?,
             readahead: self.readahead.map(|size| size.0),
             slots: self.slots.map(|slots| slots.0),
             count,
@@ -72,11 +96,7 @@ impl MountKeys {
     }
 
     /// The words of `options`, and then those that other keys stand for.
-    fn all_options(&self, ip: Ip) -> Result<Vec<String>> {
-        let mut options = Vec::new();
-        for text in &self.options {
-            options.extend(split_options(text, self.vers.0, self.proto.0, ip)?);
-        }
+    fn with_own_keys(&self, mut options: Vec<String>, proto: Proto) -> Result<Vec<String>> {
         if let Some(Size(Bytes(size))) = *self.block_size {
             self.block_size.then(|_| add_option(&mut options, "rsize", size))?;
             self.block_size.then(|_| add_option(&mut options, "wsize", size))?;
@@ -86,7 +106,7 @@ impl MountKeys {
         }
         // The kernel would make one connection and say nothing.
         let multiplies = |option: &String| option.starts_with("nconnect=") && option != "nconnect=1";
-        if self.proto.0 == Proto::Udp && options.iter().any(multiplies) {
+        if proto == Proto::Udp && options.iter().any(multiplies) {
             let fix = "remove nconnect, or exclude this cell";
             return Err(self.nconnect.fault("UDP has no connections to multiply", fix));
         }
@@ -102,37 +122,18 @@ fn add_option(options: &mut Vec<String>, name: &str, value: impl Display) -> Res
     Ok(())
 }
 
-/// The options in one comma-separated text, without those that only repeat the version or the transport.
-fn split_options(text: &Placed<String>, vers: Version, proto: Proto, ip: Ip) -> Result<Vec<String>> {
-    let is_version = |name: &str| name == vers.name() || (name == "4" && vers.is_v4());
-    let is_transport = |name: &str| name == proto.netid(ip) || name == proto.netid(Ip::V4);
-    let mut kept = Vec::new();
-    for option in text.split(',').map(str::trim).filter(|option| !option.is_empty()) {
-        let (agrees, setting) = match option.split_once('=').unwrap_or((option, "")) {
-            ("vers" | "nfsvers", name) => (is_version(name), "`mount.vers`"),
-            ("minorversion", minor) => (is_version(&format!("4.{minor}")), "`mount.vers`"),
-            ("v2" | "v3" | "v4" | "v4.0" | "v4.1" | "v4.2", "") => (is_version(&option[1..]), "`mount.vers`"),
-            ("proto", name) => (is_transport(name), "`mount.proto` and `link.ip`"),
-            ("tcp" | "udp" | "rdma", "") => (is_transport(option), "`mount.proto`"),
-            _ => {
-                kept.push(option.to_owned());
-                continue;
-            }
-        };
-        if !agrees {
-            let what =
-                format!("`{option}` contradicts this mount's vers={},proto={}", vers.name(), proto.netid(ip));
-            return Err(text.fault(what, format!("take it out of the options, and use {setting}")));
-        }
-    }
-    Ok(kept)
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mount {
     pub vers: Version,
     pub proto: Proto,
-    /// Without those that only repeat `vers` and `proto`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sec: Sec,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub xprtsec: Xprtsec,
+    /// Whether lockd takes the locks of NFSv2 or v3 to the server. NFSv4 has its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lock: bool,
+    /// Without those that only repeat the fields above.
     pub options: Vec<String>,
     pub readahead: Option<Bytes>,
     /// The most calls in flight on a connection.
@@ -142,6 +143,10 @@ pub struct Mount {
 }
 
 impl Mount {
+    pub fn has_crypto(&self) -> bool {
+        self.sec != Sec::Sys || self.xprtsec != Xprtsec::None
+    }
+
     /// What the client's modules must be given. The kernel has a limit of slots for each transport.
     pub(super) fn module_params(&self) -> Vec<ModuleParam> {
         let Some(slots) = self.slots else { return Vec::new() };
@@ -188,9 +193,12 @@ impl Version {
 pub enum Proto {
     Tcp,
     Udp,
+    Rdma,
 }
 
 impl Proto {
+    const ALL: [Self; 3] = [Self::Tcp, Self::Udp, Self::Rdma];
+
     /// As the kernel writes it after `proto=`.
     pub fn netid(self, ip: Ip) -> &'static str {
         match (self, ip) {
@@ -198,6 +206,8 @@ impl Proto {
             (Self::Tcp, Ip::V6) => "tcp6",
             (Self::Udp, Ip::V4) => "udp",
             (Self::Udp, Ip::V6) => "udp6",
+            (Self::Rdma, Ip::V4) => "rdma",
+            (Self::Rdma, Ip::V6) => "rdma6",
         }
     }
 }

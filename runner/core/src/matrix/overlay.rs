@@ -104,7 +104,7 @@ pub fn set(tree: &Node, argument: &str) -> Result<Node> {
 /// Whether a list is one value of the setting at this path.
 fn takes_list(path: &str) -> bool {
     let key = path.rsplit('.').next().unwrap_or(path);
-    ["sizes", "tests", "patches", "config", "workloads"].contains(&key)
+    ["sizes", "tests", "patches", "config", "workloads", "kernels", "modules"].contains(&key)
 }
 
 fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {

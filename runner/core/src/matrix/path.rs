@@ -4,13 +4,13 @@ use crate::text::suggestion;
 use crate::workload::{entry_name, entry_parts};
 use crate::yaml::{Entry, Node, Place, Result, Value};
 
-/// Splits at the dots that separate levels. Names of kernels, sysctls and axes have dots of their own.
+/// Splits at the dots that separate levels. Names of kernels, sysctls, files and axes have dots of their own.
 fn segments(path: &str) -> Vec<&str> {
     let parts = |count: usize| path.splitn(count, '.').collect();
     match path.split_once('.') {
         Some(("matrix", _)) => parts(2),
         Some(("client" | "server", rest))
-            if rest.starts_with("sysctl.") || rest.starts_with("module_params.") =>
+            if ["sysctl.", "module_params.", "write."].iter().any(|key| rest.starts_with(key)) =>
         {
             parts(3)
         }

@@ -313,7 +313,7 @@ impl Plan {
 
     /// Each kernel that a cell uses, once.
     pub fn kernels(&self) -> Vec<&KernelSpec> {
-        let guests = self.cells.iter().flat_map(|cell| cell.settings.guests());
+        let guests = self.cells.iter().flat_map(|cell| cell.settings.all_guests());
         let mut seen = HashSet::new();
         guests.map(|(_, guest)| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
     }
@@ -336,8 +336,13 @@ impl RunKeys {
         let mut cells = choices.iter().map(|choice| cell(tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
         self.check_ids(&cells)?;
         self.check_measure(&cells)?;
-        let guests = cells.iter_mut().flat_map(|cell| cell.settings.guests_mut());
-        guests.filter(|_| !self.capture.is_empty()).for_each(|(_, guest)| guest.kernel.add_tracing());
+        // Every cell gets what any needs, or those that are compared would not have the same kernel.
+        let mut fragments =
+            BTreeSet::from_iter(cells.iter().flat_map(|cell| cell.settings.config_fragments()));
+        fragments.extend((!self.capture.is_empty()).then_some("tracing"));
+        for (_, guest) in cells.iter_mut().flat_map(|cell| cell.settings.guests_mut()) {
+            fragments.iter().for_each(|name| guest.kernel.add_fragment(name));
+        }
         let compared = axes::compared(&axes, self.compare.as_deref())?;
         let mut plan = Plan {
             name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),

@@ -2,9 +2,10 @@
 
 use super::guest::{Guest, GuestKeys, Memory};
 use super::mount::Readahead;
+use super::{Export, is_default};
 use crate::role::Role;
-use crate::units::{Bytes, GIB, KIB, MIB};
-use crate::yaml::{self, Deferred, Node, Number, OneOf, Parsed, Placed, Result, Scalar, Size};
+use crate::units::{Bytes, GIB, KIB, MIB, Span};
+use crate::yaml::{self, Deferred, Node, Number, OneOf, Parsed, Placed, Result, Scalar, Size, Time};
 use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,9 +22,9 @@ pub struct ServerKeys {
     memory: Memory,
     /// The NFS server. ganesha needs an export on a disk.
     software: Placed<OneOf<Software>>,
-    /// The exported file system. ext4 and xfs are on a disk.
+    /// The exported file system. All but tmpfs are on a disk. With pNFS it is xfs.
     export: Placed<OneOf<FileSystem>>,
-    /// The disk under an ext4 or xfs export.
+    /// The disk under the export.
     disk: Placed<DiskKeys>,
     /// The disk's readahead. By default the kernel's.
     readahead: Placed<Option<Readahead>>,
@@ -37,6 +38,12 @@ pub struct ServerKeys {
     delegations: Placed<bool>,
     /// The largest rsize and wsize. By default it follows from memory.
     max_block_size: Option<Size<{ 4 * KIB }, { 4 * MIB }, KIB>>,
+    /// The words of an /etc/exports line, such as rw,async,root_squash,no_wdelay.
+    options: Placed<Vec<Placed<String>>>,
+    /// The lease time of NFSv4, such as 30s. By default the server's own.
+    lease: Placed<Option<Time<10_000, 3_600_000>>>,
+    /// With block, clients read and write the export's disk themselves. It needs version 4.1 or 4.2.
+    pnfs: Placed<OneOf<Layout>>,
     /// IP_ADDRESS:/EXPORT of a server of your own. The other keys are then ignored.
     external: Option<String>,
 }
@@ -55,6 +62,9 @@ impl Default for ServerKeys {
             sync: OneOf(Writes::Sync).into(),
             delegations: true.into(),
             max_block_size: None,
+            options: Placed::default(),
+            lease: None.into(),
+            pnfs: OneOf(Layout::None).into(),
             external: None,
         }
     }
@@ -81,6 +91,14 @@ enum Writes {
     Sync,
     #[serde(alias = "false")]
     Async,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Layout {
+    #[serde(alias = "false")]
+    None,
+    Block,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -138,21 +156,45 @@ fn external(node: &Node) -> Result<Server> {
     Ok(Server::External { address, export: format!("/{path}") })
 }
 
+/// A switch that has both a key and a word of `options`.
+fn agreed<T>(key: &Placed<T>, name: &str, by_key: bool, by_word: Option<bool>) -> Result<bool> {
+    match by_word {
+        Some(by_word) if key.is_given() && by_word != by_key => {
+            Err(key
+                .fault(format!("`server.options` contradicts this `server.{name}`"), "keep one of the two"))
+        }
+        _ => Ok(by_word.unwrap_or(by_key)),
+    }
+}
+
 impl ServerKeys {
     fn resolve_own(&self, kernels: &Node) -> Result<OwnServer> {
         let ganesha = self.software.0 == Software::Ganesha;
+        let (options, export) = self.export_options()?;
+        let pnfs = agreed(&self.pnfs, "pnfs", self.pnfs.0 == Layout::Block, export.has_pnfs())?;
+        if self.lease.is_some_and(|Time(lease)| lease.0.subsec_nanos() > 0) {
+            return Err(self.lease.unusable("give a whole number of seconds"));
+        }
         let server = OwnServer {
-            guest: self.guest.resolve(Role::Server, &self.memory, kernels)?,
+            guest: self.guest.resolve(Role::Server, None, &self.memory, kernels)?,
             ganesha,
-            export: self.export.0,
+            export: if pnfs && !self.export.is_given() { FileSystem::Xfs } else { self.export.0 },
             disk: self.disk.resolve(),
             readahead: self.readahead.map(|size| size.0),
             cold: self.cache.0 == Cache::Cold,
             threads: self.threads.0,
-            sync: self.sync.0 == Writes::Sync,
+            sync: !agreed(&self.sync, "sync", self.sync.0 == Writes::Async, export.is_async())?,
             delegations: if self.delegations.is_given() { *self.delegations } else { !ganesha },
             max_block_size: self.max_block_size.map(|size| size.0),
+            options,
+            lease: self.lease.map(|time| time.0),
+            pnfs,
         };
+        if pnfs && server.export != FileSystem::Xfs {
+            return Err(self
+                .export
+                .fault("only xfs hands out block layouts", "write xfs, or exclude the cell"));
+        }
         self.check_disk_to_erase(&server)?;
         if server.export == FileSystem::Tmpfs {
             self.check_nothing_needs_a_disk(&server)?;
@@ -163,6 +205,17 @@ impl ServerKeys {
         Ok(server)
     }
 
+    fn export_options(&self) -> Result<(Vec<String>, Export)> {
+        let (mut words, mut export) = (Vec::new(), Export::default());
+        for text in self.options.iter() {
+            for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+                export.add(word).map_err(|fix| text.fault(format!("an export cannot have `{word}`"), fix))?;
+                words.push(word.to_owned());
+            }
+        }
+        Ok((words, export))
+    }
+
     fn check_disk_to_erase(&self, server: &OwnServer) -> Result<()> {
         let formats_real_disk = server.guest.appliance.is_some() && server.export != FileSystem::Tmpfs;
         let has_other_keys = self.disk.node().and_then(Node::as_map).is_some_and(|keys| keys.len() > 1);
@@ -170,7 +223,7 @@ impl ServerKeys {
             return Ok(());
         }
         let what = "an appliance formats a disk only if it is named, and only an appliance has one to name";
-        let fix = "for an appliance with ext4 or xfs, write just `disk: { erase: SERIAL }`; \
+        let fix = "for an appliance with an export on a disk, write just `disk: { erase: SERIAL }`; \
                    all that is on that disk is lost";
         Err(if self.disk.is_given() { self.disk.fault(what, fix) } else { self.export.fault(what, fix) })
     }
@@ -185,7 +238,7 @@ impl ServerKeys {
         for (key, node) in needing_a_disk {
             if let Some(node) = node {
                 let what = format!("this `server.{key}` needs an export on a disk");
-                return Err(node.fault(what, "set `server.export` to ext4 or xfs"));
+                return Err(node.fault(what, "set `server.export` to ext4, xfs or btrfs"));
             }
         }
         Ok(())
@@ -194,6 +247,9 @@ impl ServerKeys {
     fn check_ganesha(&self, server: &OwnServer) -> Result<()> {
         let what = "nfs-ganesha over a local file system is always sync, with no delegations";
         let fix = "remove this, or exclude the cell";
+        if !server.options.is_empty() {
+            return Err(self.options.fault("nfs-ganesha takes no words of /etc/exports", fix));
+        }
         if !server.sync {
             return Err(self.sync.fault(what, fix));
         }
@@ -236,6 +292,14 @@ pub struct OwnServer {
     pub sync: bool,
     pub delegations: bool,
     pub max_block_size: Option<Bytes>,
+    /// The words of an `/etc/exports` line. [`Export`] reads them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lease: Option<Span>,
+    /// Whether it hands out block layouts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pnfs: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

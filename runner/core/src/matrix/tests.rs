@@ -24,7 +24,11 @@ fn over_base(text: &str, sets: &[&str]) -> Result<Plan> {
 
 /// The smallest matrix, with `text` laid over it.
 pub fn plan(text: &str) -> Plan {
-    over_base(text, &[]).unwrap()
+    try_plan(text).unwrap()
+}
+
+pub fn try_plan(text: &str) -> Result<Plan> {
+    over_base(text, &[])
 }
 
 fn ids(plan: &Plan) -> Vec<&str> {
@@ -133,7 +137,7 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("judge: [wrtie]", &["`write`"]),
         ("mount: {vers: [3, 4.2]}", &["make it an axis"]),
         ("mount: {options: 'hard,vers=3'}", &["`vers=3` contradicts"]),
-        ("mount: {vers: 3, options: udp}", &["`udp` contradicts"]),
+        ("mount: {vers: 3, proto: tcp, options: udp}", &["`udp` contradicts"]),
         ("mount: {proto: udp}", &["does not run over UDP"]),
         ("client: {kernel: nwe}", &["no kernel is named `nwe`", "debian-6.12"]),
         ("kernels: {k: {package: 'https://example.org/k.deb'}}", &["needs a hash"]),

@@ -8,7 +8,7 @@ pub struct Failure {
     pub node: String,
     pub during: String,
     pub title: String,
-    /// The console's lines about it.
+    /// The console's lines about it, or the end of a daemon's log.
     pub excerpt: Vec<String>,
     /// The same for the same fault on any boot, so that a bisection can follow it.
     #[serde(default)]
@@ -30,6 +30,8 @@ pub enum FailureKind {
     NoMachine,
     /// A kernel was built without something that the cell needs. This is no fault.
     Unsupported,
+    /// A daemon from the tools image did not start, or ended. That is not put down to the kernel.
+    Daemon,
 }
 
 impl Failure {
@@ -47,7 +49,7 @@ impl Failure {
 
     /// Such a failure says nothing about the kernel, so the cell can be tried again.
     pub fn is_the_hosts(&self) -> bool {
-        matches!(self.kind, FailureKind::Machine | FailureKind::NoMachine)
+        matches!(self.kind, FailureKind::Machine | FailureKind::NoMachine | FailureKind::Daemon)
     }
 
     pub fn is_fault(&self) -> bool {

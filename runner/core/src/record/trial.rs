@@ -30,6 +30,9 @@ pub struct Trial {
     /// The drivers and speeds of real cards, by node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cards: BTreeMap<String, Vec<CardRecord>>,
+    /// The kernel's drivers for the mount's ciphers and for RDMA, by node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub drivers: BTreeMap<String, Vec<String>>,
     /// Whether vhost-net carried the link.
     pub vhost: bool,
     pub samples: Vec<Sample>,

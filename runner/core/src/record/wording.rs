@@ -79,6 +79,7 @@ impl Failure {
             FailureKind::Hang => "hung",
             FailureKind::Vanished => "went down",
             FailureKind::Error => "failed",
+            FailureKind::Daemon => "lost a daemon",
             FailureKind::Machine => "lost its QEMU",
         };
         let Self { node, during, title, .. } = self;

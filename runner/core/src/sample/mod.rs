@@ -1,8 +1,9 @@
 //! From what was seen around a sample to the record that is stored.
 
+mod proofs;
 mod validity;
 
-pub use validity::WRONG_DATA;
+pub use validity::{UNDER_DELEGATION, WRONG_DATA};
 
 use crate::matrix::Settings;
 use crate::metric::collector::{self, instructions, wire};

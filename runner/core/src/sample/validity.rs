@@ -1,8 +1,9 @@
 //! Whether a sample measured what it claims to. When in doubt, it did not.
 
+use super::proofs;
 use crate::matrix::Settings;
 use crate::metric::collector::mount::option;
-use crate::metric::collector::{rpc, wire};
+use crate::metric::collector::{disk, rdma, rpc, wire};
 use crate::metric::evidence::{Evidence, NodeEvidence};
 use crate::record::Status;
 use crate::role::Role;
@@ -14,6 +15,10 @@ const CLOCK_TOLERANCE: f64 = 1.02;
 
 /// What reports and bisections call a sample that read or wrote the wrong bytes.
 pub const WRONG_DATA: &str = "wrong data";
+
+/// The note of a sample whose locks were rightly local.
+pub const UNDER_DELEGATION: &str =
+    "cache-bound: the client held a delegation, so its locks did not cross the link";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Judgement {
@@ -40,18 +45,29 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
             ..judgement(Status::Invalid, format!("{WRONG_DATA}: {what}"))
         };
     }
-    if let Some(fault) =
-        in_any_client(&|client| wrong_clock(client, evidence)).or_else(|| unwritten(evidence, traffic))
+    let route = match traffic {
+        Traffic::Raw => Route::Link,
+        _ if settings.has_pnfs() => Route::Disk,
+        _ => Route::Nfs,
+    };
+    let unproved =
+        in_any_client(&|client| proofs::unproved(client, settings)).filter(|_| route != Route::Link);
+    if let Some(fault) = unproved
+        .or_else(|| in_any_client(&|client| wrong_clock(client, evidence)))
+        .or_else(|| unwritten(evidence, route))
     {
         return judgement(Status::Invalid, fault);
     }
-    if let Some(shortfall) = in_any_client(&|client| unread(client, traffic).or_else(|| uncalled(client))) {
+    if let Some(shortfall) = in_any_client(&|client| unread(client, route).or_else(|| uncalled(client))) {
         let status = if may_be_cached { Status::Cached } else { Status::Invalid };
         return judgement(status, format!("served from cache: {shortfall}"));
     }
     if traffic == Traffic::Unknown {
         let note = "not checked against the wire: the command made NFS calls, but has no `reads` or `writes`";
         return judgement(Status::Valid, note.into());
+    }
+    if clients.iter().any(|client| proofs::locks_under_delegation(client, &settings.mount)) {
+        return judgement(Status::CacheBound, UNDER_DELEGATION.into());
     }
     if clients.iter().any(|client| revisits_records(client)) {
         let note = "cache-bound: the test revisits records, so only their first use must cross the link";
@@ -110,27 +126,44 @@ fn wrong_clock(client: &NodeEvidence, evidence: &Evidence) -> Option<String> {
     })
 }
 
-/// Says so if the least of the counts falls short of `needed`.
-fn shortfall(needed: u64, counts: &[Option<u64>], verb: &str) -> Option<String> {
-    let crossed = counts.iter().map(|count| count.unwrap_or(0)).min()?;
-    (crossed < needed).then(|| format!("{crossed} of the {needed} bytes {verb} crossed the link"))
+/// The way that a sample's bytes must take.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    /// With no NFS.
+    Link,
+    Nfs,
+    /// Straight to the export's disk, by pNFS.
+    Disk,
 }
 
-/// The link's count includes headers, so for NFS the client's own count of data must agree as well.
-fn counts(client: &NodeEvidence, traffic: Traffic, wire: &str, nfs: &str) -> Vec<Option<u64>> {
-    [wire]
-        .into_iter()
-        .chain((traffic != Traffic::Raw).then_some(nfs))
-        .map(|name| client.counters.get(name))
-        .collect()
+/// The counters of one direction.
+struct Way {
+    verb: &'static str,
+    link: [&'static str; 2],
+    nfs: &'static str,
+    disk: &'static str,
 }
 
-fn unread(client: &NodeEvidence, traffic: Traffic) -> Option<String> {
-    shortfall(
-        client.total(|outcome| outcome.distinct_read),
-        &counts(client, traffic, wire::RECEIVED, rpc::READ_BYTES),
-        "read",
-    )
+const READING: Way =
+    Way { verb: "read", link: [wire::RECEIVED, rdma::RECEIVED], nfs: rpc::READ_BYTES, disk: disk::READ };
+const WRITING: Way =
+    Way { verb: "written", link: [wire::SENT, rdma::SENT], nfs: rpc::WRITTEN_BYTES, disk: disk::WRITTEN };
+
+/// Says so if fewer than the `needed` bytes took the route.
+fn shortfall(node: &NodeEvidence, needed: u64, route: Route, way: &Way) -> Option<String> {
+    let count = |name: &str| node.counters.get(name).unwrap_or(0);
+    let on_link = count(way.link[0]).max(count(way.link[1]));
+    let (moved, place) = match route {
+        Route::Link => (on_link, "crossed the link"),
+        // The link's count includes headers, so the client's own count of data must agree as well.
+        Route::Nfs => (on_link.min(count(way.nfs)), "crossed the link"),
+        Route::Disk => (count(way.disk), "went to or from the disk"),
+    };
+    (moved < needed).then(|| format!("{moved} of the {needed} bytes {} {place}", way.verb))
+}
+
+fn unread(client: &NodeEvidence, route: Route) -> Option<String> {
+    shortfall(client, client.total(|outcome| outcome.distinct_read), route, &READING)
 }
 
 fn uncalled(client: &NodeEvidence) -> Option<String> {
@@ -140,15 +173,14 @@ fn uncalled(client: &NodeEvidence) -> Option<String> {
         .then(|| format!("{made} calls reached the server, where the work takes at least {needed}"))
 }
 
-fn unwritten(evidence: &Evidence, traffic: Traffic) -> Option<String> {
+fn unwritten(evidence: &Evidence, route: Route) -> Option<String> {
     let written = |client: &NodeEvidence| client.total(|outcome| outcome.distinct_written);
     let clients = evidence.with_role(Role::Client);
-    let sent = clients.iter().find_map(|client| {
-        shortfall(written(client), &counts(client, traffic, wire::SENT, rpc::WRITTEN_BYTES), "written")
-    });
+    let sent = clients.iter().find_map(|client| shortfall(client, written(client), route, &WRITING));
     let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
     let received = || {
-        shortfall(all, &[evidence.with_role(Role::Server).first()?.counters.get(wire::RECEIVED)], "written")
+        let server = *evidence.with_role(Role::Server).first().filter(|_| route != Route::Disk)?;
+        shortfall(server, all, Route::Link, &Way { link: READING.link, ..WRITING })
     };
     sent.or_else(received).map(|shortfall| format!("not written to the server: only {shortfall}"))
 }
@@ -234,6 +266,16 @@ mod tests {
     fn write_that_stayed_on_the_client_is_invalid() {
         assert_invalid("not written", lower("wire.tx_bytes", 10));
         assert_invalid("not written", |evidence| evidence.nodes[1].counters = Counters::default());
+    }
+
+    #[test]
+    fn bytes_of_a_cards_own_rdma_count_as_on_the_link() {
+        let by_rdma = |evidence: &mut Evidence| {
+            lower("wire.rx_bytes", 0)(evidence);
+            evidence.nodes[0].counters.add(rdma::RECEIVED, 1000);
+            evidence.nodes[1].counters = Counters::from([(rdma::RECEIVED, 1000)]);
+        };
+        assert_eq!(verdict(false, by_rdma).0, Status::Valid);
     }
 
     #[test]

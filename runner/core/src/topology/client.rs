@@ -1,17 +1,20 @@
 //! A client, and its mounts.
 
 use super::{Node, network};
-use crate::matrix::{Proto, Server, Settings, Version};
+use crate::matrix::{Export, Proto, Sec, Server, Settings, Version, Xprtsec};
 use crate::recipe::Need;
 use crate::role::Role;
 use crate::workload::ClientMount;
-use kmatrix_protocol::{EXPORT, Endpoint, MOUNT_PORT, MountSetup, NFS_PORT};
+use kmatrix_protocol::{EXPORT, Endpoint, MOUNT_PORT, MountSetup, NFS_PORT, RDMA_PORT};
 use std::net::IpAddr;
+
+pub fn name(settings: &Settings, number: u32) -> String {
+    if settings.client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) }
+}
 
 pub fn node<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
     let Settings { client, link, mount, .. } = settings;
-    let name = if client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) };
-    let mut node = Node::new(settings, Role::Client, number, name, &client.guest);
+    let mut node = Node::new(settings, Role::Client, number, name(settings, number), client.numbered(number));
     for index in 0..link.count {
         node.links.push(network::link_setup(
             link,
@@ -39,6 +42,7 @@ pub fn node<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
         Version::V4_2 => (Need::ClientV4, &["NFS_V4_1", "NFS_V4_2"]),
     };
     node.needs.push(need);
+    node.needs.extend(settings.has_pnfs().then_some(Need::PnfsClient));
     node.needs.extend((mount.count > 1).then_some(Need::Macvlan));
     node.add_need_for_tools();
     node.not_off.extend(options);
@@ -80,14 +84,25 @@ fn mount_options(settings: &Settings, server: IpAddr, own: IpAddr) -> String {
         vec![format!("vers={},proto={},addr={server}", mount.vers.name(), mount.proto.netid(link.ip))];
     options.push(match mount.vers.is_v4() {
         true => format!("clientaddr={own}"),
-        // Locking would need rpc.statd.
-        false => format!("mountproto={},nolock", Proto::Tcp.netid(link.ip)),
+        false => {
+            format!("mountproto={},{}", Proto::Tcp.netid(link.ip), if mount.lock { "lock" } else { "nolock" })
+        }
     });
-    // An external server's rpcbind is asked for its ports.
-    if settings.server.own().is_some() {
-        options.push(format!("port={NFS_PORT},noresvport"));
+    let export = settings.server.own().map(Export::of);
+    // An external server's rpcbind is asked for its ports, but it does not list those of RDMA.
+    if mount.proto == Proto::Rdma {
+        options.push(format!("port={RDMA_PORT}"));
+    }
+    if let Some(export) = &export {
+        options.extend((mount.proto != Proto::Rdma).then(|| format!("port={NFS_PORT}")));
+        options.extend((!export.wants_reserved_port()).then(|| "noresvport".into()));
         options.extend((!mount.vers.is_v4()).then(|| format!("mountport={MOUNT_PORT}")));
     }
+    // Left to itself, a client takes the first flavour that the export lists.
+    if mount.sec != Sec::Sys || export.is_some_and(|export| !export.sec.is_empty()) {
+        options.push(format!("sec={}", mount.sec));
+    }
+    options.extend((mount.xprtsec != Xprtsec::None).then(|| format!("xprtsec={}", mount.xprtsec)));
     options.extend(mount.options.iter().cloned());
     options.join(",")
 }

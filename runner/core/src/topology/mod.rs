@@ -4,15 +4,17 @@ mod client;
 mod network;
 mod server;
 
+pub use client::name as client_name;
 pub use network::root_port_slot;
 
-use crate::daemon::{self, Daemon};
-use crate::matrix::{Guest, Settings};
+use crate::daemon::{self, Daemon, Secret};
+use crate::matrix::{Guest, Proto, Sec, Settings, Xprtsec};
 use crate::recipe::Need;
 use crate::role::Role;
 use crate::workload::ClientMount;
-use kmatrix_protocol::{Card, LinkSetup, Mac, NodeSetup, ServerSetup};
+use kmatrix_protocol::{Card, DaemonSetup, LinkSetup, Mac, NodeSetup, ServerSetup};
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 /// A node's place in [`Topology::nodes`]. It says nothing about the node's role.
 pub type NodeId = usize;
@@ -43,12 +45,31 @@ pub struct Node<'a> {
     links: Vec<LinkSetup>,
     sysctls: Vec<(String, String)>,
     export: Option<ServerSetup>,
+    has_lockd: bool,
+}
+
+/// Of a server of our own, on the first link.
+pub fn server_address(settings: &Settings) -> IpAddr {
+    network::server_endpoint(settings.link.ip, 0).address
+}
+
+/// What both sides need for the mount's security and transport.
+fn needs_of_mount(settings: &Settings, guest: &Guest) -> impl Iterator<Item = Need> {
+    let Settings { mount, link, .. } = settings;
+    let (has_rdma, has_real_cards) = (mount.proto == Proto::Rdma, !network::has_virtual_cards(link, guest));
+    let needs = [
+        (mount.sec != Sec::Sys, Need::Kerberos),
+        (mount.xprtsec != Xprtsec::None, Need::Tls),
+        (has_rdma, Need::Rdma),
+        (has_rdma, if has_real_cards { Need::RdmaCards } else { Need::SoftRoce }),
+    ];
+    needs.into_iter().filter_map(|(holds, need)| holds.then_some(need))
 }
 
 impl<'a> Node<'a> {
     /// With what a node of any role has.
     fn new(settings: &Settings, role: Role, number: u32, name: String, guest: &'a Guest) -> Self {
-        let daemons = daemon::of(role, settings);
+        let daemons = daemon::of(role, &name, settings);
         let of_workloads = settings.workloads.iter().flat_map(|workload| workload.packages(role));
         let asked_for = of_workloads.chain(guest.packages.iter().cloned());
         let real_ports = settings.link.cards_of(role).iter().filter(|_| guest.appliance.is_none());
@@ -57,7 +78,10 @@ impl<'a> Node<'a> {
             role,
             number,
             guest,
-            needs: network::needs(&settings.link, guest),
+            needs: network::needs(&settings.link, guest)
+                .into_iter()
+                .chain(needs_of_mount(settings, guest))
+                .collect(),
             not_off: daemons.iter().flat_map(|daemon| daemon.kernel_options.clone()).collect(),
             not_on: Vec::new(),
             tools: daemons.iter().flat_map(|daemon| daemon.tools.packages()).chain(asked_for).collect(),
@@ -67,6 +91,7 @@ impl<'a> Node<'a> {
             links: Vec::new(),
             sysctls: Vec::new(),
             export: None,
+            has_lockd: settings.mount.lock,
         }
     }
 
@@ -77,7 +102,14 @@ impl<'a> Node<'a> {
     }
 
     /// What its agent is told after the boot. `modules` are those in its initramfs.
-    pub fn setup(&self, modules: Vec<String>) -> NodeSetup {
+    pub fn setup(&self, modules: Vec<String>, text_of: impl Fn(Secret) -> String) -> NodeSetup {
+        let with_secrets = |daemon: &Daemon| -> DaemonSetup {
+            let mut setup = daemon.setup.clone();
+            setup
+                .files
+                .extend(daemon.secrets.iter().map(|(path, secret)| ((*path).into(), text_of(*secret))));
+            setup
+        };
         NodeSetup {
             hostname: self.name.clone(),
             modules,
@@ -86,7 +118,11 @@ impl<'a> Node<'a> {
             links: self.links.clone(),
             has_tools_disk: !self.tools.is_empty(),
             server: self.export.clone(),
-            daemons: self.daemons.iter().map(|daemon| daemon.setup.clone()).collect(),
+            has_rdma: self.needs.contains(&Need::Rdma),
+            has_lockd: self.has_lockd,
+            has_layout_disk: self.needs.contains(&Need::PnfsClient),
+            daemons: self.daemons.iter().map(with_secrets).collect(),
+            writes: self.guest.writes.clone(),
         }
     }
 }

@@ -82,15 +82,18 @@ fn shaping(link: &Link) -> Option<Shaping> {
     })
 }
 
+pub fn has_virtual_cards(link: &Link, guest: &Guest) -> bool {
+    guest.appliance.is_none() && link.kind != LinkKind::Vfio
+}
+
 pub fn needs(link: &Link, guest: &Guest) -> Vec<Need> {
     let card = match link.model {
         Model::Virtio => Need::VirtioNet,
         Model::E1000 => Need::E1000,
         Model::E1000e => Need::E1000e,
     };
-    let is_virtual = guest.appliance.is_none() && link.kind != LinkKind::Vfio;
     [
-        is_virtual.then_some(card),
+        has_virtual_cards(link, guest).then_some(card),
         (link.ip == Ip::V6).then_some(Need::Ipv6),
         link.is_shaped().then_some(Need::Shaping),
     ]

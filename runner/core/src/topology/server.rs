@@ -1,7 +1,7 @@
 //! A server of our own, and its export.
 
 use super::{Node, network};
-use crate::matrix::{OwnServer, Proto, Settings, Version};
+use crate::matrix::{Export, OwnServer, Proto, Settings, Version};
 use crate::recipe::{Need, ToolSet};
 use crate::role::Role;
 use kmatrix_protocol::{EXPORT_DISK, FileSystem, NfsdSetup, ServerSetup};
@@ -18,6 +18,7 @@ pub fn node<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) ->
     let nfsd = (!server.ganesha).then(|| nfsd(settings, server, clients));
     if nfsd.is_some() {
         node.needs.push(Need::Server);
+        node.needs.extend(server.pnfs.then_some(Need::PnfsServer));
         node.not_off.push(match settings.mount.vers {
             Version::V2 => "NFSD_V2",
             Version::V3 => "NFSD_V3",
@@ -28,6 +29,7 @@ pub fn node<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) ->
         FileSystem::Tmpfs => None,
         FileSystem::Ext4 => Some((Need::Ext4, ToolSet::Ext4)),
         FileSystem::Xfs => Some((Need::Xfs, ToolSet::Xfs)),
+        FileSystem::Btrfs => Some((Need::Btrfs, ToolSet::Btrfs)),
     };
     node.tools.extend(on_disk.into_iter().flat_map(|(_, tools)| tools.packages()));
     node.needs.extend((cables > 1).then_some(Need::Bridge));
@@ -50,7 +52,9 @@ fn nfsd(settings: &Settings, server: &OwnServer, clients: &[Node]) -> NfsdSetup 
         clients: endpoints.map(|endpoint| endpoint.address).collect(),
         udp: settings.mount.proto == Proto::Udp,
         version_2: settings.mount.vers == Version::V2,
-        sync: server.sync,
+        rdma: settings.mount.proto == Proto::Rdma,
+        export: Export::of(server).setup(&settings.mount),
+        lease_seconds: server.lease.map(|lease| lease.0.as_secs()),
         delegations: server.delegations,
         max_block_size: server.max_block_size.map(|size| size.0),
     }

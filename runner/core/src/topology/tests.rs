@@ -79,14 +79,14 @@ fn external_server_is_no_node_and_gets_a_folder_of_the_runs_own() {
         );
         assert_eq!(client.links[0].shaping.unwrap().delay_ns, 20_000_000);
         assert_eq!(topology.cables, [[(0, [0x52, 0x54, 192, 0, 2, 50])]]);
-        assert_eq!(client.setup(Vec::new()).sysctls[0].0, "net.ipv4.tcp_max_tw_buckets");
+        assert_eq!(client.setup(Vec::new(), |_| String::new()).sysctls[0].0, "net.ipv4.tcp_max_tw_buckets");
     });
 }
 
 #[test]
 fn ganesha_is_a_daemon_of_the_server_alone_in_place_of_nfsd() {
     with("server: {software: ganesha, export: xfs, threads: 4}", |topology| {
-        let [client, server] = [0, 1].map(|id| topology.nodes[id].setup(Vec::new()));
+        let [client, server] = [0, 1].map(|id| topology.nodes[id].setup(Vec::new(), |_| String::new()));
         assert!(client.daemons.is_empty() && !client.has_tools_disk);
         assert!(
             server.server.unwrap().nfsd.is_none() && server.daemons[0].files[0].1.contains("ThrdMax = 6;")
@@ -103,4 +103,40 @@ fn real_port_goes_to_its_guest_behind_a_root_port() {
         assert_eq!(server.passthrough, ["0000:3b:00.1"]);
         assert_eq!(server.links[0].ports, [Card::Pci("0000:00:10.0".into())]);
     });
+}
+
+#[test]
+fn mount_asks_for_its_security_transport_and_locks() {
+    for (matrix, expected) in [
+        ("mount: {sec: krb5p, xprtsec: tls}", ",port=2049,noresvport,sec=krb5p,xprtsec=tls"),
+        (
+            "mount: {proto: rdma}\nlink: {ip: 6}",
+            "proto=rdma6,addr=fd6b:6d78::1,clientaddr=fd6b:6d78::2,port=20049,noresvport",
+        ),
+        ("mount: {vers: 3, lock: true}", ",mountproto=tcp,lock,port=2049,noresvport,mountport=20048"),
+        ("server: {options: 'secure,sec=krb5:sys'}", ",port=2049,sec=sys"),
+    ] {
+        let options = with(matrix, |topology| topology.nodes[0].mounts[0].setup.options.clone());
+        assert!(options.ends_with(expected), "{options}");
+    }
+}
+
+#[test]
+fn each_client_has_its_own_kernel_and_principal() {
+    with(
+        "client: {kernel: null, kernels: [debian-6.12, debian-7.2]}\nmount: {sec: krb5, slots: 4}",
+        |topology| {
+            let kernels = Vec::from_iter(topology.nodes.iter().map(|node| node.guest.kernel.name.as_str()));
+            assert_eq!(kernels, ["debian-6.12", "debian-7.2", "debian-6.1"]);
+            assert_eq!(topology.nodes[1].guest.module_params, topology.nodes[0].guest.module_params);
+            assert!(
+                topology.nodes[2].daemons[0]
+                    .setup
+                    .script
+                    .as_ref()
+                    .unwrap()
+                    .contains("-randkey nfs/client-2\n")
+            );
+        },
+    );
 }

@@ -222,8 +222,9 @@ impl CommandWork {
 
 impl Work for CommandWork {
     fn server_setup(&self) -> Option<Job> {
-        let (script, environment) = (self.command.server_setup.clone()?, self.command.env.clone());
-        Some(Job::Command(CommandJob { script, folder: EXPORT.into(), environment }))
+        let (script, shared_folder) = (self.command.server_setup.clone()?, program::shared_folder(EXPORT));
+        let environment = [vec![("SHARED".into(), shared_folder.clone())], self.command.env.clone()].concat();
+        Some(Job::Command(CommandJob { script, folder: EXPORT.into(), shared_folder, environment }))
     }
 
     fn setup_jobs(&self, view: ClientView) -> Vec<Job> {

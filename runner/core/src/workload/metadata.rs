@@ -15,13 +15,18 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const READERS: &[Reader] = &[Reader::of::<MetadataKeys>()];
 
-const TESTS: [Operation; 7] = [Create, Fsync, Stat, Readdir, ReaddirStat, Rename, Unlink];
+const TESTS: [Operation; 8] = [Create, Fsync, Stat, Readdir, ReaddirStat, StatBtime, Rename, Unlink];
 const WARM_UP_FILES: u32 = 20;
 const MOST_FILES_IN_A_SHORT_SAMPLE: u32 = 100;
 /// For each mount. Of more files than this, every so many is checked.
 const MOST_CHECKED: u32 = 1000;
 /// Even the smallest file takes this much of the export.
 const BLOCK: u64 = 4 * KIB;
+
+/// The numbers of the files that get the full check.
+pub(super) fn those_checked(count: u32) -> impl Iterator<Item = u32> + Clone {
+    (0..count).step_by(count.div_ceil(MOST_CHECKED) as usize)
+}
 
 fn test_name(operation: Operation) -> &'static str {
     match operation {
@@ -30,6 +35,7 @@ fn test_name(operation: Operation) -> &'static str {
         Stat => "stat",
         Readdir => "readdir",
         ReaddirStat => "readdir-stat",
+        StatBtime => "stat-btime",
         Rename => "rename",
         Unlink => "unlink",
     }
@@ -42,8 +48,8 @@ struct MetadataKeys {
     /// Files in one folder, for each mount.
     files: Number<1, 1_000_000>,
     /// The size of each file.
-    size: Size<1, MIB>,
-    /// The tests to run. By default all.
+    size: Size<0, MIB>,
+    /// The tests to run. By default all but stat-btime.
     tests: TestChoice<MetadataKeys>,
 }
 
@@ -57,7 +63,8 @@ impl WorkloadKeys for MetadataKeys {
     const KIND: &str = "metadata";
 
     fn resolve(&self) -> Result<AnyWorkload> {
-        let tests = chosen(&self.tests, &TESTS, test_name)?;
+        let mut tests = chosen(&self.tests, &TESTS, test_name)?;
+        tests.retain(|test| self.tests.is_given() || *test != StatBtime);
         Ok(AnyWorkload::Metadata(Metadata { files: self.files.0, size: self.size.0, tests }))
     }
 
@@ -88,7 +95,7 @@ impl Workload for Metadata {
     }
 
     fn footprint(&self, cell: CellShape) -> Bytes {
-        Bytes(self.size.0.next_multiple_of(BLOCK) * u64::from(self.files) * u64::from(cell.mounts()))
+        Bytes(self.size.0.max(1).next_multiple_of(BLOCK) * u64::from(self.files) * u64::from(cell.mounts()))
     }
 
     fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
@@ -104,7 +111,7 @@ impl Workload for Metadata {
         let after = match operation {
             Create | Fsync => FileSet { content: export.new_content(), ..before.clone() },
             Rename => FileSet { generation: before.generation + 1, ..before.clone() },
-            Stat | Readdir | ReaddirStat | Unlink => before.clone(),
+            Stat | Readdir | ReaddirStat | StatBtime | Unlink => before.clone(),
         };
         if operation != Unlink {
             export.leave(after.clone());
@@ -156,7 +163,7 @@ impl Work for MetadataWork {
         if !matches!(self.operation, Create | Fsync | Rename) {
             return Vec::new();
         }
-        let checked = (0..self.count).step_by(self.count.div_ceil(MOST_CHECKED) as usize);
+        let checked = those_checked(self.count);
         let folders = self.folders(view, &self.after);
         folders.iter().flat_map(|folder| checked.clone().map(|number| folder.file(number))).collect()
     }

@@ -88,6 +88,11 @@ pub trait Workload {
         Vec::new()
     }
 
+    /// Whether its clients lock files.
+    fn takes_locks(&self) -> bool {
+        false
+    }
+
     /// Whether it measures the bare link, as a yardstick for the others.
     fn is_raw_tcp(&self) -> bool {
         false

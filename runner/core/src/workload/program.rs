@@ -31,23 +31,30 @@ pub fn variables(env: Option<&Node>) -> Result<Variables> {
     env.entries("`env`")?.iter().map(variable).collect()
 }
 
+/// The one that all clients use, under this path to the export.
+pub fn shared_folder(export: &str) -> String {
+    format!("{export}/shared")
+}
+
 /// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
 pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> Job {
     // Each client gets a folder of its own, or two would run the same job on the same names.
     let folder = format!("{}/client.{}", view.folder(0), view.client);
-    let files = format!("{FILES}/{workload_index}");
+    let (shared_folder, files) = (shared_folder(view.folder(0)), format!("{FILES}/{workload_index}"));
     let mounts: Vec<&str> = view.numbered_folders().map(|(folder, _)| folder).collect();
     let first = &view.mounts[0].setup;
     let ours = [
         ("PATH", format!("{files}:/usr/sbin:/usr/bin:/busybox")),
         ("FILES", files),
         ("MOUNT", folder.clone()),
+        ("SHARED", shared_folder.clone()),
         ("MOUNTS", mounts.join(" ")),
         ("MOUNT_SOURCE", first.source.clone()),
         ("MOUNT_OPTIONS", first.options.clone()),
         ("CLIENT", (view.client + 1).to_string()),
+        ("CLIENTS", view.clients.to_string()),
     ];
     let ours = ours.into_iter().map(|(name, value)| (name.to_owned(), value));
     let environment = ours.chain(variables.iter().cloned()).collect();
-    Job::Command(CommandJob { script: script.to_owned(), folder, environment })
+    Job::Command(CommandJob { script: script.to_owned(), folder, shared_folder, environment })
 }

@@ -109,6 +109,10 @@ impl Kernel {
         self.entry.path.join(MODULES)
     }
 
+    pub fn has_module(&self, name: &str) -> bool {
+        self.modules().join(name).is_file()
+    }
+
     /// The text of its `.config`, where the source had one.
     pub fn config(&self) -> Option<String> {
         fs::read_to_string(self.entry.path.join(CONFIG)).ok()

@@ -26,7 +26,7 @@ pub struct SlurmRun {
 }
 
 fn shard_count(plan: &Plan, asked: Option<u16>) -> usize {
-    let mut guests = plan.cells.iter().flat_map(|cell| cell.settings.guests());
+    let mut guests = plan.cells.iter().flat_map(|cell| cell.settings.all_guests());
     // Two jobs would take an appliance from under each other.
     if guests.any(|(_, guest)| guest.appliance.is_some()) {
         return 1;

@@ -20,6 +20,8 @@ impl<M: MachineControl> Cluster<M> {
     pub(super) fn failure_with_cause(&self, node: NodeId, cause: Cause, message: String) -> Failure {
         match cause {
             Cause::Unsupported(feature) => support::refused(&self.names[node], feature, &message),
+            Cause::NoSuchFile => support::unsupported(&self.names[node], message),
+            Cause::Daemon(excerpt) => Failure { excerpt, ..self.failure(node, FailureKind::Daemon, message) },
             Cause::Program(signature) => {
                 Failure { signature, ..self.failure(node, FailureKind::Error, message) }
             }

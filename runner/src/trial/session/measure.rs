@@ -3,6 +3,7 @@
 use super::jobs::{self, Clients};
 use super::observers::{Watch, Watched};
 use crate::trial::cluster::{Answer, Cluster, Stop};
+use kmatrix_core::matrix::{Mount, Proto, Xprtsec};
 use kmatrix_core::metric::collector::{Probes, QemuCounter, Subject, instructions};
 use kmatrix_core::metric::counters::Counters;
 use kmatrix_core::metric::evidence::{Evidence, NodeEvidence};
@@ -16,6 +17,7 @@ const EMPTY_SAMPLES: usize = 3;
 
 pub struct Meter<'a> {
     topology: &'a Topology<'a>,
+    mount: &'a Mount,
     counts_instructions: bool,
     /// Each node's instructions for a sample with nothing in it, where they are counted.
     empty_sample_instructions: Vec<u64>,
@@ -24,9 +26,9 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(topology: &'a Topology<'a>, counts_instructions: bool) -> Self {
+    pub fn new(topology: &'a Topology<'a>, mount: &'a Mount, counts_instructions: bool) -> Self {
         let empty_sample_instructions = vec![0; topology.nodes.len()];
-        Self { topology, counts_instructions, empty_sample_instructions, epoch: Instant::now() }
+        Self { topology, mount, counts_instructions, empty_sample_instructions, epoch: Instant::now() }
     }
 
     /// Finds the least that each node's count of instructions is for a sample with nothing in it.
@@ -54,8 +56,13 @@ impl<'a> Meter<'a> {
         is_long: bool,
         watch: &Watch,
     ) -> Result<(Evidence, Watched), Stop> {
-        let subject =
-            |node: &Node| Subject { role: node.role, is_long, counts_instructions: self.counts_instructions };
+        let subject = |node: &Node| Subject {
+            role: node.role,
+            is_long,
+            counts_instructions: self.counts_instructions,
+            has_tls: self.mount.xprtsec != Xprtsec::None,
+            has_rdma: self.mount.proto == Proto::Rdma,
+        };
         let probes: Vec<Probes> = self.topology.nodes.iter().map(subject).map(Probes::of).collect();
 
         let watch_start = Instant::now();

@@ -7,6 +7,7 @@ mod mounts;
 mod observers;
 mod output;
 mod profiler;
+mod secrets;
 mod stages;
 mod verify;
 
@@ -16,15 +17,17 @@ use super::RunContext;
 use super::cluster::{Answer, Cluster, Stop};
 use crate::vm::vfio::Claim;
 use jobs::Clients;
-use kmatrix_core::matrix::Settings;
+use kmatrix_core::drivers;
+use kmatrix_core::matrix::{Proto, Settings};
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::CardRecord;
 use kmatrix_core::topology::Topology;
 use kmatrix_core::workload::ExportState;
-use kmatrix_protocol::{Reply, Request};
+use kmatrix_protocol::{Readings, Reply, Request, Source};
 use measure::Meter;
 use mounts::Mounts;
 use profiler::Profiler;
+use secrets::Secrets;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -34,6 +37,8 @@ pub struct CellSession<'a> {
     pub mounts: Mounts<'a>,
     /// Of real cards, by node.
     pub cards: BTreeMap<String, Vec<CardRecord>>,
+    /// Of ciphers and RDMA, by node. They are known after the first mount.
+    pub drivers: BTreeMap<String, Vec<String>>,
     pub profiler: Profiler<'a>,
     settings: &'a Settings,
     clients: Clients<'a>,
@@ -71,10 +76,11 @@ impl<'a> CellSession<'a> {
             topology,
             mounts: Mounts::new(topology),
             cards: BTreeMap::new(),
+            drivers: BTreeMap::new(),
             profiler: Profiler::new(run, topology, profiling),
             settings,
             clients: Clients { topology, count: settings.client.count, counts_instructions },
-            meter: Meter::new(topology, counts_instructions),
+            meter: Meter::new(topology, &settings.mount, counts_instructions),
             export: ExportState::new(seed),
             workload: None,
             is_paused: false,
@@ -86,8 +92,12 @@ impl<'a> CellSession<'a> {
     /// Gives the booted nodes their parts. `modules` has a list for each.
     pub async fn set_up(&mut self, modules: Vec<Vec<String>>) -> Result<(), Stop> {
         self.cluster.during = "set-up".into();
-        let setups = self.topology.nodes.iter().zip(modules).map(|(node, modules)| node.setup(modules));
-        self.cluster.call(setups.map(Request::Configure).enumerate().collect()).await?;
+        let secrets = Secrets::new(self.settings, self.topology)?;
+        let nodes = self.topology.nodes.iter().zip(modules).enumerate();
+        let setups =
+            nodes.map(|(id, (node, modules))| node.setup(modules, |secret| secrets.text(id, secret)));
+        self.cluster.call(setups.map(Box::new).map(Request::Configure).enumerate().collect()).await?;
+        secrets::hand_out(&mut self.cluster, self.topology).await?;
         if self.settings.link.is_real() {
             let cards = |answer: Answer| match answer.reply {
                 Reply::Cards(cards) => Some(cards.into_iter().map(CardRecord::from).collect()),
@@ -98,6 +108,24 @@ impl<'a> CellSession<'a> {
         }
         self.profiler.set_up(&mut self.cluster).await?;
         self.meter.calibrate(&mut self.cluster, self.clients).await
+    }
+
+    /// Call it with the export mounted.
+    async fn find_drivers(&mut self) -> Result<(), Stop> {
+        let mount = &self.settings.mount;
+        if !self.drivers.is_empty() || !(mount.has_crypto() || mount.proto == Proto::Rdma) {
+            return Ok(());
+        }
+        let request = Request::Read(vec![Source::File("/proc/crypto".into()), Source::RdmaDrivers]);
+        let drivers = |answer: Answer| {
+            let Reply::Readings(Readings { texts, .. }) = answer.reply else { return None };
+            let mut drivers = drivers::crypto_in_use(texts.first()?, mount);
+            drivers.extend(texts.get(1)?.lines().map(str::to_owned));
+            Some(drivers)
+        };
+        let drivers = self.cluster.ask(self.cluster.to_everyone(&request), drivers).await?;
+        self.drivers = self.cluster.names.iter().cloned().zip(drivers).collect();
+        Ok(())
     }
 
     /// The clock of a peer that cannot be paused runs on, and it would give up on a partner that holds its state.

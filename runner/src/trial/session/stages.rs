@@ -35,6 +35,7 @@ impl CellSession<'_> {
         let work = self.export.work(step);
         self.run_setup_jobs(&*work, step.workload.remount).await?;
         self.set_caches_and_mount(step).await?;
+        self.find_drivers().await?;
         let nodes = jobs::prepare(&mut self.cluster, self.clients.each(|view| work.jobs(view))).await?;
         Ok(Prepared { work, nodes })
     }

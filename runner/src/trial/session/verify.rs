@@ -4,6 +4,7 @@ use super::jobs::{ByNode, Clients};
 use super::mounts::Mounts;
 use crate::trial::cluster::{Answer, Cluster, Stop};
 use kmatrix_core::metric::evidence::Evidence;
+use kmatrix_core::recipe::Need;
 use kmatrix_core::role::Role;
 use kmatrix_core::workload::Work;
 use kmatrix_protocol::{DataFile, Outcome, Reply, Request};
@@ -31,6 +32,11 @@ pub async fn check_data(
     if server.is_none() && !written.is_empty() {
         // Even with the remount off: the client's own cache would vouch for anything.
         mounts.remount(cluster).await?;
+    }
+    // With pNFS the clients have written the disk behind the server's cache.
+    let has_layouts = clients.topology.nodes.iter().any(|node| node.needs.contains(&Need::PnfsClient));
+    if let Some(server) = server.filter(|_| has_layouts && !written.is_empty()) {
+        cluster.call(vec![(server, Request::DropCaches)]).await?;
     }
     Ok(misread.or(verify(cluster, written).await?))
 }

@@ -1,4 +1,4 @@
-//! The requests to the export's disk.
+//! The requests to the export's disk: the server's, and with pNFS each client's.
 
 use super::{Collector, Probe, Subject, as_counted};
 use crate::metric::counters::{Counters, numbers};
@@ -6,6 +6,9 @@ use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
 use kmatrix_protocol::Source;
 
+/// Counters.
+pub const READ: &str = "disk.read_bytes";
+pub const WRITTEN: &str = "disk.written_bytes";
 const SECTOR: u64 = 512;
 
 static REQUESTS: Family =
@@ -32,7 +35,7 @@ fn stat(text: &str, counters: &mut Counters) {
     if let [reads, _, sectors_read, _, writes, _, sectors_written, ..] = numbers(text)[..] {
         counters.add("disk.reads", reads);
         counters.add("disk.writes", writes);
-        counters.add("disk.read_bytes", sectors_read.saturating_mul(SECTOR));
-        counters.add("disk.written_bytes", sectors_written.saturating_mul(SECTOR));
+        counters.add(READ, sectors_read.saturating_mul(SECTOR));
+        counters.add(WRITTEN, sectors_written.saturating_mul(SECTOR));
     }
 }

@@ -4,12 +4,14 @@
 //! A new one is a file in this folder, and its line in [`ALL`].
 
 pub mod cpu;
-mod disk;
+pub mod disk;
 pub mod instructions;
 pub mod kernel_work;
 pub mod mount;
+pub mod rdma;
 pub mod rpc;
 pub mod tcp;
+pub mod tls;
 pub mod wire;
 
 use super::counters::Counters;
@@ -22,6 +24,8 @@ use kmatrix_protocol::Source;
 pub static ALL: &[&dyn Collector] = &[
     &mount::Mount,
     &tcp::Tcp,
+    &tls::Tls,
+    &rdma::Rdma,
     &disk::Disk,
     &wire::Wire,
     &rpc::Rpc,
@@ -49,6 +53,8 @@ pub struct Subject {
     /// Only around a long sample is a slow reading worth its time.
     pub is_long: bool,
     pub counts_instructions: bool,
+    pub has_tls: bool,
+    pub has_rdma: bool,
 }
 
 pub enum Probe {

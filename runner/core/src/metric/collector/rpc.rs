@@ -11,11 +11,16 @@ use kmatrix_protocol::Source;
 pub const ALL_CALLS: &str = "rpc.calls";
 pub const READ_BYTES: &str = "nfs.read_bytes";
 pub const WRITTEN_BYTES: &str = "nfs.written_bytes";
+/// The starts of counters that say how many of a client's mounts have each option, and how many of its connections have
+/// each transport. These are as the mounts are at the end of the sample.
+pub const OPTION: &str = "option.";
+pub const TRANSPORT: &str = "transport.";
+pub const MOUNTS: &str = "mounts";
 const TRANSMISSIONS: &str = "transmissions";
 
 /// Listed even at zero, since their absence from a sample is news. Other operations are listed when called.
 const ALWAYS_LISTED: [&str; 5] = ["calls", "READ", "READ_PLUS", "WRITE", "COMMIT"];
-const DATA_OPERATIONS: [&str; 3] = ["READ", "READ_PLUS", "WRITE"];
+pub const DATA_OPERATIONS: [&str; 3] = ["READ", "READ_PLUS", "WRITE"];
 
 const V2_PROCEDURES: &str = "NULL GETATTR SETATTR ROOT LOOKUP READLINK READ WRITECACHE WRITE CREATE REMOVE RENAME LINK \
     SYMLINK MKDIR RMDIR READDIR STATFS";
@@ -100,6 +105,19 @@ fn mountstats(text: &str, counters: &mut Counters) {
                 counters.add(READ_BYTES, read);
                 counters.add(WRITTEN_BYTES, written);
             }
+            ("opts", _) => {
+                counters.add_level(MOUNTS, 1);
+                let is_proof = |option: &&str| {
+                    ["sec=", "xprtsec=", "local_lock="].iter().any(|name| option.starts_with(name))
+                };
+                columns
+                    .trim()
+                    .split(',')
+                    .filter(is_proof)
+                    .for_each(|option| counters.add_level(format!("{OPTION}{option}"), 1));
+            }
+            ("xprt", _) => counters
+                .add_level(format!("{TRANSPORT}{}", columns.split_whitespace().next().unwrap_or("")), 1),
             (_, &[calls, transmissions, _, sent, received, queue_ms, rtt_ms, ..]) if is_operation => {
                 counters.add(format!("rpc.{label}"), calls);
                 counters.add(ALL_CALLS, calls);

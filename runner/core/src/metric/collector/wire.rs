@@ -9,6 +9,7 @@ use kmatrix_protocol::Source;
 /// Counters, headers included.
 pub const RECEIVED: &str = "wire.rx_bytes";
 pub const SENT: &str = "wire.tx_bytes";
+pub const PACKETS_SENT: &str = "wire.tx_packets";
 
 pub static BYTES: Family = Family::new("wire", Unit::Bytes).only(&["rx_bytes", "tx_bytes"]);
 pub static RATE: Family = Family::new("wire", Unit::BytesPerSecond)

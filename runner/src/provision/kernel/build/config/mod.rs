@@ -16,10 +16,20 @@ use std::path::Path;
 
 const ESSENTIAL: &str = include_str!("../../../../../../kernels/config/essential.config");
 const BASE: &str = include_str!("../../../../../../kernels/config/base.config");
-const DEBUG: &str = include_str!("../../../../../../kernels/config/debug.config");
 const PASSTHROUGH: &str = include_str!("../../../../../../kernels/config/passthrough.config");
-const TRACING: &str = include_str!("../../../../../../kernels/config/tracing.config");
 const APPLIANCE: &str = include_str!("../../../../../../kernels/config/appliance.config");
+
+fn stock_fragment(name: &str) -> Result<&'static str> {
+    macro_rules! among {
+        ($($name:literal),*) => {
+            match name {
+                $($name => Ok(include_str!(concat!("../../../../../../kernels/config/", $name, ".config"))),)*
+                _ => Err(Error::Input(format!("this version of kmatrix has no stock config `{name}`"))),
+            }
+        };
+    }
+    among!("debug", "passthrough", "tracing", "kerberos", "tls", "rdma", "pnfs", "btrfs", "debugfs")
+}
 
 #[derive(Debug, Serialize)]
 enum StartingPoint {
@@ -49,14 +59,7 @@ impl Config {
             match item {
                 ConfigItem::Stock(name) if name == "base" => starts.push(StartingPoint::Base),
                 ConfigItem::Stock(name) if name == "defconfig" => starts.push(StartingPoint::Defconfig),
-                ConfigItem::Stock(name) => {
-                    let text = match name.as_str() {
-                        "debug" => DEBUG,
-                        "tracing" => TRACING,
-                        _ => PASSTHROUGH,
-                    };
-                    requested.extend(fragment(text, name, true)?)
-                }
+                ConfigItem::Stock(name) => requested.extend(fragment(stock_fragment(name)?, name, true)?),
                 ConfigItem::Option(name, value) => {
                     requested.extend(fragment(&line(name, value), "the matrix", false)?)
                 }

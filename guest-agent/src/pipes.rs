@@ -1,0 +1,58 @@
+//! Answers the kernel's questions on rpc_pipefs, in place of nfsdcld and blkmapd.
+
+use crate::{counters, init};
+use anyhow::{Context, Result};
+use kmatrix_protocol::{EXPORT_DISK, PIPEFS};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+
+pub fn mount() -> Result<()> {
+    if fs::exists(format!("{PIPEFS}/nfs"))? { Ok(()) } else { init::mount_new("rpc_pipefs", PIPEFS, "") }
+}
+
+fn open(name: &str) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("{PIPEFS}/{name}"))
+}
+
+/// Told that no client has state to reclaim, nfsd skips its grace period.
+pub fn start_client_tracking() -> Result<()> {
+    mount()?;
+    // The pipe appears while nfsd's threads are being started, and must be open within a second.
+    std::thread::spawn(|| {
+        if fs::exists("/proc/fs/nfsd/nfsv4leasetime").unwrap_or(false)
+            && let Ok(pipe) = init::wait_for("nfsd's client tracking pipe", || open("nfsd/cld").ok())
+        {
+            // An upcall arrives with a status of zero, so sending it back says "done" (`linux/nfsd/cld.h`).
+            let _ = answer(pipe, <[u8]>::to_vec);
+        }
+    });
+    Ok(())
+}
+
+/// Whatever volume a layout names, it is the export's disk.
+pub fn start_block_mapping() -> Result<()> {
+    const FOUND: u32 = 1;
+    let disk = init::disk(EXPORT_DISK)?;
+    counters::watch_disk(&disk);
+    let numbers = fs::read_to_string(format!("/sys/block/{disk}/dev"))?;
+    let (major, minor) = numbers.trim().split_once(':').context("the disk has no number")?;
+    let reply = [FOUND, major.parse()?, minor.parse()?].map(u32::to_ne_bytes).concat();
+    mount()?;
+    let pipe = open("nfs/blocklayout").context("this kernel has no block layout (CONFIG_PNFS_BLOCK)")?;
+    std::thread::spawn(move || answer(pipe, |_| reply.clone()));
+    Ok(())
+}
+
+fn answer(mut pipe: File, reply_to: impl Fn(&[u8]) -> Vec<u8>) -> io::Result<()> {
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+    use std::os::fd::AsFd;
+    let mut message = [0; 2048];
+    loop {
+        // A read from an empty rpc_pipefs pipe returns nothing at once.
+        poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
+        let length = pipe.read(&mut message)?;
+        if length > 0 {
+            pipe.write_all(&reply_to(&message[..length]))?;
+        }
+    }
+}

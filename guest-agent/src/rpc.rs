@@ -1,0 +1,173 @@
+//! The side services of NFSv2 and v3, as small as they can be: rpcbind, statd and MOUNT.
+
+use crate::init;
+use crate::network::{self, Network};
+use anyhow::{Context, Result};
+use kmatrix_protocol::MOUNT_PORT;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::sync::Arc;
+
+const RPCBIND_PORT: u16 = 111;
+const LOCKD_PORT: u16 = 4045;
+const LOCKD: u32 = 100_021;
+const STATD: u32 = 100_024;
+const LONGEST_CALL: u32 = 4096;
+
+struct Call {
+    program: u32,
+    version: u32,
+    procedure: u32,
+    first_argument: Option<u32>,
+}
+
+/// From a call to the encoded result, or `None` if there is no such procedure.
+type Service = Arc<dyn Fn(Call) -> Option<Vec<u8>> + Send + Sync>;
+
+fn words(values: &[u32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_be_bytes()).collect()
+}
+
+fn with_length(bytes: &[u8]) -> Vec<u8> {
+    let mut encoded = [&words(&[bytes.len().try_into().unwrap_or(0)]), bytes].concat();
+    encoded.resize(encoded.len().next_multiple_of(4), 0);
+    encoded
+}
+
+/// Agrees to every registration, and knows the ports of lockd and statd. Clients are told all others. statd shares
+/// the port, and agrees to watch any host, since none reboots.
+fn rpcbind_and_statd(call: Call) -> Option<Vec<u8>> {
+    let port = match call.first_argument {
+        Some(LOCKD) => LOCKD_PORT,
+        Some(STATD) => RPCBIND_PORT,
+        _ => 0,
+    };
+    match (call.program, call.procedure) {
+        (_, 0) => Some(Vec::new()),
+        (STATD, 2) => Some(words(&[0, 1])),
+        (STATD, 3 | 4) | (_, 1 | 2) => Some(words(&[1])),
+        (_, 3) if call.version == 2 => Some(words(&[port.into()])),
+        // Of this address, the kernel takes only the port.
+        (_, 3) => Some(with_length(format!("::.{}.{}", port >> 8, port & 0xff).as_bytes())),
+        _ => None,
+    }
+}
+
+/// For a server that takes no locks, and is asked only by itself.
+pub fn start_rpcbind() -> Result<()> {
+    let listener =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, RPCBIND_PORT)).context("cannot listen as rpcbind")?;
+    listen(move || Ok(listener.accept()?.0), Arc::new(rpcbind_and_statd));
+    listen_for_programs()
+}
+
+/// Programs built on libtirpc register here.
+fn listen_for_programs() -> Result<()> {
+    std::fs::create_dir_all("/run")?;
+    let local = std::os::unix::net::UnixListener::bind("/run/rpcbind.sock")?;
+    listen(move || Ok(local.accept()?.0), Arc::new(rpcbind_and_statd));
+    Ok(())
+}
+
+/// Each side looks up the other's lockd: the client to ask for a lock, and the server to grant one that had to wait.
+pub fn start_for_locks(network: &Network) -> Result<()> {
+    for transport in ["tcp", "udp"] {
+        init::set(&format!("/proc/sys/fs/nfs/nlm_{transport}port"), &LOCKD_PORT.to_string())?;
+    }
+    let start = || {
+        let listener = network::listen(RPCBIND_PORT)?;
+        let socket = UdpSocket::bind(listener.local_addr()?)?;
+        listen(move || Ok(listener.accept()?.0), Arc::new(rpcbind_and_statd));
+        std::thread::spawn(move || answer_datagrams(&socket, &(Arc::new(rpcbind_and_statd) as Service)));
+        Ok(())
+    };
+    start()?;
+    network.in_each_namespace(start)?;
+    listen_for_programs()
+}
+
+/// Gives every client the root of the one export, which admits these security flavours.
+pub fn start_mountd(mut handle_v2: Vec<u8>, handle_v3: &[u8], flavours: &[u32]) -> Result<()> {
+    const AUTH_SYS: u32 = 1;
+    let flavours = if flavours.is_empty() { &[AUTH_SYS] } else { flavours };
+    handle_v2.resize(32, 0);
+    let mounted_v2 = [words(&[0]), handle_v2].concat();
+    let mounted_v3 =
+        [words(&[0]), with_length(handle_v3), words(&[flavours.len().try_into()?]), words(flavours)].concat();
+    let listener = network::listen(MOUNT_PORT)?;
+    let service = move |call: Call| match (call.procedure, call.version) {
+        (0 | 3 | 4, _) => Some(Vec::new()),
+        (1, 3) => Some(mounted_v3.clone()),
+        (1, _) => Some(mounted_v2.clone()),
+        _ => None,
+    };
+    listen(move || Ok(listener.accept()?.0), Arc::new(service));
+    Ok(())
+}
+
+fn answer_datagrams(socket: &UdpSocket, service: &Service) -> io::Result<()> {
+    let mut call = [0; LONGEST_CALL as usize];
+    loop {
+        let (length, caller) = socket.recv_from(&mut call)?;
+        if let Some(reply) = reply_to(&call[..length], service) {
+            socket.send_to(&reply, caller)?;
+        }
+    }
+}
+
+fn listen<S: Read + Write + Send + 'static>(
+    accept: impl Fn() -> io::Result<S> + Send + 'static,
+    service: Service,
+) {
+    std::thread::spawn(move || {
+        for stream in std::iter::repeat_with(accept).flatten() {
+            let service = service.clone();
+            std::thread::spawn(move || converse(stream, &service));
+        }
+    });
+}
+
+fn converse(mut stream: impl Read + Write, service: &Service) -> io::Result<()> {
+    const LAST_FRAGMENT: u32 = 1 << 31;
+    loop {
+        let mut mark = [0; 4];
+        stream.read_exact(&mut mark)?;
+        let length = u32::from_be_bytes(mark) & !LAST_FRAGMENT;
+        if length > LONGEST_CALL {
+            return Ok(());
+        }
+        let mut call = vec![0; length as usize];
+        stream.read_exact(&mut call)?;
+        let Some(reply) = reply_to(&call, service) else { return Ok(()) };
+        let length = u32::try_from(reply.len()).map_err(io::Error::other)?;
+        stream.write_all(&[words(&[LAST_FRAGMENT | length]), reply].concat())?;
+    }
+}
+
+/// The messages of RFC 5531, as far as they are needed.
+fn reply_to(call: &[u8], service: &Service) -> Option<Vec<u8>> {
+    const REPLY: u32 = 1;
+    const PROC_UNAVAIL: u32 = 3;
+    let word = |index: usize| Some(u32::from_be_bytes(call.get(index * 4..index * 4 + 4)?.try_into().ok()?));
+    // The credential and the verifier are each a flavour, a length and so many bytes.
+    let after = |start: usize| Some(start + 2 + (word(start + 1)? as usize).div_ceil(4));
+    let (xid, first_argument) = (word(0)?, word(after(after(6)?)?));
+    let accepted = |status: u32| words(&[xid, REPLY, 0, 0, 0, status]);
+    let result = service(Call { program: word(3)?, version: word(4)?, procedure: word(5)?, first_argument });
+    Some(result.map_or_else(|| accepted(PROC_UNAVAIL), |result| [accepted(0), result].concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn port_of_lockd_is_given_in_the_form_of_each_version_past_a_credential_of_any_length() {
+        let result = |version| {
+            let call = words(&[7, 0, 2, 100_000, version, 3, 1, 5, 0, 0, 0, 0, LOCKD, 4]);
+            reply_to(&call, &(Arc::new(rpcbind_and_statd) as Service)).unwrap().split_off(24)
+        };
+        assert_eq!(result(2), words(&[4045]));
+        assert_eq!(result(4), b"\0\0\0\x09::.15.205\0\0\0");
+    }
+}

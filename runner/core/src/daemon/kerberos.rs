@@ -1,0 +1,94 @@
+//! A Kerberos realm for one trial: MIT's KDC and gssproxy on the server, and rpc.gssd on each client.
+//!
+//! The KDC draws random keys, and the runner carries the clients' keytab to them over the agents' channels.
+
+use super::{Daemon, running};
+use crate::matrix::{Sec, Settings};
+use crate::recipe::ToolSet;
+use crate::role::Role;
+use crate::topology;
+use kmatrix_protocol::{DaemonSetup, Feature, PIPEFS};
+
+const REALM: &str = "KMATRIX.TEST";
+/// Every kernel has this one, so all are compared on the same cipher.
+const CIPHER: &str = "aes256-cts-hmac-sha1-96";
+const FOLDER: &str = "/run/kerberos";
+const CLIENTS_KEYTAB: &str = "/run/kerberos/clients.keytab";
+
+fn runs_on(wanted: Role, role: Role, settings: &Settings) -> Option<()> {
+    (role == wanted && settings.mount.sec != Sec::Sys).then_some(())
+}
+
+/// The first daemon on each node, with the files that all of Kerberos reads.
+fn with_realm(tools: ToolSet, setup: DaemonSetup, name: &str, settings: &Settings) -> Daemon {
+    let server = topology::server_address(settings);
+    // The clocks may be far apart: an appliance's can say anything, and counted instructions drive a guest's.
+    let config = format!(
+        "[libdefaults]
+         default_realm = {REALM}
+         dns_canonicalize_hostname = false
+         rdns = false
+         qualify_shortname = \"\"
+         permitted_enctypes = {CIPHER}
+         clockskew = 1000000000
+         [realms]
+         {REALM} = {{
+         kdc = server
+         database_name = {FOLDER}/database
+         key_stash_file = {FOLDER}/stash
+         supported_enctypes = {CIPHER}:normal
+         auth_to_local = RULE:[2:$1](nfs)s/.*/root/
+         }}
+         [logging]
+         kdc = STDERR\n"
+    );
+    let files = [
+        ("/etc/krb5.conf", config.lines().map(|line| format!("{}\n", line.trim())).collect()),
+        ("/etc/hosts", format!("127.0.0.1 localhost\n{server} server\n127.0.1.1 {name}\n")),
+        ("/etc/nsswitch.conf", "hosts: files\n".to_owned()),
+    ];
+    let setup = DaemonSetup {
+        sign_of_support: Some(("/proc/net/rpc/use-gss-proxy".into(), Feature::Kerberos)),
+        folders: vec![FOLDER.into(), "/var/tmp".into()],
+        files: files.map(|(path, content)| (path.into(), content)).into(),
+        ..setup
+    };
+    Daemon::new(tools, setup)
+}
+
+pub fn kdc(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
+    runs_on(Role::Server, role, settings)?;
+    let clients = (0..settings.client.count).map(|number| topology::client_name(settings, number));
+    let add =
+        |host: &str, keytab: &str| format!("addprinc -randkey nfs/{host}\nktadd -k {keytab} nfs/{host}\n");
+    let commands = add(name, "/etc/krb5.keytab")
+        + &String::from_iter(clients.map(|client| add(&client, CLIENTS_KEYTAB)));
+    // The master password guards nothing, since the database never leaves the guest's memory. kadmin.local ends
+    // well whatever became of its commands.
+    let script = format!(
+        "kdb5_util create -s -P unguarded > /dev/null
+         kadmin.local > /dev/null <<END\n{commands}END
+         test -s {CLIENTS_KEYTAB}"
+    );
+    let setup = DaemonSetup { script: Some(script), ..running("/usr/sbin/krb5kdc -n") };
+    Some(Daemon { file_for_clients: Some(CLIENTS_KEYTAB), ..with_realm(ToolSet::Kdc, setup, name, settings) })
+}
+
+pub fn gssproxy(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
+    runs_on(Role::Server, role, settings)?;
+    let config = "[service/nfs-server]\nmechs = krb5\nsocket = /run/gssproxy.sock\n\
+                  cred_store = keytab:/etc/krb5.keytab\ntrusted = yes\nkernel_nfsd = yes\neuid = 0\n";
+    let setup = DaemonSetup {
+        folders: ["/var/lib/gssproxy/clients", "/var/lib/gssproxy/rcache"].map(str::to_owned).into(),
+        files: vec![(format!("{FOLDER}/gssproxy.conf"), config.into())],
+        ..running(&format!("/usr/sbin/gssproxy -i -c {FOLDER}/gssproxy.conf -C /var/lib/gssproxy/clients"))
+    };
+    Some(Daemon::new(ToolSet::Gssproxy, setup))
+}
+
+pub fn gssd(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
+    runs_on(Role::Client, role, settings)?;
+    // It first opens the keytab at a mount.
+    let setup = running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {CLIENTS_KEYTAB}"));
+    Some(with_realm(ToolSet::Gssd, setup, name, settings))
+}
