@@ -1,4 +1,4 @@
-//! Answers the kernel's questions on rpc_pipefs, in place of nfsdcld and blkmapd.
+//! Answers the kernel's questions in place of nfsdcld, blkmapd and idmapd.
 
 use crate::{counters, init};
 use anyhow::{Context, Result};
@@ -41,6 +41,24 @@ pub fn start_block_mapping() -> Result<()> {
     let pipe = open("nfs/blocklayout").context("this kernel has no block layout (CONFIG_PNFS_BLOCK)")?;
     std::thread::spawn(move || answer(pipe, |_| reply.clone()));
     Ok(())
+}
+
+/// Under Kerberos nfsd asks who each new owner is. A client with no idmapd of its own names them by number.
+pub fn start_id_mapping() -> Result<()> {
+    let channel = File::options().read(true).write(true).open("/proc/net/rpc/nfs4.nametoid/channel");
+    match channel {
+        Ok(channel) => drop(std::thread::spawn(move || answer(channel, owner_by_number))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => return Err(error).context("cannot answer for idmapd"),
+    }
+    Ok(())
+}
+
+/// The answer repeats the question, whose last word is the name, and adds when it expires and the number.
+fn owner_by_number(question: &[u8]) -> Vec<u8> {
+    let question = String::from_utf8_lossy(question);
+    let number = question.split_whitespace().last().filter(|name| name.parse::<u32>().is_ok());
+    format!("{} {} {}\n", question.trim(), i32::MAX, number.unwrap_or_default()).into_bytes()
 }
 
 fn answer(mut pipe: File, reply_to: impl Fn(&[u8]) -> Vec<u8>) -> io::Result<()> {

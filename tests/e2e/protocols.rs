@@ -98,6 +98,17 @@ fn clients_with_different_kernels_count_right_under_contended_locks_unless_those
 }
 
 #[test]
+#[ignore = "slow: three guests with daemons"]
+fn under_kerberos_owners_can_be_set_and_a_v4_0_server_recalls_delegations() {
+    let sandbox = Sandbox::new(
+        "client: {count: 2}\nmount: {sec: krb5i, vers: 4.0}\nworkloads: [locks: {files: 4, tests: [handover]}, \
+         command: {run: 'touch f && chown 1234:56 f && test $(stat -c %u:%g f) = 1234:56'}]",
+    );
+    sandbox.run().exits(0);
+    assert!(sandbox.export().value("test=handover metric=rpc.server.DELEGRETURN") >= 8.0);
+}
+
+#[test]
 #[ignore = "slow: eight boots with daemons"]
 fn capture_has_the_files_bytes_only_without_encryption() {
     let sandbox = Sandbox::new(&format!(

@@ -46,6 +46,9 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
     fill_export_caches(setup)?;
     rpc::start_mountd(root_handle(32)?, &root_handle(64)?, &setup.export.flavours)?;
     pipes::start_client_tracking()?;
+    if !setup.export.flavours.is_empty() {
+        pipes::start_id_mapping()?;
+    }
     set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
     end_grace()?;
     outlast_first_second()

@@ -1,9 +1,10 @@
 //! A Kerberos realm for one trial: MIT's KDC and gssproxy on the server, and rpc.gssd on each client.
+//! On NFSv4.0 the server calls its clients back over connections of their own, so there each node has both.
 //!
 //! The KDC draws random keys, and the runner carries the clients' keytab to them over the agents' channels.
 
 use super::{Daemon, running};
-use crate::matrix::{Sec, Settings};
+use crate::matrix::{Sec, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::topology;
@@ -13,15 +14,24 @@ const REALM: &str = "KMATRIX.TEST";
 /// Every kernel has this one, so all are compared on the same cipher.
 const CIPHER: &str = "aes256-cts-hmac-sha1-96";
 const FOLDER: &str = "/run/kerberos";
+const SERVERS_KEYTAB: &str = "/etc/krb5.keytab";
 const CLIENTS_KEYTAB: &str = "/run/kerberos/clients.keytab";
 
-fn runs_on(wanted: Role, role: Role, settings: &Settings) -> Option<()> {
-    (role == wanted && settings.mount.sec != Sec::Sys).then_some(())
+/// The node's keytab, if it runs a daemon that is `usually_on` one side.
+fn keytab_of(role: Role, usually_on: Role, settings: &Settings) -> Option<&'static str> {
+    let runs = role == usually_on || settings.mount.vers == Version::V4_0;
+    let keytab = if role == Role::Server { SERVERS_KEYTAB } else { CLIENTS_KEYTAB };
+    (runs && settings.mount.sec != Sec::Sys).then_some(keytab)
 }
 
-/// The first daemon on each node, with the files that all of Kerberos reads.
-fn with_realm(tools: ToolSet, setup: DaemonSetup, name: &str, settings: &Settings) -> Daemon {
-    let server = topology::server_address(settings);
+/// A daemon that may be the first on its node, with the files that all of Kerberos reads.
+fn with_realm(tools: ToolSet, setup: DaemonSetup, settings: &Settings) -> Daemon {
+    let clients = topology::clients(settings).map(|(name, address)| format!("{address} {name}\n"));
+    let hosts = format!(
+        "127.0.0.1 localhost\n{} server\n{}",
+        topology::server_address(settings),
+        String::from_iter(clients)
+    );
     // The clocks may be far apart: an appliance's can say anything, and counted instructions drive a guest's.
     let config = format!(
         "[libdefaults]
@@ -44,7 +54,7 @@ fn with_realm(tools: ToolSet, setup: DaemonSetup, name: &str, settings: &Setting
     );
     let files = [
         ("/etc/krb5.conf", config.lines().map(|line| format!("{}\n", line.trim())).collect()),
-        ("/etc/hosts", format!("127.0.0.1 localhost\n{server} server\n127.0.1.1 {name}\n")),
+        ("/etc/hosts", hosts),
         ("/etc/nsswitch.conf", "hosts: files\n".to_owned()),
     ];
     let setup = DaemonSetup {
@@ -57,12 +67,11 @@ fn with_realm(tools: ToolSet, setup: DaemonSetup, name: &str, settings: &Setting
 }
 
 pub fn kdc(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
-    runs_on(Role::Server, role, settings)?;
-    let clients = (0..settings.client.count).map(|number| topology::client_name(settings, number));
+    let keytab = keytab_of(role, Role::Server, settings).filter(|_| role == Role::Server)?;
+    let clients = topology::clients(settings).map(|(name, _)| name);
     let add =
         |host: &str, keytab: &str| format!("addprinc -randkey nfs/{host}\nktadd -k {keytab} nfs/{host}\n");
-    let commands = add(name, "/etc/krb5.keytab")
-        + &String::from_iter(clients.map(|client| add(&client, CLIENTS_KEYTAB)));
+    let commands = add(name, keytab) + &String::from_iter(clients.map(|client| add(&client, CLIENTS_KEYTAB)));
     // The master password guards nothing, since the database never leaves the guest's memory. kadmin.local ends
     // well whatever became of its commands.
     let script = format!(
@@ -71,24 +80,26 @@ pub fn kdc(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
          test -s {CLIENTS_KEYTAB}"
     );
     let setup = DaemonSetup { script: Some(script), ..running("/usr/sbin/krb5kdc -n") };
-    Some(Daemon { file_for_clients: Some(CLIENTS_KEYTAB), ..with_realm(ToolSet::Kdc, setup, name, settings) })
+    Some(Daemon { file_for_clients: Some(CLIENTS_KEYTAB), ..with_realm(ToolSet::Kdc, setup, settings) })
 }
 
 pub fn gssproxy(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
-    runs_on(Role::Server, role, settings)?;
-    let config = "[service/nfs-server]\nmechs = krb5\nsocket = /run/gssproxy.sock\n\
-                  cred_store = keytab:/etc/krb5.keytab\ntrusted = yes\nkernel_nfsd = yes\neuid = 0\n";
+    let keytab = keytab_of(role, Role::Server, settings)?;
+    let config = format!(
+        "[service/nfs-server]\nmechs = krb5\nsocket = /run/gssproxy.sock\n\
+         cred_store = keytab:{keytab}\ntrusted = yes\nkernel_nfsd = yes\neuid = 0\n"
+    );
     let setup = DaemonSetup {
         folders: ["/var/lib/gssproxy/clients", "/var/lib/gssproxy/rcache"].map(str::to_owned).into(),
-        files: vec![(format!("{FOLDER}/gssproxy.conf"), config.into())],
+        files: vec![(format!("{FOLDER}/gssproxy.conf"), config)],
         ..running(&format!("/usr/sbin/gssproxy -i -c {FOLDER}/gssproxy.conf -C /var/lib/gssproxy/clients"))
     };
     Some(Daemon::new(ToolSet::Gssproxy, setup))
 }
 
-pub fn gssd(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
-    runs_on(Role::Client, role, settings)?;
+pub fn gssd(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
+    let keytab = keytab_of(role, Role::Client, settings)?;
     // It first opens the keytab at a mount.
-    let setup = running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {CLIENTS_KEYTAB}"));
-    Some(with_realm(ToolSet::Gssd, setup, name, settings))
+    let setup = running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {keytab}"));
+    Some(with_realm(ToolSet::Gssd, setup, settings))
 }

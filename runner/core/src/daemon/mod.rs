@@ -63,7 +63,7 @@ fn running(command: &str) -> DaemonSetup {
 type Choice = fn(Role, &str, &Settings) -> Option<Daemon>;
 
 /// In the order in which they start.
-const ALL: [Choice; 5] = [ganesha::daemon, kerberos::kdc, kerberos::gssproxy, kerberos::gssd, tls::tlshd];
+const ALL: [Choice; 5] = [ganesha::daemon, kerberos::kdc, kerberos::gssd, kerberos::gssproxy, tls::tlshd];
 
 pub fn of(role: Role, name: &str, settings: &Settings) -> Vec<Daemon> {
     ALL.iter().filter_map(|daemon| daemon(role, name, settings)).collect()

@@ -4,7 +4,6 @@ mod client;
 mod network;
 mod server;
 
-pub use client::name as client_name;
 pub use network::root_port_slot;
 
 use crate::daemon::{self, Daemon, Secret};
@@ -51,6 +50,14 @@ pub struct Node<'a> {
 /// Of a server of our own, on the first link.
 pub fn server_address(settings: &Settings) -> IpAddr {
     network::server_endpoint(settings.link.ip, 0).address
+}
+
+/// The name of each client, and the address of its first mount.
+pub fn clients(settings: &Settings) -> impl Iterator<Item = (String, IpAddr)> {
+    (0..settings.client.count).map(|number| {
+        let endpoint = network::client_endpoint(&settings.link, 0, number * settings.mount.count, None);
+        (client::name(settings, number), endpoint.address)
+    })
 }
 
 /// What both sides need for the mount's security and transport.
