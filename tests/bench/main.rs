@@ -9,12 +9,15 @@ mod history;
 mod layout;
 mod link;
 mod peers;
+mod plain_cell;
 mod plugin;
 mod round;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod scale;
 mod turnaround;
+
+use std::path::PathBuf;
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
@@ -26,6 +29,7 @@ fn main() {
         ("layout", layout::run),
         ("turnaround", turnaround::run),
         ("judged-round", round::run),
+        ("plain-cell", plain_cell::run),
         ("plugin", plugin::run),
         ("iperf3", link::iperf3),
         ("backends", link::backends),
@@ -42,6 +46,15 @@ fn main() {
 
 fn turns(usual: usize) -> usize {
     std::env::var("TURNS").map_or(usual, |turns| turns.parse().unwrap())
+}
+
+/// This build's program, and the one that `PEER` names.
+fn both_builds() -> Option<[PathBuf; 2]> {
+    let Some(peer) = std::env::var_os("PEER") else {
+        println!("Skipped: set PEER to the path of another build of kmatrix.");
+        return None;
+    };
+    Some([env!("CARGO_BIN_EXE_kmatrix").into(), peer.into()])
 }
 
 fn seconds(work: impl FnOnce()) -> f64 {

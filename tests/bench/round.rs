@@ -1,9 +1,8 @@
 //! A judged round of the stock matrix, beside that of another build: its time, and the noise in `d`.
 
 use crate::sandbox::{Finished, Sandbox};
-use crate::{median, seconds, turns};
+use crate::{both_builds, median, seconds, turns};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 /// Each build has its own copy of the stock matrix.
 const ONE_JUDGED_ROUND: &str = "run ipv6 --rounds 1 --accel tcg --set workloads.iozone.tests=[write,read]";
@@ -18,11 +17,8 @@ fn spread(rows: &BTreeMap<String, Vec<f64>>) -> f64 {
 }
 
 pub fn run() {
-    let Some(peer) = std::env::var_os("PEER").map(PathBuf::from) else {
-        return println!("Skipped: set PEER to the path of another build of kmatrix.");
-    };
+    let Some(builds) = both_builds() else { return };
     let sandbox = Sandbox::new("");
-    let builds = [PathBuf::from(env!("CARGO_BIN_EXE_kmatrix")), peer];
     let mut times: [Vec<f64>; 2] = Default::default();
     let mut rows: [BTreeMap<String, Vec<f64>>; 2] = Default::default();
     for turn in 0..turns(7) {
