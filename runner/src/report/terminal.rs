@@ -147,9 +147,10 @@ impl Page<'_> {
             let speed = card.megabits.map(|speed| format!(" at {speed} Mbit/s")).unwrap_or_default();
             facts.push(format!("{node} {}{speed}", card.driver));
         }
-        facts.extend(
-            cell.drivers.iter().map(|(node, drivers)| format!("{node} by {}", drivers.join(" and "))),
-        );
+        match &names::each_once(cell.drivers.values())[..] {
+            [of_all] => facts.push(format!("by {}", of_all.join(" and "))),
+            _ => facts.extend(cell.drivers.iter().map(|(node, own)| format!("{node} by {}", own.join(" and ")))),
+        }
         let state = match &cell.failure {
             Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
             Some(_) => "FAILED, see below".to_owned(),
