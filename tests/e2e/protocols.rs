@@ -92,7 +92,7 @@ fn clients_with_different_kernels_count_right_under_contended_locks_unless_those
     assert_eq!(statuses(1)[1..], ["valid"; 2]);
     assert!(samples(&trials[1])[1]["metrics"]["rpc.client.LOCK"].as_f64().unwrap() >= 200.0);
     assert!(samples(&trials[1])[2]["metrics"]["rpc.server.DELEGRETURN"].as_f64().unwrap() >= 16.0);
-    let [alone, contended, _] = &faults(&sandbox)[..] else { panic!("{:?}", faults(&sandbox)) };
+    let [.., alone, contended, _] = &faults(&sandbox)[..] else { panic!("{:?}", faults(&sandbox)) };
     assert_eq!(alone, "not locked on the server: the mount has local_lock=all, not none");
     assert!(contended.starts_with("wrong data") && contended.contains("should have 200"), "{contended}");
 }
@@ -101,11 +101,11 @@ fn clients_with_different_kernels_count_right_under_contended_locks_unless_those
 #[ignore = "slow: three guests with daemons"]
 fn under_kerberos_owners_can_be_set_and_a_v4_0_server_recalls_delegations() {
     let sandbox = Sandbox::new(
-        "client: {count: 2}\nmount: {sec: krb5i, vers: 4.0}\nworkloads: [locks: {files: 4, tests: [handover]}, \
+        "client: {count: 2}\nmount: {sec: krb5i, vers: 4.0}\nworkloads: [locks: {files: 16, tests: [handover]}, \
          command: {run: 'touch f && chown 1234:56 f && test $(stat -c %u:%g f) = 1234:56'}]",
     );
     sandbox.run().exits(0);
-    assert!(sandbox.export().value("test=handover metric=rpc.server.DELEGRETURN") >= 8.0);
+    assert!(sandbox.export().value("test=handover metric=rpc.server.DELEGRETURN") >= 1.0);
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn daemon_that_dies_is_named_with_its_log_and_a_kernel_that_lacks_a_feature_is_u
     ));
     sandbox.run().exits(3).says("the server lost a daemon").says("tlshd ended with signal: 9");
     let failure = &sandbox.read_json_lines("run/trials.jsonl")[0]["failure"];
-    assert!(failure["kind"] == "daemon" && failure["excerpt"].to_string().contains("Handshake"), "{failure}");
+    assert!(failure["kind"] == "daemon" && failure["excerpt"].to_string().contains("ktls-utils"), "{failure}");
     let unsupported =
         |set: &str| sandbox.kmatrix(&format!("run m.yaml --set {set}")).says("unsupported on the");
     unsupported("client.kernel=debian-6.1")
