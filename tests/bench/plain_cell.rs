@@ -12,7 +12,9 @@ pub fn run() {
             "client: {{kernel: {name}}}\nserver: {{kernel: {name}}}\nworkloads: [iozone: {{sizes: 64K, tests: [write]}}]"
         ));
         let time = |build: usize| {
-            seconds(|| drop(Finished::of(sandbox.command_of(&builds[build], "run m.yaml --accel tcg")).exits(0)))
+            seconds(|| {
+                drop(Finished::of(sandbox.command_of(&builds[build], "run m.yaml --accel tcg")).exits(0))
+            })
         };
         let turn = |number: usize| {
             let mut times = [0.0; 2];

@@ -134,7 +134,10 @@ fn daemon_that_dies_is_named_with_its_log_and_a_kernel_that_lacks_a_feature_is_u
     ));
     sandbox.run().exits(3).says("the server lost a daemon").says("tlshd ended with signal: 9");
     let failure = &sandbox.read_json_lines("run/trials.jsonl")[0]["failure"];
-    assert!(failure["kind"] == "daemon" && failure["excerpt"].to_string().contains("ktls-utils"), "{failure}");
+    assert!(
+        failure["kind"] == "daemon" && failure["excerpt"].to_string().contains("ktls-utils"),
+        "{failure}"
+    );
     let unsupported =
         |set: &str| sandbox.kmatrix(&format!("run m.yaml --set {set}")).says("unsupported on the");
     unsupported("client.kernel=debian-6.1")

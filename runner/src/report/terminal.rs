@@ -149,7 +149,8 @@ impl Page<'_> {
         }
         match &names::each_once(cell.drivers.values())[..] {
             [of_all] => facts.push(format!("by {}", of_all.join(" and "))),
-            _ => facts.extend(cell.drivers.iter().map(|(node, own)| format!("{node} by {}", own.join(" and ")))),
+            _ => facts
+                .extend(cell.drivers.iter().map(|(node, own)| format!("{node} by {}", own.join(" and ")))),
         }
         let state = match &cell.failure {
             Some((failure, _)) if !failure.is_fault() => "unsupported, see below".to_owned(),
