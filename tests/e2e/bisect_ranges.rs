@@ -55,6 +55,7 @@ fn result(sandbox: &Sandbox, arguments: &str, code: i32) -> Value {
 }
 
 #[test]
+#[ignore = "slow: a whole bisection"]
 fn killed_bisection_goes_on_from_its_journal_and_ends_with_a_fixes_line() {
     let sandbox = set_up();
     let killed =

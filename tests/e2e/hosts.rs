@@ -69,6 +69,7 @@ fn assert_each_trial_is_there_once(sandbox: &Sandbox, rounds: usize) {
 }
 
 #[test]
+#[ignore = "slow: a run for each shard"]
 fn shards_from_different_checkouts_merge_only_when_all_are_there() {
     let sandbox = Sandbox::new(MATRIX);
     sh(&sandbox.path(""), "mkdir elsewhere; cp *.yaml elsewhere");

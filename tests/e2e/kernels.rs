@@ -4,6 +4,7 @@ use crate::sandbox::Sandbox;
 use std::process::Command;
 
 #[test]
+#[ignore = "slow: packs and boots a kernel four ways"]
 fn same_kernel_boots_from_a_deb_an_rpm_a_bzimage_and_a_vmlinux() {
     let mut sandbox = Sandbox::new("");
     let (entry, identity) = (sandbox.kernel("debian-6.1"), sandbox.kernel_identity("debian-6.1"));

@@ -3,8 +3,7 @@
 //! Tests marked `#[ignore]` are the slow ones, which `make test-slow` runs.
 //!
 //! Tests run side by side, one for each core, unless they take `Sandbox::alone`. They start in the order of
-//! their names. The longest is in `bisect_ranges` and so starts first; one as long that came last would leave
-//! the other cores idle.
+//! their names, so a long one that comes last leaves the other cores idle.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod answers;

@@ -26,6 +26,7 @@ fn command_runs_in_the_mount_with_its_input_output_and_exit_status() {
 }
 
 #[test]
+#[ignore = "slow: waits out a deadline"]
 fn command_may_be_silent_for_any_time_but_a_frozen_guest_ends_it() {
     let mut sandbox = Sandbox::new("timeout: {stall: 4s}");
     // The consoles are kept after a failure.

@@ -18,6 +18,7 @@ pub fn require_taps() {
 }
 
 #[test]
+#[ignore = "slow: boots in a network namespace"]
 fn tap_link_carries_large_segments_only_with_its_offloads() {
     require_taps();
     let sandbox = Sandbox::new(

@@ -54,6 +54,7 @@ fn sampling_profiler_gives_cpu_time_and_call_chains_from_samples_of_its_own() {
 }
 
 #[test]
+#[ignore = "slow: several runs"]
 fn qemu_without_plugins_gets_a_note_and_the_run_goes_on() {
     let mut sandbox = Sandbox::new(ONE_WRITE);
     let refusal = "case \"$*\" in *-plugin*) echo '-plugin: invalid option' >&2; exit 1;; esac";
