@@ -90,8 +90,9 @@ pub fn start(setup: &DaemonSetup, alarm: &Alarm) -> Result<()> {
     make_files(setup).with_context(|| format!("cannot make the files of {name}"))?;
     let (output, input) = std::io::pipe()?;
     let log = follow(output, setup);
-    // The daemon takes the place of the shell that has run its script.
-    let script = format!("{}\nexec \"$@\"", setup.script.as_deref().unwrap_or_default());
+    // The daemon takes the place of the shell that has run its script. Daemons count on systemd to have SIGPIPE
+    // ignored: a server's rpc.gssd would die of a client that unmounts while it is being called back.
+    let script = format!("trap '' PIPE\n{}\nexec \"$@\"", setup.script.as_deref().unwrap_or_default());
     let mut command = tools::command("/busybox/sh");
     command.args(["-ec", &script, "sh", &setup.program]).args(&setup.arguments);
     let mut child =

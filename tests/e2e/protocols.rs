@@ -49,7 +49,7 @@ fn krb5p_is_valid_until_a_mount_only_signs() {
 fn tls_is_valid_until_a_mount_is_plain() {
     let settings = "mount: {xprtsec: mtls}\nserver.options: 'xprtsec=none:mtls'";
     let fault = "not over TLS: the mount has xprtsec=none, not mtls";
-    let sandbox = works_until_defeated(settings, "s/,xprtsec=mtls//", fault, "gcm");
+    let sandbox = works_until_defeated(settings, "s/,xprtsec=mtls//", fault, ", by gcm_base(");
     assert_eq!(sh(&sandbox.path("run"), "grep -rl 'PRIVATE KEY' . || true"), "");
 }
 
@@ -102,7 +102,7 @@ fn clients_with_different_kernels_count_right_under_contended_locks_unless_those
 fn under_kerberos_owners_can_be_set_and_a_v4_0_server_recalls_delegations() {
     let sandbox = Sandbox::new(
         "client: {count: 2}\nmount: {sec: krb5i, vers: 4.0}\nworkloads: [locks: {files: 16, tests: [handover]}, \
-         command: {run: 'touch f && chown 1234:56 f && test $(stat -c %u:%g f) = 1234:56'}]",
+         command: {server_setup: 'kill -PIPE $(pidof rpc.gssd)', run: 'touch f && chown 1234:56 f && test $(stat -c %u:%g f) = 1234:56'}]",
     );
     sandbox.run().exits(0);
     assert!(sandbox.export().value("test=handover metric=rpc.server.DELEGRETURN") >= 1.0);
