@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use kmatrix_protocol::{EXPORT_DISK, PIPEFS};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::time::{Duration, Instant};
 
 pub fn mount() -> Result<()> {
     if fs::exists(format!("{PIPEFS}/nfs"))? { Ok(()) } else { init::mount_new("rpc_pipefs", PIPEFS, "") }
@@ -39,8 +40,22 @@ pub fn start_block_mapping() -> Result<()> {
     let reply = [FOUND, major.parse()?, minor.parse()?].map(u32::to_ne_bytes).concat();
     mount()?;
     let pipe = open("nfs/blocklayout").context("this kernel has no block layout (CONFIG_PNFS_BLOCK)")?;
-    std::thread::spawn(move || answer(pipe, |_| reply.clone()));
+    let reply_to = move |_: &[u8]| {
+        let_others_fall_asleep();
+        reply.clone()
+    };
+    std::thread::spawn(move || answer(pipe, reply_to));
     Ok(())
+}
+
+/// `bl_resolve_deviceid` asks first and sleeps afterwards, for ever if the answer comes in between.
+/// It is surely asleep once no other task can run, and in a busy guest it has had its turn by the deadline.
+fn let_others_fall_asleep() {
+    let deadline = Instant::now() + Duration::from_millis(50);
+    let is_alone = || fs::read_to_string("/proc/loadavg").is_ok_and(|load| load.contains(" 1/"));
+    while !is_alone() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(200));
+    }
 }
 
 /// Under Kerberos nfsd asks who each new owner is. A client with no idmapd of its own names them by number.
