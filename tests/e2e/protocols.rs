@@ -47,7 +47,7 @@ fn krb5p_is_valid_until_a_mount_only_signs() {
 
 #[test]
 fn tls_is_valid_until_a_mount_is_plain() {
-    let settings = "mount: {xprtsec: mtls}\nserver.options: 'xprtsec=none:mtls'";
+    let settings = "link.ip: 6\nmount: {xprtsec: mtls}\nserver.options: 'xprtsec=none:mtls'";
     let fault = "not over TLS: the mount has xprtsec=none, not mtls";
     let sandbox = works_until_defeated(settings, "s/,xprtsec=mtls//", fault, ", by gcm_base(");
     assert_eq!(sh(&sandbox.path("run"), "grep -rl 'PRIVATE KEY' . || true"), "");
@@ -180,7 +180,7 @@ fn each_feature_is_valid_on_new_kernels() {
 }
 
 #[test]
-#[ignore = "slow: 22 cells"]
+#[ignore = "slow: 30 cells"]
 fn each_feature_but_tls_is_valid_on_old_kernels() {
     for kernel in ["debian-5.10", "debian-6.1"] {
         let reason = format!(

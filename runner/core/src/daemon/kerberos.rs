@@ -3,7 +3,7 @@
 //!
 //! The KDC draws random keys, and the runner carries the clients' keytab to them over the agents' channels.
 
-use super::{Daemon, running};
+use super::{Daemon, host_files, running};
 use crate::matrix::{Sec, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
@@ -26,12 +26,6 @@ fn keytab_of(role: Role, usually_on: Role, settings: &Settings) -> Option<&'stat
 
 /// A daemon that may be the first on its node, with the files that all of Kerberos reads.
 fn with_realm(tools: ToolSet, setup: DaemonSetup, settings: &Settings) -> Daemon {
-    let clients = topology::clients(settings).map(|(name, address)| format!("{address} {name}\n"));
-    let hosts = format!(
-        "127.0.0.1 localhost\n{} server\n{}",
-        topology::server_address(settings),
-        String::from_iter(clients)
-    );
     // The clocks may be far apart: an appliance's can say anything, and counted instructions drive a guest's.
     let config = format!(
         "[libdefaults]
@@ -52,15 +46,11 @@ fn with_realm(tools: ToolSet, setup: DaemonSetup, settings: &Settings) -> Daemon
          [logging]
          kdc = STDERR\n"
     );
-    let files = [
-        ("/etc/krb5.conf", config.lines().map(|line| format!("{}\n", line.trim())).collect()),
-        ("/etc/hosts", hosts),
-        ("/etc/nsswitch.conf", "hosts: files\n".to_owned()),
-    ];
+    let config = config.lines().map(|line| format!("{}\n", line.trim())).collect();
     let setup = DaemonSetup {
         sign_of_support: Some(("/proc/net/rpc/use-gss-proxy".into(), Feature::Kerberos)),
         folders: vec![FOLDER.into(), "/var/tmp".into()],
-        files: files.map(|(path, content)| (path.into(), content)).into(),
+        files: [host_files(settings), vec![("/etc/krb5.conf".into(), config)]].concat(),
         ..setup
     };
     Daemon::new(tools, setup)

@@ -9,6 +9,7 @@ mod tls;
 use crate::matrix::Settings;
 use crate::recipe::ToolSet;
 use crate::role::Role;
+use crate::topology;
 use kmatrix_protocol::DaemonSetup;
 
 #[derive(Debug, Clone)]
@@ -57,6 +58,18 @@ fn running(command: &str) -> DaemonSetup {
         arguments: arguments.split_whitespace().map(str::to_owned).collect(),
         ..DaemonSetup::default()
     }
+}
+
+/// The files by which a daemon finds each node's name from its address, with no name server.
+fn host_files(settings: &Settings) -> Vec<(String, String)> {
+    let clients = topology::clients(settings).map(|(name, address)| format!("{address} {name}\n"));
+    let hosts = format!(
+        "127.0.0.1 localhost\n{} {}\n{}",
+        topology::server_address(settings),
+        Role::Server,
+        String::from_iter(clients)
+    );
+    vec![("/etc/hosts".into(), hosts), ("/etc/nsswitch.conf".into(), "hosts: files\n".into())]
 }
 
 /// Whether the node of this role and name runs it, in this cell.

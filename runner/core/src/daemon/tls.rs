@@ -1,6 +1,6 @@
 //! tlshd, which does the handshakes of TLS for the kernel on both sides.
 
-use super::{Daemon, Secret, running};
+use super::{Daemon, Secret, host_files, running};
 use crate::matrix::{Settings, Xprtsec};
 use crate::recipe::ToolSet;
 use crate::role::Role;
@@ -21,7 +21,7 @@ pub fn tlshd(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     let setup = DaemonSetup {
         sign_of_support: Some(("/proc/net/tls_stat".into(), Feature::Tls)),
         folders: vec!["/run/tls".into()],
-        files: vec![(CONFIG.into(), config)],
+        files: [host_files(settings), vec![(CONFIG.into(), config)]].concat(),
         // It complains of a certificate that not all can read.
         script: Some(format!("chmod 644 {AUTHORITY} {CERTIFICATE}")),
         ..running(&format!("/usr/sbin/tlshd -s -c {CONFIG}"))

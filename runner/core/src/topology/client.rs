@@ -67,8 +67,14 @@ fn client_mount(settings: &Settings, client: &str, index: u32, own: &Endpoint, t
             (*address, export.as_str(), format!("{target}/{tag}"), format!("{identity}.{tag}"))
         }
     };
+    let host = match server {
+        // A TLS handshake sends this as the server's name, and GnuTLS refuses an IPv6 address there.
+        _ if mount.xprtsec != Xprtsec::None => Role::Server.to_string(),
+        IpAddr::V6(address) => format!("[{address}]"),
+        IpAddr::V4(address) => address.to_string(),
+    };
     let setup = MountSetup {
-        source: if server.is_ipv6() { format!("[{server}]:{export}") } else { format!("{server}:{export}") },
+        source: format!("{host}:{export}"),
         target,
         options: mount_options(settings, server, own.address),
         readahead_kib: mount.readahead.map(|size| size.0 / 1024),

@@ -21,8 +21,7 @@ impl Secrets {
         if settings.mount.xprtsec == Xprtsec::None {
             return Ok(Self::default());
         }
-        let (authority, of_nodes) =
-            certificates(settings, topology).or_host("cannot make the trial's certificates")?;
+        let (authority, of_nodes) = certificates(topology).or_host("cannot make the trial's certificates")?;
         Ok(Self { authority, of_nodes })
     }
 
@@ -35,21 +34,13 @@ impl Secrets {
     }
 }
 
-/// The server's names the address that is mounted, which is what a client checks.
-fn certificates(
-    settings: &Settings,
-    topology: &Topology,
-) -> Result<(String, Vec<(String, String)>), rcgen::Error> {
+/// Each has its node's name. A client checks the server's against the name that it mounts.
+fn certificates(topology: &Topology) -> Result<(String, Vec<(String, String)>), rcgen::Error> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let issue = |node: &topology::Node| {
-        let name = if node.role == Role::Server {
-            topology::server_address(settings).to_string()
-        } else {
-            node.name.clone()
-        };
-        let (mut certificate, key) = (CertificateParams::new([name])?, KeyPair::generate()?);
+        let (mut certificate, key) = (CertificateParams::new([node.name.clone()])?, KeyPair::generate()?);
         certificate.distinguished_name.push(DnType::CommonName, &node.name);
         Ok((certificate.signed_by(&key, &authority)?.pem(), key.serialize_pem()))
     };
