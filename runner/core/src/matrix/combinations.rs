@@ -48,7 +48,14 @@ pub fn check(keys: &CellKeys, settings: &Settings) -> Result<()> {
         let what = "an appliance cannot share the export's disk, as pNFS needs".into();
         return Err(fault(in_server, "pnfs", what, "use guests"));
     }
-    if !mount.vers.is_v4() && !mount.lock && settings.workloads.iter().any(|it| it.kind.takes_locks()) {
+    let uses_lockd = !mount.vers.is_v4() && settings.workloads.iter().any(|it| it.kind.takes_locks());
+    // `nlmclnt_grant` matches a grant against the waiters of every network namespace, whose numbers are alike.
+    if uses_lockd && mount.count > 1 {
+        let what =
+            format!("on NFSv{}, lockd grants one mount's lock to the client's others too", mount.vers.name());
+        return Err(fault(in_mount, "count", what, "use `client.count` for more mounts"));
+    }
+    if uses_lockd && !mount.lock {
         let what = "the `locks` workload would lock only within each client".into();
         return Err(fault(in_mount, "lock", what, "set `mount.lock` to true"));
     }
@@ -118,6 +125,7 @@ mod tests {
                 "mount: {vers: 3, lock: false}\nworkloads: [locks: {tests: uncontended}]",
                 "only within each client",
             ),
+            ("mount: {vers: 3, count: 2}\nworkloads: [locks]", "to the client's others too"),
             ("workloads: [locks]", "takes two clients"),
         ] {
             let error = try_plan(matrix).unwrap_err().to_string();
