@@ -29,6 +29,7 @@ tls:
   options: [NET_HANDSHAKE, TLS]
   since: "6.5"
   modules: [aes_generic, aesni_intel, ghash_generic, ghash_clmulni_intel, ctr, gcm, tls]
+mutual-tls: { modules: [], options: [X509_CERTIFICATE_PARSER] }
 rdma: { modules: [rpcrdma], options: [SUNRPC_XPRT_RDMA] }
 soft-roce: { modules: [crc32_generic, rdma_rxe], options: [RDMA_RXE] }
 # On real ports. A card that has no RDMA of its own gets soft-RoCE.

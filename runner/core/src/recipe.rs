@@ -22,6 +22,7 @@ pub enum Need {
     Btrfs,
     Kerberos,
     Tls,
+    MutualTls,
     Rdma,
     SoftRoce,
     RdmaCards,

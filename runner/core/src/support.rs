@@ -88,6 +88,11 @@ mod tests {
             ),
             ("mount: {sec: krb5}", "", "without CONFIG_RPCSEC_GSS_KRB5"),
             ("mount: {xprtsec: tls}", "CONFIG_TLS=m", "CONFIG_NET_HANDSHAKE; this takes Linux 6.5 or later"),
+            (
+                "mount: {xprtsec: mtls}",
+                "CONFIG_TLS=m\nCONFIG_NET_HANDSHAKE=y",
+                "without CONFIG_X509_CERTIFICATE_PARSER",
+            ),
             ("mount: {proto: rdma}", "CONFIG_SUNRPC_XPRT_RDMA=m", "without CONFIG_RDMA_RXE"),
             (
                 "server: {pnfs: block}",

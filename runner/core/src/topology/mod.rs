@@ -67,6 +67,7 @@ fn needs_of_mount(settings: &Settings, guest: &Guest) -> impl Iterator<Item = Ne
     let needs = [
         (mount.sec != Sec::Sys, Need::Kerberos),
         (mount.xprtsec != Xprtsec::None, Need::Tls),
+        (mount.xprtsec == Xprtsec::Mtls, Need::MutualTls),
         (has_rdma, Need::Rdma),
         (has_rdma, if has_real_cards { Need::RdmaCards } else { Need::SoftRoce }),
     ];
