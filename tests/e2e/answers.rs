@@ -47,7 +47,7 @@ fn guests_stand_still_during_a_rivals_turn() {
 #[test]
 #[ignore = "slow: a whole comparison"]
 fn answer_for_a_cell_that_leaves_busy_loops_behind_is_a_regression() {
-    let spin = r#"[ $SPIN = 0 ] || [ -e /tmp/on ] || { touch /tmp/on; (cd /; nice -n 19 sh -c "while :; do :; done") >/dev/null 2>&1 & }"#;
+    let spin = r#"[ $SPIN = 0 ] || [ -e /tmp/on ] || { touch /tmp/on; (sleep 1; cd /; nice -n 19 sh -c "while :; do :; done") >/dev/null 2>&1 & }"#;
     let sandbox = Sandbox::alone(&format!(
         "workloads: [command: {{server_setup: '{spin}', setup: '{spin}', env: {{SPIN: 0}}, writes: 2M,\
          run: dd if=/dev/zero of=f bs=1M count=2 conv=fsync}}]\n\
