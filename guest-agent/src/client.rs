@@ -2,7 +2,7 @@
 
 use crate::network::Network;
 use crate::{counters, failure, init};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use kmatrix_protocol::{Feature, MountFacts, MountSetup};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount, umount};
@@ -10,7 +10,7 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[derive(Default)]
 pub struct Mounts {
@@ -42,15 +42,10 @@ impl Mounts {
 
 /// A process that a script puts in the background starts in the mount, and may not have left it when the script ends.
 fn unmount_when_free(target: &str) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    loop {
-        match umount(target) {
-            Err(Errno::EBUSY) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
-            Err(Errno::EBUSY) => bail!("it is still in use; have what runs in the background `cd /` first"),
-            other => return Ok(other?),
-        }
-        counters::step();
-    }
+    let unless_busy = || Some(umount(target)).filter(|result| *result != Err(Errno::EBUSY));
+    let result = init::poll(Duration::from_secs(5), unless_busy)
+        .context("it is still in use; have what runs in the background `cd /` first")?;
+    Ok(result?)
 }
 
 /// Separates what mount(8) turns into flags from what it hands to the file system.

@@ -1,6 +1,6 @@
 //! The first moments of a guest: pseudo file systems, and access to the kernel's settings and log.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use std::fs;
 use std::time::{Duration, Instant};
@@ -52,16 +52,19 @@ pub fn sysctl_path(name: &str) -> String {
 }
 
 /// Polls for something that the kernel sets up in the background.
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> Result<T> {
     // A copper 10G link can take half a minute to train.
     const LIMIT: Duration = Duration::from_secs(60);
+    poll(LIMIT, look).with_context(|| format!("{what} did not appear within {} s", LIMIT.as_secs()))
+}
+
+/// Looks again and again, until something is found or the time is up. The wait does not count as a stall.
+pub fn poll<T>(limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
-        if let Some(found) = look() {
-            return Ok(found);
-        }
-        if start.elapsed() > LIMIT {
-            bail!("{what} did not appear within {} s", LIMIT.as_secs());
+        let found = look();
+        if found.is_some() || start.elapsed() > limit {
+            return found;
         }
         crate::counters::step();
         std::thread::sleep(Duration::from_millis(2));

@@ -107,3 +107,13 @@ fn ganesha_serves_a_cold_xfs_export_and_delegations_can_be_turned_off() {
     // Only the kernel's server counts calls.
     assert_eq!(export.rows("test=read metric=rpc.server.calls").len(), 1);
 }
+
+#[test]
+#[ignore = "slow: waits for a mount that stays busy"]
+fn setup_that_leaves_a_program_in_the_mount_is_told_how_to_leave_it() {
+    let sandbox = Sandbox::new("workloads: [command: {setup: 'sleep 600 >/dev/null 2>&1 &', run: ls}]");
+    sandbox
+        .run()
+        .exits(3)
+        .says("cannot unmount /mnt/0: it is still in use; have what runs in the background `cd /` first");
+}
