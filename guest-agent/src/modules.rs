@@ -12,17 +12,11 @@ pub fn load_early() -> Result<()> {
     let mut files: Vec<PathBuf> = fs::read_dir(EARLY_MODULES)?.flatten().map(|entry| entry.path()).collect();
     files.sort();
     // No setup has come yet, so their parameters are taken from where those of built-in modules are.
-    let (cmdline, mut is_quoted) = (fs::read_to_string("/proc/cmdline")?, false);
-    let is_gap = |c: char| {
-        is_quoted ^= c == '"';
-        c.is_whitespace() && !is_quoted
-    };
-    let words: Vec<&str> = cmdline.split(is_gap).collect();
+    let cmdline = fs::read_to_string("/proc/cmdline")?;
     let mut declined: Vec<String> = Vec::new();
     for file in &files {
         let name = file.to_string_lossy().rsplit('-').next().unwrap_or_default().to_owned();
-        let params: Vec<&str> =
-            words.iter().filter_map(|word| word.strip_prefix(&name)?.strip_prefix('.')).collect();
+        let params = params_in(&cmdline, &name);
         // An appliance has drivers for hardware that is not there. One whose bus has declined would
         // fill the screen with the symbols that it lacks.
         if !declined.is_empty() && depends_on(&fs::read(file)?, &declined) {
@@ -38,6 +32,17 @@ pub fn load_early() -> Result<()> {
     Ok(())
 }
 
+/// A module's words on the kernel's command line, as modprobe finds them.
+fn params_in<'a>(cmdline: &'a str, module: &str) -> Vec<&'a str> {
+    let mut is_quoted = false;
+    let is_gap = |c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    };
+    let words = cmdline.split(is_gap).filter_map(|word| word.split_once('.'));
+    words.filter(|(name, _)| name.replace('-', "_") == module).map(|(_, param)| param).collect()
+}
+
 fn depends_on(module: &[u8], names: &[String]) -> bool {
     let list = module.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(b"depends="));
     String::from_utf8_lossy(list.unwrap_or_default())
@@ -46,9 +51,11 @@ fn depends_on(module: &[u8], names: &[String]) -> bool {
 }
 
 pub fn load_all(names: &[String], params: &[ModuleParam]) -> Result<()> {
+    let cmdline = fs::read_to_string("/proc/cmdline")?;
     for name in names {
         let own = params.iter().filter(|param| param.module == *name);
-        let words: Vec<String> = own.map(|param| format!("{}=\"{}\"", param.name, param.value)).collect();
+        let mut words: Vec<String> = own.map(|param| format!("{}=\"{}\"", param.name, param.value)).collect();
+        words.extend(params_in(&cmdline, name).into_iter().map(str::to_owned));
         load(&Path::new(MODULES).join(name), &words.join(" "))?;
     }
     // The kernel only warns about a parameter it does not know, and the run would measure the default.
