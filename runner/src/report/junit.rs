@@ -28,7 +28,9 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<Strin
     for suite in &mut suites {
         suite.add_property(("machines", verdicts.machines.as_str()));
     }
-    Report::new(&plan.name).add_test_suites(suites).to_string().or_host("cannot write JUnit")
+    let xml = Report::new(&plan.name).add_test_suites(suites).to_string().or_host("cannot write JUnit")?;
+    // XML has no way to write these two, and the library lets them through.
+    Ok(xml.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 fn cell_status(cell: &CellSummary, troubles: &[&Trouble]) -> TestCaseStatus {
