@@ -2,6 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
+/// A longer text sticks out, so that it does not have every other row padded to its length.
+const WIDEST_COLUMN: usize = 200;
+
 /// Rows of text, headings included. The first `keys` columns say what a row is.
 pub struct Grid {
     pub rows: Vec<Vec<String>>,
@@ -16,7 +19,13 @@ impl Grid {
         let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
         let widths: Vec<usize> = (0..columns)
             .map(|column| {
-                self.rows.iter().filter_map(|row| row.get(column)).map(|text| text.width()).max().unwrap_or(0)
+                self.rows
+                    .iter()
+                    .filter_map(|row| row.get(column))
+                    .map(|text| text.width())
+                    .max()
+                    .unwrap_or(0)
+                    .min(WIDEST_COLUMN)
             })
             .collect();
         let keys: Vec<usize> = (0..self.keys.min(columns)).collect();
@@ -34,7 +43,7 @@ impl Grid {
         let line = |row: &Vec<String>, block: &[usize]| {
             let padded = block.iter().map(|&column| {
                 let text = row.get(column).map_or("", String::as_str);
-                let padding = " ".repeat(widths[column] - text.width());
+                let padding = " ".repeat(widths[column].saturating_sub(text.width()));
                 if self.numeric { padding + text } else { format!("{text}{padding}") }
             });
             padded.collect::<Vec<_>>().join(&" ".repeat(gap)).trim_end().to_owned()
