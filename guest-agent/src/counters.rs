@@ -96,6 +96,10 @@ pub fn read(sources: &[Source], network: &Network) -> Result<Readings> {
             network.in_each_namespace(|| text(&path).map(|own| all.push_str(&own)))?;
             Ok(all)
         }
+        Source::IfReadable(path) => Ok(text(path).unwrap_or_default()),
+        Source::Mtus => {
+            network.devices.iter().map(|device| text(&format!("/sys/class/net/{device}/mtu"))).collect()
+        }
         Source::Ports => port_lines(),
         Source::ExportDisk => DISK.get().map_or(Ok(String::new()), |path| text(path)),
         Source::Threads => Ok(threads()),

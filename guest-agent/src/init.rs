@@ -42,15 +42,6 @@ pub fn set(path: &str, value: &str) -> Result<()> {
     write().with_context(|| format!("cannot write {value:?} to {path}"))
 }
 
-/// The file of a sysctl that is named with dots or with slashes.
-pub fn sysctl_path(name: &str) -> String {
-    if name.contains('/') {
-        format!("/proc/sys/{name}")
-    } else {
-        format!("/proc/sys/{}", name.replace('.', "/"))
-    }
-}
-
 /// Polls for something that the kernel sets up in the background.
 pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> Result<T> {
     // A copper 10G link can take half a minute to train.

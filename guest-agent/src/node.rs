@@ -70,7 +70,7 @@ impl Node {
         tools::set_up(setup.has_tools_disk)?;
         self.network = Network::configure(&setup.links).context("cannot set up the network")?;
         for (name, value) in &setup.sysctls {
-            let path = init::sysctl_path(name);
+            let path = kmatrix_protocol::sysctl_path(name);
             init::set(&path, value).with_context(|| format!("sysctl {name}"))?;
             // Most of `net` is per namespace; the rest exists in the first one only.
             self.network.in_each_namespace(|| match std::fs::metadata(&path) {

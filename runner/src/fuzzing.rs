@@ -4,12 +4,15 @@
 
 use crate::provision::{debian, kernel};
 use kmatrix_core::crash::Scanner;
+use kmatrix_core::fio::job_file::{JobFile, Surroundings};
+use kmatrix_core::fio::{command_line, json};
 use kmatrix_core::metric::collector::{Probes, Subject};
 use kmatrix_core::metric::counters::Counters;
 use kmatrix_core::role::Role;
-use kmatrix_core::text::decode;
-use kmatrix_core::workload::fio_report;
-use kmatrix_protocol::{Outcome, Reply};
+use kmatrix_core::text::{decode, decode_anyhow};
+use kmatrix_core::yaml::Source;
+use kmatrix_protocol::Reply;
+use std::sync::Arc;
 
 pub fn matrix(bytes: &[u8]) -> bool {
     decode(bytes).is_ok_and(|text| kmatrix_core::matrix::from_text(&text).is_ok())
@@ -17,6 +20,20 @@ pub fn matrix(bytes: &[u8]) -> bool {
 
 pub fn import(bytes: &[u8]) -> bool {
     decode(bytes).is_ok_and(|text| crate::import::tables(&text).is_ok())
+}
+
+/// A fio job, as a file and as a command line.
+pub fn job(bytes: &[u8]) -> bool {
+    let is_job = |text: String| {
+        let source = Arc::new(Source { name: "input".into(), folder: "/".into(), text });
+        let mut include = |_: &str, _: &_| Ok(source.clone());
+        let variables = &[("SIZE".to_owned(), "4m".to_owned())];
+        JobFile::parse(&source, &mut Surroundings { include: &mut include, variables })
+            .map(|job| job.phases())
+            .is_ok()
+    };
+    let text = decode_anyhow(bytes).0;
+    command_line::convert(&text).is_ok_and(|converted| is_job(converted.job_file)) | is_job(text)
 }
 
 pub fn patches(bytes: &[u8]) -> bool {
@@ -47,7 +64,7 @@ pub fn guest(bytes: &[u8]) -> bool {
         });
         probes.parse(&vec![text.clone(); probes.sources().len()], &mut counters);
     }
-    let is_report = fio_report::interpret(&mut Outcome { output: text, ..Outcome::default() }).is_ok();
+    let is_report = json::reports(&text).iter().any(|found| found.report.whole().distinct_bytes() != [0; 2]);
     let is_frame = kmatrix_protocol::receive::<Reply>(&mut &*bytes).is_ok();
     !titles.is_empty() | counters.get("rpc.READ").is_some() | is_report | is_frame
 }
@@ -61,6 +78,7 @@ mod tests {
         let targets = [
             ("matrix", matrix as fn(&[u8]) -> bool),
             ("import", import),
+            ("job", job),
             ("patches", patches),
             ("archive", archive),
             ("guest", guest),

@@ -183,3 +183,19 @@ fn command_that_fails_on_half_of_the_boots_is_followed_to_its_release() {
         (&"debian-6.12".into(), &0.into())
     );
 }
+
+#[test]
+#[ignore = "slow: a whole bisection"]
+fn result_says_which_builds_needed_fixups() {
+    let sandbox = set_up();
+    sh(&sandbox.path("linux"), "git diff broken mended -- Kconfig > ../mend.diff");
+    let kernel = "--set 'client.kernel={git: linux, fixups: [mend.diff]}'";
+    let result = result(
+        &sandbox,
+        &format!("m.yaml --repo linux --good broken --bad merge --first-parent {SIGNAL} {kernel} --out run"),
+        0,
+    );
+    let (build, note) = (format!("client {}", hash_of(&sandbox, "broken")), "needed the fixups mend.diff");
+    assert_eq!(result["build_notes"], serde_json::json!({ &build: note }));
+    assert!(sandbox.read("run/result.txt").contains(&format!("{build}: {note}")));
+}

@@ -18,6 +18,7 @@ mod deployments;
 mod downloads;
 mod experiments;
 mod failures;
+mod fio;
 mod history;
 mod host_faults;
 mod hosts;
@@ -32,6 +33,7 @@ mod reports;
 mod resuming;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
+mod settings;
 mod shared_boots;
 mod shell;
 mod soak;

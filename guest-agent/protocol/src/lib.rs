@@ -201,6 +201,10 @@ pub enum Source {
     RdmaCounters,
     /// A line with the driver of each RDMA device that carries a link.
     RdmaDrivers,
+    /// A file that may be only for writing, and then gives no text.
+    IfReadable(String),
+    /// A line with the MTU of each interface that has a link's addresses.
+    Mtus,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,11 @@ pub fn parse_mac(text: &str) -> Option<Mac> {
     text.split([':', '-']).map(byte).collect::<Option<Vec<u8>>>()?.try_into().ok()
 }
 
+/// The file of a sysctl that is named with dots or with slashes.
+pub fn sysctl_path(name: &str) -> String {
+    format!("/proc/sys/{}", if name.contains('/') { name.to_owned() } else { name.replace('.', "/") })
+}
+
 /// How a node finds one of its network cards.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -120,8 +125,9 @@ pub struct NfsdSetup {
     pub rdma: bool,
     pub version_2: bool,
     pub export: ExportSetup,
-    pub delegations: bool,
     pub max_block_size: Option<u64>,
+    /// What the mounts ask for. Unless `max_block_size` is given, that is raised to fit.
+    pub wanted_block_size: Option<u64>,
     pub lease_seconds: Option<u64>,
 }
 

@@ -22,7 +22,7 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 pub struct Network {
     namespaces: BTreeMap<u32, File>,
     /// The one that has each link's addresses.
-    devices: Vec<String>,
+    pub devices: Vec<String>,
     /// The folders in sysfs of the RDMA devices on those.
     pub rdma_devices: Vec<PathBuf>,
 }

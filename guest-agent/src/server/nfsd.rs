@@ -24,12 +24,12 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
             "this kernel takes a max_block_size of {}, not {size}",
             taken.trim()
         );
+    } else if let Some(size) = setup.wanted_block_size.filter(|size| *size > own_block_size()) {
+        set(&format!("{NFSD}/max_block_size"), &size.min(4 << 20).to_string())?;
     }
     if let Some(seconds) = setup.lease_seconds {
         set(&format!("{NFSD}/nfsv4leasetime"), &seconds.to_string())?;
     }
-    // A delegation is a lease on the file.
-    set("/proc/sys/fs/leases-enable", if setup.delegations { "1" } else { "0" })?;
     if setup.version_2 {
         set(&format!("{NFSD}/versions"), "+2")
             .map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
@@ -52,6 +52,13 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
     set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
     end_grace()?;
     outlast_first_second()
+}
+
+/// What nfsd offers by itself, at the least: a 4096th of the memory, rounded down to a power of two, up to 1M. It
+/// does not show that before it runs.
+fn own_block_size() -> u64 {
+    let memory = nix::sys::sysinfo::sysinfo().map_or(0, |info| info.ram_total());
+    1 << (memory >> 12).clamp(1, 1 << 20).ilog2()
 }
 
 /// nfsd takes a client whose last contact was in second 0 of the boot for one that has expired, and

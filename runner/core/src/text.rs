@@ -5,6 +5,10 @@ use std::path::Path;
 
 /// Reads a text file of at most `limit` bytes, whatever its byte-order mark and line ends.
 pub fn read(path: &Path, limit: u64) -> Result<String, String> {
+    decode(&read_bytes(path, limit)?)
+}
+
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
@@ -12,7 +16,7 @@ pub fn read(path: &Path, limit: u64) -> Result<String, String> {
     if bytes.len() as u64 > limit {
         return Err(format!("it is over the limit of {}", crate::units::Bytes(limit)));
     }
-    decode(&bytes)
+    Ok(bytes)
 }
 
 /// The folder that a file is in, even for a bare name.
@@ -22,9 +26,7 @@ pub fn folder_of(file: &Path) -> &Path {
 
 /// UTF-8, or UTF-16 where a byte-order mark says so. Every kind of line end becomes a newline.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    // Some editors end a file with the DOS end-of-file mark.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    let (text, is_damaged) = decode_anyhow(bytes);
     let line_of = |found: char| text.find(found).map(|at| text[..at].split('\n').count());
     if let Some(line) = line_of(char::REPLACEMENT_CHARACTER).filter(|_| is_damaged) {
         return Err(format!("line {line} is not UTF-8; save the file as UTF-8"));
@@ -32,7 +34,15 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     if let Some(line) = line_of('\0') {
         return Err(format!("line {line} has a NUL byte, so this is not a text file; save it as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text)
+}
+
+/// The same, with a mark in place of what is not text. It says whether there was any.
+pub fn decode_anyhow(bytes: &[u8]) -> (String, bool) {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    // Some editors end a file with the DOS end-of-file mark.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    (text.replace("\r\n", "\n").replace('\r', "\n"), is_damaged)
 }
 
 /// A URL as messages and records may show it.

@@ -120,7 +120,11 @@ impl<'a> JournaledBackend<'a> {
         let (name, seconds) = (kernel.name_in_journal.clone(), start.elapsed().as_secs_f64());
         let is_end = kernel.revision.map(|revision| self.ends().contains(&revision));
         let (entry, built) = match (provisioned, is_end) {
-            (Ok(key), _) => (Entry::Built { kernel: name, key, seconds }, Ok(())),
+            (Ok(key), _) => {
+                let note = self.machines.note_on(&kernel.spec);
+                note.iter().for_each(|note| self.context.note(format!("{} {note}", kernel.spec.name)));
+                (Entry::Built { kernel: name, key, seconds, note }, Ok(()))
+            }
             // An end's failure is not written down, so that the user can mend it and go on.
             (Err(Error::Input(why)), Some(true)) => return Ok(Err(why)),
             (Err(Error::Input(why)), Some(false)) => {

@@ -115,7 +115,7 @@ mod tests {
         std::fs::write(&matrix, text).unwrap();
         let request = Request { side: Some(Side::Client), ..Request::default() };
         let series = Between::Series { source: None, patches: folder.join("patches") };
-        let question = Question::new(&matrix, &request, series).unwrap();
+        let question = Question::new(&matrix, &request, series, drop).unwrap();
         let revisions = ["0", "1"].map(|count| Revision::new(count.into(), String::new()));
         let candidates = Candidates::line(RevisionKind::Patch, revisions.into());
         let kernels = Kernels { question: &question, candidates: &candidates, folder };

@@ -62,6 +62,11 @@ impl Machines {
         Ok(key)
     }
 
+    /// What happened while a kernel that has been added was made.
+    pub fn note_on(&self, spec: &KernelSpec) -> Option<String> {
+        self.0.kernels.get(spec)?.identity.note.clone()
+    }
+
     /// A trial of each cell, in order, with its logs under `folder`. The kernels must have been added.
     pub fn run_round(
         &self,
@@ -102,7 +107,7 @@ fn plan_of(question: &Question, cells: &[Vec<RoleKernel>]) -> Plan {
         let names: Vec<&str> = kernels.iter().map(|kernel| kernel.spec.name.as_str()).collect();
         Cell { id: names.join("/"), values: Vec::new(), settings }
     };
-    let with_first = |cell| Comparison { axis: String::new(), cell, baseline: Some(0) };
+    let with_first = |cell| Comparison { axis: String::new(), cell, baseline: Some(0), obstacle: None };
     Plan {
         cells: cells.iter().map(cell).collect(),
         comparisons: (1..cells.len()).map(with_first).collect(),

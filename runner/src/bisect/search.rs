@@ -82,7 +82,8 @@ fn question_and_folder(context: &Context, start: &Start) -> Result<(Question, Pa
         },
         Start::New { matrix, request, range, out } => {
             let matrix = stock::matrix_file(context, matrix)?;
-            let question = Question::new(&matrix, request, range.resolve(context, &matrix, &request.sets)?)?;
+            let between = range.resolve(context, &matrix, &request.sets)?;
+            let question = Question::new(&matrix, request, between, |warning| context.warn(warning))?;
             let folder = match out {
                 Some(folder) => make_room(folder, &question).map(|()| folder.to_path_buf())?,
                 None => run::new_folder(&format!("bisect-{}", question.plan.name)),

@@ -20,8 +20,12 @@ pub fn step(
     hosting: &Hosting,
 ) -> Result<(String, Answer)> {
     let state = GitState::find(context)?;
-    let question =
-        Question::new(&matrix_file(context, matrix)?, request, Between::Commits(state.commits.clone()))?;
+    let question = Question::new(
+        &matrix_file(context, matrix)?,
+        request,
+        Between::Commits(state.commits.clone()),
+        |warning| context.warn(warning),
+    )?;
     let folder = state.folder.join("kmatrix").join(&cache::key_of(&(&question, state.began))[..16]);
 
     let mut asked = answered_in(&folder)?;

@@ -29,7 +29,7 @@ use crate::provision::stock;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use exit::Exit;
 use kmatrix_core::error::Result;
-use kmatrix_core::matrix::{self, Plan};
+use kmatrix_core::matrix::{self, Loaded};
 use progress::Progress;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -117,7 +117,7 @@ struct MatrixArguments {
 }
 
 impl MatrixArguments {
-    fn load(&self, context: &Context) -> Result<Plan> {
+    fn load(&self, context: &Context) -> Result<Loaded> {
         matrix::load(&stock::matrix_file(context, &self.matrix)?, &self.overrides.set)
     }
 }

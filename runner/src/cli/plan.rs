@@ -4,6 +4,7 @@ use super::{Exit, MatrixArguments, output};
 use crate::context::Context;
 use crate::report;
 use kmatrix_core::error::Result;
+use kmatrix_core::matrix::Loaded;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,9 +16,10 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
-    let plan = arguments.matrix.load(context)?;
+    let Loaded { plan, warnings } = arguments.matrix.load(context)?;
+    warnings.iter().for_each(|warning| context.warn(warning.clone()));
     if arguments.json {
-        output::print_json(&report::plan::json(&plan))?;
+        output::print_json(&report::plan::json(&plan, &warnings))?;
     } else {
         output::print(&report::plan::text(&plan, output::width()))?;
     }

@@ -5,6 +5,7 @@ use super::results::{ResultFlags, follow, present};
 use super::{Exit, Overrides, output};
 use crate::context::Context;
 use crate::provision::{Provisioner, stock};
+use crate::report;
 use crate::run::shards::{SlurmOptions, SlurmRun};
 use crate::run::{ActiveRun, RunOptions};
 use kmatrix_core::error::Result;
@@ -76,6 +77,12 @@ impl Arguments {
         self.overrides.set.iter().cloned().chain(capture).collect()
     }
 
+    fn unused_flags(&self) -> impl Iterator<Item = &'static str> {
+        let of_slurm = [("--shards", self.shards.is_some()), ("--sbatch", !self.sbatch.is_empty())];
+        let is_local = self.executor != Some(Executor::Slurm);
+        of_slurm.into_iter().filter(move |(_, is_given)| *is_given && is_local).map(|(flag, _)| flag)
+    }
+
     fn options(&self) -> RunOptions {
         let Self { rounds, budget, refresh, .. } = *self;
         RunOptions {
@@ -105,7 +112,12 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     // A mistake in the matrix is told before anything about the host.
     let file = stock::matrix_file(context, typed)?;
     let sets = arguments.sets();
-    let (plan, home) = (matrix::load(&file, &sets)?, folder_of(&file));
+    let (plan, home) =
+        (matrix::load(&file, &sets)?.telling(|warning| context.warn(warning)), folder_of(&file));
+    report::plan::how_to_compare(&plan).into_iter().for_each(|hint| context.note(hint));
+    arguments
+        .unused_flags()
+        .for_each(|flag| context.warn(format!("{flag} has no effect without --executor slurm")));
     let options = RunOptions { matrix: Some(matrix::whole_text(&file, &sets)?), ..options };
     let provisioner = Provisioner::open(context)?;
     let active = match arguments.shard {

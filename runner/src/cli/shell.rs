@@ -45,7 +45,10 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
-    let mut plan = only_cell(arguments.matrix.load(context)?, arguments.cell.as_deref())?;
+    let mut plan = only_cell(
+        arguments.matrix.load(context)?.telling(|warning| context.warn(warning)),
+        arguments.cell.as_deref(),
+    )?;
     let mut packages = Vec::from_iter(arguments.package.iter().map(|Word(name)| name.clone()));
     packages.extend(ToolSet::Debugging.packages().filter(|_| arguments.tools));
     if !packages.is_empty() {

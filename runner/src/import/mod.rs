@@ -132,7 +132,7 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         name: "import".into(),
         axes: vec!["table".into()],
         comparisons: (1..cells.len())
-            .map(|cell| Comparison { axis: "table".into(), cell, baseline: Some(0) })
+            .map(|cell| Comparison { axis: "table".into(), cell, baseline: Some(0), obstacle: None })
             .collect(),
         cells,
         judge: Vec::new(),
@@ -147,6 +147,7 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         show: Vec::new(),
         profile: Default::default(),
         capture: Default::default(),
+        unpaired: false,
     };
     Header {
         format: FORMAT,

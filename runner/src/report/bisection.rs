@@ -112,6 +112,10 @@ fn text(conclusion: &Conclusion) -> String {
         let lines = conclusion.skipped.iter().map(|skipped| cited(&skipped.revision));
         parts.push(format!("These did not build or run:\n{}", listed(lines)));
     }
+    if !conclusion.build_notes.is_empty() {
+        let lines = conclusion.build_notes.iter().map(|(kernel, note)| format!("{kernel}: {note}"));
+        parts.push(format!("These were not built just as they are:\n{}", listed(lines)));
+    }
     parts.push(effort(conclusion));
     if conclusion.kind == RevisionKind::Commit && !conclusion.seeks_gain && !conclusion.culprits.is_empty() {
         let tag = |culprit: &Culprit| format!("Fixes: {}\n", cited(&culprit.revision));

@@ -1,37 +1,105 @@
 //! What a matrix would run, as text and as JSON.
 
 use super::grid::{Grid, paragraph};
-use kmatrix_core::matrix::{Count, Plan, Until};
-use kmatrix_core::schedule::{self, Step};
+use kmatrix_core::matrix::{Count, Plan, Settings, Until};
+use kmatrix_core::schedule;
 use kmatrix_core::stats::judgement::Levels;
 use kmatrix_core::stats::verdict::fewest_values;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Less than any pair has taken to boot.
 const QUICKEST_BOOT: Duration = Duration::from_secs(1);
 
-pub fn json(plan: &Plan) -> Value {
-    let id = |cell: usize| &plan.cells[cell].id;
-    let cells = plan.cells.iter().map(|cell| {
-        let axes: Map<String, Value> =
-            plan.axes.iter().cloned().zip(cell.values.iter().cloned().map(Value::from)).collect();
-        json!({ "id": cell.id, "axes": axes })
+/// As `plan --json` prints it. It borrows from the plan, which may be large.
+#[derive(Serialize)]
+pub struct Json<'a> {
+    name: &'a str,
+    cells: Vec<CellJson<'a>>,
+    comparisons: Vec<ComparisonJson<'a>>,
+    warnings: &'a [String],
+    /// Of the run as a whole, and then of each cell in turn, as a run folder stores them.
+    run: Value,
+    settings: Vec<&'a Settings>,
+}
+
+#[derive(Serialize)]
+struct CellJson<'a> {
+    id: &'a str,
+    #[serde(serialize_with = "as_map")]
+    axes: (&'a [String], &'a [String]),
+}
+
+fn as_map<S: Serializer>((keys, values): &(&[String], &[String]), to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(keys.iter().zip(*values))
+}
+
+#[derive(Serialize)]
+struct ComparisonJson<'a> {
+    cell: &'a str,
+    baseline: Option<&'a str>,
+    axis: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    obstacle: Option<&'a str>,
+}
+
+pub fn json<'a>(plan: &'a Plan, warnings: &'a [String]) -> Json<'a> {
+    let id = |cell: usize| plan.cells[cell].id.as_str();
+    let comparisons = plan.comparisons.iter().map(|pair| ComparisonJson {
+        cell: id(pair.cell),
+        baseline: pair.baseline.map(id),
+        axis: &pair.axis,
+        obstacle: pair.obstacle.as_deref(),
     });
-    let comparisons = plan
-        .comparisons
-        .iter()
-        .map(|pair| json!({ "cell": id(pair.cell), "baseline": pair.baseline.map(id), "axis": pair.axis }));
-    json!({ "name": plan.name, "cells": cells.collect::<Value>(), "comparisons": comparisons.collect::<Value>() })
+    let Plan {
+        judge,
+        metrics,
+        until,
+        measure,
+        thresholds,
+        rounds,
+        repeats,
+        budget,
+        show,
+        profile,
+        capture,
+        ..
+    } = plan;
+    Json {
+        name: &plan.name,
+        cells: plan
+            .cells
+            .iter()
+            .map(|cell| CellJson { id: &cell.id, axes: (&plan.axes, &cell.values) })
+            .collect(),
+        comparisons: comparisons.collect(),
+        warnings,
+        run: json!({
+            "judge": judge, "metrics": metrics, "until": until, "measure": measure, "thresholds": thresholds,
+            "rounds": rounds, "repeats": repeats, "budget": budget, "show": show, "profile": profile, "capture": capture,
+        }),
+        settings: plan.cells.iter().map(|cell| &cell.settings).collect(),
+    }
 }
 
 pub fn text(plan: &Plan, width: usize) -> String {
     let axes = (!plan.axes.is_empty()).then(|| format!("A cell is {}.", plan.axes.join(" / ")));
-    let sentences = [Some(headline(plan)), axes, outlook(plan)].into_iter().flatten();
+    let sentences = [Some(headline(plan)), axes, how_to_compare(plan), outlook(plan)].into_iter().flatten();
     sentences.map(|sentence| paragraph(&sentence, width)).collect::<String>() + &cells(plan).render(width)
+}
+
+/// For a plan that has an axis with several values, and compares along none.
+pub fn how_to_compare(plan: &Plan) -> Option<String> {
+    let varies =
+        |axis: &usize| plan.cells.iter().any(|cell| cell.values[*axis] != plan.cells[0].values[*axis]);
+    let axis = &plan.axes[(0..plan.axes.len()).filter(|_| plan.comparisons.is_empty()).find(varies)?];
+    Some(format!(
+        "Nothing is compared, since by default only kernel axes are. For verdicts, add `compare: {axis}`."
+    ))
 }
 
 fn headline(plan: &Plan) -> String {
@@ -49,7 +117,7 @@ fn outlook(plan: &Plan) -> Option<String> {
     let rows = Some(plan.rows()).filter(|rows| *rows > 0)?;
     let of_answers = (plan.until == Until::Answers).then(|| fewest_rounds_of_answers(plan));
     let rounds = of_answers.map_or(plan.thresholds.fewest_rounds(rows), |(_, rounds)| rounds);
-    let least_time = quickest_round(plan) * rounds;
+    let least_time = quickest_round(plan).saturating_mul(rounds);
     let obstacle = match plan.rounds {
         Count::Fixed(allowed) if allowed < rounds => {
             format!(" So {} cannot reach one.", counted(allowed as usize, "round"))
@@ -82,27 +150,27 @@ fn fewest_rounds_of_answers(plan: &Plan) -> (usize, u32) {
 /// The least time that the judged tests of all compared cells can take.
 fn quickest_round(plan: &Plan) -> Duration {
     let compared: BTreeSet<usize> = plan.pairs().flat_map(|(pair, baseline)| [pair.cell, baseline]).collect();
-    let quickest_trial = |cell: usize| {
-        let steps =
-            schedule::steps(plan, &plan.cells[cell].settings, &|workload, test| plan.judges(workload, test));
-        QUICKEST_BOOT + steps.iter().map(Step::least_time).sum::<Duration>()
-    };
-    compared.into_iter().map(quickest_trial).sum()
+    let is_judged = |workload: &str, test: &str| plan.judges(workload, test);
+    let trials = schedule::tallies(plan, &is_judged).zip(0..).filter(|(_, cell)| compared.contains(cell));
+    trials.fold(Duration::ZERO, |sum, (tally, _)| {
+        sum.saturating_add(tally.least_time).saturating_add(QUICKEST_BOOT)
+    })
 }
 
 fn cells(plan: &Plan) -> Grid {
     let mut baselines = vec![Vec::new(); plan.cells.len()];
     for pair in &plan.comparisons {
-        baselines[pair.cell].push(match pair.baseline {
-            Some(baseline) => plan.cells[baseline].id.clone(),
-            None => format!("not compared on {}: its baseline is excluded", pair.axis),
+        baselines[pair.cell].push(match (pair.baseline, &pair.obstacle) {
+            (Some(baseline), None) => plan.cells[baseline].id.clone(),
+            (Some(baseline), Some(why)) => format!("no verdict against {}: {why}", plan.cells[baseline].id),
+            (None, _) => format!("not compared on {}: its baseline is excluded", pair.axis),
         });
     }
     let mut rows = vec![["cell", "samples", "baselines"].map(str::to_owned).to_vec()];
-    for (cell, baselines) in plan.cells.iter().zip(baselines) {
-        let steps = schedule::steps(plan, &cell.settings, &|_, _| true);
-        let samples = steps.iter().filter(|step| !step.is_warm_up()).count();
-        rows.push(vec![cell.id.clone(), samples.to_string(), baselines.join(", ")]);
+    for ((cell, baselines), tally) in
+        plan.cells.iter().zip(baselines).zip(schedule::tallies(plan, &|_, _| true))
+    {
+        rows.push(vec![cell.id.clone(), tally.samples.to_string(), baselines.join(", ")]);
     }
     Grid { rows, keys: 3, numeric: false }
 }
@@ -125,7 +193,14 @@ mod tests {
     }
 
     #[test]
-    fn matrix_that_compares_nothing_has_no_outlook() {
-        assert_eq!(outlook_with(""), None);
+    fn matrix_that_compares_nothing_has_no_outlook_but_is_told_how_to_compare() {
+        let hint = |matrix| how_to_compare(&crate::store::tests::plan(matrix));
+        assert!(
+            hint("matrix: {link.ip: [4], mount.vers: [3, 4.2]}").unwrap().ends_with("`compare: mount.vers`.")
+        );
+        assert_eq!(
+            [outlook_with(""), hint(""), hint("matrix: {link.ip: [4, 6]}\ncompare: link.ip")],
+            [None, None, None]
+        );
     }
 }

@@ -9,7 +9,7 @@ use kmatrix_core::text::counted;
 /// Reasons listed for a cell; the export has them all.
 const MAX_REASONS: usize = 6;
 
-/// A failure, a kernel's warning, samples that do not count, or a doubt about an import.
+/// A failure, a kernel's warning, samples that do not count, a setting that did not take, or a doubt about an import.
 #[derive(serde::Serialize)]
 pub struct Trouble {
     pub cell: usize,
@@ -29,8 +29,9 @@ pub fn troubles(run: &Run, summary: &Summary) -> Vec<Trouble> {
             let text = format!("cell {}: {text}", cell.id);
             all.push(Trouble { cell: index, text, named, console: console.to_vec(), is_fault });
         };
-        if let Some(caveat) = &results.caveat {
-            add(format!("warning: {caveat}"), &[], false);
+        let unmet = results.settings.iter().filter_map(|(name, read_back)| read_back.complaint(name));
+        for warning in results.caveat.iter().chain(&results.remarks).cloned().chain(unmet) {
+            add(format!("warning: {warning}"), &[], false);
         }
         for round in &results.repeated_rounds {
             add(

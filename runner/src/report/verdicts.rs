@@ -12,6 +12,7 @@ use kmatrix_core::metric::Metric;
 use kmatrix_core::metric::collector::instructions::COST;
 use kmatrix_core::metric::collector::kernel_work;
 use kmatrix_core::role::Role;
+use kmatrix_core::stats::unpaired::FEWEST_RUNS;
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::why::Place;
 use serde::Serialize;
@@ -42,6 +43,9 @@ pub struct Verdicts<'a> {
     /// Whether a compared cell has not been booted yet, as in a run that was interrupted.
     #[serde(skip)]
     has_cells_to_run: bool,
+    /// Whether a pair gets no verdict, because a setting had no effect.
+    #[serde(skip)]
+    has_void_pairs: bool,
     /// By the ids of the cell and the baseline.
     #[serde(skip)]
     names: HashMap<[&'a str; 2], PairNames>,
@@ -127,6 +131,7 @@ impl<'a> Verdicts<'a> {
             has_cells_to_run: pairs
                 .iter()
                 .any(|pair| pair.cell.boots.is_empty() || pair.baseline.boots.is_empty()),
+            has_void_pairs: pairs.iter().any(|pair| pair.obstacle().is_some()),
             findings: Findings::of(&runs[0].header.plan, pairs, u32::MAX),
             names: pairs.iter().map(|pair| (pair.ids, PairNames::of(runs, pair))).collect(),
         };
@@ -230,14 +235,21 @@ impl<'a> Verdicts<'a> {
     }
 
     fn notes(&self, pairs: &[Pair<'a>]) -> Vec<String> {
-        let imported = "Imported results are single samples, so they get ratios and no verdict.";
-        let mut notes = Vec::from_iter((!self.is_measured()).then(|| imported.to_owned()));
+        let imported = match self.runs[0].header.plan.unpaired {
+            true => format!(
+                "The imported runs are unpaired: whatever else changed between the sides counts as a difference. A \
+                 verdict takes at least {FEWEST_RUNS} runs of each."
+            ),
+            false => "Imported results are single samples, so they get ratios and no verdict.".to_owned(),
+        };
+        let mut notes = Vec::from_iter((!self.is_measured()).then_some(imported));
         let compared: HashSet<[&str; 2]> =
             self.findings.rows.iter().map(|row| row.subject.pair.ids).collect();
         for pair in pairs.iter().filter(|pair| !compared.contains(&pair.ids)) {
-            let why = match pair.has_failed() {
-                true => "one of them failed or is unsupported",
-                false => "they have no samples of the same judged test",
+            let why = match pair.obstacle() {
+                _ if pair.has_failed() => "one of them failed or is unsupported".to_owned(),
+                Some(obstacle) => obstacle,
+                None => "they have no samples of the same judged test".to_owned(),
             };
             notes.push(format!("{} is not compared with {}: {why}.", pair.ids[0], pair.ids[1]));
         }
@@ -272,6 +284,7 @@ impl<'a> Verdicts<'a> {
     /// Whether something was compared, and all that the matrix waits for has its verdict.
     pub fn is_decided(&self) -> bool {
         !self.has_cells_to_run
+            && !self.has_void_pairs
             && self.missing_metrics().next().is_none()
             && self.findings.is_decided(self.runs[0].header.plan.until)
     }

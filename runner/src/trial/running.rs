@@ -205,6 +205,7 @@ impl<'a> RunningTrial<'a> {
         self.profile = session.profiler.finish();
         self.record.mount = session.mounts.first.take();
         self.record.cards = std::mem::take(&mut session.cards);
+        self.record.settings = std::mem::take(&mut session.read_backs);
         self.record.drivers = std::mem::take(&mut session.drivers);
         sample::add_tcp_shares(&mut self.record.samples, &self.cell.settings);
         self.record.warnings = self.booter.shut_down(session).await;

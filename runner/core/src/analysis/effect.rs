@@ -37,7 +37,7 @@ impl Effect {
         let interval = match subjects.iter().all(|subject| subject.is_exact) && verdict != Verdict::Undecided
         {
             true => Some([estimate.typical(); 2]),
-            false => first.thresholds.interval_within(&estimate.d, verdict),
+            false => estimate.interval.or_else(|| first.thresholds.interval_within(&estimate.d, verdict)),
         };
         let ends = interval.filter(|_| change.is_some()).map(|ends| ends.map(as_change));
         let interval = ends.map(|[one, other]| [one.min(other), one.max(other)]);

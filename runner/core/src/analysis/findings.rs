@@ -2,11 +2,13 @@
 
 use super::effect::Effect;
 use super::pairs::{AxisStep, Pair, SizePair};
+use super::series::Series;
 use super::summary::Point;
 use crate::matrix::{Measure, Plan, Until};
 use crate::metric::{Better, Headline, Metric};
-use crate::stats::judgement::{self, Estimate, Judgement};
+use crate::stats::judgement::{self, Estimate, Judgement, Judgements};
 use crate::stats::row::{ByRound, Row};
+use crate::stats::unpaired;
 use crate::stats::verdict::{Thresholds, Verdict};
 use std::collections::HashMap;
 
@@ -99,10 +101,18 @@ impl Finding<'_> {
 impl<'a> Findings<'a> {
     /// Judges on the rounds up to `last_round`. `plan` says which tests and metrics are judged, and how.
     pub fn of<S>(plan: &Plan<S>, pairs: &[Pair<'a>], last_round: u32) -> Self {
-        let subjects: Vec<Subject> = pairs.iter().flat_map(|pair| subjects(plan, *pair)).collect();
-        let rows: Vec<Row<Point>> = subjects.iter().map(|subject| subject.row(last_round)).collect();
+        let subjects: Vec<Subject> = pairs
+            .iter()
+            .filter(|pair| pair.obstacle().is_none())
+            .flat_map(|pair| subjects(plan, *pair))
+            .collect();
         let questions = questions(&subjects);
-        let judged = judgement::judge(&rows, &questions, &plan.thresholds);
+        let judged = if plan.unpaired {
+            judge_unpaired(&subjects, &questions)
+        } else {
+            let rows: Vec<Row<Point>> = subjects.iter().map(|subject| subject.row(last_round)).collect();
+            judgement::judge(&rows, &questions, &plan.thresholds)
+        };
         let rows = subjects.into_iter().zip(judged.rows);
         let answers = questions.into_iter().zip(judged.answers);
         Self {
@@ -134,6 +144,24 @@ impl<'a> Findings<'a> {
                 Until::Cells => self.rows.iter().all(|row| is_decided(&row.judgement)),
             }
     }
+}
+
+/// An import has one axis, so each of its answers is one row.
+fn judge_unpaired(subjects: &[Subject], questions: &[Vec<usize>]) -> Judgements<Point> {
+    let tests = subjects.iter().map(|it| if it.sizes.len() > 1 { it.sizes.len() + 1 } else { 1 }).sum();
+    let judge = |subject: &Subject| {
+        let worsening = |series: &Series| {
+            series
+                .logarithms(&subject.figure.metric)
+                .map(|(run, value)| (run, subject.oriented(value)))
+                .collect()
+        };
+        let sizes =
+            subject.sizes.iter().map(|(point, cell, baseline)| (*point, [*cell, baseline].map(worsening)));
+        unpaired::judge(&Vec::from_iter(sizes), &subject.thresholds, tests)
+    };
+    let rows = Vec::from_iter(subjects.iter().map(judge));
+    Judgements { answers: questions.iter().map(|question| rows[question[0]].clone()).collect(), rows }
 }
 
 /// The rows that each answer pools, in the order of their first.
@@ -187,7 +215,9 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
                 figure,
                 sizes: sizes.clone(),
                 thresholds: thresholds_for(plan, pair, metric),
-                is_exact: metric.is_count() && sizes.iter().all(|size| is_given(size) && repeats(size)),
+                is_exact: !plan.unpaired
+                    && metric.is_count()
+                    && sizes.iter().all(|size| is_given(size) && repeats(size)),
             });
         }
     }

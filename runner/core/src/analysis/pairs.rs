@@ -16,6 +16,8 @@ pub struct Pair<'a> {
     /// `None` for cells of two runs. Whatever befell the host between the runs befell all such pairs alike, so
     /// they are never pooled.
     pub step: Option<AxisStep<'a>>,
+    /// The one that the plan foresaw.
+    planned_obstacle: Option<&'a str>,
 }
 
 /// One value of an axis, against another.
@@ -42,6 +44,7 @@ pub fn pairs_within<'a, S>(plan: &'a Plan<S>, summary: &'a Summary) -> Vec<Pair<
         let [value, first] = [comparison.cell, baseline].map(|cell| plan.value_of(cell, &comparison.axis));
         Pair {
             step: Some(AxisStep { axis: &comparison.axis, value, baseline: first }),
+            planned_obstacle: comparison.obstacle.as_deref(),
             ..Pair::of((plan, summary, comparison.cell), (plan, summary, baseline))
         }
     });
@@ -71,7 +74,21 @@ impl<'a> Pair<'a> {
             cell: &cell.1.cells[cell.2],
             baseline: &baseline.1.cells[baseline.2],
             step: None,
+            planned_obstacle: None,
         }
+    }
+
+    /// Why the two must get no verdict: a setting in which they should differ did not take effect.
+    pub fn obstacle(&self) -> Option<String> {
+        let unmet = |[own, other]: [&CellSummary; 2]| {
+            let differs =
+                |name: &String, asked: &String| other.settings.get(name).is_none_or(|it| it.asked != *asked);
+            let (name, _) =
+                own.settings.iter().find(|(name, it)| it.found.is_some() && differs(name, &it.asked))?;
+            Some(format!("they should differ in `{name}`, which did not take effect"))
+        };
+        let planned = self.planned_obstacle.map(str::to_owned);
+        planned.or_else(|| unmet([self.cell, self.baseline])).or_else(|| unmet([self.baseline, self.cell]))
     }
 
     pub fn has_failed(&self) -> bool {

@@ -173,6 +173,12 @@ impl Series {
             .collect()
     }
 
+    /// Of a metric that is judged: the logarithm of each round's value, where a round has one turn.
+    pub fn logarithms(&self, metric: &Metric) -> impl Iterator<Item = (u32, f64)> {
+        let values = self.values(metric).into_iter().flatten();
+        values.filter(|(_, value)| **value > 0.0).map(|((round, _), value)| (*round, value.ln()))
+    }
+
     /// [`Self::log_ratios`] of the headline.
     pub fn own_log_ratios(&self, baseline: &Self) -> Vec<f64> {
         self.judged

@@ -3,7 +3,7 @@
 use super::series::Series;
 use crate::error::Result;
 use crate::metric::{Headline, Metric};
-use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, Status, Trial};
+use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, ReadBack, ReadBacks, Status, Trial};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,6 +39,8 @@ pub struct CellSummary {
     pub logs: Option<String>,
     /// A doubt about an imported table.
     pub caveat: Option<String>,
+    pub remarks: Vec<String>,
+    pub settings: ReadBacks,
     pub mount: Option<MountRecord>,
     /// Of ciphers and RDMA, by node.
     pub drivers: BTreeMap<String, Vec<String>>,
@@ -121,7 +123,9 @@ impl CellSummary {
             self.round_seconds = trial.repeat_seconds;
         }
         self.logs.get_or_insert_with(|| trial.logs.clone());
-        self.caveat = trial.caveat;
+        self.caveat = trial.caveat.or(self.caveat.take());
+        self.remarks.extend(trial.remarks);
+        ReadBack::gather(&mut self.settings, trial.settings);
         self.cards.extend(trial.cards);
         self.drivers.extend(trial.drivers);
         self.mount = self.mount.take().or(trial.mount);

@@ -48,6 +48,9 @@ pub struct Conclusion {
     pub failure: Option<String>,
     pub endpoints: Option<Change>,
     pub skipped: Vec<Skipped>,
+    /// By role and revision: what happened while that kernel was made, such as the fixups that it needed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub build_notes: BTreeMap<String, String>,
     pub history: Vec<Track>,
     /// How many revisions the range has.
     pub revisions: usize,
@@ -207,6 +210,7 @@ impl Conclusion {
             failure: signal.and_then(Signal::failure).map(str::to_owned),
             endpoints,
             skipped: skipped.collect(),
+            build_notes: replay.notes.clone(),
             history,
             revisions: graph.nodes().len() - graph.first_in_range,
             builds: findings.builds,

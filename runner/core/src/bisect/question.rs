@@ -22,14 +22,15 @@ pub struct Request {
 }
 
 impl Question {
-    pub fn new(matrix: &Path, request: &Request, between: Between) -> Result<Self> {
+    pub fn new(matrix: &Path, request: &Request, between: Between, warn: impl Fn(String)) -> Result<Self> {
         let metric = request.metric_choice()?;
         let mut sets = request.sets.clone();
         if metric.as_ref().is_some_and(MetricChoice::needs_instructions) {
             sets.push("measure=cost".into());
         }
         let searched = request.side.unwrap_or(Side::Both).roles();
-        let mut plan = one_cell(matrix::load_lacking_kernels(matrix, &sets, searched)?, searched, matrix)?;
+        let mut plan =
+            one_cell(matrix::load_lacking_kernels(matrix, &sets, searched)?.telling(warn), searched, matrix)?;
         let side = possible_side(request.side, &plan.cells[0].settings)?;
         if let Some(test) = &request.test {
             judge_only(&mut plan, test)?;
@@ -76,10 +77,9 @@ fn possible_side(wanted: Option<Side>, settings: &Settings) -> Result<Option<Sid
 }
 
 fn judge_only(plan: &mut Plan, test: &str) -> Result<()> {
-    plan.judge = vec![test.to_owned()];
     let workloads = &plan.cells[0].settings.workloads;
-    if workloads.iter().any(|workload| workload.tests().iter().any(|test| plan.judges(&workload.name, test)))
-    {
+    plan.judge = Vec::from_iter(crate::workload::entries_for(test, workloads.iter()));
+    if !plan.judge.is_empty() {
         return Ok(());
     }
     let known: BTreeSet<&str> = workloads.iter().flat_map(|workload| workload.tests()).collect();

@@ -21,6 +21,8 @@ pub struct Replay {
     builds: BTreeMap<String, Result<String, String>>,
     /// The rounds that the search has yet to ask for.
     rounds: BTreeMap<RoundKey, VecDeque<Vec<Trial>>>,
+    /// By kernel: what happened while it was made, such as the fixups that it needed.
+    pub notes: BTreeMap<String, String>,
     build_seconds: Vec<f64>,
     round_seconds: Vec<f64>,
 }
@@ -50,7 +52,8 @@ impl Replay {
     /// Takes note of new work. The search has had a new round already, so only its time is kept.
     pub fn add(&mut self, entry: &Entry) {
         match entry {
-            Entry::Built { kernel, key, seconds } => {
+            Entry::Built { kernel, key, seconds, note } => {
+                self.notes.extend(note.clone().map(|note| (kernel.clone(), note)));
                 self.builds.insert(kernel.clone(), Ok(key.clone()));
                 self.build_seconds.push(*seconds);
             }
@@ -136,7 +139,7 @@ mod tests {
     #[test]
     fn kernel_is_known_as_built_or_unbuildable_or_not_at_all() {
         let replay = Replay::new(vec![
-            Entry::Built { kernel: "a".into(), key: "k".into(), seconds: 1.0 },
+            Entry::Built { kernel: "a".into(), key: "k".into(), seconds: 1.0, note: None },
             Entry::Unbuildable { kernel: "b".into(), why: "no".into(), seconds: 2.0 },
         ]);
         let known = ["a", "b", "c"].map(|kernel| replay.build_of(kernel).cloned());

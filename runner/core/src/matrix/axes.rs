@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub const MAX_CELLS: usize = 100_000;
+const MAX_AXES: usize = 100;
 
 pub struct Axis {
     pub entry: Entry,
@@ -71,6 +72,10 @@ pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
             return Err(entry
                 .place
                 .fault(format!("this axis takes the matrix past {MAX_CELLS} cells"), "split the matrix"));
+        }
+        if axes.len() == MAX_AXES {
+            let fix = "give a setting that has one value in its own section";
+            return Err(entry.place.fault(format!("the matrix has more than {MAX_AXES} axes"), fix));
         }
         axes.push(Axis { entry, labels });
     }
@@ -159,6 +164,7 @@ pub fn comparisons(
                 axis: axes[axis].path().to_owned(),
                 cell,
                 baseline: index_of.get(&baseline).copied(),
+                obstacle: None,
             });
         }
     }

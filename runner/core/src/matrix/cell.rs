@@ -10,7 +10,7 @@ use super::{Client, Guest, Link, Mount, Proto, Sec, Server, Timeouts, Xprtsec, c
 use crate::role::Role;
 use crate::units::{Bytes, MIB};
 use crate::workload::{self, CellShape, TypedEntry, WorkloadEntry};
-use crate::yaml::{Deferred, Node, Placed, Result, names_of};
+use crate::yaml::{Deferred, Node, Placed, Reading, Result, names_of};
 use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub fn sections() -> Vec<&'static str> {
 }
 
 impl CellKeys {
-    pub fn resolve(&self) -> Result<Settings> {
+    pub fn resolve(&self, reading: &mut Reading) -> Result<Settings> {
         // A mistake in a kernel that no cell uses is still a mistake.
         for kernel in self.kernels.entries("`kernels`")? {
             kernels::source(&kernel.value)?;
@@ -55,9 +55,9 @@ impl CellKeys {
         let server = server::resolve(self.server.as_ref(), &self.kernels)?;
         let mut client = self.client.then(|keys| keys.resolve(&self.kernels))?;
         let link = self.link.then(|keys| keys.resolve(&client, &server))?;
-        let workloads = self.workloads.then(|entries| workload::resolve_entries(entries))?;
+        let workloads = self.workloads.then(|entries| workload::resolve_entries(entries, reading))?;
         let wants_locks = workloads.iter().any(|workload| workload.kind.takes_locks());
-        let mount = self.mount.then(|keys| keys.resolve(&link, wants_locks))?;
+        let mount = self.mount.then(|keys| keys.resolve(&link, wants_locks, reading))?;
         // They go first, so that the user's own parameters win.
         for guest in std::iter::once(&mut client.guest).chain(&mut client.others) {
             guest.module_params.splice(0..0, mount.module_params());

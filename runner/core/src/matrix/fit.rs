@@ -1,9 +1,10 @@
 //! Checks that a cell's sections, each sound in itself, fit together.
 
 use super::cell::CellKeys;
-use super::{HostPort, LinkKind, OwnServer, Settings};
+use super::{HostPort, LinkKind, MAX_OWN_CMDLINE, OwnServer, Settings};
+use crate::role::Role;
 use crate::units::{Bytes, MIB};
-use crate::yaml::Result;
+use crate::yaml::{Fault, Result};
 use kmatrix_protocol::FileSystem;
 
 /// Each mount has an address in a /24.
@@ -13,6 +14,7 @@ const MAX_SERVER_CARDS: u32 = 24;
 /// `keys` says where to point.
 pub fn check(keys: &CellKeys, settings: &Settings) -> Result<()> {
     check_network(keys, settings)?;
+    check_command_lines(keys, settings)?;
     for workload in &settings.workloads {
         keys.workloads
             .then(|_| workload.kind.check(settings.shape()))
@@ -47,6 +49,21 @@ fn check_network(keys: &CellKeys, settings: &Settings) -> Result<()> {
         return Err(keys.link.fault("one tap serves one client", "use `link.bridge`"));
     }
     Ok(())
+}
+
+fn check_command_lines(keys: &CellKeys, settings: &Settings) -> Result<()> {
+    let mut lengths = settings.guests().map(|(role, guest)| (role, guest.own_cmdline().len()));
+    let Some((role, length)) = lengths.find(|(_, length)| *length > MAX_OWN_CMDLINE) else { return Ok(()) };
+    let what = format!(
+        "`{role}.module_params` and `{role}.cmdline` take {length} bytes of the kernel's command line, which has \
+         room for {MAX_OWN_CMDLINE}"
+    );
+    let fix = format!("give fewer, or set some after the boot with `{role}.write`, under /sys/module");
+    let section = if role == Role::Client { keys.client.node() } else { keys.server.node() };
+    Err(match section.and_then(|section| section.get("module_params")) {
+        Some(params) => params.fault(what, fix),
+        None => Fault::new(what, fix),
+    })
 }
 
 fn check_room(keys: &CellKeys, server: &OwnServer, files: Bytes) -> Result<()> {

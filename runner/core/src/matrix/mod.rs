@@ -12,6 +12,7 @@ mod build;
 mod cell;
 mod client;
 mod combinations;
+mod expansion;
 mod exports;
 mod fit;
 mod guest;
@@ -27,16 +28,20 @@ mod profiling;
 mod questions;
 mod security;
 mod server;
+mod shadowed;
 #[cfg(test)]
 pub mod tests;
+#[cfg(test)]
+mod tests_of_effect;
 mod thresholds;
 mod timeout;
+mod unused;
 
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::Settings;
 pub use client::Client;
 pub use exports::Export;
-pub use guest::{APPLIANCE_PORT, Appliance, Guest};
+pub use guest::{APPLIANCE_PORT, Appliance, Guest, MAX_OWN_CMDLINE};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
 pub use location::Location;
@@ -51,7 +56,9 @@ pub use timeout::Timeouts;
 use crate::error::{Blame, Error, Result};
 use crate::role::Role;
 use crate::units::MIB;
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Loader, Node, Reading, Source};
+use overlay::Layers;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const MAX_FILE: u64 = MIB;
@@ -61,27 +68,56 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn read(path: &Path) -> Result<Source, String> {
+fn source(path: &Path, text: String) -> Source {
     let folder = path.parent().unwrap_or(Path::new("")).to_owned();
     let here = std::env::current_dir().unwrap_or_default();
-    let name = path.strip_prefix(here).unwrap_or(path).display().to_string();
-    Ok(Source { name, folder, text: crate::text::read(path, MAX_FILE)? })
+    Source { name: path.strip_prefix(here).unwrap_or(path).display().to_string(), folder, text }
 }
 
-pub fn load(file: &Path, sets: &[String]) -> Result<Plan> {
-    load_with(file, sets, &read)
+fn read(path: &Path) -> Result<Source, String> {
+    Ok(source(path, crate::text::read(path, MAX_FILE)?))
+}
+
+/// fio takes any bytes in a comment.
+fn read_job(path: &Path) -> Result<Source, String> {
+    Ok(source(path, crate::text::decode_anyhow(&crate::text::read_bytes(path, MAX_FILE)?).0))
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub plan: Plan,
+    /// What the matrix says that will have no effect, or not the one that it seems to.
+    pub warnings: Vec<String>,
+}
+
+impl Loaded {
+    pub fn telling(self, warn: impl Fn(String)) -> Plan {
+        self.warnings.into_iter().for_each(warn);
+        self.plan
+    }
+}
+
+pub fn load(file: &Path, sets: &[String]) -> Result<Loaded> {
+    let mut loaded = load_with(file, sets, &read, &read_job)?;
+    let workloads = loaded.plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
+    let files = BTreeSet::from_iter(workloads.flat_map(|workload| workload.files()));
+    let missing = files.into_iter().filter(|file| !file.exists());
+    loaded
+        .warnings
+        .extend(missing.map(|file| format!("the workload's file {} is not there", file.display())));
+    Ok(loaded)
 }
 
 /// The matrix as one text that stands alone, with what it extends and every `--set` worked in.
 pub fn whole_text(file: &Path, sets: &[String]) -> Result<String> {
-    let tree = overlaid(file, sets, &read)?;
+    let (tree, _) = overlaid(file, sets, &read)?;
     let keys = tree.as_map().unwrap_or_default().iter().map(|entry| entry.key.as_str());
     Ok(crate::yaml::write(&tree.with_only(&Vec::from_iter(keys.filter(|key| *key != "extends")))))
 }
 
 /// For a bisection, which brings the kernels of some `roles` itself. Where the matrix names none, any will do.
-pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Result<Plan> {
-    let tree = overlaid(file, sets, &read)?;
+pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Result<Loaded> {
+    let (tree, _) = overlaid(file, sets, &read)?;
     let is_given = |path: &str| {
         path::lookup(&tree, path).is_some() || tree.get("matrix").is_some_and(|axes| axes.get(path).is_some())
     };
@@ -96,19 +132,23 @@ pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Res
 
 /// A matrix that is not in a file. Its relative paths start from the root folder.
 pub fn from_text(text: &str) -> Result<Plan> {
-    load_with(Path::new("input"), &[], &|_| {
-        Ok(Source { name: "input".into(), folder: "/".into(), text: text.into() })
-    })
+    let read = |_: &Path| Ok(Source { name: "input".into(), folder: "/".into(), text: text.into() });
+    Ok(load_with(Path::new("input"), &[], &read, &|_| Err("there are no files".into()))?.plan)
 }
 
-fn load_with(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Plan> {
-    Ok(plan::plan(&overlaid(file, sets, read)?, &file.file_stem().unwrap_or_default().to_string_lossy())?)
+fn load_with(file: &Path, sets: &[String], read: Loader, read_job: Loader) -> Result<Loaded> {
+    let ((tree, layers), mut reading) = (overlaid(file, sets, read)?, Reading::new(read_job));
+    let plan =
+        plan::plan(&tree, &layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
+    Ok(Loaded { plan, warnings: reading.warnings })
 }
 
-fn overlaid(file: &Path, sets: &[String], read: overlay::Loader) -> Result<Node> {
+fn overlaid(file: &Path, sets: &[String], read: Loader) -> Result<(Node, Layers)> {
     let source = read(file).or_input(format_args!("cannot read the matrix {}", file.display()))?;
-    let tree = overlay::flatten(source, read)?;
-    Ok(sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument))?)
+    let mut layers = Layers::default();
+    let tree = overlay::flatten(source, read, &mut layers)?;
+    let tree = sets.iter().try_fold(tree, |tree, argument| overlay::set(&tree, argument, &mut layers))?;
+    Ok((tree, layers))
 }
 
 pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
@@ -123,7 +163,7 @@ pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
 /// A matrix's own kernels, whether or not its cells use them, and then the stock ones.
 pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelSpec>> {
     let tree = file.map(|file| overlaid(file, sets, &read)).transpose()?;
-    let all = kernels::with_stock(tree.as_ref().and_then(|tree| tree.get("kernels")))?;
+    let all = kernels::with_stock(tree.as_ref().and_then(|(tree, _)| tree.get("kernels")))?;
     // One that does not stand alone is completed by an axis.
     let spec = |entry: &Entry| {
         Some(KernelSpec { name: entry.key.clone(), source: kernels::source(&entry.value).ok()? })

@@ -1,10 +1,10 @@
 //! The `mount` section: how the client mounts the export.
 
 use super::link::{Ip, Link};
-use super::mount_words::Words;
+use super::mount_words::{self, Words};
 use super::{Sec, Xprtsec, is_default};
 use crate::units::{Bytes, GIB, KIB, MIB};
-use crate::yaml::{Fault, Number, OneOf, Placed, Result, Size};
+use crate::yaml::{Fault, Number, OneOf, Placed, Reading, Result, Size};
 use kmatrix_protocol::ModuleParam;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub type Readahead = Size<0, GIB, { 4 * KIB }>;
 #[serde(default)]
 pub struct MountKeys {
     /// The NFS version.
-    vers: OneOf<Version>,
+    vers: Placed<OneOf<Version>>,
     /// The transport. udp needs version 2 or 3.
     proto: Placed<OneOf<Proto>>,
     /// The security flavour. Kerberos authenticates with krb5, signs with krb5i, and encrypts with krb5p.
@@ -28,7 +28,7 @@ pub struct MountKeys {
     xprtsec: Placed<OneOf<Xprtsec>>,
     /// Whether the locks of versions 2 and 3 go to the server. By default only with the locks workload.
     lock: Placed<Option<bool>>,
-    /// More options, as mount -o takes them.
+    /// More options, as mount -o takes them, or a whole line of fstab or /proc/mounts.
     options: Vec<Placed<String>>,
     /// The mount's readahead. By default the kernel's.
     readahead: Option<Readahead>,
@@ -45,7 +45,7 @@ pub struct MountKeys {
 impl Default for MountKeys {
     fn default() -> Self {
         Self {
-            vers: OneOf(Version::V4_2),
+            vers: OneOf(Version::V4_2).into(),
             proto: OneOf(Proto::Tcp).into(),
             sec: OneOf(Sec::Sys).into(),
             xprtsec: OneOf(Xprtsec::None).into(),
@@ -62,8 +62,9 @@ impl Default for MountKeys {
 
 impl MountKeys {
     /// `wants_locks` says that a workload takes some.
-    pub fn resolve(&self, link: &Link, wants_locks: bool) -> Result<Mount> {
-        let (vers, mut words) = (self.vers.0, Words::of(&self.options));
+    pub fn resolve(&self, link: &Link, wants_locks: bool, reading: &mut Reading) -> Result<Mount> {
+        let mut words = Words::of(&self.options);
+        let vers = words.version(&self.vers)?;
         let proto = words.choice(&self.proto, "proto", |word| {
             let name = word.strip_prefix("proto=").unwrap_or(word);
             Proto::ALL.into_iter().find(|proto| [Ip::V4, link.ip].iter().any(|ip| proto.netid(*ip) == name))
@@ -72,7 +73,8 @@ impl MountKeys {
         let xprtsec =
             words.choice(&self.xprtsec, "xprtsec", |word| Xprtsec::named(word.strip_prefix("xprtsec=")?))?;
         let lock = words.lock(&self.lock)?;
-        words.drop_version(vers, proto.netid(link.ip))?;
+        words.refuse_other_transports(proto.netid(link.ip))?;
+        words.drop_foreign(link.uplink.is_none(), reading);
         if proto == Proto::Udp && vers.is_v4() {
             let what = format!("NFSv{} does not run over UDP", vers.name());
             return Err(self.proto.fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
@@ -147,6 +149,23 @@ impl Mount {
         self.sec != Sec::Sys || self.xprtsec != Xprtsec::None
     }
 
+    /// The last value that its options give to this one. `actimeo` stands for the four times of the attribute cache.
+    pub fn value_of(&self, option: &str) -> Option<&str> {
+        let sets_it = |name: &str| name == option || (name == "actimeo" && option.starts_with("ac"));
+        let mut pairs = self.options.iter().filter_map(|word| word.split_once('='));
+        pairs.rfind(|(name, _)| sets_it(name)).map(|(_, value)| value)
+    }
+
+    /// The larger of the rsize and the wsize that it asks for.
+    pub fn block_size(&self) -> Option<u64> {
+        ["rsize", "wsize"].into_iter().filter_map(|option| self.value_of(option)?.parse().ok()).max()
+    }
+
+    pub(super) fn without_idle_options(&self) -> Self {
+        let options = self.options.iter().filter(|word| mount_words::why_idle(word).is_none());
+        Self { options: options.cloned().collect(), ..self.clone() }
+    }
+
     /// What the client's modules must be given. The kernel has a limit of slots for each transport.
     pub(super) fn module_params(&self) -> Vec<ModuleParam> {
         let Some(slots) = self.slots else { return Vec::new() };
@@ -178,6 +197,8 @@ pub enum Version {
 }
 
 impl Version {
+    pub(super) const ALL: [Self; 5] = [Self::V2, Self::V3, Self::V4_0, Self::V4_1, Self::V4_2];
+
     /// As the kernel writes it after `vers=`.
     pub fn name(self) -> &'static str {
         self.into()

@@ -1,14 +1,58 @@
-//! The words of `mount.options`. Those for which there is a key mean the same as that key.
+//! The words of `mount.options`, as typed or as pasted. Those for which there is a key mean the same as that key.
 
 use super::Version;
-use crate::yaml::{OneOf, Placed, Result};
+use crate::yaml::{OneOf, Placed, Reading, Result};
+
+/// These name the machines of the mount that they were copied from.
+const ADDRESSES: [&str; 4] = ["addr", "clientaddr", "mountaddr", "mounthost"];
+/// These say how to reach its server, which holds only for an external one.
+const PORTS: [&str; 5] = ["port", "mountport", "mountproto", "mountvers", "mountprog"];
+/// mount(8) keeps these from the kernel, and those that start with `x-`.
+const OF_FSTAB: [&str; 6] = ["user", "users", "nouser", "owner", "group", "comment"];
+
+/// Why an option that the kernel takes can do nothing in a guest, if that is so.
+pub fn why_idle(word: &str) -> Option<&'static str> {
+    match name_of(word) {
+        "fsc" => Some("the guest has no cache on a disk, since it runs no cachefilesd"),
+        "intr" | "nointr" => Some("the kernel has ignored it since 2.6.25"),
+        "bg" | "fg" | "retry" => Some("it is for mount.nfs, which the guest does not use"),
+        _ => None,
+    }
+}
+
+fn name_of(word: &str) -> &str {
+    word.split('=').next().unwrap_or(word)
+}
+
+/// The part that has the options, where a text is a whole line of fstab or `/proc/mounts`, of what `mount` or
+/// `nfsstat -m` prints, or a `mount` command.
+fn options_in(text: &str) -> Vec<&str> {
+    let fields = Vec::from_iter(text.split_whitespace());
+    let is_flag = |field: &str| ["-o", "--options", "Flags:", "opts:"].contains(&field);
+    let starts = (1..fields.len()).filter(|at| is_flag(fields[at - 1]));
+    let of_type = fields.iter().position(|field| ["nfs", "nfs4"].contains(field)).filter(|at| *at >= 2);
+    let is_command = fields.iter().take(3).any(|field| field.starts_with("mount") && !field.contains('='));
+    let starts = match Vec::from_iter(starts) {
+        none if none.is_empty() && !is_command => match of_type {
+            Some(at) => vec![at + 1],
+            None => return fields,
+        },
+        starts => starts,
+    };
+    // A space after a comma does not end the list.
+    let list = |start: usize| fields[start..].split_inclusive(|field| !field.ends_with(',')).next();
+    let lists = starts.into_iter().filter_map(list).flatten();
+    lists.map(|field| field.trim_matches(['(', ')', '"', '\''])).collect()
+}
 
 /// Each with the text that it is part of.
 pub struct Words<'a>(Vec<(&'a str, &'a Placed<String>)>);
 
 impl<'a> Words<'a> {
     pub fn of(texts: &'a [Placed<String>]) -> Self {
-        let words = texts.iter().flat_map(|text| text.split(',').map(move |word| (word.trim(), text)));
+        let words = texts.iter().flat_map(|text| {
+            options_in(text).into_iter().flat_map(|list| list.split(',')).map(move |word| (word, text))
+        });
         Self(words.filter(|(word, _)| !word.is_empty()).collect())
     }
 
@@ -43,29 +87,112 @@ impl<'a> Words<'a> {
         self.take(**typed, "lock", |word| ["lock", "nolock"].contains(&word).then_some(word == "lock"))
     }
 
-    /// Takes out those that repeat the version. Call it after the transport's have been taken.
-    pub fn drop_version(&mut self, vers: Version, netid: &str) -> Result<()> {
-        let is_version = |name: &str| name == vers.name() || (name == "4" && vers.is_v4());
-        let agreement = |word: &str| match word.split_once('=').unwrap_or((word, "")) {
-            ("vers" | "nfsvers", name) => Some((is_version(name), "`mount.vers`")),
-            ("minorversion", minor) => Some((is_version(&format!("4.{minor}")), "`mount.vers`")),
-            ("v2" | "v3" | "v4" | "v4.0" | "v4.1" | "v4.2", "") => {
-                Some((is_version(&word[1..]), "`mount.vers`"))
+    pub fn version(&mut self, typed: &Placed<OneOf<Version>>) -> Result<Version> {
+        let name = |word: &str| match word.split_once('=') {
+            Some(("vers" | "nfsvers", name)) => Some(name.to_owned()),
+            Some(("minorversion", minor)) => Some(format!("4.{minor}")),
+            None => {
+                word.strip_prefix('v').filter(|name| name.starts_with(char::is_numeric)).map(str::to_owned)
             }
-            ("proto", _) => Some((false, "`mount.proto` and `link.ip`")),
+            Some(_) => None,
+        };
+        let exact = |word: &str| Version::ALL.into_iter().find(|it| Some(it.name()) == name(word).as_deref());
+        let version = self.choice(typed, "vers", exact)?;
+        // A bare 4 leaves the minor version open.
+        self.take(Some(version.is_v4()), "vers", |word| (name(word)? == "4").then_some(true))?;
+        match self.0.iter().find(|(word, _)| name(word).is_some()) {
+            Some((word, text)) => {
+                Err(text.fault(format!("`{word}` names no version of NFS"), "write 2, 3, 4.0, 4.1 or 4.2"))
+            }
+            None => Ok(version),
+        }
+    }
+
+    /// Call it after the words that name the cell's own transport have been taken.
+    pub fn refuse_other_transports(&self, netid: &str) -> Result<()> {
+        let Some((word, text)) = self.0.iter().find(|(word, _)| name_of(word) == "proto") else {
+            return Ok(());
+        };
+        let what = format!("`{word}` contradicts this mount's proto={netid}");
+        Err(text.fault(what, "take it out of the options, and use `mount.proto` and `link.ip`"))
+    }
+
+    /// Takes out those that only made sense where they were copied from, and names those that can do nothing.
+    pub fn drop_foreign(&mut self, has_own_server: bool, reading: &mut Reading) {
+        let why_dropped = |word: &str| match name_of(word) {
+            name if ADDRESSES.contains(&name) || (has_own_server && PORTS.contains(&name)) => {
+                Some("kmatrix gives the mount its own addresses and ports")
+            }
+            name if OF_FSTAB.contains(&name) || name.to_lowercase().starts_with("x-") => {
+                Some("only mount(8) and systemd read that")
+            }
             _ => None,
         };
+        let mut dropped: Vec<(&str, Vec<&str>, &Placed<String>)> = Vec::new();
         for (word, text) in &self.0 {
-            if let Some((false, setting)) = agreement(word) {
-                let what = format!("`{word}` contradicts this mount's vers={},proto={netid}", vers.name());
-                return Err(text.fault(what, format!("take it out of the options, and use {setting}")));
+            if let Some(why) = why_idle(word) {
+                reading.warn(text.fault(format!("`{word}` does nothing: {why}"), "remove it"));
+            }
+            let Some(why) = why_dropped(word) else { continue };
+            match dropped.iter_mut().find(|(known, ..)| *known == why) {
+                Some((_, words, _)) => words.push(word),
+                None => dropped.push((why, vec![word], text)),
             }
         }
-        self.0.retain(|(word, _)| agreement(word).is_none());
-        Ok(())
+        for (why, words, text) in dropped {
+            reading.warn(text.fault(format!("`{}` is dropped: {why}", words.join(",")), "remove it"));
+        }
+        self.0.retain(|(word, _)| why_dropped(word).is_none());
     }
 
     pub fn rest(self) -> Vec<String> {
         self.0.into_iter().map(|(word, _)| word.to_owned()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::matrix::tests::{plan, try_plan, warnings};
+
+    #[test]
+    fn pasted_lines_give_the_same_cell_as_the_keys() {
+        let by_keys = plan("mount: {vers: 4.1, options: 'soft,timeo=50'}").cells;
+        for pasted in [
+            "nfsvers=4.1,soft,timeo=50",
+            "vers=4, minorversion=1, soft timeo=50",
+            "nas:/vol /data nfs v4.1,soft,x-systemd.automount,users,timeo=50,comment=a 0 0",
+            "nas:/vol on /data type nfs4 (vers=4.1,soft,proto=tcp,port=0,timeo=50,clientaddr=::1,addr=192.0.2.9)",
+            "sudo mount -t nfs -o vers=4.1, soft -o timeo=50 nas:/vol /data",
+            " Flags: vers=4.1,soft,timeo=50,mountaddr=192.0.2.9,mountport=20048,mountproto=udp",
+        ] {
+            assert_eq!(plan(&format!("mount: {{options: '{pasted}'}}")).cells, by_keys, "{pasted}");
+        }
+    }
+
+    #[test]
+    fn version_is_refused_only_where_two_differ_or_it_is_none() {
+        for (mount, expected) in [
+            ("vers: 4.2, options: nfsvers=4.1", "`nfsvers=4.1` contradicts"),
+            ("vers: 3, options: vers=4", "`vers=4` contradicts"),
+            ("options: 'vers=3,v4.2'", "`v4.2` contradicts"),
+            ("options: vers=5", "names no version"),
+        ] {
+            assert!(
+                try_plan(&format!("mount: {{{mount}}}")).unwrap_err().to_string().contains(expected),
+                "{mount}"
+            );
+        }
+    }
+
+    #[test]
+    fn words_that_are_dropped_or_do_nothing_are_named() {
+        assert_eq!(
+            warnings("mount: {options: 'addr=192.0.2.9,fsc,X-mount.mkdir,clientaddr=192.0.2.8,hard'}", &[]),
+            [
+                "m.yaml:1:18: `fsc` does nothing: the guest has no cache on a disk, since it runs no cachefilesd",
+                "m.yaml:1:18: `addr=192.0.2.9,clientaddr=192.0.2.8` is dropped: kmatrix gives the mount its own addresses and ports",
+                "m.yaml:1:18: `X-mount.mkdir` is dropped: only mount(8) and systemd read that",
+            ]
+        );
     }
 }

@@ -1,22 +1,29 @@
 //! Lays files and `--set` arguments over one another.
 
 use super::path;
-use crate::yaml::{self, Entry, Node, Place, Result, Source, Value};
-use std::path::{Path, PathBuf};
+use crate::yaml::{self, Entry, Loader, Node, Place, Result, Source, Value};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 const MAX_EXTENDS: usize = 16;
 
-/// Reads a file, or says why not. Passed in, so that this module does no I/O.
-pub type Loader<'a> = &'a dyn Fn(&Path) -> std::result::Result<Source, String>;
+/// The files and the `--set` arguments of a matrix, each over those before it.
+#[derive(Default)]
+pub struct Layers(Vec<Arc<Source>>);
 
-/// A file's tree, laid over those that it extends.
-pub fn flatten(source: Source, load: Loader) -> Result<Node> {
-    flatten_from(source, load, 0)
+impl Layers {
+    /// What is built in lies beneath them all.
+    pub fn is_beneath(&self, one: &Place, other: &Place) -> bool {
+        let height = |place: &Place| self.0.iter().position(|source| Arc::ptr_eq(source, &place.source));
+        height(one) < height(other)
+    }
 }
 
-fn flatten_from(source: Source, load: Loader, depth: usize) -> Result<Node> {
+/// A file's tree, laid over those that it extends.
+pub fn flatten(source: Source, load: Loader, layers: &mut Layers) -> Result<Node> {
     let file = yaml::parse(source)?;
+    let depth = layers.0.len();
+    layers.0.insert(0, file.place.source.clone());
     let Some(entries) = file.as_map() else {
         return Err(
             file.fault("this is not a matrix", "it needs the keys `client`, `server` and `workloads`")
@@ -36,7 +43,7 @@ fn flatten_from(source: Source, load: Loader, depth: usize) -> Result<Node> {
             let parent = load(&extends.path()?).map_err(|why| {
                 extends.fault(format!("cannot read {extends}: {why}"), "give a path relative to this file")
             })?;
-            lay_over(&flatten_from(parent, load, depth + 1)?, &own)?
+            lay_over(&flatten(parent, load, layers)?, &own)?
         }
     };
     for Entry { key, place, value } in &dotted {
@@ -44,7 +51,7 @@ fn flatten_from(source: Source, load: Loader, depth: usize) -> Result<Node> {
             let fix = format!("keep this one or that on line {}", other.place.line);
             return Err(place.fault(format!("`{key}` is given twice"), fix));
         }
-        if own.get("matrix").is_none_or(|axes| axes.get(key).is_none()) {
+        if axes(&own).iter().all(|axis| axis.key != *key) {
             tree = assign(&tree, key, place, value)?;
         }
     }
@@ -54,8 +61,15 @@ fn flatten_from(source: Source, load: Loader, depth: usize) -> Result<Node> {
 fn lay_over(parent: &Node, child: &Node) -> Result<Node> {
     let mut tree = merge(parent, child);
     // Without this, a child's `mount: { vers: 3 }` would silently lose to its parent's axis.
+    let own_axes = axes(child);
     for axis in axes(parent) {
-        let redefined = axes(child).iter().any(|own| own.key == axis.key);
+        let is_removed = child
+            .get("matrix")
+            .and_then(Node::as_map)
+            .unwrap_or_default()
+            .iter()
+            .any(|own| own.key == axis.key);
+        let redefined = is_removed || own_axes.iter().any(|own| own.key == axis.key);
         // A child's list of workloads replaces the parent's; the values in it are not meant as pins.
         if let Some(value) =
             path::lookup(child, &axis.key).filter(|_| !redefined && !axis.key.starts_with("workloads."))
@@ -79,8 +93,9 @@ fn merge(under: &Node, over: &Node) -> Node {
     Node::new(Value::Map(entries), &over.place)
 }
 
-fn axes(tree: &Node) -> &[Entry] {
-    tree.get("matrix").and_then(Node::as_map).unwrap_or_default()
+/// What is wrong with them is told later, when they are read in earnest.
+fn axes(tree: &Node) -> Vec<Entry> {
+    tree.get("matrix").and_then(|axes| axes.flattened("`matrix`").ok()).unwrap_or_default()
 }
 
 fn set_axis(tree: &Node, axis: &str, place: &Place, values: Vec<Node>) -> Result<Node> {
@@ -88,7 +103,7 @@ fn set_axis(tree: &Node, axis: &str, place: &Place, values: Vec<Node>) -> Result
 }
 
 /// Applies one `--set PATH=VALUE`.
-pub fn set(tree: &Node, argument: &str) -> Result<Node> {
+pub fn set(tree: &Node, argument: &str, layers: &mut Layers) -> Result<Node> {
     let source = |text: String| Source { name: "--set".into(), folder: PathBuf::new(), text };
     let place = Place { source: Arc::new(source(argument.into())), line: 1, column: 1 };
     let Some((path, value)) = argument.split_once('=') else {
@@ -98,6 +113,7 @@ pub fn set(tree: &Node, argument: &str) -> Result<Node> {
         return Err(place.fault("`extends` cannot be set here", "write it in a file"));
     }
     let value = yaml::parse(Source { name: format!("--set {path}"), ..source(value.into()) })?;
+    layers.0.extend([place.source.clone(), value.place.source.clone()]);
     assign(tree, path.trim(), &place, &value)
 }
 
@@ -108,7 +124,8 @@ fn takes_list(path: &str) -> bool {
 }
 
 fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
-    if let Some(axis) = tree.get("matrix").and_then(|axes| axes.get(path)) {
+    let axes = axes(tree);
+    if let Some(Entry { value: axis, .. }) = axes.iter().find(|axis| axis.key == path) {
         // A list gives an axis new values, unless its values are lists themselves.
         let takes_lists = axis.items().iter().any(Node::is_list) || takes_list(path);
         let values =
@@ -116,14 +133,18 @@ fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> 
         return set_axis(tree, path, place, values);
     }
     match value.as_map() {
-        // A kernel is replaced whole: two sources merged would make none.
-        Some(entries)
-            if !entries.is_empty() && !path.starts_with("kernels.") && !path.ends_with(".kernel") =>
-        {
+        Some(entries) if !entries.is_empty() && !path::is_kernel(path) => {
             let each = |tree: Node, entry: &Entry| {
                 assign(&tree, &format!("{path}.{}", entry.key), &entry.place, &entry.value)
             };
             entries.iter().try_fold(tree.clone(), each)
+        }
+        // Each value of that axis replaces the whole section. Only another axis is applied after it.
+        _ if axes
+            .iter()
+            .any(|axis| path.strip_prefix(&axis.key).is_some_and(|rest| rest.starts_with('.'))) =>
+        {
+            set_axis(tree, path, place, vec![value.clone()])
         }
         _ => path::with(tree, path, place, value),
     }

@@ -22,6 +22,16 @@ fn segments(path: &str) -> Vec<&str> {
     }
 }
 
+/// The kernel that a path under `kernels` leads into.
+pub fn kernel_name(path: &str) -> Option<&str> {
+    if let ["kernels", name, ..] = segments(path)[..] { Some(name) } else { None }
+}
+
+/// Whether a map at this path defines a kernel. That is replaced whole, since two sources merged would make none.
+pub fn is_kernel(path: &str) -> bool {
+    path.starts_with("kernels.") || path.ends_with(".kernel")
+}
+
 /// A copy of the tree with the value at `path` replaced. `place` is where the path was typed.
 pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
     let segments = segments(path);

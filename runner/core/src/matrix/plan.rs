@@ -1,22 +1,27 @@
 //! A matrix with everything spelled out: its cells, its comparisons and its limits.
 
-use super::axes::{self, Axis, Choice};
+use super::axes;
 use super::cell::{self, CellKeys, Settings};
+use super::expansion::Expansion;
+use super::overlay::Layers;
 use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
-use super::{KernelSpec, Profiling, kernels, path};
+use super::{KernelSpec, Profiling, kernels, path, shadowed};
 use crate::metric::Metric;
 use crate::record::CaptureKind;
 use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
 use crate::text::suggestion;
 use crate::units::{Bytes, Span};
-use crate::yaml::{self, Node, OneOf, Parsed, Placed, Result, Scalar, names_of};
-use crate::{metric, workload};
+use crate::yaml::{self, Node, OneOf, Parsed, Placed, Reading, Result, Scalar, names_of};
+use crate::{metric, schedule, workload};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::str::FromStr;
+
+/// In one trial. Its steps and its samples are all held in memory.
+const MAX_SAMPLES: u64 = 1_000_000;
 
 /// The keys that hold for a whole run, and so cannot be axes.
 #[derive(Deserialize, JsonSchema)]
@@ -47,7 +52,7 @@ struct RunKeys {
     /// What must be decided before rounds: auto stops: the answer for each axis, or every pair of cells.
     until: OneOf<Until>,
     /// Samples of each judged test and size in a trial.
-    repeats: Parsed<Count>,
+    repeats: Placed<Parsed<Count>>,
     /// Time for booting and measuring.
     budget: Parsed<Span>,
     /// Metrics, or groups of them, that get tables of their own, such as rpc or cpu.server.
@@ -77,7 +82,7 @@ impl Default for RunKeys {
             until: OneOf(Until::Cells),
             measure: OneOf(Measure::Time).into(),
             rounds: Parsed(Count::Auto),
-            repeats: Parsed(Count::Auto),
+            repeats: Parsed(Count::Auto).into(),
             budget: Parsed(Span::seconds(30 * 60)),
             show: Vec::new(),
             profile: Placed::default(),
@@ -160,6 +165,9 @@ pub struct Plan<S = Settings> {
     pub profile: Profiling,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub capture: BTreeSet<CaptureKind>,
+    /// Whether each round of a cell is an imported run, with no partner among the other cell's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpaired: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -179,6 +187,9 @@ pub struct Comparison {
     pub cell: usize,
     /// `None` where that cell is excluded.
     pub baseline: Option<usize>,
+    /// Why it gets no verdict, where the two cells only seem to differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -252,6 +263,7 @@ impl<S> Plan<S> {
             show,
             profile: self.profile,
             capture: self.capture.clone(),
+            unpaired: self.unpaired,
         })
     }
 
@@ -323,17 +335,25 @@ pub fn names_test(entry: &str, workload: &str, test: &str) -> bool {
     entry == test || entry == workload || entry.split_once('.') == Some((workload, test))
 }
 
-pub fn plan(tree: &Node, default_name: &str) -> Result<Plan> {
-    let tree = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
-    let keys: RunKeys = yaml::read_beside(&tree, "a matrix", &cell::sections())?;
-    keys.resolve(&tree, default_name).map_err(|fault| fault.or_at(&tree.place))
+pub fn plan(tree: &Node, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
+    let whole = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
+    let keys: RunKeys = yaml::read_beside(&whole, "a matrix", &cell::sections())?;
+    shadowed::warn(tree, &axes::axes(keys.matrix.as_ref())?, layers, reading);
+    keys.resolve(&whole, default_name, reading).map_err(|fault| fault.or_at(&tree.place))
 }
 
 impl RunKeys {
-    fn resolve(&self, tree: &Node, default_name: &str) -> Result<Plan> {
+    fn resolve(&self, tree: &Node, default_name: &str, reading: &mut Reading) -> Result<Plan> {
         let axes = axes::axes(self.matrix.as_ref())?;
         let choices = self.exclude.then(|rules| axes::choices(&axes, rules))?;
-        let mut cells = choices.iter().map(|choice| cell(tree, &axes, choice)).collect::<Result<Vec<_>>>()?;
+        let compared = axes::compared(&axes, self.compare.as_deref())?;
+        let expansion = Expansion { tree, axes: &axes, compared: &compared, other_keys: &names_of::<Self>() };
+        let expanded = expansion.expand(&choices, reading)?;
+        let mut comparisons = axes::comparisons(&axes, &compared, &choices, self.against.0);
+        for comparison in &mut comparisons {
+            comparison.obstacle = expansion.obstacle(&expanded, comparison);
+        }
+        let mut cells = expanded.cells;
         self.check_ids(&cells)?;
         self.check_measure(&cells)?;
         // Every cell gets what any needs, or those that are compared would not have the same kernel.
@@ -343,12 +363,11 @@ impl RunKeys {
         for (_, guest) in cells.iter_mut().flat_map(|cell| cell.settings.guests_mut()) {
             fragments.iter().for_each(|name| guest.kernel.add_fragment(name));
         }
-        let compared = axes::compared(&axes, self.compare.as_deref())?;
         let mut plan = Plan {
             name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
             axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
-            comparisons: axes::comparisons(&axes, &compared, &choices, self.against.0),
-            judge: self.judged(&cells)?,
+            comparisons,
+            judge: self.judged(&cells, reading)?,
             metrics: questions::each_once(&self.metrics),
             until: self.until.0,
             measure: self.measure.0,
@@ -360,8 +379,10 @@ impl RunKeys {
             show: self.show.iter().map(|Parsed(Selection(name))| name.clone()).collect(),
             profile: self.profile.0,
             capture: self.capture.iter().map(|Parsed(kind)| *kind).collect(),
+            unpaired: false,
             cells,
         };
+        self.check_samples(&plan)?;
         plan.thresholds.caution = plan.pools_pairs().then_some(CAUTION_BESIDE_ANSWERS);
         Ok(plan)
     }
@@ -370,6 +391,15 @@ impl RunKeys {
         let mut ids = HashSet::new();
         let Some(twin) = cells.iter().find(|cell| !ids.insert(&cell.id)) else { return Ok(()) };
         Err(self.matrix.fault(format!("two cells have the id `{}`", twin.id), "take `/` out of a value"))
+    }
+
+    fn check_samples(&self, plan: &Plan) -> Result<()> {
+        let most = schedule::tallies(plan, &|_, _| true).map(|tally| tally.samples).max().unwrap_or(0);
+        if most <= MAX_SAMPLES {
+            return Ok(());
+        }
+        let what = format!("a trial would take {most} samples, and the limit is {MAX_SAMPLES}");
+        Err(self.repeats.fault(what, "lower `repeats`, or run fewer sizes or tests"))
     }
 
     fn check_measure(&self, cells: &[Cell]) -> Result<()> {
@@ -387,36 +417,21 @@ impl RunKeys {
     }
 
     /// The entries of `judge` that name something. If none does, all tests are judged.
-    fn judged(&self, cells: &[Cell]) -> Result<Vec<String>> {
-        let mut tests: BTreeSet<(&str, &str)> = BTreeSet::new();
-        for workload in cells.iter().flat_map(|cell| &cell.settings.workloads) {
-            tests.extend(workload.tests().into_iter().map(|test| (workload.name.as_str(), test)));
-        }
+    fn judged(&self, cells: &[Cell], reading: &mut Reading) -> Result<Vec<String>> {
+        let workloads = || cells.iter().flat_map(|cell| &cell.settings.workloads);
         let mut judged = Vec::new();
         for entry in &self.judge {
-            if tests.iter().any(|(workload, test)| names_test(entry, workload, test)) {
-                judged.push(entry.value.clone());
-            } else if !workload::is_known_test(entry) {
-                // A known test is let pass, since an overlay or `--set` may have left it out.
-                let fix = suggestion(entry, tests.iter().map(|(_, test)| *test));
+            let names = workload::entries_for(entry, workloads());
+            // An overlay or `--set` may have left out a known test.
+            if names.is_empty() && workload::is_known_test(entry) {
+                let what = format!("`{}` is not judged, since no workload runs it", entry.value);
+                reading.warn(entry.fault(what, "take it out of `judge`, or add it to a workload's `tests`"));
+            } else if names.is_empty() {
+                let fix = suggestion(entry, BTreeSet::from_iter(workloads().flat_map(|it| it.tests())));
                 return Err(entry.fault(format!("no test is named `{}`", entry.value), fix));
             }
+            judged.extend(names);
         }
         Ok(judged)
     }
-}
-
-fn cell(tree: &Node, axes: &[Axis], choice: &Choice) -> Result<Cell> {
-    let mut tree = tree.clone();
-    // Whole sections first, so that an axis inside one is not overwritten by it.
-    let mut order: Vec<(&Axis, usize)> = axes.iter().zip(choice.iter().copied()).collect();
-    order.sort_by_key(|(axis, _)| axis.path().len());
-    for (axis, index) in order {
-        tree = path::with(&tree, axis.path(), &axis.entry.place, axis.value(index))?;
-    }
-    let values: Vec<String> =
-        axes.iter().zip(choice).map(|(axis, index)| axis.labels[*index].clone()).collect();
-    let id = if values.is_empty() { "default".to_owned() } else { values.join("/") };
-    let keys: CellKeys = yaml::read_beside(&tree, "a matrix", &names_of::<RunKeys>())?;
-    Ok(Cell { id, values, settings: keys.resolve()? })
 }

@@ -137,7 +137,10 @@ pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &Node) -> Result
         None => Placed::default(),
         // `false` lets an axis have our own server in one cell and an external one in another.
         Some(node) => match node.get("external").filter(|external| external.as_flag() != Some(false)) {
-            None => yaml::read::<Placed<ServerKeys>>(node, "`server`")?,
+            None => {
+                node.get("export").map_or(Ok(()), refuse_exports_line)?;
+                yaml::read::<Placed<ServerKeys>>(node, "`server`")?
+            }
             Some(address) => {
                 // The other keys may be there for the cells that have a server of our own.
                 yaml::read::<ServerKeys>(&node.without_values(), "`server`")?;
@@ -146,6 +149,15 @@ pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &Node) -> Result
         },
     };
     keys.then(|keys| keys.resolve_own(kernels)).map(|own| Server::Own(Box::new(own)))
+}
+
+fn refuse_exports_line(export: &Node) -> Result<()> {
+    let Some(line) = export.as_scalar().filter(|text| text.contains(['/', '(', ','])) else { return Ok(()) };
+    let words = line.split_once('(').and_then(|(_, rest)| rest.split(')').next()).unwrap_or("rw,async");
+    Err(export.fault(
+        "`export` is the file system to export (tmpfs, ext4, xfs or btrfs), not a path or an exports line",
+        format!("put the line's words in `server.options`: `options: \"{words}\"`; its `async` is also `server.sync: false`"),
+    ))
 }
 
 fn external(node: &Node) -> Result<Server> {

@@ -3,23 +3,40 @@
 use super::*;
 use crate::units::Bytes;
 
-const BASE: &str = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]\n";
+pub(super) const BASE: &str =
+    "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nworkloads: [iozone]\n";
 
-fn load_files(files: &[(&str, &str)], sets: &[&str]) -> Result<Plan> {
+/// Any fio job is there, unless it is called `missing`.
+fn load_all(files: &[(&str, &str)], sets: &[&str]) -> Result<Loaded> {
     let read = |path: &Path| {
         let (name, text) = files.iter().find(|(name, _)| path.ends_with(name)).ok_or("no such file")?;
         let folder = path.parent().unwrap().to_owned();
         Ok(Source { name: (*name).into(), folder, text: (*text).into() })
     };
-    load_with(
-        &Path::new("/m").join(files[0].0),
-        &sets.iter().map(|set| (*set).to_owned()).collect::<Vec<_>>(),
-        &read,
-    )
+    let read_job = |path: &Path| match path.to_string_lossy() {
+        name if name.ends_with("missing") || name.contains("--") => Err("no such file".into()),
+        name => Ok(Source { name: name.into(), folder: "/".into(), text: "[scan]".into() }),
+    };
+    let sets = Vec::from_iter(sets.iter().map(|set| (*set).to_owned()));
+    load_with(&Path::new("/m").join(files[0].0), &sets, &read, &read_job)
+}
+
+fn load_files(files: &[(&str, &str)], sets: &[&str]) -> Result<Plan> {
+    Ok(load_all(files, sets)?.plan)
 }
 
 fn over_base(text: &str, sets: &[&str]) -> Result<Plan> {
-    load_files(&[("m.yaml", &format!("{text}\nextends: base.yaml")), ("base.yaml", BASE)], sets)
+    Ok(load_over(text, BASE, sets)?.plan)
+}
+
+pub(super) fn load_over(text: &str, base: &str, sets: &[&str]) -> Result<Loaded> {
+    load_all(&[("m.yaml", &format!("{text}\nextends: base.yaml")), ("base.yaml", base)], sets)
+}
+
+/// The first line of each.
+pub fn warnings(text: &str, sets: &[&str]) -> Vec<String> {
+    let warnings = load_over(text, BASE, sets).unwrap().warnings;
+    warnings.iter().map(|warning| warning.lines().next().unwrap().to_owned()).collect()
 }
 
 /// The smallest matrix, with `text` laid over it.
@@ -136,7 +153,11 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("compare: [link.ip]", &["not an axis"]),
         ("judge: [wrtie]", &["`write`"]),
         ("mount: {vers: [3, 4.2]}", &["make it an axis"]),
-        ("mount: {options: 'hard,vers=3'}", &["`vers=3` contradicts"]),
+        (
+            "server: {export: '/srv *(rw,async)'}",
+            &["m.yaml:1:18:", "`server.options`: `options: \"rw,async\"`"],
+        ),
+        ("mount: {vers: 4.2, options: 'hard,vers=3'}", &["`vers=3` contradicts"]),
         ("mount: {vers: 3, proto: tcp, options: udp}", &["`udp` contradicts"]),
         ("mount: {proto: udp}", &["does not run over UDP"]),
         ("client: {kernel: nwe}", &["no kernel is named `nwe`", "debian-6.12"]),
@@ -182,6 +203,14 @@ fn limits_are_refused_before_the_work_is_done() {
     assert!(refusal(&format!("name: {}{}", "[".repeat(100), "]".repeat(100))).contains("nested"));
     let axes: String = (0..70).map(|n| format!(" client.sysctl.a{n}: [1, 2]\n")).collect();
     assert!(refusal(&format!("matrix:\n{axes}")).contains("100000 cells"));
+    let axes: String = (0..101).map(|n| format!(" client.sysctl.a{n}: [1]\n")).collect();
+    assert!(refusal(&format!("matrix:\n{axes}")).contains("more than 100 axes"));
+    let sweep = refusal("repeats: 10000\nworkloads: [iozone: {sizes: 64K..4M, record: [4K, 8K]}]");
+    assert!(sweep.starts_with("m.yaml:1:10: a trial would take 1820000 samples"), "{sweep}");
+    let params: String = (0..60).map(|n| format!("nfs.some_long_parameter_{n}: 1, ")).collect();
+    assert!(
+        refusal(&format!("client: {{module_params: {{{params}}}}}")).contains("`client.module_params` and")
+    );
     assert!(
         load_files(&[("m.yaml", "extends: m.yaml")], &[])
             .unwrap_err()

@@ -7,7 +7,10 @@ pub static THROUGHPUT: Family = Family::new("throughput", Unit::BytesPerSecond)
     .per(Per::Second)
     .higher_is_better()
     .combined_as(Combine::Sum);
-pub static RATE: Family = Family::new("rate", Unit::OperationsPerSecond).per(Per::Second).higher_is_better();
+pub static RATE: Family = Family::new("rate", Unit::OperationsPerSecond)
+    .per(Per::Second)
+    .higher_is_better()
+    .combined_as(Combine::Sum);
 pub static BYTES: Family = Family::new("bytes", Unit::Bytes).higher_is_better();
 pub static ELAPSED: Family = Family::new("elapsed", Unit::Seconds);
 /// A command's own figure. Its unit and direction are in the sample's headline.
@@ -38,14 +41,16 @@ pub fn metrics(clients: &SideEvidence) -> Metrics {
     let measured = figures.into_iter().filter(|(_, value)| seconds > 0.0 && *value > 0.0);
     let mut metrics: Metrics = measured.map(|(family, value)| (family.metric(), value)).collect();
     metrics.extend(percentiles(&clients.nodes));
+    let mut reported = Metrics::new();
     for (metric, value) in clients.nodes.iter().flat_map(|client| &client.reported) {
-        let so_far = metrics.entry(metric.clone()).or_default();
+        let so_far = reported.entry(metric.clone()).or_default();
         *so_far = match metric.combine() {
             Combine::Sum => *so_far + value,
             Combine::Largest => so_far.max(*value),
             Combine::Mean => *so_far + value / clients.nodes.len() as f64,
         };
     }
+    metrics.extend(reported);
     metrics
 }
 

@@ -156,6 +156,9 @@ pub enum Entry {
         kernel: String,
         key: String,
         seconds: f64,
+        /// What a reader of the result should know of it, such as the fixups that it needed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     Unbuildable {
         kernel: String,

@@ -20,7 +20,7 @@ pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
 pub use host::{Accel, Host, Placement, Tuning};
 pub use profile::{Profile, TestProfile};
 pub use run::{Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
-pub use trial::{CardRecord, HeadlineRecord, MountRecord, Sample, Status, Trial};
+pub use trial::{CardRecord, HeadlineRecord, MountRecord, ReadBack, ReadBacks, Sample, Status, Trial};
 
 /// Raised only when an older kmatrix would misread a folder.
 pub const FORMAT: u32 = 1;

@@ -41,6 +41,42 @@ pub struct Trial {
     /// A doubt about an imported table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caveat: Option<String>,
+    /// What in an imported file was not used, or was taken in one of two ways.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: ReadBacks,
+}
+
+/// The settings that were read back from the guests, by name.
+pub type ReadBacks = BTreeMap<String, ReadBack>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReadBack {
+    pub asked: String,
+    /// What the guest had instead. `None` where the setting took effect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<String>,
+}
+
+impl ReadBack {
+    /// Says so if the setting of this name did not take effect.
+    pub fn complaint(&self, name: &str) -> Option<String> {
+        let Self { asked, found } = self;
+        Some(format!(
+            "`{name}` did not take effect: the matrix asks for {asked}, and the guest has {}",
+            found.as_ref()?
+        ))
+    }
+
+    /// Adds those of another node or another boot. One that did not take effect is kept.
+    pub fn gather(all: &mut ReadBacks, more: impl IntoIterator<Item = (String, Self)>) {
+        for (name, read_back) in more {
+            if all.get(&name).is_none_or(|known| known.found.is_none()) {
+                all.insert(name, read_back);
+            }
+        }
+    }
 }
 
 impl Trial {

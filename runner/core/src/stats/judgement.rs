@@ -12,11 +12,13 @@ pub struct Estimate {
     pub d: Vec<f64>,
     /// The evidence that a difference needs.
     pub level: f64,
+    /// Only of runs that are not paired. Otherwise it follows from the values.
+    pub interval: Option<[f64; 2]>,
 }
 
 impl Estimate {
     pub(super) fn tested(d: Vec<f64>, level: f64, thresholds: &Thresholds) -> Self {
-        Self { verdict: thresholds.verdict(&d, level), d, level }
+        Self { verdict: thresholds.verdict(&d, level), d, level, interval: None }
     }
 
     /// The median, or zero where there are no values.

@@ -10,6 +10,7 @@ pub mod row;
 mod simulation;
 #[cfg(test)]
 mod tests_of_pools;
+pub mod unpaired;
 pub mod verdict;
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -109,6 +109,10 @@ impl<'a> Node<'a> {
         self.needs.extend((!self.tools.is_empty()).then_some(need));
     }
 
+    pub fn has_nfsd(&self) -> bool {
+        self.export.as_ref().is_some_and(|export| export.nfsd.is_some())
+    }
+
     /// What its agent is told after the boot. `modules` are those in its initramfs.
     pub fn setup(&self, modules: Vec<String>, text_of: impl Fn(Secret) -> String) -> NodeSetup {
         let with_secrets = |daemon: &Daemon| -> DaemonSetup {

@@ -18,6 +18,8 @@ pub fn node<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) ->
     let nfsd = (!server.ganesha).then(|| nfsd(settings, server, clients));
     if nfsd.is_some() {
         node.needs.push(Need::Server);
+        // A delegation is a lease on the file.
+        node.sysctls.extend((!server.delegations).then(|| ("fs.leases-enable".into(), "0".into())));
         node.needs.extend(server.pnfs.then_some(Need::PnfsServer));
         node.not_off.push(match settings.mount.vers {
             Version::V2 => "NFSD_V2",
@@ -55,7 +57,7 @@ fn nfsd(settings: &Settings, server: &OwnServer, clients: &[Node]) -> NfsdSetup 
         rdma: settings.mount.proto == Proto::Rdma,
         export: Export::of(server).setup(&settings.mount),
         lease_seconds: server.lease.map(|lease| lease.0.as_secs()),
-        delegations: server.delegations,
+        wanted_block_size: settings.mount.block_size(),
         max_block_size: server.max_block_size.map(|size| size.0),
     }
 }

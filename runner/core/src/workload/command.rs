@@ -9,7 +9,7 @@ use crate::metric::{Better, Headline, Metrics, work};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::units::Bytes;
-use crate::yaml::{self, Fault, FilePath, Node, OneOf, Parsed, Placed, Scalar, Word};
+use crate::yaml::{self, Fault, FilePath, Node, OneOf, Parsed, Placed, Reading, Scalar, Word};
 use kmatrix_protocol::{CommandJob, EXPORT, Job, Outcome};
 use regex_lite::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -104,7 +104,7 @@ impl Scalar for Pattern {}
 impl WorkloadKeys for CommandKeys {
     const KIND: &str = "command";
 
-    fn resolve(&self) -> yaml::Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> yaml::Result<AnyWorkload> {
         Ok(AnyWorkload::Command(Command {
             run: self.run.clone().ok_or_else(|| Fault::missing("run", "./reproduce.sh"))?,
             setup: self.setup.clone(),

@@ -1,13 +1,15 @@
 //! The entries under `workloads`: the keys that all kinds share, and how an entry finds its kind.
 
 use super::{AnyWorkload, READERS};
+use crate::matrix::names_test;
 use crate::role::Role;
 use crate::text::suggestion;
 use crate::units::Span;
-use crate::yaml::{self, Entry, Fault, Node, Number, Parsed, Result, Scalar, Value, names_of};
+use crate::yaml::{self, Entry, Fault, Node, Number, Parsed, Reading, Result, Scalar, Value, names_of};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -79,7 +81,7 @@ pub trait WorkloadKeys: DeserializeOwned + JsonSchema {
     /// What the user writes to choose this kind.
     const KIND: &str;
 
-    fn resolve(&self) -> Result<AnyWorkload>;
+    fn resolve(&self, reading: &mut Reading) -> Result<AnyWorkload>;
 
     /// The tests that its key `tests` chooses from, if it has that key.
     fn known_tests() -> Vec<&'static str> {
@@ -90,7 +92,7 @@ pub trait WorkloadKeys: DeserializeOwned + JsonSchema {
 /// A [`WorkloadKeys`] type as a value, so that they can be listed. Each workload's file has its `READERS`.
 pub(super) struct Reader {
     kind: &'static str,
-    read: fn(&Node) -> Result<AnyWorkload>,
+    read: fn(&Node, &mut Reading) -> Result<AnyWorkload>,
     known_tests: fn() -> Vec<&'static str>,
     schema: fn(&mut SchemaGenerator) -> Schema,
 }
@@ -99,8 +101,9 @@ impl Reader {
     pub const fn of<K: WorkloadKeys>() -> Self {
         Self {
             kind: K::KIND,
-            read: |keys| {
-                yaml::read_beside::<K>(keys, &format!("`{}`", K::KIND), &names_of::<SharedKeys>())?.resolve()
+            read: |keys, reading| {
+                yaml::read_beside::<K>(keys, &format!("`{}`", K::KIND), &names_of::<SharedKeys>())?
+                    .resolve(reading)
             },
             known_tests: K::known_tests,
             schema: K::json_schema,
@@ -124,6 +127,18 @@ fn readers() -> impl Iterator<Item = &'static Reader> {
 /// Whether any kind of workload offers a test of this name.
 pub fn is_known_test(name: &str) -> bool {
     readers().any(|reader| (reader.known_tests)().contains(&name))
+}
+
+/// What a name for some tests stands for among these workloads, as entries of a plan's `judge`.
+pub fn entries_for<'a>(name: &str, workloads: impl Iterator<Item = &'a WorkloadEntry>) -> BTreeSet<String> {
+    let of_workload = |workload: &WorkloadEntry| {
+        let names = |test: &str| names_test(name, &workload.name, test);
+        match workload.tests().into_iter().any(names) {
+            true => Some(name.to_owned()),
+            false => workload.kind.name_for_all_tests().is_some_and(names).then(|| workload.name.clone()),
+        }
+    };
+    workloads.filter_map(of_workload).collect()
 }
 
 /// An entry as it is typed. Which keys it may have is known only once its kind is.
@@ -171,10 +186,10 @@ pub fn entry_name(parts: &Entry) -> &str {
     parts.value.get("name").and_then(Node::as_scalar).unwrap_or(&parts.key)
 }
 
-pub fn resolve_entries(typed: &[TypedEntry]) -> Result<Vec<WorkloadEntry>> {
+pub fn resolve_entries(typed: &[TypedEntry], reading: &mut Reading) -> Result<Vec<WorkloadEntry>> {
     let mut entries: Vec<WorkloadEntry> = Vec::new();
     for TypedEntry(item) in typed {
-        let entry = resolve_entry(item)?;
+        let entry = resolve_entry(item, reading)?;
         if entries.iter().any(|earlier| earlier.name == entry.name) {
             return Err(item.fault(format!("two workloads are named `{}`", entry.name), "give each a `name`"));
         }
@@ -186,13 +201,13 @@ pub fn resolve_entries(typed: &[TypedEntry]) -> Result<Vec<WorkloadEntry>> {
     Ok(entries)
 }
 
-fn resolve_entry(item: &Node) -> Result<WorkloadEntry> {
+fn resolve_entry(item: &Node, reading: &mut Reading) -> Result<WorkloadEntry> {
     let Entry { key: kind, place, value: keys } = entry_parts(item)?;
     let Some(reader) = readers().find(|reader| reader.kind == kind) else {
         let fix = suggestion(&kind, readers().map(|reader| reader.kind));
         return Err(place.fault(format!("there is no workload `{kind}`"), fix));
     };
-    let workload = (reader.read)(&keys).map_err(|fault| fault.or_at(&keys.place))?;
+    let workload = (reader.read)(&keys, reading).map_err(|fault| fault.or_at(&keys.place))?;
     let shared: SharedKeys = yaml::read(&keys.with_only(&names_of::<SharedKeys>()), "a workload")?;
     Ok(WorkloadEntry {
         name: shared.name.map_or(kind, |Parsed(Name(name))| name),

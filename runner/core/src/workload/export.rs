@@ -8,6 +8,8 @@ pub struct ExportState {
     seed: u64,
     passes: u64,
     files: Option<FileSet>,
+    /// How many phases of a fio job have left their files.
+    pub(super) phases_done: usize,
 }
 
 /// The files of one workload.
@@ -22,12 +24,12 @@ pub(super) struct FileSet {
 
 impl ExportState {
     pub fn new(seed: u64) -> Self {
-        Self { seed, passes: 0, files: None }
+        Self { seed, passes: 0, files: None, phases_done: 0 }
     }
 
     /// The export has been emptied, as it must be between workloads.
     pub fn forget(&mut self) {
-        self.files = None;
+        (self.files, self.phases_done) = (None, 0);
     }
 
     /// Call it once for each step, in the order in which they run.

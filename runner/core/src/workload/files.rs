@@ -9,7 +9,7 @@ use super::{
     data_file,
 };
 use crate::units::{Bytes, KIB, MIB};
-use crate::yaml::Result;
+use crate::yaml::{Reading, Result};
 use FileTest::*;
 use kmatrix_protocol::{Access, Action, Calls, Content, DataFile, FileJob, Job, Order, Outcome};
 use schemars::JsonSchema;
@@ -51,7 +51,7 @@ impl Default for IozoneKeys {
 impl WorkloadKeys for IozoneKeys {
     const KIND: &str = "iozone";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let points = RULES.points(&self.sizes, &self.record)?;
         let tests = chosen(&self.tests, &IOZONE, FileTest::name)?;
         Ok(AnyWorkload::Files(Files { sweeps: vec![Sweep { points, tests }], direct: self.direct }))
@@ -94,7 +94,7 @@ impl WorkloadKeys for BonnieKeys {
     const KIND: &str = "bonnie";
 
     /// As in bonnie++, the tests that go a byte at a time have smaller files of their own.
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         const STDIO_BUFFER: u64 = 8 * KIB;
         let chosen = chosen(&self.tests, &BONNIE, FileTest::name)?;
         let sweep = |sizes: &FileSizes, records: &RecordSizes, group: &[FileTest]| -> Result<Sweep> {
@@ -136,7 +136,7 @@ impl Default for RecordsKeys {
 impl WorkloadKeys for RecordsKeys {
     const KIND: &str = "records";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let points = RULES.points(&self.sizes, &self.record)?;
         let tests = chosen(&self.tests, &FRAMED, FileTest::name)?;
         Ok(AnyWorkload::Files(Files { sweeps: vec![Sweep { points, tests }], direct: false }))
@@ -250,6 +250,18 @@ impl Files {
 impl Workload for Files {
     fn tests(&self) -> Vec<&'static str> {
         self.file_tests().into_iter().map(FileTest::name).collect()
+    }
+
+    fn keys_in_use(&self) -> Vec<(&'static str, bool)> {
+        let tests = self.file_tests();
+        let has_blocks = tests.iter().any(|test| ![ByteWrite, Putc, Getc].contains(test));
+        vec![
+            ("byte_size", tests.contains(&ByteWrite)),
+            ("char_size", tests.contains(&Putc) || tests.contains(&Getc)),
+            ("sizes", has_blocks),
+            ("record", has_blocks),
+            ("direct", tests.iter().any(|test| !matches!(test.definition().3, Calls::Stdio))),
+        ]
     }
 
     fn cases(&self) -> Vec<Case> {

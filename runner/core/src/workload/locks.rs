@@ -4,7 +4,7 @@ use super::choice::{TestChoice, chosen};
 use super::{AnyWorkload, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys};
 use crate::metric::{Headline, work};
 use crate::units::KIB;
-use crate::yaml::{Fault, Number, Result};
+use crate::yaml::{Fault, Number, Reading, Result};
 use kmatrix_protocol::{Content, DataFile, Job, LocksJob, Outcome, SmallFiles};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ impl Default for LocksKeys {
 impl WorkloadKeys for LocksKeys {
     const KIND: &str = "locks";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let tests = chosen(&self.tests, &TESTS, Into::into)?;
         Ok(AnyWorkload::Locks(Locks { count: self.count.0, files: self.files.0, tests }))
     }
@@ -77,6 +77,10 @@ impl Workload for Locks {
             )),
             None => Ok(()),
         }
+    }
+
+    fn keys_in_use(&self) -> Vec<(&'static str, bool)> {
+        vec![("count", self.takes_locks()), ("files", self.tests.contains(&Test::Handover))]
     }
 
     fn takes_locks(&self) -> bool {

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::metric::{Headline, work};
 use crate::units::{Bytes, KIB, MIB};
-use crate::yaml::{Number, Result, Size};
+use crate::yaml::{Number, Reading, Result, Size};
 use kmatrix_protocol::Operation::{self, *};
 use kmatrix_protocol::{Content, DataFile, Job, MetadataJob, Outcome, SmallFiles};
 use schemars::JsonSchema;
@@ -62,7 +62,7 @@ impl Default for MetadataKeys {
 impl WorkloadKeys for MetadataKeys {
     const KIND: &str = "metadata";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let mut tests = chosen(&self.tests, &TESTS, test_name)?;
         tests.retain(|test| self.tests.is_given() || *test != StatBtime);
         Ok(AnyWorkload::Metadata(Metadata { files: self.files.0, size: self.size.0, tests }))

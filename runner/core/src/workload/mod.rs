@@ -8,7 +8,6 @@ mod choice;
 mod data_file;
 mod entry;
 mod export;
-pub mod fio_report;
 mod program;
 mod sizes;
 mod step;
@@ -18,7 +17,8 @@ mod view;
 mod work;
 
 pub use entry::{
-    TypedEntry, WorkloadEntry, WorkloadKeys, entry_name, entry_parts, is_known_test, resolve_entries,
+    TypedEntry, WorkloadEntry, WorkloadKeys, entries_for, entry_name, entry_parts, is_known_test,
+    resolve_entries,
 };
 pub use export::ExportState;
 pub use step::{Case, Purpose, Step};
@@ -38,6 +38,16 @@ use std::time::Duration;
 pub trait Workload {
     /// The tests that it runs, in order.
     fn tests(&self) -> Vec<&'static str>;
+
+    /// A name that stands for all its tests, besides the workload's own.
+    fn name_for_all_tests(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Its keys that only some tests use, each with whether one of those is run.
+    fn keys_in_use(&self) -> Vec<(&'static str, bool)> {
+        Vec::new()
+    }
 
     /// What the guests do for one step. `export` has what earlier steps left, and is told what this one leaves.
     fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work>;

@@ -31,6 +31,15 @@ pub fn variables(env: Option<&Node>) -> Result<Variables> {
     env.entries("`env`")?.iter().map(variable).collect()
 }
 
+/// Those that [`job`] sets.
+const OWN_VARIABLES: [&str; 9] =
+    ["PATH", "FILES", "MOUNT", "SHARED", "MOUNTS", "MOUNT_SOURCE", "MOUNT_OPTIONS", "CLIENT", "CLIENTS"];
+
+/// Whether a program will find it among kmatrix's variables or the user's.
+pub fn has_variable(variables: &Variables, name: &str) -> bool {
+    OWN_VARIABLES.contains(&name) || variables.iter().any(|(known, _)| known == name)
+}
+
 /// The one that all clients use, under this path to the export.
 pub fn shared_folder(export: &str) -> String {
     format!("{export}/shared")
@@ -43,18 +52,18 @@ pub fn job(script: &str, variables: &Variables, workload_index: usize, view: Cli
     let (shared_folder, files) = (shared_folder(view.folder(0)), format!("{FILES}/{workload_index}"));
     let mounts: Vec<&str> = view.numbered_folders().map(|(folder, _)| folder).collect();
     let first = &view.mounts[0].setup;
-    let ours = [
-        ("PATH", format!("{files}:/usr/sbin:/usr/bin:/busybox")),
-        ("FILES", files),
-        ("MOUNT", folder.clone()),
-        ("SHARED", shared_folder.clone()),
-        ("MOUNTS", mounts.join(" ")),
-        ("MOUNT_SOURCE", first.source.clone()),
-        ("MOUNT_OPTIONS", first.options.clone()),
-        ("CLIENT", (view.client + 1).to_string()),
-        ("CLIENTS", view.clients.to_string()),
+    let values: [String; OWN_VARIABLES.len()] = [
+        format!("{files}:/usr/sbin:/usr/bin:/busybox"),
+        files,
+        folder.clone(),
+        shared_folder.clone(),
+        mounts.join(" "),
+        first.source.clone(),
+        first.options.clone(),
+        (view.client + 1).to_string(),
+        view.clients.to_string(),
     ];
-    let ours = ours.into_iter().map(|(name, value)| (name.to_owned(), value));
+    let ours = OWN_VARIABLES.into_iter().map(str::to_owned).zip(values);
     let environment = ours.chain(variables.iter().cloned()).collect();
     Job::Command(CommandJob { script: script.to_owned(), folder, shared_folder, environment })
 }

@@ -9,7 +9,7 @@ use super::{
     data_file,
 };
 use crate::units::{Bytes, MIB, Percent, Span};
-use crate::yaml::{Fault, Number, OneOf, Parsed, Result, Scalar, Time, parse_flag, schema};
+use crate::yaml::{Fault, Number, OneOf, Parsed, Reading, Result, Scalar, Time, parse_flag, schema};
 use kmatrix_protocol::{Content, DataFile, Io, Job, Outcome, StreamJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ impl Scalar for SharedFiles {}
 impl WorkloadKeys for StreamKeys {
     const KIND: &str = "stream";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let Parsed(SharedFiles(shared)) = self.shared;
         let tests = match self.tests.is_given() {
             true => chosen(&self.tests, &StreamTest::ALL, StreamTest::name)?,
@@ -166,6 +166,13 @@ impl Stream {
 impl Workload for Stream {
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().map(|test| test.name()).collect()
+    }
+
+    fn keys_in_use(&self) -> Vec<(&'static str, bool)> {
+        vec![(
+            "reads",
+            self.tests.iter().any(|test| matches!(test, StreamTest::Mixed | StreamTest::RandomMixed)),
+        )]
     }
 
     fn cases(&self) -> Vec<Case> {

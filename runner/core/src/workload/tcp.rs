@@ -7,7 +7,7 @@ use super::{
     Workload, WorkloadKeys,
 };
 use crate::units::{Bytes, Span};
-use crate::yaml::{Fault, Number, Result, Time};
+use crate::yaml::{Fault, Number, Reading, Result, Time};
 use kmatrix_protocol::{Job, TcpJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ impl Default for TcpKeys {
 impl WorkloadKeys for TcpKeys {
     const KIND: &str = "tcp-stream";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let sends = chosen(&self.tests, &TESTS, test_name)?;
         Ok(AnyWorkload::Tcp(Tcp { sends, duration: self.duration.0, streams: self.streams.0 }))
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::metric::{Headline, work};
 use crate::units::{Bytes, KIB};
-use crate::yaml::{Number, Result};
+use crate::yaml::{Number, Reading, Result};
 use kmatrix_protocol::TreePass::{self, *};
 use kmatrix_protocol::{Content, DataFile, Job, Outcome, SourceTree, TreeJob};
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ impl Default for TreeKeys {
 impl WorkloadKeys for TreeKeys {
     const KIND: &str = "tree";
 
-    fn resolve(&self) -> Result<AnyWorkload> {
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         Ok(AnyWorkload::Tree(Tree { files: self.files.0, tests: chosen(&self.tests, &TESTS, test_name)? }))
     }
 

@@ -54,6 +54,12 @@ impl Fault {
         self
     }
 
+    /// What tells it from another, without the work of showing it.
+    pub(super) fn identity(&self) -> (String, usize, usize) {
+        let (line, column) = self.place.as_ref().map_or((0, 0), |place| (place.line, place.column));
+        (self.what.clone(), line, column)
+    }
+
     /// Starts the message with the name of what it concerns.
     pub fn about(self, name: &str) -> Self {
         Self { what: format!("`{name}`: {}", self.what), ..self }

@@ -9,6 +9,7 @@ mod fault;
 mod names;
 mod parse;
 mod placed;
+mod reading;
 pub mod schema;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use fault::{Fault, Place, Result, Source};
 pub use names::names_of;
 pub use parse::parse;
 pub use placed::{Deferred, FilePath, Placed};
+pub use reading::{Loader, Reading};
 pub use tree::{Entry, Node, Value, parse_flag};
 pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap, Word};
 pub use writer::write;

@@ -15,7 +15,7 @@ pub fn select(context: &Context, words: &[String], sets: &[String]) -> Result<Ve
         _ => (None, words),
     };
     let used: Vec<KernelSpec> = match &file {
-        Some(file) => matrix::load(file, sets)?.kernels().into_iter().cloned().collect(),
+        Some(file) => matrix::load(file, sets)?.plan.kernels().into_iter().cloned().collect(),
         None => Vec::new(),
     };
     let known = matrix::named_kernels(file.as_deref(), sets)?;

@@ -16,12 +16,14 @@ use super::Verdicts;
 use crate::store::profiles;
 use kmatrix_core::analysis::{Point, Subject, Summary};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::fio::WHOLE_JOB;
 use kmatrix_core::matrix::names_test;
 use kmatrix_core::metric::collector::rpc;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::text::suggestion;
 use kmatrix_core::why::{Explanation, flame};
+use kmatrix_core::workload::{command, is_known_test};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -39,7 +41,11 @@ pub struct Selection<'a> {
 
 impl Selection<'_> {
     fn has_test(self, workload: &str, test: &str) -> bool {
-        self.test.is_none_or(|name| names_test(name, workload, test))
+        // Only the groups of a fio job have names that are not built in, and `job` stands for them all.
+        let is_group = !is_known_test(test) && test != command::TEST;
+        self.test.is_none_or(|name| {
+            names_test(name, workload, test) || (is_group && names_test(name, workload, WHOLE_JOB))
+        })
     }
 
     fn has(self, subject: &Subject) -> bool {

@@ -7,6 +7,7 @@ mod mounts;
 mod observers;
 mod output;
 mod profiler;
+mod read_back;
 mod secrets;
 mod stages;
 mod verify;
@@ -20,7 +21,7 @@ use jobs::Clients;
 use kmatrix_core::drivers;
 use kmatrix_core::matrix::{Proto, Settings};
 use kmatrix_core::profile::Method;
-use kmatrix_core::record::CardRecord;
+use kmatrix_core::record::{CardRecord, ReadBacks};
 use kmatrix_core::topology::Topology;
 use kmatrix_core::workload::ExportState;
 use kmatrix_protocol::{Readings, Reply, Request, Source};
@@ -39,7 +40,10 @@ pub struct CellSession<'a> {
     pub cards: BTreeMap<String, Vec<CardRecord>>,
     /// Of ciphers and RDMA, by node. They are known after the first mount.
     pub drivers: BTreeMap<String, Vec<String>>,
+    /// They are known after the first mount too.
+    pub read_backs: ReadBacks,
     pub profiler: Profiler<'a>,
+    run: &'a RunContext,
     settings: &'a Settings,
     clients: Clients<'a>,
     meter: Meter<'a>,
@@ -77,6 +81,8 @@ impl<'a> CellSession<'a> {
             mounts: Mounts::new(topology),
             cards: BTreeMap::new(),
             drivers: BTreeMap::new(),
+            read_backs: ReadBacks::new(),
+            run,
             profiler: Profiler::new(run, topology, profiling),
             settings,
             clients: Clients { topology, count: settings.client.count, counts_instructions },

@@ -36,6 +36,7 @@ impl CellSession<'_> {
         self.run_setup_jobs(&*work, step.workload.remount).await?;
         self.set_caches_and_mount(step).await?;
         self.find_drivers().await?;
+        self.read_settings_back().await?;
         let nodes = jobs::prepare(&mut self.cluster, self.clients.each(|view| work.jobs(view))).await?;
         Ok(Prepared { work, nodes })
     }

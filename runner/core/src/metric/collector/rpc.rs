@@ -74,32 +74,37 @@ impl Collector for Rpc {
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics {
-        let (role, counters, mut metrics) = (side.role, &side.counters, Metrics::new());
-        let listed =
-            counters.under("rpc.").filter(|(name, calls)| *calls > 0 || ALWAYS_LISTED.contains(name));
-        for (operation, calls) in listed {
-            metrics.insert(CALLS.of(role, operation), calls as f64);
-            for (family, counter, scale) in
-                [(&PAYLOAD, "payload", 1.0), (&ROUND_TRIP, "rtt_ms", 1e-3), (&QUEUE, "queue_ms", 1e-3)]
-            {
-                let total = counters.get(&format!("{counter}.{operation}")).filter(|_| calls > 0);
-                metrics.extend(
-                    total.map(|total| (family.of(role, operation), total as f64 * scale / calls as f64)),
-                );
-            }
-        }
-        if let Some((transmissions, calls)) = counters.get(TRANSMISSIONS).zip(counters.get(ALL_CALLS)) {
-            metrics.insert(CALLS.of(role, "retrans"), transmissions.saturating_sub(calls) as f64);
-        }
-        metrics
+        metrics_of(side.role, &side.counters)
     }
 }
 
+pub fn metrics_of(role: Role, counters: &Counters) -> Metrics {
+    let mut metrics = Metrics::new();
+    let listed = counters.under("rpc.").filter(|(name, calls)| *calls > 0 || ALWAYS_LISTED.contains(name));
+    for (operation, calls) in listed {
+        metrics.insert(CALLS.of(role, operation), calls as f64);
+        for (family, counter, scale) in
+            [(&PAYLOAD, "payload", 1.0), (&ROUND_TRIP, "rtt_ms", 1e-3), (&QUEUE, "queue_ms", 1e-3)]
+        {
+            let total = counters.get(&format!("{counter}.{operation}")).filter(|_| calls > 0);
+            metrics
+                .extend(total.map(|total| (family.of(role, operation), total as f64 * scale / calls as f64)));
+        }
+    }
+    if let Some((transmissions, calls)) = counters.get(TRANSMISSIONS).zip(counters.get(ALL_CALLS)) {
+        metrics.insert(CALLS.of(role, "retrans"), transmissions.saturating_sub(calls) as f64);
+    }
+    metrics
+}
+
+/// Whether a line of mountstats with this label counts an operation.
+pub fn is_operation(label: &str) -> bool {
+    !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+}
+
 /// Adds up all of a client's mounts.
-fn mountstats(text: &str, counters: &mut Counters) {
+pub fn mountstats(text: &str, counters: &mut Counters) {
     for (label, columns) in text.lines().filter_map(|line| line.trim_start().split_once(':')) {
-        let is_operation =
-            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
         match (label, &numbers(columns)[..]) {
             ("bytes", &[_, _, _, _, read, written, ..]) => {
                 counters.add(READ_BYTES, read);
@@ -118,7 +123,7 @@ fn mountstats(text: &str, counters: &mut Counters) {
             }
             ("xprt", _) => counters
                 .add_level(format!("{TRANSPORT}{}", columns.split_whitespace().next().unwrap_or("")), 1),
-            (_, &[calls, transmissions, _, sent, received, queue_ms, rtt_ms, ..]) if is_operation => {
+            (_, &[calls, transmissions, _, sent, received, queue_ms, rtt_ms, ..]) if is_operation(label) => {
                 counters.add(format!("rpc.{label}"), calls);
                 counters.add(ALL_CALLS, calls);
                 counters.add(TRANSMISSIONS, transmissions);

@@ -1,0 +1,79 @@
+//! fio's own formats: its jobs, and its reports. The `fio` workload and `kmatrix import` share them.
+
+pub mod command_line;
+pub mod job_file;
+pub mod json;
+mod report;
+#[cfg(test)]
+mod tests;
+
+pub use report::{Group, JobResult, PERCENTILES, Report, Transfer, time_in_turn};
+
+use std::collections::BTreeMap;
+
+/// The test of a job that has only one group. For one with several, it stands for them all.
+pub const WHOLE_JOB: &str = "job";
+
+/// A job's options, with the global ones that it inherits.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Options(BTreeMap<String, String>);
+
+impl Options {
+    pub fn set(&mut self, name: &str, value: &str) {
+        let name = match name {
+            "readwrite" => "rw",
+            "wait_for_previous" => "stonewall",
+            "ba" => "blockalign",
+            name => name,
+        };
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// A switch is on by its bare name too.
+    fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| !["0", "none"].contains(&value))
+    }
+
+    /// Such as `randread`.
+    fn pattern(&self) -> Option<&str> {
+        self.get("rw")?.split(':').next()
+    }
+}
+
+/// The option with which one of these jobs starts later than another, at a time that no report gives.
+fn staggering_option<'a>(
+    jobs: impl Iterator<Item = (&'a str, &'a Options)>,
+) -> Option<(usize, &'static str)> {
+    let jobs = Vec::from_iter(jobs);
+    let delay = |options: &'a Options| options.get("startdelay").filter(|delay| *delay != "0");
+    jobs.iter().enumerate().find_map(|(index, (_, options))| {
+        let waits = jobs.iter().any(|(name, _)| options.get("wait_for") == Some(name));
+        let is_late =
+            delay(options).is_some() && jobs.iter().any(|(_, other)| delay(other) != delay(options));
+        waits.then_some((index, "wait_for")).or(is_late.then_some((index, "startdelay")))
+    })
+}
+
+/// Each group's test is named after its first job. A name that is taken gets a number.
+fn test_names<'a>(first_jobs: impl ExactSizeIterator<Item = &'a str>) -> Vec<String> {
+    if first_jobs.len() == 1 {
+        return vec![WHOLE_JOB.to_owned()];
+    }
+    let mut uses: BTreeMap<String, usize> = [(WHOLE_JOB.to_owned(), 1)].into();
+    let unique = |name: &str| {
+        let mut name = if name.is_empty() { WHOLE_JOB } else { name }.to_owned();
+        loop {
+            let count = uses.entry(name.clone()).or_default();
+            *count += 1;
+            if *count == 1 {
+                return name;
+            }
+            name = format!("{name} {count}");
+        }
+    };
+    first_jobs.map(unique).collect()
+}

@@ -1,0 +1,81 @@
+//! Keys that are sound, but that have no effect in a cell.
+//!
+//! One matrix often holds keys that only some of its cells use, so there is a warning only if none does.
+
+use super::axes::Axis;
+use super::server::ServerKeys;
+use super::{LinkKind, Model, Settings, path};
+use crate::yaml::{Node, Reading, Result, Value, names_of};
+use std::collections::BTreeMap;
+
+/// A key's path, and why it has no effect in a cell, if it has none.
+type Key = (String, Option<&'static str>);
+
+/// Every key that may be without effect.
+pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
+    let Settings { client, server, link, mount, workloads, .. } = settings;
+    let stays_inside = "the link does not leave this host; it is for an external server or an appliance";
+    let no_external = "it is for an external server, and there is none";
+    let no_appliance = "it is an appliance's key, and this side is a guest";
+    let no_tap = "only a virtio card on a tap link has it";
+    let (own, is_virtio_tap) = (server.own(), link.kind == LinkKind::Tap && link.model == Model::Virtio);
+    let rules = [
+        ("link.bridge", link.way_out().is_none(), stays_inside),
+        ("link.tap", link.way_out().is_none(), stays_inside),
+        ("link.address", link.uplink.is_none(), no_external),
+        ("link.gateway", link.uplink.is_none(), no_external),
+        ("link.bind", link.kind != LinkKind::Vfio, "only `link.kind: vfio` takes ports from the host"),
+        ("link.offloads", !is_virtio_tap, no_tap),
+        ("link.vhost", !is_virtio_tap, no_tap),
+        ("client.key", client.guest.appliance.is_none(), no_appliance),
+        ("server.key", own.is_some_and(|own| own.guest.appliance.is_none()), no_appliance),
+        ("server.lease", !mount.vers.is_v4(), "only NFSv4 has leases"),
+        ("server.delegations", !mount.vers.is_v4(), "only NFSv4 has delegations"),
+        ("mount.lock", mount.vers.is_v4(), "the locks of NFSv4 always go to the server"),
+    ];
+    let mut keys: BTreeMap<String, Option<&str>> =
+        rules.into_iter().map(|(path, is_unused, why)| (path.to_owned(), is_unused.then_some(why))).collect();
+    for key in names_of::<ServerKeys>().into_iter().filter(|key| *key != "external") {
+        let why = keys.entry(format!("server.{key}")).or_default();
+        *why = own.map_or(Some("kmatrix does not set up an external server"), |_| *why);
+    }
+    for workload in workloads {
+        let own = workload.kind.keys_in_use().into_iter();
+        keys.extend(own.map(|(key, is_used)| {
+            (format!("workloads.{}.{key}", workload.name), (!is_used).then_some("none of its tests uses it"))
+        }));
+    }
+    for axis in axes {
+        let Some(name) = path::kernel_name(axis.path()) else { continue };
+        let is_booted = settings.all_guests().any(|(_, guest)| guest.kernel.name == name);
+        keys.insert(axis.path().to_owned(), (!is_booted).then_some("neither side boots that kernel"));
+    }
+    keys.into_iter().collect()
+}
+
+/// Follows the keys that were typed through all the cells.
+#[derive(Default)]
+pub struct UnusedKeys(BTreeMap<String, (Node, Option<&'static str>)>);
+
+impl UnusedKeys {
+    /// Notes the keys of one cell's tree, and gives that without those that have no effect.
+    pub fn take_out(&mut self, mut tree: Node, keys: Vec<Key>) -> Result<Node> {
+        for (key, why) in keys {
+            let Some(value) = path::lookup(&tree, &key) else { continue };
+            if why.is_some() {
+                tree = path::with(&tree, &key, &value.place, &Node::new(Value::Null, &value.place))?;
+            }
+            let (_, in_all) = self.0.entry(key).or_insert((value, why));
+            *in_all = in_all.and(why);
+        }
+        Ok(tree)
+    }
+
+    pub fn warn(self, reading: &mut Reading) {
+        for (key, (value, why)) in self.0 {
+            if let Some(why) = why {
+                reading.warn(value.fault(format!("`{key}` has no effect: {why}"), "remove it"));
+            }
+        }
+    }
+}

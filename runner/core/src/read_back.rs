@@ -1,0 +1,244 @@
+//! Holds what a cell's guests really have against what its matrix asked for.
+//!
+//! A kernel rounds, clamps or ignores many a setting without a word, and the run would measure something else.
+
+use crate::matrix::{Mount, Settings};
+use crate::metric::collector::mount::option;
+use crate::record::{ReadBack, ReadBacks};
+use crate::topology::Node;
+use crate::units::{Bytes, KIB};
+use kmatrix_protocol::{MountFacts, Source, sysctl_path};
+
+/// One setting of a node, and where its kernel shows it.
+pub struct Check {
+    name: String,
+    asked: String,
+    pub source: Source,
+    /// Given what was asked and what is shown: what the guest has instead, if that is something else.
+    judge: fn(&str, &str) -> Option<String>,
+}
+
+impl Check {
+    /// A kernel that does not show the setting gives no text, and so no finding.
+    pub fn against(&self, shown: &str) -> (String, ReadBack) {
+        let found = Some(shown.trim()).filter(|shown| !shown.is_empty());
+        let found = found.and_then(|shown| (self.judge)(&self.asked, shown));
+        (self.name.clone(), ReadBack { asked: self.asked.clone(), found })
+    }
+}
+
+pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
+    let Node { role, guest, .. } = node;
+    let in_file = |name: String, asked: &dyn ToString, path: &str| Check {
+        name: format!("{role}.{name}"),
+        asked: asked.to_string(),
+        source: Source::IfReadable(path.to_owned()),
+        judge: other_value,
+    };
+    let mtu = settings.link.mtu.to_string();
+    let mut checks =
+        vec![Check { name: "link.mtu".into(), asked: mtu, source: Source::Mtus, judge: other_line }];
+    if guest.appliance.is_none() {
+        checks.push(Check {
+            judge: other_cpus,
+            ..in_file("cpus".into(), &guest.cpus, "/sys/devices/system/cpu/online")
+        });
+    }
+    for (name, value) in &guest.sysctl {
+        checks.push(in_file(format!("sysctl.{name}"), value, &sysctl_path(name)));
+    }
+    for param in &guest.module_params {
+        let path = format!("/sys/module/{}/parameters/{}", param.module, param.name);
+        checks.push(in_file(format!("module_params.{}.{}", param.module, param.name), &param.value, &path));
+    }
+    for (path, value) in guest.writes.iter().filter(|(path, value)| shows_what_was_written(path, value)) {
+        checks.push(in_file(format!("write.{path}"), value, path));
+    }
+    if let Some(server) = settings.server.own().filter(|_| node.has_nfsd()) {
+        checks.push(in_file("threads".into(), &server.threads, "/proc/fs/nfsd/threads"));
+        let lease = server.lease.map(|lease| ("lease", lease.0.as_secs(), "/proc/fs/nfsd/nfsv4leasetime"));
+        let size =
+            server.max_block_size.map(|size| ("max_block_size", size.0, "/proc/fs/nfsd/max_block_size"));
+        let delegations = (!server.delegations).then_some(("delegations", 0, "/proc/sys/fs/leases-enable"));
+        let own = [lease, size, delegations].into_iter().flatten();
+        checks.extend(own.map(|(name, asked, path)| in_file(name.into(), &asked, path)));
+    }
+    // Of two values for one setting, the user's own comes last, and wins.
+    checks.reverse();
+    let mut seen = std::collections::HashSet::new();
+    checks.retain(|check| seen.insert(check.name.clone()));
+    checks
+}
+
+/// Other files take commands, and reading some of them waits for an event.
+fn shows_what_was_written(path: &str, value: &str) -> bool {
+    let holds_settings =
+        ["/sys/", "/proc/sys/", "/proc/fs/nfsd/"].iter().any(|start| path.starts_with(start));
+    holds_settings && !path.contains("/tracing/") && is_word(value.trim())
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// As the kernel's parsers read one. A switch is 0 or 1.
+fn number(word: &str) -> Option<i128> {
+    match word.to_lowercase().as_str() {
+        "y" | "yes" | "on" | "true" => Some(1),
+        "n" | "no" | "off" | "false" => Some(0),
+        word => match (word.strip_prefix("0x"), word.strip_prefix('0').filter(|rest| !rest.is_empty())) {
+            (Some(digits), _) => i128::from_str_radix(digits, 16).ok(),
+            (_, Some(digits)) => i128::from_str_radix(digits, 8).ok(),
+            _ => word.parse().ok(),
+        },
+    }
+}
+
+/// A value that is shown in another notation than it was asked in cannot be judged, and passes.
+fn other_value(asked: &str, shown: &str) -> Option<String> {
+    // A list of choices has the one in force in brackets.
+    let shown = shown.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map_or(shown, |(it, _)| it);
+    let differs = |(asked, shown): (&str, &str)| match (number(asked), number(shown)) {
+        _ if asked.trim_start_matches('0').eq_ignore_ascii_case(shown.trim_start_matches('0')) => false,
+        (Some(asked), Some(shown)) => asked != shown,
+        (None, None) => {
+            [asked, shown].iter().all(|word| is_word(word) && word.starts_with(char::is_alphabetic))
+        }
+        _ => false,
+    };
+    let words = Vec::from_iter(shown.split_whitespace());
+    let is_other = !shown.contains('\n') && asked.split_whitespace().zip(words.iter().copied()).any(differs);
+    is_other.then(|| words.join(" "))
+}
+
+fn other_line(asked: &str, shown: &str) -> Option<String> {
+    shown.lines().find(|line| *line != asked).map(str::to_owned)
+}
+
+/// They are shown as ranges, such as `0-3,6`.
+fn other_cpus(asked: &str, shown: &str) -> Option<String> {
+    let in_range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(last.parse::<u64>().ok()?.checked_sub(first.parse().ok()?)? + 1)
+    };
+    Some(shown.split(',').map(in_range).sum::<Option<u64>>()?.to_string()).filter(|online| online != asked)
+}
+
+/// The options with a value that the kernel shows, and what it means by leaving one out.
+const WITH_VALUES: [(&str, &str); 13] = [
+    ("rsize", ""),
+    ("wsize", ""),
+    ("timeo", ""),
+    ("retrans", ""),
+    ("nconnect", "1"),
+    ("max_connect", "1"),
+    ("acregmin", "3"),
+    ("acregmax", "60"),
+    ("acdirmin", "30"),
+    ("acdirmax", "60"),
+    ("lookupcache", "all"),
+    ("local_lock", "none"),
+    ("write", "lazy"),
+];
+/// The switches that it shows where they are on, each with the words that undo it.
+const SWITCHES: [(&str, &[&str]); 10] = [
+    ("hard", &["soft", "softerr"]),
+    ("soft", &["hard", "softerr"]),
+    ("softerr", &["hard", "soft"]),
+    ("sync", &["async"]),
+    ("noac", &["ac"]),
+    ("nocto", &["cto"]),
+    ("noacl", &["acl"]),
+    ("nordirplus", &["rdirplus"]),
+    ("nosharecache", &["sharecache"]),
+    ("noresvport", &["resvport"]),
+];
+
+pub fn of_mount(mount: &Mount, facts: &MountFacts) -> ReadBacks {
+    let mut all = ReadBacks::new();
+    for (name, default) in WITH_VALUES {
+        let Some(asked) = mount.value_of(name) else { continue };
+        let shown = option(&facts.options, name).unwrap_or(default);
+        // `lookupcache=positive` is shown as `pos`.
+        let found = other_value(asked, shown).filter(|_| (asked, shown) != ("positive", "pos"));
+        let read_back = match name {
+            "rsize" | "wsize" => of_block_size(asked, found.as_deref()),
+            _ => ReadBack { asked: asked.to_owned(), found },
+        };
+        all.insert(format!("mount option {name}"), read_back);
+    }
+    for (name, opposites) in SWITCHES {
+        let last = mount.options.iter().rfind(|word| *word == name || opposites.contains(&word.as_str()));
+        if last.is_some_and(|word| word == name) {
+            let found = facts.options.split(',').all(|shown| shown != name).then(|| "it off".to_owned());
+            all.insert(format!("mount option {name}"), ReadBack { asked: "it on".into(), found });
+        }
+    }
+    if let Some(asked) = mount.readahead {
+        let found =
+            facts.readahead_kib.map(|kib| Bytes(kib.saturating_mul(KIB))).filter(|found| *found != asked);
+        let found = found.map(|size| size.to_string());
+        all.insert("mount.readahead".into(), ReadBack { asked: asked.to_string(), found });
+    }
+    all
+}
+
+fn of_block_size(asked: &str, found: Option<&str>) -> ReadBack {
+    let readable = |size: &str| size.parse().map_or(size.to_owned(), |size| Bytes(size).to_string());
+    let causes = "the kernel rounds it, and keeps within 1M, UDP's 32K, and the server's `max_block_size`";
+    ReadBack { asked: readable(asked), found: found.map(|size| format!("{} ({causes})", readable(size))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::tests::plan;
+    use crate::topology::Topology;
+
+    #[test]
+    fn value_differs_only_where_the_two_notations_can_be_compared() {
+        for (asked, shown, found) in [
+            ("4096 131072", "4096\t131072\t6291456", None),
+            ("4096 131072", "4096\t65536\t6291456", Some("4096 65536 6291456")),
+            ("Y", "1", None),
+            ("0x10", "16", None),
+            ("f", "0000000f", None),
+            ("64K", "65536", None),
+            ("1,2,3", "1-3", None),
+            ("N", "Y", Some("Y")),
+            ("bbr", "cubic", Some("cubic")),
+            ("never", "always madvise [never]", None),
+            ("always", "always [madvise] never", Some("madvise")),
+        ] {
+            assert_eq!(other_value(asked, shown).as_deref(), found, "{asked} against {shown}");
+        }
+        assert_eq!([other_cpus("5", "0-3,6"), other_cpus("2", "0")], [None, Some("1".into())]);
+    }
+
+    #[test]
+    fn mount_is_held_against_the_last_word_for_each_option() {
+        let plan = plan(
+            "mount: {block_size: 1M, readahead: 1M, options: 'soft,hard,actimeo=3,acdirmin=30,noacl,lookupcache=positive,nconnect=1'}",
+        );
+        let facts = MountFacts {
+            fstype: "nfs4".into(),
+            options: "rw,rsize=1048576,wsize=65536,acregmax=3,hard,lookupcache=pos".into(),
+            readahead_kib: Some(1024),
+        };
+        let all = of_mount(&plan.cells[0].settings.mount, &facts);
+        let unmet = all.iter().filter_map(|(name, it)| Some(format!("{name}: {:.6}", it.found.as_ref()?)));
+        assert_eq!(
+            Vec::from_iter(unmet),
+            ["mount option acdirmax: 60", "mount option noacl: it off", "mount option wsize: 64K (t"]
+        );
+    }
+
+    #[test]
+    fn users_own_parameter_is_the_one_that_is_checked() {
+        let plan = plan("mount: {slots: 8}\nclient: {module_params: {sunrpc.tcp_slot_table_entries: 4}}");
+        let settings = &plan.cells[0].settings;
+        let checks = checks(settings, &Topology::of(settings, "").nodes[0]);
+        let own = checks.iter().filter(|check| check.name.ends_with(".tcp_slot_table_entries"));
+        assert_eq!(Vec::from_iter(own.map(|check| check.asked.as_str())), ["4"]);
+    }
+}
