@@ -19,7 +19,7 @@ pub fn matrix(bytes: &[u8]) -> bool {
 }
 
 pub fn import(bytes: &[u8]) -> bool {
-    decode(bytes).is_ok_and(|text| crate::import::tables(&text).is_ok())
+    crate::import::read(bytes).is_ok()
 }
 
 /// A fio job, as a file and as a command line.

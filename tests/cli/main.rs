@@ -7,6 +7,7 @@ mod answers;
 mod building;
 mod downloads;
 mod embedded_files;
+mod importing;
 mod patches;
 mod planning;
 mod released_bisection;

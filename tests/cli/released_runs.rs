@@ -96,9 +96,11 @@ fn shards_merge_again_to_the_same_records_and_export() {
 fn same_files_import_again_to_the_same_export() {
     let sandbox = Sandbox::of_fixture("import");
     sandbox.kmatrix("import iozone.txt bonnie.csv fio.json --out again").exits(0);
-    // The release had fio read and write in turn, and made up a rate of 0.
+    // The release took bonnie++'s calls a byte for stdio, had fio read and write in turn, and made up a rate of 0.
     let corrected = sandbox
         .read("export.csv")
+        .replace(",putc,", ",byte-write,")
+        .replace(",getc,", ",byte-read,")
         .replace("throughput,15728640", "throughput,31457280")
         .replace("4 fio,4 fio,1,fio,job,,,,,rate,0,op/s,true,,1,\n", "");
     assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &corrected);

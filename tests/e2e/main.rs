@@ -22,6 +22,7 @@ mod fio;
 mod history;
 mod host_faults;
 mod hosts;
+mod importing;
 mod installing;
 mod kernels;
 mod lifecycle;

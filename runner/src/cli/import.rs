@@ -2,20 +2,32 @@
 
 use super::Exit;
 use crate::context::Context;
+use crate::import::Input;
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// iozone's output, fio's JSON, or bonnie++'s CSV
-    #[arg(value_name = "FILE", required = true)]
+    /// Output of iozone, fio, bonnie++, dd, nfsstat or mountstats, or a folder with the runs of one side
+    #[arg(value_name = "FILE", required_unless_present = "before")]
     files: Vec<PathBuf>,
+    /// Several runs of the baseline, for a verdict
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "after", conflicts_with = "files")]
+    before: Vec<PathBuf>,
+    /// Several runs to judge against those
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "before")]
+    after: Vec<PathBuf>,
     /// The run folder to make
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
-    crate::import::import(&arguments.files, &arguments.out)?;
-    super::results::present(&arguments.out, super::results::ResultFlags::TABLES)
+    let mut inputs = arguments.files.iter().map(|path| Input::at(path)).collect::<Result<Vec<_>>>()?;
+    let sides = [("before", &arguments.before), ("after", &arguments.after)];
+    let sides = sides.into_iter().filter(|(_, files)| !files.is_empty());
+    inputs.extend(sides.map(|(name, files)| Input::Side { name: name.into(), files: files.clone() }));
+    crate::import::import(&inputs, &arguments.out)?;
+    // The import has gone well, whatever it shows. `kmatrix compare` has an exit code for that.
+    super::results::present(&arguments.out, super::results::ResultFlags::TABLES).map(|_| Exit::Success)
 }

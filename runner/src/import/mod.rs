@@ -1,128 +1,136 @@
-//! Other tools' results as a run folder: each table is a cell.
+//! Other tools' results as a run folder. Each table is a cell, or a round of the side that its file is on.
 
 mod bonnie;
+mod counts;
+mod dd;
+mod document;
 mod fio;
 mod iozone;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use crate::store::{self, Writer};
+use document::Marks;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan, Settings};
-use kmatrix_core::metric::{Metrics, work};
-use kmatrix_core::record::{FORMAT, Header, Limits, Sample, Trial};
-use kmatrix_core::stats::median;
+use kmatrix_core::record::{FORMAT, Header, Limits, Trial};
 use kmatrix_core::stats::verdict::Thresholds;
 use kmatrix_core::units::{Bytes, MIB, Span};
 use std::path::{Path, PathBuf};
+use table::Table;
 
 const MAX_FILE: u64 = 64 * MIB;
+const MAX_TABLES: usize = 10_000;
 
-#[derive(Debug, Default)]
-pub struct Table {
-    /// What the file says above it, if anything.
-    title: Option<String>,
-    samples: Vec<Sample>,
+/// Each finds one tool's tables among the lines, and marks those that it understands. The later ones do not see them.
+type Reader = fn(&[String], &mut Marks) -> Vec<Table>;
+
+const READERS: [Reader; 6] =
+    [fio::tables, bonnie::tables, counts::mountstats, counts::nfsstat, dd::tables, iozone::tables];
+
+#[derive(Debug)]
+pub struct Contents {
+    tables: Vec<Table>,
+    /// Each starts with its line's number.
+    remarks: Vec<String>,
 }
 
-fn sample(
-    workload: &str,
-    test: &str,
-    size: Option<Bytes>,
-    record: Option<Bytes>,
-    metrics: Metrics,
-) -> Sample {
-    Sample {
-        workload: workload.into(),
-        test: test.into(),
-        size,
-        record,
-        turn: 1,
-        metrics,
-        ..Sample::default()
+pub fn read(bytes: &[u8]) -> Result<Contents, String> {
+    let mut lines = document::lines(bytes)?;
+    let (mut marks, mut tables) = (Marks::new(lines.len()), Vec::new());
+    for reader in READERS {
+        tables.extend(reader(&lines, &mut marks));
+        lines.iter_mut().enumerate().filter(|(at, _)| marks.is_taken(*at)).for_each(|(_, line)| line.clear());
     }
-}
-
-/// An error starts with its line number, where it has one.
-pub fn tables(text: &str) -> Result<Vec<Table>, String> {
-    // Mail quotes each line, and a web page makes spaces that do not break.
-    let unquoted = |line: &str| {
-        let quoting = line.find(|c: char| c != '>' && c != ' ').map_or(line, |end| &line[..end]);
-        line[quoting.rfind('>').map_or(0, |last| last + 1)..].replace('\u{a0}', " ").trim_end().to_owned()
-    };
-    let lines: Vec<String> = text.lines().map(unquoted).collect();
-    if fio::is_report(&lines) {
-        return Ok(vec![fio::table(&lines)?]);
-    }
-    let found = match bonnie::tables(&lines)? {
-        none if none.is_empty() => iozone::tables(&lines)?,
-        found => found,
-    };
-    if found.is_empty() {
-        Err("it holds no iozone table, fio JSON or bonnie++ CSV".into())
-    } else {
-        Ok(found)
-    }
-}
-
-/// Over a network, reading and writing meet the same limit. One that is many times the other never left the client.
-fn flag_cached(table: &mut Table) -> Option<String> {
-    const TOO_GOOD: f64 = 5.0;
-    let speed = |tests: &[&str]| {
-        let own: Vec<&Sample> =
-            table.samples.iter().filter(|sample| tests.contains(&sample.test.as_str())).collect();
-        // Small files are ruled by the cost of a commit, so the larger half tells.
-        let middle = median(own.iter().map(|sample| sample.size.map_or(0.0, |size| size.0 as f64)))?;
-        median(
-            own.iter()
-                .filter(|sample| sample.size.map_or(0.0, |size| size.0 as f64) >= middle)
-                .filter_map(|sample| sample.metrics.get(&work::THROUGHPUT.metric()).copied()),
-        )
-    };
-    let (reads, writes) = (["read", "reread", "block-read"], ["write", "rewrite", "block-write"]);
-    let (read, written) = (speed(&reads)?, speed(&writes)?);
-    let (tests, note) = match read / written {
-        ratio if ratio > TOO_GOOD => {
-            (reads, format!("sequential reads look cached: they are {ratio:.0} times as fast as writes"))
+    tables.sort_by_key(|table| table.line);
+    name_by_captions(&mut tables, &lines);
+    let remarks = marks.into_remarks(&lines);
+    match tables.len() {
+        0 => {
+            let nothing = "it holds no results of iozone, fio, bonnie++, dd, nfsstat or mountstats";
+            Err(remarks.first().map_or(nothing.into(), |first| format!("{first}; so {nothing}")))
         }
-        ratio if ratio < 1.0 / TOO_GOOD => (
-            writes,
-            format!("sequential writes look cached: they are {:.0} times as fast as reads", 1.0 / ratio),
-        ),
-        _ => return None,
-    };
-    table
-        .samples
-        .iter_mut()
-        .filter(|sample| tests.contains(&sample.test.as_str()))
-        .for_each(|sample| sample.note.clone_from(&note));
-    Some(note)
+        1..=MAX_TABLES => Ok(Contents { tables, remarks }),
+        _ => Err(format!("it holds more than {MAX_TABLES} tables; split it")),
+    }
 }
 
-/// Makes the run folder `out`. The first table is the baseline of the others.
-pub fn import(files: &[PathBuf], out: &Path) -> Result<()> {
+/// Where there are several tables, a line such as `Before:` names the next one that has no title of its own.
+fn name_by_captions(tables: &mut [Table], prose: &[String]) {
+    let (mut from, has_several) = (0, tables.len() > 1);
+    for table in tables.iter_mut().filter(|_| has_several) {
+        let caption = prose[from..table.line].iter().rfind(|line| line.ends_with(':'));
+        table.title = table.title.take().or(caption.map(|line| table::title(line)));
+        from = table.line;
+    }
+}
+
+/// What becomes one cell or several.
+pub enum Input {
+    /// Each of its tables is a cell.
+    File(PathBuf),
+    /// One cell, for which each table of these files is one run.
+    Side { name: String, files: Vec<PathBuf> },
+}
+
+impl Input {
+    /// A folder is a side, with the files in it.
+    pub fn at(path: &Path) -> Result<Self> {
+        if !path.is_dir() {
+            return Ok(Self::File(path.to_owned()));
+        }
+        let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
+        let mut files: Vec<PathBuf> = entries.or_input(format_args!("cannot read {}", path.display()))?;
+        files.retain(|file| {
+            file.is_file() && !file.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
+        });
+        files.sort();
+        if files.is_empty() {
+            return Err(Error::Input(format!("the folder {} has no files to import", path.display())));
+        }
+        Ok(Self::Side { name: path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(), files })
+    }
+}
+
+/// A trial for each table, with the title of its cell. The first has the remarks on the file.
+fn trials_in(file: &Path) -> Result<Vec<(String, Trial)>> {
+    let bytes = kmatrix_core::text::read_bytes(file, MAX_FILE)
+        .or_input(format_args!("cannot read {}", file.display()))?;
+    let Contents { tables, mut remarks } =
+        read(&bytes).or_input(format_args!("cannot import {}", file.display()))?;
+    let trial = |mut table: Table| {
+        let caveat = table.flag_cached();
+        let remarks = remarks.drain(..).map(|remark| format!("{}, {remark}", file.display())).collect();
+        let title =
+            table.title.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
+        (title, Trial { samples: table.samples, caveat, remarks, ..Trial::default() })
+    };
+    Ok(tables.into_iter().map(trial).collect())
+}
+
+/// Makes the run folder `out`. The first cell is the baseline of the others.
+pub fn import(inputs: &[Input], out: &Path) -> Result<()> {
     Writer::check_free(out)?;
     let (mut cells, mut trials) = (Vec::new(), Vec::new());
-    for file in files {
-        let text = kmatrix_core::text::read(file, MAX_FILE)
-            .or_input(format_args!("cannot read {}", file.display()))?;
-        let tables =
-            tables(&text).map_err(|why| Error::Input(format!("cannot import {}: {why}", file.display())))?;
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        for mut table in tables {
-            let id = format!("{} {}", cells.len() + 1, table.title.as_deref().unwrap_or(&stem));
-            let caveat = flag_cached(&mut table);
-            trials.push(Trial {
-                cell: cells.len(),
-                round: 1,
-                samples: table.samples,
-                caveat,
-                ..Trial::default()
-            });
-            cells.push(Cell { values: vec![id.clone()], id, settings: None });
+    let mut add_cell = |title: &str, rounds: Vec<Trial>| {
+        let (cell, id) = (cells.len(), format!("{} {title}", cells.len() + 1));
+        trials.extend(rounds.into_iter().zip(1..).map(|(trial, round)| Trial { cell, round, ..trial }));
+        cells.push(Cell { values: vec![id.clone()], id, settings: None });
+    };
+    for input in inputs {
+        match input {
+            Input::File(file) => {
+                trials_in(file)?.into_iter().for_each(|(title, trial)| add_cell(&title, vec![trial]))
+            }
+            Input::Side { name, files } => {
+                let tables = files.iter().map(|file| trials_in(file)).collect::<Result<Vec<_>>>()?;
+                add_cell(name, tables.into_iter().flatten().map(|(_, trial)| trial).collect());
+            }
         }
     }
-    let header = header(cells);
+    let mut header = header(cells);
+    header.plan.unpaired = inputs.iter().any(|input| matches!(input, Input::Side { .. }));
     let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
     Writer::create(out, header, &invocation)?.add_trials(&trials)
 }

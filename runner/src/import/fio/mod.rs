@@ -1,0 +1,102 @@
+//! fio's reports, in JSON, in its normal text and in terse lines. Each run is a table, with a sample for each group.
+
+mod terse;
+mod text;
+mod text_lines;
+
+use super::document::Marks;
+use super::table::{Table, sample};
+use kmatrix_core::fio::{Group, JobResult, Report, json};
+use kmatrix_core::metric::work;
+use kmatrix_core::record::{Sample, Status};
+use std::collections::HashSet;
+
+/// A report, and the line on which it begins.
+type Placed = (usize, Report);
+
+pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
+    // One run may print several formats. The first of these is the most exact.
+    let formats = [in_json(lines, marks), terse::reports(lines, marks), text::reports(lines, marks)];
+    let times =
+        |report: &Report| Vec::from_iter(report.groups().iter().map(|it| (it.id, it.longest_transfer())));
+    let (mut tables, mut known) = (Vec::new(), HashSet::new());
+    for reports in formats {
+        for (line, report) in reports.iter().filter(|(_, report)| !known.contains(&times(report))) {
+            let samples =
+                Vec::from_iter(report.groups().iter().filter_map(|group| sample_of(group, *line, marks)));
+            tables.extend((!samples.is_empty()).then_some(Table { title: None, line: *line, samples }));
+        }
+        known.extend(reports.iter().map(|(_, report)| times(report)));
+    }
+    tables
+}
+
+fn sample_of(group: &Group, line: usize, marks: &mut Marks) -> Option<Sample> {
+    let mut metrics = group.speed();
+    if metrics.is_empty() && group.problem().is_none() {
+        marks.remark(line, format!("fio's `{}` read and wrote nothing that it could time", group.test));
+        return None;
+    }
+    metrics.extend(group.details());
+    metrics.entry(work::THROUGHPUT.metric()).or_default();
+    let sample = sample("fio", &group.test, [None; 2], metrics);
+    Some(match group.problem() {
+        Some(note) => Sample { status: Status::Invalid, note, ..sample },
+        None => sample,
+    })
+}
+
+/// Whether a job's figures can be a later state of another's, as `--status-interval` prints them.
+fn has_gone_on(earlier: &JobResult, later: &JobResult) -> bool {
+    (&earlier.name, earlier.group) == (&later.name, later.group)
+        && earlier.bytes() <= later.bytes()
+        && earlier.milliseconds() <= later.milliseconds()
+}
+
+fn tell_of_interim(line: usize, marks: &mut Marks) {
+    marks.remark(
+        line,
+        "this is taken as an interim report of the run whose last report follows, and is not used",
+    );
+}
+
+fn in_json(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
+    let text = lines.join("\n");
+    let mut reports: Vec<Placed> = Vec::new();
+    let (mut line, mut counted, mut printed_before, mut was_interim) = (0, 0, None, false);
+    let mut line_of = |byte: usize| {
+        line += text[std::mem::replace(&mut counted, byte)..byte].matches('\n').count();
+        line
+    };
+    for found in json::reports(&text) {
+        let (first, last) = (line_of(found.bytes.start), line_of(found.bytes.end));
+        (first..=last).for_each(|line| marks.take(line));
+        // A run that has lasted longer than the time since the last report had begun before that.
+        let gap = found
+            .printed
+            .zip(std::mem::replace(&mut printed_before, found.printed))
+            .map(|(now, then)| now - then);
+        let longest = found.report.jobs.iter().map(JobResult::milliseconds).max().unwrap_or(0) as f64 / 1e3;
+        let is_interim = |(_, earlier): &mut Placed| {
+            let jobs = || earlier.jobs.iter().zip(&found.report.jobs);
+            gap.is_some_and(|gap| (0.0..longest.max(found.lasted)).contains(&gap))
+                && earlier.jobs.len() == found.report.jobs.len()
+                && jobs().all(|(earlier, later)| has_gone_on(earlier, later))
+                && (was_interim
+                    || jobs().any(|(earlier, later)| earlier.milliseconds() < later.milliseconds()))
+        };
+        let interim = reports.pop_if(is_interim);
+        interim.iter().filter(|_| !was_interim).for_each(|(line, _)| tell_of_interim(*line, marks));
+        was_interim = interim.is_some();
+        reports.push((first, found.report));
+    }
+    for at in (0..lines.len()).filter(|at| lines[*at].contains("\"fio version\"")) {
+        if !marks.is_taken(at) {
+            marks.remark(
+                at,
+                "this report of fio's is not whole JSON: it is cut short, or has other lines in it",
+            );
+        }
+    }
+    reports
+}

@@ -1,0 +1,215 @@
+//! fio's normal output, whole or as the few lines that people quote: which lines make up one run.
+
+use super::text_lines::{JobLine, Line};
+use super::{Placed, has_gone_on, tell_of_interim};
+use crate::import::document::Marks;
+use kmatrix_core::fio::{JobResult, Report, Transfer};
+use std::collections::BTreeMap;
+
+/// The jobs of one report are printed within so many seconds.
+const AT_ONCE: u64 = 2;
+
+/// One report, as far as it has been read.
+#[derive(Default)]
+struct Draft {
+    line: usize,
+    jobs: Vec<JobResult>,
+    pids: Vec<Option<u64>>,
+    second: Option<u64>,
+    /// The `Run status` lines, as one job for each group.
+    totals: BTreeMap<u64, JobResult>,
+    /// Whether fio started since the report before.
+    is_of_new_run: bool,
+}
+
+fn part<'a>(job: &'a mut JobResult, way: &str) -> &'a mut Transfer {
+    match way {
+        "read" => &mut job.read,
+        "write" => &mut job.write,
+        _ => &mut job.mixed,
+    }
+}
+
+impl Draft {
+    fn is_ended_by(&self, job: &JobLine) -> bool {
+        let is_later = self.second.zip(job.second).is_some_and(|(then, now)| now.abs_diff(then) > AT_ONCE);
+        let is_listed = job.pid.is_some()
+            && self.pids.last() == Some(&job.pid)
+            && self.jobs.last().is_some_and(|it| it.name == job.name);
+        is_later
+            || is_listed
+            || !self.totals.is_empty()
+            || self.jobs.last().is_some_and(|last| job.group < last.group)
+    }
+
+    /// Where the jobs that are quoted are not all of their group's, its totals stand in for them.
+    fn into_report(mut self) -> Placed {
+        for job in self.jobs.iter_mut().chain(self.totals.values_mut()) {
+            if job.read.bytes > 0 || job.write.bytes > 0 {
+                job.mixed = Transfer::default();
+            }
+        }
+        for (group, total) in self.totals {
+            let own = || self.jobs.iter().filter(|job| job.group == group);
+            if own().map(|job| job.bytes() as f64).sum::<f64>() < 0.985 * total.bytes() as f64 {
+                let name = own().next().map_or(format!("group {group}"), |job| job.name.clone());
+                let error = own().map(|job| job.error).find(|error| *error != 0).unwrap_or(0);
+                self.jobs.retain(|job| job.group != group);
+                self.jobs.push(JobResult { name, group, error, is_sum: true, ..total });
+            }
+        }
+        (self.line, Report { jobs: self.jobs })
+    }
+
+    fn is_interim_of(&self, later: &Self) -> bool {
+        let jobs = || self.jobs.iter().zip(&later.jobs);
+        !later.is_of_new_run
+            && self.pids.first().is_some_and(Option::is_some)
+            && later.pids.starts_with(&self.pids)
+            && jobs().all(|(earlier, later)| has_gone_on(earlier, later))
+    }
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    done: Vec<Draft>,
+    draft: Draft,
+    has_started: bool,
+    /// What the next lines are about.
+    way: &'a str,
+    scale: Option<f64>,
+    group: u64,
+}
+
+pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
+    let mut reader = Reader::default();
+    for (at, text) in lines.iter().enumerate() {
+        match Line::parse(text.trim()).filter(|_| !marks.is_taken(at)) {
+            Some(Line::Detail)
+                if reader.done.is_empty() && reader.draft.jobs.is_empty() && !reader.has_started => {}
+            Some(line) => {
+                marks.take(at);
+                reader.read(line, at, marks);
+            }
+            None if text.ends_with(':') && !text.contains("fsync") => reader.end(),
+            None => {}
+        }
+    }
+    reader.end();
+    joined(without_interim(reader.done, marks))
+}
+
+impl<'a> Reader<'a> {
+    fn end(&mut self) {
+        let draft = std::mem::take(&mut self.draft);
+        self.done.extend((!draft.jobs.is_empty() || !draft.totals.is_empty()).then_some(draft));
+    }
+
+    /// The draft, which begins here unless it has begun.
+    fn draft_at(&mut self, at: usize) -> &mut Draft {
+        if self.draft.jobs.is_empty() && self.draft.totals.is_empty() {
+            (self.draft.line, self.draft.is_of_new_run) = (at, std::mem::take(&mut self.has_started));
+        }
+        &mut self.draft
+    }
+
+    fn add_job(&mut self, line: &JobLine, at: usize) {
+        if self.draft.is_ended_by(line) {
+            self.end();
+        }
+        let JobLine { name, group, error, .. } = *line;
+        let draft = self.draft_at(at);
+        draft.jobs.push(JobResult {
+            name: name.into(),
+            group,
+            error,
+            is_sum: line.members != 1,
+            ..JobResult::default()
+        });
+        draft.pids.push(line.pid);
+        draft.second = line.second;
+    }
+
+    fn read(&mut self, line: Line<'a>, at: usize, marks: &mut Marks) {
+        match line {
+            Line::Start => {
+                self.end();
+                self.has_started = true;
+            }
+            Line::Job(job) => self.add_job(&job, at),
+            Line::Way(way, Some(transfer)) => {
+                // Without the line that names its job, nothing says that it ran beside the one before.
+                let is_named = self.draft.totals.is_empty()
+                    && self.draft.jobs.last_mut().is_some_and(|job| {
+                        part(job, way).milliseconds == 0
+                            && (!job.name.is_empty() || job.milliseconds() == transfer.milliseconds)
+                    });
+                if !is_named {
+                    self.end();
+                    self.add_job(
+                        &JobLine { name: "", group: 0, members: 0, error: 0, pid: None, second: None },
+                        at,
+                    );
+                }
+                (self.way, self.scale) = (way, None);
+                self.draft.jobs.last_mut().into_iter().for_each(|job| *part(job, way) = transfer.clone());
+            }
+            Line::Way(_, None) => {
+                self.way = "";
+                marks.remark(at, "this line of fio's is cut short or wrapped, so its figures are left out");
+            }
+            Line::Percentiles(scale) => self.scale = scale.filter(|_| !self.way.is_empty()),
+            Line::Latencies(latencies) => {
+                let Some((job, scale)) = self.draft.jobs.last_mut().zip(self.scale) else { return };
+                latencies.into_iter().for_each(|(percentile, value)| {
+                    part(job, self.way).set_latency(percentile, value / scale)
+                });
+            }
+            Line::Group(group) => {
+                if self.draft.totals.contains_key(&group) {
+                    self.end();
+                }
+                self.group = group;
+            }
+            Line::Total(way, transfer) => {
+                let group = self.group;
+                if self.draft.totals.get_mut(&group).is_some_and(|total| part(total, &way).milliseconds > 0) {
+                    self.end();
+                }
+                *part(self.draft_at(at).totals.entry(group).or_default(), &way) = transfer;
+            }
+            Line::Detail => {}
+        }
+    }
+}
+
+fn without_interim(drafts: Vec<Draft>, marks: &mut Marks) -> Vec<Draft> {
+    let (mut kept, mut was_interim) = (Vec::<Draft>::new(), false);
+    for mut draft in drafts {
+        let interim = kept.pop_if(|earlier| earlier.is_interim_of(&draft));
+        interim.iter().filter(|_| !was_interim).for_each(|earlier| tell_of_interim(earlier.line, marks));
+        draft.is_of_new_run |= interim.as_ref().is_some_and(|earlier| earlier.is_of_new_run);
+        was_interim = interim.is_some();
+        kept.push(draft);
+    }
+    kept
+}
+
+/// A client prints a report for each of its servers, and then their sum. Together they are one run.
+fn joined(drafts: Vec<Draft>) -> Vec<Placed> {
+    let (mut reports, mut run_start) = (Vec::<Placed>::new(), 0);
+    for draft in drafts {
+        run_start = if draft.is_of_new_run { reports.len() } else { run_start };
+        let is_sum = draft.jobs.iter().any(JobResult::is_sum_of_clients);
+        reports.push(draft.into_report());
+        if is_sum {
+            let parts = reports.split_off(run_start);
+            let line = parts[0].0;
+            let mut report = Report { jobs: parts.into_iter().flat_map(|(_, report)| report.jobs).collect() };
+            report.drop_sum_of_clients();
+            reports.push((line, report));
+            run_start = reports.len();
+        }
+    }
+    reports
+}

@@ -1,0 +1,43 @@
+use super::*;
+
+/// All the metrics of each table.
+fn counts(text: &str) -> Vec<String> {
+    assert_eq!(remarks(text), [""; 0]);
+    let listed = |table: &Table| {
+        Vec::from_iter(table.samples[0].metrics.iter().map(|(metric, value)| format!("{metric}={value}")))
+            .join(" ")
+    };
+    read(text.as_bytes()).unwrap().tables.iter().map(listed).collect()
+}
+
+#[test]
+fn nfsstat_gives_calls_for_each_side_and_each_time_that_it_ran() {
+    let client = "Client rpc stats:\ncalls retrans authrefrsh\n90 2 90\n\nClient nfs v4:\nnull read open_noat\n0 0% 70 77% 20 22%\n";
+    let server = "Server rpc stats:\ncalls badcalls\n91 0\n\nServer reply cache:\nhits misses nocache\n1 2 3\n\n\
+                  Server nfs v4:\nnull compound\n1 1% 90 98%\n\nServer nfs v4 operations:\nop0-unused read\n0 0% 70 100%\n";
+    let of_client = "rpc.client.OPEN_NOATTR=20 rpc.client.READ=70 rpc.client.calls=90 rpc.client.retrans=2";
+    let of_server = "rpc.server.NULL=1 rpc.server.READ=70 rpc.server.calls=91";
+    assert_eq!(
+        counts(&format!("{server}{client}{}", squeezed(client))),
+        [&format!("{of_client} {of_server}"), of_client]
+    );
+    let listed = "nfs v3 client        total:       12\n------------- ------------- --------\nnfs v3 client      getattr:        5\nnfs v3 client         read:        7\n";
+    assert_eq!(counts(listed), ["rpc.client.GETATTR=5 rpc.client.READ=7 rpc.client.calls=12"]);
+}
+
+#[test]
+fn mountstats_gives_each_nfs_mount_alike_from_proc_and_from_the_program() {
+    let raw = "device proc mounted on /proc with fstype proc\n\
+               device nas:/a mounted on /a with fstype nfs statvers=1.1\n\topts:\trw,rsize=8192\n\tbytes:\t1 2 3 4 5 6 7 8\n\
+               \tper-op statistics\n\t  LOOKUP: 0 0 0 0 0 0 0 0\n\t    READ: 10 11 0 1000 80000 20 50 80\n";
+    let in_words = "Stats for nas:/b mounted on /b:\n  NFS mount options: rw,rsize=8192\n\nREAD:\n\t10 ops (100%) \t1 retrans (10%) \t0 major timeouts\n\
+                    \tavg bytes sent per op: 100\tavg bytes received per op: 8000\n\
+                    \tbacklog wait: 2.000000 \tRTT: 5.000000 \ttotal execute time: 8.000000 (milliseconds)\n";
+    let expected = "mount.rsize=8192 payload.client.READ=8100 queue.client.READ=0.002 rpc.client.READ=10 rpc.client.calls=10 \
+                    rpc.client.retrans=1 rtt.client.READ=0.005";
+    let both = format!("{raw}{in_words}");
+    assert_eq!(
+        (counts(&both), titles(&both)),
+        (vec![expected.to_owned(); 2], vec!["/a".into(), "/b".into()])
+    );
+}
