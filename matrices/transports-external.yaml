@@ -4,7 +4,7 @@
 #     --set link.bridge=BRIDGE --set link.address=FREE_ADDRESS/PREFIX
 extends: transports.yaml
 name: transports-external
-server: { external: "192.0.2.1:/srv/nfs" }
+server: { external: "192.0.2.1:/srv/nfs", export: null }
 link: { kind: tap, bridge: name-a-bridge, address: 192.0.2.50/24 }
 matrix:
   server.software: null
