@@ -124,7 +124,9 @@ fn looks_like_data(line: &str) -> bool {
     let numbers = words.iter().filter(|word| word.starts_with(|c: char| c.is_ascii_digit())).count();
     let has_speed = || {
         let line = line.to_lowercase();
-        ["b/s", "ops/s", "bytes/s", "iops=", "o/s"].iter().any(|unit| line.contains(unit))
+        ["b/s", "kb/", "mb/", "gb/", "ops/s", "bytes/s", "iops=", "o/s"]
+            .iter()
+            .any(|unit| line.contains(unit))
     };
     (numbers >= 3 && numbers * 3 >= words.len() * 2)
         || (line.contains(|c: char| c.is_ascii_digit()) && has_speed())

@@ -26,8 +26,14 @@ const MAX_TABLES: usize = 10_000;
 /// Each finds one tool's tables among the lines, and marks those that it understands. The later ones do not see them.
 type Reader = fn(&[String], &mut Marks) -> Vec<Table>;
 
-const READERS: [Reader; 6] =
-    [fio::tables, bonnie::tables, counts::mountstats, counts::nfsstat, dd::tables, iozone::tables];
+const READERS: [Reader; 6] = [
+    fio::tables,
+    bonnie::tables,
+    counts::mountstats::tables,
+    counts::nfsstat::tables,
+    dd::tables,
+    iozone::tables,
+];
 
 #[derive(Debug)]
 pub struct Contents {

@@ -52,10 +52,10 @@ fn job(own: &Value, whole: &Value) -> JobResult {
     let is_version_2 = whole["fio version"].as_str().is_some_and(|version| version.starts_with("fio-2"));
     let [read, write, mixed] = ["read", "write", "mixed"].map(|way| transfer(&own[way], is_version_2));
     // With `continue_on_error` the job itself ends well.
-    let error = ["error", "first_error"].iter().filter_map(|key| own[key].as_i64()).find(|error| *error != 0);
+    let error = ["error", "first_error"].iter().map(|key| whole_number(&own[key])).find(|error| *error != 0);
     JobResult {
         name: own["jobname"].as_str().unwrap_or_default().to_owned(),
-        group: own["groupid"].as_u64().unwrap_or(0),
+        group: whole_number(&own["groupid"]),
         error: error.map_or(0, |error| error.try_into().unwrap_or(i32::MAX)),
         mixed: if read.bytes > 0 || write.bytes > 0 { Transfer::default() } else { mixed },
         read,
@@ -65,12 +65,18 @@ fn job(own: &Value, whole: &Value) -> JobResult {
     }
 }
 
+/// A program such as jq may have written it again with a point or an exponent.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is a count")]
+fn whole_number(value: &Value) -> u64 {
+    value.as_u64().or(value.as_f64().map(|number| number as u64)).unwrap_or(0)
+}
+
 fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
 fn transfer(part: &Value, is_version_2: bool) -> Transfer {
-    let count = |name: &str| part[name].as_u64().unwrap_or(0);
+    let count = |name: &str| whole_number(&part[name]);
     // `io_bytes` held KiB until `io_kbytes` came, in 2.21.
     let is_in_kib = part["io_kbytes"].is_null() && (is_version_2 || part["clat"].is_object());
     let from_rate = || Some(part["iops"].as_f64()? * count("runtime") as f64 / 1e3);

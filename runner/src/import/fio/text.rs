@@ -1,6 +1,6 @@
 //! fio's normal output, whole or as the few lines that people quote: which lines make up one run.
 
-use super::text_lines::{JobLine, Line};
+use super::text_lines::{JobLine, Line, unwrapped};
 use super::{Placed, has_gone_on, tell_of_interim};
 use crate::import::document::Marks;
 use kmatrix_core::fio::{JobResult, Report, Transfer};
@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 
 /// The jobs of one report are printed within so many seconds.
 const AT_ONCE: u64 = 2;
+/// fio runs no more.
+const MOST_JOBS: usize = 4096;
 
 /// One report, as far as it has been read.
 #[derive(Default)]
@@ -75,6 +77,11 @@ struct Reader<'a> {
     done: Vec<Draft>,
     draft: Draft,
     has_started: bool,
+    /// Of the run: the name, the group and the pattern of each job as it started, and the error of one that failed.
+    started: Vec<(&'a str, u64, &'a str)>,
+    failure: Option<i32>,
+    /// Whether there have been words that are not fio's since its last line.
+    has_prose: bool,
     /// What the next lines are about.
     way: &'a str,
     scale: Option<f64>,
@@ -82,17 +89,26 @@ struct Reader<'a> {
 }
 
 pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
-    let mut reader = Reader::default();
-    for (at, text) in lines.iter().enumerate() {
-        match Line::parse(text.trim()).filter(|_| !marks.is_taken(at)) {
+    let (whole, mut reader) = (unwrapped(lines), Reader::default());
+    for (at, text) in whole.iter().enumerate() {
+        if text.is_empty() && !lines[at].is_empty() {
+            marks.take(at);
+        }
+        match Line::parse(text).filter(|_| !marks.is_taken(at)) {
             Some(Line::Detail)
                 if reader.done.is_empty() && reader.draft.jobs.is_empty() && !reader.has_started => {}
             Some(line) => {
                 marks.take(at);
                 reader.read(line, at, marks);
+                reader.has_prose = false;
             }
-            None if text.ends_with(':') && !text.contains("fsync") => reader.end(),
-            None => {}
+            None if text.ends_with(':') => {
+                reader.end();
+                if !reader.has_started {
+                    (reader.started, reader.failure) = Default::default();
+                }
+            }
+            None => reader.has_prose |= text.contains(char::is_alphabetic) && !text.contains('='),
         }
     }
     reader.end();
@@ -101,7 +117,26 @@ pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
 
 impl<'a> Reader<'a> {
     fn end(&mut self) {
-        let draft = std::mem::take(&mut self.draft);
+        let mut draft = std::mem::take(&mut self.draft);
+        for job in &mut draft.jobs {
+            let mut patterns = self.started.iter().filter(|it| it.1 == job.group).map(|it| it.2).peekable();
+            // A job that is only to write reads to verify.
+            if patterns.peek().is_some() && job.is_sum && job.read.milliseconds != job.write.milliseconds {
+                let only_writes =
+                    patterns.all(|pattern| pattern.ends_with("write") && pattern != "readwrite");
+                job.options.set("rw", if only_writes { "write" } else { "rw" });
+                job.options.set("verify", "1");
+            }
+        }
+        if let Some(error) =
+            self.failure.filter(|_| !draft.jobs.is_empty() && draft.jobs.iter().all(|job| job.error == 0))
+        {
+            let unlisted =
+                self.started.iter().find(|(name, ..)| draft.jobs.iter().all(|job| job.name != *name));
+            let (name, group) =
+                unlisted.map_or((&draft.jobs[0].name[..], draft.jobs[0].group), |it| (it.0, it.1));
+            draft.jobs.push(JobResult { name: name.into(), group, error, ..JobResult::default() });
+        }
         self.done.extend((!draft.jobs.is_empty() || !draft.totals.is_empty()).then_some(draft));
     }
 
@@ -114,7 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     fn add_job(&mut self, line: &JobLine, at: usize) {
-        if self.draft.is_ended_by(line) {
+        if self.draft.is_ended_by(line) || (self.has_prose && line.second.is_none()) {
             self.end();
         }
         let JobLine { name, group, error, .. } = *line;
@@ -132,14 +167,19 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, line: Line<'a>, at: usize, marks: &mut Marks) {
         match line {
-            Line::Start => {
+            Line::Start(job) => {
                 self.end();
-                self.has_started = true;
+                if !std::mem::replace(&mut self.has_started, true) {
+                    (self.started, self.failure) = Default::default();
+                }
+                self.started.extend(job.filter(|_| self.started.len() < MOST_JOBS));
             }
+            Line::Failure(error) => self.failure = Some(error),
             Line::Job(job) => self.add_job(&job, at),
             Line::Way(way, Some(transfer)) => {
                 // Without the line that names its job, nothing says that it ran beside the one before.
                 let is_named = self.draft.totals.is_empty()
+                    && !self.has_prose
                     && self.draft.jobs.last_mut().is_some_and(|job| {
                         part(job, way).milliseconds == 0
                             && (!job.name.is_empty() || job.milliseconds() == transfer.milliseconds)
@@ -173,7 +213,8 @@ impl<'a> Reader<'a> {
             }
             Line::Total(way, transfer) => {
                 let group = self.group;
-                if self.draft.totals.get_mut(&group).is_some_and(|total| part(total, &way).milliseconds > 0) {
+                let is_another = |total: &mut JobResult| self.has_prose || part(total, &way).milliseconds > 0;
+                if self.draft.totals.get_mut(&group).is_some_and(is_another) {
                     self.end();
                 }
                 *part(self.draft_at(at).totals.entry(group).or_default(), &way) = transfer;

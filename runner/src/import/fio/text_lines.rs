@@ -1,10 +1,13 @@
 //! The single lines of fio's normal output, before and since version 2.17 changed them.
 
 use kmatrix_core::fio::Transfer;
+use std::borrow::Cow;
 
 pub enum Line<'a> {
-    /// One of those that fio prints as it starts.
-    Start,
+    /// One of those that fio prints as it starts. Most name a job, its group and its pattern.
+    Start(Option<(&'a str, u64, &'a str)>),
+    /// A job has failed with this errno. One that did no I/O before that is not listed.
+    Failure(i32),
     Job(JobLine<'a>),
     /// A job's figures for `read`, `write` or `mixed`. `None` if they are damaged.
     Way(&'a str, Option<Transfer>),
@@ -28,7 +31,7 @@ pub struct JobLine<'a> {
     pub second: Option<u64>,
 }
 
-const DETAILS: [&str; 16] = [
+const DETAILS: [&str; 20] = [
     "slat",
     "clat",
     "lat ",
@@ -45,6 +48,10 @@ const DETAILS: [&str; 16] = [
     "Jobs:",
     "Disk stats",
     "trim",
+    "steadystate",
+    "fsync/",
+    "errors ",
+    "Description ",
 ];
 
 /// The text after `key`, up to the next separator.
@@ -136,16 +143,45 @@ fn latencies(text: &str) -> Vec<(f64, f64)> {
     text.split(',').filter_map(one).collect()
 }
 
+/// The lines, with each that mail has wrapped made whole again. What was the rest of one is left empty.
+pub fn unwrapped(lines: &[String]) -> Vec<Cow<'_, str>> {
+    let is_whole = |text: &str| match Line::parse(text) {
+        Some(Line::Job(job)) => job.second.is_some(),
+        Some(Line::Way(_, transfer)) => transfer.is_some(),
+        other => other.is_some(),
+    };
+    let mut whole = Vec::from_iter(lines.iter().map(|line| Cow::from(line.trim())));
+    for at in 0..lines.len() {
+        let may_be_cut = ["bw=", "BW=", "io=", "(groupid="].iter().any(|sign| whole[at].contains(sign));
+        let rest =
+            whole[at + 1..].iter().take(2).take_while(|line| may_be_cut && Line::parse(line).is_none());
+        let joined =
+            (1..=rest.count()).map(|more| (more, whole[at..=at + more].join(" "))).find(|it| is_whole(&it.1));
+        if let Some((more, joined)) = joined.filter(|_| !is_whole(&whole[at])) {
+            whole[at..=at + more].fill("".into());
+            whole[at] = joined.into();
+        }
+    }
+    whole
+}
+
 impl<'a> Line<'a> {
     /// `None` for any other text.
     pub fn parse(text: &'a str) -> Option<Self> {
         if let Some((name, rest)) = text.split_once(": (groupid=") {
             return job(name, rest).map(Self::Job);
         }
-        if text.contains(": (g=")
-            || (text.contains("Starting ") && (text.contains(" process") || text.contains(" thread")))
-        {
-            return Some(Self::Start);
+        if let Some((name, rest)) = text.split_once(": (g=") {
+            let group = after(rest, "").and_then(|group| group.parse().ok());
+            return Some(Self::Start(
+                group.zip(after(rest, "rw=")).map(|(group, pattern)| (name, group, pattern)),
+            ));
+        }
+        if text.contains("Starting ") && (text.contains(" process") || text.contains(" thread")) {
+            return Some(Self::Start(None));
+        }
+        if let Some(error) = after(text, "err=").filter(|_| text.contains("fio: pid=")) {
+            return error.split('/').next()?.parse().ok().map(Self::Failure);
         }
         if let Some(group) = after(text, "Run status group ") {
             return group.parse().ok().map(Self::Group);

@@ -79,6 +79,10 @@ fn cells(text: &str) -> Vec<String> {
     }
 }
 
+fn is_command(text: &str) -> bool {
+    text.starts_with("Command line used") || text.contains("iozone -")
+}
+
 impl Reader<'_> {
     /// Says how many lines it has understood, from this one on.
     fn read(&mut self, lines: &[String], at: usize) -> usize {
@@ -97,6 +101,16 @@ impl Reader<'_> {
         }
         if let Some(count) = self.auto_row(&lines[at..], at) {
             return count;
+        }
+        let rest = lines.get(at + 1).map(|line| line.trim()).filter(|rest| {
+            let is_of_flags = rest
+                .strip_prefix('-')
+                .is_some_and(|it| it.starts_with(|c: char| c.is_alphabetic() || c == '+'));
+            is_command(text) && (is_of_flags || (text.ends_with(" -i") && rest.starts_with(char::is_numeric)))
+        });
+        if let Some(rest) = rest {
+            self.own_line(&format!("{text} {rest}"));
+            return 2;
         }
         let is_known = self.report_row(text, at)
             || self.report_title(text)
@@ -202,25 +216,31 @@ impl Reader<'_> {
                 let Some(row) = cells(text).iter().map(whole).collect::<Option<Vec<u64>>>() else {
                     return false;
                 };
-                if records.is_empty() {
-                    *records = row.into_iter().filter(|record| *record > 0).collect();
-                    return true;
-                }
-                // What mail has wrapped onto a line of its own does not start with a quoted size.
-                let (test, records) = (*test, records.clone());
-                let Some((size, values)) = row
-                    .split_first()
-                    .filter(|_| text.starts_with('"') || !text.contains(' ') || row[0].is_power_of_two())
-                else {
-                    return false;
+                // The record sizes are all in quotes, and in a row only the file's size is.
+                let quotes = text.matches('"').count();
+                let are_sizes = |sizes: &[u64]| match quotes {
+                    0 => sizes.iter().all(|size| *size == 0 || size.is_power_of_two()),
+                    _ => quotes >= 2 * sizes.iter().filter(|size| **size > 0).count(),
                 };
-                if values.iter().skip(records.len()).any(|value| *value > 0) {
-                    return false;
+                let (test, known) = (*test, records.clone());
+                match &row[..] {
+                    _ if known.is_empty() && (are_sizes(&row) || row.first() == Some(&0)) => {
+                        *records = row.iter().copied().filter(|record| *record > 0).collect();
+                    }
+                    [size, values @ ..]
+                        if (are_sizes(&[*size]) || !text.contains(' '))
+                            && !values.is_empty()
+                            && values.iter().skip(known.len()).all(|value| *value == 0) =>
+                    {
+                        for (record, value) in known.iter().zip(values) {
+                            self.add(at, test, [*size, *record].map(kib), *value as f64, None);
+                        }
+                    }
+                    _ => self
+                        .marks
+                        .remark(at, "this does not fit under the report's record sizes, and is not used"),
                 }
-                for (record, value) in records.iter().zip(values) {
-                    self.add(at, test, [*size, *record].map(kib), *value as f64, None);
-                }
-                !values.is_empty()
+                true
             }
             _ => false,
         }
@@ -285,7 +305,7 @@ impl Reader<'_> {
             self.switch_to(Mode::Prose);
             return true;
         }
-        if text.starts_with("Command line used") || text.contains("iozone -") {
+        if is_command(text) {
             self.switch_to(Mode::Prose);
             self.tables.end();
             (self.has_results, self.children) = (false, None);

@@ -94,8 +94,7 @@ pub fn kib(count: u64) -> Option<Bytes> {
 
 /// The words after the program, where a line is a command as it was typed.
 fn typed_command(text: &str) -> Option<&str> {
-    let (prompt, flags) = text.split_once("iozone -")?;
-    (prompt.split_whitespace().count() <= 3).then(|| &text[text.len() - flags.len() - 1..])
+    text.find("iozone -").map(|at| &text[at + "iozone".len()..])
 }
 
 impl Preamble {

@@ -41,3 +41,14 @@ fn mountstats_gives_each_nfs_mount_alike_from_proc_and_from_the_program() {
         (vec![expected.to_owned(); 2], vec!["/a".into(), "/b".into()])
     );
 }
+
+#[test]
+fn counts_that_come_again_are_not_added_up() {
+    let nfsstat = "Client nfs v3:\nnull getattr\n0 0% 10 100%\nnull getattr\n0 0% 90 100%\nLater:\nClient nfs v4:\nread\n7 100%\n";
+    assert_eq!(metric(nfsstat, "rpc.client.calls"), [10.0, 90.0, 7.0]);
+    let mountstats = "Old:\nREAD: 10 10 0 0 0 0 10 0\nNew:\nREAD: 40 40 0 0 0 0 80 0\n";
+    assert_eq!(
+        (metric(mountstats, "rtt.client.READ"), titles(mountstats)[1].as_str()),
+        (vec![0.001, 0.002], "New:")
+    );
+}

@@ -134,3 +134,34 @@ fn run_that_prints_several_formats_is_one_table() {
     ];
     assert_eq!(clean(&text.concat()), ["job=2048.5"]);
 }
+
+#[test]
+fn runs_are_parted_by_prose_or_by_their_times_and_wrapped_lines_are_joined() {
+    let total = "WRITE: bw=1024KiB/s (1049kB/s), 1024KiB/s-1024KiB/s\n(1049kB/s-1049kB/s), io=10.0MiB (10.5MB),\nrun=10000-10000msec\n";
+    let way = "write: IOPS=1, BW=1024KiB/s (1049kB/s)(10.0MiB/10000msec)\n";
+    let undated = format!("a: (groupid=0, jobs=1): err= 0\n{way}");
+    for (first, second) in [
+        (total, total.replace("WRITE", "READ")),
+        (way, way.replace("write", "read")),
+        (&undated, undated.clone()),
+    ] {
+        assert_eq!(clean(&format!("{first}and with the patch\n{second}")), ["job=1024"; 2], "{first}");
+    }
+    let wrapped = [text_job("a", 1, 10, 10), text_job("a", 2, 40, 20)].concat().replace(" 09:", "\n09:");
+    assert_eq!(clean(&wrapped), ["job=1024", "job=2048"]);
+}
+
+#[test]
+fn lines_at_the_start_tell_of_jobs_that_verify_and_of_one_that_never_ran() {
+    let group = "a: (groupid=0, jobs=2): err= 0: pid=1\nread: IOPS=1, BW=4096KiB/s (4194kB/s)(4096KiB/1000msec)\n\
+                 write: IOPS=1, BW=1024KiB/s (1049kB/s)(3072KiB/3000msec)\nsteadystate : attained=no, bw=1KiB/s\n";
+    assert_eq!(clean(&format!("a: (g=0): rw=write, bs=1\n{group}")), ["job=1792"]);
+    let two = "a: (g=0): rw=write, bs=1\nb: (g=0): rw=read, bs=1\n";
+    assert_eq!(clean(&format!("{two}{group}")), ["job=2389.33"]);
+    let text = format!("{two}fio: pid=0, err=21/file:a.c:1, error=x\n{group}");
+    assert_eq!(
+        read(text.as_bytes()).unwrap().tables[0].samples[0].note,
+        "fio's job `b` failed: Is a directory (21)"
+    );
+    assert_eq!(tables(&json(1, &[json_job("a", 0, 1, 1000)]).replace("1024", "1.024e3")), ["job=1"]);
+}

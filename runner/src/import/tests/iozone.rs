@@ -131,3 +131,17 @@ fn extension_tests_and_version_2_are_read() {
     assert_eq!(clean(old), ["write 16M/=2048, read 16M/=4", "write 1M/512B=1, read 1M/512B=2"]);
     assert!(refusal(&format!("{HEADING} other\n64 4 1\n")).contains("heading"));
 }
+
+#[test]
+fn command_counts_after_any_prompt_and_when_it_is_wrapped() {
+    let text = format!("[me@box a b]# time ./iozone -O -i 0 -i\n2\n{HEADING}\n{RANDOM_ROW}");
+    assert_eq!(metric(&text, "rate"), [100.0]);
+    assert_eq!(clean(&format!("Command line used: iozone -i 0\n-i 2\n{HEADING}\n{RANDOM_ROW}")), [RANDOM]);
+}
+
+#[test]
+fn report_without_its_record_sizes_is_not_guessed_at() {
+    assert!(
+        refusal("\"Reader report\"\n\"1024\" 512\n\"2048\" 7\n").starts_with("line 2: this does not fit")
+    );
+}
