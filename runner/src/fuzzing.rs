@@ -29,7 +29,7 @@ pub fn job(bytes: &[u8]) -> bool {
         let mut include = |_: &str, _: &_| Ok(source.clone());
         let variables = &[("SIZE".to_owned(), "4m".to_owned())];
         JobFile::parse(&source, &mut Surroundings { include: &mut include, variables })
-            .map(|job| job.phases())
+            .and_then(|job| job.phases())
             .is_ok()
     };
     let text = decode_anyhow(bytes).0;

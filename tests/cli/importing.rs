@@ -17,6 +17,11 @@ fn with_runs(sides: &[(&str, &[u32])]) -> Sandbox {
 fn several_files_for_each_side_get_a_verdict_that_is_marked_as_unpaired() {
     let sandbox = with_runs(&[("old", &[1000, 1020, 990]), ("new", &[500, 510, 495, 505])]);
     let by_flags = "--before old/0.txt old/1.txt old/2.txt --after new/0.txt new/1.txt new/2.txt new/3.txt";
+    let as_cells = by_flags.replace("--before", "").replace("--after", "");
+    sandbox
+        .kmatrix(&format!("import {as_cells} --out cells"))
+        .exits(0)
+        .says("--before and --after give a verdict");
     for (files, out) in [("old new", "by-folders"), (by_flags, "by-flags")] {
         sandbox
             .kmatrix(&format!("import {files} --out {out}"))

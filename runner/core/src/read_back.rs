@@ -7,22 +7,21 @@ use crate::metric::collector::mount::option;
 use crate::record::{ReadBack, ReadBacks};
 use crate::topology::Node;
 use crate::units::{Bytes, KIB};
-use kmatrix_protocol::{MountFacts, Source, sysctl_path};
+use kmatrix_protocol::{ModuleParam, MountFacts, Source, sysctl_path};
 
 /// One setting of a node, and where its kernel shows it.
 pub struct Check {
     name: String,
     asked: String,
     pub source: Source,
-    /// Given what was asked and what is shown: what the guest has instead, if that is something else.
+    /// Given what was asked and what is shown: what the guest has instead, if that is something else. A kernel that
+    /// does not show the setting gives no text.
     judge: fn(&str, &str) -> Option<String>,
 }
 
 impl Check {
-    /// A kernel that does not show the setting gives no text, and so no finding.
     pub fn against(&self, shown: &str) -> (String, ReadBack) {
-        let found = Some(shown.trim()).filter(|shown| !shown.is_empty());
-        let found = found.and_then(|shown| (self.judge)(&self.asked, shown));
+        let found = (self.judge)(&self.asked, shown.trim());
         (self.name.clone(), ReadBack { asked: self.asked.clone(), found })
     }
 }
@@ -47,9 +46,20 @@ pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
     for (name, value) in &guest.sysctl {
         checks.push(in_file(format!("sysctl.{name}"), value, &sysctl_path(name)));
     }
-    for param in &guest.module_params {
-        let path = format!("/sys/module/{}/parameters/{}", param.module, param.name);
-        checks.push(in_file(format!("module_params.{}.{}", param.module, param.name), &param.value, &path));
+    for ModuleParam { module, name, value } in &guest.module_params {
+        let check = in_file(
+            format!("module_params.{module}.{name}"),
+            value,
+            &format!("/sys/module/{module}/parameters/{name}"),
+        );
+        let is_of_slots = name.ends_with("slot_table_entries") && value.parse().ok() == settings.mount.slots;
+        checks.push(if is_of_slots { Check { name: "mount.slots".into(), ..check } } else { check });
+    }
+    for name in &guest.modules {
+        let judge =
+            |_: &str, shown: &str| shown.is_empty().then(|| "no such module, unless it is built in".into());
+        let path = format!("/sys/module/{name}/initstate");
+        checks.push(Check { judge, ..in_file(format!("modules.{name}"), &"it to be loaded", &path) });
     }
     for (path, value) in guest.writes.iter().filter(|(path, value)| shows_what_was_written(path, value)) {
         checks.push(in_file(format!("write.{path}"), value, path));
@@ -63,10 +73,6 @@ pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
         let own = [lease, size, delegations].into_iter().flatten();
         checks.extend(own.map(|(name, asked, path)| in_file(name.into(), &asked, path)));
     }
-    // Of two values for one setting, the user's own comes last, and wins.
-    checks.reverse();
-    let mut seen = std::collections::HashSet::new();
-    checks.retain(|check| seen.insert(check.name.clone()));
     checks
 }
 
@@ -107,7 +113,10 @@ fn other_value(asked: &str, shown: &str) -> Option<String> {
         _ => false,
     };
     let words = Vec::from_iter(shown.split_whitespace());
-    let is_other = !shown.contains('\n') && asked.split_whitespace().zip(words.iter().copied()).any(differs);
+    // With `auto` the kernel shows what it chose.
+    let is_other = asked != "auto"
+        && !shown.contains('\n')
+        && asked.split_whitespace().zip(words.iter().copied()).any(differs);
     is_other.then(|| words.join(" "))
 }
 
@@ -155,7 +164,8 @@ const SWITCHES: [(&str, &[&str]); 10] = [
 ];
 
 pub fn of_mount(mount: &Mount, facts: &MountFacts) -> ReadBacks {
-    let mut all = ReadBacks::new();
+    // The plan has told of those.
+    let (mount, mut all) = (mount.without_idle_options(), ReadBacks::new());
     for (name, default) in WITH_VALUES {
         let Some(asked) = mount.value_of(name) else { continue };
         let shown = option(&facts.options, name).unwrap_or(default);
@@ -205,6 +215,8 @@ mod tests {
             ("f", "0000000f", None),
             ("64K", "65536", None),
             ("1,2,3", "1-3", None),
+            ("auto", "global", None),
+            ("1", "", None),
             ("N", "Y", Some("Y")),
             ("bbr", "cubic", Some("cubic")),
             ("never", "always madvise [never]", None),
@@ -234,11 +246,23 @@ mod tests {
     }
 
     #[test]
-    fn users_own_parameter_is_the_one_that_is_checked() {
-        let plan = plan("mount: {slots: 8}\nclient: {module_params: {sunrpc.tcp_slot_table_entries: 4}}");
+    fn setting_that_is_not_there_is_named_as_it_was_typed() {
+        let plan = plan("mount: {slots: 8}\nclient: {modules: [tcp_bbrr]}");
         let settings = &plan.cells[0].settings;
         let checks = checks(settings, &Topology::of(settings, "").nodes[0]);
-        let own = checks.iter().filter(|check| check.name.ends_with(".tcp_slot_table_entries"));
-        assert_eq!(Vec::from_iter(own.map(|check| check.asked.as_str())), ["4"]);
+        let unmet = |shown: &str| {
+            let all = checks.iter().map(|check| check.against(shown));
+            Vec::from_iter(all.filter(|(_, it)| it.found.is_some()).map(|(name, _)| name))
+        };
+        assert!(unmet("16").contains(&"mount.slots".into()));
+        assert_eq!(unmet(""), ["client.modules.tcp_bbrr"]);
+    }
+
+    #[test]
+    fn what_the_plan_has_told_of_is_not_read_back() {
+        let mount = &plan("mount: {options: 'vers=3,local_lock=none'}").cells[0].settings.mount;
+        let facts =
+            MountFacts { fstype: "nfs".into(), options: "local_lock=all".into(), readahead_kib: None };
+        assert_eq!(of_mount(mount, &facts), ReadBacks::new());
     }
 }

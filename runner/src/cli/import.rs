@@ -4,6 +4,7 @@ use super::Exit;
 use crate::context::Context;
 use crate::import::Input;
 use kmatrix_core::error::Result;
+use kmatrix_core::stats::unpaired::FEWEST_RUNS;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -22,12 +23,16 @@ pub struct Arguments {
     out: PathBuf,
 }
 
-pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
+pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     let mut inputs = arguments.files.iter().map(|path| Input::at(path)).collect::<Result<Vec<_>>>()?;
     let sides = [("before", &arguments.before), ("after", &arguments.after)];
     let sides = sides.into_iter().filter(|(_, files)| !files.is_empty());
     inputs.extend(sides.map(|(name, files)| Input::Side { name: name.into(), files: files.clone() }));
     crate::import::import(&inputs, &arguments.out)?;
+    if inputs.iter().filter(|input| matches!(input, Input::File(_))).count() >= 2 * FEWEST_RUNS {
+        context
+            .note("each file is a cell; if they are runs of two sides, --before and --after give a verdict");
+    }
     // The import has gone well, whatever it shows. `kmatrix compare` has an exit code for that.
     super::results::present(&arguments.out, super::results::ResultFlags::TABLES).map(|_| Exit::Success)
 }

@@ -64,7 +64,8 @@ impl<'a> Launcher<'a, '_> {
         let files = files.map(|(index, file)| (place(index, file), run.inputs.files[file].as_slice()));
         let named = node.guest.module_params.iter().map(|param| &param.module).chain(&node.guest.modules);
         let kernel = &run.kernels[&node.guest.kernel];
-        for name in node.guest.modules.iter().filter(|name| !kernel.has_module(name)) {
+        // A trial finds this out when it reads its settings back.
+        for name in node.guest.modules.iter().filter(|name| self.with_shell && !kernel.has_module(name)) {
             let spec = &node.guest.kernel.name;
             run.warn_once(format!(
                 "the kernel `{spec}` has no module `{name}`; unless it is built in, the {} runs without it",

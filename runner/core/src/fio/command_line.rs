@@ -1,6 +1,9 @@
 //! A fio command line, as the job file that it stands for.
 
 use crate::yaml::{Fault, Result};
+use regex_lite::Regex;
+use std::borrow::Cow;
+use std::sync::LazyLock;
 
 /// These say how fio reports, which kmatrix must choose itself. The first few take no value.
 const REPORTING_SWITCHES: [&str; 2] = ["minimal", "append-terse"];
@@ -58,9 +61,16 @@ pub fn convert(line: &str) -> Result<Converted> {
                 converted.dropped.push(word.to_owned());
             }
             ("name", Some(value)) => converted.job_file += &format!("[{value}]\n"),
-            (_, Some(value)) => converted.job_file += &format!("{name}={value}\n"),
+            (_, Some(value)) => converted.job_file += &format!("{name}={}\n", with_braces(value)),
             (_, None) => converted.job_file += &format!("{name}\n"),
         }
     }
     Ok(converted)
+}
+
+/// A shell takes `$NAME` for a variable, and a job file only `${NAME}`. fio's own words after a `$` are in lower case.
+fn with_braces(value: &str) -> Cow<'_, str> {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$([A-Z_]\w*)").expect("the pattern is sound"));
+    VARIABLE.replace_all(value, "$${$1}")
 }

@@ -1,13 +1,17 @@
 //! A fio job file: whether it keeps to the mount, and which of its jobs run and report together.
 
 use super::Options;
-use crate::units::{Bytes, KIB};
-use crate::yaml::{Place, Result, Source};
+use crate::units::{Bytes, KIB, MIB};
+use crate::yaml::{Fault, Place, Result, Source};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// With its includes, and without its comments. A part of it is handed to fio in one word of a command line.
 const MAX_TEXT: u64 = 96 * KIB;
+/// Of all its phases, each with the global sections again.
+const MAX_PHASES_TEXT: u64 = 16 * MIB;
+/// fio runs no more.
+const MAX_SECTIONS: usize = 4096;
 const MAX_INCLUDES: usize = 100;
 /// The variables that name folders on the mount.
 const ON_THE_MOUNT: [&str; 3] = ["${MOUNT}", "${SHARED}", "${MOUNTS}"];
@@ -72,7 +76,9 @@ fn add_lines(
 ) -> Result<()> {
     for (text, number) in source.text.lines().zip(1..) {
         // A comment may also follow an option.
-        let text = text.split([';', '#']).next().unwrap_or_default().trim();
+        let heading =
+            text.trim().rfind(']').filter(|_| text.trim().starts_with('[')).map(|end| &text.trim()[..=end]);
+        let text = heading.or(text.split([';', '#']).next()).unwrap_or_default().trim();
         let place = Place { source: source.clone(), line: number, column: 1 };
         if let Some(name) = text.strip_prefix("include ") {
             *includes += 1;
@@ -102,6 +108,11 @@ impl JobFile {
         let (mut sections, mut global) = (Vec::<Section>::new(), Options::default());
         for line in lines {
             if let Some(name) = line.text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+                if sections.len() == MAX_SECTIONS {
+                    return Err(line
+                        .place
+                        .fault(format!("the job has more than {MAX_SECTIONS} sections"), "split it"));
+                }
                 let name = substituted(name, around.variables);
                 sections.push(Section { name, options: global.clone(), lines: vec![line] });
                 continue;
@@ -140,6 +151,9 @@ impl JobFile {
 
     fn check_paths(&self, job: usize) -> Result<()> {
         let options = &self.sections[job].options;
+        if options.get("ioengine").is_some_and(|engine| ["cpuio", "exec"].contains(&engine)) {
+            return Ok(());
+        }
         // fio puts the directory before any file name, even an absolute one.
         let has_directory = options.get("directory").is_some();
         let names = ["filename", "filename_format"].into_iter().filter(|_| !has_directory);
@@ -147,6 +161,7 @@ impl JobFile {
             let mut paths = options.get(option).into_iter().flat_map(|paths| paths.split(':'));
             if let Some(path) = paths.find(|path| is_outside_the_mount(path)) {
                 let fix = match path.rsplit('/').next().filter(|_| option.starts_with("filename")) {
+                    _ if path.starts_with("/dev/") => "leave it out: a device is no file on NFS".to_owned(),
                     Some(name) => format!("use `{name}`: the job runs in a folder on the mount"),
                     None => {
                         format!("leave `{option}` out, or use ${{MOUNT}}: the job runs in a folder there")
@@ -180,22 +195,32 @@ impl JobFile {
     }
 
     /// None, unless the job has several groups to time.
-    pub fn phases(&self) -> Vec<Phase> {
+    pub fn phases(&self) -> Result<Vec<Phase>> {
         let groups = self.groups();
         let is_timed = |group: &[usize]| group.iter().any(|job| self.sections[*job].moves_data());
         let timed = Vec::from_iter(groups.iter().filter(|group| is_timed(group)));
         if timed.len() < 2 {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let mut tests =
             super::test_names(timed.iter().map(|group| self.sections[group[0]].name.as_str())).into_iter();
+        let mut length = 0;
         let phase = |groups: &[Vec<usize>]| {
             let jobs = groups.concat();
-            Phase {
-                text: self.text_of(&jobs),
+            let text = self.text_of(&jobs);
+            length += text.len() as u64;
+            if length > MAX_PHASES_TEXT {
+                let what = format!(
+                    "with the global sections in each, the job's phases take over {}",
+                    Bytes(MAX_PHASES_TEXT)
+                );
+                return Err(Fault::new(what, "split it"));
+            }
+            Ok(Phase {
+                text,
                 tests: groups.iter().map(|group| is_timed(group).then(|| tests.next()).flatten()).collect(),
                 changes_files: jobs.iter().any(|job| self.sections[*job].changes_files()),
-            }
+            })
         };
         groups.chunk_by(|_, next| !self.has_on(next[0], "stonewall")).map(phase).collect()
     }
@@ -208,6 +233,13 @@ impl JobFile {
         let lines = sections.flat_map(|index| &self.sections[index].lines);
         let lines = lines.filter(|line| !matches!(line.option(), ("wait_for", name) if !is_there(name)));
         lines.map(|line| format!("{}\n", line.text)).collect()
+    }
+
+    /// Whether a variable can have any bearing on it. fio's libraries, and the programs that it runs, see them too.
+    pub fn may_use(&self, variable: &str) -> bool {
+        let mut lines = self.sections.iter().flat_map(|section| &section.lines);
+        ["PATH", "LD_", "FIO_", "MALLOC_"].iter().any(|start| variable.starts_with(start))
+            || lines.any(|line| line.text.contains(&format!("${{{variable}}}")) || line.text.contains("exec"))
     }
 
     /// The variables that it uses and that are not among `known`. fio takes such a one as empty.

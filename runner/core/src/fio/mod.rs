@@ -10,13 +10,18 @@ mod tests;
 pub use report::{Group, JobResult, PERCENTILES, Report, Transfer, time_in_turn};
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// The test of a job that has only one group. For one with several, it stands for them all.
 pub const WHOLE_JOB: &str = "job";
 
+/// The options that kmatrix looks at. Thousands of jobs may each inherit thousands of others.
+const KEPT: &str = "rw size filesize direct verify verify_pattern norandommap blockalign random_distribution ioengine \
+                    create_only directory opendir filename filename_format stonewall new_group wait_for startdelay numjobs";
+
 /// A job's options, with the global ones that it inherits.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Options(BTreeMap<String, String>);
+pub struct Options(BTreeMap<&'static str, Arc<str>>);
 
 impl Options {
     pub fn set(&mut self, name: &str, value: &str) {
@@ -26,11 +31,14 @@ impl Options {
             "ba" => "blockalign",
             name => name,
         };
-        self.0.insert(name.to_owned(), value.to_owned());
+        if let Some(name) = KEPT.split(' ').find(|kept| *kept == name) {
+            self.0.insert(name, value.into());
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        debug_assert!(KEPT.split(' ').any(|kept| kept == name), "{name} is not kept");
+        self.0.get(name).map(Arc::as_ref)
     }
 
     /// A switch is on by its bare name too.
@@ -52,9 +60,12 @@ fn staggering_option<'a>(
     let delay = |options: &'a Options| options.get("startdelay").filter(|delay| *delay != "0");
     jobs.iter().enumerate().find_map(|(index, (_, options))| {
         let waits = jobs.iter().any(|(name, _)| options.get("wait_for") == Some(name));
+        // From a range, each job and each of its clones draws its own.
+        let is_drawn = delay(options).is_some_and(|delay| delay.contains(['-', ':']))
+            && (jobs.len() > 1 || options.get("numjobs").is_some_and(|count| count != "1"));
         let is_late =
             delay(options).is_some() && jobs.iter().any(|(_, other)| delay(other) != delay(options));
-        waits.then_some((index, "wait_for")).or(is_late.then_some((index, "startdelay")))
+        waits.then_some((index, "wait_for")).or((is_late || is_drawn).then_some((index, "startdelay")))
     })
 }
 

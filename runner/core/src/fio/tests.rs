@@ -73,7 +73,7 @@ fn only_direct_io_must_all_cross_the_link_and_free_draws_may_repeat() {
 fn each_phase_gets_the_global_sections_before_it_and_a_test_for_each_group() {
     let text = "[global]\nsize=1m ; small\n[fill]\nrw=write\n[a]\ninclude wall\nwait_for=fill\n[a]\nnew_group\n\
                 [global]\nbs=8k\n[nap]\nstonewall=1\nioengine=cpuio\n[job]\nwait_for_previous\n[more]\nstonewall=0";
-    let phases = parse(text).unwrap().phases();
+    let phases = parse(text).unwrap().phases().unwrap();
     let tests = Vec::from_iter(phases.iter().map(|it| format!("{:?} {}", it.tests, it.changes_files)));
     assert_eq!(
         tests,
@@ -86,17 +86,25 @@ fn each_phase_gets_the_global_sections_before_it_and_a_test_for_each_group() {
     );
     assert_eq!(phases[1].text, "[global]\nsize=1m\n[a]\nstonewall\n[a]\nnew_group\n");
     assert!(phases[3].text.starts_with("[global]\nsize=1m\n[global]\nbs=8k\n[job]\n"));
-    assert_eq!(parse("[a]\nstonewall\n[b]\nnumjobs=4").unwrap().phases(), []);
+    assert_eq!(parse("[a]\nstonewall\n[b]\nnumjobs=4").unwrap().phases().unwrap(), []);
+    let large = format!("[global]\n{}{}", "a=1\n".repeat(10_000), "[w#1]\nstonewall\n".repeat(500));
+    assert!(parse(&large).unwrap().phases().unwrap_err().to_string().contains("take over 16M"));
+    assert!(parse(&"[a]\n".repeat(5000)).err().unwrap().contains("more than 4096 sections"));
 }
 
 #[test]
 fn job_that_cannot_be_measured_is_refused_at_its_line() {
     for (text, start, fix) in [
         ("[global]\ndirectory=/data/x\n[a]", "a.fio:2:1: `directory` is outside the mount", "${MOUNT}"),
-        ("[a]\n\nfilename=one:/dev/sdb", "a.fio:3:1: `filename` is outside the mount", "use `sdb`"),
+        (
+            "[a]\n\nfilename=one:/dev/sdb",
+            "a.fio:3:1: `filename` is outside the mount",
+            "a device is no file on NFS",
+        ),
         ("[a]\nopendir=${DIR}/x", "a.fio:2:1: `opendir` is outside", "/srv/x"),
         ("[a]\nfilename=../../x", "a.fio:2:1: `filename` is outside", "use `x`"),
         ("[a]\n[b]\nstartdelay=2", "a.fio:3:1: with `startdelay`", "stonewall"),
+        ("[a]\nnumjobs=2\nstartdelay=0-8", "a.fio:3:1: with `startdelay`", "stonewall"),
         ("[a]\n[b]\nwait_for=a", "a.fio:3:1: with `wait_for`", "new_group"),
         ("fio --name=a", "a.fio:1:1: this is outside any section", "command line"),
         ("[global]\nsize=1m", "a.fio:1:1: there is no job", "[scan]"),
@@ -105,9 +113,12 @@ fn job_that_cannot_be_measured_is_refused_at_its_line() {
         let error = parse(text).err().unwrap();
         assert!(error.starts_with(start) && error.contains(fix), "{error}");
     }
-    for text in
-        ["[a]\ndirectory=${MOUNT}\nfilename=/b", "[a]\ndirectory=/mnt/0", "[global]\nstartdelay=1\n[a]\n[b]"]
-    {
+    for text in [
+        "[a]\ndirectory=${MOUNT}\nfilename=/b",
+        "[a]\ndirectory=/mnt/0",
+        "[a]\nioengine=cpuio\nfilename=/dev/null",
+        "[global]\nstartdelay=1\n[a]\n[b]",
+    ] {
         assert!(parse(text).is_ok(), "{text}");
     }
 }
@@ -117,6 +128,8 @@ fn command_line_becomes_the_job_file_that_it_stands_for() {
     let line = "sudo /usr/bin/fio --size 4m -direct=1 \\ --minimal --name='my scan' --group_reporting --output=x --name b";
     let converted = command_line::convert(line).unwrap();
     assert_eq!(converted.job_file, "[global]\nsize=4m\ndirect=1\n[my scan]\ngroup_reporting\n[b]\n");
+    let variables = command_line::convert("--directory=$MOUNT/$jobname.${A}").unwrap().job_file;
+    assert_eq!(variables, "[global]\ndirectory=${MOUNT}/$jobname.${A}\n");
     assert_eq!(converted.dropped, ["--minimal", "--output=x"]);
     assert!(command_line::is_one(line) && !command_line::is_one("fio jobs/read-4k.fio"));
     for line in ["fio --size=1m a.fio", "fio --client=host --name=a", "fio --name='a"] {

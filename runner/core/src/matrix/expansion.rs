@@ -3,7 +3,7 @@
 use super::axes::{Axis, Choice};
 use super::cell::CellKeys;
 use super::unused::{self, UnusedKeys};
-use super::{Cell, Comparison, path};
+use super::{Cell, Comparison, Export, Settings, mount_words, path};
 use crate::units::{Bytes, MIB};
 use crate::yaml::{self, Fault, Node, Reading, Result};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -41,7 +41,9 @@ impl Expansion<'_> {
                 let fix = "split the matrix, or move a long command into a script under `files`";
                 return Err(Fault::new(what, fix));
             }
-            let effective = unused_keys.take_out(tree, unused::keys(&cell.settings, self.axes))?;
+            let keys = [unused::keys(&cell.settings, self.axes), std::mem::take(&mut reading.doubtful_keys)]
+                .concat();
+            let effective = unused_keys.take_out(tree, keys)?;
             let of_axis = |axis: &usize| fingerprint(path::lookup(&effective, self.axes[*axis].path()));
             expanded.effective.push(self.compared.iter().map(of_axis).collect());
             expanded.cells.push(cell);
@@ -78,13 +80,25 @@ impl Expansion<'_> {
         let pair = [*cell, (*baseline)?];
         let place = self.compared.iter().position(|compared| self.axes[*compared].path() == axis)?;
         let [one, other] = pair.map(|cell| expanded.effective[cell][place]);
-        let has_the_same_mount = || {
-            let [one, other] = pair.map(|cell| &expanded.cells[cell].settings);
+        let is_void = one == other || differ_in_idle_words(axis, pair.map(|cell| &expanded.cells[cell]));
+        is_void.then(|| format!("they differ only in a part of `{axis}` that has no effect"))
+    }
+}
+
+/// Two lists of options may also come to the same because one only spells out a default. That has its effect.
+fn differ_in_idle_words(axis: &str, cells: [&Cell; 2]) -> bool {
+    let [one, other] = cells.map(|cell| &cell.settings);
+    let mut words =
+        cells.iter().flat_map(|cell| cell.id.split([',', ' ', '/', '[', ']', '{', '}', '(', ')']));
+    let export = |settings: &Settings| Some(Export::of(settings.server.own()?));
+    match axis {
+        "mount" | "mount.options" => {
             one.mount.without_idle_options() == other.mount.without_idle_options()
-                && one.client == other.client
-        };
-        (one == other || (["mount", "mount.options"].contains(&axis.as_str()) && has_the_same_mount()))
-            .then(|| format!("they differ only in a part of `{axis}` that has no effect"))
+                && (one.mount != other.mount
+                    || words.any(|word| mount_words::why_dropped(word, true).is_some()))
+        }
+        "server.options" => export(one) == export(other) && words.any(|word| word.starts_with("fsid=")),
+        _ => false,
     }
 }
 

@@ -74,7 +74,8 @@ impl MountKeys {
             words.choice(&self.xprtsec, "xprtsec", |word| Xprtsec::named(word.strip_prefix("xprtsec=")?))?;
         let lock = words.lock(&self.lock)?;
         words.refuse_other_transports(proto.netid(link.ip))?;
-        words.drop_foreign(link.uplink.is_none(), reading);
+        let lock = !vers.is_v4() && lock.unwrap_or(wants_locks);
+        words.drop_foreign(link.uplink.is_none(), !vers.is_v4() && !lock, reading);
         if proto == Proto::Udp && vers.is_v4() {
             let what = format!("NFSv{} does not run over UDP", vers.name());
             return Err(self.proto.fault(what, "set `mount.vers` to 2 or 3, or exclude this cell"));
@@ -89,7 +90,7 @@ impl MountKeys {
             proto,
             sec,
             xprtsec,
-            lock: !vers.is_v4() && lock.unwrap_or(wants_locks),
+            lock,
             options: self.with_own_keys(words.rest(), proto)?,
             readahead: self.readahead.map(|size| size.0),
             slots: self.slots.map(|slots| slots.0),
@@ -161,8 +162,10 @@ impl Mount {
         ["rsize", "wsize"].into_iter().filter_map(|option| self.value_of(option)?.parse().ok()).max()
     }
 
-    pub(super) fn without_idle_options(&self) -> Self {
-        let options = self.options.iter().filter(|word| mount_words::why_idle(word).is_none());
+    /// Without those that can do nothing in a guest.
+    pub fn without_idle_options(&self) -> Self {
+        let has_nolock = !self.vers.is_v4() && !self.lock;
+        let options = self.options.iter().filter(|word| mount_words::why_idle(word, has_nolock).is_none());
         Self { options: options.cloned().collect(), ..self.clone() }
     }
 

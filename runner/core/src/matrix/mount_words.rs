@@ -8,14 +8,30 @@ const ADDRESSES: [&str; 4] = ["addr", "clientaddr", "mountaddr", "mounthost"];
 /// These say how to reach its server, which holds only for an external one.
 const PORTS: [&str; 5] = ["port", "mountport", "mountproto", "mountvers", "mountprog"];
 /// mount(8) keeps these from the kernel, and those that start with `x-`.
-const OF_FSTAB: [&str; 6] = ["user", "users", "nouser", "owner", "group", "comment"];
+const OF_FSTAB: [&str; 7] = ["user", "users", "nouser", "owner", "group", "comment", "fstype"];
 
 /// Why an option that the kernel takes can do nothing in a guest, if that is so.
-pub fn why_idle(word: &str) -> Option<&'static str> {
+pub fn why_idle(word: &str, has_nolock: bool) -> Option<&'static str> {
     match name_of(word) {
+        "local_lock" if has_nolock && word != "local_lock=all" => {
+            Some("without `mount.lock: true`, all locks stay on the client")
+        }
         "fsc" => Some("the guest has no cache on a disk, since it runs no cachefilesd"),
         "intr" | "nointr" => Some("the kernel has ignored it since 2.6.25"),
         "bg" | "fg" | "retry" => Some("it is for mount.nfs, which the guest does not use"),
+        _ => None,
+    }
+}
+
+/// Why an option is kept from the kernel, if it is.
+pub fn why_dropped(word: &str, has_own_server: bool) -> Option<&'static str> {
+    match name_of(word) {
+        name if ADDRESSES.contains(&name) || (has_own_server && PORTS.contains(&name)) => {
+            Some("kmatrix gives the mount its own addresses and ports")
+        }
+        name if OF_FSTAB.contains(&name) || name.to_lowercase().starts_with("x-") => {
+            Some("only mount(8), systemd or autofs reads that")
+        }
         _ => None,
     }
 }
@@ -24,25 +40,30 @@ fn name_of(word: &str) -> &str {
     word.split('=').next().unwrap_or(word)
 }
 
-/// The part that has the options, where a text is a whole line of fstab or `/proc/mounts`, of what `mount` or
-/// `nfsstat -m` prints, or a `mount` command.
+/// The lists of options in a text, which may be all or part of a line of fstab, `/proc/mounts` or an autofs map, of
+/// what `mount` or `nfsstat -m` prints, or of a `mount` command.
 fn options_in(text: &str) -> Vec<&str> {
-    let fields = Vec::from_iter(text.split_whitespace());
-    let is_flag = |field: &str| ["-o", "--options", "Flags:", "opts:"].contains(&field);
-    let starts = (1..fields.len()).filter(|at| is_flag(fields[at - 1]));
-    let of_type = fields.iter().position(|field| ["nfs", "nfs4"].contains(field)).filter(|at| *at >= 2);
-    let is_command = fields.iter().take(3).any(|field| field.starts_with("mount") && !field.contains('='));
-    let starts = match Vec::from_iter(starts) {
-        none if none.is_empty() && !is_command => match of_type {
-            Some(at) => vec![at + 1],
-            None => return fields,
-        },
-        starts => starts,
-    };
-    // A space after a comma does not end the list.
-    let list = |start: usize| fields[start..].split_inclusive(|field| !field.ends_with(',')).next();
-    let lists = starts.into_iter().filter_map(list).flatten();
-    lists.map(|field| field.trim_matches(['(', ')', '"', '\''])).collect()
+    let fields =
+        Vec::from_iter(text.split_whitespace().map(|field| field.trim_matches(['(', ')', '"', '\''])));
+    let is_command = fields.iter().take(3).any(|field| {
+        let program = field.rsplit('/').next().unwrap_or(field);
+        ["mount", "mount.nfs", "mount.nfs4"].contains(&program) && fields.iter().any(|it| it.starts_with('-'))
+    });
+    // All that comes before the options of a table's line says where the mount is, and of what type.
+    let ends_place = |field: &&str| ["nfs", "nfs4", "Flags:", "opts:"].contains(field);
+    let start = fields.iter().rposition(ends_place).filter(|_| !is_command).map_or(0, |at| at + 1);
+    let mut lists = Vec::new();
+    for (at, field) in fields.iter().enumerate().skip(start) {
+        let follows_flag =
+            at > 0 && (["-o", "--options"].contains(&fields[at - 1]) || fields[at - 1].ends_with(','));
+        let is_place = field.starts_with('/') || (field.contains(":/") && !field.contains('='));
+        match field.strip_prefix("--options=").or(field.strip_prefix("-o")) {
+            Some(list) => lists.push(list),
+            None if is_place || field.parse::<u8>().is_ok() || (is_command && !follows_flag) => {}
+            None => lists.push(field.trim_start_matches('-')),
+        }
+    }
+    lists
 }
 
 /// Each with the text that it is part of.
@@ -118,22 +139,13 @@ impl<'a> Words<'a> {
     }
 
     /// Takes out those that only made sense where they were copied from, and names those that can do nothing.
-    pub fn drop_foreign(&mut self, has_own_server: bool, reading: &mut Reading) {
-        let why_dropped = |word: &str| match name_of(word) {
-            name if ADDRESSES.contains(&name) || (has_own_server && PORTS.contains(&name)) => {
-                Some("kmatrix gives the mount its own addresses and ports")
-            }
-            name if OF_FSTAB.contains(&name) || name.to_lowercase().starts_with("x-") => {
-                Some("only mount(8) and systemd read that")
-            }
-            _ => None,
-        };
+    pub fn drop_foreign(&mut self, has_own_server: bool, has_nolock: bool, reading: &mut Reading) {
         let mut dropped: Vec<(&str, Vec<&str>, &Placed<String>)> = Vec::new();
         for (word, text) in &self.0 {
-            if let Some(why) = why_idle(word) {
+            if let Some(why) = why_idle(word, has_nolock) {
                 reading.warn(text.fault(format!("`{word}` does nothing: {why}"), "remove it"));
             }
-            let Some(why) = why_dropped(word) else { continue };
+            let Some(why) = why_dropped(word, has_own_server) else { continue };
             match dropped.iter_mut().find(|(known, ..)| *known == why) {
                 Some((_, words, _)) => words.push(word),
                 None => dropped.push((why, vec![word], text)),
@@ -142,7 +154,7 @@ impl<'a> Words<'a> {
         for (why, words, text) in dropped {
             reading.warn(text.fault(format!("`{}` is dropped: {why}", words.join(",")), "remove it"));
         }
-        self.0.retain(|(word, _)| why_dropped(word).is_none());
+        self.0.retain(|(word, _)| why_dropped(word, has_own_server).is_none());
     }
 
     pub fn rest(self) -> Vec<String> {
@@ -163,6 +175,10 @@ mod tests {
             "nas:/vol /data nfs v4.1,soft,x-systemd.automount,users,timeo=50,comment=a 0 0",
             "nas:/vol on /data type nfs4 (vers=4.1,soft,proto=tcp,port=0,timeo=50,clientaddr=::1,addr=192.0.2.9)",
             "sudo mount -t nfs -o vers=4.1, soft -o timeo=50 nas:/vol /data",
+            "mount.nfs -overs=4.1 --options=soft,timeo=50 nas:/vol /data",
+            "(vers=4.1,soft,timeo=50)",
+            "vers=4.1,soft,timeo=50 0 0",
+            "-fstype=nfs4,vers=4.1,soft,timeo=50 nas:/vol",
             " Flags: vers=4.1,soft,timeo=50,mountaddr=192.0.2.9,mountport=20048,mountproto=udp",
         ] {
             assert_eq!(plan(&format!("mount: {{options: '{pasted}'}}")).cells, by_keys, "{pasted}");
@@ -191,7 +207,7 @@ mod tests {
             [
                 "m.yaml:1:18: `fsc` does nothing: the guest has no cache on a disk, since it runs no cachefilesd",
                 "m.yaml:1:18: `addr=192.0.2.9,clientaddr=192.0.2.8` is dropped: kmatrix gives the mount its own addresses and ports",
-                "m.yaml:1:18: `X-mount.mkdir` is dropped: only mount(8) and systemd read that",
+                "m.yaml:1:18: `X-mount.mkdir` is dropped: only mount(8), systemd or autofs reads that",
             ]
         );
     }

@@ -123,6 +123,10 @@ fn takes_list(path: &str) -> bool {
     ["sizes", "tests", "patches", "config", "workloads", "kernels", "modules"].contains(&key)
 }
 
+fn is_inside(path: &str, section: &str) -> bool {
+    path.strip_prefix(section).is_some_and(|rest| rest.starts_with('.'))
+}
+
 fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
     let axes = axes(tree);
     if let Some(Entry { value: axis, .. }) = axes.iter().find(|axis| axis.key == path) {
@@ -130,7 +134,16 @@ fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> 
         let takes_lists = axis.items().iter().any(Node::is_list) || takes_list(path);
         let values =
             if value.is_list() && !takes_lists { value.items().to_vec() } else { vec![value.clone()] };
-        return set_axis(tree, path, place, values);
+        // An axis inside this one is applied after it, and would win over what is given here.
+        let inner = axes.iter().filter_map(|axis| {
+            let given = path::with(&Node::new(Value::Null, place), path, place, value).ok()?;
+            Some((&axis.key, path::lookup(&given, &axis.key).filter(|_| is_inside(&axis.key, path))?))
+        });
+        let mut pinned = set_axis(tree, path, place, values)?;
+        for (axis, value) in inner {
+            pinned = set_axis(&pinned, axis, place, vec![value])?;
+        }
+        return Ok(pinned);
     }
     match value.as_map() {
         Some(entries) if !entries.is_empty() && !path::is_kernel(path) => {
@@ -140,10 +153,7 @@ fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> 
             entries.iter().try_fold(tree.clone(), each)
         }
         // Each value of that axis replaces the whole section. Only another axis is applied after it.
-        _ if axes
-            .iter()
-            .any(|axis| path.strip_prefix(&axis.key).is_some_and(|rest| rest.starts_with('.'))) =>
-        {
+        _ if axes.iter().any(|axis| is_inside(path, &axis.key)) => {
             set_axis(tree, path, place, vec![value.clone()])
         }
         _ => path::with(tree, path, place, value),

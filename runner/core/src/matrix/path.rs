@@ -80,6 +80,11 @@ pub fn lookup(root: &Node, path: &str) -> Option<Node> {
             let mut all = root.get("workloads")?.items().iter().filter_map(|item| entry_parts(item).ok());
             descend(&all.find(|parts| entry_name(parts) == *name)?.value, rest)
         }
+        // The dots of such a name may be written as levels.
+        [side @ ("client" | "server"), key @ ("sysctl" | "module_params"), name] => {
+            let entries = descend(root, &[side, key])?.flattened(key).ok()?;
+            entries.into_iter().find(|entry| entry.key == *name).map(|entry| entry.value)
+        }
         keys => descend(root, keys),
     }
 }

@@ -45,7 +45,7 @@ const KEYS: &str = "
     metadata.files=3; metadata.size=2K; metadata.tests=[stat]; tree.files=3; tree.tests=[FIRST]
     locks.count=3; locks.files=3; locks.tests=[contended] | client.count=2
     tcp-stream.tests=[send]; tcp-stream.duration=1s; tcp-stream.streams=2
-    fio.job=b.fio; fio.files=[c]; fio.env={A: 1} | fio.job=a.fio
+    fio.job=b.fio; fio.files=[c]; fio.env={LD_A: 1} | fio.job=a.fio
     command.run=b; command.setup=b; command.server_setup=b; command.files=[b]; command.packages=[jq] | command.run=a
     command.env={A: 1}; command.reads=1M; command.writes=1M; command.warm_up=false | command.run=a
     command.metric.pattern=(b); command.metric.unit=ms; command.metric.better=lower | \
@@ -266,6 +266,15 @@ fn cells_that_differ_only_in_what_has_no_effect_get_no_verdict() {
         Vec::from_iter(plan.comparisons.iter().map(|pair| pair.obstacle.is_some()))
     };
     assert_eq!(obstacles("link.bridge", "[br0, br1]", "", &[]), [true]);
+    assert_eq!(obstacles("server.options", "[rw, 'rw,fsid=1', async]", "", &[]), [true, false]);
+    assert_eq!(
+        obstacles("server.delegations", "[true, false]", "", &["server.sysctl.fs.leases-enable=0"]),
+        [true]
+    );
+    assert_eq!(obstacles("mount.options", "['', proto=tcp]", "", &[]), [false]);
+    let fio = "workloads=[fio: {job: '--name=a --iodepth=$DEPTH', env: {DEPTH: 1}}]";
+    let of_variable = |name| obstacles(&format!("workloads.fio.env.{name}"), "[1, 16]", "", &[fio]);
+    assert_eq!(["DEPTH", "DEPHT"].map(of_variable), [[false], [true]]);
     assert_eq!(obstacles("kernels.k.debian", "[6.1, 6.12]", "", &[]), [true]);
     assert_eq!(
         obstacles("mount.options", "[hard, 'hard,fsc', 'x-a,hard', soft]", "", &[]),
@@ -275,4 +284,14 @@ fn cells_that_differ_only_in_what_has_no_effect_get_no_verdict() {
     assert_eq!(obstacles("link", "[{}, {gateway: 192.0.2.1}, {mtu: 9000}]", "", &[]), [true, false]);
     assert_eq!(obstacles("mount", "[{nconnect: 1}, {nconnect: 2}]", "", &["mount.nconnect=4"]), [true]);
     assert_eq!(obstacles("mount", "[{nconnect: 1}, {nconnect: 2}]", "", &["mount.vers=3"]), [false]);
+}
+
+#[test]
+fn later_value_wins_however_either_is_spelt() {
+    let base = format!("{BASE}matrix: {{client.sysctl.vm.dirty_ratio: [10, 20], mount: [{{}}]}}");
+    let sets = ["mount.options=soft", "mount={vers: 3, options: hard}"];
+    let plan = load_over("client: {sysctl: {vm: {dirty_ratio: 5}}}", &base, &sets).unwrap().plan;
+    let [Cell { settings, .. }] = &plan.cells[..] else { panic!("{:?}", plan.cells) };
+    assert_eq!(settings.client.guest.sysctl, [("vm.dirty_ratio".into(), "5".into())]);
+    assert_eq!(settings.mount.options, ["hard"]);
 }

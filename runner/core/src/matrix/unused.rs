@@ -19,6 +19,10 @@ pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
     let no_appliance = "it is an appliance's key, and this side is a guest";
     let no_tap = "only a virtio card on a tap link has it";
     let (own, is_virtio_tap) = (server.own(), link.kind == LinkKind::Tap && link.model == Model::Virtio);
+    let mut sysctls = own.iter().flat_map(|own| &own.guest.sysctl);
+    let sets_leases = sysctls.any(|(name, _)| name.replace('/', ".") == "fs.leases-enable");
+    let of_delegations =
+        if sets_leases { "the sysctl fs.leases-enable decides" } else { "only NFSv4 has delegations" };
     let rules = [
         ("link.bridge", link.way_out().is_none(), stays_inside),
         ("link.tap", link.way_out().is_none(), stays_inside),
@@ -30,7 +34,7 @@ pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
         ("client.key", client.guest.appliance.is_none(), no_appliance),
         ("server.key", own.is_some_and(|own| own.guest.appliance.is_none()), no_appliance),
         ("server.lease", !mount.vers.is_v4(), "only NFSv4 has leases"),
-        ("server.delegations", !mount.vers.is_v4(), "only NFSv4 has delegations"),
+        ("server.delegations", sets_leases || !mount.vers.is_v4(), of_delegations),
         ("mount.lock", mount.vers.is_v4(), "the locks of NFSv4 always go to the server"),
     ];
     let mut keys: BTreeMap<String, Option<&str>> =

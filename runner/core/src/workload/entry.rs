@@ -207,10 +207,15 @@ fn resolve_entry(item: &Node, reading: &mut Reading) -> Result<WorkloadEntry> {
         let fix = suggestion(&kind, readers().map(|reader| reader.kind));
         return Err(place.fault(format!("there is no workload `{kind}`"), fix));
     };
+    let known_keys = reading.doubtful_keys.len();
     let workload = (reader.read)(&keys, reading).map_err(|fault| fault.or_at(&keys.place))?;
     let shared: SharedKeys = yaml::read(&keys.with_only(&names_of::<SharedKeys>()), "a workload")?;
+    let name = shared.name.map_or(kind, |Parsed(Name(name))| name);
+    reading.doubtful_keys[known_keys..]
+        .iter_mut()
+        .for_each(|(key, _)| *key = format!("workloads.{name}.{key}"));
     Ok(WorkloadEntry {
-        name: shared.name.map_or(kind, |Parsed(Name(name))| name),
+        name,
         remount: shared.remount,
         pause: shared.pause.0,
         held_open: shared.held_open.0,

@@ -55,8 +55,15 @@ impl WorkloadKeys for FioKeys {
             let what = format!("the guest has no variable {name}, so fio takes it as empty");
             reading.warn(place.fault(what, "set it under the workload's `env`"));
         }
+        let why = |name: &str| (!parsed.may_use(name)).then_some("the job does not use that variable");
+        reading.doubtful_keys.extend(env.iter().map(|(name, _)| (format!("env.{name}"), why(name))));
         let text = is_command.then(|| source.text.clone());
-        Ok(AnyWorkload::Fio(Fio { files, env, text, phases: parsed.phases() }))
+        Ok(AnyWorkload::Fio(Fio {
+            files,
+            env,
+            text,
+            phases: parsed.phases().map_err(|fault| fault.or_at(&job.node.place))?,
+        }))
     }
 }
 
@@ -209,8 +216,10 @@ impl Work for FioWork {
         };
         let own = own.filter(|own| own.milliseconds() > 0);
         let own = own.ok_or("fio's jobs read and wrote nothing that it could time")?;
-        // fio's own time leaves out its start-up.
-        outcome.end_ns = outcome.start_ns.saturating_add(milliseconds.saturating_mul(1_000_000));
+        // fio's own time leaves out its start-up. But it has none for groups that start at different times.
+        if self.part.is_none() || whole.problem().is_none() {
+            outcome.end_ns = outcome.start_ns.saturating_add(milliseconds.saturating_mul(1_000_000));
+        }
         #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "fio counted them")]
         let operations = whole.operations() as u64;
         (outcome.bytes, outcome.operations) = (whole.bytes(), operations);
@@ -288,5 +297,9 @@ mod tests {
         let metrics = trial(PHASES).samples[2].interpret(&mut outcome).unwrap();
         assert_eq!(metrics[&work::THROUGHPUT.metric()], 500.0);
         assert_eq!((outcome.bytes, outcome.distinct_read, outcome.end_ns), (7000, 7000, 3_000_000_000));
+        let output = output.replace(r#""groupid": 1"#, r#""groupid": 1, "job options": {"startdelay": "4"}"#);
+        let mut outcome = Outcome { output, end_ns: 6_100_000_000, ..Outcome::default() };
+        assert_eq!(trial(PHASES).samples[2].interpret(&mut outcome).unwrap(), metrics);
+        assert_eq!(outcome.end_ns, 6_100_000_000);
     }
 }

@@ -14,11 +14,19 @@ pub struct Reading<'a> {
     files: HashMap<PathBuf, Result<Arc<Source>, String>>,
     told: HashSet<(String, usize, usize)>,
     pub warnings: Vec<String>,
+    /// Of the cell that is being read: keys that only a file can show to be of no use, each with why, if it is so.
+    pub doubtful_keys: Vec<(String, Option<&'static str>)>,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(load: Loader<'a>) -> Self {
-        Self { load, files: HashMap::new(), told: HashSet::new(), warnings: Vec::new() }
+        Self {
+            load,
+            files: HashMap::new(),
+            told: HashSet::new(),
+            warnings: Vec::new(),
+            doubtful_keys: Vec::new(),
+        }
     }
 
     pub fn open(&mut self, path: &Path) -> Result<Arc<Source>, String> {

@@ -50,7 +50,7 @@ fn summary(text: &str) -> Option<Summary> {
 fn records(text: &str) -> Option<[u64; 2]> {
     let (whole, partial) =
         text.split(' ').find_map(|word| word.split_once('+')).filter(|_| text.len() < 80)?;
-    Some([whole.parse().ok()?, partial.parse().ok()?])
+    Some([whole.trim_start_matches(|c: char| !c.is_ascii()).parse().ok()?, partial.parse().ok()?])
 }
 
 /// `None` for a line that says nothing, such as one of `time`'s.

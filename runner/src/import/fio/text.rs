@@ -22,6 +22,8 @@ struct Draft {
     totals: BTreeMap<u64, JobResult>,
     /// Whether fio started since the report before.
     is_of_new_run: bool,
+    /// A job that started, and has no figures.
+    unlisted: Option<String>,
 }
 
 fn part<'a>(job: &'a mut JobResult, way: &str) -> &'a mut Transfer {
@@ -112,7 +114,14 @@ pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
         }
     }
     reader.end();
-    joined(without_interim(reader.done, marks))
+    let drafts = without_interim(reader.done, marks);
+    for (line, name) in drafts.iter().filter_map(|draft| Some((draft.line, draft.unlisted.as_ref()?))) {
+        marks.remark(
+            line,
+            format!("fio started the job `{name}` too, which has no figures here; it may have failed"),
+        );
+    }
+    joined(drafts)
 }
 
 impl<'a> Reader<'a> {
@@ -128,14 +137,16 @@ impl<'a> Reader<'a> {
                 job.options.set("verify", "1");
             }
         }
-        if let Some(error) =
-            self.failure.filter(|_| !draft.jobs.is_empty() && draft.jobs.iter().all(|job| job.error == 0))
-        {
-            let unlisted =
-                self.started.iter().find(|(name, ..)| draft.jobs.iter().all(|job| job.name != *name));
-            let (name, group) =
-                unlisted.map_or((&draft.jobs[0].name[..], draft.jobs[0].group), |it| (it.0, it.1));
-            draft.jobs.push(JobResult { name: name.into(), group, error, ..JobResult::default() });
+        let unlisted = self.started.iter().find(|(name, ..)| draft.jobs.iter().all(|job| job.name != *name));
+        match (self.failure, draft.jobs.first()) {
+            (Some(error), Some(first)) if draft.jobs.iter().all(|job| job.error == 0) => {
+                let (name, group) = unlisted.map_or((&first.name[..], first.group), |it| (it.0, it.1));
+                draft.jobs.push(JobResult { name: name.into(), group, error, ..JobResult::default() });
+            }
+            (None, Some(_)) if draft.jobs.iter().all(|job| !job.is_sum) => {
+                draft.unlisted = unlisted.map(|(name, ..)| (*name).to_owned());
+            }
+            _ => {}
         }
         self.done.extend((!draft.jobs.is_empty() || !draft.totals.is_empty()).then_some(draft));
     }

@@ -172,6 +172,8 @@ impl<'a> Line<'a> {
             return job(name, rest).map(Self::Job);
         }
         if let Some((name, rest)) = text.split_once(": (g=") {
+            // A client puts its server's name before it.
+            let name = name.split_once("> ").filter(|_| name.starts_with('<')).map_or(name, |(_, name)| name);
             let group = after(rest, "").and_then(|group| group.parse().ok());
             return Some(Self::Start(
                 group.zip(after(rest, "rw=")).map(|(group, pattern)| (name, group, pattern)),

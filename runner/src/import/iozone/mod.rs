@@ -1,15 +1,16 @@
 //! iozone's output: auto mode, throughput mode, the `-R` reports of both, and that of version 2.
 
 mod auto;
+mod excel;
 mod preamble;
 mod suite;
 
-use super::document::{Marks, fields};
+use super::document::Marks;
 use super::table::{Table, Tables, sample};
 use auto::Heading;
 use kmatrix_core::units::{Bytes, MIB};
 use preamble::{Preamble, Unit, kib};
-use suite::{TESTS, Test, letters, titled};
+use suite::{TESTS, Test, titled};
 
 /// How the lines start that stand among results, and add nothing to them.
 const BESIDE_RESULTS: [&str; 13] = [
@@ -71,16 +72,15 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
     reader.tables.finish()
 }
 
-/// The words of a line of a `-R` report, which has quotes, and may have been through a spreadsheet.
-fn cells(text: &str) -> Vec<String> {
-    match text.contains([';', '\t']) || (text.contains(',') && !text.contains(' ')) {
-        true if !text.contains("  ") => fields(text),
-        _ => text.split_whitespace().map(|word| word.trim_matches('"').to_owned()).collect(),
-    }
-}
-
 fn is_command(text: &str) -> bool {
     text.starts_with("Command line used") || text.contains("iozone -")
+}
+
+/// Mail may have wrapped it.
+fn is_rest_of_command(start: &str, rest: &str) -> bool {
+    let is_flag =
+        rest.strip_prefix('-').is_some_and(|it| it.starts_with(|c: char| c.is_alphabetic() || c == '+'));
+    is_command(start) && (is_flag || (start.ends_with(" -i") && rest.starts_with(char::is_numeric)))
 }
 
 impl Reader<'_> {
@@ -102,12 +102,7 @@ impl Reader<'_> {
         if let Some(count) = self.auto_row(&lines[at..], at) {
             return count;
         }
-        let rest = lines.get(at + 1).map(|line| line.trim()).filter(|rest| {
-            let is_of_flags = rest
-                .strip_prefix('-')
-                .is_some_and(|it| it.starts_with(|c: char| c.is_alphabetic() || c == '+'));
-            is_command(text) && (is_of_flags || (text.ends_with(" -i") && rest.starts_with(char::is_numeric)))
-        });
+        let rest = lines.get(at + 1).map(|line| line.trim()).filter(|rest| is_rest_of_command(text, rest));
         if let Some(rest) = rest {
             self.own_line(&format!("{text} {rest}"));
             return 2;
@@ -181,69 +176,6 @@ impl Reader<'_> {
             .iter()
             .for_each(|(test, value)| self.add(at, test, row.sizes.map(kib), *value as f64, None));
         Some(row.lines)
-    }
-
-    fn report_title(&mut self, text: &str) -> bool {
-        let name = letters(text);
-        let mode = match name.strip_suffix("report").and_then(titled) {
-            Some(test) => Mode::Report(test, Vec::new()),
-            None if name.contains("cpuutilizationreport") => Mode::Needless,
-            None if name.starts_with("throughputreport") && self.has_results => Mode::Needless,
-            None if name.starts_with("throughputreport") => Mode::Runs(Vec::new()),
-            None => return false,
-        };
-        self.switch_to(mode);
-        true
-    }
-
-    fn report_row(&mut self, text: &str, at: usize) -> bool {
-        let (label, rest) = text.split_at(text.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-        let number = |word: &String| {
-            if word.is_empty() { Some(0.0) } else { word.parse().ok().filter(|it: &f64| it.is_finite()) }
-        };
-        let numbers = |text: &str| cells(text).iter().map(number).collect::<Option<Vec<f64>>>();
-        match (&mut self.mode, titled(label)) {
-            (Mode::Needless, test) => {
-                numbers(if test.is_some() { rest } else { text }).is_some() || text.contains("CPU%")
-            }
-            (Mode::Runs(runs), Some(test)) => numbers(rest).is_some_and(|values| {
-                runs.resize_with(runs.len().max(values.len()), Vec::new);
-                runs.iter_mut().zip(values).for_each(|(run, value)| run.push((at, test, value)));
-                true
-            }),
-            (Mode::Report(test, records), _) => {
-                let whole = |word: &String| if word.is_empty() { Some(0) } else { word.parse().ok() };
-                let Some(row) = cells(text).iter().map(whole).collect::<Option<Vec<u64>>>() else {
-                    return false;
-                };
-                // The record sizes are all in quotes, and in a row only the file's size is.
-                let quotes = text.matches('"').count();
-                let are_sizes = |sizes: &[u64]| match quotes {
-                    0 => sizes.iter().all(|size| *size == 0 || size.is_power_of_two()),
-                    _ => quotes >= 2 * sizes.iter().filter(|size| **size > 0).count(),
-                };
-                let (test, known) = (*test, records.clone());
-                match &row[..] {
-                    _ if known.is_empty() && (are_sizes(&row) || row.first() == Some(&0)) => {
-                        *records = row.iter().copied().filter(|record| *record > 0).collect();
-                    }
-                    [size, values @ ..]
-                        if (are_sizes(&[*size]) || !text.contains(' '))
-                            && !values.is_empty()
-                            && values.iter().skip(known.len()).all(|value| *value == 0) =>
-                    {
-                        for (record, value) in known.iter().zip(values) {
-                            self.add(at, test, [*size, *record].map(kib), *value as f64, None);
-                        }
-                    }
-                    _ => self
-                        .marks
-                        .remark(at, "this does not fit under the report's record sizes, and is not used"),
-                }
-                true
-            }
-            _ => false,
-        }
     }
 
     fn children(&mut self, text: &str, at: usize) -> bool {

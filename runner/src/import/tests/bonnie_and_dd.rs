@@ -121,6 +121,10 @@ fn dd_counts_only_its_last_word_on_each_run() {
     let text = format!("{command}{progress}{}{}{}", summary(3, 2.5), summary(8, 4.0), summary(8, 8.0));
     assert_eq!(tables(&text), ["read 8M/1M=2048", "read 8M/1M=1024"]);
     assert!(matches!(&remarks(&text)[..], [only] if only.starts_with("line 6: this is taken as an interim")));
+    assert_eq!(
+        tables(&summary(8, 4.0).replace("8+0 records", "记录了8+0 的").repeat(2)),
+        ["copy 8M/1M=2048"; 2]
+    );
     assert_eq!(tables(&format!("{progress}{}", summary(8, 4.0))), ["copy 8M/1M=2048"]);
     assert!(refusal(&format!("{command}{progress}")).starts_with("line 3: this is dd's progress"));
     assert!(refusal(&format!("dd if=/dev/zero of=/dev/null\n{}", summary(1, 1.0))).contains("moved nothing"));

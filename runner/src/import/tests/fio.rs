@@ -158,6 +158,7 @@ fn lines_at_the_start_tell_of_jobs_that_verify_and_of_one_that_never_ran() {
     assert_eq!(clean(&format!("a: (g=0): rw=write, bs=1\n{group}")), ["job=1792"]);
     let two = "a: (g=0): rw=write, bs=1\nb: (g=0): rw=read, bs=1\n";
     assert_eq!(clean(&format!("{two}{group}")), ["job=2389.33"]);
+    assert!(remarks(&format!("{two}{}", text_job("a", 1, 1, 1)))[0].contains("started the job `b` too"));
     let text = format!("{two}fio: pid=0, err=21/file:a.c:1, error=x\n{group}");
     assert_eq!(
         read(text.as_bytes()).unwrap().tables[0].samples[0].note,
