@@ -3,8 +3,8 @@
 //! A kernel rounds, clamps or ignores many a setting without a word, and the run would measure something else.
 
 use crate::matrix::{Mount, Settings};
-use crate::metric::collector::mount::option;
-use crate::record::{ReadBack, ReadBacks};
+use crate::metric::collector::mount::{negotiated, option};
+use crate::record::{MountRecord, ReadBack, ReadBacks};
 use crate::topology::Node;
 use crate::units::{Bytes, KIB};
 use kmatrix_protocol::{ModuleParam, MountFacts, Source, sysctl_path};
@@ -193,6 +193,15 @@ pub fn of_mount(mount: &Mount, facts: &MountFacts) -> ReadBacks {
     all
 }
 
+/// A run from before the server's limit rose to fit the mount has rounds at two sizes, once it is resumed.
+pub fn changed_sizes(first: &MountRecord, now: &MountRecord) -> impl Iterator<Item = (String, ReadBack)> {
+    let [first, now] = [first, now].map(|mount| negotiated(&mount.options, None));
+    first.into_iter().zip(now).filter(|(first, now)| first != now).map(|((name, first), (_, now))| {
+        let found = Some(format!("{first} in the earlier rounds"));
+        (format!("mount option {name}"), ReadBack { asked: now.to_string(), found })
+    })
+}
+
 fn of_block_size(asked: &str, found: Option<&str>) -> ReadBack {
     let readable = |size: &str| size.parse().map_or(size.to_owned(), |size| Bytes(size).to_string());
     let causes = "the kernel rounds it, and keeps within 1M, UDP's 32K, and the server's `max_block_size`";
@@ -202,7 +211,9 @@ fn of_block_size(asked: &str, found: Option<&str>) -> ReadBack {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::{Summary, pairs_within};
     use crate::matrix::tests::plan;
+    use crate::record::Trial;
     use crate::topology::Topology;
 
     #[test]
@@ -256,6 +267,19 @@ mod tests {
         };
         assert!(unmet("16").contains(&"mount.slots".into()));
         assert_eq!(unmet(""), ["client.modules.tcp_bbrr"]);
+    }
+
+    #[test]
+    fn cell_whose_rounds_had_two_sizes_gets_no_verdict() {
+        let plan = plan("matrix: {mount.block_size: [256K, 1M]}\ncompare: mount.block_size");
+        let mut summary = Summary::empty(2, &[]);
+        for (round, size) in [(1, 262_144), (2, 1_048_576)] {
+            assert_eq!(pairs_within(&plan, &summary)[0].obstacle(), None);
+            let mount =
+                MountRecord { fstype: "nfs4".into(), options: format!("rsize={size}"), readahead_kib: None };
+            summary.add(Trial { cell: 1, round, mount: Some(mount), ..Trial::default() });
+        }
+        assert!(pairs_within(&plan, &summary)[0].obstacle().unwrap().contains("`mount option rsize`"));
     }
 
     #[test]

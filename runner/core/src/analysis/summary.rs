@@ -3,6 +3,7 @@
 use super::series::Series;
 use crate::error::Result;
 use crate::metric::{Headline, Metric};
+use crate::read_back;
 use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, ReadBack, ReadBacks, Status, Trial};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
@@ -128,6 +129,9 @@ impl CellSummary {
         ReadBack::gather(&mut self.settings, trial.settings);
         self.cards.extend(trial.cards);
         self.drivers.extend(trial.drivers);
+        if let Some((first, now)) = self.mount.as_ref().zip(trial.mount.as_ref()) {
+            ReadBack::gather(&mut self.settings, read_back::changed_sizes(first, now));
+        }
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
         for warning in trial.warnings {

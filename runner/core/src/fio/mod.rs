@@ -59,7 +59,8 @@ fn staggering_option<'a>(
     let jobs = Vec::from_iter(jobs);
     let delay = |options: &'a Options| options.get("startdelay").filter(|delay| *delay != "0");
     jobs.iter().enumerate().find_map(|(index, (_, options))| {
-        let waits = jobs.iter().any(|(name, _)| options.get("wait_for") == Some(name));
+        let waits =
+            options.get("wait_for").is_some_and(|awaited| jobs.iter().any(|(name, _)| *name == awaited));
         // From a range, each job and each of its clones draws its own.
         let is_drawn = delay(options).is_some_and(|delay| delay.contains(['-', ':']))
             && (jobs.len() > 1 || options.get("numjobs").is_some_and(|count| count != "1"));
