@@ -24,7 +24,7 @@ pub struct JobResult {
     pub write: Transfer,
     /// Both together, where `unified_rw_reporting` gives them in no other way.
     pub mixed: Transfer,
-    /// Only JSON has them, and only since fio 2.3.
+    /// JSON has them since fio 2.3. Text output shows only a few.
     pub options: Options,
     /// Whether it is known to stand for several jobs.
     pub is_sum: bool,

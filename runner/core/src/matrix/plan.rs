@@ -338,13 +338,19 @@ pub fn names_test(entry: &str, workload: &str, test: &str) -> bool {
 pub fn plan(tree: &Node, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
     let whole = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
     let keys: RunKeys = yaml::read_beside(&whole, "a matrix", &cell::sections())?;
-    shadowed::warn(tree, &axes::axes(keys.matrix.as_ref())?, layers, reading);
-    keys.resolve(&whole, default_name, reading).map_err(|fault| fault.or_at(&tree.place))
+    let axes = axes::axes(keys.matrix.as_ref())?;
+    shadowed::warn(tree, &axes, layers, reading);
+    keys.resolve(&whole, axes, default_name, reading).map_err(|fault| fault.or_at(&tree.place))
 }
 
 impl RunKeys {
-    fn resolve(&self, tree: &Node, default_name: &str, reading: &mut Reading) -> Result<Plan> {
-        let axes = axes::axes(self.matrix.as_ref())?;
+    fn resolve(
+        &self,
+        tree: &Node,
+        axes: Vec<axes::Axis>,
+        default_name: &str,
+        reading: &mut Reading,
+    ) -> Result<Plan> {
         let choices = self.exclude.then(|rules| axes::choices(&axes, rules))?;
         let compared = axes::compared(&axes, self.compare.as_deref())?;
         let expansion = Expansion { tree, axes: &axes, compared: &compared, other_keys: &names_of::<Self>() };

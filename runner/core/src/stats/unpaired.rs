@@ -1,6 +1,6 @@
 //! A verdict on two sets of runs that were not made in pairs, and that will not grow, as imported ones are.
 //!
-//! It is a two-sample t-test on logarithms. `docs/verdicts.md` has the method.
+//! It is a two-sample t-test on logarithms. `docs/imports.md` has the method.
 
 use super::judgement::{Estimate, Judgement};
 use super::row::{FAR_SIZE, size_apart};

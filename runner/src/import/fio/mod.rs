@@ -76,7 +76,7 @@ fn in_json(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
             .printed
             .zip(std::mem::replace(&mut printed_before, found.printed))
             .map(|(now, then)| now - then);
-        let longest = found.report.jobs.iter().map(JobResult::milliseconds).max().unwrap_or(0) as f64 / 1e3;
+        let longest = found.report.whole().milliseconds() as f64 / 1e3;
         let is_interim = |(_, earlier): &mut Placed| {
             let jobs = || earlier.jobs.iter().zip(&found.report.jobs);
             gap.is_some_and(|gap| (0.0..longest.max(found.lasted)).contains(&gap))
