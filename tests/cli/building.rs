@@ -152,3 +152,45 @@ fn builds_side_by_side_share_a_cache_and_each_gets_its_own_kernel() {
     toy.0.kmatrix("cache prune").exits(0).says("Removed 0 items");
     toy.0.kmatrix("cache prune --max-size 1K").exits(0).says("Removed 3 items");
 }
+
+/// The toy calls itself this version of Linux from now on.
+fn age(toy: &Toy, version: &str) {
+    let (major, minor) = version.split_once('.').unwrap();
+    toy.sh(&format!("printf 'VERSION = {major}\\nPATCHLEVEL = {minor}\\n' >> linux/Makefile"));
+}
+
+#[test]
+fn old_source_gets_the_flags_of_its_era_unasked_and_the_result_says_so() {
+    let toy = Toy::new();
+    let defines_twice = "echo 'int shared;' | tee -a linux/nfs.c >> linux/head.c";
+    toy.sh(defines_twice);
+    toy.build("tree: linux").exits(2).says("multiple definition");
+    age(&toy, "5.4");
+    toy.build("tree: linux").exits(0).says("was built with CC += ").says("-fcommon");
+}
+
+#[test]
+fn source_that_needs_an_older_gcc_gets_one_that_is_installed_or_says_how_to_get_it() {
+    let mut toy = Toy::new();
+    age(&toy, "4.19");
+    toy.sh("printf '#ifndef OLD\\n#error too new\\n#endif\\n' >> linux/nfs.c; mkdir bin");
+    toy.build("tree: linux").exits(2).says("too new").says("it needs gcc 8: install the package gcc-8");
+
+    toy.0.write_program("bin/gcc-8", "#!/bin/sh\nexec gcc -DOLD \"$@\"\n");
+    let path = format!("{}:{}", toy.0.path("bin").display(), std::env::var("PATH").unwrap());
+    toy.0.environment.push(("PATH", path));
+    toy.build("tree: linux").exits(0).says("was built with gcc-8");
+    assert!(!toy.build("tree: linux").exits(0).stderr.contains("trying"), "the next command builds nothing");
+}
+
+#[test]
+fn distro_is_base_with_more_and_a_renamed_option_is_set_under_each_name() {
+    let toy = Toy::new();
+    let lines =
+        ["CONFIG_XFS_FS=y", "CONFIG_MEMCG=y", "CONFIG_CPU_MITIGATIONS=y", "CONFIG_SPECULATION_MITIGATIONS=y"];
+    let has = |start: &str| {
+        let config = config_of(&toy, &format!("git: linux, config: {start}"));
+        lines.map(|line| config.lines().any(|own| own == line))
+    };
+    assert_eq!((has("base"), has("distro")), ([true, false, false, false], [true; 4]));
+}

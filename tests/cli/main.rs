@@ -17,4 +17,5 @@ mod released_runs;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod setup;
+mod slurm;
 mod superset;

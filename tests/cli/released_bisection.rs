@@ -2,7 +2,8 @@
 
 use crate::sandbox::{Finished, Sandbox, Toy, sh};
 use crate::superset::{assert_has_fields, assert_has_words};
-use serde_json::json;
+use serde_json::{Value, json};
+use std::path::PathBuf;
 
 /// What the fixture was asked, apart from its commits.
 const QUESTION: &str = "matrix.yaml --side both --metric rpc.client.READ_PLUS";
@@ -19,15 +20,21 @@ fn fixture() -> Sandbox {
          sed -i \"s|/home/user/nfs|$(pwd -P)|g\" run/bisect.json",
         kernel.display()
     ));
-    let mut kernels = Vec::new();
-    for end in ["good", "bad"] {
-        let commit = toy.sh(&format!("git -C linux rev-parse {end}"));
-        let folder = toy.image(&format!("git: linux, ref: {end}")).with_file_name("");
-        kernels.extend(["client", "server"].map(|side| (format!("{side} {commit}"), folder.clone())));
-    }
-    toy.0.rekey_journal(&kernels);
     toy.0.move_to_this_host("run/bisect.json");
+    toy.0.rekey_journal(&kernels_by_the_releases_rules(&toy.0));
     toy.0
+}
+
+/// Each by its name in the journal and its key. A resumed bisection that knows of no build makes them again.
+fn kernels_by_the_releases_rules(sandbox: &Sandbox) -> Vec<(String, PathBuf)> {
+    let records = sandbox.read_json_lines("run/journal.jsonl");
+    sandbox
+        .write_journal(&Vec::from_iter(records.iter().filter(|record| record["built"].is_null()).cloned()));
+    sandbox.kmatrix("bisect --resume run").exits(0);
+    let anew = sandbox.read_json_lines("run/journal.jsonl");
+    sandbox.write_journal(&records);
+    let named = |built: &Value| Some((built["kernel"].as_str()?.into(), built["key"].as_str()?.into()));
+    anew.iter().filter_map(|record| named(&record["built"])).collect()
 }
 
 #[test]

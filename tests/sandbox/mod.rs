@@ -92,7 +92,10 @@ impl Sandbox {
     fn holding(cores: Claim, matrix: &str) -> Self {
         let sandbox = Self {
             folder: tempfile::tempdir().unwrap(),
-            environment: Vec::new(),
+            // No test asks Debian's or Ubuntu's archives for anything. One that needs them serves its own.
+            environment: ["KMATRIX_SNAPSHOT", "KMATRIX_ARCHIVE", "KMATRIX_MAINLINE"]
+                .map(|name| (name, format!("http://{}", closed_port())))
+                .into(),
             launcher: Vec::new(),
             _cores: cores,
         };

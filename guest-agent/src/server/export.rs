@@ -27,7 +27,7 @@ fn format_and_mount(setup: &ServerSetup) -> Result<()> {
         FileSystem::Ext4 => {
             ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", extended], "noinit_itable")
         }
-        FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0"], ""),
+        FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0", "-m", "bigtime=0,inobtcount=0"], ""),
         FileSystem::Btrfs => ("btrfs", &["-f", "-K", "-O", "^block-group-tree"], ""),
     };
     let disk = init::disk(&setup.disk)?;

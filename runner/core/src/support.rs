@@ -43,6 +43,49 @@ fn lack_in(node: &Node, config: &str) -> Option<String> {
     node.needs.iter().find_map(of_need).or_else(off).or_else(on)
 }
 
+/// What is known of how a kernel has its parts.
+pub struct Parts<'a> {
+    pub config: Option<String>,
+    /// From `modules.builtin`.
+    pub builtin: Option<Vec<String>>,
+    pub has_module: &'a dyn Fn(&str) -> bool,
+}
+
+/// The option that gives a module. Most have the module's own name.
+fn option_of(module: &str) -> String {
+    match module {
+        "ext4" | "xfs" | "btrfs" => format!("{module}_fs"),
+        "nfsv2" | "nfsv3" | "nfsv4" => module.replace("nfs", "nfs_"),
+        "sch_netem" => "net_sch_netem".into(),
+        "rpcrdma" => "sunrpc_xprt_rdma".into(),
+        "blocklayoutdriver" => "pnfs_block".into(),
+        "loop" => "blk_dev_loop".into(),
+        _ => module.into(),
+    }
+    .to_uppercase()
+}
+
+/// A module that a node cannot do without, and that is neither built in nor among its kernel's files.
+pub fn missing_module(node: &Node, parts: &Parts) -> Option<Failure> {
+    let config = parts.config.as_deref().map(kconfig::options);
+    let of_need = |need: &Need| {
+        let (modules, options) = (need.modules().iter().map(String::as_str), need.options());
+        modules.filter(move |module| options.contains(&option_of(module)))
+    };
+    let of_agent = ["virtio_pci", "virtio_console"].into_iter().filter(|_| node.guest.appliance.is_none());
+    let is_a_module = |module: &str| match (&config, &parts.builtin) {
+        (Some(config), _) => config.get(&option_of(module)).is_some_and(|value| value == "m"),
+        (None, builtin) => builtin.as_ref().is_some_and(|builtin| builtin.iter().all(|name| name != module)),
+    };
+    let mut needed = of_agent.chain(node.needs.iter().flat_map(of_need));
+    let module = needed.find(|module| is_a_module(module) && !(parts.has_module)(module))?;
+    let title = format!(
+        "its kernel `{}` lacks the module {module}, which is not built in; name the package or the folder with its modules too",
+        node.guest.kernel.name
+    );
+    Some(Failure::new(FailureKind::Error, &node.name, "", title))
+}
+
 /// With no config to go by, the kernel's refusal says the same.
 pub fn refused(node: &str, feature: Feature, message: &str) -> Failure {
     let option = match feature {
@@ -114,6 +157,27 @@ mod tests {
             let found = verdict(matrix, config).unwrap_or_default();
             assert!(found.ends_with(expected), "{matrix}: {found}");
         }
+    }
+
+    #[test]
+    fn module_is_missing_if_the_config_or_the_list_says_that_it_is_not_built_in() {
+        let plan = crate::matrix::tests::plan("");
+        let topology = Topology::of(&plan.cells[0].settings, "");
+        let missing = |config: Option<&str>, builtin: Option<&str>, files: &str| {
+            let builtin = builtin.map(|names| names.split(' ').map(str::to_owned).collect());
+            let parts = Parts {
+                config: config.map(str::to_owned),
+                builtin,
+                has_module: &|name| files.contains(name),
+            };
+            let failure = topology.nodes.iter().find_map(|node| missing_module(node, &parts))?;
+            Some(failure.title.split([' ', ',']).nth(6)?.to_owned())
+        };
+        let virtio = "virtio_pci virtio_console virtio_net";
+        assert_eq!(missing(Some("CONFIG_NFS_V4=m"), None, virtio).unwrap(), "nfsv4");
+        assert_eq!(missing(None, Some(virtio), "nfsv3 nfsv4").unwrap(), "nfsd");
+        assert_eq!(missing(None, Some(virtio), "nfsv3 nfsv4 nfsd"), None);
+        assert_eq!([missing(Some("CONFIG_NFS_V4=y"), None, ""), missing(None, None, "")], [None, None]);
     }
 
     #[test]

@@ -6,12 +6,13 @@ use super::notes;
 use crate::context::Context;
 use crate::logging;
 use crate::provision::Provisioner;
+use crate::run::fixups::Check;
 use crate::store::bisection::{self as stored, Journal};
 use crate::vm::Hosting;
 use kmatrix_core::bisect::{Backend, Built, Candidates, Halt, Progress, Replay, Setup};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::record::Trial;
 use kmatrix_core::record::bisection::{Entry, Header, Question, Scope};
+use kmatrix_core::record::{BuildRules, Trial};
 use kmatrix_core::role::Role;
 use kmatrix_core::units::Span;
 use std::path::Path;
@@ -63,6 +64,21 @@ impl<'a> JournaledBackend<'a> {
         &self.header
     }
 
+    pub fn kernels(&self) -> &Kernels<'a> {
+        &self.kernels
+    }
+
+    /// What is left of the budget.
+    pub fn time_left(&self) -> Option<Span> {
+        self.deadline.map(|deadline| Span(deadline.saturating_duration_since(Instant::now())))
+    }
+
+    /// The text of the config that a role had at a revision, if the folder has it.
+    pub fn config_of(&self, role: Role, revision: usize) -> Option<String> {
+        let kernel = self.kernels.of_role(role, Some(revision)).ok()??;
+        stored::config_in(self.kernels.folder, self.replay.build_of(&kernel.name_in_journal)?.as_ref().ok()?)
+    }
+
     pub fn replay(&self) -> &Replay {
         &self.replay
     }
@@ -94,15 +110,38 @@ impl<'a> JournaledBackend<'a> {
 
     /// Gets a kernel and gives its key, provided that it is the one that was measured under its name before.
     fn provision(&mut self, kernel: &RoleKernel) -> Result<String> {
-        let key = self.machines.add_kernel(&kernel.spec)?;
-        if self.replay.build_of(&kernel.name_in_journal).is_some_and(|known| known.as_ref() != Ok(&key)) {
+        let compiler = self.compiler_for(kernel)?;
+        let known = self.replay.build_of(&kernel.name_in_journal);
+        let guest = self.kernels.question.settings().guests().find(|(role, _)| *role == kernel.role);
+        let check = match (known, guest) {
+            (Some(Ok(key)), _) => Check::Key(key),
+            (_, guest) => Check::Boot(guest.map(|(_, guest)| guest)),
+        };
+        let added = self.machines.add_kernel(&kernel.spec, compiler, check)?;
+        let key = added.identity.key.clone();
+        if known.is_some_and(|known| known.as_ref() != Ok(&key)) {
             let what = "its source, patches, config or compiler";
             return Err(Error::Input(format!(
                 "the kernel `{}` is not what it was earlier in the bisection; put back {what}, or start anew",
                 kernel.spec.name
             )));
         }
+        added.config().iter().try_for_each(|config| self.journal.add_config(&key, config))?;
         Ok(key)
+    }
+
+    /// That of the good end, which may have needed an older one. With another, the change of compiler would be blamed.
+    fn compiler_for(&mut self, kernel: &RoleKernel) -> Result<Option<String>> {
+        let [good, _] = self.ends();
+        let is_free = kernel.revision.is_none_or(|revision| revision == good && !kernel.is_second_build);
+        if is_free || !self.kernels.are_built_alike() {
+            return Ok(None);
+        }
+        let Some(of_good) = self.kernels.of_role(kernel.role, Some(good))? else { return Ok(None) };
+        if self.machines.kernel(&of_good.spec).is_none() {
+            self.provision(&of_good)?;
+        }
+        Ok(self.machines.kernel(&of_good.spec).and_then(|kernel| kernel.compiler.clone()))
     }
 
     fn begin_work(&mut self) -> Result<(), Halt> {
@@ -118,10 +157,12 @@ impl<'a> JournaledBackend<'a> {
         let start = Instant::now();
         let provisioned = self.provision(kernel);
         let (name, seconds) = (kernel.name_in_journal.clone(), start.elapsed().as_secs_f64());
-        let is_end = kernel.revision.map(|revision| self.ends().contains(&revision));
+        let is_end =
+            kernel.revision.map(|revision| self.ends().contains(&revision) && !kernel.is_second_build);
         let (entry, built) = match (provisioned, is_end) {
             (Ok(key), _) => {
-                let note = self.machines.note_on(&kernel.spec);
+                let added = self.machines.kernel(&kernel.spec).filter(|_| !kernel.is_second_build);
+                let note = added.and_then(|added| added.identity.note.clone());
                 note.iter().for_each(|note| self.context.note(format!("{} {note}", kernel.spec.name)));
                 (Entry::Built { kernel: name, key, seconds, note }, Ok(()))
             }
@@ -147,7 +188,7 @@ impl<'a> JournaledBackend<'a> {
     fn boot_anew(&mut self, cells: &[Vec<RoleKernel>], scope: &Scope) -> Result<Vec<Trial>, Halt> {
         self.begin_work()?;
         for kernel in cells.iter().flatten() {
-            if !self.machines.has_kernel(&kernel.spec) {
+            if self.machines.kernel(&kernel.spec).is_none() {
                 self.provision(kernel)?;
             }
         }
@@ -159,7 +200,17 @@ impl<'a> JournaledBackend<'a> {
 
 impl Backend for JournaledBackend<'_> {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
-        for kernel in self.kernels.of(setup)? {
+        let kernels = self.kernels.of(setup)?;
+        if setup.layout.is_some() {
+            if self.header.build_rules == BuildRules::Plain {
+                return Ok(Err("the bisection was begun by a version of kmatrix that made none".into()));
+            }
+            if kernels.iter().any(|kernel| setup.layout_of(kernel.role).is_some() && !kernel.is_second_build)
+            {
+                return Ok(Err("a prebuilt kernel cannot be built again".into()));
+            }
+        }
+        for kernel in kernels {
             let built = match self.replay.build_of(&kernel.name_in_journal) {
                 Some(known) => known.clone().map(drop),
                 None => self.build_anew(&kernel)?,

@@ -5,7 +5,7 @@ use crate::provision::kernel;
 use kmatrix_core::bisect::{Candidates, Setup};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Build, Code, ConfigItem, KernelSource, KernelSpec, Location, PatchSource};
-use kmatrix_core::record::bisection::{Between, Question};
+use kmatrix_core::record::bisection::{Between, Question, Side};
 use kmatrix_core::role::Role;
 use std::path::Path;
 
@@ -16,6 +16,19 @@ pub struct RoleKernel {
     pub revision: Option<usize>,
     pub name_in_journal: String,
     pub spec: KernelSpec,
+    pub is_second_build: bool,
+}
+
+impl RoleKernel {
+    /// One that is not built from source stays as it is.
+    fn laid_out(mut self, layout: Option<u32>) -> Self {
+        if let (KernelSource::Build(build), Some(number)) = (&mut self.spec.source, layout) {
+            (build.layout, self.is_second_build) = (layout, true);
+            self.name_in_journal += &format!(", layout {number}");
+            self.spec.name += &format!(" in layout {number}");
+        }
+        self
+    }
 }
 
 pub struct Kernels<'a> {
@@ -28,7 +41,29 @@ pub struct Kernels<'a> {
 impl Kernels<'_> {
     /// One for each role that kmatrix boots, in the order of the cell's guests.
     pub fn of(&self, setup: Setup) -> Result<Vec<RoleKernel>> {
-        Role::ALL.into_iter().filter_map(|role| self.of_role(role, setup.of(role)).transpose()).collect()
+        let of_role = |role: Role| {
+            Ok(self.of_role(role, setup.of(role))?.map(|kernel| kernel.laid_out(setup.layout_of(role))))
+        };
+        Role::ALL.into_iter().filter_map(|role| of_role(role).transpose()).collect()
+    }
+
+    /// Whether the revisions are built by kmatrix from one source, so that they must all have one compiler.
+    pub fn are_built_alike(&self) -> bool {
+        !matches!(self.question.between, Between::Kernels(_))
+    }
+
+    /// What to try when the ends do not differ.
+    pub fn config_advice(&self) -> Option<String> {
+        let roles = self.question.side.unwrap_or(Side::Both).roles();
+        let mut ends =
+            roles.iter().filter_map(|role| self.of_role(*role, Some(self.candidates.graph.bad)).ok()?);
+        let is_choosable = matches!(self.question.between, Between::Commits(_) | Between::Series { .. });
+        (is_choosable && ends.any(|end| kernel::has_base_config(&end.spec.source))).then(|| {
+            format!(
+                "{} If the change shows on a distribution's kernel, try `--config distro`.",
+                kernel::BASE_LACKS
+            )
+        })
     }
 
     /// `None` if kmatrix does not boot that role, as with an external server.
@@ -44,12 +79,18 @@ impl Kernels<'_> {
             }
             None => ("of the matrix", guest.kernel.clone()),
         };
-        Ok(Some(RoleKernel { role, revision, name_in_journal: format!("{role} {name}"), spec }))
+        Ok(Some(RoleKernel {
+            role,
+            revision,
+            name_in_journal: format!("{role} {name}"),
+            spec,
+            is_second_build: false,
+        }))
     }
 
     /// `own` is the matrix's kernel for that role.
     fn spec(&self, revision: usize, own: &KernelSpec) -> Result<KernelSpec> {
-        let build = match &self.question.between {
+        let mut build = match &self.question.between {
             Between::Kernels(kernels) => return Ok(kernels[revision].clone()),
             Between::Commits(commits) => {
                 build_like(own, Some(&commits.code(&self.candidates.revisions[revision].id)))?
@@ -68,6 +109,10 @@ impl Kernels<'_> {
                 build
             }
         };
+        if let Some(start) = &self.question.config {
+            build.config.retain(|item| !kernel::names_whole_config(std::slice::from_ref(item)));
+            build.config.insert(0, ConfigItem::Stock(start.clone()));
+        }
         let mut spec =
             KernelSpec { name: self.candidates.name(revision), source: KernelSource::Build(build) };
         // Between two configs, an option of ours could hide the difference.
@@ -104,27 +149,53 @@ fn build_like(own: &KernelSpec, source: Option<&Code>) -> Result<Build> {
 mod tests {
     use super::*;
     use kmatrix_core::bisect::{Request, Revision, RevisionKind};
-    use kmatrix_core::record::bisection::Side;
 
-    #[test]
-    fn series_is_searched_on_one_role_while_the_other_has_a_prebuilt_kernel() {
+    /// A series of one patch on the client, whose kernel has these keys too.
+    fn with_series(keys: &str, request: Request, check: impl Fn(&Kernels)) {
         let folder = tempfile::tempdir().unwrap();
         let (folder, matrix) = (folder.path(), folder.path().join("matrix.yaml"));
-        let text =
-            "{client: {kernel: {git: ., ref: main}}, server: {kernel: debian-6.1}, workloads: [stream]}";
+        let text = format!(
+            "client.kernel: {{git: ., ref: main, {keys}}}\nserver.kernel: debian-6.1\nworkloads: [stream]"
+        );
         std::fs::write(&matrix, text).unwrap();
-        let request = Request { side: Some(Side::Client), ..Request::default() };
+        let request = Request { side: Some(Side::Client), ..request };
         let series = Between::Series { source: None, patches: folder.join("patches") };
         let question = Question::new(&matrix, &request, series, drop).unwrap();
         let revisions = ["0", "1"].map(|count| Revision::new(count.into(), String::new()));
         let candidates = Candidates::line(RevisionKind::Patch, revisions.into());
-        let kernels = Kernels { question: &question, candidates: &candidates, folder };
+        check(&Kernels { question: &question, candidates: &candidates, folder });
+    }
 
-        let cell = kernels.of(Setup { client: Some(1), server: None }).unwrap();
-        let names: Vec<[&str; 2]> =
-            cell.iter().map(|kernel| [kernel.name_in_journal.as_str(), &kernel.spec.name]).collect();
-        assert_eq!(names, [["client 1", "patch 1"], ["server of the matrix", "debian-6.1"]]);
-        assert!(kernels.of_role(Role::Client, Some(0)).is_ok());
-        assert!(kernels.of_role(Role::Server, Some(0)).is_err());
+    const PATCHED: Setup = Setup { client: Some(1), server: None, layout: None };
+
+    #[test]
+    fn series_is_searched_on_one_role_while_the_other_has_a_prebuilt_kernel() {
+        with_series("", Request::default(), |kernels| {
+            let cell = kernels.of(PATCHED).unwrap();
+            let names: Vec<[&str; 2]> =
+                cell.iter().map(|kernel| [kernel.name_in_journal.as_str(), &kernel.spec.name]).collect();
+            assert_eq!(names, [["client 1", "patch 1"], ["server of the matrix", "debian-6.1"]]);
+            assert!(kernels.of_role(Role::Client, Some(0)).is_ok());
+            assert!(kernels.of_role(Role::Server, Some(0)).is_err());
+
+            let again = kernels.of(Setup { layout: Some((Side::Client, 2)), ..PATCHED }).unwrap();
+            assert_eq!(
+                [&again[0].name_in_journal, &again[1].name_in_journal],
+                ["client 1, layout 2", "server of the matrix"]
+            );
+        });
+    }
+
+    #[test]
+    fn config_flag_replaces_only_the_starting_point_and_is_advised_only_under_base() {
+        with_series("", Request::default(), |kernels| assert!(kernels.config_advice().is_some()));
+        let distro = Request { config: Some("distro".into()), ..Request::default() };
+        with_series("config: [defconfig, debug]", distro, |kernels| {
+            let KernelSource::Build(build) = kernels.of(PATCHED).unwrap().remove(0).spec.source else {
+                panic!()
+            };
+            assert_eq!(build.config, ["distro", "debug"].map(|name| ConfigItem::Stock(name.into())));
+            assert!(kernels.config_advice().is_none());
+        });
     }
 }

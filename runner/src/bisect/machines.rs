@@ -1,7 +1,9 @@
 //! Boots a bisection's cells, on the same kind of machines from its first round to its last.
 
 use super::kernels::RoleKernel;
-use crate::provision::{Provisioner, kernel};
+use crate::provision::Provisioner;
+use crate::provision::kernel::{self, Building, Kernel};
+use crate::run::fixups::{self, Check};
 use crate::run::{self, Round};
 use crate::store;
 use crate::trial::RunContext;
@@ -16,7 +18,10 @@ use std::path::Path;
 /// How often in a row QEMU may break before the host is given up.
 const HOST_TRIES: u32 = 3;
 
-pub struct Machines(RunContext);
+pub struct Machines {
+    run: RunContext,
+    default_link_is_tap: bool,
+}
 
 impl Machines {
     /// For a new bisection, with the header that describes them.
@@ -28,6 +33,7 @@ impl Machines {
     ) -> Result<(Self, Header)> {
         let plan = &question.plan;
         let hypervisor = run::hypervisor(&provisioner.context, plan, hosting)?;
+        let default_link_is_tap = run::default_link::is_tap(&provisioner.context, plan, hypervisor.accel)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, run::new_tag(), false)?;
         let header = Header {
             format: FORMAT,
@@ -36,35 +42,38 @@ impl Machines {
             inputs: run_context.inputs.versions(),
             tag: run_context.tag.clone(),
             invocation: store::this_invocation(Limits { rounds: plan.rounds, budget }, host::load()),
+            build_rules: provisioner.building.rules,
+            default_link_is_tap,
         };
-        Ok((Self(run_context), header))
+        Ok((Self { run: run_context, default_link_is_tap }, header))
     }
 
     /// For a bisection that is resumed. It fails if they would not give the same numbers.
     pub fn as_before(provisioner: &Provisioner, header: &Header, hosting: &Hosting) -> Result<Self> {
-        let plan = &header.question.plan;
+        let (provisioner, plan) = (&provisioner.with_rules(header.build_rules), &header.question.plan);
         let hosting = run::same_hosting(&header.host, hosting)?;
         let hypervisor = run::hypervisor(&provisioner.context, plan, &hosting)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
         run::check_unchanged(&run_context, &header.host, &header.inputs)?;
-        Ok(Self(run_context))
+        Ok(Self { run: run_context, default_link_is_tap: header.default_link_is_tap })
     }
 
-    pub fn has_kernel(&self, spec: &KernelSpec) -> bool {
-        self.0.kernels.contains_key(spec)
+    /// If it has been added.
+    pub fn kernel(&self, spec: &KernelSpec) -> Option<&Kernel> {
+        self.run.kernels.get(spec)
     }
 
-    /// Fetches or builds it, and gives its key.
-    pub fn add_kernel(&mut self, spec: &KernelSpec) -> Result<String> {
-        let kernel = kernel::resolve(&self.0.provisioner, spec, false)?;
-        let key = kernel.identity.key.clone();
-        self.0.kernels.insert(spec.clone(), kernel);
-        Ok(key)
-    }
-
-    /// What happened while a kernel that has been added was made.
-    pub fn note_on(&self, spec: &KernelSpec) -> Option<String> {
-        self.0.kernels.get(spec)?.identity.note.clone()
+    /// Fetches or builds it. With a `compiler`, no other is tried.
+    pub fn add_kernel(
+        &mut self,
+        spec: &KernelSpec,
+        compiler: Option<String>,
+        check: Check,
+    ) -> Result<&Kernel> {
+        let own = &self.run.provisioner;
+        let provisioner = &own.with_building(Building { compiler, ..own.building.clone() });
+        let kernel = fixups::if_needed(provisioner, spec, kernel::resolve(provisioner, spec, false)?, check)?;
+        Ok(self.run.kernels.entry(spec.clone()).insert_entry(kernel).into_mut())
     }
 
     /// A trial of each cell, in order, with its logs under `folder`. The kernels must have been added.
@@ -76,18 +85,25 @@ impl Machines {
         number: u32,
         folder: &Path,
     ) -> Result<Vec<Trial>> {
-        let plan = plan_of(question, cells);
+        let mut plan = plan_of(question, cells);
+        if self.default_link_is_tap {
+            plan.settle_default_links(true);
+        }
         let tests = if scope.tests.is_empty() { plan.judged_tests(0) } else { scope.tests.clone() };
         let tests = (0..cells.len()).map(|cell| (cell, tests.clone())).collect();
         let round = Round { number, tests, point: scope.point, last_batch: 0, capture: Default::default() };
         let mut why = String::new();
         for _ in 0..HOST_TRIES {
             let mut trials = Vec::new();
-            run::run_round(&self.0, &plan, &round, folder, &mut |batch| {
+            run::run_round(&self.run, &plan, &round, folder, &mut |batch| {
                 trials.extend(batch);
                 Ok(())
             })?;
             trials.sort_by_key(|trial| trial.cell);
+            trials
+                .iter()
+                .flat_map(|trial| &trial.remarks)
+                .for_each(|remark| self.run.warn_once(remark.clone()));
             match trials.iter().find_map(|trial| qemu_failure(trial, folder)) {
                 Some(failure) => why = failure,
                 None => return Ok(trials),

@@ -6,6 +6,7 @@ mod git_state;
 mod kernels;
 mod machines;
 mod notes;
+mod prebuilt;
 mod range;
 mod search;
 mod step;

@@ -27,6 +27,9 @@ pub fn describe(
         Progress::Confirming { revision, against } => {
             format!("confirming {} against {}", candidates.name(revision), candidates.name(against))
         }
+        Progress::ConfirmingAgain => {
+            "the layout of the code could cause so small a change; confirming on second builds".into()
+        }
         Progress::Skipping { revision, why } => {
             format!("stepping around {}: {why}", candidates.name(revision))
         }

@@ -1,8 +1,9 @@
 //! A whole bisection, from its question to the results in its folder.
 
 use super::backend::JournaledBackend;
-use super::candidates;
+use super::kernels::Kernels;
 use super::range::Range;
+use super::{candidates, prebuilt};
 use crate::context::Context;
 use crate::provision::{Provisioner, stock};
 use crate::store::bisection::{self as stored, Results};
@@ -49,24 +50,42 @@ pub fn search(context: &Context, options: &Options) -> Result<Ending> {
     )?;
     context.note(format!("bisecting into {}, under {}", folder.display(), backend.header().host.machines()));
 
-    let findings = match bisect(&mut backend, &candidates.graph, &question.target, question.side) {
-        Ok(findings) => findings,
-        Err(Halt::Error(error)) => {
-            if backend.replay().round_count() > 0 {
-                context.note(how_to_resume(&folder));
-            }
-            return Err(error);
-        }
-        Err(Halt::Broken(why) | Halt::Undecided(why)) => {
-            backend.record(&Entry::Broke)?;
-            return Ok(Ending::Broken { why, folder });
-        }
+    let concluded = match question.prebuilt {
+        true => prebuilt::conclude(&provisioner, &mut backend),
+        false => conclude(&mut backend),
     };
-    let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
-    let conclusion = Conclusion::new(&findings, &candidates, backend.header(), backend.replay(), profile_of);
+    if concluded.is_err() && stored::has_measured(&folder).unwrap_or(false) {
+        context.note(how_to_resume(&folder));
+    }
+    let mut conclusion = match concluded? {
+        Ok(conclusion) => conclusion,
+        Err(why) => return Ok(Ending::Broken { why, folder }),
+    };
+    let is_unreproduced = conclusion.outcome == Outcome::NoRegression || prebuilt::differs_alone(&conclusion);
+    if let Some(advice) = backend.kernels().config_advice().filter(|_| is_unreproduced) {
+        conclusion.add_remark(&advice);
+    }
     let results = report::bisection::render(&conclusion)?;
     let page = results.save(&folder)?;
     Ok(Ending::Concluded { outcome: conclusion.outcome, results, page })
+}
+
+/// The inner error is why a kernel that everything is compared with does not work.
+pub(super) type Concluded = Result<Result<Conclusion, String>>;
+
+pub(super) fn conclude(backend: &mut JournaledBackend) -> Concluded {
+    let Kernels { question, candidates, .. } = *backend.kernels();
+    let findings = match bisect(backend, &candidates.graph, &question.target, question.side) {
+        Ok(findings) => findings,
+        Err(Halt::Error(error)) => return Err(error),
+        Err(Halt::Broken(why) | Halt::Undecided(why)) => {
+            backend.record(&Entry::Broke)?;
+            return Ok(Err(why));
+        }
+    };
+    let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
+    let config_of = &|role, revision| backend.config_of(role, revision);
+    Ok(Ok(Conclusion::new(&findings, candidates, backend.header(), backend.replay(), profile_of, config_of)))
 }
 
 pub fn how_to_resume(folder: &Path) -> String {

@@ -39,7 +39,10 @@ pub fn step(
             Ok((state.current, answer))
         }
         Err(Halt::Error(error)) => Err(error),
-        Err(Halt::Undecided(why)) => Err(Error::Input(format!("there is nothing to bisect: {why}"))),
+        Err(Halt::Undecided(why)) => {
+            let advice = backend.kernels().config_advice().map(|advice| format!("\n{advice}"));
+            Err(Error::Input(format!("there is nothing to bisect: {why}{}", advice.unwrap_or_default())))
+        }
         Err(Halt::Broken(why)) => {
             backend.record(&Entry::Broke)?;
             Err(Error::Host(why))

@@ -48,6 +48,9 @@ pub struct SearchFlags {
     /// Which way the change goes from the good end to the bad one
     #[arg(long, value_enum, default_value = "regression")]
     find: Find,
+    /// The config that the searched kernels start from [default: that of the matrix's kernel, or else base]
+    #[arg(long, value_name = "NAME", value_parser = ["base", "distro", "defconfig"])]
+    config: Option<String>,
     #[command(flatten)]
     pub hosting: HostingFlags,
 }
@@ -67,6 +70,8 @@ impl SearchFlags {
             test: self.test.clone(),
             title: self.failure.clone(),
             seeks_gain: self.find == Find::Improvement,
+            config: self.config.clone(),
+            prebuilt: false,
         }
     }
 }
@@ -92,14 +97,17 @@ pub struct Arguments {
     /// Take each merge as one step
     #[arg(long, conflicts_with_all = ["series", "configs", "kernels"])]
     first_parent: bool,
+    /// Find the release among Ubuntu's mainline builds first, and build only commits of that release
+    #[arg(long, conflicts_with_all = ["series", "configs", "kernels"])]
+    prebuilt: bool,
     /// Search these patches: a folder, an mbox or a quilt series
     #[arg(long, value_name = "PATH")]
     series: Option<PathBuf>,
     /// Search the options in which two configs differ
-    #[arg(long, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set)]
+    #[arg(long, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set, conflicts_with = "config")]
     configs: Vec<PathBuf>,
     /// Search these named kernels, the good one first
-    #[arg(long, value_name = "NAME,NAME…", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME,NAME…", value_delimiter = ',', conflicts_with = "config")]
     kernels: Vec<String>,
     #[command(flatten)]
     search: SearchFlags,
@@ -109,6 +117,7 @@ pub struct Arguments {
     /// Go on with the bisection in this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = [
         "matrix", "repo", "good", "path", "first_parent", "set", "side", "metric", "test", "failure", "find", "out",
+        "config", "prebuilt",
     ])]
     resume: Option<PathBuf>,
     /// Begin no build or boot after this long, such as 8h
@@ -136,7 +145,7 @@ impl Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
-    let request = &arguments.search.request();
+    let request = &Request { prebuilt: arguments.prebuilt, ..arguments.search.request() };
     let start = match (&arguments.resume, &arguments.matrix) {
         (Some(folder), _) => Start::Resume(folder),
         (None, Some(matrix)) => {

@@ -47,6 +47,7 @@ impl HostingFlags {
         Hosting {
             accel: accel.into(),
             placement: Placement { jobs, pin, cores: self.cores.clone(), huge_pages },
+            ..Hosting::default()
         }
     }
 }

@@ -87,7 +87,7 @@ enum Command {
     /// Show or prune the cache
     Cache(cache::Arguments),
     /// Check that this host can run matrices and build kernels
-    Doctor,
+    Doctor(doctor::Arguments),
     /// Print the script that completes kmatrix's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -166,7 +166,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Image(action) => image::run(&action, context),
         Command::Merge(arguments) => merge::run(&arguments, context),
         Command::Cache(arguments) => cache::run(&arguments, context),
-        Command::Doctor => doctor::run(context),
+        Command::Doctor(arguments) => doctor::run(&arguments, context),
         Command::Completions { shell } => reference::completions(shell),
         Command::Man { folder } => reference::man(&folder),
         Command::Schema => reference::schema(),

@@ -55,7 +55,8 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         packages.extend(ToolSet::Shell.packages());
     }
     add_to_guests(&mut plan, &packages, &arguments.module);
-    let run = prepare_shell(&Provisioner::open(context)?, &plan, &arguments.module, arguments.accel.into())?;
+    let run =
+        prepare_shell(&Provisioner::open(context)?, &mut plan, &arguments.module, arguments.accel.into())?;
     let logs = tempfile::Builder::new()
         .prefix("kmatrix-shell-")
         .tempdir()

@@ -171,6 +171,8 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         tag: String::new(),
         shard: None,
         merged: Vec::new(),
+        node_chooses_link: false,
+        build_rules: Default::default(),
         plan,
     }
 }

@@ -9,6 +9,8 @@ mod download;
 pub mod image;
 pub mod kernel;
 mod parallel;
+pub mod scratch;
+mod sites;
 pub mod stock;
 #[cfg(test)]
 mod test_archives;
@@ -17,7 +19,10 @@ mod test_server;
 
 use crate::context::Context;
 use cache::Cache;
+use kernel::Building;
 use kmatrix_core::error::Result;
+use kmatrix_core::record::BuildRules;
+use sites::Sites;
 
 /// What every fetch and build needs: the cache to fill, and the context to report to.
 #[derive(Clone)]
@@ -26,12 +31,33 @@ pub struct Provisioner {
     pub context: Context,
     /// Whether kernels come with the modules that no NFS machine loads, too.
     pub keeps_all_modules: bool,
+    pub building: Building,
+    sites: Sites,
 }
 
 impl Provisioner {
     /// With the user's cache.
     pub fn open(context: &Context) -> Result<Self> {
-        Ok(Self { cache: Cache::open()?, context: context.clone(), keeps_all_modules: false })
+        Ok(Self {
+            cache: Cache::open()?,
+            context: context.clone(),
+            keeps_all_modules: false,
+            building: Building::default(),
+            sites: Sites::of_this_host(),
+        })
+    }
+
+    /// For a run or a bisection that began under these rules.
+    pub fn with_rules(&self, rules: BuildRules) -> Self {
+        self.with_building(Building { rules, ..self.building.clone() })
+    }
+
+    pub fn with_all_modules(&self) -> Self {
+        Self { keeps_all_modules: true, ..self.clone() }
+    }
+
+    pub fn with_building(&self, building: Building) -> Self {
+        Self { building, ..self.clone() }
     }
 
     fn with_context(&self, context: Context) -> Self {
@@ -41,6 +67,12 @@ impl Provisioner {
     /// A silent one, with its cache in `folder`.
     #[cfg(test)]
     fn for_test(folder: &std::path::Path) -> Self {
-        Self { cache: Cache::at(folder).unwrap(), context: Context::silent(), keeps_all_modules: false }
+        Self {
+            cache: Cache::at(folder).unwrap(),
+            context: Context::silent(),
+            keeps_all_modules: false,
+            building: Building::default(),
+            sites: Sites::at(""),
+        }
     }
 }

@@ -3,12 +3,14 @@
 use super::grid::{figure, paragraph};
 use super::wording::{amount, percent, reason};
 use crate::store::bisection::Results;
-use kmatrix_core::bisect::{Change, Conclusion, Culprit, Named, Outcome, RevisionKind, Track};
+use kmatrix_core::bisect::{Change, Conclusion, CrossChecks, Culprit, Named, Outcome, RevisionKind, Track};
 use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::kconfig::Difference;
 use kmatrix_core::stats::median;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 const WIDTH: usize = 72;
@@ -87,11 +89,13 @@ fn text(conclusion: &Conclusion) -> String {
         wrapped(&headline(conclusion)),
         format!("good: {}\nbad:  {}\n", cited(&conclusion.good), cited(&conclusion.bad)),
     ];
+    parts.extend(conclusion.prebuilt.as_deref().map(releases));
     if let Some((signal, change)) = conclusion.signal.as_ref().zip(conclusion.endpoints.as_ref()) {
         parts.push(wrapped(&format!("Between them, {signal} changes: {}.", size_of(change))));
     }
     for culprit in &conclusion.culprits {
         parts.extend(blame(culprit, conclusion.kind));
+        parts.extend(cross_checks(&culprit.cross_checks));
     }
     for range in &conclusion.ranges {
         let opening =
@@ -99,6 +103,7 @@ fn text(conclusion: &Conclusion) -> String {
         parts.push(wrapped(&opening) + &listed(range.suspects.iter().map(cited)));
         let [before, after] = &range.between;
         parts.push(evidence(&format!("{}, {}", before.name, after.name), &range.change, range.confidence));
+        parts.extend(cross_checks(&range.cross_checks));
     }
     parts.extend(conclusion.remark.as_deref().map(wrapped));
     if !conclusion.likeliest.is_empty() {
@@ -112,16 +117,73 @@ fn text(conclusion: &Conclusion) -> String {
         let lines = conclusion.skipped.iter().map(|skipped| cited(&skipped.revision));
         parts.push(format!("These did not build or run:\n{}", listed(lines)));
     }
-    if !conclusion.build_notes.is_empty() {
-        let lines = conclusion.build_notes.iter().map(|(kernel, note)| format!("{kernel}: {note}"));
-        parts.push(format!("These were not built just as they are:\n{}", listed(lines)));
-    }
+    parts.extend(build_notes(conclusion));
     parts.push(effort(conclusion));
     if conclusion.kind == RevisionKind::Commit && !conclusion.seeks_gain && !conclusion.culprits.is_empty() {
         let tag = |culprit: &Culprit| format!("Fixes: {}\n", cited(&culprit.revision));
         parts.push(conclusion.culprits.iter().map(tag).collect());
     }
     parts.join("\n")
+}
+
+/// What the search among prebuilt releases came to.
+fn releases(prebuilt: &Conclusion) -> String {
+    let names = prebuilt.culprits.iter().map(|culprit| &culprit.revision);
+    let names = names.chain(prebuilt.ranges.iter().flat_map(|range| &range.suspects));
+    let names = Vec::from_iter(names.map(|revision| revision.name.as_str()));
+    let found = match prebuilt.outcome {
+        _ if !names.is_empty() => format!("put the change in {}", names.join(" or ")),
+        Outcome::NoRegression => "do not show the change".to_owned(),
+        _ => "left it undecided".to_owned(),
+    };
+    let (good, bad) = (&prebuilt.good.name, &prebuilt.bad.name);
+    let (kernels, boots) = (counted(prebuilt.builds, "kernel"), counted(prebuilt.boots, "boot"));
+    wrapped(&format!("Ubuntu's prebuilt releases from {good} to {bad} {found} ({kernels}, {boots})."))
+}
+
+/// Each note stands once, since all the kernels of one era have the same.
+fn build_notes(conclusion: &Conclusion) -> Option<String> {
+    let mut by_note: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    conclusion.build_notes.iter().for_each(|(kernel, note)| by_note.entry(note).or_default().push(kernel));
+    let line = |(note, kernels): (&str, Vec<&str>)| {
+        let others = (kernels.len() > 1).then(|| format!(", and {} more", kernels.len() - 1));
+        format!("{}{}: {note}", kernels[0], others.unwrap_or_default())
+    };
+    (!by_note.is_empty())
+        .then(|| format!("These were not built just as they are:\n{}", listed(by_note.into_iter().map(line))))
+}
+
+fn cross_checks(checks: &CrossChecks) -> Option<String> {
+    let again =
+        |change: &Change| format!("Built again, with the code laid out differently: {}.", size_of(change));
+    let not_again = |why: &String| {
+        let why = why.lines().next().unwrap_or_default().trim_end_matches([':', '.']);
+        format!(
+            "The layout of the code could cause so small a change, and no second builds rule that out: {why}."
+        )
+    };
+    let of_layout =
+        checks.second_builds.iter().map(again).chain(checks.no_second_builds.iter().map(not_again));
+    let text: String = of_layout
+        .map(|sentence| wrapped(&sentence))
+        .chain(checks.config_differences.as_deref().map(configs))
+        .collect();
+    (!text.is_empty()).then_some(text)
+}
+
+fn configs(differences: &[Difference]) -> String {
+    let line = |Difference { option, before, after }: &Difference| match (before, after) {
+        (Some(before), Some(after)) => format!("{option}: {before} -> {after}"),
+        (_, Some(after)) => format!("{option}={after} is new"),
+        (before, None) => format!("{option}={} is gone", before.as_deref().unwrap_or_default()),
+    };
+    match differences {
+        [] => "The two have the same config.\n".into(),
+        _ => format!(
+            "Their configs differ too, which may be the cause:\n{}",
+            listed(differences.iter().map(line))
+        ),
+    }
 }
 
 /// A paragraph that names the culprit, and one with the evidence.

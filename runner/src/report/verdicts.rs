@@ -6,8 +6,10 @@ use super::grid::paragraph;
 use super::names::{self, PairNames};
 use super::why::{self, Evidence};
 use super::wording::{tag, tally};
+use crate::provision::kernel::{BASE_LACKS, has_base_config};
 use crate::store::Run;
 use kmatrix_core::analysis::{self, CellSummary, CountChange, Findings, Pair, Point, Subject, Summary};
+use kmatrix_core::matrix::{Plan, Settings};
 use kmatrix_core::metric::Metric;
 use kmatrix_core::metric::collector::instructions::COST;
 use kmatrix_core::metric::collector::kernel_work;
@@ -70,6 +72,15 @@ fn kernel_differences<'a>(runs: [&Run; 2], pair: &Pair<'a>) -> Option<Difference
     (!lines.is_empty()).then_some(Differences { cell: pair.ids[0], baseline: pair.ids[1], lines })
 }
 
+/// Whether two compared cells differ in kernels that were both built from the base config.
+fn compares_base_kernels(plan: &Plan<Option<Settings>>) -> bool {
+    let kernels = |cell: usize| {
+        plan.cells[cell].settings.iter().flat_map(Settings::guests).map(|(_, guest)| &guest.kernel.source)
+    };
+    let mut pairs = plan.pairs().flat_map(|(pair, baseline)| kernels(pair.cell).zip(kernels(baseline)));
+    pairs.any(|(one, other)| one != other && has_base_config(one) && has_base_config(other))
+}
+
 impl<'a> Verdicts<'a> {
     pub fn within(run: &'a Run, summary: &'a Summary) -> Self {
         let plan = &run.header.plan;
@@ -89,6 +100,11 @@ impl<'a> Verdicts<'a> {
             };
             verdicts.notes.push(format!("Nothing is compared: {why}."));
         }
+        let is_all_same = !verdicts.answers.is_empty()
+            && verdicts.answers.iter().all(|answer| answer.effect.verdict == Verdict::Same);
+        verdicts.notes.extend((is_all_same && compares_base_kernels(plan)).then(|| {
+            format!("{BASE_LACKS} If a change shows on a distribution's kernel, try `config: distro`.")
+        }));
         let broken =
             pairs.iter().filter_map(|pair| Some((pair, pair.cell.first_broken_round(pair.baseline)?)));
         for (pair, round) in broken {

@@ -1,7 +1,7 @@
 //! A run that this command has begun or resumed, and its loop of rounds.
 
 use super::folder::{self, new_folder};
-use super::{Round, captures, prepare, run_round};
+use super::{Round, captures, default_link, prepare, run_round};
 use crate::logging;
 use crate::provision::Provisioner;
 use crate::store::{self, Run, Writer};
@@ -77,7 +77,7 @@ impl ActiveRun {
     /// Gets the kernels, and makes the run folder. `shard` is set where `plan` is a part of a matrix.
     pub fn begin(
         provisioner: &Provisioner,
-        plan: Plan,
+        mut plan: Plan,
         shard: Option<Shard>,
         options: &RunOptions,
     ) -> Result<Self> {
@@ -85,6 +85,7 @@ impl ActiveRun {
             Writer::check_free(folder)?;
         }
         let hypervisor = prepare::hypervisor(&provisioner.context, &plan, &options.hosting)?;
+        default_link::settle(&provisioner.context, &mut plan, hypervisor.accel)?;
         let (run, header) = prepare::for_new_run(provisioner, hypervisor, &plan, options.refresh)?;
         let folder = options.out.clone().unwrap_or_else(|| new_folder(&plan.name));
         let writer = create_folder(&folder, Header { shard, ..header }, &run, options)?;
@@ -104,7 +105,7 @@ impl ActiveRun {
         let refusal = |why: &str| Error::Input(format!("{} {why}", folder.display()));
         let imported = || refusal("holds imported results, so there is nothing to run");
         let header = &writer.run.header;
-        let plan = header.plan.convert(Clone::clone).ok_or_else(imported)?;
+        let mut plan = header.plan.convert(Clone::clone).ok_or_else(imported)?;
         if !header.merged.is_empty() {
             return Err(refusal("was merged from shards; resume those, and merge them again"));
         }
@@ -112,6 +113,10 @@ impl ActiveRun {
         let is_free = header.host.as_ref().is_none_or(|host| anew_if_elsewhere && here != *host.name);
         if is_free && header.shard.is_some() {
             let hypervisor = prepare::hypervisor(context, &plan, &options.hosting)?;
+            if header.node_chooses_link {
+                plan.settle_default_links(default_link::host_takes_taps(context, hypervisor.accel)?);
+                writer.run.header.plan = prepare::stored(&plan);
+            }
             writer.hand_to(host::facts(&hypervisor, Some(&plan)))?;
         }
 

@@ -2,7 +2,9 @@
 
 mod active;
 mod captures;
+pub mod default_link;
 pub mod doctor;
+pub mod fixups;
 mod folder;
 mod prepare;
 mod round;

@@ -1,12 +1,13 @@
 //! The hypervisor and the kernels for a plan, and for a resumed run the same ones again.
 
+use super::fixups::{self, Check};
 use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
 use crate::trial::RunContext;
-use crate::vm::{AccelChoice, Hosting, Hypervisor, host};
+use crate::vm::{AccelChoice, CpuLevel, Hosting, Hypervisor, host};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::{Cell, KernelSource, KernelSpec, Measure, Plan};
+use kmatrix_core::matrix::{Cell, Guest, KernelSource, KernelSpec, Measure, Plan, Settings};
 use kmatrix_core::record::{Accel, FORMAT, Header, Host, KernelRecord, Placement};
 use kmatrix_core::topology::Topology;
 use kmatrix_core::units::Bytes;
@@ -39,12 +40,19 @@ pub fn hypervisor(context: &Context, plan: &Plan, hosting: &Hosting) -> Result<H
             ..Hypervisor::detect(context, AccelChoice::Tcg)?
         },
     };
-    Ok(Hypervisor { placement: placement.clone(), ..hypervisor })
+    let cpu_level = hypervisor.cpu_level.max(hosting.cpu_level);
+    let hypervisor = Hypervisor { placement: placement.clone(), cpu_level, ..hypervisor };
+    hypervisor.check_cpu_level().map(|()| hypervisor)
 }
 
 /// Sets a run apart on an external server.
 pub fn new_tag() -> String {
     format!("kmatrix-{:016x}", fastrand::u64(..))
+}
+
+fn guests_with<'a>(plan: &'a Plan, spec: &'a KernelSpec) -> impl Iterator<Item = &'a Guest> {
+    let guests = plan.cells.iter().flat_map(|cell| cell.settings.all_guests()).map(|(_, guest)| guest);
+    guests.filter(move |guest| guest.kernel == *spec)
 }
 
 /// The cache keeps only those of a distribution's modules that NFS is likely to need. If the plan names another, it
@@ -55,12 +63,11 @@ fn with_named_modules(
     spec: &KernelSpec,
     kernel: Kernel,
 ) -> Result<Kernel> {
-    let guests = plan.cells.iter().flat_map(|cell| cell.settings.all_guests()).map(|(_, guest)| guest);
-    let mut named = guests.filter(|guest| guest.kernel == *spec).flat_map(|guest| &guest.modules);
+    let mut named = guests_with(plan, spec).flat_map(|guest| &guest.modules);
     if named.all(|name| kernel.has_module(name)) || matches!(spec.source, KernelSource::Build(_)) {
         return Ok(kernel);
     }
-    kernel::resolve(&Provisioner { keeps_all_modules: true, ..provisioner.clone() }, spec, false)
+    kernel::resolve(&provisioner.with_all_modules(), spec, false)
 }
 
 /// Gets every kernel that a plan names, and describes the run that is about to begin.
@@ -74,6 +81,8 @@ pub fn for_new_run(
     let (specs, mut records) = (plan.kernels(), Vec::new());
     for (kernel, spec) in kernel::resolve_all(provisioner, &specs, refresh)?.into_iter().zip(specs) {
         let kernel = with_named_modules(provisioner, plan, spec, kernel)?;
+        let widest = guests_with(plan, spec).max_by_key(|guest| guest.cpus);
+        let kernel = fixups::if_needed(provisioner, spec, kernel, Check::Boot(widest))?;
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
         run.kernels.insert(spec.clone(), kernel);
     }
@@ -82,15 +91,22 @@ pub fn for_new_run(
         host: Some(host::facts(&run.hypervisor, Some(plan))),
         shard: None,
         merged: Vec::new(),
+        build_rules: provisioner.building.rules,
         kernels: records,
         inputs: run.inputs.versions(),
         tag: run.tag.clone(),
-        plan: plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused"),
+        node_chooses_link: false,
+        plan: stored(plan),
     };
     Ok((run, header))
 }
 
-/// The accelerator and the placement that a run began with. Asking for others is an error.
+/// As a header has it, where an imported cell has no settings.
+pub fn stored(plan: &Plan) -> Plan<Option<Settings>> {
+    plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused")
+}
+
+/// The accelerator, the CPU and the placement that a run began with. Asking for others is an error.
 pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
     let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
     if ![accel, AccelChoice::Auto].contains(&asked.accel) && then.accel != Accel::None {
@@ -101,7 +117,7 @@ pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
         let why = "the run began with other --jobs, --pin, --cores or --huge-pages; leave them out, or start a new run";
         return Err(Error::Input(why.into()));
     }
-    Ok(Hosting { accel, placement: then.placement.clone() })
+    Ok(Hosting { accel, cpu_level: CpuLevel::of_model(&then.guest_cpu), placement: then.placement.clone() })
 }
 
 /// Whether the host and the workloads' files give the same numbers as when a run began.
@@ -136,13 +152,16 @@ pub fn for_resumed_run(
     then: &Host,
     plan: &Plan,
 ) -> Result<RunContext> {
+    let provisioner = &provisioner.with_rules(header.build_rules);
     let mut run = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
     check_unchanged(&run, then, &header.inputs)?;
     for KernelRecord { spec, identity } in &header.kernels {
-        let kernel = Kernel::find(provisioner, identity)?.map_or_else(
-            || with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?),
-            Ok,
-        )?;
+        let anew = || {
+            let kernel =
+                with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?)?;
+            fixups::if_needed(provisioner, spec, kernel, Check::Key(&identity.key))
+        };
+        let kernel = Kernel::find(provisioner, identity)?.map_or_else(anew, Ok)?;
         if (&kernel.identity.key, &kernel.identity.sha256) != (&identity.key, &identity.sha256) {
             return Err(Error::Input(format!(
                 "the run's kernel `{}` ({}) has left the cache, and its source now gives another; start a new run",

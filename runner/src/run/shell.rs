@@ -1,6 +1,6 @@
 //! Gets one cell of a plan ready for `kmatrix shell`.
 
-use super::prepare;
+use super::{default_link, prepare};
 use crate::provision::Provisioner;
 use crate::trial::RunContext;
 use crate::vm::{AccelChoice, Hosting};
@@ -39,13 +39,14 @@ pub fn add_to_guests(plan: &mut Plan, packages: &[String], modules: &[String]) {
 /// Gets the kernels of a plan from [`only_cell`]. One of them must have each of the `modules`.
 pub fn prepare_shell(
     provisioner: &Provisioner,
-    plan: &Plan,
+    plan: &mut Plan,
     modules: &[String],
     accel: AccelChoice,
 ) -> Result<RunContext> {
-    let plan = &Plan { profile: Profiling::False, ..plan.clone() };
+    plan.profile = Profiling::False;
     let hypervisor =
         prepare::hypervisor(&provisioner.context, plan, &Hosting { accel, ..Hosting::default() })?;
+    default_link::settle(&provisioner.context, plan, hypervisor.accel)?;
     let (run, header) = prepare::for_new_run(provisioner, hypervisor, plan, false)?;
     let is_missing =
         |name: &&String| !run.kernels.values().any(|kernel| kernel.has_module(&name.replace('-', "_")));

@@ -4,7 +4,7 @@ use super::{lines, read_header, write_header};
 use crate::logging;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::bisection::{Entry, Header};
-use kmatrix_core::text::printable;
+use kmatrix_core::text::{printable, slug};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 const HEADER: &str = "bisect.json";
 const JOURNAL: &str = "journal.jsonl";
 const PAGE: &str = "report.html";
+const CONFIGS: &str = "kernels";
+/// Holds the search among prebuilt releases, as a bisection of its own.
+pub const RELEASES: &str = "releases";
 
 fn cannot_write(folder: &Path) -> String {
     format!("cannot write to {}", folder.display())
@@ -39,11 +42,29 @@ pub fn entries_in(folder: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+pub fn has_measured(folder: &Path) -> Result<bool> {
+    let entries = [entries_in(folder)?, entries_in(&folder.join(RELEASES))?];
+    Ok(entries.iter().flatten().any(|entry| matches!(entry, Entry::Round { .. })))
+}
+
+fn config_path(folder: &Path, key: &str) -> PathBuf {
+    folder.join(CONFIGS).join(format!("{}.config", slug(key)))
+}
+
+/// The config of the kernel with this key.
+pub fn config_in(folder: &Path, key: &str) -> Option<String> {
+    fs::read_to_string(config_path(folder, key)).ok()
+}
+
 /// Frees the folder of a bisection that has measured nothing, and says whether it was one.
 pub fn abandon(folder: &Path) -> Result<bool> {
     let _claim = lines::claim(&folder.join(JOURNAL))?;
-    if entries_in(folder)?.iter().any(|entry| matches!(entry, Entry::Round { .. })) {
+    if has_measured(folder)? {
         return Ok(false);
+    }
+    // Its question would be taken up again.
+    if folder.join(RELEASES).join(HEADER).exists() {
+        fs::remove_dir_all(folder.join(RELEASES)).or_host(cannot_write(folder))?;
     }
     fs::remove_file(folder.join(HEADER)).or_host(cannot_write(folder))?;
     Ok(true)
@@ -80,6 +101,12 @@ impl Journal {
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
         lines::append(&mut self.file, std::slice::from_ref(entry)).or_host(cannot_write(&self.folder))
+    }
+
+    pub fn add_config(&self, key: &str, config: &str) -> Result<()> {
+        fs::create_dir_all(self.folder.join(CONFIGS))
+            .and_then(|()| fs::write(config_path(&self.folder, key), config))
+            .or_host(cannot_write(&self.folder))
     }
 }
 

@@ -45,6 +45,8 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
             tag: String::new(),
             shard: None,
             merged: Vec::new(),
+            build_rules: Default::default(),
+            node_chooses_link: false,
             plan: plan.convert(|settings| Some(Some(settings.clone()))).unwrap(),
         },
         &invocation,

@@ -6,13 +6,13 @@ use super::session::{CellSession, SessionSetup};
 use super::{RunContext, SharedBoots};
 use crate::provision::Provisioner;
 use crate::provision::image::Initramfs;
+use crate::runtime::block_on;
 use crate::vm::placement::{self, Core};
 use crate::vm::vfio::{self, Function};
 use crate::vm::{self, GuestConfig, Launch, Machine, NodeEvent, Port};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Server, Settings};
-use kmatrix_core::record::{FailureKind, KernelWarning};
-use kmatrix_core::support;
+use kmatrix_core::record::{Failure, FailureKind, KernelWarning};
 use kmatrix_core::topology::{Node, NodeId, Topology};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -40,6 +40,26 @@ pub struct Booter<'a> {
     pub is_for_capture: bool,
     /// A node, and the port of its stub.
     pub gdb: Option<(NodeId, u16)>,
+}
+
+/// Boots a cell and sets it up, only to see whether that fails.
+pub fn boot_once(run: &RunContext, settings: &Settings) -> Result<Option<Failure>> {
+    let logs = tempfile::tempdir().or_host("cannot make a folder for the consoles")?;
+    let topology = Topology::of(settings, &run.tag);
+    let (booter, mut slot) = (Booter::new(run, settings, &topology, logs.path().to_owned()), None);
+    let booted = block_on(async {
+        let booted = booter.boot(&mut slot).await.map(drop);
+        if let Some(session) = slot.take() {
+            booter.shut_down(session).await;
+        }
+        booted
+    });
+    run.context().check()?;
+    match booted {
+        Ok(()) => Ok(None),
+        Err(Stop::Cell(failure)) => Ok(Some(*failure)),
+        Err(Stop::Run(error)) => Err(error),
+    }
 }
 
 fn real_ports(node: &Node) -> Vec<Function> {
@@ -75,9 +95,7 @@ impl<'a> Booter<'a> {
         slot: &'s mut Option<CellSession<'a>>,
     ) -> Result<&'s mut CellSession<'a>, Stop> {
         let Self { run, settings, topology, .. } = *self;
-        if let Some(failure) = support::foreseen(topology, |spec| run.kernels[spec].config()) {
-            return Err(failure.into());
-        }
+        run.obstacle(topology).map_or(Ok(()), Err)?;
         let wanted: Vec<(Vec<Function>, u64)> =
             topology.nodes.iter().map(|node| (real_ports(node), node.guest.memory.0)).collect();
         let ports = vfio::claim(&self.provisioner.context, &wanted, settings.link.bind)?;
@@ -106,7 +124,7 @@ impl<'a> Booter<'a> {
     pub(super) fn launches(&self) -> Result<(Vec<Launch<'a>>, Vec<Initramfs>)> {
         let Self { run, settings, with_shell, .. } = *self;
         let provisioner = &self.provisioner;
-        let export_disk = launch::export_disk(provisioner, settings)?;
+        let export_disk = launch::export_disk(run, settings)?;
         let launch = |node| {
             Launcher {
                 run,
@@ -201,7 +219,9 @@ impl<'a> Booter<'a> {
                     .failure(id, FailureKind::Error, format!("it runs {booted}, not {release}"))
                     .into());
             }
-            cluster.machines[id].pin().await.or_host("cannot pin a guest's threads")?;
+            if !cluster.machines[id].pin().await.or_host("cannot pin a guest's threads")? {
+                self.run.warn_once(placement::VHOST_NEEDS_ROOT.into());
+            }
         }
         Ok(())
     }

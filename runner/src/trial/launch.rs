@@ -1,9 +1,9 @@
 //! Gets one node ready to start: a guest's configuration, or an appliance on its way into the trial's kernel.
 
 use super::RunContext;
-use crate::provision::Provisioner;
 use crate::provision::image::{Contents, Initramfs};
 use crate::provision::kernel::modules;
+use crate::provision::{Provisioner, scratch};
 use crate::vm::appliance::Remote;
 use crate::vm::vfio::Function;
 use crate::vm::{self, Drive, GuestConfig, Launch};
@@ -31,14 +31,16 @@ pub struct Launcher<'a, 'p> {
 }
 
 /// The disk under the export, if that is one of QEMU's.
-pub fn export_disk(provisioner: &Provisioner, settings: &Settings) -> Result<Option<Drive>> {
+pub fn export_disk(run: &RunContext, settings: &Settings) -> Result<Option<Drive>> {
     let has_one =
         |server: &&OwnServer| server.export != FileSystem::Tmpfs && server.guest.appliance.is_none();
     let Some(OwnServer { disk, .. }) = settings.server.own().filter(has_one) else { return Ok(None) };
     let needed = settings.footprint();
     // Roomy, so that the file system's allocator is not what gets measured. It is sparse.
     let size = disk.size.unwrap_or(Bytes((needed.0 * 2).next_multiple_of(GIB) + 8 * GIB));
-    let file = vm::blank_disk(provisioner.cache.root(), size, needed)?;
+    let folder = scratch::folder(&run.provisioner.cache);
+    scratch::doubt(&folder).into_iter().for_each(|doubt| run.warn_once(doubt));
+    let file = vm::blank_disk(&folder, size, needed)?;
     Ok(Some(Drive {
         serial: EXPORT_DISK,
         file,

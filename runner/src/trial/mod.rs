@@ -14,6 +14,7 @@ mod shared_boots;
 mod shell;
 
 pub use batch::{PlannedTrial, run_batch};
-pub use run_context::RunContext;
+pub use boot::boot_once;
+pub use run_context::{RunContext, obstacle};
 pub use shared_boots::SharedBoots;
 pub use shell::{ShellEnding, ShellSession, Terminal};

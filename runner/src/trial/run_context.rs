@@ -9,7 +9,9 @@ use crate::vm::{Hypervisor, plugin};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{KernelSpec, Measure, Plan, Profiling};
 use kmatrix_core::profile::{Machines, Method};
-use kmatrix_core::record::Accel;
+use kmatrix_core::record::{Accel, Failure};
+use kmatrix_core::support::{self, Parts};
+use kmatrix_core::topology::{Node, Topology};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
@@ -46,6 +48,17 @@ fn profiling(context: &Context, hypervisor: &Hypervisor, plan: &Plan) -> Result<
     Ok(method(version.ok()))
 }
 
+/// What a cell's kernels lack, as far as their files tell.
+pub fn obstacle(topology: &Topology, kernels: &HashMap<KernelSpec, Kernel>) -> Option<Failure> {
+    let missing_module = |node: &Node| {
+        let kernel = &kernels[&node.guest.kernel];
+        let (config, builtin) = (kernel.config(), kernel.builtin());
+        support::missing_module(node, &Parts { config, builtin, has_module: &|name| kernel.has_module(name) })
+    };
+    support::foreseen(topology, |spec| kernels[spec].config())
+        .or_else(|| topology.nodes.iter().find_map(missing_module))
+}
+
 impl RunContext {
     /// With all but the kernels.
     pub fn new(
@@ -70,6 +83,10 @@ impl RunContext {
             symbols: SymbolCache::default(),
             told: Mutex::default(),
         })
+    }
+
+    pub fn obstacle(&self, topology: &Topology) -> Option<Failure> {
+        obstacle(topology, &self.kernels)
     }
 
     /// For what every boot would say again.

@@ -12,7 +12,6 @@ use crate::vm::{Launch, Machine, SavedState, Snapshot};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::Settings;
 use kmatrix_core::record::{Accel, FailureKind};
-use kmatrix_core::support;
 use kmatrix_core::topology::{NodeId, Topology};
 use kmatrix_protocol::Request;
 use std::collections::{BTreeSet, HashMap};
@@ -69,7 +68,7 @@ fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<Strin
         run.context().check().ok()?;
         task.iter().for_each(|task| task.advance(done, String::new()));
         let topology = Topology::of(cell, &run.tag);
-        if support::foreseen(&topology, |spec| run.kernels[spec].config()).is_none() {
+        if run.obstacle(&topology).is_none() {
             let (launches, _) = Booter::new(run, cell, &topology, PathBuf::new()).launches().ok()?;
             let mut shapes = BTreeSet::from_iter(launches.iter().filter_map(Launch::shape));
             shapes.retain(|shape| in_all.as_ref().is_none_or(|earlier| earlier.contains(shape)));

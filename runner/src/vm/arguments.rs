@@ -143,22 +143,8 @@ impl Arguments {
     }
 
     fn boot(&mut self, hypervisor: &Hypervisor, config: &GuestConfig) {
-        let mut words = vec![CMDLINE.to_owned(), format!("initcall_blacklist={SKIPPED_INITCALLS}")];
-        if !config.has_programs && !config.settings.cmdline.contains("trace") {
-            words.push(format!("initcall_blacklist={INITCALLS_FOR_PROGRAMS}"));
-        }
-        if hypervisor.accel == Accel::Tcg {
-            words.push("tsc=reliable".into());
-            // A kernel on one CPU takes a tenth of its boot to remove its lock prefixes, which cost an emulator nothing.
-            words.push("noreplace-smp".into());
-            // A counting guest takes a nanosecond for an instruction, and ticks once in each.
-            let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
-            words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
-        }
-        if hypervisor.counts_instructions {
-            // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
-            words.push("noapictimer".into());
-        }
+        let mut words =
+            runners_words(hypervisor, config.has_programs || config.settings.cmdline.contains("trace"));
         words.push(config.settings.own_cmdline());
         if let Some(port) = config.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
@@ -241,6 +227,43 @@ impl Arguments {
     }
 }
 
+/// The start of the kernel's command line.
+fn runners_words(hypervisor: &Hypervisor, needs_tracefs: bool) -> Vec<String> {
+    let mut words = vec![CMDLINE.to_owned(), format!("initcall_blacklist={SKIPPED_INITCALLS}")];
+    if !needs_tracefs {
+        words.push(format!("initcall_blacklist={INITCALLS_FOR_PROGRAMS}"));
+    }
+    if hypervisor.accel == Accel::Tcg {
+        words.push("tsc=reliable".into());
+        // A kernel on one CPU takes a tenth of its boot to remove its lock prefixes, which cost an emulator nothing.
+        words.push("noreplace-smp".into());
+        // A counting guest takes a nanosecond for an instruction, and ticks once in each.
+        let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
+        words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
+    }
+    if hypervisor.counts_instructions {
+        // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
+        words.push("noapictimer".into());
+    }
+    words
+}
+
 fn on(state: bool) -> &'static str {
     if state { "on" } else { "off" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn longest_command_line_fits_the_kernels_buffer() {
+        let config =
+            kmatrix_core::kconfig::options(include_str!("../../../kernels/config/unmitigated.config"));
+        let (built_in, own) =
+            (config["CMDLINE"].trim_matches('"'), "x".repeat(kmatrix_core::matrix::MAX_OWN_CMDLINE));
+        let counting = Hypervisor { accel: Accel::Tcg, counts_instructions: true, ..Hypervisor::absent() };
+        let whole = format!("{built_in} {} {own}", runners_words(&counting, false).join(" "));
+        assert!(whole.len() <= 2047, "{}", whole.len());
+    }
 }

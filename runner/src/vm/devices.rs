@@ -34,16 +34,19 @@ impl Plug {
     }
 }
 
+pub fn open_vhost() -> std::io::Result<File> {
+    File::options().read(true).write(true).open("/dev/vhost-net")
+}
+
 /// Whether a link is served by vhost-net, which `auto` takes only under KVM, where it helps.
 pub fn uses_vhost(link: &Link, accel: Accel) -> Result<bool> {
-    let device = || File::options().read(true).write(true).open("/dev/vhost-net");
     match link.vhost {
-        Some(true) => device().map(|_| true).or_host("`link.vhost` is on, and /dev/vhost-net does not open"),
-        Some(false) => Ok(false),
-        None => {
-            Ok((link.kind, link.model, accel) == (LinkKind::Tap, Model::Virtio, Accel::Kvm)
-                && device().is_ok())
+        Some(true) => {
+            open_vhost().map(|_| true).or_host("`link.vhost` is on, and /dev/vhost-net does not open")
         }
+        Some(false) => Ok(false),
+        None => Ok((link.kind, link.model, accel) == (LinkKind::Tap, Model::Virtio, Accel::Kvm)
+            && open_vhost().is_ok()),
     }
 }
 
@@ -76,7 +79,7 @@ pub struct Drive {
 
 /// A sparse file with no name, which goes when QEMU does. `needed` is how much of it will be written.
 pub fn blank_disk(folder: &Path, size: Bytes, needed: Bytes) -> Result<File> {
-    let doing = format!("cannot make the export's disk in {}", folder.display());
+    let doing = format!("cannot make the export's disk in {} (KMATRIX_SCRATCH moves it)", folder.display());
     let room = crate::provision::cache::free_space(folder).or_host(&doing)?;
     if room < needed {
         return Err(Error::Host(format!(

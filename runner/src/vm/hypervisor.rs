@@ -1,7 +1,10 @@
 //! This host's QEMU, and whether KVM can be believed.
 
+use super::CpuLevel;
 use super::tsc::TscStopwatch;
 use crate::context::Context;
+use crate::provision::image::AGENT;
+use crate::provision::kernel::toolchain::{self, Tool};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::{Accel, Placement};
@@ -11,6 +14,11 @@ use std::time::Duration;
 
 /// A guest that breaks into its QEMU can start no program and gain no privilege. Threads are pinned from outside.
 pub const SANDBOX: &str = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
+
+/// Fedora has `qemu-kvm-core` too, which brings the usual program.
+const QEMU: Tool =
+    Tool { name: "qemu-system-x86_64", packages: ["qemu-system-x86", "qemu-kvm-core", "qemu-system-x86"] };
+const QEMU_OF_RHEL: &str = "/usr/libexec/qemu-kvm";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -26,6 +34,8 @@ pub enum AccelChoice {
 #[derive(Debug, Clone, Default)]
 pub struct Hosting {
     pub accel: AccelChoice,
+    /// That of the emulated CPU that a resumed run began with.
+    pub cpu_level: CpuLevel,
     pub placement: Placement,
 }
 
@@ -38,6 +48,7 @@ pub struct Hypervisor {
     pub accel: Accel,
     /// Why it is that accelerator.
     pub reason: String,
+    pub cpu_level: CpuLevel,
     /// The rate of an emulated guest's time stamp counter, which is the host's.
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
@@ -56,6 +67,7 @@ impl Hypervisor {
             has_sandbox: false,
             accel: Accel::None,
             reason,
+            cpu_level: CpuLevel::default(),
             tsc_khz: None,
             counts_instructions: false,
             profiling: None,
@@ -63,21 +75,30 @@ impl Hypervisor {
         }
     }
 
-    /// The plain model is the fastest to emulate, and is the same on every host.
     pub fn cpu_model(&self) -> &'static str {
         match self.accel {
             Accel::Kvm => "host",
-            Accel::Tcg => "qemu64",
+            Accel::Tcg => self.cpu_level.model(),
             Accel::None => "",
         }
     }
 
+    /// The agent would die at its first instruction that the emulator lacks.
+    pub fn check_cpu_level(&self) -> Result<()> {
+        let version: Vec<u32> = self.version.split('.').map_while(|number| number.parse().ok()).collect();
+        if self.accel == Accel::Tcg && self.cpu_level == CpuLevel::V3 && version < vec![7, 2] {
+            let why = format!(
+                "this build's guest agent needs x86-64-v3, which QEMU {} cannot emulate",
+                self.version
+            );
+            return Err(Error::Host(format!("{why}; use KVM, or QEMU 7.2 or later")));
+        }
+        Ok(())
+    }
+
     pub fn detect(context: &Context, choice: AccelChoice) -> Result<Self> {
-        let program = std::env::var_os("KMATRIX_QEMU")
-            .filter(|name| !name.is_empty())
-            .unwrap_or("qemu-system-x86_64".into());
-        let clock = TscStopwatch::start();
-        let fix = "install QEMU (Debian: apt-get install qemu-system-x86), or name it in KMATRIX_QEMU";
+        let (program, clock) = (program(), TscStopwatch::start());
+        let fix = format!("run `{}`, or name QEMU in KMATRIX_QEMU", toolchain::install_command(&[&QEMU]));
         let ask = |options: &[&str]| {
             let mut command = Command::new(&program);
             command.args(options).arg("--version");
@@ -113,12 +134,20 @@ impl Hypervisor {
             has_sandbox,
             accel,
             reason,
+            cpu_level: CpuLevel::needed_by(AGENT),
             tsc_khz,
             counts_instructions: false,
             profiling: None,
             placement: Placement::default(),
         })
     }
+}
+
+fn program() -> OsString {
+    let named = std::env::var_os("KMATRIX_QEMU").filter(|name| !name.is_empty());
+    let of_rhel =
+        || (!QEMU.is_present() && std::path::Path::new(QEMU_OF_RHEL).is_file()).then(|| QEMU_OF_RHEL.into());
+    named.or_else(of_rhel).unwrap_or_else(|| QEMU.name.into())
 }
 
 fn kvm_obstacle() -> Option<String> {

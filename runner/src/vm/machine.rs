@@ -201,10 +201,15 @@ impl Machine {
         self.qemu.as_mut()?.busy_time().await
     }
 
-    pub async fn pin(&mut self) -> io::Result<()> {
+    pub fn main_thread_time(&self) -> Option<Duration> {
+        self.qemu.as_ref()?.main_thread_time()
+    }
+
+    /// It gives `false` if a vhost thread stays unpinned.
+    pub async fn pin(&mut self) -> io::Result<bool> {
         match &mut self.qemu {
             Some(qemu) => qemu.pin().await,
-            None => Ok(()),
+            None => Ok(true),
         }
     }
 

@@ -6,6 +6,7 @@ mod agent;
 pub mod appliance;
 mod arguments;
 mod console;
+mod cpu_level;
 mod devices;
 pub mod host;
 mod hypervisor;
@@ -20,7 +21,8 @@ mod tsc;
 pub mod vfio;
 
 pub use arguments::GuestConfig;
-pub use devices::{Drive, Port, blank_disk, cable, uses_vhost};
+pub use cpu_level::CpuLevel;
+pub use devices::{Drive, Port, blank_disk, cable, open_vhost, uses_vhost};
 pub use hypervisor::{AccelChoice, Hosting, Hypervisor};
 #[cfg(test)]
 pub use machine::Stopped;

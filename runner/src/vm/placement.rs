@@ -7,6 +7,8 @@ use nix::unistd::Pid;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub const VHOST_NEEDS_ROOT: &str = "before Linux 6.4, vhost's threads are the host kernel's own, and --pin needs root or CAP_SYS_NICE to pin them";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Core {
     pub number: usize,

@@ -39,6 +39,14 @@ pub struct Qemu {
     cpu_threads: Vec<u32>,
 }
 
+/// Before Linux 6.4 they are the kernel's own, and not among their owner's threads.
+fn vhost_threads(owner: u32) -> impl Iterator<Item = u32> {
+    let (name, processes) =
+        (format!("vhost-{owner}\n"), std::fs::read_dir("/proc").into_iter().flatten().flatten());
+    let ids = processes.filter_map(|process| process.file_name().to_str()?.parse().ok());
+    ids.filter(move |id| std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|own| own == name))
+}
+
 impl Qemu {
     /// The sockets are QEMU's ends.
     pub fn start(
@@ -70,9 +78,10 @@ impl Qemu {
         })
     }
 
-    /// Puts each thread on its core. Those that come later take after the I/O thread that makes them.
-    pub async fn pin(&mut self) -> io::Result<()> {
-        let Some(pinning) = &self.pinning else { return Ok(()) };
+    /// Puts each thread on its core. Those that come later take after the I/O thread that makes them. It gives
+    /// `false` if there is a vhost thread that this user may not pin.
+    pub async fn pin(&mut self) -> io::Result<bool> {
+        let Some(pinning) = &self.pinning else { return Ok(true) };
         let cpus = self.qmp.cpu_threads().await?;
         for task in std::fs::read_dir(format!("/proc/{}/task", self.process.id()))?.flatten() {
             let Ok(thread) = task.file_name().to_string_lossy().parse() else { continue };
@@ -85,7 +94,15 @@ impl Qemu {
             placement::pin(thread, &[core])
                 .or_else(|error| if error == nix::Error::ESRCH { Ok(()) } else { Err(error) })?;
         }
-        Ok(())
+        Ok(vhost_threads(self.process.id()).all(|thread| placement::pin(thread, &[pinning.io]).is_ok()))
+    }
+
+    /// The time that QEMU's main thread has run, which moves packets unless vhost-net does. Only under KVM can it be
+    /// what a guest waits for.
+    pub fn main_thread_time(&self) -> Option<Duration> {
+        let file =
+            (self.accel == Accel::Kvm).then(|| format!("/proc/{0}/task/{0}/schedstat", self.process.id()))?;
+        std::fs::read_to_string(file).ok()?.split(' ').next()?.parse().ok().map(Duration::from_nanos)
     }
 
     /// The time that an emulated guest's CPUs have not been halted, summed. Under KVM a halted CPU's

@@ -16,6 +16,8 @@ use std::time::Duration;
 
 /// The hidden subcommand that runs [`helper`].
 pub const HELPER: &str = "make-taps";
+/// On by default from Ubuntu 24.04.
+const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const SIOCBRADDBR: libc::c_ulong = 0x89a0;
 const SIOCBRADDIF: libc::c_ulong = 0x89a2;
 
@@ -93,6 +95,20 @@ pub fn uplink(port: &HostPort, queues: u32, mtu: u32) -> Result<Queues> {
     }
 }
 
+fn remedy(why: &str, is_restricted: bool) -> &'static str {
+    if is_restricted && ["not permitted", "denied"].iter().any(|words| why.contains(words)) {
+        "AppArmor takes the capabilities from a new user namespace; give kmatrix a profile with `userns`, run \
+         `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or set `link.kind: socket`"
+    } else {
+        "it needs /dev/net/tun, and either user namespaces or root; `link.kind: socket` needs neither"
+    }
+}
+
+/// Whether this host can make a tap link.
+pub fn probe(context: &Context) -> Result<()> {
+    cable(context, 1, 1500).map(drop)
+}
+
 /// Two bridged taps. Only a process with one thread can make a user namespace, so a child does it.
 pub fn cable(context: &Context, queues: u32, mtu: u32) -> Result<[Queues; 2]> {
     const DOING: &str = "cannot make a tap link";
@@ -108,9 +124,8 @@ pub fn cable(context: &Context, queues: u32, mtu: u32) -> Result<[Queues; 2]> {
     {
         let why = String::from_utf8_lossy(&process::contents(&complaints).unwrap_or_default())
             .replace("error: ", "");
-        let fix =
-            "it needs /dev/net/tun, and either user namespaces or root; `link.kind: socket` needs neither";
-        return Err(Error::Host(format!("{DOING} ({}): {fix}", why.trim())));
+        let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1");
+        return Err(Error::Host(format!("{DOING} ({}): {}", why.trim(), remedy(&why, is_restricted))));
     }
     let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 32]));
     let mut data = [IoSliceMut::new(&mut byte)];

@@ -125,7 +125,11 @@ impl CellSummary {
         }
         self.logs.get_or_insert_with(|| trial.logs.clone());
         self.caveat = trial.caveat.or(self.caveat.take());
-        self.remarks.extend(trial.remarks);
+        for remark in trial.remarks {
+            if !self.remarks.contains(&remark) {
+                self.remarks.push(remark);
+            }
+        }
         ReadBack::gather(&mut self.settings, trial.settings);
         self.cards.extend(trial.cards);
         self.drivers.extend(trial.drivers);

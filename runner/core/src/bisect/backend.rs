@@ -22,6 +22,8 @@ pub type Built = Result<(), String>;
 pub struct Setup {
     pub client: Option<usize>,
     pub server: Option<usize>,
+    /// Set where that side runs a second build, with its code laid out in the way of this number.
+    pub layout: Option<(Side, u32)>,
 }
 
 impl Setup {
@@ -30,6 +32,10 @@ impl Setup {
             Role::Client => self.client,
             Role::Server => self.server,
         }
+    }
+
+    pub fn layout_of(self, role: Role) -> Option<u32> {
+        self.layout.filter(|(side, _)| side.roles().contains(&role)).map(|(_, number)| number)
     }
 
     pub fn revisions(self) -> impl Iterator<Item = usize> {
@@ -47,11 +53,15 @@ pub struct Focus {
 impl Focus {
     pub fn setup(self, revision: usize) -> Setup {
         let of = |role| if self.side.roles().contains(&role) { Some(revision) } else { self.other };
-        Setup { client: of(Role::Client), server: of(Role::Server) }
+        Setup { client: of(Role::Client), server: of(Role::Server), layout: None }
     }
 
     pub fn setups(self, revisions: [usize; 2]) -> [Setup; 2] {
         revisions.map(|revision| self.setup(revision))
+    }
+
+    pub fn second_builds(self, revisions: [usize; 2], layout: u32) -> [Setup; 2] {
+        self.setups(revisions).map(|setup| Setup { layout: Some((self.side, layout)), ..setup })
     }
 }
 
@@ -67,6 +77,8 @@ pub enum Progress<'a> {
         revision: usize,
         against: usize,
     },
+    /// On second builds.
+    ConfirmingAgain,
     Skipping {
         revision: usize,
         why: &'a str,

@@ -1,21 +1,17 @@
 //! A bisection's result, by name and in the metric's own terms. `--json` prints it, and the reports show it.
 
 use super::candidates::{Candidates, RevisionKind};
+use super::change::{Change, Sources};
 use super::probe_log::ProbeLog;
-use super::prober::Pairing;
 use super::range::Found;
 use super::replay::Replay;
-use super::rules::{extremes, typical};
 use super::search::Findings;
-use super::signal::{Signal, TestMetric};
-use crate::analysis::{self, Mover, Series, Summary};
-use crate::matrix::Settings;
+use super::signal::Signal;
+use crate::kconfig::{self, Difference};
 use crate::metric::Metric;
-use crate::metric::amount::WorkUnit;
 use crate::record::bisection::{Header, Side};
 use crate::record::{Profile, Trial};
-use crate::stats::verdict::Verdict;
-use crate::why::{Case, Explanation, MOST_BOOTS, PairEvidence};
+use crate::role::Role;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -60,6 +56,9 @@ pub struct Conclusion {
     pub boot_seconds: f64,
     pub machines: String,
     pub command: String,
+    /// The search among prebuilt releases that came first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prebuilt: Option<Box<Conclusion>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,33 +71,6 @@ pub struct Named {
     pub position: usize,
 }
 
-/// One kernel against another.
-#[derive(Debug, Serialize)]
-pub struct Change {
-    pub side: Side,
-    pub pairs: usize,
-    /// After ÷ before − 1, for a metric.
-    pub change: Option<f64>,
-    pub interval: Option<[f64; 2]>,
-    /// For a count: its mean before and after, at the largest size.
-    pub counts: Option<[f64; 2]>,
-    /// What those are divided by, where the two did different amounts of work.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub per: Option<WorkUnit>,
-    /// For a failure: how many of the boots had it, before and after.
-    pub failures: Option<[usize; 2]>,
-    pub moved: Vec<Mover>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub why: Option<Explanation>,
-}
-
-/// What is needed besides the trials to say why they differ.
-#[derive(Clone, Copy)]
-struct Sources<'a> {
-    settings: &'a Settings,
-    profile_of: &'a dyn Fn(&Trial) -> Option<Profile>,
-}
-
 #[derive(Debug, Serialize)]
 pub struct Culprit {
     #[serde(flatten)]
@@ -108,6 +80,8 @@ pub struct Culprit {
     pub confidence: f64,
     #[serde(flatten)]
     pub change: Change,
+    #[serde(flatten)]
+    pub cross_checks: CrossChecks,
 }
 
 #[derive(Debug, Serialize)]
@@ -118,6 +92,21 @@ pub struct Suspects {
     pub confidence: f64,
     #[serde(flatten)]
     pub change: Change,
+    #[serde(flatten)]
+    pub cross_checks: CrossChecks,
+}
+
+/// Whether anything but the code may have caused a change.
+#[derive(Debug, Serialize)]
+pub struct CrossChecks {
+    /// `None` where a config is not known.
+    pub config_differences: Option<Vec<Difference>>,
+    /// For a small change: the same two revisions, built again with their code laid out differently.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_builds: Option<Change>,
+    /// Why a small change has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_second_builds: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -156,8 +145,9 @@ impl Conclusion {
         header: &Header,
         replay: &Replay,
         profile_of: &dyn Fn(&Trial) -> Option<Profile>,
+        config_of: &dyn Fn(Role, usize) -> Option<String>,
     ) -> Self {
-        let sources = Sources { settings: header.question.settings(), profile_of };
+        let sources = Sources { settings: header.question.settings(), profile_of, config_of };
         let graph = &candidates.graph;
         let named = |node: usize| Named::new(candidates, node);
         let signal = findings.signal.as_ref().map(|(signal, _)| signal);
@@ -219,7 +209,13 @@ impl Conclusion {
             boot_seconds: replay.boot_seconds(),
             machines: header.host.machines(),
             command: header.invocation.command(true),
+            prebuilt: None,
         }
+    }
+
+    pub fn add_remark(&mut self, text: &str) {
+        self.remark =
+            Some(self.remark.take().map_or_else(|| text.to_owned(), |first| format!("{first} {text}")));
     }
 }
 
@@ -261,6 +257,7 @@ impl Culprit {
             parents: found.parents.iter().map(|parent| Named::new(candidates, parent.revision)).collect(),
             confidence: found.confidence,
             change: Change::new(signal, found.focus.side, &found.parents[0].pairings, sources),
+            cross_checks: CrossChecks::new(found, signal, sources),
         }
     }
 }
@@ -273,6 +270,34 @@ impl Suspects {
             between: [parent.revision, found.tip].map(named),
             confidence: found.confidence,
             change: Change::new(signal, found.focus.side, &parent.pairings, sources),
+            cross_checks: CrossChecks::new(found, signal, sources),
+        }
+    }
+}
+
+impl CrossChecks {
+    fn new(found: &Found, signal: &Signal, sources: Sources) -> Self {
+        let (side, parent) = (found.focus.side, &found.parents[0]);
+        let of_role = |role: &Role| {
+            let [before, after] =
+                [parent.revision, found.tip].map(|revision| (sources.config_of)(*role, revision));
+            Some(kconfig::differences(&before?, &after?))
+        };
+        let of_all: Option<Vec<Vec<Difference>>> = side.roles().iter().map(of_role).collect();
+        let joined = |of_all: Vec<Vec<Difference>>| {
+            let mut all = of_all.concat();
+            all.sort_by_key(|difference| (!difference.is_flip(), difference.option.clone()));
+            all.dedup();
+            all
+        };
+        let pairings = parent.second_builds.as_ref().and_then(|second| second.as_ref().ok());
+        Self {
+            config_differences: of_all.map(joined),
+            second_builds: pairings.map(|pairings| Change::new(signal, side, pairings, sources)),
+            no_second_builds: found
+                .parents
+                .iter()
+                .find_map(|parent| parent.second_builds.as_ref()?.as_ref().err().cloned()),
         }
     }
 }
@@ -290,83 +315,6 @@ impl Track {
         };
         Self { side, probes: log.levels(candidates.graph.good).into_iter().map(probe).collect() }
     }
-}
-
-impl Change {
-    fn new(signal: &Signal, side: Side, pairings: &[Pairing], sources: Sources) -> Self {
-        let d: Vec<f64> = pairings.iter().filter_map(|pairing| signal.plain_d(&pairing.trials)).collect();
-        let summary = summary_of(pairings);
-        let followed = signal.metric().and_then(|metric| Some((metric, largest_series(&summary, metric)?)));
-        let means =
-            followed.and_then(|(followed, [before, after])| after.means_from(before, &followed.metric));
-        let moved = followed
-            .filter(|_| means.is_some())
-            .map(|(_, [before, after])| analysis::movers_between(after, before));
-        let verdict = if signal.seeks_gain { Verdict::Improvement } else { Verdict::Regression };
-        let why =
-            followed.map(|(followed, series)| explain((followed, verdict), series, side, pairings, sources));
-        let failed = |which: usize| {
-            pairings.iter().filter(|pairing| signal.has_failed(&pairing.trials[which])).count()
-        };
-        Self {
-            side,
-            pairs: pairings.len(),
-            change: (!signal.is_failure() && !d.is_empty()).then(|| signal.as_change(typical(&d))),
-            interval: signal.interval(&d).map(|ends| extremes(&ends.map(|d| signal.as_change(d)))),
-            counts: means.filter(|_| signal.is_count()).map(|means| means.readable()),
-            per: means.and_then(|means| means.per()),
-            failures: signal.is_failure().then(|| [failed(0), failed(1)]),
-            moved: moved.unwrap_or_default(),
-            why: why.filter(|why| !why.sides.is_empty() || why.waiting.is_some()),
-        }
-    }
-}
-
-fn summary_of(pairings: &[Pairing]) -> Summary {
-    let mut summary = Summary::empty(2, &[]);
-    for (pairing, round) in pairings.iter().zip(1..) {
-        for (cell, trial) in pairing.trials.iter().enumerate() {
-            summary.add(Trial { cell, round, ..trial.clone() });
-        }
-    }
-    summary
-}
-
-/// Before and after.
-fn largest_series<'a>(summary: &'a Summary, followed: &TestMetric) -> Option<[&'a Series; 2]> {
-    let of_cell = |cell: usize| {
-        let all = summary.cells[cell].workload(&followed.workload)?.series();
-        let ours = all.filter(|(test, point, _)| {
-            *test == followed.test && followed.point.is_none_or(|wanted| wanted == *point)
-        });
-        ours.last().map(|(.., series)| series)
-    };
-    Some([of_cell(0)?, of_cell(1)?])
-}
-
-fn explain(
-    (followed, verdict): (&TestMetric, Verdict),
-    series: [&Series; 2],
-    side: Side,
-    pairings: &[Pairing],
-    sources: Sources,
-) -> Explanation {
-    let profiles = |which: usize| {
-        pairings
-            .iter()
-            .take(MOST_BOOTS)
-            .filter_map(|pairing| (sources.profile_of)(&pairing.trials[which]))
-            .collect()
-    };
-    let pair = PairEvidence {
-        series,
-        settings: [Some(sources.settings); 2],
-        differs_only_in: if let [role] = side.roles() { Some(*role) } else { None },
-        profiles: [0, 1].map(profiles),
-        captures: [None, None],
-    };
-    let TestMetric { workload, test, metric, point, .. } = followed;
-    Case { workload, test, size: *point, metric: metric.clone(), verdict, pairs: vec![pair] }.explain()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@
 
 mod backend;
 mod candidates;
+mod change;
 mod conclusion;
 mod endpoints;
 mod graph;
@@ -24,7 +25,8 @@ mod target;
 
 pub use backend::{Backend, Built, Halt, Progress, Setup};
 pub use candidates::{Candidates, Revision, RevisionKind};
-pub use conclusion::{Change, Conclusion, Culprit, Named, Outcome, Track};
+pub use change::Change;
+pub use conclusion::{Conclusion, CrossChecks, Culprit, Named, Outcome, Track};
 pub use graph::Graph;
 pub use question::Request;
 pub use replay::Replay;

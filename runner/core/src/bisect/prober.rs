@@ -1,6 +1,6 @@
 //! Asks for builds and boots, within limits, and tells a kernel that does not work from a host that does not.
 
-use super::backend::{Backend, Built, Halt, Progress, Setup};
+use super::backend::{Backend, Built, Focus, Halt, Progress, Setup};
 use super::rules::{Ruling, typical};
 use super::signal::{Signal, scope_of};
 use crate::error::Error;
@@ -48,13 +48,23 @@ pub struct Prober<'a> {
     pub boots: usize,
     /// Each revision that was tried.
     pub builds: BTreeSet<usize>,
+    pub second_builds: usize,
+    /// How many layouts have been used.
+    layouts: u32,
     /// The latest trial that said something, of each setup that has had one.
     proven: BTreeMap<Setup, Trial>,
 }
 
 impl<'a> Prober<'a> {
     pub fn new(backend: &'a mut dyn Backend) -> Self {
-        Self { backend, boots: 0, builds: BTreeSet::new(), proven: BTreeMap::new() }
+        Self {
+            backend,
+            boots: 0,
+            builds: BTreeSet::new(),
+            second_builds: 0,
+            layouts: 0,
+            proven: BTreeMap::new(),
+        }
     }
 
     pub fn report(&mut self, progress: Progress) {
@@ -74,6 +84,23 @@ impl<'a> Prober<'a> {
         let built = self.backend.build(setup)?;
         self.builds.extend(setup.revisions());
         Ok(built)
+    }
+
+    /// Builds both again, in a layout that is new to the search. The inner error is why that cannot be done.
+    pub fn build_again(
+        &mut self,
+        focus: Focus,
+        pair: [usize; 2],
+    ) -> Result<Result<[Setup; 2], String>, Halt> {
+        self.layouts += 1;
+        let setups = focus.second_builds(pair, self.layouts);
+        for setup in setups {
+            match self.backend.build(setup)? {
+                Ok(()) => self.second_builds += 1,
+                Err(why) => return Ok(Err(why)),
+            }
+        }
+        Ok(Ok(setups))
     }
 
     pub fn boot<const N: usize>(&mut self, setups: [Setup; N], scope: &Scope) -> Result<[Trial; N], Halt> {

@@ -19,6 +19,8 @@ pub struct Request {
     /// A part of a failure's title.
     pub title: Option<String>,
     pub seeks_gain: bool,
+    pub config: Option<String>,
+    pub prebuilt: bool,
 }
 
 impl Question {
@@ -45,7 +47,7 @@ impl Question {
                 plan.repeats = Count::Fixed(1);
             }
         }
-        Ok(Self { plan, between, side, target })
+        Ok(Self { plan, between, side, target, config: request.config.clone(), prebuilt: request.prebuilt })
     }
 
     /// Of its one cell.

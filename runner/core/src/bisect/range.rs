@@ -46,6 +46,8 @@ pub struct Parent {
     pub revision: usize,
     /// The fresh pairs of it and the tip.
     pub pairings: Vec<Pairing>,
+    /// For a small change: the pairs of second builds of both, or why there are none.
+    pub second_builds: Option<Result<Vec<Pairing>, String>>,
 }
 
 /// The suspects, the earliest usable revision that has them, and what to compare that with.
@@ -83,6 +85,11 @@ pub fn goes_alone(signal: &Signal, gap: &Gap) -> bool {
 
 fn suspects(belief: &Belief) -> impl Iterator<Item = usize> {
     belief.leaders.iter().copied().filter(|node| belief.chances[*node] > 0.0)
+}
+
+fn open_contrast(posterior: &mut Posterior, graph: &Graph, pair: [usize; 2]) -> usize {
+    let [below, within] = pair.map(|node| graph.ancestry(node));
+    posterior.contrast(|node| within[node] && !below[node])
 }
 
 pub struct RangeSearch<'a, 'b> {
@@ -166,7 +173,7 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
             }
         }
         Err(Halt::Undecided(format!(
-            "{MAX_CONFIRMATIONS} times a suspect did not differ from its parent; the change may be spread over many small steps, or lie outside a path limit"
+            "{MAX_CONFIRMATIONS} times a suspect did not differ from its parent; the change may be spread over many small steps, come from how the code is laid out, or lie outside a path limit"
         )))
     }
 
@@ -179,10 +186,8 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
     }
 
     fn observe(&mut self, pair: [usize; 2], seen: f64) {
-        let contrast = self.contrasts.entry(pair).or_insert_with(|| {
-            let [below, within] = pair.map(|node| self.graph.ancestry(node));
-            Contrast { number: self.posterior.contrast(|node| within[node] && !below[node]), pairs: 0 }
-        });
+        let new = || Contrast { number: open_contrast(&mut self.posterior, self.graph, pair), pairs: 0 };
+        let contrast = self.contrasts.entry(pair).or_insert_with(new);
         contrast.pairs += 1;
         self.posterior.observe(contrast.number, seen);
     }
@@ -297,11 +302,44 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
             if ruling != Ruling::Differs {
                 return Ok(Confirmation::Refuted);
             }
-            parents.push(Parent { revision, pairings });
+            parents.push(Parent { revision, pairings, second_builds: None });
+        }
+        for parent in &mut parents {
+            if self.signal.may_be_layout(&differences(&parent.pairings)) {
+                parent.second_builds = self.confirm_on_second_builds([parent.revision, tip])?;
+                if parent.second_builds.is_none() {
+                    return Ok(Confirmation::Refuted);
+                }
+            }
         }
         let chances = self.posterior.belief().chances;
         let confidence = suspects.iter().map(|suspect| chances[*suspect]).sum();
         let found = Found { focus: self.focus, suspects, parents, tip, confidence };
         Ok(if confidence >= SURE { Confirmation::Confirmed(found) } else { Confirmation::Refuted })
+    }
+
+    /// `None` if the second builds do not differ. The inner error is why they could not be compared.
+    fn confirm_on_second_builds(
+        &mut self,
+        pair: [usize; 2],
+    ) -> Result<Option<Result<Vec<Pairing>, String>>, Halt> {
+        let setups = match self.prober.build_again(self.focus, pair)? {
+            Ok(setups) => setups,
+            Err(why) => return Ok(Some(Err(why))),
+        };
+        self.prober.report(Progress::ConfirmingAgain);
+        // Their bias is their own, so the posterior must not pool them with the first builds.
+        let contrast = open_contrast(&mut self.posterior, self.graph, pair);
+        let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());
+        while ruling == Ruling::Open && pairings.len() < MAX_PAIRS {
+            let pairing = match self.prober.pair(self.signal, setups)? {
+                Ok(pairing) => pairing,
+                Err(Unusable { why, .. }) => return Ok(Some(Err(why))),
+            };
+            self.posterior.observe(contrast, pairing.d);
+            pairings.push(pairing);
+            ruling = self.signal.confirmation(&differences(&pairings));
+        }
+        Ok((ruling == Ruling::Differs).then_some(Ok(pairings)))
     }
 }

@@ -14,6 +14,9 @@ const CLEAN_PAIRS: usize = 40;
 /// Evidence that has fallen this low is not worth more boots.
 const HOPELESS: f64 = 0.1;
 
+/// A change of fewer floors than this, 14 % for time, may come from how the code of two builds is laid out.
+const LAYOUTS_REACH: f64 = 3.0;
+
 /// How many standard errors a part must fall short of the whole by, for the rest to be looked for.
 const SHORTFALL: f64 = 1.5;
 
@@ -91,6 +94,12 @@ impl Signal {
         let is_shown =
             typical(d) >= thresholds.floor && thresholds.shows(d, 1.0, -bias, 1.0 / thresholds.alpha);
         if is_shown && self.interval(d).is_some() { Ruling::Differs } else { Ruling::Open }
+    }
+
+    /// More boots of the same two builds cannot rule that out.
+    pub fn may_be_layout(&self, d: &[f64]) -> bool {
+        self.metric().is_some_and(|followed| followed.metric.depends_on_clock())
+            && typical(d) < LAYOUTS_REACH * self.thresholds.floor
     }
 
     /// How much of the `whole` change a `part` leaves unexplained, if that is more than noise.

@@ -52,7 +52,7 @@ pub fn bisect(
         Err(Halt::Undecided(why)) => findings.unfinished = Some(why),
         other => other?,
     }
-    Ok(Findings { builds: prober.builds.len(), boots: prober.boots, ..findings })
+    Ok(Findings { builds: prober.builds.len() + prober.second_builds, boots: prober.boots, ..findings })
 }
 
 fn search_side(

@@ -8,15 +8,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+/// The one that a kernel has unless it names another.
 const COMPILER: &str = "gcc";
-const STOCK_CONFIGS: [&str; 5] = ["base", "defconfig", "debug", "passthrough", "tracing"];
+const STOCK_CONFIGS: [&str; 6] = ["base", "distro", "defconfig", "debug", "passthrough", "tracing"];
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct BuildKeys {
     /// Patches to apply, in order: folders, mboxes, quilt series, diffs or commits.
     patches: Vec<Patch>,
-    /// Patches that are applied only if the kernel does not build without them.
+    /// Patches that are applied only if the kernel does not build or boot without them.
     fixups: Vec<Patch>,
     /// A starting config, and then options and fragment files to go on top. Each is a stock config, a file,
     /// CONFIG_NAME=value, or a map of options.
@@ -55,6 +56,7 @@ impl BuildKeys {
             config: self.config.iter().map(config).collect::<Result<Vec<_>>>()?.concat(),
             compiler: self.compiler.as_ref().map_or(Ok(COMPILER.into()), compiler)?,
             bzimage: false,
+            layout: None,
         })
     }
 }
@@ -149,13 +151,16 @@ fn config(node: &Node) -> Result<Vec<ConfigItem>> {
 pub struct Build {
     pub code: Code,
     pub patches: Vec<PatchSource>,
-    /// Applied only if the kernel does not build without them.
+    /// Applied only if the kernel does not build or boot without them.
     pub fixups: Vec<PatchSource>,
     pub config: Vec<ConfigItem>,
     pub compiler: String,
     /// Whether a vmlinux alone will not do.
     #[serde(default)]
     pub bzimage: bool,
+    /// Set for a second build, whose code is laid out differently for each number. Only a bisection makes these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -209,6 +214,11 @@ impl Build {
             config: Vec::new(),
             compiler: COMPILER.into(),
             bzimage: false,
+            layout: None,
         }
+    }
+
+    pub fn has_default_compiler(&self) -> bool {
+        self.compiler == COMPILER
     }
 }

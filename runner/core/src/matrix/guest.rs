@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, SocketAddr};
 
 const MAX_CMDLINE: usize = 1500;
-/// With the module parameters. x86 takes 2,047 bytes, and the runner's own words come first.
-pub const MAX_OWN_CMDLINE: usize = 1688;
+/// With the module parameters. x86 takes 2,047 bytes, and the base config's and the runner's own words come first.
+pub const MAX_OWN_CMDLINE: usize = 1655;
 
 /// Each section has this key for itself, since their defaults differ.
 pub type Memory = Placed<Size<{ 128 * MIB }, { 1024 * GIB }, MIB>>;

@@ -1,5 +1,6 @@
 //! The `kernels` section: where each named kernel comes from.
 
+use super::Tag;
 use super::build::{Build, BuildKeys, Code, Revision};
 use super::location::{Location, Sha256, location};
 use crate::yaml::{
@@ -22,6 +23,8 @@ pub struct KernelKeys {
     suite: Option<Parsed<Word>>,
     /// Debian's flavour, such as cloud-amd64. By default amd64. For debian.
     flavour: Option<Parsed<Word>>,
+    /// Ubuntu's build of a mainline tag, such as v6.8, v6.8.3 or v6.9-rc2.
+    mainline: Option<Parsed<Tag>>,
     /// A .deb or .rpm as a file or a URL, or a list of them.
     package: Option<Placed<Vec<FilePath>>>,
     /// The hash of the package, image or tarball. A URL needs one. A list of packages takes a list.
@@ -56,8 +59,9 @@ struct SourceKey {
     is_built: bool,
 }
 
-const SOURCES: [SourceKey; 8] = [
+const SOURCES: [SourceKey; 9] = [
     SourceKey { key: "debian", takes: &["suite", "flavour"], is_built: false },
+    SourceKey { key: "mainline", takes: &[], is_built: false },
     SourceKey { key: "package", takes: &["sha256"], is_built: false },
     SourceKey { key: "image", takes: &["sha256", "modules"], is_built: false },
     SourceKey { key: "host", takes: &[], is_built: false },
@@ -107,6 +111,8 @@ impl KernelKeys {
             let kernel =
                 DebianKernel { version: version.clone(), suite: self.suite(), flavour: flavour.into() };
             Ok(KernelSource::Debian(kernel))
+        } else if let Some(Parsed(tag)) = self.mainline {
+            Ok(KernelSource::Mainline(tag))
         } else if let Some(files) = &self.package {
             self.packages(files).map(KernelSource::Package)
         } else if let Some(image) = &self.image {
@@ -192,6 +198,8 @@ pub struct KernelSpec {
 #[serde(rename_all = "kebab-case")]
 pub enum KernelSource {
     Debian(DebianKernel),
+    /// Ubuntu's build of it.
+    Mainline(Tag),
     /// Several where the image and the modules are packaged apart.
     Package(Vec<Location>),
     Image {
@@ -227,6 +235,7 @@ impl fmt::Display for KernelSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Debian(kernel) => write!(f, "Debian's {} for {}", kernel.version, kernel.flavour),
+            Self::Mainline(tag) => write!(f, "Ubuntu's build of {tag}"),
             Self::Package(files) => {
                 f.write_str(&files.iter().map(Location::to_string).collect::<Vec<_>>().join(", "))
             }

@@ -29,6 +29,7 @@ mod questions;
 mod security;
 mod server;
 mod shadowed;
+mod tag;
 #[cfg(test)]
 pub mod tests;
 #[cfg(test)]
@@ -51,6 +52,7 @@ pub use profiling::Profiling;
 pub use questions::Until;
 pub use security::{Sec, Xprtsec};
 pub use server::{Disk, OwnServer, Server};
+pub use tag::Tag;
 pub use timeout::Timeouts;
 
 use crate::error::{Blame, Error, Result};

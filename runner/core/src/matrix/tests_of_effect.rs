@@ -14,6 +14,7 @@ const KEYS: &str = "
     kernels.k.patches=[a.patch]; kernels.k.fixups=[a.patch]; kernels.k.config=[debug] | kernels.k.git=a; client.kernel=k
     kernels.k.tarball=b.tar | kernels.k.tarball=a.tar; client.kernel=k
     kernels.k.tree=b | kernels.k.tree=a; client.kernel=k
+    kernels.k.mainline=v6.9 | kernels.k.mainline=v6.8; client.kernel=k
     kernels.k.debian_source=6.12 | kernels.k.debian_source=6.1; client.kernel=k
     kernels.k.host=true | kernels.k.host=yes; client.kernel=debian-6.1
     SIDE.kernel=debian-6.12; SIDE.cpus=2; SIDE.memory=3G; SIDE.cmdline=quiet; SIDE.modules=[tcp_bbr]

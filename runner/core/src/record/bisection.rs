@@ -3,7 +3,7 @@
 //! `bisect-step` names its folder after a hash of the [`Question`]'s JSON, so there even the order of the
 //! fields is part of the format.
 
-use super::{Host, Invocation, Trial};
+use super::{BuildRules, Host, Invocation, Trial};
 use crate::matrix::{Code, KernelSpec, Plan, Tests};
 use crate::metric::Metric;
 use crate::role::Role;
@@ -24,6 +24,11 @@ pub struct Header {
     pub inputs: BTreeMap<String, String>,
     pub tag: String,
     pub invocation: Invocation,
+    #[serde(default)]
+    pub build_rules: BuildRules,
+    /// Set where the matrix left the link to the host, and the host took a tap.
+    #[serde(default)]
+    pub default_link_is_tap: bool,
 }
 
 /// What a bisection is asked, checked and spelled out. It needs nothing else to be resumed.
@@ -36,6 +41,12 @@ pub struct Question {
     pub side: Option<Side>,
     #[serde(rename = "aim")]
     pub target: Target,
+    /// The stock config that the searched kernels start from, in place of the matrix's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
+    /// Whether prebuilt releases narrow the range first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prebuilt: bool,
 }
 
 /// The revisions that are searched.

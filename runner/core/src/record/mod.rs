@@ -19,7 +19,7 @@ pub use capture::{CallTimes, Capture, CaptureKind, Times};
 pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
 pub use host::{Accel, Host, Placement, Tuning};
 pub use profile::{Profile, TestProfile};
-pub use run::{Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
+pub use run::{BuildRules, Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
 pub use trial::{CardRecord, HeadlineRecord, MountRecord, ReadBack, ReadBacks, Sample, Status, Trial};
 
 /// Raised only when an older kmatrix would misread a folder.

@@ -24,6 +24,23 @@ pub struct Header {
     /// The host of each shard, where the run was merged from some.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged: Vec<Host>,
+    #[serde(default)]
+    pub build_rules: BuildRules,
+    /// Set in a shard for Slurm whose matrix has default links, which are settled where it runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub node_chooses_link: bool,
+}
+
+/// How kernels are built from source. A run or a bisection keeps the rules that it began with, so that it gets the
+/// same kernels again. A change to what they produce needs a new variant.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BuildRules {
+    /// Every version gets the same flags and the same options.
+    #[default]
+    Plain,
+    /// Flags, stock fixups and options are chosen by the kernel's version, and a small effect gets second builds.
+    ByEra,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,9 @@ use crate::context::Context;
 use crate::provision::kernel::Git;
 use kmatrix_core::bisect::{Candidates, Graph, Revision, RevisionKind};
 use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::matrix::Tag;
 use kmatrix_core::record::bisection::Commits;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 /// The lines that [`Commit::parse`] reads.
@@ -81,6 +82,16 @@ pub fn history(context: &Context, commits: &Commits) -> Result<Candidates> {
         revisions.push(revision.clone());
     }
     Ok(Candidates { kind: RevisionKind::Commit, graph, revisions })
+}
+
+/// The tags of the releases in the range, with that of the good end if it has one. The oldest comes first.
+pub fn releases(context: &Context, Commits { repository, good, bad, .. }: &Commits) -> Result<Vec<Tag>> {
+    let git = Git::theirs(context, repository);
+    let names =
+        [git.run(["tag", "--points-at", good])?, git.run(["tag", "--merged", bad, "--no-merged", good])?];
+    let release = |name: &str| name.parse::<Tag>().ok().filter(|tag| tag.to_string() == name);
+    let tags: BTreeSet<Tag> = names.iter().flat_map(|names| names.lines()).filter_map(release).collect();
+    Ok(Vec::from_iter(tags))
 }
 
 /// For where git walks the graph: the good end, the bad end, and then the commits that it has `asked` about.

@@ -88,10 +88,11 @@ impl Cache {
         self.folder(kind).join(format!(".{key}.lock"))
     }
 
+    /// On NFS a shared lock needs a file that is open for reading, and an exclusive one for writing.
     fn open_lock(&self, kind: EntryKind, key: &str) -> Result<File> {
         let path = self.lock_path(kind, key);
         fs::create_dir_all(self.folder(kind))
-            .and_then(|()| File::options().create(true).append(true).open(&path))
+            .and_then(|()| File::options().create(true).read(true).append(true).open(&path))
             .or_host(format_args!("cannot open {}", path.display()))
     }
 }

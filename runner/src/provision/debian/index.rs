@@ -2,7 +2,7 @@
 
 use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};
-use kmatrix_core::error::Result;
+use kmatrix_core::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead};
 
@@ -20,8 +20,19 @@ pub struct Package {
 }
 
 impl Package {
+    /// Old builds leave the mirror. The snapshot archive's copy is held to the same hash.
     pub fn download(&self, provisioner: &Provisioner) -> Result<HashedFile> {
-        download::file(provisioner, &self.url, &self.sha256)
+        let from = |url: &str| download::file(provisioner, url, &self.sha256);
+        match from(&self.url) {
+            Err(Error::NotFound(gone)) => super::Snapshot(provisioner)
+                .url_of(self)
+                .and_then(|url| from(&url))
+                .map_err(|error| match error {
+                    Error::Interrupted => error,
+                    other => Error::NotFound(format!("{gone}; {other}")),
+                }),
+            file => file,
+        }
     }
 }
 

@@ -2,18 +2,20 @@
 
 mod index;
 mod mirror;
+mod snapshot;
 mod trust;
 
 #[cfg(any(test, fuzzing))]
 pub use index::packages;
-pub use index::{Package, paragraphs};
+pub use index::{Package, is_sha256, paragraphs};
+pub use mirror::Mirrors;
+pub use snapshot::Snapshot;
 
 use crate::provision::Provisioner;
 use crate::provision::{archive, download};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::text::without_password;
 use kmatrix_core::units::MIB;
-use mirror::Mirrors;
 use std::io::Read;
 
 /// Oldest first.
@@ -43,9 +45,9 @@ impl<'a> Archive<'a> {
         wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Package>> {
         let mut packages = self.suite(suite, component, wanted)?.ok_or_else(|| {
-            Error::Host(format!(
-                "the mirror has no suite `{suite}`; check the name, or point KMATRIX_MIRROR at one that has it \
-                 (old releases move to Debian's archive site)"
+            Error::NotFound(format!(
+                "the mirror has no suite `{suite}`, and Debian's archive of old releases gave none; check the name, or \
+                 point KMATRIX_MIRROR or KMATRIX_ARCHIVE at one that has it"
             ))
         })?;
         if RELEASES.contains(&suite) {
@@ -59,7 +61,8 @@ impl<'a> Archive<'a> {
         Ok(packages)
     }
 
-    /// From the first mirror that has the suite with a good signature; `None` if all say they lack it.
+    /// From the first mirror that has the suite with a good signature, or from the archive of old releases if all say
+    /// that they lack it.
     fn suite(
         &self,
         suite: &str,
@@ -75,8 +78,21 @@ impl<'a> Archive<'a> {
                 Err(failure) => first_failure = first_failure.or(Some(failure)),
             }
         }
-        first_failure
-            .map_or(Ok(None), |failure| Err(failure.during("Debian's mirror (KMATRIX_MIRROR names another)")))
+        if let Some(failure) = first_failure {
+            return Err(failure.during("Debian's mirror (KMATRIX_MIRROR names another)"));
+        }
+        let pocket = if suite.ends_with("-security") { "-security" } else { "" };
+        let root = format!("{}{pocket}", self.provisioner.sites.old_releases);
+        match self.signed_release(&root, suite) {
+            Ok(release) => {
+                release.map(|release| self.index(&root, suite, &release, component, wanted)).transpose()
+            }
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            Err(failure) => {
+                self.provisioner.context.note(format!("Debian's archive of old releases: {failure}"));
+                Ok(None)
+            }
+        }
     }
 
     fn in_release(&self, root: &str, suite: &str) -> Result<Option<Vec<u8>>> {
@@ -142,9 +158,12 @@ impl<'a> Archive<'a> {
         let missing = || {
             Error::Host("the mirror has no debian-archive-keyring; install it, or set KMATRIX_KEYRING".into())
         };
-        let root = self.mirrors.for_suite(SUITE).first().ok_or_else(missing)?;
-        let signed =
-            String::from_utf8_lossy(&self.in_release(root, SUITE)?.ok_or_else(missing)?).into_owned();
+        let mut answers =
+            self.mirrors.for_suite(SUITE).iter().map(|root| (root, self.in_release(root, SUITE)));
+        let found = answers.find_map(|(root, answer)| Some((root, answer.ok()??)));
+        self.provisioner.context.check()?;
+        let (root, signed) = found.ok_or_else(missing)?;
+        let signed = String::from_utf8_lossy(&signed);
         let release = signed.split_once("\n\n").map_or("", |(_armour, release)| release);
         let package =
             self.index(root, SUITE, release, "main", &|name| name == "debian-archive-keyring")?.pop();

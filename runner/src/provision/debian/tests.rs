@@ -3,6 +3,7 @@
 use super::*;
 use crate::context::Context;
 use crate::provision::cache::sha256;
+use crate::provision::sites::Sites;
 use crate::provision::test_server::{response, serve};
 use std::process::Command;
 
@@ -48,13 +49,18 @@ fn release(signer: &Signer, codename: &str) -> String {
 }
 
 fn ask(trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>> {
-    let root = serve(move |path| match path {
-        "/dists/sid/InRelease" => response(200, release.as_bytes()),
-        "/dists/sid/main/binary-amd64/Packages.xz" => response(200, &index),
+    ask_below("", trusted, release, index)
+}
+
+/// The suite is under `place` on the server, whose top is the mirror.
+fn ask_below(place: &'static str, trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>> {
+    let root = serve(move |path| match path.strip_prefix(place) {
+        Some("/dists/sid/InRelease") => response(200, release.as_bytes()),
+        Some("/dists/sid/main/binary-amd64/Packages.xz") => response(200, &index),
         _ => response(404, b""),
     });
     let folder = tempfile::tempdir().unwrap();
-    let provisioner = Provisioner::for_test(folder.path());
+    let provisioner = Provisioner { sites: Sites::at(&root), ..Provisioner::for_test(folder.path()) };
     let mirrors = Mirrors { main: vec![root], security: Vec::new() };
     Archive { provisioner: &provisioner, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
         "sid",
@@ -79,4 +85,13 @@ fn only_an_index_under_a_good_signature_is_believed() {
     // A mirror that hands out its own key as Debian's gains nothing.
     let keys = signer.gpg(&["--export"], b"");
     assert_eq!(trust::signed_by_debian(&Context::silent(), good.as_bytes(), &keys).unwrap(), None);
+}
+
+#[test]
+fn suite_that_has_left_the_mirror_comes_from_the_archive_under_the_same_signature() {
+    let (signer, stranger) = (Signer::new(), Signer::new());
+    let found = ask_below("/old", &signer, release(&signer, "sid"), index("1.0")).unwrap();
+    assert!(found[0].url.ends_with("/old/k.deb"), "{found:?}");
+    let forged = ask_below("/old", &signer, release(&stranger, "sid"), index("1.0"));
+    assert!(matches!(forged, Err(Error::NotFound(_))));
 }

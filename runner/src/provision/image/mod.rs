@@ -7,6 +7,6 @@ mod key;
 mod packaged;
 mod tools;
 
-pub use initramfs::{Contents, Initramfs};
+pub use initramfs::{AGENT, Contents, Initramfs};
 pub use key::Key;
 pub use tools::Tools;

@@ -2,7 +2,7 @@
 
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
-use crate::provision::debian::{Archive, Package};
+use crate::provision::debian::{Archive, Package, Snapshot};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
 use serde::Serialize;
@@ -36,8 +36,11 @@ impl<'a> PinName<'a> {
 }
 
 pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
-    let packages: Vec<Package> =
-        provisioner.pinned(&PinName::of(wanted), refresh, || look_up(provisioner, wanted))?;
+    let packages: Vec<Package> = provisioner.pinned(&PinName::of(wanted), refresh, || {
+        or_from_snapshot(look_up(provisioner, wanted), wanted.suite.is_some(), || {
+            in_snapshot(provisioner, wanted)
+        })
+    })?;
     let origin =
         packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
     let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();
@@ -49,6 +52,55 @@ pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) 
             super::package::unpack(provisioner, &file.path, staging)
         })
     })
+}
+
+/// What the mirror does not have may be in the snapshot archive, which has no suites. A mirror that fails, or whose
+/// signature does, is not passed over for an archive that has none.
+pub fn or_from_snapshot<T>(
+    on_mirror: Result<T>,
+    has_suite: bool,
+    in_snapshot: impl FnOnce() -> Result<Option<T>>,
+) -> Result<T> {
+    let (why, lack): (String, fn(String) -> Error) = match on_mirror {
+        Err(Error::Input(why)) if !has_suite => (why, Error::Input),
+        Err(Error::NotFound(why)) if !has_suite => (why, Error::NotFound),
+        other => return other,
+    };
+    match in_snapshot() {
+        Ok(found) => found.ok_or_else(|| lack(format!("{why}. Its snapshot archive has none either"))),
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        Err(failure) => Err(lack(format!("{why}. {failure}"))),
+    }
+}
+
+/// Those that are `wanted` or go on from it, the newest first.
+pub fn newest_first(mut versions: Vec<String>, wanted: &str) -> Vec<String> {
+    versions.retain(|version| starts_with_version(version, wanted));
+    versions.sort_by(|a, b| deb_version::compare_versions(b, a));
+    versions
+}
+
+pub(super) fn in_snapshot(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Option<Vec<Package>>> {
+    /// An upload may have failed to build for amd64.
+    const MOST_UPLOADS: usize = 5;
+    let snapshot = Snapshot(provisioner);
+    let mut versions = newest_first(snapshot.kernel_versions()?, &wanted.version);
+    if versions.is_empty() {
+        // It may be a release as `uname -r` gives it, such as 6.1.0-9-amd64.
+        let abi = wanted.version.trim_end_matches(&format!("-{}", wanted.flavour));
+        let of_image = snapshot.versions_of(&format!("linux-image-{abi}-{}-unsigned", wanted.flavour))?;
+        versions = newest_first(of_image, &series(abi));
+    }
+    for version in versions.iter().take(MOST_UPLOADS) {
+        if let Some(chosen) = select(&snapshot.kernel_packages(version)?, wanted) {
+            return chosen
+                .into_iter()
+                .map(|package| snapshot.complete(package))
+                .collect::<Result<_>>()
+                .map(Some);
+        }
+    }
+    Ok(None)
 }
 
 fn look_up(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Vec<Package>> {

@@ -13,7 +13,11 @@ const IDENTITY: &str = "kernel.json";
 const VMLINUX: &str = "vmlinux";
 const BZIMAGE: &str = "bzImage";
 const CONFIG: &str = "config";
+/// Also its name in packages.
+pub const BUILTIN: &str = "modules.builtin";
 const NOTE: &str = "note";
+/// How the note of a kernel begins that has the user's fixups.
+pub const HAS_FIXUPS: &str = "needed the fixups";
 const MODULES: &str = "modules";
 /// Part of every key, and raised when the layout changes.
 const LAYOUT: u32 = 1;
@@ -22,6 +26,8 @@ const LAYOUT: u32 = 1;
 #[derive(Debug)]
 pub struct Kernel {
     pub identity: KernelIdentity,
+    /// As `compiler` would name it, for a kernel that was resolved from its source.
+    pub compiler: Option<String>,
     entry: Entry,
 }
 
@@ -29,6 +35,20 @@ pub struct Kernel {
 pub struct Provenance {
     pub origin: String,
     pub inputs: BTreeMap<String, String>,
+}
+
+impl Provenance {
+    fn key(&self, provisioner: &Provisioner) -> String {
+        let mut hashes: Vec<&String> = self.inputs.values().collect();
+        hashes.sort();
+        let all_modules = provisioner.keeps_all_modules.then(|| "all modules".to_owned());
+        hashes.extend(&all_modules);
+        cache::key_of(&(LAYOUT, hashes))
+    }
+
+    pub(super) fn is_cached(&self, provisioner: &Provisioner) -> Result<bool> {
+        Ok(provisioner.find_entry(EntryKind::Kernels, &self.key(provisioner), is_valid)?.is_some())
+    }
 }
 
 /// The folder being filled by a source, and whether it takes every module.
@@ -42,6 +62,10 @@ impl Staging<'_> {
 
     pub fn config(&self) -> PathBuf {
         self.0.join(CONFIG)
+    }
+
+    pub fn builtin(&self) -> PathBuf {
+        self.0.join(BUILTIN)
     }
 
     pub fn note(&self, note: &str) -> Result<()> {
@@ -61,11 +85,7 @@ impl Kernel {
         provenance: &Provenance,
         mut fill: impl FnMut(&Staging) -> Result<()>,
     ) -> Result<Self> {
-        let mut hashes: Vec<&String> = provenance.inputs.values().collect();
-        hashes.sort();
-        let all_modules = provisioner.keeps_all_modules.then(|| "all modules".to_owned());
-        hashes.extend(&all_modules);
-        let key = cache::key_of(&(LAYOUT, hashes));
+        let key = provenance.key(provisioner);
         let entry = provisioner.entry(EntryKind::Kernels, &key, is_valid, |folder| {
             fs::create_dir(folder.join(MODULES)).or_host("cannot write to the cache")?;
             fill(&Staging(folder, provisioner.keeps_all_modules))?;
@@ -88,7 +108,7 @@ impl Kernel {
 
     fn of(entry: Entry) -> Result<Self> {
         let identity = identity_in(&entry.path).ok_or_else(|| Error::Host("cannot read the cache".into()))?;
-        Ok(Self { identity, entry })
+        Ok(Self { identity, compiler: None, entry })
     }
 
     pub fn image(&self) -> PathBuf {
@@ -109,8 +129,18 @@ impl Kernel {
         self.entry.path.join(MODULES)
     }
 
+    pub fn has_fixups(&self) -> bool {
+        self.identity.note.as_ref().is_some_and(|note| note.starts_with(HAS_FIXUPS))
+    }
+
     pub fn has_module(&self, name: &str) -> bool {
         self.modules().join(name).is_file()
+    }
+
+    /// The modules that are built into it, where the source listed them.
+    pub fn builtin(&self) -> Option<Vec<String>> {
+        let list = fs::read_to_string(self.entry.path.join(BUILTIN)).ok()?;
+        Some(list.lines().filter_map(|path| modules::kept_name(path, true)).collect())
     }
 
     /// The text of its `.config`, where the source had one.

@@ -1,6 +1,6 @@
 //! Kernels that are already files: an image with its modules, or the host's own.
 
-use super::entry::{Kernel, Provenance};
+use super::entry::{BUILTIN, Kernel, Provenance};
 use crate::provision::Provisioner;
 use crate::provision::cache;
 use crate::provision::download::HashedFile;
@@ -56,6 +56,7 @@ fn from_files(
     modules: Option<&Path>,
     config: Option<&Path>,
 ) -> Result<Kernel> {
+    let builtin = modules.map(|folder| folder.join(BUILTIN)).filter(|list| list.is_file());
     let modules = modules
         .map(|folder| find_modules(folder, provisioner.keeps_all_modules))
         .transpose()?
@@ -71,6 +72,7 @@ fn from_files(
     }
     Kernel::make(provisioner, &Provenance { origin: origin.to_owned(), inputs }, |staging| {
         let mut copies = vec![(image.path.as_path(), staging.image())];
+        copies.extend(builtin.as_deref().map(|list| (list, staging.builtin())));
         copies.extend(config.map(|config| (config, staging.config())));
         copies.extend(
             modules.iter().filter_map(|(relative, path)| Some((path.as_path(), staging.module(relative)?))),

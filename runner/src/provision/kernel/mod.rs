@@ -4,6 +4,7 @@ mod build;
 mod debian;
 mod entry;
 mod local;
+mod mainline;
 pub mod modules;
 mod package;
 mod select;
@@ -11,9 +12,13 @@ mod strip;
 mod symbols;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_archives;
 mod vmlinux;
 
-pub use build::{ConfigFile, Git, names_whole_config, patch_names, toolchain};
+pub use build::{
+    BASE_LACKS, Building, ConfigFile, Git, has_base_config, names_whole_config, patch_names, toolchain,
+};
 pub use entry::Kernel;
 pub use select::select;
 pub use symbols::SymbolCache;
@@ -30,6 +35,7 @@ use kmatrix_core::matrix::{Build, KernelSource, KernelSpec, Location};
 pub fn resolve(provisioner: &Provisioner, spec: &KernelSpec, refresh: bool) -> Result<Kernel> {
     let kernel = match &spec.source {
         KernelSource::Debian(wanted) => debian::resolve(provisioner, wanted, refresh),
+        KernelSource::Mainline(tag) => mainline::resolve(provisioner, &tag.to_string(), refresh),
         KernelSource::Package(files) => package::resolve(provisioner, files),
         KernelSource::Image { image, modules } => local::image(provisioner, image, modules.as_deref()),
         KernelSource::Host => local::host(provisioner),

@@ -1,6 +1,6 @@
 //! Kernels from binary packages, in any distribution's layout.
 
-use super::entry::{Kernel, Provenance, Staging};
+use super::entry::{BUILTIN, Kernel, Provenance, Staging};
 use crate::context::Extent;
 use crate::provision::Provisioner;
 use crate::provision::archive::{self, Body, Member};
@@ -15,11 +15,19 @@ pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> 
     let hashes = files.iter().map(|file| super::hash_of(provisioner, file)).collect::<Result<Vec<_>>>()?;
     let provenance =
         Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
-    Kernel::make(provisioner, &provenance, |staging| {
+    let kernel = Kernel::make(provisioner, &provenance, |staging| {
         files
             .iter()
             .try_for_each(|file| unpack(provisioner, &super::obtain(provisioner, file)?.path, staging))
-    })
+    })?;
+    // Ubuntu's image comes so. With no config, nothing can tell what it lacks before it fails to boot.
+    if kernel.config().is_none() && kernel.builtin().is_none() && !kernel.has_module("sunrpc") {
+        let origin = &provenance.origin;
+        provisioner.context.warn(format!(
+            "{origin} has an image with no config and no NFS modules; if there is a package with its modules, name both"
+        ));
+    }
+    Ok(kernel)
 }
 
 pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> Result<()> {
@@ -37,6 +45,7 @@ pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> R
                 Some(staging.image())
             }
             _ if name == "config" || name.starts_with("config-") => Some(staging.config()),
+            BUILTIN => Some(staging.builtin()),
             _ => staging.module(&path),
         };
         place.map_or(Ok(()), |place| io::copy(body, &mut File::create(place)?).map(drop))

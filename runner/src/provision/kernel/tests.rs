@@ -6,7 +6,7 @@ use crate::provision::test_server::{response, serve, serve_together};
 use kmatrix_core::error::Error;
 
 /// The least that passes for a bzImage: a boot header that names a release, and no payload.
-fn bzimage(release: &str) -> Vec<u8> {
+pub(super) fn bzimage(release: &str) -> Vec<u8> {
     let mut image = vec![0; 0x400];
     image[0x202..0x206].copy_from_slice(b"HdrS");
     // The release is this many 256-byte blocks past 0x200.

@@ -63,7 +63,13 @@ impl SlurmRun {
                 Err(_) => {
                     let (run, header) =
                         prepare::for_new_run(provisioner, Hypervisor::absent(), &part, options.refresh)?;
-                    create_folder(&own, Header { shard: Some(shard), host: None, ..header }, &run, options)?;
+                    let node_chooses_link = plan.has_default_links();
+                    create_folder(
+                        &own,
+                        Header { shard: Some(shard), host: None, node_chooses_link, ..header },
+                        &run,
+                        options,
+                    )?;
                 }
             }
         }

@@ -128,7 +128,7 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
         .filter(|(_, shard)| !shard.cells.is_empty())
         .filter_map(|(run, _)| run.header.host.clone())
         .collect();
-    Ok(Header { plan, kernels, inputs, shard: None, merged, ..first.clone() })
+    Ok(Header { plan, kernels, inputs, shard: None, merged, node_chooses_link: false, ..first.clone() })
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -6,3 +6,4 @@ mod slurm;
 
 pub use executor::{SlurmOptions, SlurmRun};
 pub use merge::merge;
+pub use slurm::partitions as slurm_partitions;

@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// Slurm's usual limit on an array's indexes.
 pub const MAX_SHARDS: usize = 1000;
+/// In the shards' folder, so that a later command finds the jobs too.
+const CLUSTERS: &str = "clusters";
 const TRIES: u32 = 4;
 const POLL: Duration = Duration::from_secs(2);
 /// How long the controller may be away.
@@ -45,6 +47,11 @@ pub fn shard_log(folder: &Path, index: usize) -> PathBuf {
 fn call(context: &Context, program: &str, arguments: &[String], input: &str) -> Result<Output> {
     let mut command = Command::new(program);
     command.args(arguments);
+    // A user's own filters, such as SQUEUE_PARTITION, would hide our jobs.
+    let is_filter = |name: &str| name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_filter(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
     process::output(context, command, input.as_bytes(), Duration::from_secs(300))
 }
 
@@ -56,6 +63,15 @@ fn printed(program: &str, output: Output) -> Result<String> {
             Err(Error::Host(format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
         }
     }
+}
+
+/// The partitions that a job can be sent to, hidden ones too. It fails if Slurm does not answer.
+pub fn partitions(context: &Context) -> Result<Vec<String>> {
+    let arguments = ["--all", "--noheader", "--format=%R"].map(str::to_owned);
+    Ok(printed("sinfo", call(context, "sinfo", &arguments, "")?)?
+        .split_whitespace()
+        .map(str::to_owned)
+        .collect())
 }
 
 impl JobArray {
@@ -75,20 +91,48 @@ impl JobArray {
             ["--exclusive", "--no-requeue", "--nodes=1", "--output=shard-%a.log", "--open-mode=append"]
                 .map(str::to_owned);
         let placed = [
+            "--parsable".to_owned(),
             format!("--job-name={}", self.name),
             format!("--array={}", list.join(",")),
             format!("--chdir={}", self.folder.display()),
         ];
         let arguments = [&ours[..], &self.sbatch_flags, &placed].concat();
-        printed("sbatch", call(&self.context, "sbatch", &arguments, &script)?).map(drop)
+        let job = printed("sbatch", call(&self.context, "sbatch", &arguments, &script)?)?;
+        let mut clusters = self.clusters();
+        if clusters.insert(job.trim().split_once(';').map_or("", |(_, cluster)| cluster).to_owned()) {
+            let (file, lines) = (
+                self.folder.join(CLUSTERS),
+                String::from_iter(clusters.iter().map(|name| format!("{name}\n"))),
+            );
+            std::fs::write(&file, lines).or_host(format_args!("cannot write {}", file.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Those that have been given a job. The local one has an empty name.
+    fn clusters(&self) -> BTreeSet<String> {
+        let listed = std::fs::read_to_string(self.folder.join(CLUSTERS)).unwrap_or_default();
+        listed.lines().chain([""]).map(str::to_owned).collect()
+    }
+
+    /// For each cluster, the options that pick our jobs there.
+    fn selections(&self) -> impl Iterator<Item = Vec<String>> {
+        self.clusters().into_iter().map(|cluster| {
+            let elsewhere = (!cluster.is_empty()).then(|| format!("--clusters={cluster}"));
+            elsewhere.into_iter().chain([format!("--name={}", self.name)]).collect()
+        })
     }
 
     /// The shards that wait or run.
     fn queued(&self) -> Result<BTreeSet<usize>> {
-        let (arguments, start) = (
-            ["--noheader".into(), "--array".into(), "--format=%K".into(), format!("--name={}", self.name)],
-            Instant::now(),
-        );
+        let each = self.selections().map(|selection| self.queued_in(selection));
+        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn queued_in(&self, mut arguments: Vec<String>) -> Result<Vec<usize>> {
+        // Without --all, a job in a hidden partition is not listed.
+        arguments.extend(["--all", "--noheader", "--array", "--format=%K"].map(str::to_owned));
+        let start = Instant::now();
         loop {
             match call(&self.context, "squeue", &arguments, "").and_then(|output| printed("squeue", output)) {
                 // It failed or took too long, as it does while the controller is away.
@@ -152,7 +196,9 @@ impl JobArray {
     /// Until every shard is finished. If it cannot be, no job is left in the queue.
     pub fn run(&self) -> Result<()> {
         self.follow().inspect_err(|_| {
-            let _ = call(&self.context.uncancellable(), "scancel", &[format!("--name={}", self.name)], "");
+            for selection in self.selections() {
+                let _ = call(&self.context.uncancellable(), "scancel", &selection, "");
+            }
         })
     }
 }

@@ -122,6 +122,9 @@ impl<'a> Meter<'a> {
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).ok();
         match counter {
             QemuCounter::BusyTime => Ok(cluster.machines[node].busy_time().await.and_then(nanoseconds)),
+            QemuCounter::MainThreadTime => {
+                Ok(cluster.machines[node].main_thread_time().and_then(nanoseconds))
+            }
             QemuCounter::HostClock => Ok(nanoseconds(self.epoch.elapsed())),
             QemuCounter::Instructions => match cluster.machines[node].instructions().await {
                 Ok(count) => Ok(Some(count)),

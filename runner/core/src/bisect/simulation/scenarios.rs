@@ -1,6 +1,7 @@
 //! Small histories, each with one awkward feature, and what the search must make of them.
 
 use super::world::{Shape, World, headline, target};
+use crate::bisect::backend::Focus;
 use crate::bisect::{Findings, Graph, Halt, bisect};
 use crate::record::bisection::{Side, Target};
 
@@ -89,4 +90,32 @@ fn bad_end_that_is_as_fast_but_crashes_now_and_then_is_not_cleared() {
             .unwrap()
             .contains("alone had \"planted\"")
     );
+}
+
+/// With no fault. The first builds from commit 30 on are a tenth slower, by their layout alone.
+fn unluckily_laid_out() -> World {
+    let first_build = |commit: usize| Focus { side: Side::Client, other: None }.setup(commit);
+    World { layouts: (30..=64).map(|commit| (first_build(commit), -0.1)).collect(), ..line(64) }
+}
+
+#[test]
+fn layout_is_not_blamed_on_a_commit_unless_there_can_be_no_second_builds() {
+    let findings = unluckily_laid_out().search(&headline(), Some(Side::Client));
+    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("laid out"));
+
+    let findings =
+        World { has_second_builds: false, ..unluckily_laid_out() }.search(&headline(), Some(Side::Client));
+    assert_eq!(blamed(&findings), [(Side::Client, vec![30])]);
+    assert!(matches!(findings.found[0].parents[0].second_builds, Some(Err(_))));
+}
+
+#[test]
+fn only_a_small_change_in_time_gets_second_builds() {
+    let has_them = |factor: f64, target: Target| {
+        let findings = line(64).plant_at(30, Side::Client, factor).search(&target, Some(Side::Client));
+        assert_eq!(blamed(&findings), [(Side::Client, vec![30])]);
+        matches!(findings.found[0].parents[0].second_builds, Some(Ok(_)))
+    };
+    assert!(has_them(0.9, headline()));
+    assert!(!has_them(0.7, headline()) && !has_them(0.9, target("rpc.client.READ")));
 }

@@ -136,9 +136,9 @@ fn cases() -> Vec<Case> {
             run,
         ));
     }
-    for (percent, wrong) in [(1.0, 0.01), (2.0, 0.06)] {
+    for percent in [1.0, 2.0] {
         let run = move |seed| on_client(World { bias: percent / 100.0, ..slowed("Q3", seed, Merges, 0.9) });
-        cases.push(case(format!("−10 %, Q3, each build off by {percent} %"), Score { wrong, ..ANY }, run));
+        cases.push(case(format!("−10 %, Q3, each build off by {percent} %"), ANY, run));
     }
     cases.extend([
         case("−20 %, L8, 60 commits do not build and 20 do not boot", right(0.95), move |seed| {

@@ -67,6 +67,7 @@ pub struct World {
     pub hangs: f64,
     /// The spread of the speed between builds, which comes from how their code is laid out.
     pub bias: f64,
+    pub has_second_builds: bool,
     pub layouts: BTreeMap<Setup, f64>,
     pub boots: usize,
 }
@@ -87,6 +88,7 @@ impl World {
             unbootable: 0..0,
             hangs: 0.0,
             bias: 0.0,
+            has_second_builds: true,
             layouts: BTreeMap::new(),
             boots: 0,
         }
@@ -142,7 +144,8 @@ impl World {
 impl Backend for World {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let is_unbuildable = setup.revisions().any(|revision| self.unbuildable.contains(&revision));
-        Ok(if is_unbuildable { Err(String::new()) } else { Ok(()) })
+        let is_refused = setup.layout.is_some() && !self.has_second_builds;
+        Ok(if is_unbuildable || is_refused { Err(String::new()) } else { Ok(()) })
     }
 
     fn boot(&mut self, setups: &[Setup], _: &Scope) -> Result<Vec<Trial>, Halt> {

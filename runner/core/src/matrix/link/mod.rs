@@ -7,7 +7,7 @@ mod uplink;
 pub use offloads::Offloads;
 pub use uplink::{HostPort, Uplink, address_and_prefix};
 
-use super::{Client, Guest, Server};
+use super::{Client, Guest, Plan, Server};
 use crate::role::Role;
 use crate::units::{Percent, Rate, Span};
 use crate::yaml::{Deferred, Number, OneOf, Parsed, Placed, Result, Time};
@@ -26,7 +26,8 @@ const LARGEST_INTEL_MTU: u32 = 9000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LinkKeys {
-    /// A socket pair, bridged taps, the host's own ports, or a cable. Between appliances the default is cable.
+    /// A socket pair, bridged taps, the host's own ports, or a cable. The default is tap under KVM, socket under
+    /// emulation, and cable between appliances.
     kind: Placed<OneOf<LinkKind>>,
     /// The IP version. With an external server the default is that of its address.
     ip: Placed<OneOf<IpVersion>>,
@@ -142,6 +143,9 @@ impl LinkKeys {
         let most_cards = cards.iter().map(Vec::len).max().and_then(|most| most.try_into().ok()).unwrap_or(0);
         let is_virtio_tap = kind == LinkKind::Tap && self.model.0 == Model::Virtio;
         let reaches_appliance = kind == LinkKind::Tap && ends.has(End::Appliance) && ends.has(End::Guest);
+        let names_its_path = self.kind.is_given() || self.offloads.is_given() || self.vhost.is_given();
+        let joins_guests = ends.client == End::Guest && ends.server == End::Guest;
+        let is_default = joins_guests && !names_its_path && self.model.0 == Model::Virtio;
         let link = Link {
             kind,
             ip,
@@ -158,6 +162,7 @@ impl LinkKeys {
             outlet: reaches_appliance.then(|| self.host_port()).transpose()?,
             cards,
             bind: self.bind,
+            is_default: Remark(is_default),
         };
         self.check_kind_joins(&link, ends)?;
         self.check_cards(&link, ends)?;
@@ -245,6 +250,36 @@ pub struct Link {
     /// Whether ports may be taken from the host's drivers.
     #[serde(default)]
     pub bind: bool,
+    /// Whether the matrix leaves it to the host to choose between a socket pair and taps.
+    #[serde(skip)]
+    is_default: Remark,
+}
+
+/// What is known of how a link was written. It is not stored, and makes no two links differ.
+#[derive(Debug, Clone, Copy, Default)]
+struct Remark(bool);
+
+impl PartialEq for Remark {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Plan {
+    /// Whether the host may choose the kind of link. It may not if any cell names its own, since the others would
+    /// then differ from that cell in more than the matrix says.
+    pub fn has_default_links(&self) -> bool {
+        self.cells.iter().all(|cell| cell.settings.link.is_default.0)
+    }
+
+    /// For a plan that had default links.
+    pub fn settle_default_links(&mut self, is_tap: bool) {
+        for link in self.cells.iter_mut().map(|cell| &mut cell.settings.link) {
+            link.kind = if is_tap { LinkKind::Tap } else { LinkKind::Socket };
+            link.offloads = Offloads { checksum: is_tap, tso: is_tap, lro: is_tap };
+            link.is_default = Remark(false);
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -299,5 +334,34 @@ impl Link {
 
     pub fn is_shaped(&self) -> bool {
         self.rate.is_some() || !self.delay.0.is_zero() || self.loss.0 > 0.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::matrix::{Plan, from_text};
+
+    fn plan(more: &str) -> Plan {
+        from_text(&format!(
+            "client.kernel: debian-6.1\nserver.kernel: debian-6.1\nworkloads: [stream]\n{more}"
+        ))
+        .unwrap()
+    }
+
+    #[test]
+    fn host_chooses_the_link_only_if_no_cell_says_how_packets_travel() {
+        assert!(plan("link: {delay: 20ms}\nmatrix: {link.mtu: [1500, 9000]}").has_default_links());
+        for more in ["link.kind: socket", "link.offloads: false", "matrix: {link.model: [virtio, e1000]}"] {
+            assert!(!plan(more).has_default_links(), "{more}");
+        }
+    }
+
+    #[test]
+    fn settled_link_is_the_one_that_a_matrix_would_name() {
+        let mut settled = plan("");
+        for (is_tap, kind) in [(true, "tap"), (false, "socket")] {
+            settled.settle_default_links(is_tap);
+            assert_eq!(settled, plan(&format!("link.kind: {kind}")));
+        }
     }
 }

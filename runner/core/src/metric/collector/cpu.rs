@@ -4,22 +4,31 @@ use super::{Collector, Probe, QemuCounter, Subject};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::{NodeEvidence, SideEvidence};
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
+use crate::record::Sample;
+use crate::role::Role;
+use crate::stats::median;
 use kmatrix_protocol::Source;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// `/proc/stat` counts in these.
 const TICK: Duration = Duration::from_millis(10);
 /// In a shorter window, ticks are mostly rounding.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(200);
+const SHORTEST_FOR_QEMU: Duration = Duration::from_millis(50);
+
+/// A thread that runs for this share of the time is what the others wait for.
+const SATURATED: f64 = 0.9;
 
 const CPUS: &str = "cpus";
 const BUSY_NS: &str = "qemu.busy_ns";
+const MAIN_THREAD_NS: &str = "qemu.main_thread_ns";
 const HOST_NS: &str = "qemu.clock_ns";
 
 pub static BUSY: Family = Family::new("cpu", Unit::Share)
     .only(&[""])
     .explains(|_| Some(Sensitivity { least: 0.15, offset: 0.05, rank: 0.7 }));
-/// A core, softirq, the busiest thread, or the workload's own threads.
+/// A core, softirq, the busiest thread, the workload's own threads, or QEMU's main thread.
 pub static PART: Family = Family::new("cpu", Unit::Share);
 static THREAD: Family = Family::new("thread", Unit::Share);
 
@@ -35,6 +44,7 @@ impl Collector for Cpu {
         probes.extend([
             Probe::Guest(Source::Lines { path: "/proc/stat".into(), starting: "cpu".into() }, stat),
             Probe::Qemu(QemuCounter::BusyTime, BUSY_NS),
+            Probe::Qemu(QemuCounter::MainThreadTime, MAIN_THREAD_NS),
             Probe::Qemu(QemuCounter::HostClock, HOST_NS),
         ]);
         probes
@@ -45,6 +55,8 @@ impl Collector for Cpu {
         let busy: Option<f64> = side.nodes.iter().map(|node| busy_share(node)).sum();
         metrics.extend(busy.map(|sum| (BUSY.of(side.role, ""), sum / side.nodes.len() as f64)));
         metrics.extend(workload_share(side).map(|share| (PART.of(side.role, "workload"), share)));
+        let of_qemu = side.nodes.iter().filter_map(|node| main_thread_share(node)).max_by(f64::total_cmp);
+        metrics.extend(of_qemu.map(|share| (PART.of(side.role, "qemu"), share)));
         if let [node] = side.nodes[..] {
             metrics.extend(parts(node));
         }
@@ -96,6 +108,32 @@ fn busy_share(node: &NodeEvidence) -> Option<f64> {
     seen_by_host().or_else(seen_by_guest).map(|share| share.clamp(0.0, 1.0))
 }
 
+/// The host adds to a running thread's time only at its ticks, which are too coarse for a short sample.
+fn main_thread_share(node: &NodeEvidence) -> Option<f64> {
+    let window = Duration::from_nanos(node.counters.get(HOST_NS)?);
+    let ran = Duration::from_nanos(node.counters.get(MAIN_THREAD_NS)?);
+    (window >= SHORTEST_FOR_QEMU).then(|| ran.div_duration_f64(window))
+}
+
+/// A warning for each test in which QEMU's main thread, and not a kernel, was the limit.
+pub fn qemu_limits(samples: &[Sample]) -> Vec<String> {
+    let mut shares: BTreeMap<(&str, &str, Role), Vec<f64>> = BTreeMap::new();
+    for sample in samples.iter().filter(|sample| sample.status.counts()) {
+        for role in Role::ALL {
+            let share = sample.metrics.get(&PART.of(role, "qemu"));
+            shares.entry((&sample.workload, &sample.test, role)).or_default().extend(share);
+        }
+    }
+    shares.retain(|_, shares| median(shares.iter().copied()).is_some_and(|share| share >= SATURATED));
+    let warning = |(workload, test, role): (&str, &str, Role)| {
+        format!(
+            "the main thread of the {role}'s QEMU was the limit in {workload} {test}, which hides changes in the kernels; \
+             a tap link with vhost-net, or a real card, takes the packets off it"
+        )
+    };
+    shares.into_keys().map(warning).collect()
+}
+
 /// The share of one CPU that a thread of the workload used, on average.
 fn workload_share(side: &SideEvidence) -> Option<f64> {
     let jobs = side.nodes.iter().flat_map(|node| &node.outcomes);
@@ -131,4 +169,31 @@ fn busiest_thread(node: &NodeEvidence) -> Option<(&str, f64)> {
     let elapsed = node.elapsed().as_nanos().max(1) as f64;
     threads.extend(node.outcomes.iter().map(|job| ("workload", job.cpu_ns as f64 / elapsed)));
     threads.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn qemu_is_the_limit_where_its_main_thread_hardly_rests_in_a_sample_that_is_long_enough() {
+        let warnings = |ran_ms: u64, window_ms: u64| {
+            let mut node = NodeEvidence::new("server", Role::Server);
+            node.counters.add(MAIN_THREAD_NS, ran_ms * 1_000_000);
+            node.counters.add(HOST_NS, window_ms * 1_000_000);
+            let metrics = Cpu.metrics(&SideEvidence::new(
+                Role::Server,
+                vec![&node],
+                crate::metric::evidence::WorkDone::by(&[]),
+            ));
+            qemu_limits(&[Sample {
+                workload: "stream".into(),
+                test: "read".into(),
+                metrics,
+                ..Sample::default()
+            }])
+        };
+        assert!(warnings(95, 100)[0].contains("the server's QEMU was the limit in stream read"));
+        assert!(warnings(60, 100).is_empty() && warnings(4, 4).is_empty());
+    }
 }

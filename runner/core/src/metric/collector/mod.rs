@@ -68,6 +68,8 @@ pub enum Probe {
 pub enum QemuCounter {
     /// Nanoseconds for which the guest's CPUs were not halted, summed. Only emulation has it.
     BusyTime,
+    /// Nanoseconds for which QEMU's main thread ran. Only KVM has it.
+    MainThreadTime,
     /// The host's own clock, in nanoseconds, at this point among the readings.
     HostClock,
     Instructions,

@@ -1,7 +1,6 @@
 //! Runs the kernel's make, with a log and a sign of progress.
 
 use super::log;
-use super::toolchain::Toolchain;
 use super::workspace::{OUTPUT, Workspace};
 use crate::context::{Context, Extent, Task};
 use crate::process::ProcessGroup;
@@ -43,6 +42,12 @@ pub struct BuildFailure {
 }
 
 impl BuildFailure {
+    /// Whether what an earlier build left may be at fault: a dependency on a file that has gone, or a generated
+    /// header that was not made again.
+    pub fn may_be_stale(&self) -> bool {
+        ["No rule to make", "generated/"].iter().any(|sign| self.first_error.contains(sign))
+    }
+
     /// Moves the log out of the next build's way.
     pub fn kept_for(self, tree: &str) -> Self {
         let kept = self.log.with_file_name(format!("failed-{tree:.12}.build.log"));
@@ -60,7 +65,7 @@ pub struct Make<'a> {
     context: &'a Context,
     task: Task,
     workspace: &'a Workspace,
-    toolchain: &'a Toolchain,
+    variables: &'a [String],
     log: File,
 }
 
@@ -69,11 +74,11 @@ impl<'a> Make<'a> {
         context: &'a Context,
         name: &str,
         workspace: &'a Workspace,
-        toolchain: &'a Toolchain,
+        variables: &'a [String],
     ) -> Result<Self> {
         let log = File::create(workspace.log()).or_host("cannot write the build log")?;
         let task = context.begin(format!("building {name}"), Extent::Unknown);
-        Ok(Self { context, task, workspace, toolchain, log })
+        Ok(Self { context, task, workspace, variables, log })
     }
 
     fn command(&self, arguments: &[&str]) -> std::io::Result<Command> {
@@ -89,7 +94,7 @@ impl<'a> Make<'a> {
             format!("O={OUTPUT}"),
             "ARCH=x86_64".into(),
         ]);
-        make.args(&self.toolchain.variables).args(arguments);
+        make.args(self.variables).args(arguments);
         make.stdin(Stdio::null()).stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
         Ok(make)
     }

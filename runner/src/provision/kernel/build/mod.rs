@@ -2,8 +2,12 @@
 //! way of patching and one kind of incremental build serve them all, and the user's files are only read.
 
 mod apply;
+mod builder;
+mod compiler;
 mod config;
+mod era;
 mod git;
+mod layout;
 mod log;
 mod mail;
 mod make;
@@ -12,27 +16,43 @@ mod source;
 pub mod toolchain;
 mod workspace;
 
-pub use config::{ConfigFile, names_whole_config};
+pub use config::{BASE_LACKS, ConfigFile, has_base_config, names_whole_config};
 pub use git::Git;
 pub use patches::names as patch_names;
 #[cfg(any(test, fuzzing))]
 pub use patches::patches_in;
 
-use super::entry::{Kernel, Provenance, Staging};
-use crate::context::Context;
+use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
 use crate::provision::cache;
+use builder::{Builder, Refusal};
+use compiler::Compiler;
 use config::Config;
+use era::Version;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::Build;
-use kmatrix_core::text::counted;
-use make::BuildFailure;
+use kmatrix_core::record::BuildRules;
 use patches::Patch;
 use source::Source;
 use std::collections::BTreeMap;
-use toolchain::Toolchain;
 use workspace::Workspace;
+
+/// How builds are done, beyond what a matrix says of each kernel.
+#[derive(Clone)]
+pub struct Building {
+    pub rules: BuildRules,
+    /// Set where kernels must be built alike. No other compiler is tried then.
+    pub compiler: Option<String>,
+    /// Whether a kernel gets its fixups even if it builds without them.
+    pub takes_fixups: bool,
+}
+
+impl Default for Building {
+    fn default() -> Self {
+        Self { rules: BuildRules::ByEra, compiler: None, takes_fixups: false }
+    }
+}
 
 /// Gets the source, and builds nothing.
 pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<String> {
@@ -41,106 +61,138 @@ pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<
 }
 
 pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bool) -> Result<Kernel> {
-    let toolchain = Toolchain::find(&provisioner.context, &build.compiler)?;
+    let (context, building) = (&provisioner.context, &provisioner.building);
+    let compiler =
+        Compiler::find(context, building.compiler.as_ref().unwrap_or(&build.compiler), building.rules)?;
     let source = Source::find(provisioner, build, refresh)?;
-    let config = Config::of(&build.config, source.own_config.as_deref())?;
-    let config = if build.bzimage { config.for_appliance()? } else { config };
-    let (patches, fixups) = (
-        patches::load(provisioner, &build.patches, &source)?,
-        patches::load(provisioner, &build.fixups, &source)?,
-    );
-
-    let mut inputs = BTreeMap::from([
-        ("source".to_owned(), source.id.clone()),
-        ("config".to_owned(), cache::key_of(&config)),
-        (toolchain.description.clone(), toolchain.key.clone()),
-    ]);
-    inputs.extend(build.bzimage.then(|| ("image".to_owned(), "bzImage".to_owned())));
-    // Only the hashes go into the key, so each must carry its place in the series.
-    for (kind, series) in [("patch", &patches), ("fixup", &fixups)] {
-        for (patch, number) in series.iter().zip(1..) {
-            inputs.insert(
-                format!("{kind} {number}: {}", patch.name),
-                cache::key_of(&(kind, number, patch.hash())),
-            );
-        }
-    }
-    let origin = match patches.len() {
-        0 => source.origin.clone(),
-        1 => format!("{} with 1 patch", source.origin),
-        count => format!("{} with {count} patches", source.origin),
+    let config = Config::of(&build.config, source.own_config.as_deref(), building.rules)?;
+    let recipe = Recipe {
+        name,
+        build,
+        building,
+        config: if build.bzimage { config.for_appliance()? } else { config },
+        patches: patches::load(provisioner, &build.patches, &source)?,
+        fixups: patches::load(provisioner, &build.fixups, &source)?,
+        source,
     };
-    let kernel = Kernel::make(provisioner, &Provenance { origin, inputs }, |staging| {
-        toolchain::require_all()?;
-        let code = source.open(provisioner)?;
-        let workspace = Workspace::claim(
-            provisioner,
-            &(&source.lineage, &config, &toolchain.key),
-            &code,
-            &source.origin,
-        )?;
-        let builder = Builder {
-            context: &provisioner.context,
-            name,
-            workspace: &workspace,
-            config: &config,
-            toolchain: &toolchain,
-            bzimage: build.bzimage,
-        };
-        builder.build_into(staging, &apply::series(&workspace.git, &code.tree, &patches)?, &fixups)
-    })?;
-    for warning in config.warnings(&kconfig::options(&kernel.config().unwrap_or_default()), &patches) {
-        provisioner.context.warn(format!("kernel `{name}`: {warning}"));
+    let kernel = recipe.make_with_any(provisioner, &compiler)?;
+    for warning in
+        recipe.config.warnings(&kconfig::options(&kernel.config().unwrap_or_default()), &recipe.patches)
+    {
+        context.warn(format!("kernel `{name}`: {warning}"));
     }
     Ok(kernel)
 }
 
-/// One kernel's build, in a workspace that it has to itself.
-struct Builder<'a> {
-    context: &'a Context,
+/// All that a kernel is made from, but for its compiler.
+struct Recipe<'a> {
     name: &'a str,
-    workspace: &'a Workspace,
-    config: &'a Config,
-    toolchain: &'a Toolchain,
-    bzimage: bool,
+    build: &'a Build,
+    building: &'a Building,
+    source: Source,
+    config: Config,
+    patches: Vec<Patch>,
+    fixups: Vec<Patch>,
 }
 
-impl Builder<'_> {
-    fn build_into(&self, staging: &Staging, tree: &str, fixups: &[Patch]) -> Result<()> {
-        if let Err(failed) = self.compile(tree)? {
-            let (fixed, applied) = apply::those_that_fit(&self.workspace.git, tree, fixups)?;
-            if applied.is_empty() {
-                return Err(Error::Input(failed.to_string()));
+impl Recipe<'_> {
+    fn provenance(&self, compiler: &Compiler) -> Provenance {
+        let mut inputs = BTreeMap::from([
+            ("source".to_owned(), self.source.id.clone()),
+            ("config".to_owned(), cache::key_of(&self.config)),
+            (compiler.description.clone(), compiler.key.clone()),
+        ]);
+        let others = [
+            ("image", self.build.bzimage.then(|| "bzImage".to_owned())),
+            ("flags", (self.building.rules == BuildRules::ByEra).then(|| "by era".to_owned())),
+            ("fixups", self.building.takes_fixups.then(|| "all that apply".to_owned())),
+            ("layout", self.build.layout.map(|number| format!("layout {number}"))),
+        ];
+        inputs.extend(others.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+        // Only the hashes go into the key, so each must carry its place in the series.
+        for (kind, series) in [("patch", &self.patches), ("fixup", &self.fixups)] {
+            for (patch, number) in series.iter().zip(1..) {
+                inputs.insert(
+                    format!("{kind} {number}: {}", patch.name),
+                    cache::key_of(&(kind, number, patch.hash())),
+                );
             }
-            let count = counted(applied.len(), "fixup");
-            self.context.note(format!("{} does not build as it is; trying with {count}", self.name));
-            self.compile(&fixed)?.map_err(|failed| Error::Input(format!("with {count} too, {failed}")))?;
-            staging.note(&format!("needed the fixups {}", applied.join(", ")))?;
         }
-        self.workspace.copy_results(staging, self.bzimage)
+        let origin = match self.patches.len() {
+            0 => self.source.origin.clone(),
+            1 => format!("{} with 1 patch", self.source.origin),
+            count => format!("{} with {count} patches", self.source.origin),
+        };
+        Provenance { origin, inputs }
     }
 
-    /// The inner error is the source's fault, and a fixup may mend it.
-    fn compile(&self, tree: &str) -> Result<Result<(), BuildFailure>> {
-        let make = make::Make::new(self.context, self.name, self.workspace, self.toolchain)?;
-        let defines = |name: &str| {
-            let definition = format!("^[[:space:]]*(menu)?config[[:space:]]+{name}[[:space:]]*$");
-            Ok(self
-                .workspace
-                .git
-                .attempt(["grep", "-qE", "-e", &definition, tree, "--", "*Kconfig*"], b"")?
-                .status
-                .success())
+    /// With `first`, or else with an older gcc where the source predates that one.
+    fn make_with_any(&self, provisioner: &Provisioner, first: &Compiler) -> Result<Kernel> {
+        let (context, Building { rules, compiler: fixed, .. }) = (&provisioner.context, self.building);
+        let made = |compiler: &Compiler| {
+            self.make(provisioner, compiler)?.map_err(|refusal| Error::Input(refusal.why))
         };
-        let built = self.workspace.working_on(tree, |configured| {
-            if !configured
-                && let Err(failed) = self.config.generate(&make, &self.workspace.dot_config(), &defines)?
-            {
-                return Ok(Err(failed));
+        if *rules == BuildRules::Plain || self.provenance(first).is_cached(provisioner)? {
+            return made(first);
+        }
+        let Some(newest) = first.habits(context)?.gcc else { return made(first) };
+        let mut older = Vec::new();
+        for (major, name) in compiler::gccs_before(newest) {
+            if fixed.is_none() && self.build.has_default_compiler() {
+                older.push((major, Compiler::find(context, &name, *rules)?));
             }
-            self.workspace.note_configured(tree)?;
-            make.run(&self.workspace.targets(self.bzimage)?)
-        })?;
-        Ok(built.map_err(|failed| failed.kept_for(tree)))
+        }
+        for (_, compiler) in &older {
+            if self.provenance(compiler).is_cached(provisioner)? {
+                return made(compiler);
+            }
+        }
+        let Refusal { why, version } = match self.make(provisioner, first)? {
+            Ok(kernel) => return Ok(kernel),
+            Err(refusal) => refusal,
+        };
+        let Some(version) = version.filter(|version| version.gcc_of_its_day() < newest) else {
+            return Err(Error::Input(why));
+        };
+        // One more try tells whether the compiler is at fault, and the one nearest to the kernel's age tells best.
+        let nearest = older.iter().min_by_key(|(major, _)| major.abs_diff(version.gcc_of_its_day()));
+        if let Some((_, compiler)) = nearest {
+            context.note(format!("{} does not build with gcc {newest}; trying {}", self.name, compiler.name));
+            if let Ok(kernel) = self.make(provisioner, compiler)? {
+                return Ok(kernel);
+            }
+        }
+        let oldest_tried = nearest.map_or(newest, |(major, _)| *major);
+        Err(Error::Input(why + &older_gcc_advice(version, oldest_tried).unwrap_or_default()))
     }
+
+    fn make(&self, provisioner: &Provisioner, compiler: &Compiler) -> Result<Result<Kernel, Refusal>> {
+        let mut refusal = None;
+        let made = Kernel::make(provisioner, &self.provenance(compiler), |staging| {
+            toolchain::require_all()?;
+            let code = self.source.open(provisioner)?;
+            let key = (&self.source.lineage, &self.config, &compiler.key);
+            let workspace = &Workspace::claim(provisioner, &key, &code, &self.source.origin)?;
+            let builder = Builder { context: &provisioner.context, recipe: self, workspace, compiler };
+            let built = builder.build_into(staging, &code.tree)?;
+            built.map_err(|refused| Error::Input(refusal.insert(refused).why.clone()))
+        });
+        let with_compiler = |mut kernel: Kernel| {
+            kernel.compiler = Some(compiler.name.clone());
+            Ok(kernel)
+        };
+        refusal.map_or_else(|| made.map(with_compiler), |refusal| Ok(Err(refusal)))
+    }
+}
+
+/// `None` if a gcc as old as the kernel has failed too.
+fn older_gcc_advice(version: Version, oldest_tried: u32) -> Option<String> {
+    let gcc = version.gcc_of_its_day();
+    (gcc < oldest_tried).then(|| {
+        format!(
+            "\nLinux {version} is older than gcc {oldest_tried}. If the source is sound, it needs gcc {gcc}: install the \
+             package gcc-{gcc}, or run `micromamba create -p DIR -c conda-forge gcc={gcc} binutils` and set \
+             `compiler: DIR/bin/gcc`"
+        )
+    })
 }

@@ -30,6 +30,11 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// One of kmatrix's own. Its words before the diff say what it is for.
+    pub fn stock(name: &str, text: &str) -> Self {
+        Self { name: name.into(), diff: text.into(), strip: Some(1), ..Self::default() }
+    }
+
     pub fn hash(&self) -> String {
         cache::key_of(&(cache::sha256(&self.diff), self.strip, self.reverse))
     }

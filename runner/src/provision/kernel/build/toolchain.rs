@@ -2,7 +2,6 @@
 
 use crate::context::Context;
 use crate::process;
-use crate::provision::cache;
 use kmatrix_core::error::{Error, Result};
 use std::path::Path;
 use std::process::Command;
@@ -40,12 +39,12 @@ pub const OPTIONAL: [(Tool, &str); 3] = [
     (tool("pahole", ["dwarves", "dwarves", "pahole"]), "is needed by configs with BTF"),
 ];
 
-fn locate(program: &str) -> Option<std::path::PathBuf> {
+pub(super) fn locate(program: &str) -> Option<std::path::PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
-fn on_path(program: &str) -> bool {
+pub(super) fn on_path(program: &str) -> bool {
     locate(program).is_some()
 }
 
@@ -87,33 +86,5 @@ pub fn require_all() -> Result<()> {
             names.join(", "),
             install_command(&missing)
         ))),
-    }
-}
-
-pub struct Toolchain {
-    /// The compiler's and the linker's own words for their versions.
-    pub description: String,
-    /// Also covers the compiler's file, since a wrapper that adds flags gives the version of what it wraps.
-    pub key: String,
-    /// For make's command line.
-    pub variables: Vec<String>,
-}
-
-impl Toolchain {
-    /// `compiler` is a program, or `llvm` for clang with all of LLVM's tools.
-    pub fn find(context: &Context, compiler: &str) -> Result<Self> {
-        let (cc, linker) = if compiler == "llvm" { ("clang", "ld.lld") } else { (compiler, "ld") };
-        let version = |program: &str| -> Result<String> {
-            let mut ask = Command::new(program);
-            ask.arg("--version").env("LC_ALL", "C");
-            let output = process::output(context, ask, b"", Duration::from_secs(30))
-                .map_err(|error| error.during("install it, or choose another `compiler`"))?;
-            Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or(program).to_owned())
-        };
-        let mut variables = vec![format!("CC={}{cc}", if on_path("ccache") { "ccache " } else { "" })];
-        variables.extend((compiler == "llvm").then(|| "LLVM=1".to_owned()));
-        let description = format!("{}, {}", version(cc)?, version(linker)?);
-        let file = locate(cc).and_then(|file| cache::sha256_of_file(&file).ok());
-        Ok(Self { key: cache::key_of(&(&description, file)), description, variables })
     }
 }

@@ -1,5 +1,6 @@
 //! A checkout with its build folder, kept between builds so that only what changed is compiled.
 
+use super::era::Version;
 use super::git::Git;
 use super::source::SourceTree;
 use crate::provision::Provisioner;
@@ -16,6 +17,8 @@ pub const OUTPUT: &str = ".build";
 const BUSY: &str = "busy";
 /// Names the tree for which `.config` was made.
 const CONFIGURED: &str = "configured";
+/// Names the version that was built last.
+const VERSION: &str = "version";
 
 pub struct Workspace {
     pub git: Git,
@@ -61,6 +64,21 @@ impl Workspace {
 
     pub fn dot_config(&self) -> PathBuf {
         self.output().join(".config")
+    }
+
+    /// Kbuild misreads what another version of it left. This says whether anything is kept.
+    pub fn keep_only_output_of(&self, version: Option<Version>) -> Result<bool> {
+        let (file, version) =
+            (self.entry.path.join(VERSION), version.map(|it| it.to_string()).unwrap_or_default());
+        if fs::read_to_string(&file).is_ok_and(|earlier| earlier != version) {
+            self.discard_output()?;
+        }
+        fs::write(file, version).or_host("cannot write to the cache")?;
+        Ok(self.output().exists())
+    }
+
+    pub fn discard_output(&self) -> Result<()> {
+        cache::remove(&self.output()).or_host("cannot write to the cache")
     }
 
     /// Checks `tree` out and calls `work`, which is told whether `.config` still holds for it.
@@ -143,7 +161,12 @@ impl Workspace {
         if targets.contains(&"modules") {
             // A search for .ko files would also find those of earlier builds.
             let order = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
-            let modules = order.lines().map(|module| Path::new(module).with_extension("ko"));
+            let modules = order.lines().map(|line| {
+                let listed = Path::new(line).with_extension("ko");
+                // Before 5.3 each line has the folder that it would be installed in.
+                let built = listed.strip_prefix("kernel").ok().filter(|_| !output.join(&listed).exists());
+                built.unwrap_or(&listed).to_owned()
+            });
             copies.extend(modules.filter_map(|module| {
                 Some((output.join(&module), staging.module(&format!("/{}", module.display()))?))
             }));

@@ -7,16 +7,21 @@ use kmatrix_core::error::{Error, Result};
 use std::collections::BTreeMap;
 
 impl Config {
+    /// Under whichever name this version has for it.
+    fn value_in<'a>(&self, result: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+        self.names_of(name).into_iter().find_map(|name| result.get(name)).map(String::as_str)
+    }
+
     /// Those of `settings` that were not met, in words. Only the last setting for an option counts.
     fn unmet<'a>(&self, settings: &'a [Setting], result: &BTreeMap<String, String>) -> Vec<String> {
         let is_last = |setting: &'a Setting| {
             self.requested
                 .iter()
-                .rfind(|later| later.name == setting.name)
+                .rfind(|later| self.names_of(&later.name).contains(&setting.name.as_str()))
                 .is_none_or(|last| std::ptr::eq(last, setting))
         };
         let complaint = |setting: &Setting| {
-            let found = result.get(&setting.name).map_or("n", String::as_str);
+            let found = self.value_in(result, &setting.name).unwrap_or("n");
             let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
             let met = found == setting.value
                 || (setting.is_stock && found == "m")
@@ -41,9 +46,11 @@ impl Config {
         if turned_off().next().is_none() {
             unmet.extend(self.unmet(&self.defaults, result));
         }
-        for setting in turned_off().filter(|setting| setting.required && !result.contains_key(&setting.name))
+        for setting in
+            turned_off().filter(|setting| setting.required && self.value_in(result, &setting.name).is_none())
         {
-            unmet.extend((!defines(&setting.name)?).then(|| {
+            let known = self.names_of(&setting.name).into_iter().map(defines).collect::<Result<Vec<_>>>()?;
+            unmet.extend((!known.contains(&true)).then(|| {
                 format!("CONFIG_{}=n (from {}) had nothing to turn off", setting.name, setting.from)
             }));
         }
@@ -98,6 +105,7 @@ mod tests {
             start: StartingPoint::Base,
             defaults: fragment("CONFIG_NFSD=y", "kmatrix", true).unwrap(),
             requested: fragment(requested, "the matrix", false).unwrap(),
+            rules: kmatrix_core::record::BuildRules::ByEra,
         };
         config.check(&kconfig::options(result), &|name| Ok(name != "UNKNOWN"))
     }
@@ -106,6 +114,12 @@ mod tests {
     fn module_meets_a_stock_setting_but_not_the_users() {
         assert!(check("", "CONFIG_NFSD=m").is_ok());
         assert!(check("CONFIG_NFSD=y", "CONFIG_NFSD=m").is_err());
+    }
+
+    #[test]
+    fn option_is_met_under_its_other_name() {
+        assert!(check("CONFIG_RETPOLINE=y", "CONFIG_NFSD=y\nCONFIG_MITIGATION_RETPOLINE=y").is_ok());
+        assert!(check("CONFIG_RETPOLINE=n", "CONFIG_NFSD=y\nCONFIG_MITIGATION_RETPOLINE=y").is_err());
     }
 
     #[test]

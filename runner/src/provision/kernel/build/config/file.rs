@@ -2,7 +2,7 @@
 
 use crate::provision::archive;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::matrix::ConfigItem;
+use kmatrix_core::matrix::{Code, ConfigItem, KernelSource};
 use kmatrix_core::units::MIB;
 use kmatrix_core::{kconfig, text};
 use serde::Serialize;
@@ -25,12 +25,6 @@ pub struct Setting {
     /// Where it was asked for, in words.
     #[serde(skip)]
     pub from: String,
-}
-
-impl Setting {
-    pub fn line(&self) -> String {
-        line(&self.name, &self.value)
-    }
 }
 
 pub fn line(name: &str, value: &str) -> String {
@@ -79,10 +73,20 @@ pub fn is_whole(path: &Path, text: &str) -> bool {
 /// Whether one of the items is a starting point, as opposed to options on top of one.
 pub fn names_whole_config(items: &[ConfigItem]) -> bool {
     items.iter().any(|item| match item {
-        ConfigItem::Stock(name) => name == "base" || name == "defconfig",
+        ConfigItem::Stock(name) => ["base", "distro", "defconfig"].contains(&name.as_str()),
         ConfigItem::File(path) => read(path).is_ok_and(|text| is_whole(path, &text)),
         ConfigItem::Option(..) => false,
     })
+}
+
+pub const BASE_LACKS: &str =
+    "The kernels had the base config, which has no transparent huge pages, memory cgroups or mitigations.";
+
+pub fn has_base_config(source: &KernelSource) -> bool {
+    let KernelSource::Build(build) = source else { return false };
+    let has_own = matches!(&build.code, Code::Tree(folder) if folder.join(".config").is_file());
+    build.config.contains(&ConfigItem::Stock("base".into()))
+        || !(has_own || names_whole_config(&build.config))
 }
 
 /// A whole config or a fragment, with its options in the file's order.

@@ -3,27 +3,29 @@
 mod check;
 mod file;
 
-pub use file::{ConfigFile, names_whole_config};
+pub use file::{BASE_LACKS, ConfigFile, has_base_config, names_whole_config};
 
 use super::make::{BuildFailure, Make};
 use file::{Setting, fragment, is_whole, line, read};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::ConfigItem;
+use kmatrix_core::record::BuildRules;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-const ESSENTIAL: &str = include_str!("../../../../../../kernels/config/essential.config");
-const BASE: &str = include_str!("../../../../../../kernels/config/base.config");
-const PASSTHROUGH: &str = include_str!("../../../../../../kernels/config/passthrough.config");
-const APPLIANCE: &str = include_str!("../../../../../../kernels/config/appliance.config");
+macro_rules! stock {
+    ($name:literal) => {
+        include_str!(concat!("../../../../../../kernels/config/", $name, ".config"))
+    };
+}
 
 fn stock_fragment(name: &str) -> Result<&'static str> {
     macro_rules! among {
         ($($name:literal),*) => {
             match name {
-                $($name => Ok(include_str!(concat!("../../../../../../kernels/config/", $name, ".config"))),)*
+                $($name => Ok(stock!($name)),)*
                 _ => Err(Error::Input(format!("this version of kmatrix has no stock config `{name}`"))),
             }
         };
@@ -31,9 +33,16 @@ fn stock_fragment(name: &str) -> Result<&'static str> {
     among!("debug", "passthrough", "tracing", "kerberos", "tls", "rdma", "pnfs", "btrfs", "debugfs")
 }
 
+const DISTRO: &str = "the distro config";
+
+fn turns_mitigation_on(setting: &Setting) -> bool {
+    setting.value == "y" && kconfig::names_of(&setting.name).iter().any(|name| name.contains("MITIGATION"))
+}
+
 #[derive(Debug, Serialize)]
 enum StartingPoint {
     Base,
+    Distro,
     Defconfig,
     /// The options of the user's whole config.
     Own(BTreeMap<String, String>),
@@ -49,15 +58,18 @@ pub struct Config {
     /// The user's settings.
     #[serde(rename = "theirs")]
     requested: Vec<Setting>,
+    #[serde(skip)]
+    rules: BuildRules,
 }
 
 impl Config {
     /// `own` is the starting point unless the items name another.
-    pub fn of(items: &[ConfigItem], own: Option<&Path>) -> Result<Self> {
+    pub fn of(items: &[ConfigItem], own: Option<&Path>, rules: BuildRules) -> Result<Self> {
         let (mut starts, mut requested) = (Vec::new(), Vec::new());
         for item in items {
             match item {
                 ConfigItem::Stock(name) if name == "base" => starts.push(StartingPoint::Base),
+                ConfigItem::Stock(name) if name == "distro" => starts.push(StartingPoint::Distro),
                 ConfigItem::Stock(name) if name == "defconfig" => starts.push(StartingPoint::Defconfig),
                 ConfigItem::Stock(name) => requested.extend(fragment(stock_fragment(name)?, name, true)?),
                 ConfigItem::Option(name, value) => {
@@ -82,18 +94,45 @@ impl Config {
             (None, Some(path)) => StartingPoint::Own(kconfig::options(&read(path)?)),
             (None, None) => StartingPoint::Base,
         };
-        let mut defaults = fragment(ESSENTIAL, "kmatrix's essentials", true)?;
-        if matches!(start, StartingPoint::Base) {
-            defaults.extend(fragment(BASE, "the base config", true)?);
-        }
-        Ok(Self { start, defaults, requested })
+        let is_by_era = rules == BuildRules::ByEra;
+        let [is_base, is_distro] =
+            [matches!(start, StartingPoint::Base), matches!(start, StartingPoint::Distro)];
+        let fragments = [
+            (true, stock!("essential"), "kmatrix's essentials"),
+            (is_by_era, stock!("selected-later"), "kmatrix's essentials"),
+            (is_base || is_distro, stock!("base"), "the base config"),
+            (is_by_era && (is_base || is_distro), stock!("pinned"), "the base config"),
+            (
+                is_by_era && is_base && !requested.iter().any(turns_mitigation_on),
+                stock!("unmitigated"),
+                "the base config",
+            ),
+            (is_distro, stock!("distro"), DISTRO),
+        ];
+        let chosen = fragments.into_iter().filter(|(is_wanted, ..)| *is_wanted);
+        let defaults =
+            chosen.map(|(_, text, from)| fragment(text, from, true)).collect::<Result<Vec<_>>>()?.concat();
+        Ok(Self { start, defaults, requested, rules })
+    }
+
+    /// Every name that an option has had.
+    fn names_of<'a>(&self, name: &'a str) -> Vec<&'a str> {
+        if self.rules == BuildRules::ByEra { kconfig::names_of(name) } else { vec![name] }
+    }
+
+    /// The setting under each of its names.
+    fn lines(&self, name: &str, value: &str) -> String {
+        self.names_of(name).into_iter().map(|name| line(name, value)).collect()
     }
 
     /// With what it takes to be started by kexec on a real machine.
     pub fn for_appliance(mut self) -> Result<Self> {
         self.defaults.extend(
-            [fragment(APPLIANCE, "an appliance's needs", true)?, fragment(PASSTHROUGH, "passthrough", true)?]
-                .concat(),
+            [
+                fragment(stock!("appliance"), "an appliance's needs", true)?,
+                fragment(stock!("passthrough"), "passthrough", true)?,
+            ]
+            .concat(),
         );
         Ok(self)
     }
@@ -114,9 +153,11 @@ impl Config {
                 .or_input("the build made no .config")
         };
         let made = match &self.start {
-            StartingPoint::Base => {
+            StartingPoint::Base | StartingPoint::Distro => {
                 let seed = dot_config.with_file_name("kmatrix.config");
-                write(&seed, self.defaults.iter().map(Setting::line).collect())?;
+                // allnoconfig would turn off what lies below each of distro's options.
+                let early = self.defaults.iter().filter(|setting| setting.from != DISTRO);
+                write(&seed, early.map(|setting| self.lines(&setting.name, &setting.value)).collect())?;
                 make.run(&["allnoconfig", &format!("KCONFIG_ALLCONFIG={}", seed.display())])?
             }
             StartingPoint::Defconfig => make.run(&["defconfig"])?,
@@ -132,13 +173,15 @@ impl Config {
             self.defaults.iter().filter(|setting| setting.value != "y" || !is_on(&setting.name)).collect();
         settings.extend(&self.requested);
         // Among the members of a choice, the last one in the file wins.
-        start.retain(|name, _| settings.iter().all(|setting| setting.name != *name));
+        start.retain(|name, _| {
+            settings.iter().all(|setting| !self.names_of(&setting.name).contains(&name.as_str()))
+        });
         write(
             dot_config,
             start
                 .iter()
-                .map(|(name, value)| line(name, value))
-                .chain(settings.iter().map(|setting| setting.line()))
+                .map(|(name, value)| self.lines(name, value))
+                .chain(settings.iter().map(|setting| self.lines(&setting.name, &setting.value)))
                 .collect(),
         )?;
         if let Err(failed) = make.run(&["olddefconfig"])? {
@@ -155,10 +198,29 @@ mod tests {
     #[test]
     fn config_keeps_the_form_that_cache_keys_are_made_from() {
         let requested = fragment("CONFIG_A=y", "the matrix", false).unwrap();
-        let config = Config { start: StartingPoint::Base, defaults: Vec::new(), requested };
+        let config =
+            Config { start: StartingPoint::Base, defaults: Vec::new(), requested, rules: BuildRules::ByEra };
         assert_eq!(
             serde_json::to_string(&config).unwrap(),
             r#"{"start":"Base","ours":[],"theirs":[{"name":"A","value":"y","required":true}]}"#
         );
+    }
+
+    #[test]
+    fn plain_rules_give_the_base_config_that_format_1_gave() {
+        let config = Config::of(&[], None, BuildRules::Plain).unwrap();
+        assert_eq!(crate::provision::cache::key_of(&config), "b0f31fa74489becfa2dfeb35");
+    }
+
+    #[test]
+    fn base_turns_mitigations_off_unless_one_is_asked_for_under_any_of_its_names() {
+        let turns_off = |items: &[ConfigItem]| {
+            let config = Config::of(items, None, BuildRules::ByEra).unwrap();
+            config.defaults.iter().any(|setting| setting.value.contains("mitigations=off"))
+        };
+        let option = |name: &str, value: &str| [ConfigItem::Option(name.into(), value.into())];
+        assert!(turns_off(&[]) && turns_off(&option("RETPOLINE", "n")));
+        assert!(!turns_off(&option("RETPOLINE", "y")) && !turns_off(&option("CPU_MITIGATIONS", "y")));
+        assert!(!turns_off(&[ConfigItem::Stock("distro".into())]));
     }
 }

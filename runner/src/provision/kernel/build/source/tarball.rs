@@ -6,7 +6,7 @@ use crate::context::{Context, Extent};
 use crate::provision::Provisioner;
 use crate::provision::archive::{self, Body};
 use crate::provision::cache::{self, EntryKind};
-use crate::provision::debian::{Archive, Package};
+use crate::provision::debian::{Archive, Package, Snapshot};
 use crate::provision::kernel::build::git::Git;
 use crate::provision::kernel::{debian, hash_of, obtain};
 use kmatrix_core::error::{Blame, Error, Result, blame_file};
@@ -21,14 +21,14 @@ pub struct Tarball {
     pub sha256: String,
     pub origin: String,
     location: Location,
-    /// Whether `location` is a Debian package that holds the tarball.
-    inside_package: bool,
+    /// Set where `location` is a Debian package that holds the tarball.
+    package: Option<Package>,
 }
 
 impl Tarball {
     pub fn at(provisioner: &Provisioner, location: &Location) -> Result<Self> {
         let sha256 = hash_of(provisioner, location)?;
-        Ok(Self { sha256, origin: location.to_string(), location: location.clone(), inside_package: false })
+        Ok(Self { sha256, origin: location.to_string(), location: location.clone(), package: None })
     }
 
     pub fn of_debian(
@@ -54,10 +54,20 @@ impl Tarball {
             }
             Err(Error::Input(format!("Debian has no source of {version} in {}", suites.join(", "))))
         };
-        let Package { version, url, sha256, .. } =
-            provisioner.pinned(&(&name, version, suite), refresh, look_up)?;
+        let in_snapshot = || {
+            let snapshot = Snapshot(provisioner);
+            let newest = debian::newest_first(snapshot.versions_of(&name)?, version).into_iter().next();
+            newest
+                .map(|version| {
+                    snapshot.complete(Package { name: name.clone(), version, ..Package::default() })
+                })
+                .transpose()
+        };
+        let anywhere = || debian::or_from_snapshot(look_up(), suite.is_some(), in_snapshot);
+        let package: Package = provisioner.pinned(&(&name, version, suite), refresh, anywhere)?;
+        let Package { version, url, sha256, .. } = package.clone();
         let location = Location::Url { url, sha256: sha256.clone() };
-        Ok(Self { sha256, origin: format!("Debian's {name} {version}"), location, inside_package: true })
+        Ok(Self { sha256, origin: format!("Debian's {name} {version}"), location, package: Some(package) })
     }
 
     pub fn import(&self, provisioner: &Provisioner) -> Result<SourceTree> {
@@ -66,7 +76,10 @@ impl Tarball {
             &self.sha256,
             |folder| folder.join(TREE).is_file(),
             |folder| {
-                let file = obtain(provisioner, &self.location)?;
+                let file = match &self.package {
+                    Some(package) => package.download(provisioner)?,
+                    None => obtain(provisioner, &self.location)?,
+                };
                 let _task = provisioner.context.begin(format!("unpacking {}", self.origin), Extent::Unknown);
                 let git = Git::create(&provisioner.context, &folder.join("git"), &[])?;
                 self.commit(&provisioner.context, &git, &file.path)?;
@@ -82,7 +95,7 @@ impl Tarball {
     /// Makes the tarball in `file` a commit of `git`'s.
     fn commit(&self, context: &Context, git: &Git, file: &Path) -> Result<()> {
         let mut import = FastImport::start(context, git)?;
-        let read = if self.inside_package {
+        let read = if self.package.is_some() {
             archive::walk_package(context, file, |member| match member.body {
                 Body::File(body)
                     if member.path.starts_with("usr/src/linux-source-") && member.path.contains(".tar") =>

@@ -1,10 +1,15 @@
 //! Checks whether this host can run matrices and build kernels, and how steady its figures will be.
 
+mod matrix;
+mod traps;
+
 use crate::context::Context;
 use crate::provision::cache::{self, Cache};
 use crate::provision::kernel::toolchain::{self, Tool};
+use crate::provision::scratch;
 use crate::vm::{AccelChoice, Hypervisor, host, plugin};
 use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::matrix::Plan;
 use kmatrix_core::record::{Placement, Tuning};
 use kmatrix_core::units::Bytes;
 
@@ -47,8 +52,22 @@ impl Check {
         Self { state: State::Ok, text }
     }
 
+    fn new(state: State, text: impl Into<String>) -> Self {
+        Self { state, text: text.into() }
+    }
+
     fn of(result: Result<String>) -> Self {
         result.map_or_else(|why| Self { state: State::Missing, text: why.to_string() }, Self::ok)
+    }
+}
+
+impl Checkup {
+    /// Adds what its cells need of their kernels. Those that are prebuilt are downloaded for this.
+    pub fn with_matrix(mut self, context: &Context, plan: &Plan) -> Result<Self> {
+        let checks = matrix::checks(context, plan)?;
+        self.can_run &= checks.iter().all(|check| check.state != State::Missing);
+        self.sections.push(Section { purpose: "To run this matrix", checks });
+        Ok(self)
     }
 }
 
@@ -61,11 +80,12 @@ pub fn check_host(context: &Context) -> Checkup {
         Check::ok(format!("{} of memory for guests", free_memory(false).roughly())),
     ];
     let mut steadiness = steadiness(host::tuning());
+    steadiness.extend(traps::of_figures(context));
     steadiness
         .push(Check::ok(format!("{} in free huge pages, for --huge-pages", free_memory(true).roughly())));
     let required = toolchain::REQUIRED.iter().map(|required| tool(required, None));
     let optional = toolchain::OPTIONAL.iter().map(|(optional, benefit)| tool(optional, Some(benefit)));
-    Checkup {
+    let mut checkup = Checkup {
         can_run: to_run.iter().all(|check| check.state == State::Ok),
         sections: vec![
             Section { purpose: "To run matrices", checks: to_run },
@@ -74,14 +94,21 @@ pub fn check_host(context: &Context) -> Checkup {
                 purpose: "To say why, under emulation",
                 checks: Vec::from_iter(plugin_support(context)),
             },
-            Section { purpose: "To use Debian's kernels", checks: vec![tool(&GPGV, None)] },
+            Section { purpose: "To use Debian's kernels", checks: vec![tool(&GPGV, None), traps::mirror()] },
             Section { purpose: "To build kernels", checks: required.chain(optional).collect() },
         ],
-    }
+    };
+    checkup.sections.extend(
+        traps::slurm(context).map(|check| Section { purpose: "To run under Slurm", checks: vec![check] }),
+    );
+    checkup
 }
 
 fn qemu(context: &Context) -> Result<String> {
-    Ok(host::facts(&Hypervisor::detect(context, AccelChoice::Auto)?, None).machines())
+    let hypervisor = Hypervisor::detect(context, AccelChoice::Auto)?;
+    hypervisor.check_cpu_level()?;
+    let (program, cpu) = (hypervisor.program.display(), hypervisor.cpu_model());
+    Ok(format!("{}: {program} -cpu {cpu}", host::facts(&hypervisor, None).machines()))
 }
 
 /// `None` where there is no QEMU to ask.
@@ -95,9 +122,15 @@ fn plugin_support(context: &Context) -> Option<Check> {
 fn writable_cache() -> Result<String> {
     let cache = Cache::open()?;
     let doing = format!("cannot write to the cache {}", cache.root().display());
-    tempfile::tempfile_in(cache.root()).or_host(&doing)?;
+    let file = tempfile::tempfile_in(cache.root()).or_host(&doing)?;
+    file.try_lock_shared().or_host(format_args!(
+        "cannot lock a file in the cache {}; mount it with locks, or move it with KMATRIX_CACHE",
+        cache.root().display()
+    ))?;
+    let mounted =
+        scratch::network_file_system(cache.root()).map(|name| format!(" on {name}")).unwrap_or_default();
     let free = cache::free_space(cache.root()).or_host(&doing)?;
-    Ok(format!("cache {}, with {} free", cache.root().display(), free.roughly()))
+    Ok(format!("cache {}{mounted}, with {} free", cache.root().display(), free.roughly()))
 }
 
 /// A tool that comes with a `benefit` is optional.
