@@ -80,6 +80,31 @@ fn two_images_boot_under_uefi_run_a_matrix_through_kexec_and_refuse_a_wrong_key(
     assert!(is_untouched("one") && !is_untouched("two"));
 }
 
+/// With `distro`, so that one build shows that both configs work.
+#[test]
+#[ignore = "slow: builds a kernel, and boots it by firmware and by kexec"]
+fn kernel_that_is_built_for_an_appliance_is_its_image_and_its_trials_kernel() {
+    let mut sandbox = set_up();
+    let kernels =
+        "kernels: {own: {debian_source: '5.10', config: distro}}\nclient.kernel: own\nserver.kernel: own";
+    let machines = MATRIX.rsplit_once("\nmatrix").unwrap().0;
+    sandbox.write("m.yaml", format!("extends: base.yaml\n{machines}\n{kernels}"));
+    for arguments in [IMAGE_WITH_DHCP, IMAGE_WITH_ADDRESS] {
+        sandbox.kmatrix(&arguments.replace("debian-6.1", "own --matrix m.yaml")).exits(0);
+    }
+
+    let mut network = Network::enter(&mut sandbox);
+    network.start_dhcp();
+    let _machines = [power_on(&sandbox, "one", "raw", 1), power_on(&sandbox, "two", "qcow2", 2)];
+    wait_for_console(&sandbox, "one", "waiting for a runner on 192.0.2.10:7049");
+    wait_for_console(&sandbox, "two", "waiting for a runner on 192.0.2.20:7049");
+    println!(
+        "{}",
+        sandbox.kmatrix("run m.yaml --out run --rounds 2").exits(0).says("Kernel own: 5.10.").stdout
+    );
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true accel=none").len(), 4);
+}
+
 /// The program that `KMATRIX_RELEASED` names, or else one built from the release's commit and kept between tests.
 fn released_program() -> PathBuf {
     const RELEASE: &str = "900053eeb76d4bd9b1ae56bb1530d8efb7360a7c";

@@ -17,13 +17,13 @@ vmlinux:
 modules:
 	@rm -f $(O)/modules.order; for m in $(MODULES); do ln -sf $$m $(O)/$${m##*/}.ko; echo $${m##*/}.o >> $(O)/modules.order; done
 "#;
-const SIGNAL: &str = "--side client --metric rpc.client.READ_PLUS";
+pub const SIGNAL: &str = "--side client --metric rpc.client.READ_PLUS";
 
 /// Commits of these subjects, in which the kernel is the old one, the new one, or broken:
 ///
 ///     start ─ a ─ broken ─ mended ─ merge ─ last
 ///             └── b ─ culprit ─ c ──┘
-fn set_up() -> Sandbox {
+pub fn set_up() -> Sandbox {
     let mut sandbox = Sandbox::new("workloads: [iozone: {sizes: 1M, tests: [read]}]");
     let [old, new] = ["debian-6.1", "debian-6.12"].map(|name| sandbox.kernel(name).display().to_string());
     sandbox.write("linux/Makefile", format!("OLD = {old}\nNEW = {new}\n{MAKEFILE}"));
@@ -46,11 +46,11 @@ fn set_up() -> Sandbox {
     sandbox
 }
 
-fn hash_of(sandbox: &Sandbox, tag: &str) -> String {
+pub fn hash_of(sandbox: &Sandbox, tag: &str) -> String {
     sh(&sandbox.path("linux"), &format!("git rev-parse {tag}"))
 }
 
-fn result(sandbox: &Sandbox, arguments: &str, code: i32) -> Value {
+pub fn result(sandbox: &Sandbox, arguments: &str, code: i32) -> Value {
     serde_json::from_str(&sandbox.kmatrix(&format!("bisect --json {arguments}")).exits(code).stdout).unwrap()
 }
 
@@ -182,20 +182,4 @@ fn command_that_fails_on_half_of_the_boots_is_followed_to_its_release() {
         (&result["culprits"][0]["commit"], &result["culprits"][0]["failures"][0]),
         (&"debian-6.12".into(), &0.into())
     );
-}
-
-#[test]
-#[ignore = "slow: a whole bisection"]
-fn result_says_which_builds_needed_fixups() {
-    let sandbox = set_up();
-    sh(&sandbox.path("linux"), "git diff broken mended -- Kconfig > ../mend.diff");
-    let kernel = "--set 'client.kernel={git: linux, fixups: [mend.diff]}'";
-    let result = result(
-        &sandbox,
-        &format!("m.yaml --repo linux --good broken --bad merge --first-parent {SIGNAL} {kernel} --out run"),
-        0,
-    );
-    let (build, note) = (format!("client {}", hash_of(&sandbox, "broken")), "needed the fixups mend.diff");
-    assert_eq!(result["build_notes"], serde_json::json!({ &build: note }));
-    assert!(sandbox.read("run/result.txt").contains(&format!("{build}: {note}")));
 }

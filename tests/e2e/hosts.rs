@@ -108,7 +108,7 @@ ProctrackType=proctrack/linuxproc
 MpiDefault=none
 ReturnToService=2
 NodeName=node NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 CPUs=1
-PartitionName=lab Nodes=node Default=YES State=UP
+PartitionName=lab Nodes=node Default=YES State=UP Hidden=YES
 END
 head -c 128 /dev/urandom > munge/key; chmod 400 munge/key
 munged -F -f --socket=munge/socket --key-file=munge/key --pid-file=munge/pid --seed-file=munge/seed & daemons=$!
@@ -144,18 +144,22 @@ fn slurm_runs_every_trial_once_though_a_job_is_cancelled() {
     let enter = ["nsenter", "-n", "-t", sandbox.read("pid").trim()].map(str::to_owned);
     sandbox.launcher = [&[as_root.to_owned()], &settings[..], &enter].concat();
     let inside = |command: &str| sh(&sandbox.path(""), &format!("{} {command}", sandbox.launcher.join(" ")));
-    wait_until("the node is idle", || inside("sinfo -h -o %t || true").contains("idle").then_some(()));
+    wait_until("the node is idle", || inside("sinfo -ah -o %t || true").contains("idle").then_some(()));
 
+    sandbox.kmatrix("doctor").says("partitions lab");
     let run = sandbox.start("run m.yaml --out run --rounds 2 --executor slurm --sbatch=--partition=lab");
     wait_until("a shard has stored a round", || {
         (!sandbox.read("run.shards/shard-1/trials.jsonl").is_empty()).then_some(())
     });
+    // Root sees hidden partitions anyway.
+    let listed = |flags: &str| inside(&format!("setpriv --reuid=65534 squeue -h {flags}"));
+    assert!(listed("").is_empty() && !listed("--all").is_empty());
     inside("scancel --state=RUNNING --partition=lab");
     println!(
         "{}",
         run.finish().exits(0).says("shard 1 left the queue unfinished, and is submitted again").stderr
     );
-    assert!(inside("squeue -h").is_empty() && !sandbox.path("run.shards").exists());
+    assert!(inside("squeue -ah").is_empty() && !sandbox.path("run.shards").exists());
     assert_each_trial_is_there_once(&sandbox, 2);
     drop(cluster.stdin.take());
     wait_until("Slurm ends", || cluster.try_wait().unwrap());

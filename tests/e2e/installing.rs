@@ -49,3 +49,23 @@ fn install_by_cargo_tarball_or_deb_runs_a_stock_matrix_with_the_checkout_gone() 
             .says("freread");
     }
 }
+
+/// The toolchain comes from conda-forge if there is micromamba, and else from rustup.
+#[test]
+#[ignore = "slow: another toolchain"]
+fn stated_rust_version_compiles_the_program() {
+    let (version, folder) =
+        (env!("CARGO_PKG_RUST_VERSION"), concat!(env!("CARGO_TARGET_TMPDIR"), "/oldest-rust"));
+    let _cores = Sandbox::alone("");
+    let script = format!(
+        "unset CARGO RUSTC RUSTUP_TOOLCHAIN; export CARGO_TARGET_DIR='{folder}/target'
+         if command -v micromamba; then
+             [ -x '{folder}/{version}/bin/cargo' ] || micromamba create -qy -p '{folder}/{version}' -c conda-forge rust={version}
+             PATH='{folder}/{version}/bin':$PATH
+         else
+             rustup toolchain install --profile minimal {version}; export RUSTUP_TOOLCHAIN={version}
+         fi
+         cargo check --workspace --locked; rustc --version"
+    );
+    assert!(sh(&repository(), &script).contains(&format!("rustc {version}.")));
+}

@@ -9,6 +9,8 @@
 mod answers;
 mod appliance_network;
 mod appliances;
+mod archives;
+mod bisect_builds;
 mod bisect_ranges;
 mod bisecting;
 mod building;
@@ -21,6 +23,7 @@ mod failures;
 mod fio;
 mod history;
 mod host_faults;
+mod host_kinds;
 mod hosts;
 mod importing;
 mod installing;
@@ -39,6 +42,9 @@ mod shared_boots;
 mod shell;
 mod soak;
 mod taps;
+#[path = "../../runner/src/provision/test_server.rs"]
+#[expect(dead_code, reason = "the unit tests use the rest")]
+mod test_server;
 mod verdicts;
 mod why;
 mod workloads;

@@ -11,13 +11,14 @@ use crate::sandbox::{Finished, Sandbox, cache, sh};
 const HOST_FILES: &str =
     "-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
 
-/// The cache is read through an overlay, since kmatrix takes locks in it.
-const ENTER: &str = r#"set -e; cd /files/0
+/// The cache is read through an overlay, since kmatrix takes locks in it. The outer VM's own NFS mount is `/nfs`.
+const ENTER: &str = r#"set -e; nfs=$PWD; cd /files/0
 for module in *.ko; do insmod $module 2>/dev/null || true; done
 mkdir /host /scratch; mount -t 9p -o ro,trans=virtio,cache=loose,msize=524288 host /host; mount -t tmpfs none /scratch
 mkdir /scratch/upper /scratch/work /scratch/root
 mount -t overlay -o lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work none /scratch/root
 for folder in proc sys dev; do mount --bind /$folder /scratch/root/$folder; done
+mkdir /scratch/root/nfs; mount --bind $nfs /scratch/root/nfs
 exec chroot /scratch/root /bin/sh -ec "cd '$1'; export PATH=/usr/sbin:/usr/bin:/sbin:/bin KMATRIX_CACHE='$2'; . ./inside.sh"
 "#;
 
@@ -32,6 +33,7 @@ struct Outer<'a> {
     hardware: [&'a str; 2],
     modules: &'a str,
     cmdline: &'a str,
+    cpus: u32,
     /// With `cost`, instructions drive its clock. On the real one, emulated inner guests would do little
     /// but tick; those under KVM need it.
     measure: &'a str,
@@ -49,8 +51,8 @@ impl Outer<'_> {
         );
         let files = sh(&sandbox.path(""), "ls -m modules/*").replace('\n', " ");
         let client = format!(
-            "client: {{memory: 4G, cmdline: 'outermost {}'}}\nserver: {{memory: 256M}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: {}",
-            self.cmdline, self.measure
+            "client: {{memory: 4G, cpus: {}, cmdline: 'outermost {}'}}\nserver: {{memory: 1G}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: {}",
+            self.cpus, self.cmdline, self.measure
         );
         sandbox.write(
             "outer.yaml",
@@ -71,25 +73,82 @@ impl Outer<'_> {
     }
 }
 
+const WITH_KVM: Outer = Outer {
+    hardware: ["", "-cpu max"],
+    modules: "kvm_amd bridge tun vhost_net",
+    cmdline: "",
+    cpus: 1,
+    measure: "time",
+};
+
 const SMALL: &str = "client: {memory: 256M}\nserver: {memory: 256M}\ntimeout: {boot: 30m, stall: 10m}\nworkloads: [iozone: {sizes: 256K, tests: [read]}]";
 
 #[test]
 #[ignore = "slow: guests in a guest"]
 fn auto_takes_kvm_where_it_is_real_and_a_tap_link_takes_vhost() {
     let mut sandbox = Sandbox::alone(&format!("{SMALL}\nmatrix: {{link.kind: [socket, tap]}}"));
-    let outer = Outer {
-        hardware: ["", "-cpu max"],
-        modules: "kvm_amd bridge tun vhost_net",
-        cmdline: "",
-        measure: "time",
-    };
     let script = "echo 300 > /proc/sys/vm/nr_hugepages; kmatrix run m.yaml --out run --huge-pages; kmatrix export run | grep ,,,throughput,; grep -o '\"vhost\":[a-z]*' run/trials.jsonl | sort | tr -d '\\n'";
-    let finished = outer
+    let finished = WITH_KVM
         .run(&mut sandbox, script)
         .exits(0)
         .says("Guests ran under KVM")
         .says("\"vhost\":false\"vhost\":true");
     assert_eq!(finished.stdout.matches(",B/s,true,,1,kvm").count(), 2);
+}
+
+#[test]
+#[ignore = "slow: guests in a guest"]
+fn under_kvm_the_stock_matrix_gets_taps_and_vhost() {
+    let mut sandbox = Sandbox::alone("");
+    let small = "--rounds 1 --set repeats=1 --set workloads.iozone.sizes=1M --set 'workloads.iozone.tests=[write, read]' \
+        --set client.memory=256M --set server.memory=256M --set profile=false";
+    sandbox.prefetch(&format!("run ipv6 {small}"));
+    let script = format!(
+        "kmatrix doctor || true; kmatrix run ipv6 --out run {small} --set 'timeout={{boot: 30m, stall: 10m}}'
+         kmatrix export run | grep -E ',(throughput|cpu.server.qemu),'; echo \"vhost in $(grep -c '\"vhost\":true' run/trials.jsonl)\""
+    );
+    let finished =
+        WITH_KVM.run(&mut sandbox, &script).exits(0).says("the default link is a tap").says("vhost in 8");
+    assert_eq!(finished.says("cpu.server.qemu").stdout.matches(",B/s,true,,1,kvm").count(), 8 * 2);
+}
+
+const ON_NFS: &str = r#"
+mkdir -p /nfs/cache/kernels; cp -R "$KMATRIX_CACHE/pins" /nfs/cache; cp -R "$(cat kernel)" /nfs/cache/kernels
+export KMATRIX_CACHE=/nfs/cache; grep ' /nfs ' /proc/mounts
+flock -s 9 9> /nfs/lock || echo "no shared lock for a writer"
+kmatrix doctor || true
+kmatrix run m.yaml --out run; kmatrix export run | grep ,,,throughput,
+"#;
+
+#[test]
+#[ignore = "slow: guests in a guest"]
+fn cache_on_nfs_serves_a_run_whose_disks_are_elsewhere() {
+    let mut sandbox = Sandbox::alone(SMALL);
+    sandbox.write("kernel", sandbox.kernel("debian-6.1").display().to_string());
+    let finished = WITH_KVM.run(&mut sandbox, ON_NFS).exits(0);
+    let said = [
+        "vers=4.2",
+        "no shared lock for a writer",
+        "cache /nfs/cache on NFS",
+        "disk goes in /var/tmp",
+        ",B/s,true,",
+    ];
+    said.into_iter().fold(finished, Finished::says);
+}
+
+/// The outer VM has Linux 6.1, whose vhost threads are its own.
+const PIN_VHOST: &str = r#"
+"$PROGRAM" run m.yaml --out run --cores 1 &
+cores() { for id in $(pgrep '^vhost-'); do sed -n 's/^Cpus_allowed_list:.//p' /proc/$id/status; done | tr '\n' ' '; }
+while [ "$(cores)" != "1 1 " ]; do kill -0 $!; sleep 2; done
+echo "vhost is on the cores $(cores)"; kill $!
+"#;
+
+#[test]
+#[ignore = "slow: guests in a guest"]
+fn vhost_threads_of_an_older_host_kernel_are_pinned() {
+    let mut sandbox = Sandbox::alone(&format!("{SMALL}\nlink: {{kind: tap, vhost: true}}"));
+    Outer { cpus: 2, ..WITH_KVM }.run(&mut sandbox, PIN_VHOST).exits(0).says("vhost is on the cores 1 1");
 }
 
 const TWO_CARDS: &str = "-machine kernel-irqchip=split -netdev hubport,id=a,hubid=9 -netdev hubport,id=b,hubid=9 \
@@ -123,6 +182,7 @@ fn real_ports_are_checked_bound_measured_and_given_back_even_after_a_kill() {
         hardware: [iommu, TWO_CARDS],
         modules: "e1000e vfio_pci vfio_iommu_type1",
         cmdline: "intel_iommu=on",
+        cpus: 1,
         measure: "cost",
     };
     let finished = outer.run(&mut sandbox, PASS_THROUGH).exits(0);
