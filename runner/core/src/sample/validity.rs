@@ -176,12 +176,19 @@ fn uncalled(client: &NodeEvidence) -> Option<String> {
 fn unwritten(evidence: &Evidence, route: Route) -> Option<String> {
     let written = |client: &NodeEvidence| client.total(|outcome| outcome.distinct_written);
     let clients = evidence.with_role(Role::Client);
-    let sent = clients.iter().find_map(|client| shortfall(client, written(client), route, &WRITING));
-    let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
-    let received = || {
-        let server = *evidence.with_role(Role::Server).first().filter(|_| route != Route::Disk)?;
-        shortfall(server, all, Route::Link, &Way { link: READING.link, ..WRITING })
+    let server = evidence.with_role(Role::Server).first().copied().filter(|_| route != Route::Disk);
+    // Before Linux 5.3, virtio-net counts a packet as sent only when it sends a later one. So where there is a
+    // server of ours, its card alone tells what crossed the link.
+    let of_client = |client: &&NodeEvidence| match (server, route) {
+        (None, _) => shortfall(client, written(client), route, &WRITING),
+        (Some(_), Route::Nfs) => {
+            shortfall(client, written(client), route, &Way { link: [WRITING.nfs; 2], ..WRITING })
+        }
+        (Some(_), _) => None,
     };
+    let sent = clients.iter().find_map(of_client);
+    let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
+    let received = || shortfall(server?, all, Route::Link, &Way { link: READING.link, ..WRITING });
     sent.or_else(received).map(|shortfall| format!("not written to the server: only {shortfall}"))
 }
 
@@ -264,8 +271,17 @@ mod tests {
 
     #[test]
     fn write_that_stayed_on_the_client_is_invalid() {
-        assert_invalid("not written", lower("wire.tx_bytes", 10));
+        assert_invalid("not written", lower("nfs.written_bytes", 10));
         assert_invalid("not written", |evidence| evidence.nodes[1].counters = Counters::default());
+    }
+
+    #[test]
+    fn clients_card_that_counts_late_matters_only_with_an_external_server() {
+        assert_eq!(verdict(false, lower("wire.tx_bytes", 10)).0, Status::Valid);
+        assert_invalid("not written", |evidence| {
+            lower("wire.tx_bytes", 10)(evidence);
+            evidence.nodes.pop();
+        });
     }
 
     #[test]
