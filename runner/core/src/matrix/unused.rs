@@ -3,6 +3,7 @@
 //! One matrix often holds keys that only some of its cells use, so there is a warning only if none does.
 
 use super::axes::Axis;
+use super::guest::GuestKeys;
 use super::server::ServerKeys;
 use super::{LinkKind, Model, Settings, path};
 use crate::yaml::{Node, Reading, Result, Value, names_of};
@@ -39,7 +40,9 @@ pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
     ];
     let mut keys: BTreeMap<String, Option<&str>> =
         rules.into_iter().map(|(path, is_unused, why)| (path.to_owned(), is_unused.then_some(why))).collect();
-    for key in names_of::<ServerKeys>().into_iter().filter(|key| *key != "external") {
+    // Nearly every matrix names a server's kernel, and `--set server.external` is not to be scolded for it.
+    let of_server = names_of::<ServerKeys>().into_iter().chain(names_of::<GuestKeys>());
+    for key in of_server.filter(|key| !["external", "kernel"].contains(key)) {
         let why = keys.entry(format!("server.{key}")).or_default();
         *why = own.map_or(Some("kmatrix does not set up an external server"), |_| *why);
     }
