@@ -22,8 +22,12 @@ fn result_says_which_builds_needed_fixups_and_how_the_culprits_config_differs() 
         text.contains(&format!("{build}: {note}")) && text.contains("Their configs differ too"),
         "{text}"
     );
-    let flip = json!({"option": "CONFIG_NFS_V4_2_READ_PLUS", "before": "n", "after": "y"});
-    assert!(result["culprits"][0]["config_differences"].as_array().unwrap().contains(&flip));
+    let differences = result["culprits"][0]["config_differences"].as_array().unwrap();
+    let salt = differences.iter().find(|difference| difference["option"] == "CONFIG_BUILD_SALT").unwrap();
+    assert!(
+        salt["before"].as_str().unwrap().contains("6.1.")
+            && salt["after"].as_str().unwrap().contains("6.12.")
+    );
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn host_whose_programs_need_a_later_cpu_keeps_it_when_the_run_is_resumed() {
 
     let mut header = sandbox.header();
     header["host"]["guest_cpu"] =
-        "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe,+xsave".into();
+        "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe,+xsave,+xsaveopt".into();
     sandbox.write("run/run.json", header.to_string());
     sandbox.write("run/trials.jsonl", "");
     sandbox.kmatrix("run --resume run --rounds 1").exits(0);

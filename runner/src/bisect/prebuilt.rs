@@ -32,8 +32,8 @@ pub fn conclude(provisioner: &Provisioner, whole: &mut JournaledBackend) -> Conc
         }
     };
     Ok(concluded.map(|built| {
-        let command = whole.header().invocation.command(true);
-        let mut conclusion = Conclusion { command, prebuilt: releases.map(Box::new), ..built };
+        let (command, machines) = (whole.header().invocation.command(true), whole.header().host.machines());
+        let mut conclusion = Conclusion { command, machines, prebuilt: releases.map(Box::new), ..built };
         if conclusion.outcome == Outcome::NoRegression && has_differing_releases(&conclusion) {
             conclusion.outcome = Outcome::Undecided;
             conclusion.add_remark(

@@ -128,11 +128,12 @@ fn text(conclusion: &Conclusion) -> String {
 
 /// What the search among prebuilt releases came to.
 fn releases(prebuilt: &Conclusion) -> String {
-    let names = prebuilt.culprits.iter().map(|culprit| &culprit.revision);
-    let names = names.chain(prebuilt.ranges.iter().flat_map(|range| &range.suspects));
-    let names = Vec::from_iter(names.map(|revision| revision.name.as_str()));
+    let one_of =
+        |suspects: &[Named]| Vec::from_iter(suspects.iter().map(|tag| tag.name.as_str())).join(" or ");
+    let names = prebuilt.culprits.iter().map(|culprit| culprit.revision.name.clone());
+    let names = Vec::from_iter(names.chain(prebuilt.ranges.iter().map(|range| one_of(&range.suspects))));
     let found = match prebuilt.outcome {
-        _ if !names.is_empty() => format!("put the change in {}", names.join(" or ")),
+        _ if !names.is_empty() => format!("put the change in {}", names.join(", and in ")),
         Outcome::NoRegression => "do not show the change".to_owned(),
         _ => "left it undecided".to_owned(),
     };

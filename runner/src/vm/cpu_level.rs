@@ -28,13 +28,13 @@ impl CpuLevel {
         }
     }
 
-    /// For QEMU's `-cpu`. Its emulator has those of v3 from version 7.2.
+    /// For QEMU's `-cpu`. Its emulator has those of v3 from version 7.2, and Linux hangs there on xsave without xsaveopt.
     pub fn model(self) -> &'static str {
         match self {
             Self::Baseline => "qemu64",
             Self::V2 => "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
             Self::V3 => {
-                "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe,+xsave"
+                "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe,+xsave,+xsaveopt"
             }
         }
     }

@@ -4,12 +4,12 @@ use super::{Check, State};
 use crate::context::Context;
 use crate::provision::cache::Cache;
 use crate::provision::debian::Mirrors;
-use crate::provision::kernel::toolchain::Tool;
 use crate::provision::scratch;
 use crate::run::shards::slurm_partitions;
 use crate::vm::{self, AccelChoice, Hypervisor, placement, tap};
 use kmatrix_core::record::Accel;
 use kmatrix_core::text::without_password;
+use std::path::Path;
 
 pub fn of_figures(context: &Context) -> Vec<Check> {
     let is_kvm = Hypervisor::detect(context, AccelChoice::Auto).is_ok_and(|found| found.accel == Accel::Kvm);
@@ -70,9 +70,12 @@ pub fn mirror() -> Check {
     Check::ok(format!("mirror {}; KMATRIX_MIRROR names another", roots.join(", then ")))
 }
 
-/// `None` on a host without it.
+/// `None` on a host that is not set up for it. Its commands would search DNS for a controller there.
 pub fn slurm(context: &Context) -> Option<Check> {
-    Tool { name: "sbatch", packages: [""; 3] }.is_present().then(|| match slurm_partitions(context) {
+    let configs = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
+    let is_set_up =
+        std::env::var_os("SLURM_CONF").is_some() || configs.iter().any(|file| Path::new(file).exists());
+    is_set_up.then(|| match slurm_partitions(context) {
         Ok(names) => Check::ok(format!("partitions {}", names.join(", "))),
         Err(why) => Check::new(
             State::Absent,
