@@ -142,7 +142,7 @@ fn load_with(file: &Path, sets: &[String], read: Loader, read_job: Loader) -> Re
     let ((tree, layers), mut reading) = (overlaid(file, sets, read)?, Reading::new(read_job));
     let plan =
         plan::plan(&tree, &layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
-    Ok(Loaded { plan, warnings: reading.warnings })
+    Ok(Loaded { plan: plan.with_links_alike(), warnings: reading.warnings })
 }
 
 fn overlaid(file: &Path, sets: &[String], read: Loader) -> Result<(Node, Layers)> {

@@ -266,10 +266,17 @@ impl PartialEq for Remark {
 }
 
 impl Plan {
-    /// Whether the host may choose the kind of link. It may not if any cell names its own, since the others would
-    /// then differ from that cell in more than the matrix says.
+    /// Whether the host may choose the kind of link.
     pub fn has_default_links(&self) -> bool {
         self.cells.iter().all(|cell| cell.settings.link.is_default.0)
+    }
+
+    /// It may not for any cell or shard if one cell names its own, since the others would then differ from that cell
+    /// in more than the matrix says.
+    pub(super) fn with_links_alike(mut self) -> Self {
+        let is_default = Remark(self.has_default_links());
+        self.cells.iter_mut().for_each(|cell| cell.settings.link.is_default = is_default);
+        self
     }
 
     /// For a plan that had default links.
@@ -352,7 +359,9 @@ mod tests {
     fn host_chooses_the_link_only_if_no_cell_says_how_packets_travel() {
         assert!(plan("link: {delay: 20ms}\nmatrix: {link.mtu: [1500, 9000]}").has_default_links());
         for more in ["link.kind: socket", "link.offloads: false", "matrix: {link.model: [virtio, e1000]}"] {
-            assert!(!plan(more).has_default_links(), "{more}");
+            let mut part = plan(more);
+            part.cells.truncate(1);
+            assert!(!part.has_default_links(), "{more}");
         }
     }
 
