@@ -176,11 +176,19 @@ fn source_that_needs_an_older_gcc_gets_one_that_is_installed_or_says_how_to_get_
     toy.sh("printf '#ifndef OLD\\n#error too new\\n#endif\\n' >> linux/nfs.c; mkdir bin");
     toy.build("tree: linux").exits(2).says("too new").says("it needs gcc 8: install the package gcc-8");
 
+    toy.0.write_program("cc", "#!/bin/sh\nexec gcc \"$@\"\n");
+    toy.build("tree: linux, compiler: ./cc").exits(2).says("gcc-8 and set `compiler: gcc-8`");
+
     toy.0.write_program("bin/gcc-8", "#!/bin/sh\nexec gcc -DOLD \"$@\"\n");
     let path = format!("{}:{}", toy.0.path("bin").display(), std::env::var("PATH").unwrap());
     toy.0.environment.push(("PATH", path));
     toy.build("tree: linux").exits(0).says("was built with gcc-8");
     assert!(!toy.build("tree: linux").exits(0).stderr.contains("trying"), "the next command builds nothing");
+
+    // A source that today's gcc builds gets that, though the cache has a build of it by the older one.
+    toy.sh("sed -i /error/d linux/nfs.c");
+    let by_the_older = toy.image("tree: linux, compiler: gcc-8");
+    assert_ne!(toy.image("tree: linux"), by_the_older);
 }
 
 #[test]

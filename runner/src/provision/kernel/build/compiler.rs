@@ -23,6 +23,8 @@ pub struct Compiler {
     pub description: String,
     /// Also covers the compiler's file, since a wrapper that adds flags gives the version of what it wraps.
     pub key: String,
+    /// Why it builds a kernel that names another. It is a part of that kernel's key.
+    pub stands_in: Option<String>,
     program: String,
     /// make's variables for the binutils that stand beside it.
     binutils: Vec<(&'static str, String)>,
@@ -52,7 +54,12 @@ impl Compiler {
         let description = format!("{}, {}", version(program)?, version(linker)?);
         let file = locate(program).and_then(|file| cache::sha256_of_file(&file).ok());
         let key = cache::key_of(&(&description, file));
-        Ok(Self { name: name.into(), description, key, program: program.into(), binutils })
+        Ok(Self { name: name.into(), description, key, stands_in: None, program: program.into(), binutils })
+    }
+
+    pub fn standing_in(mut self, why: Option<String>) -> Self {
+        self.stands_in = why;
+        self
     }
 
     pub fn habits(&self, context: &Context) -> Result<Habits> {

@@ -62,8 +62,10 @@ pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<
 
 pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bool) -> Result<Kernel> {
     let (context, building) = (&provisioner.context, &provisioner.building);
-    let compiler =
-        Compiler::find(context, building.compiler.as_ref().unwrap_or(&build.compiler), building.rules)?;
+    let name_of_compiler = building.compiler.as_ref().unwrap_or(&build.compiler);
+    let compiler = Compiler::find(context, name_of_compiler, building.rules)?.standing_in(
+        (*name_of_compiler != build.compiler).then(|| format!("chosen over {}", build.compiler)),
+    );
     let source = Source::find(provisioner, build, refresh)?;
     let config = Config::of(&build.config, source.own_config.as_deref(), building.rules)?;
     let recipe = Recipe {
@@ -106,6 +108,7 @@ impl Recipe<'_> {
             ("image", self.build.bzimage.then(|| "bzImage".to_owned())),
             ("flags", (self.building.rules == BuildRules::ByEra).then(|| "by era".to_owned())),
             ("fixups", self.building.takes_fixups.then(|| "all that apply".to_owned())),
+            ("compiler", compiler.stands_in.clone()),
             ("layout", self.build.layout.map(|number| format!("layout {number}"))),
         ];
         inputs.extend(others.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
@@ -136,11 +139,10 @@ impl Recipe<'_> {
             return made(first);
         }
         let Some(newest) = first.habits(context)?.gcc else { return made(first) };
-        let mut older = Vec::new();
-        for (major, name) in compiler::gccs_before(newest) {
-            if fixed.is_none() && self.build.has_default_compiler() {
-                older.push((major, Compiler::find(context, &name, *rules)?));
-            }
+        let (mut older, is_free) = (Vec::new(), fixed.is_none() && self.build.has_default_compiler());
+        for (major, name) in compiler::gccs_before(newest).into_iter().filter(|_| is_free) {
+            let refused_by = Some(format!("refused by {}", first.key));
+            older.push((major, Compiler::find(context, &name, *rules)?.standing_in(refused_by)));
         }
         for (_, compiler) in &older {
             if self.provenance(compiler).is_cached(provisioner)? {
@@ -163,7 +165,7 @@ impl Recipe<'_> {
             }
         }
         let oldest_tried = nearest.map_or(newest, |(major, _)| *major);
-        Err(Error::Input(why + &older_gcc_advice(version, oldest_tried).unwrap_or_default()))
+        Err(Error::Input(why + &older_gcc_advice(version, oldest_tried, is_free).unwrap_or_default()))
     }
 
     fn make(&self, provisioner: &Provisioner, compiler: &Compiler) -> Result<Result<Kernel, Refusal>> {
@@ -185,13 +187,14 @@ impl Recipe<'_> {
     }
 }
 
-/// `None` if a gcc as old as the kernel has failed too.
-fn older_gcc_advice(version: Version, oldest_tried: u32) -> Option<String> {
+/// `None` if a gcc as old as the kernel has failed too. With `is_free`, one that is installed is tried unasked.
+fn older_gcc_advice(version: Version, oldest_tried: u32, is_free: bool) -> Option<String> {
     let gcc = version.gcc_of_its_day();
+    let then = if is_free { String::new() } else { format!(" and set `compiler: gcc-{gcc}`") };
     (gcc < oldest_tried).then(|| {
         format!(
             "\nLinux {version} is older than gcc {oldest_tried}. If the source is sound, it needs gcc {gcc}: install the \
-             package gcc-{gcc}, or run `micromamba create -p DIR -c conda-forge gcc={gcc} binutils` and set \
+             package gcc-{gcc}{then}, or run `micromamba create -p DIR -c conda-forge gcc={gcc} binutils` and set \
              `compiler: DIR/bin/gcc`"
         )
     })

@@ -35,6 +35,13 @@ fn stock_fragment(name: &str) -> Result<&'static str> {
 
 const DISTRO: &str = "the distro config";
 
+/// The switch for all mitigations turns these on, in the versions that have that switch.
+const BELOW_MITIGATIONS: &str = "CONFIG_MITIGATION_PAGE_TABLE_ISOLATION=y\nCONFIG_MITIGATION_RETPOLINE=y";
+
+fn turns_all_mitigations_on(setting: &Setting) -> bool {
+    setting.value == "y" && kconfig::names_of(&setting.name).contains(&"CPU_MITIGATIONS")
+}
+
 fn turns_mitigation_on(setting: &Setting) -> bool {
     setting.value == "y" && kconfig::names_of(&setting.name).iter().any(|name| name.contains("MITIGATION"))
 }
@@ -105,6 +112,11 @@ impl Config {
             (
                 is_by_era && is_base && !requested.iter().any(turns_mitigation_on),
                 stock!("unmitigated"),
+                "the base config",
+            ),
+            (
+                is_by_era && is_base && requested.iter().any(turns_all_mitigations_on),
+                BELOW_MITIGATIONS,
                 "the base config",
             ),
             (is_distro, stock!("distro"), DISTRO),
@@ -222,5 +234,7 @@ mod tests {
         assert!(turns_off(&[]) && turns_off(&option("RETPOLINE", "n")));
         assert!(!turns_off(&option("RETPOLINE", "y")) && !turns_off(&option("CPU_MITIGATIONS", "y")));
         assert!(!turns_off(&[ConfigItem::Stock("distro".into())]));
+        let all_on = Config::of(&option("SPECULATION_MITIGATIONS", "y"), None, BuildRules::ByEra).unwrap();
+        assert!(all_on.defaults.iter().any(|setting| setting.name == "MITIGATION_RETPOLINE"));
     }
 }
