@@ -69,10 +69,19 @@ impl<'a> Archive<'a> {
         component: &str,
         wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Vec<Package>>> {
-        let mut first_failure = None;
-        for root in self.mirrors.for_suite(suite) {
-            match self.signed_release(root, suite) {
-                Ok(Some(release)) => return self.index(root, suite, &release, component, wanted).map(Some),
+        let (context, roots, mut first_failure) =
+            (&self.provisioner.context, self.mirrors.for_suite(suite), None);
+        let packages =
+            |root: &str, release: &str| self.index(root, suite, release, component, wanted).map(Some);
+        for (index, root) in roots.iter().enumerate() {
+            let release = match self.in_release(root, suite) {
+                // The last may be the built-in one, out of the reach of a host whose own mirror has answered.
+                Err(Error::Host(_)) if index > 0 && index + 1 == roots.len() => continue,
+                signed => signed
+                    .and_then(|signed| signed.map(|signed| self.verified(root, suite, &signed)).transpose()),
+            };
+            match release {
+                Ok(Some(release)) => return packages(root, &release),
                 Ok(None) => {}
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(failure) => first_failure = first_failure.or(Some(failure)),
@@ -83,13 +92,12 @@ impl<'a> Archive<'a> {
         }
         let pocket = if suite.ends_with("-security") { "-security" } else { "" };
         let root = format!("{}{pocket}", self.provisioner.sites.old_releases);
-        match self.signed_release(&root, suite) {
-            Ok(release) => {
-                release.map(|release| self.index(&root, suite, &release, component, wanted)).transpose()
-            }
+        match self.in_release(&root, suite) {
+            Ok(Some(signed)) => packages(&root, &self.verified(&root, suite, &signed)?),
+            Ok(None) => Ok(None),
             Err(Error::Interrupted) => Err(Error::Interrupted),
             Err(failure) => {
-                self.provisioner.context.note(format!("Debian's archive of old releases: {failure}"));
+                context.note(format!("Debian's archive of old releases: {failure}"));
                 Ok(None)
             }
         }
@@ -101,10 +109,9 @@ impl<'a> Archive<'a> {
         download::small(context, &format!("{root}/dists/{suite}/InRelease"), 8 * MIB)
     }
 
-    fn signed_release(&self, root: &str, suite: &str) -> Result<Option<String>> {
-        let Some(signed) = self.in_release(root, suite)? else { return Ok(None) };
+    fn verified(&self, root: &str, suite: &str, signed: &[u8]) -> Result<String> {
         let name = format!("{}/dists/{suite}/InRelease", without_password(root));
-        let release = trust::verify(&self.provisioner.context, &signed, self.keyring.as_deref(), || {
+        let release = trust::verify(&self.provisioner.context, signed, self.keyring.as_deref(), || {
             self.debian_keyring()
         })
         .map_err(|error| error.during(&name))?;
@@ -119,7 +126,7 @@ impl<'a> Archive<'a> {
                 format!("the mirror's index of {suite} expired on {}; newer builds may exist", expiry.date());
             self.provisioner.context.warn(warning);
         }
-        Ok(Some(release))
+        Ok(release)
     }
 
     fn index(

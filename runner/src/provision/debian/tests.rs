@@ -52,16 +52,17 @@ fn ask(trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>
     ask_below("", trusted, release, index)
 }
 
-/// The suite is under `place` on the server, whose top is the mirror.
+/// The suite is under `place` on the server, whose top is the mirror. A second mirror cannot be reached.
 fn ask_below(place: &'static str, trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>> {
     let root = serve(move |path| match path.strip_prefix(place) {
         Some("/dists/sid/InRelease") => response(200, release.as_bytes()),
         Some("/dists/sid/main/binary-amd64/Packages.xz") => response(200, &index),
+        _ if path.starts_with("/forbidden") => response(403, b""),
         _ => response(404, b""),
     });
     let folder = tempfile::tempdir().unwrap();
     let provisioner = Provisioner { sites: Sites::at(&root), ..Provisioner::for_test(folder.path()) };
-    let mirrors = Mirrors { main: vec![root], security: Vec::new() };
+    let mirrors = Mirrors { main: vec![root.clone(), format!("{root}/forbidden")], security: Vec::new() };
     Archive { provisioner: &provisioner, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
         "sid",
         "main",
@@ -93,5 +94,5 @@ fn suite_that_has_left_the_mirror_comes_from_the_archive_under_the_same_signatur
     let found = ask_below("/old", &signer, release(&signer, "sid"), index("1.0")).unwrap();
     assert!(found[0].url.ends_with("/old/k.deb"), "{found:?}");
     let forged = ask_below("/old", &signer, release(&stranger, "sid"), index("1.0"));
-    assert!(matches!(forged, Err(Error::NotFound(_))));
+    assert!(matches!(forged, Err(Error::Host(why)) if why.contains("no good signature")));
 }

@@ -13,7 +13,12 @@ pub fn resolve(provisioner: &Provisioner, tag: &str, refresh: bool) -> Result<Ke
     let inputs = packages.iter().map(|package| (package.name.clone(), package.sha256.clone())).collect();
     Kernel::make(provisioner, &Provenance { origin: format!("Ubuntu's build of {tag}"), inputs }, |staging| {
         packages.iter().try_for_each(|Package { url, sha256, .. }| {
-            super::package::unpack(provisioner, &download::file(provisioner, url, sha256)?.path, staging)
+            // A tag with a file missing is as good as one with no build, which a bisection steps around.
+            let file = download::file(provisioner, url, sha256).map_err(|error| match error {
+                Error::NotFound(why) => Error::Input(why),
+                other => other,
+            })?;
+            super::package::unpack(provisioner, &file.path, staging)
         })
     })
 }

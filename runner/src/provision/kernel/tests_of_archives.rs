@@ -143,3 +143,11 @@ fn mainline_package_with_another_hash_is_refused() {
             .is_err_and(|error| error.to_string().contains("SHA-256"))
     );
 }
+
+#[test]
+fn mainline_build_with_a_file_missing_counts_as_none() {
+    let mut files = mainline("v6.8/amd64");
+    files.retain(|path, _| !path.contains("modules"));
+    let (provisioner, _cache) = provisioner_of(files);
+    assert!(matches!(mainline::resolve(&provisioner, "v6.8", false), Err(Error::Input(_))));
+}
