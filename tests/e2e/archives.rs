@@ -78,7 +78,8 @@ fn prebuilt_releases_narrow_the_range_and_only_that_is_built() {
         .kmatrix("bisect --resume run")
         .exits(0)
         .says("Ubuntu's prebuilt releases from v6.0 to v6.2")
-        .says("--prebuilt");
+        .says("--prebuilt")
+        .says("outside v6.0..v6.2");
     println!("{}", again.stdout);
     assert_eq!(sandbox.read("run/v6.1..v6.2/journal.jsonl") + &sandbox.read("run/journal.jsonl"), journals);
 }
@@ -103,6 +104,18 @@ fn prebuilt_releases_that_differ_where_the_built_ones_do_not_blame_no_commit() {
             && remark.contains("Ubuntu's builds do differ")
             && remark.contains("--config distro")
     );
+}
+
+#[test]
+#[ignore = "slow: two bisections in one"]
+fn prebuilt_release_whose_tag_does_not_build_leaves_the_whole_range_to_search() {
+    let mut sandbox = set_up();
+    release(&sandbox, "v6.0", "broken", Some("debian-6.1"));
+    release(&sandbox, "v6.1", "merge", Some("debian-6.12"));
+    serve_archives(&mut sandbox);
+    let command =
+        format!("bisect m.yaml --repo linux --good a --bad merge --first-parent {SIGNAL} --prebuilt");
+    sandbox.kmatrix(&command).exits(0).says("v6.0 and v6.1 are of no use").says("(\"merge\")\n  by");
 }
 
 #[test]

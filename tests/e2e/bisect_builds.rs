@@ -23,11 +23,8 @@ fn result_says_which_builds_needed_fixups_and_how_the_culprits_config_differs() 
         "{text}"
     );
     let differences = result["culprits"][0]["config_differences"].as_array().unwrap();
-    let salt = differences.iter().find(|difference| difference["option"] == "CONFIG_BUILD_SALT").unwrap();
-    assert!(
-        salt["before"].as_str().unwrap().contains("6.1.")
-            && salt["after"].as_str().unwrap().contains("6.12.")
-    );
+    let gcc = differences.iter().find(|difference| difference["option"] == "CONFIG_GCC_VERSION").unwrap();
+    assert_eq!(["before", "after"].map(|side| &gcc[side].as_str().unwrap()[..2]), ["12", "14"]);
 }
 
 #[test]

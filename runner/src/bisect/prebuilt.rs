@@ -20,12 +20,9 @@ pub fn conclude(provisioner: &Provisioner, whole: &mut JournaledBackend) -> Conc
     let context = &provisioner.context;
     let Between::Commits(range) = &whole.kernels().question.between else { return search::conclude(whole) };
     let releases = among_releases(provisioner, whole, range)?;
-    let narrowed = match releases.as_ref().and_then(differing_releases) {
-        Some(tags) => within(provisioner, whole, range, tags)?,
-        None => None,
-    };
-    let concluded = match narrowed {
-        Some(concluded) => concluded,
+    let narrowed = releases.as_ref().map(|releases| within(provisioner, whole, range, releases));
+    let concluded = match narrowed.transpose()?.flatten() {
+        Some(conclusion) => Ok(conclusion),
         None => {
             context.note("searching the whole range");
             search::conclude(whole)?
@@ -73,7 +70,7 @@ fn among_releases(
         }
     };
     context.note("searching the prebuilt releases");
-    let concluded = stage(provisioner, whole, stored::RELEASES, between)?;
+    let concluded = stage(provisioner, whole, stored::RELEASES, question(whole, between))?;
     Ok(concluded.inspect_err(|why| context.warn(format!("the prebuilt releases are of no use: {why}"))).ok())
 }
 
@@ -104,41 +101,70 @@ fn differing_releases(releases: &Conclusion) -> Option<[&str; 2]> {
     Some([ends.first()?, ends.last()?].map(|end| end.name.as_str()))
 }
 
-/// `None` if the two tags are the whole range, or if the kernels that are built from them do not differ.
+/// `None` if the `releases` narrow nothing, or if the kernels that are built from their tags show no difference.
 fn within(
     provisioner: &Provisioner,
     whole: &JournaledBackend,
     range: &Commits,
-    [good, bad]: [&str; 2],
-) -> Result<Option<Result<Conclusion, String>>> {
+    releases: &Conclusion,
+) -> Result<Option<Conclusion>> {
+    let Some([good, bad]) = differing_releases(releases) else { return Ok(None) };
     let (context, name) = (&provisioner.context, format!("{good}..{bad}"));
-    let tagged = commits::find(context, &range.repository, good, bad)?;
-    if (&tagged.good, &tagged.bad) == (&range.good, &range.bad) {
+    let between = |good: &str, bad: &str| {
+        let tagged = commits::find(context, &range.repository, good, bad)?;
+        Ok::<_, Error>(Commits { good: tagged.good, bad: tagged.bad, ..range.clone() })
+    };
+    let narrowed = between(good, bad)?;
+    if narrowed == *range {
         return Ok(None);
     }
     context.note(format!("the prebuilt releases point to {name}; building its ends"));
-    let between = Between::Commits(Commits { good: tagged.good, bad: tagged.bad, ..range.clone() });
-    match stage(provisioner, whole, &name, between).map_err(|error| error.during(&name))? {
-        Ok(conclusion) if conclusion.outcome == Outcome::NoRegression => {
-            context.note(format!("built from source, {good} and {bad} do not differ"));
-            Ok(None)
-        }
-        concluded => Ok(Some(concluded)),
+    let mut question = question(whole, Between::Commits(narrowed));
+    // A change in another test is not the one that these releases were chosen for.
+    if let Some((workload, test)) = releases.workload.as_ref().zip(releases.test.as_ref()) {
+        question.plan.judge = vec![format!("{workload}.{test}")];
     }
+    let why_not = match stage(provisioner, whole, &name, question).map_err(|error| error.during(&name))? {
+        Ok(mut conclusion) if conclusion.endpoints.is_some() => {
+            let [first, last] = [&releases.good.name, &releases.bad.name];
+            if between(first, last)? != *range {
+                conclusion.add_remark(&format!(
+                    "Your range has commits outside {first}..{last}, and those were not tested."
+                ));
+            }
+            if releases.remark.is_some() {
+                conclusion.add_remark(
+                    "The search among the releases is not complete, so another may have a change too.",
+                );
+            }
+            return Ok(Some(conclusion));
+        }
+        Ok(conclusion) if conclusion.outcome == Outcome::NoRegression => "do not differ".to_owned(),
+        Ok(_) => "were not shown to differ".to_owned(),
+        Err(why) => format!("are of no use: {why}"),
+    };
+    context.note(format!("built from source, {good} and {bad} {why_not}"));
+    Ok(None)
 }
 
-/// The `whole` question, on the same machines and within its budget, between other revisions.
-fn stage(
-    provisioner: &Provisioner,
-    whole: &JournaledBackend,
-    subfolder: &str,
-    between: Between,
-) -> Concluded {
-    let (header, top) = (whole.header(), whole.kernels().folder);
+/// That of the `whole` range, on the same link, between other revisions.
+fn question(whole: &JournaledBackend, between: Between) -> Question {
+    let header = whole.header();
     let mut question = Question { between, prebuilt: false, ..header.question.clone() };
     if question.plan.has_default_links() || header.default_link_is_tap {
         question.plan.settle_default_links(header.default_link_is_tap);
     }
+    question
+}
+
+/// On the machines of the `whole` bisection, and within its budget. An end that does not build is an inner error here.
+fn stage(
+    provisioner: &Provisioner,
+    whole: &JournaledBackend,
+    subfolder: &str,
+    question: Question,
+) -> Concluded {
+    let (header, top) = (whole.header(), whole.kernels().folder);
     let (folder, hosting) = (top.join(subfolder), run::same_hosting(&header.host, &Hosting::default())?);
     if stored::header_in(&folder)?.is_some_and(|earlier| earlier.question != question) {
         return Err(Error::Input(format!(
@@ -151,5 +177,8 @@ fn stage(
         JournaledBackend::open(provisioner, &question, &candidates, &folder, &hosting, whole.time_left())?;
     let concluded = search::conclude(&mut backend);
     logging::also_write_to(top)?;
-    concluded
+    match concluded {
+        Err(Error::Input(why)) if backend.replay().round_count() == 0 => Ok(Err(why)),
+        concluded => concluded,
+    }
 }

@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::logging;
 use crate::store::{Run, Writer};
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::matrix::{Comparison, Plan};
+use kmatrix_core::matrix::{Comparison, LinkKind, Plan, Settings};
 use kmatrix_core::record::{Header, KernelRecord, Shard, Trial};
 use kmatrix_core::text::quoted;
 use std::collections::BTreeMap;
@@ -131,6 +131,16 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
     Ok(Header { plan, kernels, inputs, shard: None, merged, node_chooses_link: false, ..first.clone() })
 }
 
+/// Whether hosts chose different links where the matrix left that to them.
+fn has_stray_links(plan: &Plan<Option<Settings>>) -> bool {
+    let has = |kind: LinkKind| {
+        plan.cells.iter().flat_map(|cell| &cell.settings).any(|settings| settings.link.kind == kind)
+    };
+    has(LinkKind::Socket)
+        && has(LinkKind::Tap)
+        && !plan.axes.iter().any(|axis| axis == "link" || axis == "link.kind")
+}
+
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
         let target = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
@@ -165,7 +175,11 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     let first = invocations.first().ok_or_else(|| {
         Error::Input(format!("{} has no record of its command", shards[0].0.folder.display()))
     })?;
-    let mut writer = Writer::create(&folder, whole_header(&shards)?, &first.without("--shard"))?;
+    let header = whole_header(&shards)?;
+    if has_stray_links(&header.plan) {
+        context.warn("some shards had a socket pair and others a tap, so their figures cannot be compared; set `link.kind`");
+    }
+    let mut writer = Writer::create(&folder, header, &first.without("--shard"))?;
     for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
         if let Some(config) = shards.iter().find_map(|(run, _)| run.kernel_config(&kernel.spec)) {
             writer.add_config(index, &config)?;
@@ -187,4 +201,22 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
         run.captures()?.into_iter().try_for_each(|trial| writer.add_captures(&[moved(trial)]))?;
     }
     fs::rename(folder, out).or_host(doing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_that_differ_are_stray_only_if_no_axis_sets_them() {
+        let with_last_on_a_tap = |axis: &str| {
+            let text = format!(
+                "client.kernel: debian-6.1\nserver.kernel: debian-6.1\nworkloads: [stream]\nmatrix: {{{axis}}}"
+            );
+            let mut plan = kmatrix_core::matrix::from_text(&text).unwrap();
+            plan.cells[1].settings.link.kind = LinkKind::Tap;
+            has_stray_links(&crate::run::prepare::stored(&plan))
+        };
+        assert!(with_last_on_a_tap("link.ip: [4, 6]") && !with_last_on_a_tap("link.kind: [socket, tap]"));
+    }
 }
