@@ -16,6 +16,7 @@ use std::time::Duration;
 const WIDTH: usize = 72;
 /// A longer list of revisions is cut short; the JSON has them all.
 const MOST_LISTED: usize = 25;
+const FEW_OPTIONS: usize = 8;
 
 pub fn render(conclusion: &Conclusion) -> Result<Results> {
     let text = text(conclusion);
@@ -178,13 +179,21 @@ fn configs(differences: &[Difference]) -> String {
         (_, Some(after)) => format!("{option}={after} is new"),
         (before, None) => format!("{option}={} is gone", before.as_deref().unwrap_or_default()),
     };
-    match differences {
-        [] => "The two have the same config.\n".into(),
-        _ => format!(
-            "Their configs differ too, which may be the cause:\n{}",
-            listed(differences.iter().map(line))
-        ),
+    if differences.is_empty() {
+        return "The two have the same config.\n".into();
     }
+    // Between two releases, dozens of options come and go with the code, and would bury the flips.
+    let (flips, others): (Vec<&Difference>, Vec<&Difference>) =
+        differences.iter().partition(|it| it.is_flip());
+    let others = match others.len() {
+        0..=FEW_OPTIONS => Vec::from_iter(others.into_iter().map(line)),
+        count => vec![format!("{count} options are new or gone; result.json lists them")],
+    };
+    format!(
+        "Their configs differ too, which may be the cause:\n{}{}",
+        listed(flips.into_iter().map(line)),
+        listed(others.into_iter())
+    )
 }
 
 /// A paragraph that names the culprit, and one with the evidence.
@@ -264,4 +273,22 @@ fn html(conclusion: &Conclusion, text: &str) -> Result<String> {
         "plots": conclusion.history.iter().map(|track| plot(conclusion, track)).collect::<Value>(),
     });
     super::html::page(include_str!("bisection.html"), model)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kmatrix_core::kconfig::differences;
+
+    #[test]
+    fn flips_are_listed_and_options_that_come_and_go_only_while_they_are_few() {
+        let said = |new: usize| {
+            let after: String = (0..new).map(|number| format!("CONFIG_N{number}=y\n")).collect();
+            configs(&differences("CONFIG_A=y", &format!("{after}# CONFIG_A is not set")))
+        };
+        assert!(said(1).ends_with("  CONFIG_A: y -> n\n  CONFIG_N0=y is new\n"));
+        assert!(
+            said(9).ends_with("  CONFIG_A: y -> n\n  9 options are new or gone; result.json lists them\n")
+        );
+    }
 }
