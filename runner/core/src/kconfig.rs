@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 /// The name, without `CONFIG_`, and the value that a line sets. "Is not set" gives `n`.
 pub fn option(line: &str) -> Option<(&str, &str)> {
@@ -19,13 +20,15 @@ pub fn options(text: &str) -> BTreeMap<String, String> {
     text.lines().filter_map(option).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
-const RENAMED: &str = include_str!("../../../kernels/config/renamed.txt");
+/// The names of each option that has had several.
+static RENAMED: LazyLock<Vec<Vec<&str>>> = LazyLock::new(|| {
+    let lines = include_str!("../../../kernels/config/renamed.txt").lines();
+    lines.filter(|line| !line.starts_with('#')).map(|line| line.split(' ').collect()).collect()
+});
 
 /// Every name that an option has had, oldest first.
 pub fn names_of(name: &str) -> Vec<&str> {
-    let mut lines =
-        RENAMED.lines().filter(|line| !line.starts_with('#')).map(|line| Vec::from_iter(line.split(' ')));
-    lines.find(|names| names.contains(&name)).unwrap_or_else(|| vec![name])
+    RENAMED.iter().find(|names| names.contains(&name)).cloned().unwrap_or_else(|| vec![name])
 }
 
 /// An option that two configs do not agree on. `None` is for a config that does not list it.

@@ -46,8 +46,9 @@ impl Provenance {
         cache::key_of(&(LAYOUT, hashes))
     }
 
+    /// Its files are not hashed here, since [`Kernel::make`] does that before any use.
     pub(super) fn is_cached(&self, provisioner: &Provisioner) -> Result<bool> {
-        Ok(provisioner.find_entry(EntryKind::Kernels, &self.key(provisioner), is_valid)?.is_some())
+        Ok(provisioner.find_entry(EntryKind::Kernels, &self.key(provisioner), |_| true)?.is_some())
     }
 }
 

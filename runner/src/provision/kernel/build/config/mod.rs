@@ -185,9 +185,9 @@ impl Config {
             self.defaults.iter().filter(|setting| setting.value != "y" || !is_on(&setting.name)).collect();
         settings.extend(&self.requested);
         // Among the members of a choice, the last one in the file wins.
-        start.retain(|name, _| {
-            settings.iter().all(|setting| !self.names_of(&setting.name).contains(&name.as_str()))
-        });
+        for name in settings.iter().flat_map(|setting| self.names_of(&setting.name)) {
+            start.remove(name);
+        }
         write(
             dot_config,
             start
