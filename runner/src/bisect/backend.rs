@@ -133,7 +133,7 @@ impl<'a> JournaledBackend<'a> {
     /// That of the good end, which may have needed an older one. With another, the change of compiler would be blamed.
     fn compiler_for(&mut self, kernel: &RoleKernel) -> Result<Option<String>> {
         let [good, _] = self.ends();
-        let is_free = kernel.revision.is_none_or(|revision| revision == good && !kernel.is_second_build);
+        let is_free = kernel.revision.is_none_or(|revision| revision == good && !kernel.is_second_build());
         if is_free || !self.kernels.are_built_alike() {
             return Ok(None);
         }
@@ -158,10 +158,10 @@ impl<'a> JournaledBackend<'a> {
         let provisioned = self.provision(kernel);
         let (name, seconds) = (kernel.name_in_journal.clone(), start.elapsed().as_secs_f64());
         let is_end =
-            kernel.revision.map(|revision| self.ends().contains(&revision) && !kernel.is_second_build);
+            kernel.revision.map(|revision| self.ends().contains(&revision) && !kernel.is_second_build());
         let (entry, built) = match (provisioned, is_end) {
             (Ok(key), _) => {
-                let added = self.machines.kernel(&kernel.spec).filter(|_| !kernel.is_second_build);
+                let added = self.machines.kernel(&kernel.spec).filter(|_| !kernel.is_second_build());
                 let note = added.and_then(|added| added.identity.note.clone());
                 note.iter().for_each(|note| self.context.note(format!("{} {note}", kernel.spec.name)));
                 (Entry::Built { kernel: name, key, seconds, note }, Ok(()))
@@ -205,7 +205,9 @@ impl Backend for JournaledBackend<'_> {
             if self.header.build_rules == BuildRules::Plain {
                 return Ok(Err("the bisection was begun by a version of kmatrix that made none".into()));
             }
-            if kernels.iter().any(|kernel| setup.layout_of(kernel.role).is_some() && !kernel.is_second_build)
+            if kernels
+                .iter()
+                .any(|kernel| setup.layout_of(kernel.role).is_some() && !kernel.is_second_build())
             {
                 return Ok(Err("a prebuilt kernel cannot be built again".into()));
             }

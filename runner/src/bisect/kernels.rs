@@ -16,14 +16,17 @@ pub struct RoleKernel {
     pub revision: Option<usize>,
     pub name_in_journal: String,
     pub spec: KernelSpec,
-    pub is_second_build: bool,
 }
 
 impl RoleKernel {
+    pub fn is_second_build(&self) -> bool {
+        matches!(&self.spec.source, KernelSource::Build(build) if build.layout.is_some())
+    }
+
     /// One that is not built from source stays as it is.
     fn laid_out(mut self, layout: Option<u32>) -> Self {
         if let (KernelSource::Build(build), Some(number)) = (&mut self.spec.source, layout) {
-            (build.layout, self.is_second_build) = (layout, true);
+            build.layout = layout;
             self.name_in_journal += &format!(", layout {number}");
             self.spec.name += &format!(" in layout {number}");
         }
@@ -79,13 +82,7 @@ impl Kernels<'_> {
             }
             None => ("of the matrix", guest.kernel.clone()),
         };
-        Ok(Some(RoleKernel {
-            role,
-            revision,
-            name_in_journal: format!("{role} {name}"),
-            spec,
-            is_second_build: false,
-        }))
+        Ok(Some(RoleKernel { role, revision, name_in_journal: format!("{role} {name}"), spec }))
     }
 
     /// `own` is the matrix's kernel for that role.

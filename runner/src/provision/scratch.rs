@@ -1,6 +1,6 @@
 //! Where the guests' disks are kept. On a network file system, a trial would measure that too.
 
-use super::cache::Cache;
+use super::cache::{Cache, path_in};
 use nix::sys::statfs::statfs;
 use std::path::{Path, PathBuf};
 
@@ -24,13 +24,12 @@ pub fn network_file_system(folder: &Path) -> Option<&'static str> {
 
 /// The user's choice, or else the cache if that is local, or else a local folder for temporary files.
 pub fn folder(cache: &Cache) -> PathBuf {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     // `/tmp` comes last, since it is often in memory.
     let places =
-        [Some(cache.root().to_owned()), variable("TMPDIR"), Some("/var/tmp".into()), Some("/tmp".into())];
+        [Some(cache.root().to_owned()), path_in("TMPDIR"), Some("/var/tmp".into()), Some("/tmp".into())];
     let local =
         || places.into_iter().flatten().find(|place| place.is_dir() && network_file_system(place).is_none());
-    variable("KMATRIX_SCRATCH").or_else(local).unwrap_or_else(|| cache.root().to_owned())
+    path_in("KMATRIX_SCRATCH").or_else(local).unwrap_or_else(|| cache.root().to_owned())
 }
 
 /// Why the figures of a disk in this folder are not to be trusted.

@@ -51,10 +51,8 @@ pub struct Cache {
 impl Cache {
     /// The user's cache, wherever the environment puts it.
     pub fn open() -> Result<Self> {
-        let variable =
-            |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let root = variable("KMATRIX_CACHE")
-            .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("kmatrix")))
+        let root = path_in("KMATRIX_CACHE")
+            .or_else(|| Some(path_in("XDG_CACHE_HOME")?.join("kmatrix")))
             .or_else(|| Some(std::env::home_dir()?.join(".cache/kmatrix")))
             .ok_or_else(|| Error::Host("there is no home folder for the cache; set KMATRIX_CACHE".into()))?;
         Self::at(&root)
@@ -95,6 +93,11 @@ impl Cache {
             .and_then(|()| File::options().create(true).read(true).append(true).open(&path))
             .or_host(format_args!("cannot open {}", path.display()))
     }
+}
+
+/// The path in an environment variable, unless that is empty.
+pub(super) fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// Says what an entry is, for `kmatrix cache`.

@@ -346,14 +346,7 @@ impl Link {
 
 #[cfg(test)]
 mod tests {
-    use crate::matrix::{Plan, from_text};
-
-    fn plan(more: &str) -> Plan {
-        from_text(&format!(
-            "client.kernel: debian-6.1\nserver.kernel: debian-6.1\nworkloads: [stream]\n{more}"
-        ))
-        .unwrap()
-    }
+    use crate::matrix::tests::plan;
 
     #[test]
     fn host_chooses_the_link_only_if_no_cell_says_how_packets_travel() {
