@@ -13,6 +13,7 @@ mod patches;
 mod planning;
 mod released_bisection;
 mod released_commands;
+mod released_history;
 mod released_matrices;
 mod released_runs;
 #[path = "../sandbox/mod.rs"]
