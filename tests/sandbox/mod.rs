@@ -69,6 +69,16 @@ pub struct Sandbox {
     _cores: Claim,
 }
 
+/// A failure that comes once in many boots can be understood only from its consoles.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("The test's folder is kept: {}", self.folder.path().display());
+        }
+    }
+}
+
 impl Sandbox {
     /// With `m.yaml`: `matrix` laid over the base. Other tests run at the same time.
     pub fn new(matrix: &str) -> Self {
