@@ -108,6 +108,26 @@ fn under_kerberos_owners_can_be_set_and_a_v4_0_server_recalls_delegations() {
     assert!(sandbox.export().value("test=handover metric=rpc.server.DELEGRETURN") >= 1.0);
 }
 
+/// Now and then, rpc.gssd looks just as the kernel makes a mount's two pipes, and takes the older one. Here it is left
+/// no other, and is started anew so that it knows nothing from an earlier mount.
+#[test]
+#[ignore = "slow: a boot with daemons"]
+fn kerberos_mounts_through_the_old_pipe_which_names_no_cipher() {
+    let script = r"set -e; cd /; gssd=$(pidof rpc.gssd); words=$(tr '\0' ' ' < /proc/$gssd/cmdline)
+        old_pipe='/run/rpc_pipefs/nfs/*/krb5'
+        umount -l $MOUNTS; while test -e $old_pipe; do sleep 0.1; done; kill -STOP $gssd
+        mount -t nfs -o $MOUNT_OPTIONS $MOUNT_SOURCE $MOUNTS & mounting=$!
+        until test -e $old_pipe; do sleep 0.1; done; exec 3<> $(echo $old_pipe)
+        $words > /dev/console 2>&1 3>&- &
+        wait $mounting; ls -l /proc/$!/fd | grep -q /krb5";
+    let sandbox = Sandbox::new(&format!(
+        "{NEW_KERNELS}mount: {{sec: krb5i, vers: 3}}\nprofile: false\nworkloads: [command: {{remount: false, warm_up: false, \
+         writes: 64K, run: 'dd if=/dev/zero of=f bs=64K count=1 conv=fsync', setup: {script:?}}}]"
+    ));
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 1);
+}
+
 #[test]
 #[ignore = "slow: eight boots with daemons"]
 fn capture_has_the_files_bytes_only_without_encryption() {

@@ -91,5 +91,9 @@ pub fn gssd(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     let keytab = keytab_of(role, Role::Client, settings)?;
     // It first opens the keytab at a mount.
     let setup = running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {keytab}"));
-    Some(with_realm(ToolSet::Gssd, setup, settings))
+    let mut daemon = with_realm(ToolSet::Gssd, setup, settings);
+    // If it looks just as the kernel makes a mount's two pipes, it takes the old one. That names no cipher, so it
+    // would ask for DES, and the mount would be refused.
+    daemon.setup.files.push(("/etc/nfs.conf".into(), format!("[gssd]\nallowed-enctypes={CIPHER}\n")));
+    Some(daemon)
 }
