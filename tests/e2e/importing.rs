@@ -124,12 +124,12 @@ fn real_fio_imports_as_it_prints() {
 #[test]
 #[ignore = "slow: it runs bonnie++ and dd"]
 fn real_bonnie_and_dd_import_as_they_print() {
-    let bonnie = "bonnie++ -u root -d . -r 32 -s 64 -f -m 'nfs,v4'";
+    let bonnie = "bonnie++ -u root -d . -f -m 'nfs,v4'";
     let dd = |operands: &str| format!("echo dd {operands}; /usr/bin/dd {operands}");
     let commands = [
-        format!("{bonnie} -n 1 | tee all"),
+        format!("{bonnie} -r 32 -s 64 -n 1 | tee all"),
         "grep -v '^1\\.' all".to_owned(),
-        format!("{bonnie} -n 0 -q -x 2 2>/dev/null"),
+        format!("{bonnie} -r 16 -s 32 -D -n 0 -q -x 2 2>/dev/null"),
         dd("if=/dev/zero of=x bs=1M count=64 conv=fsync"),
         dd("if=x of=/dev/null bs=256k iflag=direct status=progress"),
     ];
@@ -137,11 +137,16 @@ fn real_bonnie_and_dd_import_as_they_print() {
     let speeds =
         |printed: &str, field: usize| numbers(printed, &format!(r"^1\.98,(?:[^,]*,){{{field}}}([^,]*)"));
     for (printed, export) in [&all[0], &all[2]] {
+        // A phase of under half a second prints pluses and no figure, so the host's speed decides which have one.
+        let (mut imported, mut expected) = (Vec::new(), Vec::new());
         for (test, field) in [("block-write", 11), ("block-rewrite", 13), ("block-read", 17)] {
-            let expected = speeds(printed, field).into_iter().map(|speed| speed * KIB);
-            assert_near(printed, &export.values(&format!("test={test} metric=throughput")), expected);
+            imported.extend(export.values(&format!("test={test} metric=throughput")));
+            expected.extend(speeds(printed, field).into_iter().map(|speed| speed * KIB));
         }
-        assert_near(printed, &export.values("test=seeks metric=rate"), speeds(printed, 19));
+        imported.extend(export.values("test=seeks metric=rate"));
+        expected.extend(speeds(printed, 19));
+        println!("{} figures", expected.len());
+        assert_near(printed, &imported, expected);
     }
     assert_near(&all[0].0, &all[0].1.values("test=create metric=rate"), speeds(&all[0].0, 26));
     assert_near(&all[1].0, &all[1].1.values("metric=throughput"), all[0].1.values("metric=throughput"));
