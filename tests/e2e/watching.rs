@@ -47,6 +47,10 @@ fn watch_fetches_its_branch_tells_a_culprit_once_and_goes_on_from_it_when_accept
             "\nFixes: {culprit:.12} (\"culprit\")\n\n#regzbot introduced: {culprit:.12}\n"
         ))
     );
+    // A kill just before the night's last line leaves the regression still to be told.
+    let journal = sandbox.read("history/journal.jsonl");
+    sandbox.write("history/journal.jsonl", &journal[..=journal.trim_end().rfind('\n').unwrap()]);
+    assert_eq!(night(&sandbox, &watch, "regression", &[&culprit])["night"], 3);
     sandbox.kmatrix(&watch).exits(0).says("unchanged: ").says("Still there: regression 1");
 
     sandbox.kmatrix("watch --history history --accept 7").exits(2).says(&format!("1 or {culprit:.12}, all"));
@@ -63,6 +67,37 @@ fn watch_fetches_its_branch_tells_a_culprit_once_and_goes_on_from_it_when_accept
     sandbox.kmatrix("watch --history history --prune 0s").exits(0).says("Removed 3 folders");
     assert_eq!(sandbox.kmatrix("trend history --format text").stdout, trend);
     night(&sandbox, &watch, "unchanged", &[]);
+}
+
+/// No guest boots in the second night's bisection. This gives the folder in which the third night finds the culprit.
+fn bisection_after_a_broken_one(by_day: &str) -> String {
+    let mut sandbox = crate::bisect_ranges::set_up();
+    let git = |sandbox: &Sandbox, script: &str| sh(&sandbox.path("linux"), script);
+    sandbox.wrap_qemu(
+        r#"[[ ! -e history/bisections || -e mended ]] || set -- "${@/console=/rdinit=/absent console=}""#,
+    );
+    let watch = format!("watch m.yaml --repo linux --ref nightly {COUNT}");
+    git(&sandbox, "git branch nightly b");
+    night(&sandbox, &watch, "first", &[]);
+    git(&sandbox, "git branch -f nightly c");
+    night(&sandbox, &watch, "undecided", &[]);
+    sh(&sandbox.path(""), &format!("touch mended; {by_day}"));
+    let result = night(&sandbox, &watch, "regression", &[&git(&sandbox, "git rev-parse culprit")]);
+    result["regressions"][0]["bisection"].as_str().unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "slow: three nights"]
+fn bisection_whose_guests_did_not_boot_goes_on_in_its_folder_on_the_next_night() {
+    assert!(!bisection_after_a_broken_one("").ends_with(".2"));
+}
+
+#[test]
+#[ignore = "slow: three nights"]
+fn bisection_that_cannot_go_on_is_begun_anew_on_the_next_night() {
+    // To the bisection, this looks like a new compiler.
+    let other_builds = r#"sed -i '/^{"built"/s/"key":"/&0/' history/bisections/*/journal.jsonl"#;
+    assert!(bisection_after_a_broken_one(other_builds).ends_with(".2"));
 }
 
 #[test]
