@@ -1,6 +1,6 @@
 //! `kmatrix check` on real kernels.
 
-use crate::history::History;
+use crate::history::{COUNT, History};
 use crate::sandbox::{Finished, Sandbox};
 use serde_json::Value;
 use std::time::Instant;
@@ -47,6 +47,22 @@ fn check_of_two_commits_names_the_side_and_its_command_finds_the_culprit() {
     assert!(row["run"] == "run" && row["date"].ends_with('Z'));
     assert!(row["client_version"].starts_with("6.12."), "{row:?}");
     assert!(row["server_version"].starts_with("6.1."));
+}
+
+#[test]
+#[ignore = "slow: builds a kernel, and the patches on it"]
+fn check_builds_an_mbox_on_debians_source_and_its_command_finds_the_patch() {
+    let sandbox = Sandbox::alone("workloads: [iozone: {sizes: 1M, tests: [read]}]");
+    let history = History::get(&sandbox);
+    let culprit = history.hash_of(COUNT);
+    history.sh(&format!(
+        "git format-patch --stdout good..{culprit} > '{}'",
+        sandbox.path("series.mbox").display()
+    ));
+    let arguments = "debian-6.1 series.mbox --matrix m.yaml --set rounds=2 --set metrics=[rpc.client.READ]";
+    let [answer] = &regressions(&sandbox, arguments, "run")[..] else { panic!() };
+    assert_eq!(answer["axis"], "client.kernel");
+    assert_eq!(bisected(&sandbox, answer).json()["culprits"][0]["subject"], COUNT);
 }
 
 #[test]

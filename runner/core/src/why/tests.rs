@@ -260,6 +260,10 @@ fn traces_tell_the_server_from_the_network_and_list_the_tracepoints_that_differ(
         (Wait::CallTime, Some(Place::Server), Some(Role::Server))
     );
     assert_eq!(waiting(longer, traced(0.034, 0.004)), (Wait::CallTime, Some(Place::Network), None));
+    // A server that is a little slower can hold up a hundred calls by that much, but one that was very quick cannot.
+    assert_eq!(waiting(longer, traced(0.033, 0.0055)).1, Some(Place::RoundTrip));
+    let quick = Cells { captures: [capture(0.008, 0.00005, 1), capture(0.038, 0.0001, 1)], ..ALIKE };
+    assert_eq!(waiting(longer, quick).1, Some(Place::Network));
     let event = EventChange { side: Role::Server, name: "svc_defer".into(), baseline: 1, cell: 9 };
     assert_eq!(traced(0.004, 0.004).explain().tracepoints, [event]);
 }

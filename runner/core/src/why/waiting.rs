@@ -205,12 +205,13 @@ impl Calls {
         };
         let [in_server, on_network] = [server, network].map(|times| change(times.map(|it| it.mean)) * way);
         let has_changed = |times: [Times; 2]| log_ratio(times.map(|it| it.p50)) * way >= CLEAR_RATIO.ln();
+        // A call that waits for the server's thread does so in the network's part, at worst behind every other call.
+        let calls = traced.into_iter().flatten().map(|it| it.calls).max().unwrap_or(0);
+        let most_by_server = in_server * if has_changed(server) { calls as f64 } else { 1.0 };
         match untraced {
             Place::Queue => Place::Queue,
             _ if has_changed(server) && in_server >= LEAST_SHARE * on_network => Place::Server,
-            _ if has_changed(network) && in_server < LEAST_SHARE * on_network && !has_changed(server) => {
-                Place::Network
-            }
+            _ if has_changed(network) && most_by_server < LEAST_SHARE * on_network => Place::Network,
             _ => Place::RoundTrip,
         }
     }
