@@ -62,7 +62,8 @@ fn check_builds_an_mbox_on_debians_source_and_its_command_finds_the_patch() {
     let arguments = "debian-6.1 series.mbox --matrix m.yaml --set rounds=2 --set metrics=[rpc.client.READ]";
     let [answer] = &regressions(&sandbox, arguments, "run")[..] else { panic!() };
     assert_eq!(answer["axis"], "client.kernel");
-    assert_eq!(bisected(&sandbox, answer).json()["culprits"][0]["subject"], COUNT);
+    let patch = format!("series.mbox (\"[PATCH 22/22] {COUNT}\")");
+    assert_eq!(bisected(&sandbox, answer).json()["culprits"][0]["subject"], patch);
 }
 
 #[test]
