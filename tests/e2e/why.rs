@@ -88,16 +88,21 @@ fn plugin_counts_the_same_copies_on_several_cpus_as_on_one() {
 }
 
 #[test]
-#[ignore = "slow: four kernel builds"]
+#[ignore = "slow: six kernel builds"]
 fn why_finds_work_in_the_client_work_in_the_server_and_a_sleep_in_the_server() {
     let sandbox = Sandbox::alone("");
     let history = History::get(&sandbox);
     let (source, mut kernels) = (format!("git: '{}', ref: good", history.folder.display()), String::new());
     let sleep = "\tschedule_timeout_uninterruptible(msecs_to_jiffies(20));\n";
-    for (name, file, anchor, text) in [
-        ("client", "fs/nfs/file.c", "\tnfs_start_io_read(inode);\n", &*dawdle("iov_iter_count(to)")),
-        ("server", "fs/nfsd/vfs.c", "\ttrace_nfsd_read_splice(", &dawdle("*count")),
-        ("sleep", "fs/nfsd/vfs.c", "\ttrace_nfsd_read_splice(", sleep),
+    let (client, server) =
+        (("fs/nfs/file.c", "\tnfs_start_io_read(inode);\n"), ("fs/nfsd/vfs.c", "\ttrace_nfsd_read_splice("));
+    // The sampling profiler sees time, and a quick host runs the shorter loops in too little of it for three boots.
+    for (name, (file, anchor), text) in [
+        ("client", client, &*dawdle("iov_iter_count(to)")),
+        ("server", server, &dawdle("*count")),
+        ("client-longer", client, &dawdle("iov_iter_count(to) * 4")),
+        ("server-longer", server, &dawdle("*count * 4")),
+        ("sleep", server, sleep),
     ] {
         history.insert(file, anchor, text);
         sandbox.write(&format!("{name}.diff"), history.sh("git diff; git checkout -q .") + "\n");
@@ -116,9 +121,9 @@ fn why_finds_work_in_the_client_work_in_the_server_and_a_sleep_in_the_server() {
         sandbox.kmatrix(&format!("run m.yaml --out {run} --set profile={profile} {axis}")).exits(0);
         why(&sandbox, &run)["comparisons"][0].clone()
     };
-    for profile in ["auto", "sampling"] {
+    for (profile, loops) in [("auto", ""), ("sampling", "-longer")] {
         for (side, function) in [("client", "nfs_file_read"), ("server", "nfsd_splice_read")] {
-            let found = explained(side, side, profile);
+            let found = explained(side, &format!("{side}{loops}"), profile);
             assert_eq!([&found["side"], &found["sides"][side]["functions"][0]["name"]], [side, function]);
             assert!(found["waiting"].is_null());
         }
