@@ -19,11 +19,13 @@ fn provoke(sandbox: &Sandbox, name: &str, settings: &str, title: &str) -> Option
 #[test]
 #[ignore = "slow: a kernel build"]
 fn each_kind_of_crash_gets_its_title() {
+    // The shell has real-time priority. If it had to yield with the spinlock held, the kernel would report that first.
     let sandbox = Sandbox::alone(
         "kernels: {k: {debian_source: 6.1, config: [debug, CONFIG_DEBUG_FS=y, CONFIG_RUNTIME_TESTING_MENU=y, CONFIG_LKDTM=y, \
          CONFIG_XFS_FS=n, CONFIG_EXT4_FS=n, CONFIG_BRIDGE=n]}}\ntimeout: {boot: 5m}\n\
          client: {kernel: k, sysctl: {kernel.hung_task_timeout_secs: 4, kernel.watchdog_thresh: 4}}\n\
-         workloads: [command: {run: 'ls; mount -t debugfs none /sys/kernel/debug; echo $KIND > /sys/kernel/debug/provoke-crash/DIRECT', warm_up: false}]",
+         workloads: [command: {run: 'ls; mount -t debugfs none /sys/kernel/debug; chrt -f -p 99 $$ && \
+         echo $KIND > /sys/kernel/debug/provoke-crash/DIRECT', packages: [util-linux], warm_up: false}]",
     );
     let provocations = [
         ("null", "EXCEPTION", "BUG: KASAN: null-ptr-deref in lkdtm_EXCEPTION"),
