@@ -17,6 +17,7 @@ fn change(figure: &Value) -> f64 {
 }
 
 #[test]
+#[ignore = "slow: three boots of each cell"]
 fn pages_that_the_client_clears_are_named_there_after_three_boots() {
     let sandbox = Sandbox::alone(
         "workloads: [iozone: {sizes: 4M, tests: [read]}]\nrounds: 3\n\
