@@ -50,7 +50,7 @@ fn with_realm(tools: ToolSet, setup: DaemonSetup, settings: &Settings) -> Daemon
     let setup = DaemonSetup {
         sign_of_support: Some(("/proc/net/rpc/use-gss-proxy".into(), Feature::Kerberos)),
         folders: vec![FOLDER.into(), "/var/tmp".into()],
-        files: [host_files(settings), vec![("/etc/krb5.conf".into(), config)]].concat(),
+        files: [host_files(settings), vec![("/etc/krb5.conf".into(), config)], setup.files].concat(),
         ..setup
     };
     Daemon::new(tools, setup)
@@ -89,11 +89,12 @@ pub fn gssproxy(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
 
 pub fn gssd(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     let keytab = keytab_of(role, Role::Client, settings)?;
-    // It first opens the keytab at a mount.
-    let setup = running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {keytab}"));
-    let mut daemon = with_realm(ToolSet::Gssd, setup, settings);
-    // If it looks just as the kernel makes a mount's two pipes, it takes the old one. That names no cipher, so it
-    // would ask for DES, and the mount would be refused.
-    daemon.setup.files.push(("/etc/nfs.conf".into(), format!("[gssd]\nallowed-enctypes={CIPHER}\n")));
-    Some(daemon)
+    let setup = DaemonSetup {
+        // If it looks just as the kernel makes a mount's two pipes, it takes the old one. That names no cipher, so
+        // it would ask for DES, and the mount would be refused.
+        files: vec![("/etc/nfs.conf".into(), format!("[gssd]\nallowed-enctypes={CIPHER}\n"))],
+        // It first opens the keytab at a mount.
+        ..running(&format!("/usr/sbin/rpc.gssd -f -p {PIPEFS} -k {keytab}"))
+    };
+    Some(with_realm(ToolSet::Gssd, setup, settings))
 }
