@@ -264,6 +264,18 @@ fn traces_tell_the_server_from_the_network_and_list_the_tracepoints_that_differ(
     assert_eq!(waiting(longer, traced(0.033, 0.0055)).1, Some(Place::RoundTrip));
     let quick = Cells { captures: [capture(0.008, 0.00005, 1), capture(0.038, 0.0001, 1)], ..ALIKE };
     assert_eq!(waiting(longer, quick).1, Some(Place::Network));
+    // Slower calls of another operation hold the threads too.
+    let mut behind_commits = traced(0.034, 0.004);
+    for (cell, in_server) in behind_commits.captures.iter_mut().flatten().zip([0.001, 0.002]) {
+        let times = capture(0.004, in_server, 1).unwrap().latencies["READ"].clone();
+        cell.latencies.insert("COMMIT".into(), times);
+    }
+    assert_eq!(waiting(longer, behind_commits).1, Some(Place::RoundTrip));
+    // One stall in the baseline gives it the higher mean, though most calls are slower in the other cell.
+    let mut stalled = traced(0.033, 0.0055);
+    stalled.captures[0].as_mut().unwrap().latencies.get_mut("READ").unwrap().server.as_mut().unwrap().mean =
+        0.006;
+    assert_eq!(waiting(longer, stalled).1, Some(Place::RoundTrip));
     let event = EventChange { side: Role::Server, name: "svc_defer".into(), baseline: 1, cell: 9 };
     assert_eq!(traced(0.004, 0.004).explain().tracepoints, [event]);
 }

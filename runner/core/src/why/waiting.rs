@@ -192,29 +192,44 @@ impl Calls {
     }
 
     /// Calls back up behind a slow part, so the furthest one that has changed is the cause. `way` is 1 or −1.
-    fn place(&self, traced: Option<&[CallTimes; 2]>, way: f64) -> Place {
-        let untraced = match change(self.round_trip) * way > 0.0
-            && log_ratio(self.round_trip) * way >= LEAST_RATIO.ln()
-        {
-            true => Place::RoundTrip,
-            false => Place::Queue,
+    fn place(&self, latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64) -> Place {
+        if !(change(self.round_trip) * way > 0.0 && log_ratio(self.round_trip) * way >= LEAST_RATIO.ln()) {
+            return Place::Queue;
+        }
+        let traced = latencies.get(&self.operation);
+        let Some((traced, server)) = traced.zip(traced.and_then(times_in_server)) else {
+            return Place::RoundTrip;
         };
-        let part = |of: fn(&CallTimes) -> Option<Times>| Some([of(&traced?[0])?, of(&traced?[1])?]);
-        let (Some(server), Some(network)) = (part(|it| it.server), part(|it| Some(it.network))) else {
-            return untraced;
-        };
+        let network = traced.each_ref().map(|it| it.network);
         let [in_server, on_network] = [server, network].map(|times| change(times.map(|it| it.mean)) * way);
-        let has_changed = |times: [Times; 2]| log_ratio(times.map(|it| it.p50)) * way >= CLEAR_RATIO.ln();
-        // A call that waits for the server's thread does so in the network's part, at worst behind every other call.
-        let calls = traced.into_iter().flatten().map(|it| it.calls).max().unwrap_or(0);
-        let most_by_server = in_server * if has_changed(server) { calls as f64 } else { 1.0 };
-        match untraced {
-            Place::Queue => Place::Queue,
-            _ if has_changed(server) && in_server >= LEAST_SHARE * on_network => Place::Server,
-            _ if has_changed(network) && most_by_server < LEAST_SHARE * on_network => Place::Network,
-            _ => Place::RoundTrip,
+        let most_by_server = in_server.max(most_wait_for_a_thread(latencies, way));
+        if has_changed(server, way) && in_server >= LEAST_SHARE * on_network {
+            Place::Server
+        } else if has_changed(network, way) && most_by_server < LEAST_SHARE * on_network {
+            Place::Network
+        } else {
+            Place::RoundTrip
         }
     }
+}
+
+fn times_in_server([before, after]: &[CallTimes; 2]) -> Option<[Times; 2]> {
+    Some([before.server?, after.server?])
+}
+
+fn has_changed(times: [Times; 2], way: f64) -> bool {
+    log_ratio(times.map(|it| it.p50)) * way >= CLEAR_RATIO.ln()
+}
+
+/// A call that waits for a server's thread does so in the network's part. At worst it waits behind every call
+/// of each operation whose time in the server has changed.
+fn most_wait_for_a_thread(latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64) -> f64 {
+    let behind = |traced: &[CallTimes; 2]| {
+        let [before, after] = times_in_server(traced).filter(|times| has_changed(*times, way))?;
+        let for_each = ((after.mean - before.mean) * way).max((after.p50 - before.p50) * way);
+        Some(for_each * traced[0].calls.max(traced[1].calls) as f64)
+    };
+    latencies.values().filter_map(behind).sum()
 }
 
 impl Waiting {
@@ -248,7 +263,7 @@ impl Waiting {
         if log_ratio(calls.count) * way >= LEAST_RATIO.ln().max(LEAST_SHARE * log_ratio(time).abs()) {
             return waiting(Wait::CallCount, Some(calls), None, only_in);
         }
-        let place = calls.place(latencies.get(&calls.operation), way);
+        let place = calls.place(latencies, way);
         let side = match place {
             Place::Queue => Some(Role::Client),
             Place::Server => Some(Role::Server),
