@@ -7,12 +7,12 @@ fn strict_fails_what_is_undecided_or_not_compared_and_other_codes_come_first() {
     for (name, lenient, strict) in
         [("cost", 0, 5), ("interrupted", 0, 5), ("regression", 1, 1), ("faults", 3, 3)]
     {
-        let sandbox = Sandbox::of_fixture(name);
+        let sandbox = Sandbox::of_fixture(&format!("format-1/{name}"));
         sandbox.kmatrix("compare run").exits(lenient);
         sandbox.kmatrix("compare run --strict").exits(strict);
     }
     // With a wider alpha, its rounds are enough to show that a run is the same as itself.
-    let sandbox = Sandbox::of_fixture("regression");
+    let sandbox = Sandbox::of_fixture("format-1/regression");
     let mut header = sandbox.header();
     header["plan"]["thresholds"]["alpha"] = 0.2.into();
     sandbox.write("run/run.json", header.to_string());
@@ -21,7 +21,7 @@ fn strict_fails_what_is_undecided_or_not_compared_and_other_codes_come_first() {
 
 #[test]
 fn answer_over_a_single_pair_is_that_pairs_verdict() {
-    let json = Sandbox::of_fixture("regression").kmatrix("compare run --json").exits(1).json();
+    let json = Sandbox::of_fixture("format-1/regression").kmatrix("compare run --json").exits(1).json();
     let (answer, pair) = (&json["answers"][0], &json["comparisons"][0]);
     for field in ["verdict", "change", "interval", "workload", "test", "metric"] {
         assert_eq!(answer[field], pair[field], "{field}");

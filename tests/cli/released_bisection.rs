@@ -13,7 +13,7 @@ const QUESTION: &str = "matrix.yaml --side both --metric rpc.client.READ_PLUS";
 fn fixture() -> Sandbox {
     let toy = Toy::new();
     let kernel = toy.image("git: linux").with_file_name("");
-    toy.0.copy_fixture("bisection-finished");
+    toy.0.copy_fixture("format-1/bisection-finished");
     toy.sh(&format!(
         "ln -s '{0}' old; ln -s '{0}' new
          rm -rf linux; git init -q linux; git -C linux fast-import --quiet < history.fast-export

@@ -10,7 +10,7 @@ fn every_released_command_flag_alias_and_choice_is_taken() {
     sandbox.kmatrix("report run --format pdf --help").exits(2);
     sandbox.kmatrix("export run other --help").exits(2);
 
-    let list = std::fs::read_to_string(fixtures().join("commands.txt")).unwrap();
+    let list = std::fs::read_to_string(fixtures().join("format-1/commands.txt")).unwrap();
     let lines: Vec<&str> = list.lines().filter(|line| !line.starts_with('#')).collect();
     assert!(!lines.is_empty());
     for line in lines {

@@ -3,7 +3,7 @@
 use crate::sandbox::Sandbox;
 use crate::superset::{assert_has_fields, assert_has_words};
 
-const FIXTURE: &str = "../history-1";
+const FIXTURE: &str = "history-1";
 
 #[test]
 fn stored_history_gives_its_trend() {

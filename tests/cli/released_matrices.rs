@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 fn matrices() -> Vec<PathBuf> {
-    let files = std::fs::read_dir(fixtures().join("matrices")).unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        std::fs::read_dir(fixtures().join("format-1/matrices")).unwrap().map(|entry| entry.unwrap().path());
     let matrices: Vec<PathBuf> =
         files.filter(|file| file.extension().is_some_and(|it| it == "yaml")).collect();
     assert!(!matrices.is_empty());
@@ -20,7 +21,7 @@ fn read(file: PathBuf) -> String {
 
 /// Each is a path such as `server.export`, or a path with a word, such as `server.export=xfs`.
 fn released_keys() -> Vec<String> {
-    let list = read(fixtures().join("keys.txt"));
+    let list = read(fixtures().join("format-1/keys.txt"));
     let keys: Vec<String> = list.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect();
     assert!(!keys.is_empty());
     keys

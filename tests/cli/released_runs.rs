@@ -34,7 +34,7 @@ fn assert_opens_whole_and_plans(sandbox: &Sandbox, code: i32) {
 #[test]
 fn run_of_every_workload_kind_opens_whole() {
     // The release took a timed stream's 9 READs for 1.06 MiB, against 7 for 0.81 MiB, as a change.
-    let sandbox = Sandbox::of_fixture("workloads");
+    let sandbox = Sandbox::of_fixture("format-1/workloads");
     let mut released = sandbox.read_json("compare.json");
     released["comparisons"][3]["moved"] = serde_json::json!([]);
     sandbox.write("compare.json", released.to_string());
@@ -46,43 +46,43 @@ fn run_of_every_workload_kind_opens_whole() {
 
 #[test]
 fn run_with_two_clients_and_values_by_the_second_opens_whole() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("clients"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/clients"), 0);
 }
 
 #[test]
 fn run_that_counted_instructions_opens_whole() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("cost"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/cost"), 0);
 }
 
 #[test]
 fn run_with_a_regression_opens_whole_and_is_exit_1() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("regression"), 1);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/regression"), 1);
 }
 
 #[test]
 fn run_with_faults_opens_whole_and_is_exit_3() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("faults"), 3);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/faults"), 3);
 }
 
 #[test]
 fn interrupted_run_opens_whole() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("interrupted"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/interrupted"), 0);
 }
 
 #[test]
 fn merged_run_opens_whole() {
-    assert_opens_whole_and_plans(&Sandbox::of_fixture("shards"), 0);
+    assert_opens_whole_and_plans(&Sandbox::of_fixture("format-1/shards"), 0);
 }
 
 #[test]
 fn import_opens_whole() {
-    assert_opens_whole(&Sandbox::of_fixture("import"), 0);
+    assert_opens_whole(&Sandbox::of_fixture("format-1/import"), 0);
 }
 
 /// A merge reads every record and writes it again, so this shows that today's records keep every released field.
 #[test]
 fn shards_merge_again_to_the_same_records_and_export() {
-    let sandbox = Sandbox::of_fixture("shards");
+    let sandbox = Sandbox::of_fixture("format-1/shards");
     sandbox.kmatrix("merge shard-2 shard-1 --out again").exits(0);
     assert_has_rows(&sandbox.kmatrix("export again").exits(0).stdout, &sandbox.read("export.csv"));
     assert_has_fields(&sandbox.read_json("again/run.json"), &sandbox.read_json("run/run.json"));
@@ -94,7 +94,7 @@ fn shards_merge_again_to_the_same_records_and_export() {
 
 #[test]
 fn same_files_import_again_to_the_same_export() {
-    let sandbox = Sandbox::of_fixture("import");
+    let sandbox = Sandbox::of_fixture("format-1/import");
     sandbox.kmatrix("import iozone.txt bonnie.csv fio.json --out again").exits(0);
     // The release took bonnie++'s calls a byte for stdio, had fio read and write in turn, and made up a rate of 0.
     let corrected = sandbox

@@ -5,7 +5,7 @@ use crate::sandbox::Sandbox;
 #[test]
 fn run_that_the_release_began_is_finished() {
     let sandbox = Sandbox::new("");
-    sandbox.copy_fixture("interrupted");
+    sandbox.copy_fixture("format-1/interrupted");
     sandbox.move_to_this_host("run/run.json");
     // Debian has newer builds of the series by now.
     let mut header = sandbox.header();
@@ -24,7 +24,7 @@ fn run_that_the_release_began_is_finished() {
 #[test]
 fn bisection_that_the_release_began_is_finished() {
     let sandbox = Sandbox::new("");
-    sandbox.copy_fixture("bisection-unfinished");
+    sandbox.copy_fixture("format-1/bisection-unfinished");
     sandbox.move_to_this_host("run/bisect.json");
     let kernels = [
         ("client debian-6.1", "debian-6.1"),

@@ -1,11 +1,11 @@
-//! Copies of the folders that the release wrote. `tests/fixtures/format-1/README.md` says what each is.
+//! Copies of the folders that releases wrote. Each format has a README under `tests/fixtures` that says what they are.
 
 use super::{Sandbox, repository, sh};
 use serde_json::Value;
 use std::path::PathBuf;
 
 pub fn fixtures() -> PathBuf {
-    repository().join("tests/fixtures/format-1")
+    repository().join("tests/fixtures")
 }
 
 impl Sandbox {
