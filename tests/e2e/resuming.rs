@@ -44,3 +44,22 @@ fn bisection_that_the_release_began_is_finished() {
     // The release's boots count, and were not made again.
     assert_eq!(result["boots"], journal.matches("\"repeat_seconds\"").count());
 }
+
+#[test]
+fn costs_that_the_release_counted_are_not_mixed_with_those_of_batched_packets() {
+    let sandbox = Sandbox::new("measure: cost\nworkloads: [iozone: {sizes: 64K, tests: [read]}]");
+    sandbox.kmatrix("run m.yaml --out new").exits(0);
+    assert!(sandbox.read("new/debug.log").contains("filter-buffer"));
+
+    // The release's header lacks the field.
+    let mut header = sandbox.read_json("new/run.json");
+    header["host"].as_object_mut().unwrap().remove("batches_packets").unwrap();
+    sandbox.write("run/run.json", header.to_string());
+    sandbox.write("run/commands.jsonl", sandbox.read("new/commands.jsonl"));
+    sandbox.write("run/trials.jsonl", "");
+    sandbox.kmatrix("run --resume run").exits(0);
+    let log = sandbox.read("run/debug.log");
+    assert!(log.contains("-icount") && !log.contains("filter-buffer") && !log.contains("tx=timer"));
+
+    sandbox.kmatrix("compare run new").exits(2).says("with packets in batches").says("--across-hosts");
+}

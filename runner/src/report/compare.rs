@@ -64,5 +64,6 @@ pub fn hosts(header: &Header) -> Option<String> {
         header.merged.iter().chain([host]).map(|host| host.name.as_str()).collect();
     names.extend(host.appliances.iter().map(String::as_str));
     let names = Vec::from_iter(names).join(", ");
-    Some(format!("{names} ({}) under {} {}", host.cpu, host.accel.name(), host.qemu))
+    let batches = if host.batches_packets { " with packets in batches" } else { "" };
+    Some(format!("{names} ({}) under {} {}{batches}", host.cpu, host.accel.name(), host.qemu))
 }

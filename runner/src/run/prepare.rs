@@ -37,6 +37,7 @@ pub fn hypervisor(context: &Context, plan: &Plan, hosting: &Hosting) -> Result<H
         }
         (Measure::Cost, _) => Hypervisor {
             reason: "to count instructions".into(),
+            batches_packets: !hosting.is_unbatched,
             ..Hypervisor::detect(context, AccelChoice::Tcg)?
         },
     };
@@ -107,7 +108,7 @@ pub fn stored(plan: &Plan) -> Plan<Option<Settings>> {
     plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused")
 }
 
-/// The accelerator, the CPU and the placement that a run began with. Asking for others is an error.
+/// The accelerator, the CPU, the cards' timing and the placement that a run began with. Asking for others is an error.
 pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
     let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
     if ![accel, AccelChoice::Auto].contains(&asked.accel) && then.accel != Accel::None {
@@ -118,7 +119,12 @@ pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
         let why = "the run began with other --jobs, --pin, --cores or --huge-pages; leave them out, or start a new run";
         return Err(Error::Input(why.into()));
     }
-    Ok(Hosting { accel, cpu_level: CpuLevel::of_model(&then.guest_cpu), placement: then.placement.clone() })
+    Ok(Hosting {
+        accel,
+        cpu_level: CpuLevel::of_model(&then.guest_cpu),
+        is_unbatched: !then.batches_packets,
+        placement: then.placement.clone(),
+    })
 }
 
 /// Whether the host and the workloads' files give the same numbers as when a run began.

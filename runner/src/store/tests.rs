@@ -23,6 +23,7 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         accel: Accel::Tcg,
         accel_reason: "asked for".into(),
         guest_cpu: "qemu64".into(),
+        batches_packets: false,
         tuning: Tuning::default(),
         placement: Default::default(),
         appliances: Default::default(),

@@ -24,6 +24,8 @@ const SKIPPED_INITCALLS: &str =
     "jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
 /// These fill tracefs and `/sys/kernel/slab`, which only a program or a tracing option has any use for.
 const INITCALLS_FOR_PROGRAMS: &str = "tracer_init_tracefs,slab_sysfs_init";
+/// How long a counting guest's card gathers what it receives, in microseconds of that guest's clock.
+const RECEIVE_EVERY: u32 = 1000;
 
 /// All that one guest is made of.
 pub struct GuestConfig<'a> {
@@ -84,7 +86,9 @@ pub fn command(hypervisor: &Hypervisor, config: GuestConfig, mut channels: Chann
         || (channels.saved_state.is_some() && hypervisor.profiling == Some(Method::Counting));
     channels.plugin.take().map(|socket| arguments.plugin(socket, counts_at_once)).transpose()?;
     arguments.channels(channels);
-    config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
+    for (index, port) in config.ports.into_iter().enumerate() {
+        arguments.port(index, port, hypervisor.batches_packets);
+    }
     config.drives.into_iter().for_each(|drive| arguments.drive(drive));
     let Arguments { mut command, descriptors } = arguments;
     command.fd_mappings(descriptors).map_err(io::Error::other)?;
@@ -181,7 +185,12 @@ impl Arguments {
         self.add("-device", "virtserialport,chardev=agent,name=kmatrix");
     }
 
-    fn port(&mut self, index: usize, port: Port) {
+    /// A packet costs less the more come with it. With `in_batches`, the guest's own clock decides how many do,
+    /// and not the host's scheduler.
+    fn port(&mut self, index: usize, port: Port, in_batches: bool) {
+        // QEMU filters neither vhost nor several queues.
+        let in_batches =
+            in_batches && !matches!(&port.plug, Plug::Tap { queues, vhost } if *vhost || queues.len() > 1);
         let (backend, queues) = match port.plug {
             Plug::Socket(socket) => (format!("socket,fd={}", self.pass(socket)), 1),
             Plug::Tap { queues, vhost } => {
@@ -204,12 +213,19 @@ impl Arguments {
                     .iter()
                     .flat_map(|(names, state)| names.split(' ').map(|name| format!(",{name}={}", on(*state))))
                     .collect();
-                format!("virtio-net-pci,mq={},vectors={}{switches}", on(queues > 1), 2 * queues + 2)
+                let sending = if in_batches { ",tx=timer,ioeventfd=off" } else { "" };
+                format!("virtio-net-pci,mq={},vectors={}{switches}{sending}", on(queues > 1), 2 * queues + 2)
             }
         };
         let mac = kmatrix_protocol::mac_text(port.mac);
         self.add("-netdev", format!("{backend},id=net{index}"));
         self.add("-device", format!("{card},netdev=net{index},mac={mac},romfile="));
+        if in_batches {
+            self.add(
+                "-object",
+                format!("filter-buffer,id=batch{index},netdev=net{index},queue=tx,interval={RECEIVE_EVERY}"),
+            );
+        }
     }
 
     /// The host's page cache takes every write at once, so the disk is as fast as its limits and no

@@ -50,6 +50,7 @@ pub fn facts(hypervisor: &Hypervisor, plan: Option<&Plan>) -> Host {
         accel: hypervisor.accel,
         accel_reason: hypervisor.reason.clone(),
         guest_cpu: hypervisor.cpu_model().to_owned(),
+        batches_packets: hypervisor.batches_packets,
         tuning: tuning(),
         placement: hypervisor.placement.clone(),
         appliances: guests.filter_map(|(_, guest)| Some(guest.appliance.as_ref()?.address.clone())).collect(),

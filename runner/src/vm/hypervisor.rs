@@ -36,6 +36,8 @@ pub struct Hosting {
     pub accel: AccelChoice,
     /// That of the emulated CPU that a resumed run began with.
     pub cpu_level: CpuLevel,
+    /// Whether a resumed run began without batches of packets.
+    pub is_unbatched: bool,
     pub placement: Placement,
 }
 
@@ -53,6 +55,8 @@ pub struct Hypervisor {
     pub tsc_khz: Option<u64>,
     /// Whether guests run on a clock that their instructions drive. It needs emulation.
     pub counts_instructions: bool,
+    /// Whether cards send and receive at set times of that clock.
+    pub batches_packets: bool,
     pub profiling: Option<Method>,
     pub placement: Placement,
 }
@@ -70,6 +74,7 @@ impl Hypervisor {
             cpu_level: CpuLevel::default(),
             tsc_khz: None,
             counts_instructions: false,
+            batches_packets: false,
             profiling: None,
             placement,
         }
@@ -137,6 +142,7 @@ impl Hypervisor {
             cpu_level: CpuLevel::needed_by(AGENT),
             tsc_khz,
             counts_instructions: false,
+            batches_packets: false,
             profiling: None,
             placement: Placement::default(),
         })

@@ -15,6 +15,9 @@ pub struct Host {
     pub accel: Accel,
     pub accel_reason: String,
     pub guest_cpu: String,
+    /// Whether cards sent and received at set times of a counting guest's clock, which changes what a packet costs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub batches_packets: bool,
     #[serde(default)]
     pub tuning: Tuning,
     #[serde(default)]
