@@ -129,7 +129,7 @@ fn real_bonnie_and_dd_import_as_they_print() {
     let commands = [
         format!("{bonnie} -r 32 -s 64 -n 1 | tee all"),
         "grep -v '^1\\.' all".to_owned(),
-        format!("{bonnie} -r 16 -s 32 -D -n 0 -q -x 2 2>/dev/null"),
+        format!("{bonnie} -r 32 -s 128:256 -n 0 -q -x 2 2>/dev/null"),
         dd("if=/dev/zero of=x bs=1M count=64 conv=fsync"),
         dd("if=x of=/dev/null bs=256k iflag=direct status=progress"),
     ];
@@ -145,8 +145,11 @@ fn real_bonnie_and_dd_import_as_they_print() {
         }
         imported.extend(export.values("test=seeks metric=rate"));
         expected.extend(speeds(printed, 19));
-        println!("{} figures", expected.len());
         assert_near(printed, &imported, expected);
+    }
+    // Reads come from the cache, even with -D. Half a million small blocks make them long enough.
+    for test in ["block-write", "block-rewrite", "block-read"] {
+        assert_eq!(all[2].1.values(&format!("test={test} metric=throughput")).len(), 2, "{}", all[2].0);
     }
     assert_near(&all[0].0, &all[0].1.values("test=create metric=rate"), speeds(&all[0].0, 26));
     assert_near(&all[1].0, &all[1].1.values("metric=throughput"), all[0].1.values("metric=throughput"));
