@@ -14,7 +14,7 @@ pub fn boot() -> Result<()> {
     // Only then does the kernel raise the console's level, without which a hung task's stack is not shown.
     let _ = set("/proc/sys/kernel/hung_task_panic", "1");
     let _ = fs::write("/sys/module/firmware_class/parameters/path", kmatrix_protocol::FIRMWARE);
-    hurried(crate::modules::load_early)
+    Ok(())
 }
 
 /// Cuts short the waits for RCU while modules load and the network is set up. A remount must not be hurried:

@@ -13,6 +13,7 @@ mod network;
 mod node;
 mod observer;
 mod pipes;
+mod readings;
 mod rpc;
 mod server;
 mod shell;
@@ -27,10 +28,20 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     std::panic::set_hook(Box::new(|info| fatal(&info.to_string())));
-    let Err(error) =
-        init::boot().and_then(|()| appliance::config()?.map_or_else(channel::serve, appliance::serve));
+    let Err(error) = serve();
     fatal(&format!("{error:#}"));
     ExitCode::FAILURE
+}
+
+fn serve() -> anyhow::Result<std::convert::Infallible> {
+    init::boot()?;
+    init::hurried(modules::load_early)?;
+    match appliance::config()? {
+        Some(config) => {
+            appliance::serve(config, |stream, config| channel::session(stream, Some(config)).is_unfinished)
+        }
+        None => channel::serve(),
+    }
 }
 
 /// Names the cause on the console, where the runner finds it ahead of the kernel's panic over a dead init.

@@ -5,7 +5,7 @@ use crate::failure::Alarm;
 use crate::network::Network;
 use crate::observer::Observers;
 use crate::workload::Jobs;
-use crate::{counters, daemon, init, kernel_files, modules, pipes, rpc, server, tools, workload};
+use crate::{daemon, init, kernel_files, modules, pipes, readings, rpc, server, tools, workload};
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
@@ -50,7 +50,7 @@ impl Node {
             }
             Request::DropCaches => server::drop_caches()?,
             Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network)?,
-            Request::Read(sources) => return Ok(Reply::Readings(counters::read(&sources, &self.network)?)),
+            Request::Read(sources) => return Ok(Reply::Readings(readings::read(&sources, &self.network)?)),
             Request::Go => return Ok(Reply::Finished(self.jobs.go()?)),
             Request::Verify(files) => return Ok(Reply::Verified(self.jobs.verify(&files)?)),
             Request::Observe(observers) => return Ok(Reply::Observed(self.observers.start(observers))),

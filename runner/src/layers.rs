@@ -3,22 +3,14 @@
 use regex_lite::Regex;
 use std::path::{Path, PathBuf};
 
-/// The top-level modules, lowest first. Each may import from its own layer and from those before it.
-const LAYERS: &[&[&str]] = &[
-    &["context", "logging", "process", "runtime"],
-    &["provision"],
-    &["vm"],
-    &["trial"],
-    &["store"],
-    &["report"],
-    &["import"],
-    &["run"],
-    &["bisect"],
-    &["check"],
-    &["watch"],
-    &["cli"],
-    &["fuzzing", "layers", "lib", "main"],
-];
+/// A crate's top-level modules, lowest first. Each may import only those before it, so there can be no cycle.
+const RUNNER: &str = "runtime logging context process provision vm trial store report import run bisect check \
+    watch cli fuzzing layers lib main";
+const CORE: &str = "error units text role yaml kconfig recipe stats metric fio workload matrix record crash \
+    addresses daemon topology support drivers read_back profile schedule sample analysis why outcome rounds \
+    bisect check watch lib";
+const AGENT: &str = "failure counters init kernel_files modules tools network readings pipes rpc daemon client \
+    observer workload server shell node appliance channel main";
 
 /// What starts a process, opens a socket, or reads or waits for a clock.
 const NOT_IN_THE_CORE: &str = concat!(
@@ -51,19 +43,30 @@ fn sources(folder: &str) -> Vec<SourceFile> {
     files
 }
 
-fn layer_of(module: &str) -> Option<usize> {
-    LAYERS.iter().position(|layer| layer.contains(&module))
-}
-
-/// The modules above its own that a file names, by way of `crate::` or of enough `super::`.
-fn upward_imports(file: &SourceFile) -> Vec<&str> {
+/// The modules above its own that a file names, by way of `crate::` or of enough `super::`. Tests may name any,
+/// since most of them make their plans from a matrix's text.
+fn upward_imports<'a>(file: &'a SourceFile, layers: &str) -> Vec<&'a str> {
+    let layer_of = |module: &str| layers.split_whitespace().position(|layer| layer == module);
     let stem = file.path.with_extension("");
     let module: Vec<&str> =
         stem.iter().map(|name| name.to_str().unwrap()).filter(|name| *name != "mod").collect();
-    let own_layer = layer_of(module[0]).unwrap_or_else(|| panic!("give `{}` a place in LAYERS", module[0]));
+    let own_layer =
+        layer_of(module[0]).unwrap_or_else(|| panic!("give `{}` a layer in layers.rs", module[0]));
+    if module.iter().any(|name| name.starts_with("tests")) {
+        return Vec::new();
+    }
+    let code = file.code.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let ways_to_the_root = ["crate::".to_owned(), "super::".repeat(module.len())];
-    let starts = ways_to_the_root.iter().flat_map(|way| file.code.split(way.as_str()).skip(1));
+    let starts = ways_to_the_root.iter().flat_map(|way| code.split(way.as_str()).skip(1));
     starts.flat_map(first_names).filter(|name| layer_of(name) > Some(own_layer)).collect()
+}
+
+fn faults_of(files: &[SourceFile], layers: &str) -> Vec<String> {
+    let of_file = |file: &SourceFile| {
+        let names = upward_imports(file, layers).into_iter();
+        Vec::from_iter(names.map(|name| format!("{} imports {name}", file.path.display())))
+    };
+    files.iter().flat_map(of_file).collect()
 }
 
 /// The first name of the path at the start of `code`, or of each path in the group there.
@@ -87,13 +90,21 @@ fn first_names(code: &str) -> Vec<&str> {
 
 #[test]
 fn imports_point_one_way() {
-    let mut faults = Vec::new();
-    for file in sources("src") {
-        faults.extend(
-            upward_imports(&file).iter().map(|name| format!("{} imports {name}", file.path.display())),
-        );
-    }
+    let crates = [("src", RUNNER), ("core/src", CORE), ("../guest-agent/src", AGENT)];
+    let faults = crates.map(|(folder, layers)| faults_of(&sources(folder), layers)).concat();
     assert!(faults.is_empty(), "these import from a higher layer:\n{}", faults.join("\n"));
+}
+
+#[test]
+fn cycle_is_a_fault_in_any_order_of_the_layers() {
+    let files =
+        [("a.rs", "use crate::b::B;"), ("b/mod.rs", "use crate::c::C;"), ("c.rs", "use super::a::A;")];
+    let files = files.map(|(path, code)| SourceFile { path: path.into(), code: code.into() });
+    assert_eq!(faults_of(&files, "c b a"), ["c.rs imports a"]);
+    for layers in ["a b c", "a c b", "b a c", "b c a", "c a b"] {
+        assert!(!faults_of(&files, layers).is_empty(), "{layers}");
+    }
+    assert!(faults_of(&files[..2], "c b a").is_empty());
 }
 
 #[test]
@@ -104,8 +115,13 @@ fn upward_import_is_found_however_it_is_written() {
         ("vm/qemu.rs", "use crate::{process::{run, cli},\n trial::Node}; f(a, report)", &["trial"]),
         ("vm/qemu.rs", "use super::super::run;", &["run"]),
         ("vm/mod.rs", "use super::cli::Exit;", &["cli"]),
+        ("vm/mod.rs", "use crate::run;\n#[cfg(test)]\nmod tests { use crate::cli; }", &["run"]),
     ] {
-        assert_eq!(upward_imports(&SourceFile { path: path.into(), code: code.into() }), expected, "{code}");
+        assert_eq!(
+            upward_imports(&SourceFile { path: path.into(), code: code.into() }, RUNNER),
+            expected,
+            "{code}"
+        );
     }
 }
 

@@ -4,7 +4,6 @@ mod dhcp;
 pub mod kexec;
 mod management;
 
-use crate::channel;
 use anyhow::{Context, Result};
 use kmatrix_protocol::appliance::{self, Config};
 use nix::sys::socket::{setsockopt, sockopt};
@@ -29,7 +28,8 @@ fn announce(text: &str) {
     let _ = crate::init::set("/dev/kmsg", &format!("<2>kmatrix: {text}"));
 }
 
-pub fn serve(mut config: Config) -> Result<Infallible> {
+/// `session` serves one runner, and says whether that left in the middle of a trial.
+pub fn serve(mut config: Config, session: fn(File, &Config) -> bool) -> Result<Infallible> {
     let _ = crate::init::set("/proc/sys/kernel/printk_devkmsg", "on");
     // A trial's kernel that cannot be reached, as when it lacks the card's driver, must not keep the machine.
     let (reached, call) = std::sync::mpsc::channel::<()>();
@@ -47,7 +47,7 @@ pub fn serve(mut config: Config) -> Result<Infallible> {
                 drop((listener, reached.send(())));
                 let stream = File::from(std::os::fd::OwnedFd::from(stream));
                 // A trial that was cut off may have left anything behind, even a kernel that is half dead.
-                if channel::session(stream, Some(&config)).is_unfinished {
+                if session(stream, &config) {
                     announce("the runner left in the middle of a trial; rebooting");
                     kexec::reboot()?;
                 }

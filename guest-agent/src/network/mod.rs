@@ -4,6 +4,7 @@ pub mod cards;
 pub mod netlink;
 pub mod rdma;
 
+pub use crate::counters::PORT_PREFIX;
 use crate::init;
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Endpoint, LinkSetup};
@@ -14,8 +15,6 @@ use std::fs::File;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
-/// Ports get names that start with this, so that their counters can be told from a bridge's or a macvlan's.
-pub const PORT_PREFIX: &str = "port";
 const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 
 #[derive(Default)]

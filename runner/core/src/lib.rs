@@ -1,6 +1,7 @@
 //! The logic of kmatrix. Nothing here starts a process, opens a socket or reads a clock, so all of it can
 //! be tested in seconds. `docs/architecture.md` is the map.
 
+pub mod addresses;
 pub mod analysis;
 pub mod bisect;
 pub mod check;

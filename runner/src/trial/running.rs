@@ -5,7 +5,6 @@ use super::cluster::Stop;
 use super::session::{CellSession, Measured, Prepared};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::Cell;
-use kmatrix_core::metric::collector::cpu;
 use kmatrix_core::record::{Profile, Trial};
 use kmatrix_core::sample;
 use kmatrix_core::schedule::{Purpose, Step};
@@ -209,7 +208,7 @@ impl<'a> RunningTrial<'a> {
         self.record.settings = std::mem::take(&mut session.read_backs);
         self.record.drivers = std::mem::take(&mut session.drivers);
         sample::add_tcp_shares(&mut self.record.samples, &self.cell.settings);
-        self.record.remarks = cpu::qemu_limits(&self.record.samples);
+        self.record.remarks = sample::remarks(&self.record.samples);
         self.record.warnings = self.booter.shut_down(session).await;
     }
 }

@@ -1,5 +1,7 @@
 //! A run's trials, boiled down to what tables and verdicts need.
 
+pub use crate::record::Point;
+
 use super::series::Series;
 use crate::error::Result;
 use crate::metric::{Headline, Metric};
@@ -7,9 +9,6 @@ use crate::read_back;
 use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, ReadBack, ReadBacks, Status, Trial};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
-
-/// File size and record size.
-pub type Point = (Option<Bytes>, Option<Bytes>);
 
 pub struct Summary {
     pub cells: Vec<CellSummary>,

@@ -4,10 +4,10 @@
 //! The KDC draws random keys, and the runner carries the clients' keytab to them over the agents' channels.
 
 use super::{Daemon, host_files, running};
+use crate::addresses;
 use crate::matrix::{Sec, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
-use crate::topology;
 use kmatrix_protocol::{DaemonSetup, Feature, PIPEFS};
 
 const REALM: &str = "KMATRIX.TEST";
@@ -58,7 +58,7 @@ fn with_realm(tools: ToolSet, setup: DaemonSetup, settings: &Settings) -> Daemon
 
 pub fn kdc(role: Role, name: &str, settings: &Settings) -> Option<Daemon> {
     let keytab = keytab_of(role, Role::Server, settings).filter(|_| role == Role::Server)?;
-    let clients = topology::clients(settings).map(|(name, _)| name);
+    let clients = addresses::clients(settings).map(|(name, _)| name);
     let add =
         |host: &str, keytab: &str| format!("addprinc -randkey nfs/{host}\nktadd -k {keytab} nfs/{host}\n");
     let commands = add(name, keytab) + &String::from_iter(clients.map(|client| add(&client, CLIENTS_KEYTAB)));

@@ -6,10 +6,10 @@ mod ganesha;
 mod kerberos;
 mod tls;
 
+use crate::addresses;
 use crate::matrix::Settings;
 use crate::recipe::ToolSet;
 use crate::role::Role;
-use crate::topology;
 use kmatrix_protocol::DaemonSetup;
 
 #[derive(Debug, Clone)]
@@ -62,10 +62,10 @@ fn running(command: &str) -> DaemonSetup {
 
 /// The files by which a daemon finds each node's name from its address, with no name server.
 fn host_files(settings: &Settings) -> Vec<(String, String)> {
-    let clients = topology::clients(settings).map(|(name, address)| format!("{address} {name}\n"));
+    let clients = addresses::clients(settings).map(|(name, address)| format!("{address} {name}\n"));
     let hosts = format!(
         "127.0.0.1 localhost\n{} {}\n{}",
-        topology::server_address(settings),
+        addresses::server_address(settings),
         Role::Server,
         String::from_iter(clients)
     );

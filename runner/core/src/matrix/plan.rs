@@ -6,14 +6,14 @@ use super::expansion::Expansion;
 use super::overlay::Layers;
 use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
-use super::{KernelSpec, Profiling, kernels, path, shadowed};
+use super::{KernelSpec, Profiling, kernels, path, samples, shadowed};
 use crate::metric::Metric;
-use crate::record::CaptureKind;
 use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
 use crate::text::suggestion;
 use crate::units::{Bytes, Span};
+use crate::workload::CaptureKind;
 use crate::yaml::{self, Node, OneOf, Parsed, Placed, Reading, Result, Scalar, names_of};
-use crate::{metric, schedule, workload};
+use crate::{metric, workload};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -270,7 +270,7 @@ impl<S> Plan<S> {
 
     /// An entry of `judge` is a test's name, a workload's, or `WORKLOAD.TEST`.
     pub fn judges(&self, workload: &str, test: &str) -> bool {
-        self.judge.is_empty() || self.judge.iter().any(|entry| names_test(entry, workload, test))
+        self.judge.is_empty() || self.judge.iter().any(|entry| workload::names_test(entry, workload, test))
     }
 
     /// The value that a cell has on an axis.
@@ -330,10 +330,6 @@ impl Plan {
         let mut seen = HashSet::new();
         guests.map(|(_, guest)| &guest.kernel).filter(|spec| seen.insert(*spec)).collect()
     }
-}
-
-pub fn names_test(entry: &str, workload: &str, test: &str) -> bool {
-    entry == test || entry == workload || entry.split_once('.') == Some((workload, test))
 }
 
 pub fn plan(tree: &Node, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
@@ -401,7 +397,7 @@ impl RunKeys {
     }
 
     fn check_samples(&self, plan: &Plan) -> Result<()> {
-        let most = schedule::tallies(plan, &|_, _| true).map(|tally| tally.samples).max().unwrap_or(0);
+        let most = samples::tallies(plan, &|_, _| true).map(|tally| tally.samples).max().unwrap_or(0);
         if most <= MAX_SAMPLES {
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! The keys that say how a run looks for the cause of a difference: `profile` and `capture`.
 
-use crate::record::CaptureKind;
 use crate::text::suggestion;
+use crate::workload::CaptureKind;
 use crate::yaml::Scalar;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;

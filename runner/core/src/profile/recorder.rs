@@ -2,11 +2,10 @@
 
 use super::AddressMap;
 use super::subsystems::IDLE;
-use crate::analysis::Point;
 use crate::metric::collector::kernel_work::{self, CPU_TIME, INSTRUCTIONS};
 use crate::metric::counters::Counters;
 use crate::metric::{Divisor, Metrics};
-use crate::record::{Profile, Sample, TestProfile};
+use crate::record::{Point, Profile, Sample, TestProfile};
 use crate::role::Role;
 use crate::topology::NodeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -136,7 +135,7 @@ impl Recorder {
     fn totals(&self, counts: &Counts) -> BTreeMap<&'static str, u64> {
         let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
         for (chain, count) in counts.iter() {
-            let total = totals.entry(kernel_work::detail_of(self.subsystem_of(chain))).or_default();
+            let total = totals.entry(super::subsystems::detail_of(self.subsystem_of(chain))).or_default();
             *total = total.saturating_add(count);
         }
         totals

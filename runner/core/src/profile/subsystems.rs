@@ -21,6 +21,15 @@ pub fn is_judged(subsystem: &str) -> bool {
     ![SCHEDULER, USER_SPACE, IDLE].contains(&subsystem)
 }
 
+/// The detail of the metric that a subsystem's work goes to. The kernel's work for the test has none.
+pub fn detail_of(subsystem: &str) -> &'static str {
+    match subsystem {
+        SCHEDULER => "scheduler",
+        USER_SPACE => "user",
+        _ => "",
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Rule {

@@ -1,17 +1,9 @@
 //! What a sample in `captures.jsonl` has besides its counts.
 
 use crate::role::Role;
+use crate::workload::CaptureKind;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CaptureKind {
-    Pcap,
-    Trace,
-    /// Only the two tracepoints that time each call.
-    Latency,
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capture {

@@ -17,12 +17,13 @@ mod upgrade;
 pub mod watch;
 mod wording;
 
-pub use capture::{CallTimes, Capture, CaptureKind, Times};
+pub use crate::workload::CaptureKind;
+pub use capture::{CallTimes, Capture, Times};
 pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
 pub use host::{Accel, Host, Placement, Tuning};
 pub use profile::{Profile, TestProfile};
 pub use run::{BuildRules, Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
-pub use trial::{CardRecord, HeadlineRecord, MountRecord, ReadBack, ReadBacks, Sample, Status, Trial};
+pub use trial::{CardRecord, HeadlineRecord, MountRecord, Point, ReadBack, ReadBacks, Sample, Status, Trial};
 
 /// Raised only when an older kmatrix would misread a folder.
 pub const FORMAT: u32 = 1;

@@ -7,6 +7,9 @@ use kmatrix_protocol::{CardFacts, MountFacts};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// File size and record size.
+pub type Point = (Option<Bytes>, Option<Bytes>);
+
 /// A line of `trials.jsonl`: one boot of one cell.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trial {

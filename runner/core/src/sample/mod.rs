@@ -1,8 +1,10 @@
 //! From what was seen around a sample to the record that is stored.
 
 mod proofs;
+mod remarks;
 mod validity;
 
+pub use remarks::remarks;
 pub use validity::{UNDER_DELEGATION, WRONG_DATA};
 
 use crate::matrix::Settings;

@@ -1,6 +1,7 @@
 //! A client, and its mounts.
 
 use super::{Node, network};
+use crate::addresses;
 use crate::matrix::{Export, Proto, Sec, Server, Settings, Version, Xprtsec};
 use crate::recipe::Need;
 use crate::role::Role;
@@ -8,13 +9,15 @@ use crate::workload::ClientMount;
 use kmatrix_protocol::{EXPORT, Endpoint, MOUNT_PORT, MountSetup, NFS_PORT, RDMA_PORT};
 use std::net::IpAddr;
 
-pub fn name(settings: &Settings, number: u32) -> String {
-    if settings.client.count == 1 { "client".to_owned() } else { format!("client-{}", number + 1) }
-}
-
 pub fn node<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
     let Settings { client, link, mount, .. } = settings;
-    let mut node = Node::new(settings, Role::Client, number, name(settings, number), client.numbered(number));
+    let mut node = Node::new(
+        settings,
+        Role::Client,
+        number,
+        addresses::client_name(settings, number),
+        client.numbered(number),
+    );
     for index in 0..link.count {
         node.links.push(network::link_setup(
             link,
@@ -26,7 +29,7 @@ pub fn node<'a>(settings: &'a Settings, number: u32, tag: &str) -> Node<'a> {
         // Mounts of one server share a connection and a cache unless each has a network namespace.
         let namespace = (mount.count > 1).then_some(index);
         let on_link = index % link.count;
-        let own = network::client_endpoint(link, on_link, number * mount.count + index, namespace);
+        let own = addresses::client_endpoint(link, on_link, number * mount.count + index, namespace);
         node.mounts.push(client_mount(settings, &node.name, index, &own, tag));
         node.links[on_link as usize].endpoints.push(own);
     }
@@ -60,7 +63,7 @@ fn client_mount(settings: &Settings, client: &str, index: u32, own: &Endpoint, t
     let identity = if mount.count > 1 { format!("{client}-mount-{index}") } else { client.to_owned() };
     let (server, export, folder, identity) = match &settings.server {
         Server::Own(_) => {
-            let server = network::server_endpoint(link.ip, index % link.count).address;
+            let server = addresses::server_endpoint(link.ip, index % link.count).address;
             (server, if mount.vers.is_v4() { "/" } else { EXPORT }, target.clone(), identity)
         }
         Server::External { address, export } => {

@@ -13,7 +13,6 @@ use crate::role::Role;
 use crate::workload::ClientMount;
 use kmatrix_protocol::{Card, DaemonSetup, LinkSetup, Mac, NodeSetup, ServerSetup};
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 /// A node's place in [`Topology::nodes`]. It says nothing about the node's role.
 pub type NodeId = usize;
@@ -45,19 +44,6 @@ pub struct Node<'a> {
     sysctls: Vec<(String, String)>,
     export: Option<ServerSetup>,
     has_lockd: bool,
-}
-
-/// Of a server of our own, on the first link.
-pub fn server_address(settings: &Settings) -> IpAddr {
-    network::server_endpoint(settings.link.ip, 0).address
-}
-
-/// The name of each client, and the address of its first mount.
-pub fn clients(settings: &Settings) -> impl Iterator<Item = (String, IpAddr)> {
-    (0..settings.client.count).map(|number| {
-        let endpoint = network::client_endpoint(&settings.link, 0, number * settings.mount.count, None);
-        (client::name(settings, number), endpoint.address)
-    })
 }
 
 /// What both sides need for the mount's security and transport.

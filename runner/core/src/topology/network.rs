@@ -1,11 +1,12 @@
 //! Addresses, cards and shaping on a cell's links.
 
 use super::Node;
+use crate::addresses::plus;
 use crate::matrix::{Guest, Ip, Link, LinkKind, Model};
 use crate::recipe::Need;
 use crate::role::Role;
 use kmatrix_protocol::{Card, Endpoint, LinkSetup, Mac, Shaping};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
 /// In a guest, the PCI slot of the bridge that its `index`th real card is behind. It is well past those that
 /// QEMU hands out by itself.
@@ -15,36 +16,6 @@ pub fn root_port_slot(index: usize) -> usize {
 
 pub fn link_setup(link: &Link, ports: Vec<Card>, endpoints: Vec<Endpoint>) -> LinkSetup {
     LinkSetup { ports, mtu: link.mtu, shaping: shaping(link), endpoints }
-}
-
-fn plus(address: IpAddr, count: u32) -> IpAddr {
-    match address {
-        IpAddr::V4(address) => Ipv4Addr::from(u32::from(address).wrapping_add(count)).into(),
-        IpAddr::V6(address) => Ipv6Addr::from(u128::from(address).wrapping_add(count.into())).into(),
-    }
-}
-
-/// Our own server's address on a link, in the range set aside for benchmarks or a private IPv6 one.
-pub fn server_endpoint(ip: Ip, link: u32) -> Endpoint {
-    let (address, prefix) = match ip {
-        Ip::V4 => (IpAddr::from(Ipv4Addr::from(0xc612_0001 | link << 8)), 24),
-        Ip::V6 => (Ipv6Addr::from(0xfd6b_6d78 << 96 | u128::from(link) << 64 | 1).into(), 64),
-    };
-    Endpoint { address, prefix, gateway: None, namespace: None }
-}
-
-/// The address of the `mount`th mount of all.
-pub fn client_endpoint(link: &Link, on_link: u32, mount: u32, namespace: Option<u32>) -> Endpoint {
-    let server = server_endpoint(link.ip, on_link);
-    match &link.uplink {
-        Some(uplink) => Endpoint {
-            address: plus(uplink.address, mount),
-            prefix: uplink.prefix,
-            gateway: uplink.gateway,
-            namespace,
-        },
-        None => Endpoint { address: plus(server.address, mount + 1), namespace, ..server },
-    }
 }
 
 /// Of the port, on a node of this role, at the end of one client's cable on the `index`th link.

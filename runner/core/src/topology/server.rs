@@ -1,6 +1,7 @@
 //! A server of our own, and its export.
 
 use super::{Node, network};
+use crate::addresses;
 use crate::matrix::{Export, OwnServer, Proto, Settings, Version};
 use crate::recipe::{Need, ToolSet};
 use crate::role::Role;
@@ -13,7 +14,7 @@ pub fn node<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) ->
     let cables = if link.is_real() { 1 } else { settings.client.count };
     for index in 0..link.count {
         let ports = (0..cables).map(|client| network::card(link, &node, index, client)).collect();
-        node.links.push(network::link_setup(link, ports, vec![network::server_endpoint(link.ip, index)]));
+        node.links.push(network::link_setup(link, ports, vec![addresses::server_endpoint(link.ip, index)]));
     }
     let nfsd = (!server.ganesha).then(|| nfsd(settings, server, clients));
     if nfsd.is_some() {

@@ -1,7 +1,6 @@
 //! The entries under `workloads`: the keys that all kinds share, and how an entry finds its kind.
 
 use super::{AnyWorkload, READERS};
-use crate::matrix::names_test;
 use crate::role::Role;
 use crate::text::suggestion;
 use crate::units::Span;
@@ -221,4 +220,9 @@ fn resolve_entry(item: &Node, reading: &mut Reading) -> Result<WorkloadEntry> {
         held_open: shared.held_open.0,
         kind: workload,
     })
+}
+
+/// Whether an entry of a list such as `judge` names this test, or all of its workload.
+pub fn names_test(entry: &str, workload: &str, test: &str) -> bool {
+    entry == test || entry == workload || entry.split_once('.') == Some((workload, test))
 }

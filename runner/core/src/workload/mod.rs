@@ -17,11 +17,11 @@ mod view;
 mod work;
 
 pub use entry::{
-    TypedEntry, WorkloadEntry, WorkloadKeys, entries_for, entry_name, entry_parts, is_known_test,
+    TypedEntry, WorkloadEntry, WorkloadKeys, entries_for, entry_name, entry_parts, is_known_test, names_test,
     resolve_entries,
 };
 pub use export::ExportState;
-pub use step::{Case, Purpose, Step};
+pub use step::{CaptureKind, Case, Purpose, Step};
 pub use view::{ClientMount, ClientView};
 pub use work::{Traffic, Work};
 

@@ -2,8 +2,8 @@
 
 use super::WorkloadEntry;
 use super::sizes::Point;
-use crate::record::CaptureKind;
 use crate::units::{Bytes, Span};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
@@ -47,6 +47,16 @@ pub(super) fn first_of_each_test(cases: &[Case]) -> Vec<Case> {
         }
     }
     firsts
+}
+
+/// What a sample may record besides its counts. These names are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CaptureKind {
+    Pcap,
+    Trace,
+    /// Only the two tracepoints that time each call.
+    Latency,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

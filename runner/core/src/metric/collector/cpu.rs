@@ -4,11 +4,7 @@ use super::{Collector, Probe, QemuCounter, Subject};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::{NodeEvidence, SideEvidence};
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
-use crate::record::Sample;
-use crate::role::Role;
-use crate::stats::median;
 use kmatrix_protocol::Source;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// `/proc/stat` counts in these.
@@ -16,9 +12,6 @@ const TICK: Duration = Duration::from_millis(10);
 /// In a shorter window, ticks are mostly rounding.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(200);
 const SHORTEST_FOR_QEMU: Duration = Duration::from_millis(50);
-
-/// A thread that runs for this share of the time is what the others wait for.
-const SATURATED: f64 = 0.9;
 
 const CPUS: &str = "cpus";
 const BUSY_NS: &str = "qemu.busy_ns";
@@ -115,25 +108,6 @@ fn main_thread_share(node: &NodeEvidence) -> Option<f64> {
     (window >= SHORTEST_FOR_QEMU).then(|| ran.div_duration_f64(window))
 }
 
-/// A warning for each test in which QEMU's main thread, and not a kernel, was the limit.
-pub fn qemu_limits(samples: &[Sample]) -> Vec<String> {
-    let mut shares: BTreeMap<(&str, &str, Role), Vec<f64>> = BTreeMap::new();
-    for sample in samples.iter().filter(|sample| sample.status.counts()) {
-        for role in Role::ALL {
-            let share = sample.metrics.get(&PART.of(role, "qemu"));
-            shares.entry((&sample.workload, &sample.test, role)).or_default().extend(share);
-        }
-    }
-    shares.retain(|_, shares| median(shares.iter().copied()).is_some_and(|share| share >= SATURATED));
-    let warning = |(workload, test, role): (&str, &str, Role)| {
-        format!(
-            "the main thread of the {role}'s QEMU was the limit in {workload} {test}, which hides changes in the kernels; \
-             a tap link with vhost-net, or a real card, takes the packets off it"
-        )
-    };
-    shares.into_keys().map(warning).collect()
-}
-
 /// The share of one CPU that a thread of the workload used, on average.
 fn workload_share(side: &SideEvidence) -> Option<f64> {
     let jobs = side.nodes.iter().flat_map(|node| &node.outcomes);
@@ -174,6 +148,8 @@ fn busiest_thread(node: &NodeEvidence) -> Option<(&str, f64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Sample;
+    use crate::role::Role;
 
     #[test]
     fn qemu_is_the_limit_where_its_main_thread_hardly_rests_in_a_sample_that_is_long_enough() {
@@ -186,7 +162,7 @@ mod tests {
                 vec![&node],
                 crate::metric::evidence::WorkDone::by(&[]),
             ));
-            qemu_limits(&[Sample {
+            crate::sample::remarks(&[Sample {
                 workload: "stream".into(),
                 test: "read".into(),
                 metrics,

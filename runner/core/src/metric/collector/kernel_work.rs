@@ -3,21 +3,11 @@
 use super::Collector;
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Divisor, Family, Metric, Metrics, Per, Unit};
-use crate::profile::subsystems::{SCHEDULER, USER_SPACE};
 
 pub static INSTRUCTIONS: Family = Family::new("instructions", Unit::Instructions).per(Per::Work);
 pub static CPU_TIME: Family = Family::new("cpu_time", Unit::Seconds).per(Per::Work);
 
-/// The detail of the metric that a subsystem's work goes to. The kernel's work for the test has none.
-pub fn detail_of(subsystem: &str) -> &'static str {
-    match subsystem {
-        SCHEDULER => "scheduler",
-        USER_SPACE => "user",
-        _ => "",
-    }
-}
-
-/// The counter for the instructions of such a detail.
+/// The counter for the instructions of one detail of the metric, such as `scheduler`.
 pub fn counter(detail: &str) -> String {
     format!("executed.{detail}")
 }

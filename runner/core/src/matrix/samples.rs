@@ -1,0 +1,80 @@
+//! How many samples a plan asks of each test.
+
+use super::{Count, Plan, Settings};
+use crate::units::Bytes;
+use crate::workload::{Case, Purpose, Step};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// With `repeats: auto`, a judged test of short samples has at least this many in a trial, over all its sizes.
+const SAMPLES_A_TEST: usize = 12;
+
+/// Each step once, with how often it is taken.
+pub(crate) fn repeated_steps<'a>(
+    plan: &Plan,
+    settings: &'a Settings,
+    wanted: &dyn Fn(&str, &str) -> bool,
+    point: Option<(Option<Bytes>, Option<Bytes>)>,
+) -> Vec<(Step<'a>, u32)> {
+    let mut steps = Vec::new();
+    for (workload_index, workload) in settings.workloads.iter().enumerate() {
+        let mut cases = workload.kind.cases();
+        cases.retain(|case| wanted(&workload.name, case.test));
+        let step_for = |case: Case, turn: Option<u32>| Step {
+            workload,
+            workload_index,
+            case,
+            turn,
+            judged: plan.judges(&workload.name, case.test),
+            is_short: workload.kind.is_short(case, plan.short_file),
+            purpose: Purpose::Timing,
+        };
+        steps.extend(
+            workload.kind.warm_ups(&cases, plan.short_file).into_iter().map(|it| (step_for(it, None), 1)),
+        );
+        // For each test: how many sizes it has, and how many of those have been taken.
+        let mut sizes: BTreeMap<&str, (usize, usize)> = BTreeMap::new();
+        cases.iter().for_each(|case| sizes.entry(case.test).or_default().0 += 1);
+        for case in cases.iter().filter(|case| point.is_none_or(|point| point == (case.size, case.record))) {
+            let (step, (count, taken)) = (step_for(*case, Some(1)), sizes.entry(case.test).or_default());
+            let turns = turns(&step, *taken, *count, plan.repeats);
+            *taken += 1;
+            steps.push((step, turns));
+        }
+    }
+    steps
+}
+
+/// What the steps of one trial come to.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub samples: u64,
+    /// On any host.
+    pub least_time: Duration,
+}
+
+/// One for each cell. A plan may have far more steps than fit in memory, so they are not listed.
+pub fn tallies<'a>(plan: &'a Plan, wanted: &'a dyn Fn(&str, &str) -> bool) -> impl Iterator<Item = Tally> {
+    let alike = plan.cells.chunk_by(|one, next| one.settings.workloads == next.settings.workloads);
+    alike.flat_map(move |cells| {
+        let mut tally = Tally::default();
+        for (step, turns) in repeated_steps(plan, &cells[0].settings, wanted, None) {
+            tally.samples += if step.is_warm_up() { 0 } else { u64::from(turns) };
+            tally.least_time = tally.least_time.saturating_add(step.least_time().saturating_mul(turns));
+        }
+        std::iter::repeat_n(tally, cells.len())
+    })
+}
+
+/// How many samples to take of a step, which has this place among so many sizes of its test.
+fn turns(step: &Step, place: usize, sizes: usize, repeats: Count) -> u32 {
+    match repeats {
+        Count::Fixed(turns) if step.judged => turns,
+        Count::Auto if step.judged && step.is_short => {
+            // They are dealt out in turn, so the first sizes, which are the smallest and cheapest, get the odd ones.
+            let share = (place..SAMPLES_A_TEST).step_by(sizes).count();
+            share.max(1).try_into().unwrap_or(1)
+        }
+        _ => 1,
+    }
+}
