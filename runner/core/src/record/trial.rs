@@ -129,6 +129,9 @@ pub struct Sample {
     /// Whether it is invalid for having read or written the wrong bytes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_wrong_data: bool,
+    /// Why the test could not be done. Such a sample is invalid and has no metrics, and its cell went on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<Failure>>,
     pub metrics: Metrics,
     /// Each client's own metrics, where there are several.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
