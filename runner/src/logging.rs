@@ -1,6 +1,7 @@
 //! The debug log: in a run's folder always, and on standard error when it is asked for.
 
 use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::text::secrets;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -35,7 +36,9 @@ pub fn start(verbosity: u8, show: impl Fn(&str) + Clone + Send + Sync + 'static)
         })
         .with_filter(wanted.with_target(SHOWN, LevelFilter::OFF));
     let to_file = fmt::layer()
-        .with_writer(|| Lines(|line: &[u8]| log().append(line)))
+        .with_writer(|| {
+            Lines(|line: &[u8]| log().append(secrets::hide(&String::from_utf8_lossy(line)).as_bytes()))
+        })
         .with_filter(Targets::new().with_target(OUR_CRATE, LevelFilter::DEBUG));
     // This fails only if a log was started already, and that one will do.
     let _ =

@@ -34,6 +34,8 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use exit::Exit;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Loaded};
+use kmatrix_core::text::printable;
+use kmatrix_core::yaml::hide_in_argument;
 use progress::Progress;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -134,16 +136,21 @@ impl MatrixArguments {
 
 pub fn main() -> ExitCode {
     if !bisect_step::is_meant(std::env::args_os().skip(1)) {
-        return execute(Cli::parse()).into();
+        return parse().map_or_else(|error| error.exit(), |cli| execute(cli).into());
     }
     // Git would take any other code as an answer about the commit.
-    let exit =
-        std::panic::catch_unwind(|| Cli::try_parse().map(execute).inspect_err(|error| _ = error.print()));
+    let exit = std::panic::catch_unwind(|| parse().map(execute).inspect_err(|error| _ = error.print()));
     ExitCode::from(match exit {
         Ok(Ok(exit @ (Exit::Verbatim(_) | Exit::Interrupted))) => exit,
         Ok(Err(help)) if !help.use_stderr() => Exit::Success,
         _ => Exit::Verbatim(bisect_step::ABORT),
     })
+}
+
+/// A complaint about the command line quotes it, so it is made from the words as they may be shown.
+fn parse() -> Result<Cli, clap::Error> {
+    let shown = std::env::args_os().map(|word| printable(&hide_in_argument(&word.to_string_lossy())));
+    Cli::try_parse().map_err(|error| Cli::try_parse_from(shown).err().unwrap_or(error))
 }
 
 fn execute(cli: Cli) -> Exit {

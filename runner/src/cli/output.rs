@@ -1,7 +1,7 @@
 //! Standard output for results, and standard error for all else.
 
 use kmatrix_core::error::{Blame, Result};
-use kmatrix_core::text::printable;
+use kmatrix_core::text::{printable, secrets};
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
@@ -40,11 +40,12 @@ pub fn is_terminal() -> bool {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value).or_host("cannot write the results")? + "\n"))
+    let (json, _) = crate::store::secrets::encode(value, true).or_host("cannot write the results")?;
+    print(&(json + "\n"))
 }
 
 pub fn tell(line: &str) {
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(line)));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(&secrets::hide(line))));
 }
 
 /// `COLUMNS`, else the terminal's, else what suits a log.

@@ -107,7 +107,7 @@ impl ActiveRun {
         anew_if_elsewhere: bool,
         options: &RunOptions,
     ) -> Result<Self> {
-        let (context, mut writer) = (&provisioner.context, Writer::lock(Run::open(folder)?)?);
+        let (context, mut writer) = (&provisioner.context, Writer::lock(Run::open_to_resume(folder)?)?);
         let refusal = |why: &str| Error::Input(format!("{} {why}", folder.display()));
         let imported = || refusal("holds imported results, so there is nothing to run");
         let header = &writer.run.header;

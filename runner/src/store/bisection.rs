@@ -1,6 +1,6 @@
 //! A bisection's folder: the question, written once, a journal of its builds and boots, and the results.
 
-use super::{lines, read_header, write_header};
+use super::{lines, read_whole_header, secrets, write_header};
 use crate::logging;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::bisection::{Entry, Header};
@@ -20,12 +20,12 @@ fn cannot_write(folder: &Path) -> String {
     format!("cannot write to {}", folder.display())
 }
 
-/// The header of the bisection that the folder holds, if it holds one.
+/// The header of the bisection that the folder holds, if it holds one. Its settings have their secrets.
 pub fn header_in(folder: &Path) -> Result<Option<Header>> {
     if !folder.join(HEADER).exists() {
         return Ok(None);
     }
-    let header: Header = read_header(folder, HEADER, "a bisection")?;
+    let header: Header = read_whole_header(folder, HEADER, "a bisection")?;
     if header.question.plan.cells.is_empty() {
         return Err(Error::Input(format!("{} is damaged: it has no cell", folder.join(HEADER).display())));
     }
@@ -72,8 +72,12 @@ pub fn abandon(folder: &Path) -> Result<bool> {
 
 /// Fails early if a new bisection could not go in `folder`.
 pub fn check_free(folder: &Path) -> Result<()> {
-    let is_ours =
-        |name: OsString| name == JOURNAL || name == logging::FILE_NAME || name == *format!(".{HEADER}");
+    let is_ours = |name: OsString| {
+        name == JOURNAL
+            || secrets::is_own_file(&name)
+            || name == logging::FILE_NAME
+            || name == *format!(".{HEADER}")
+    };
     match fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_ours(entry.file_name())) {
         true => Ok(()),
         false => Err(Error::Input(format!("{} is not empty; give --out a new folder", folder.display()))),

@@ -1,6 +1,7 @@
 //! Files that only grow, with a JSON record on each line. A last line with no newline is a write
 //! that did not finish, and is no record.
 
+use super::secrets;
 use kmatrix_core::error::{Blame, Error, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{File, TryLockError};
@@ -18,7 +19,7 @@ pub fn read<T: DeserializeOwned>(path: PathBuf) -> Result<impl Iterator<Item = R
         }
         let damaged =
             format_args!("{}:{number} is damaged; delete that line to do without it", path.display());
-        line.ends_with(b"\n").then(|| serde_json::from_slice(&line).or_input(damaged))
+        line.ends_with(b"\n").then(|| secrets::decode(&line).or_input(damaged))
     }))
 }
 
@@ -39,7 +40,7 @@ pub fn claim(path: &Path) -> Result<File> {
 pub fn append<T: Serialize>(file: &mut File, records: &[T]) -> io::Result<()> {
     let mut lines = Vec::new();
     for record in records {
-        serde_json::to_writer(&mut lines, record)?;
+        lines.extend(secrets::encode(record, false)?.0.bytes());
         lines.push(b'\n');
     }
     file.write_all(&lines)?;

@@ -4,6 +4,7 @@ pub mod bisection;
 pub mod history;
 mod lines;
 pub mod profiles;
+pub mod secrets;
 
 use kmatrix_core::analysis::{KernelFiles, Summary};
 use kmatrix_core::error::{Blame, Error, Result};
@@ -11,10 +12,11 @@ use kmatrix_core::matrix::KernelSpec;
 use kmatrix_core::metric::Metric;
 use kmatrix_core::record::{FORMAT, Header, Host, Invocation, Limits, Trial};
 use kmatrix_core::role::Role;
-use kmatrix_core::text::slug;
+use kmatrix_core::text::{one_line, slug};
+use kmatrix_core::yaml;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const HEADER: &str = "run.json";
@@ -32,8 +34,21 @@ pub struct Run {
 }
 
 impl Run {
+    /// With no secrets, as every report needs it.
     pub fn open(folder: &Path) -> Result<Self> {
-        let header: Header = read_header(folder, HEADER, "a run")?;
+        Self::checked(folder, read_header(folder, HEADER, "a run")?)
+    }
+
+    /// With the secrets of its settings, so that it can go on.
+    pub fn open_to_resume(folder: &Path) -> Result<Self> {
+        Self::checked(folder, read_whole_header(folder, HEADER, "a run")?)
+    }
+
+    fn checked(folder: &Path, mut header: Header) -> Result<Self> {
+        // Earlier releases kept the newlines in an axis's values, and cells of two runs are matched by these.
+        for cell in &mut header.plan.cells {
+            cell.values.iter_mut().chain([&mut cell.id]).for_each(|label| *label = one_line(label));
+        }
         let damaged = format!("{} is damaged", folder.join(HEADER).display());
         let plan = &header.plan;
         if plan.comparisons.iter().any(|pair| pair.cell.max(pair.baseline.unwrap_or(0)) >= plan.cells.len()) {
@@ -83,7 +98,10 @@ impl Run {
 
     /// The whole matrix that it was run from. Imports and the runs of the first release have none.
     pub fn matrix(&self) -> Option<String> {
-        fs::read_to_string(self.folder.join(MATRIX)).ok()
+        let text = fs::read_to_string(self.folder.join(MATRIX)).ok()?;
+        // Earlier releases left secrets in it, and writing it again takes them out.
+        let tree = yaml::parse(yaml::Source { name: MATRIX.into(), folder: PathBuf::new(), text }).ok()?;
+        Some(yaml::write(&tree))
     }
 
     /// The config of one of the run's kernels, where it was known.
@@ -99,7 +117,8 @@ impl Run {
             guests.find(|(its, _)| *its == role).and_then(|(_, guest)| self.kernel_config(&guest.kernel));
         // Where a role has several nodes they are numbered, and the first stands for them all.
         let names = [format!("{role}.dmesg"), format!("{role}-1.dmesg")];
-        let read = |name: &String| fs::read_to_string(self.folder.join(logs?).join(name)).ok();
+        let read =
+            |name: &String| fs::read_to_string(secrets::find_logs(&self.folder.join(logs?)).join(name)).ok();
         KernelFiles { config, log: names.iter().find_map(read) }
     }
 
@@ -148,6 +167,20 @@ pub fn this_invocation(limits: Limits, load: Option<f64>) -> Invocation {
 }
 
 fn read_header<T: DeserializeOwned>(folder: &Path, name: &str, kind: &str) -> Result<T> {
+    decode_header(folder, name, kind, secrets::decode)
+}
+
+/// With the secrets of its settings.
+fn read_whole_header<T: DeserializeOwned>(folder: &Path, name: &str, kind: &str) -> Result<T> {
+    decode_header(folder, name, kind, |json| secrets::decode_whole(folder, json))
+}
+
+fn decode_header<T>(
+    folder: &Path,
+    name: &str,
+    kind: &str,
+    decode: impl Fn(&[u8]) -> serde_json::Result<T>,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -162,22 +195,24 @@ fn read_header<T: DeserializeOwned>(folder: &Path, name: &str, kind: &str) -> Re
             "{folder} has format {format}, and this kmatrix reads up to {FORMAT}; upgrade it"
         )));
     }
-    serde_json::from_slice(&bytes).or_input(damaged)
+    decode(&bytes).or_input(damaged)
 }
 
 /// By a rename, so that a folder which has a header is whole.
 fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Result<()> {
+    let (json, taken_out) = secrets::encode(header, true)?;
+    secrets::save(folder, &taken_out)?;
     let staged = folder.join(format!(".{name}"));
-    let mut file = BufWriter::new(File::create(&staged)?);
-    serde_json::to_writer_pretty(&mut file, header)?;
-    file.into_inner()?.sync_all()?;
+    let mut file = File::create(&staged)?;
+    file.write_all(json.as_bytes())?;
+    file.sync_all()?;
     fs::rename(staged, folder.join(name))?;
     File::open(folder)?.sync_all()
 }
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
 pub fn log_folder(folder: &Path, round: &str, cell: usize, id: &str) -> Result<String> {
-    let name = format!("logs/{round}/{}-{}", cell + 1, slug(id));
+    let name = format!("logs/{round}/{}-{}", cell + 1, slug(&id.replace("://", "-")));
     let mut names = std::iter::once(name.clone()).chain((2..).map(|attempt| format!("{name}.try-{attempt}")));
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
     fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
@@ -204,6 +239,7 @@ impl Writer {
         let ours = |entry: &fs::DirEntry| {
             let name = entry.file_name();
             name == ".run.json"
+                || secrets::is_own_file(&name)
                 || (entry.metadata().is_ok_and(|file| file.len() == 0) && name == TRIALS)
                 || name == COMMANDS
         };

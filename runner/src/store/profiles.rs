@@ -23,7 +23,7 @@ pub fn write(logs: &Path, profile: &Profile) -> Result<()> {
 
 /// `None` for a trial that was not profiled.
 pub fn read(logs: &Path) -> Result<Option<Profile>> {
-    let (path, mut json) = (logs.join(FILE), Vec::new());
+    let (path, mut json) = (super::secrets::find_logs(logs).join(FILE), Vec::new());
     if !path.exists() {
         return Ok(None);
     }

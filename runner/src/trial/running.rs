@@ -3,9 +3,9 @@
 use super::boot::Booter;
 use super::cluster::Stop;
 use super::session::{CellSession, Measured, Prepared};
-use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Cell;
-use kmatrix_core::record::{Profile, Trial};
+use kmatrix_core::record::{Mask, Profile, Secrets, Trial};
 use kmatrix_core::sample;
 use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::printable;
@@ -100,7 +100,17 @@ impl<'a> RunningTrial<'a> {
         self.record.vhost =
             crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
         self.record.started = jiff::Timestamp::now().to_string();
-        self.booter.boot(&mut self.session).await.map(drop)
+        let mask = Mask::of(self.cell).ok_or_else(|| {
+            Error::Input(format!(
+                "a secret was left out of its settings; put it back in the matrix, or resume where the folder's {} can be read",
+                Secrets::FILE
+            ))
+        })?;
+        self.booter.boot(&mut self.session).await?;
+        if let Some(session) = &mut self.session {
+            session.cluster.mask = mask;
+        }
+        Ok(())
     }
 
     /// All that is not timed, from the end of one turn up to the step with this index.
@@ -194,7 +204,8 @@ impl<'a> RunningTrial<'a> {
         let Some(session) = &mut self.session else { return Ok(()) };
         for (log, name) in session.finish().await?.iter().zip(&session.cluster.names) {
             let path = self.booter.logs.join(format!("{name}.dmesg"));
-            std::fs::write(&path, printable(log)).or_host(format_args!("cannot write {}", path.display()))?;
+            std::fs::write(&path, printable(&session.cluster.mask.apply(log)))
+                .or_host(format_args!("cannot write {}", path.display()))?;
         }
         self.shut_down().await;
         Ok(())

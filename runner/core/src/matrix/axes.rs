@@ -2,7 +2,7 @@
 
 use super::questions::Against;
 use super::{Comparison, cell};
-use crate::text::suggestion;
+use crate::text::{one_line, suggestion};
 use crate::yaml::{Entry, Fault, Node, Placed, Result};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use std::collections::{HashMap, HashSet};
@@ -13,7 +13,7 @@ const MAX_AXES: usize = 100;
 
 pub struct Axis {
     pub entry: Entry,
-    /// Each value as typed.
+    /// Each value as it is shown: on one line, with no credentials, and unlike the others.
     pub labels: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
     let sections = cell::sections();
     let mut axes = Vec::new();
     let mut cells: usize = 1;
-    for entry in matrix.flattened("`matrix`")? {
+    for (entry, shown) in matrix.flattened("`matrix`")?.into_iter().zip(matrix.hidden_axes().flattened("")?) {
         let path = &entry.key;
         let section = path.split('.').next().unwrap_or_default();
         if !sections.contains(&section) {
@@ -56,11 +56,11 @@ pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
             );
             return Err(entry.place.fault(format!("`{path}` cannot be an axis"), fix));
         }
-        let labels: Vec<String> = entry.value.items().iter().map(Node::to_string).collect();
+        let labels = labels_of(shown.value.items());
         let mut seen = HashSet::new();
-        if let Some(index) = labels.iter().position(|label| !seen.insert(label)) {
+        if let Some(index) = entry.value.items().iter().position(|value| !seen.insert(value.to_string())) {
             return Err(entry.value.items()[index]
-                .fault(format!("`{path}` has `{}` twice", labels[index]), "remove one"));
+                .fault(format!("`{path}` has `{}` twice", shown.value.items()[index]), "remove one"));
         }
         cells = cells.saturating_mul(labels.len());
         if cells == 0 {
@@ -80,6 +80,19 @@ pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
         axes.push(Axis { entry, labels });
     }
     Ok(axes)
+}
+
+/// Values that differ only in their credentials are told apart by a number.
+fn labels_of(shown: &[Node]) -> Vec<String> {
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    let label = |value: &Node| {
+        let label = one_line(&value.to_string());
+        match *counts.entry(label.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => label,
+            count => format!("{label} ({count})"),
+        }
+    };
+    shown.iter().map(label).collect()
 }
 
 fn find(axes: &[Axis], path: &str) -> std::result::Result<usize, String> {
@@ -116,7 +129,8 @@ fn exclusion(rule: &Node, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
     let condition = |Entry { key, place, value }: &Entry| {
         let index = find(axes, key).map_err(|fix| place.fault(format!("`{key}` is not an axis"), fix))?;
         let axis = &axes[index];
-        let position = |value: &Node| axis.labels.iter().position(|label| *label == value.to_string());
+        let typed = Vec::from_iter(axis.entry.value.items().iter().map(Node::to_string));
+        let position = |value: &Node| typed.iter().position(|own| *own == value.to_string());
         let values = if position(value).is_some() { std::slice::from_ref(value) } else { value.items() };
         // An overlay or `--set` may have taken the value away; within one file, it is a slip.
         let same_file = Arc::ptr_eq(&place.source, &axis.entry.value.place.source);

@@ -3,8 +3,11 @@
 use super::Tag;
 use super::build::{Build, BuildKeys, Code, Revision};
 use super::location::{Location, Sha256, location};
+use crate::text::one_line;
+use crate::text::secrets::hide;
 use crate::yaml::{
-    self, Deferred, Fault, FilePath, Node, Parsed, Placed, Result, Scalar, Source, Value, Word, names_of,
+    self, Deferred, Entry, Fault, FilePath, Node, Parsed, Placed, Result, Scalar, Source, Value, Word,
+    names_of,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -244,7 +247,7 @@ impl fmt::Display for KernelSource {
             Self::Build(build) => match &build.code {
                 Code::Git { repository, rev } => write!(f, "built from {} at {rev}", repository.display()),
                 Code::RemoteGit { url, rev } => {
-                    write!(f, "built from {} at {rev}", crate::text::without_password(url))
+                    write!(f, "built from {} at {rev}", hide(url))
                 }
                 Code::Tarball(file) => write!(f, "built from {file}"),
                 Code::Tree(folder) => write!(f, "built from the tree {}", folder.display()),
@@ -286,14 +289,16 @@ pub fn with_stock(own: Option<&Node>) -> Result<Node> {
 
 /// The kernel that `client.kernel` or `server.kernel` names, or spells out in place.
 pub fn choose(chosen: &Node, kernels: &Node) -> Result<KernelSpec> {
-    let name = chosen.to_string();
+    let name = one_line(&chosen.hidden().to_string());
     if chosen.as_map().is_some() {
         return Ok(KernelSpec { name, source: source(chosen)? });
     }
-    let Some(definition) = kernels.get(chosen.text()?) else {
+    chosen.text()?;
+    let is_meant = |entry: &&Entry| one_line(&hide(&entry.key)) == name && !entry.value.is_null();
+    let Some(definition) = kernels.entries("`kernels`")?.iter().find(is_meant) else {
         let names: Vec<&str> = kernels.entries("`kernels`")?.iter().map(|entry| entry.key.as_str()).collect();
         let fix = format!("add it under `kernels`, or use one of: {}", names.join(", "));
         return Err(chosen.fault(format!("no kernel is named `{name}`"), fix));
     };
-    Ok(KernelSpec { name, source: source(definition)? })
+    Ok(KernelSpec { name, source: source(&definition.value)? })
 }

@@ -1,5 +1,6 @@
 //! A file that a matrix names by its path, or by a URL and a hash.
 
+use crate::text::{one_line, secrets};
 use crate::yaml::{FilePath, Result, Scalar};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -16,8 +17,8 @@ pub enum Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Path { path, .. } => path.display().fmt(f),
-            Self::Url { url, .. } => f.write_str(&crate::text::without_password(url)),
+            Self::Path { path, .. } => f.write_str(&one_line(&path.to_string_lossy())),
+            Self::Url { url, .. } => f.write_str(&one_line(&secrets::hide(url))),
         }
     }
 }

@@ -112,9 +112,11 @@ pub fn set(tree: &Node, argument: &str, layers: &mut Layers) -> Result<Node> {
     if path.trim() == "extends" {
         return Err(place.fault("`extends` cannot be set here", "write it in a file"));
     }
-    // An axis's values are shown without their quotes, and can be given back as they are shown.
-    let own = axes(tree).into_iter().find(|axis| axis.key == path.trim());
-    if let Some(known) = own.iter().flat_map(|axis| axis.value.items()).find(|it| it.to_string() == value)
+    // An axis's values are shown without their quotes and their credentials, and can be given back as they are shown.
+    let all = super::axes::axes(tree.get("matrix")).unwrap_or_default();
+    let own = all.iter().filter(|axis| axis.path() == path.trim());
+    let mut values = own.flat_map(|axis| axis.entry.value.items().iter().zip(&axis.labels));
+    if let Some((known, _)) = values.find(|(known, label)| *label == value || known.to_string() == value)
         && !yaml::parse(source(value.into()))
             .is_ok_and(|read| yaml::on_one_line(&read) == yaml::on_one_line(known))
     {

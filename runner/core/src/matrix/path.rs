@@ -1,6 +1,6 @@
 //! Dotted paths such as `mount.vers` and `workloads.iozone.record`, and how they address the tree.
 
-use crate::text::suggestion;
+use crate::text::{one_line, suggestion};
 use crate::workload::{entry_name, entry_parts};
 use crate::yaml::{Entry, Node, Place, Result, Value};
 
@@ -45,7 +45,7 @@ pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node
     };
     let mut workloads = root.get("workloads").map_or(&[][..], Node::items).to_vec();
     let parts = workloads.iter().map(entry_parts).collect::<Result<Vec<_>>>()?;
-    let Some(index) = parts.iter().position(|parts| entry_name(parts) == *name) else {
+    let Some(index) = parts.iter().position(|parts| one_line(entry_name(parts)) == one_line(name)) else {
         return Err(place.fault(
             format!("no workload is named `{name}`"),
             suggestion(name, parts.iter().map(entry_name)),
@@ -61,7 +61,10 @@ fn put(node: &Node, segments: &[&str], place: &Place, value: &Node) -> Result<No
     let mut entries = match &*node.value {
         Value::Map(entries) => entries.clone(),
         Value::Null => Vec::new(),
-        _ => return Err(place.fault(format!("`{key}` cannot be set inside `{node}`"), "shorten the path")),
+        _ => {
+            let what = format!("`{key}` cannot be set inside what is given on line {}", node.place.line);
+            return Err(place.fault(what, "shorten the path"));
+        }
     };
     match entries.iter_mut().find(|entry| entry.key == *key) {
         Some(entry) => entry.value = put(&entry.value, rest, place, value)?,
@@ -78,7 +81,7 @@ pub fn lookup(root: &Node, path: &str) -> Option<Node> {
     match segments(path).as_slice() {
         ["workloads", name, rest @ ..] => {
             let mut all = root.get("workloads")?.items().iter().filter_map(|item| entry_parts(item).ok());
-            descend(&all.find(|parts| entry_name(parts) == *name)?.value, rest)
+            descend(&all.find(|parts| one_line(entry_name(parts)) == one_line(name))?.value, rest)
         }
         // The dots of such a name may be written as levels.
         [side @ ("client" | "server"), key @ ("sysctl" | "module_params"), name] => {

@@ -9,7 +9,7 @@ use super::thresholds::ThresholdKeys;
 use super::{KernelSpec, Profiling, kernels, path, samples, shadowed};
 use crate::metric::Metric;
 use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
-use crate::text::suggestion;
+use crate::text::{one_line, secrets, suggestion};
 use crate::units::{Bytes, Span};
 use crate::workload::CaptureKind;
 use crate::yaml::{self, Node, OneOf, Parsed, Placed, Reading, Result, Scalar, names_of};
@@ -367,7 +367,7 @@ impl RunKeys {
             fragments.iter().for_each(|name| guest.kernel.add_fragment(name));
         }
         let mut plan = Plan {
-            name: self.name.clone().unwrap_or_else(|| default_name.to_owned()),
+            name: one_line(&secrets::hide(self.name.as_deref().unwrap_or(default_name))),
             axes: axes.iter().map(|axis| axis.path().to_owned()).collect(),
             comparisons,
             judge: self.judged(&cells, reading)?,

@@ -12,6 +12,7 @@ mod failure;
 mod host;
 mod profile;
 mod run;
+mod secrets;
 mod trial;
 mod upgrade;
 pub mod watch;
@@ -23,6 +24,7 @@ pub use failure::{CrashKind, CrashReport, Failure, FailureKind, KernelWarning};
 pub use host::{Accel, Host, Placement, Tuning};
 pub use profile::{Profile, TestProfile};
 pub use run::{BuildRules, Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
+pub use secrets::{Mask, Secrets};
 pub use trial::{CardRecord, HeadlineRecord, MountRecord, Point, ReadBack, ReadBacks, Sample, Status, Trial};
 
 /// Raised only when an older kmatrix would misread a folder.

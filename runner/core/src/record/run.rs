@@ -3,6 +3,7 @@
 use super::Host;
 use super::check::Check;
 use crate::matrix::{Count, KernelSpec, Plan, Settings, Until};
+use crate::text::{one_line, secrets};
 use crate::units::Span;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -88,7 +89,7 @@ pub struct KernelIdentity {
 
 impl std::fmt::Display for KernelIdentity {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, from {}", self.release, self.origin)?;
+        write!(f, "{}, from {}", one_line(&self.release), one_line(&secrets::hide(&self.origin)))?;
         self.note.iter().try_for_each(|note| write!(f, " ({note})"))
     }
 }
@@ -119,7 +120,7 @@ impl Invocation {
     /// As it was typed, or with `anew` less the folder that it has now filled.
     pub fn command(&self, anew: bool) -> String {
         let arguments = if anew { self.without("--out").arguments } else { self.arguments.clone() };
-        let words = arguments.iter().skip(1).map(|word| crate::text::quoted(word));
+        let words = arguments.iter().skip(1).map(|word| crate::text::shell_word(word));
         std::iter::once("kmatrix".to_owned()).chain(words).collect::<Vec<_>>().join(" ")
     }
 }

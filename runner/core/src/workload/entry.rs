@@ -2,7 +2,7 @@
 
 use super::{AnyWorkload, READERS};
 use crate::role::Role;
-use crate::text::suggestion;
+use crate::text::{one_line, suggestion};
 use crate::units::Span;
 use crate::yaml::{self, Entry, Fault, Node, Number, Parsed, Reading, Result, Scalar, Value, names_of};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -40,7 +40,7 @@ impl FromStr for Name {
         if name.is_empty() || name.contains('.') {
             return Err("give a name without a dot: it is part of paths like workloads.NAME.record".into());
         }
-        Ok(Self(name.to_owned()))
+        Ok(Self(one_line(name)))
     }
 }
 
@@ -130,6 +130,7 @@ pub fn is_known_test(name: &str) -> bool {
 
 /// What a name for some tests stands for among these workloads, as entries of a plan's `judge`.
 pub fn entries_for<'a>(name: &str, workloads: impl Iterator<Item = &'a WorkloadEntry>) -> BTreeSet<String> {
+    let name = &one_line(name);
     let of_workload = |workload: &WorkloadEntry| {
         let names = |test: &str| names_test(name, &workload.name, test);
         match workload.tests().into_iter().any(names) {

@@ -1,6 +1,7 @@
 //! What `fio` and `command` share: the user's files and variables, and the job that runs a script among them.
 
 use super::ClientView;
+use crate::text::secrets::is_left_out;
 use crate::yaml::{Entry, FilePath, Node, Placed, Result};
 use kmatrix_protocol::{CommandJob, FILES, Job};
 use std::collections::HashSet;
@@ -26,7 +27,17 @@ pub fn variables(env: Option<&Node>) -> Result<Variables> {
         if key.is_empty() || key.contains(['=', '\0']) {
             return Err(place.fault(format!("`{key}` cannot name a variable"), "write `NAME: value`"));
         }
-        Ok((key.clone(), value.text()?.to_owned()))
+        // The usual complaints would show the value.
+        let complaint = |what: &str, fix: &str| Err(value.fault(format!("the value of `{key}` {what}"), fix));
+        match value.as_scalar() {
+            None => {
+                complaint("is not a single value", "give one; to try several, make it an axis under `matrix`")
+            }
+            Some(text) if is_left_out(text) => {
+                complaint("was left out when this text was printed", "put it back")
+            }
+            Some(_) => Ok((key.clone(), value.text()?.to_owned())),
+        }
     };
     env.entries("`env`")?.iter().map(variable).collect()
 }

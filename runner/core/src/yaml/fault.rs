@@ -1,5 +1,6 @@
 //! Places in a user's text, and the complaints that point at them.
 
+use crate::text::secrets::hide;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -69,16 +70,17 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const WIDTH: usize = 100;
+        let (what, fix) = (hide(&self.what), hide(&self.fix));
         let Some(Place { source, line, column }) = &self.place else {
-            return write!(f, "{}\n  fix: {}", self.what, self.fix);
+            return write!(f, "{what}\n  fix: {fix}");
         };
-        writeln!(f, "{}:{line}:{column}: {}", source.name, self.what)?;
-        if let Some(text) = source.text.lines().nth(line.saturating_sub(1)) {
+        writeln!(f, "{}:{line}:{column}: {what}", source.name)?;
+        if let Some(text) = super::secrets::line_to_show(source, *line) {
             let skip = column.saturating_sub(WIDTH - 20);
             let shown: String = text.replace('\t', " ").chars().skip(skip).take(WIDTH).collect();
             writeln!(f, "{line:>5} | {shown}\n      | {:>1$}", "^", column - skip)?;
         }
-        write!(f, "  fix: {}", self.fix)
+        write!(f, "  fix: {fix}")
     }
 }
 

@@ -11,6 +11,7 @@ mod parse;
 mod placed;
 mod reading;
 pub mod schema;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -23,6 +24,7 @@ pub use names::names_of;
 pub use parse::parse;
 pub use placed::{Deferred, FilePath, Placed};
 pub use reading::{Loader, Reading};
+pub use secrets::{hide_in_argument, hide_in_set};
 pub use tree::{Entry, Node, Value, parse_flag};
 pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap, Word};
 pub use writer::{on_one_line, write};

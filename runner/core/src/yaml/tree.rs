@@ -75,14 +75,14 @@ impl Node {
     }
 
     pub fn unusable(&self, fix: impl Into<String>) -> Fault {
-        self.fault(format!("`{self}` cannot be used here"), fix)
+        self.fault(format!("`{}` cannot be used here", self.hidden()), fix)
     }
 
     /// The text of a scalar. Anything else is refused.
     pub fn text(&self) -> Result<&str> {
         let text = self.as_scalar().ok_or_else(|| {
             self.fault(
-                format!("`{self}` is not a single value"),
+                format!("`{}` is not a single value", self.hidden()),
                 "give one; to try several, make it an axis under `matrix`",
             )
         })?;

@@ -1,14 +1,13 @@
 //! Writes a tree as YAML that reads back to the same tree.
 
 use super::{Node, Value};
-use crate::text::without_password;
 
 /// A list or a map that fits in so many columns goes on one line. That suits a mail.
 const WIDTH: usize = 68;
 
-/// Passwords in URLs are left out, since the text is made to be passed on.
+/// Secrets are left out, since the text is made to be passed on.
 pub fn write(tree: &Node) -> String {
-    block(tree, 0)
+    block(&tree.hidden(), 0)
 }
 
 fn scalar(text: &str) -> String {
@@ -22,7 +21,7 @@ fn scalar(text: &str) -> String {
 pub fn on_one_line(node: &Node) -> String {
     match &*node.value {
         Value::Null => "null".into(),
-        Value::Scalar(text) => scalar(&without_password(text)),
+        Value::Scalar(text) => scalar(text),
         Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(on_one_line)).join(", ")),
         Value::Map(entries) => {
             let pairs =
@@ -74,7 +73,7 @@ mod tests {
     fn password_is_left_out() {
         assert_eq!(
             write(&tree("git: https://me:secret@example.org/linux")),
-            "git: \"https://me@example.org/linux\"\n"
+            "git: \"https://<credentials>@example.org/linux\"\n"
         );
     }
 }

@@ -1,9 +1,12 @@
 //! Debian's control file format, and the package index written in it.
 
+use super::Mirrors;
 use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};
+use crate::provision::sites::Sites;
 use kmatrix_core::error::{Error, Result};
-use serde::{Deserialize, Serialize};
+use kmatrix_core::text::secrets::{hide, is_left_out};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::io::{self, BufRead};
 
 /// Pins are stored in this form.
@@ -12,11 +15,28 @@ pub struct Package {
     pub name: String,
     pub version: String,
     pub suite: String,
+    #[serde(serialize_with = "without_login", deserialize_with = "with_login")]
     pub url: String,
     pub sha256: String,
     /// `Pre-Depends` and `Depends`, as the index has them.
     #[serde(skip)]
     pub depends: String,
+}
+
+fn without_login<S: Serializer>(url: &str, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&hide(url))
+}
+
+/// A pin has no credentials, since others may read the cache. It gets those that this host has for its mirror now.
+fn with_login<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
+    let url = String::deserialize(from)?;
+    if !is_left_out(&url) {
+        return Ok(url);
+    }
+    let (Mirrors { main, security }, sites) = (Mirrors::of_this_host(), Sites::of_this_host());
+    let mut roots =
+        main.into_iter().chain(security).chain([sites.snapshot, sites.old_releases, sites.mainline]);
+    Ok(roots.find_map(|root| Some(format!("{root}{}", url.strip_prefix(&hide(&root))?))).unwrap_or(url))
 }
 
 impl Package {

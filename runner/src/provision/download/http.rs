@@ -3,7 +3,7 @@
 use crate::context::{Context, Extent};
 use crate::runtime::block_on;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use kmatrix_core::units::Bytes;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Response, StatusCode};
@@ -59,6 +59,16 @@ impl From<reqwest::Error> for Failure {
     }
 }
 
+/// Refuses a URL that was copied from a report, or read from a folder that has lost its private file.
+pub fn check_whole(url: &str) -> Result<()> {
+    if secrets::is_left_out(url) {
+        return Err(Error::Input(
+            "a part of this URL was left out as a secret; put it back in place of the mark".into(),
+        ));
+    }
+    Ok(())
+}
+
 /// Fills `file` with at most `limit` bytes from `url`. A file that `verify` refuses is asked for again.
 pub fn get(
     context: &Context,
@@ -67,9 +77,10 @@ pub fn get(
     limit: u64,
     verify: &dyn Fn() -> Result<(), String>,
 ) -> Result<()> {
-    let doing = format!("cannot download {}", without_password(url));
+    let doing = format!("cannot download {}", secrets::hide(url));
+    check_whole(url).map_err(|error| error.during(&doing))?;
     let client = CLIENT.as_ref().or_host(&doing)?;
-    tracing::debug!("asking for {}", without_password(url));
+    tracing::debug!("asking for {}", secrets::hide(url));
     let mut tries = 0;
     loop {
         tries += 1;
@@ -97,11 +108,11 @@ async fn attempt(
     limit: u64,
 ) -> Result<(), Failure> {
     let start = Instant::now();
-    let request = client.get(url).build().map_err(|error| Error::Input(causes(&error)))?;
+    let request = client.get(url).build().map_err(|error| Error::Input(causes(&error.without_url())))?;
     let mut response = client.execute(request).await?;
     check_status(&response)?;
     // An index is named by its hash, and is over too soon to need a word.
-    let name = url.rsplit('/').next().filter(|name| name.contains('.'));
+    let name = url.split('?').next().unwrap_or(url).rsplit('/').next().filter(|name| name.contains('.'));
     let extent = response.content_length().map_or(Extent::Unknown, Extent::Bytes);
     let task = name.map(|name| context.begin(format!("downloading {name}"), extent));
     let mut total = 0;

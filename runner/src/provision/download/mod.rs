@@ -4,12 +4,14 @@ mod http;
 #[cfg(test)]
 mod tests;
 
+pub use http::check_whole;
+
 use super::Provisioner;
 use super::cache::{self, Entry, EntryKind};
 use crate::context::Context;
 use crate::process;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use kmatrix_core::units::GIB;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -49,7 +51,7 @@ pub fn file(provisioner: &Provisioner, url: &str, sha256: &str) -> Result<Hashed
     };
     let is_valid = |folder: &Path| check_hash(folder).is_ok();
     let entry = provisioner.entry(EntryKind::Downloads, sha256, is_valid, |folder| {
-        cache::label(folder, &without_password(url))?;
+        cache::label(folder, &secrets::hide(url))?;
         let mut file = File::create(folder.join(FILE_NAME)).or_host("cannot write to the cache")?;
         http::get(&provisioner.context, url, &mut file, MAX_FILE, &|| check_hash(folder))
     })?;
@@ -70,7 +72,7 @@ pub fn by_sha1(provisioner: &Provisioner, url: &str, sha1: &str) -> Result<Strin
     let bytes = process::contents(&reader).or_host(doing)?;
     let sha256 = cache::sha256(&bytes);
     let store = |folder: &Path| {
-        cache::label(folder, &without_password(url))?;
+        cache::label(folder, &secrets::hide(url))?;
         std::fs::write(folder.join(FILE_NAME), &bytes).or_host(doing)
     };
     provisioner.entry(EntryKind::Downloads, &sha256, |_| true, store).map(|_| sha256)

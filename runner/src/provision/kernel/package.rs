@@ -12,6 +12,12 @@ use std::path::Path;
 
 pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> {
     let names: Vec<String> = files.iter().map(Location::to_string).collect();
+    // Two URLs may look alike once their secrets are hidden, and each hash must count.
+    let numbered = |(index, name): (usize, &String)| match names[..index].contains(name) {
+        true => format!("{name} ({})", index + 1),
+        false => name.clone(),
+    };
+    let names = Vec::from_iter(names.iter().enumerate().map(numbered));
     let hashes = files.iter().map(|file| super::hash_of(provisioner, file)).collect::<Result<Vec<_>>>()?;
     let provenance =
         Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };

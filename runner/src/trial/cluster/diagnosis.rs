@@ -14,7 +14,8 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 
 impl<M: MachineControl> Cluster<M> {
     pub fn failure(&self, node: NodeId, kind: FailureKind, title: impl Into<String>) -> Failure {
-        Failure::new(kind, &self.names[node], &self.during, title.into())
+        let title = if kind == FailureKind::Error { self.mask.apply(&title.into()) } else { title.into() };
+        Failure::new(kind, &self.names[node], &self.during, title)
     }
 
     pub(super) fn failure_with_cause(&self, node: NodeId, cause: Cause, message: String) -> Failure {

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::vm::{Machine, MachineControl, NodeEvent, NodeEventKind, RunState};
 use kmatrix_core::error::Error;
 use kmatrix_core::matrix::Timeouts;
-use kmatrix_core::record::{Failure, FailureKind, KernelWarning};
+use kmatrix_core::record::{Failure, FailureKind, KernelWarning, Mask};
 use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::{Reply, Request};
 use std::time::Duration;
@@ -54,6 +54,8 @@ pub struct Cluster<M = Machine> {
     /// What the trial is doing, for messages.
     pub during: String,
     pub context: Context,
+    /// For what the user's programs print.
+    pub mask: Mask,
     events: mpsc::Receiver<NodeEvent>,
     timeouts: Timeouts,
     watchdog: Watchdog,
@@ -76,6 +78,7 @@ impl<M: MachineControl> Cluster<M> {
             machines,
             during: "boot".into(),
             context: context.clone(),
+            mask: Mask::default(),
             events,
             timeouts,
             has_booted: false,

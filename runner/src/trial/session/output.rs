@@ -21,7 +21,7 @@ pub fn keep_and_interpret(
         let path = logs.join(format!("{}.{}.out", seen.name, slug(&step.workload.name)));
         for outcome in &mut seen.outcomes {
             if !step.is_warm_up() && step.purpose != Purpose::Profile {
-                append(&path, &outcome.output)?;
+                append(&path, &cluster.mask.apply(&outcome.output))?;
             }
             seen.reported = work.interpret(outcome).map_err(|why| {
                 let last_line = outcome.output.lines().last().unwrap_or_default();

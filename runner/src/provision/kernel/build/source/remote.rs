@@ -4,19 +4,22 @@ use super::{History, Source};
 use crate::context::{Context, Extent};
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
+use crate::provision::download::check_whole;
 use crate::provision::kernel::build::git::{Git, complaint};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets::hide;
 
 /// The source at `rev`, with the commits in `picks` at hand.
 pub fn fetch(provisioner: &Provisioner, url: &str, rev: &str, picks: &[&str]) -> Result<Source> {
-    let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&url), &without_password(url))?;
+    // A password could be guessed from its hash. Parameters stay, since they may choose the repository.
+    let key = if url.contains('?') { url.to_owned() } else { hide(url) };
+    let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&key), &hide(url))?;
     let git = Git::create(&provisioner.context, &entry.path.join("git"), &[])?;
     // The folder is claimed, so a lock in it is a dead runner's.
     let _ = std::fs::remove_file(git.folder().join("shallow.lock"));
     let commit = |rev: &&str| Ok(((*rev).to_owned(), fetch_commit(&provisioner.context, &git, url, rev)?));
     let commits = [&[rev], picks].concat().iter().map(commit).collect::<Result<_>>()?;
-    Source::of_commit(History { git, commits }, rev, &without_password(url), Some(entry))
+    Source::of_commit(History { git, commits }, rev, &hide(url), Some(entry))
 }
 
 /// A branch may have moved, so any name but a hash is asked for each time.
@@ -26,19 +29,30 @@ fn fetch_commit(context: &Context, git: &Git, url: &str, rev: &str) -> Result<St
     if let Some(commit) = earlier.as_ref().filter(|commit| rev.len() >= 7 && commit.starts_with(rev)) {
         return Ok(commit.clone());
     }
-    let _task = context.begin(format!("fetching {rev} from {}", without_password(url)), Extent::Unknown);
+    check_whole(url).map_err(|error| error.during(format_args!("cannot fetch {}", hide(url))))?;
+    let _task = context.begin(format!("fetching {rev} from {}", hide(url)), Extent::Unknown);
     // With the user's settings, which hold credentials and proxies.
     let online = Git::theirs(context, git.folder());
-    let fetch = |depth: &str, refspecs: &[&str]| {
+    let fetch = |flags: &[&str], refspecs: &[&str]| {
         let stall_limit = ["--git-dir=.", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300"];
+        // In that file git leaves out a URL's login, but not its parameters.
+        let unrecorded = Vec::from_iter(url.contains('?').then_some("--no-write-fetch-head"));
         online.attempt(
-            [&stall_limit[..], &["fetch", "--quiet", "--no-tags", "--prune", depth, "--", url], refspecs]
-                .concat(),
+            [
+                &stall_limit[..],
+                &["fetch", "--quiet", "--no-tags"],
+                flags,
+                &unrecorded,
+                &["--", url],
+                refspecs,
+            ]
+            .concat(),
             b"",
         )
     };
-    // The parent comes along, for a commit that is to be cherry-picked.
-    let quick = fetch("--depth=2", &[&format!("+{rev}:{kept}")])?;
+    // The parent comes along, for a commit that is to be cherry-picked. With `--prune`, git would delete the
+    // ref that an earlier fetch of the same name left.
+    let quick = fetch(&["--depth=2"], &[&format!("+{rev}:{kept}")])?;
     if quick.status.success() {
         return git.run(["rev-parse", &format!("{kept}^{{commit}}")]);
     }
@@ -47,15 +61,14 @@ fn fetch_commit(context: &Context, git: &Git, url: &str, rev: &str) -> Result<St
         rev.strip_prefix("HEAD").or(rev.strip_prefix('@')).filter(|rest| rest.starts_with(['~', '^']));
     let refspecs =
         ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/kmatrix/their-head"];
-    let whole = fetch("--depth=2147483647", &refspecs[..2 + usize::from(from_head.is_some())])?;
+    let whole = fetch(&["--depth=2147483647", "--prune"], &refspecs[..2 + usize::from(from_head.is_some())])?;
     if whole.status.success() {
         let name = from_head.map_or(rev.to_owned(), |rest| format!("refs/kmatrix/their-head{rest}"));
         let commit = git.resolve(&format!("{name}^{{commit}}"))?;
-        let commit =
-            commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", without_password(url))))?;
+        let commit = commit.ok_or_else(|| Error::Input(format!("{} has no commit `{rev}`", hide(url))))?;
         return git.run(["update-ref", &kept, &commit]).map(|_| commit);
     }
-    let why = format!("cannot fetch {rev} from {}: {}", without_password(url), complaint(&whole));
+    let why = format!("cannot fetch {rev} from {}: {}", hide(url), hide(&complaint(&whole)));
     let commit = earlier.ok_or_else(|| Error::Host(why.clone()))?;
     context.warn(format!("{why}; using {commit:.12}, as fetched before"));
     Ok(commit)

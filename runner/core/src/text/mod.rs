@@ -1,5 +1,7 @@
 //! Text from outside: files as people save them, and bytes that must not drive a terminal.
 
+pub mod secrets;
+
 use std::io::Read;
 use std::path::Path;
 
@@ -45,19 +47,21 @@ pub fn decode_anyhow(bytes: &[u8]) -> (String, bool) {
     (text.replace("\r\n", "\n").replace('\r', "\n"), is_damaged)
 }
 
-/// A URL as messages and records may show it.
-pub fn without_password(url: &str) -> String {
-    match url::Url::parse(url) {
-        Ok(mut url) if url.password().is_some() => {
-            url.set_password(None).map_or(String::new(), |()| url.into())
-        }
-        _ => url.to_owned(),
-    }
+pub use secrets::hide as without_password;
+
+/// Whether a character would drive a terminal, end a line, or turn the text after it around.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A name as every output can take it: on one line, with each control character written as an escape such as `\n`.
+pub fn one_line(name: &str) -> String {
+    name.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Replaces control characters, but for newline and tab, with a visible mark.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
+    text.chars().map(|c| if is_active(c) && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
 }
 
 /// A name made safe for a file: letters, digits, dots and dashes.
@@ -69,6 +73,20 @@ pub fn slug(name: &str) -> String {
 /// A word as a shell needs it.
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}
+
+/// A word of a command that is printed for the user. It is on one line, and has no more quotes than it needs.
+pub fn shell_word(word: &str) -> String {
+    if word.contains(is_active) {
+        let escaped = |c: char| match is_active(c) || "'\\".contains(c) {
+            true => c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+            false => c.to_string(),
+        };
+        return format!("$'{}'", String::from_iter(word.chars().map(escaped)));
+    }
+    // After the command's name, a comma means nothing to a shell, and `=` only at the start of a word to zsh.
+    let plainer = word.replace(['=', ','], "-");
+    if quoted(&plainer) == plainer && !word.starts_with('=') { word.to_owned() } else { quoted(word) }
 }
 
 pub fn counted(count: usize, noun: &str) -> String {
@@ -121,8 +139,9 @@ mod tests {
     }
 
     #[test]
-    fn passwords_stay_out_of_messages() {
-        assert_eq!(without_password("https://me:secret@example.org/k.deb"), "https://me@example.org/k.deb");
+    fn name_and_printed_word_stay_on_one_line() {
+        assert_eq!(one_line("é\r\nBcc: \x1b[2J\u{202e}"), r"é\r\nBcc: \u{1b}[2J\u{202e}");
+        assert_eq!(["a=b,c", "=a", "it's\n"].map(shell_word), ["a=b,c", "'=a'", r"$'it\047s\012'"]);
     }
 
     #[test]
