@@ -34,7 +34,11 @@ jobs:
         if: always()
         with:
           name: nfs-check
-          path: ${{ runner.temp }}/run
+          # The mail is yours to read before anyone else does, and the last file has the matrix's credentials.
+          path: |
+            ${{ runner.temp }}/run
+            !${{ runner.temp }}/run/mail.txt
+            !${{ runner.temp }}/run/.secrets.json
 
   watch:
     if: github.event_name != 'pull_request'
@@ -66,7 +70,6 @@ jobs:
           mkdir "$RUNNER_TEMP/site"
           kmatrix trend ~/kmatrix/history --out "$RUNNER_TEMP/site/index.html"
           kmatrix trend ~/kmatrix/history --format benchmark --out "$RUNNER_TEMP/site/benchmark.json"
-          if [ -d ~/kmatrix/history/mail ]; then cp -R ~/kmatrix/history/mail "$RUNNER_TEMP/site"; fi
           kmatrix watch --history ~/kmatrix/history --prune 90d
       - uses: actions/upload-pages-artifact@v3
         if: ${{ !cancelled() && steps.page.outcome == 'success' }}

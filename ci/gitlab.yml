@@ -15,6 +15,8 @@ check:
   artifacts:
     when: always
     paths: [run]
+    # The mail is yours to read before anyone else does, and the last file has the matrix's credentials.
+    exclude: [run/mail.txt, run/.secrets.json]
     reports:
       junit: run/junit.xml
 
@@ -45,7 +47,6 @@ pages:
   script:
     - rm -rf public && mkdir public
     - kmatrix trend ~/kmatrix/history --out public/index.html
-    - if [ -d ~/kmatrix/history/mail ]; then cp -R ~/kmatrix/history/mail public; fi
     - kmatrix watch --history ~/kmatrix/history --prune 90d
   artifacts:
     paths: [public]

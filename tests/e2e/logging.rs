@@ -38,3 +38,17 @@ fn debug_lines_reach_stderr_with_the_flag_or_the_variable_and_never_stdout() {
     sandbox.environment.push(("KMATRIX_LOG", "debug".into()));
     assert!(prints_debug_lines(&sandbox, "run m.yaml"));
 }
+
+#[test]
+fn secret_variable_reaches_a_resumed_guest_and_stays_out_of_what_the_command_printed() {
+    let sandbox = Sandbox::new(
+        "workloads: [command: {run: 'echo sent $KEY in $MODE, ${#KEY} long; [ $MODE = steady ]', warm_up: false, \
+         env: {KEY: pl4nted-w0rd}}]\nmatrix: {workloads.command.env.MODE: [steady, broken]}",
+    );
+    let first = sandbox.run().says("sent <secret> in broken, 12 long");
+    let second = sandbox.kmatrix("run --resume run --rounds 2");
+    assert!(!format!("{first:?}{second:?}").contains("pl4nted"));
+    let in_folder = |script: &str| crate::sandbox::sh(&sandbox.path("run"), script);
+    assert_eq!(in_folder("cat logs/round-2/1-steady/client.command.out"), "sent <secret> in steady, 12 long");
+    assert_eq!(in_folder("grep -rl pl4nted . | xargs stat -c '%a %n'"), "600 ./.secrets.json");
+}
