@@ -4,7 +4,7 @@ use regex_lite::Regex;
 use std::path::{Path, PathBuf};
 
 /// A crate's top-level modules, lowest first. Each may import only those before it, so there can be no cycle.
-const RUNNER: &str = "runtime logging context process provision vm trial store report import run bisect check \
+const RUNNER: &str = "atomic runtime logging context process provision vm trial store report import run bisect check \
     watch cli fuzzing layers lib main";
 const CORE: &str = "error units text role yaml kconfig recipe stats metric fio workload matrix record crash \
     addresses daemon topology support drivers read_back profile schedule sample analysis why outcome rounds \

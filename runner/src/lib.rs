@@ -2,6 +2,7 @@
 //!
 //! The command line and the files it writes are the interface; this crate exposes only its entry point.
 
+mod atomic;
 mod bisect;
 mod check;
 pub mod cli;

@@ -32,7 +32,7 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn print_or_save(text: &str, file: Option<&std::path::Path>) -> Result<()> {
     let Some(file) = file else { return print(text) };
-    std::fs::write(file, printable(text)).or_host(format_args!("cannot write {}", file.display()))
+    crate::atomic::write(file, printable(text))
 }
 
 pub fn is_terminal() -> bool {

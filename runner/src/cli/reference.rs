@@ -14,9 +14,15 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit> {
 }
 
 pub(super) fn man(folder: &Path) -> Result<Exit> {
-    let written =
-        std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    written.or_host(format_args!("cannot write to {}", folder.display())).map(|()| Exit::Success)
+    // The generator writes each page in place, so they are made elsewhere first.
+    let doing = "cannot make the manual pages";
+    let made = tempfile::tempdir().or_host(doing)?;
+    clap_mangen::generate_to(Cli::command(), &made).or_host(doing)?;
+    for page in std::fs::read_dir(&made).or_host(doing)?.flatten() {
+        let text = std::fs::read(page.path()).or_host(doing)?;
+        crate::atomic::write_with_folder(&folder.join(page.file_name()), text)?;
+    }
+    Ok(Exit::Success)
 }
 
 pub(super) fn schema() -> Result<Exit> {

@@ -138,7 +138,7 @@ pub fn import(inputs: &[Input], out: &Path) -> Result<()> {
     let mut header = header(cells);
     header.plan.unpaired = inputs.iter().any(|input| matches!(input, Input::Side { .. }));
     let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
-    Writer::create(out, header, &invocation)?.add_trials(&trials)
+    Writer::create_finished(out, header, &invocation, |writer| writer.add_trials(&trials))
 }
 
 fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {

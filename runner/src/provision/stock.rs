@@ -2,9 +2,10 @@
 
 use super::Provisioner;
 use super::cache::{self, Entry, EntryKind};
+use crate::atomic::write_with_folder;
 use crate::context::Context;
 use include_dir::{Dir, DirEntry, include_dir};
-use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::error::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -28,12 +29,6 @@ fn files() -> Vec<(PathBuf, &'static [u8])> {
         folder.entries().iter().flat_map(each).collect()
     }
     FOLDERS.iter().flat_map(|(top, folder)| within(top, folder)).collect()
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written =
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, bytes));
-    written.or_host(format_args!("cannot write {}", path.display()))
 }
 
 /// The stock matrix that `typed` stands for: `ipv6`, or `matrices/ipv6.yaml` where there is no such folder.
@@ -73,7 +68,7 @@ pub fn unpacked(provisioner: &Provisioner) -> Result<Entry> {
     let hashes: Vec<String> = files.iter().map(|(_, bytes)| cache::sha256(bytes)).collect();
     provisioner.entry(EntryKind::Images, &cache::key_of(&hashes), is_valid, |folder| {
         cache::label(folder, "the stock matrices")?;
-        files.iter().try_for_each(|(path, bytes)| write(&folder.join(path), bytes))
+        files.iter().try_for_each(|(path, bytes)| write_with_folder(&folder.join(path), bytes))
     })
 }
 
@@ -94,7 +89,9 @@ pub fn init(file: &Path, all_stock: bool) -> Result<Vec<PathBuf>> {
             path.display()
         )));
     }
-    files.into_iter().map(|(path, bytes)| write(&path, bytes).map(|()| path)).collect()
+    // A matrix comes after the files that it names, so that a full disk leaves none that cannot be used.
+    files.iter().rev().try_for_each(|(path, bytes)| write_with_folder(path, bytes))?;
+    Ok(files.into_iter().map(|(path, _)| path).collect())
 }
 
 /// Whether `path` is free, has these bytes already, or has the schema of any release.

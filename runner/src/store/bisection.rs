@@ -1,11 +1,10 @@
 //! A bisection's folder: the question, written once, a journal of its builds and boots, and the results.
 
-use super::{lines, read_whole_header, secrets, write_header};
-use crate::logging;
+use super::{is_left_from_a_start, lines, read_whole_header, write_header};
+use crate::{atomic, logging};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::bisection::{Entry, Header};
 use kmatrix_core::text::{printable, slug};
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -29,10 +28,11 @@ pub fn header_in(folder: &Path) -> Result<Option<Header>> {
     if header.question.plan.cells.is_empty() {
         return Err(Error::Input(format!("{} is damaged: it has no cell", folder.join(HEADER).display())));
     }
+    lines::check_kept(&folder.join(JOURNAL))?;
     Ok(Some(header))
 }
 
-/// A journal with no header beside it is left over from an abandoned bisection, and counts as empty.
+/// None where no bisection has begun.
 pub fn entries_in(folder: &Path) -> Result<Vec<Entry>> {
     if !folder.join(HEADER).exists() {
         return Ok(Vec::new());
@@ -58,7 +58,7 @@ pub fn config_in(folder: &Path, key: &str) -> Option<String> {
 
 /// Frees the folder of a bisection that has measured nothing, and says whether it was one.
 pub fn abandon(folder: &Path) -> Result<bool> {
-    let _claim = lines::claim(&folder.join(JOURNAL))?;
+    let journal = lines::claim(&folder.join(JOURNAL))?;
     if has_measured(folder)? {
         return Ok(false);
     }
@@ -66,19 +66,16 @@ pub fn abandon(folder: &Path) -> Result<bool> {
     if folder.join(RELEASES).join(HEADER).exists() {
         fs::remove_dir_all(folder.join(RELEASES)).or_host(cannot_write(folder))?;
     }
-    fs::remove_file(folder.join(HEADER)).or_host(cannot_write(folder))?;
+    journal.set_len(0).and_then(|()| fs::remove_file(folder.join(HEADER))).or_host(cannot_write(folder))?;
     Ok(true)
 }
 
 /// Fails early if a new bisection could not go in `folder`.
 pub fn check_free(folder: &Path) -> Result<()> {
-    let is_ours = |name: OsString| {
-        name == JOURNAL
-            || secrets::is_own_file(&name)
-            || name == logging::FILE_NAME
-            || name == *format!(".{HEADER}")
+    let is_ours = |entry: fs::DirEntry| {
+        is_left_from_a_start(&entry, JOURNAL) || entry.file_name() == logging::FILE_NAME
     };
-    match fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| is_ours(entry.file_name())) {
+    match fs::read_dir(folder).into_iter().flatten().flatten().all(is_ours) {
         true => Ok(()),
         false => Err(Error::Input(format!("{} is not empty; give --out a new folder", folder.display()))),
     }
@@ -94,11 +91,16 @@ impl Journal {
     /// `header` is written if the folder has none.
     pub fn open(folder: &Path, header: &Header) -> Result<Self> {
         fs::create_dir_all(folder).or_host(cannot_write(folder))?;
-        let file = lines::claim(&folder.join(JOURNAL))?;
-        if !folder.join(HEADER).exists() {
-            file.set_len(0)
-                .and_then(|()| write_header(folder, HEADER, header))
-                .or_host(cannot_write(folder))?;
+        let (header_file, journal) = (folder.join(HEADER), folder.join(JOURNAL));
+        if header_file.exists() {
+            lines::check_kept(&journal)?;
+        }
+        let file = lines::claim(&journal)?;
+        if !header_file.exists() {
+            if file.metadata().or_host(cannot_write(folder))?.len() > 0 {
+                return Err(lines::lost(&header_file, "is missing"));
+            }
+            write_header(folder, HEADER, header)?;
         }
         Ok(Self { folder: folder.to_owned(), file })
     }
@@ -108,9 +110,7 @@ impl Journal {
     }
 
     pub fn add_config(&self, key: &str, config: &str) -> Result<()> {
-        fs::create_dir_all(self.folder.join(CONFIGS))
-            .and_then(|()| fs::write(config_path(&self.folder, key), config))
-            .or_host(cannot_write(&self.folder))
+        atomic::write_with_folder(&config_path(&self.folder, key), config)
     }
 }
 
@@ -125,7 +125,7 @@ impl Results {
     /// Gives the path of the HTML page.
     pub fn save(&self, folder: &Path) -> Result<PathBuf> {
         for (name, content) in [("result.txt", &self.text), ("result.json", &self.json), (PAGE, &self.html)] {
-            fs::write(folder.join(name), printable(content)).or_host(cannot_write(folder))?;
+            atomic::write(&folder.join(name), printable(content))?;
         }
         Ok(folder.join(PAGE))
     }

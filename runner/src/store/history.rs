@@ -1,12 +1,14 @@
 //! A history's folder: a header written once, a journal that only grows, and the runs, bisections and mails of its nights.
 
-use super::{lines, read_header, write_header};
+use super::{is_left_from_a_start, lines, read_header, write_header};
+use crate::atomic;
 use crate::provision::cache;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::FORMAT;
 use kmatrix_core::record::watch::{Entry, Follows, Header};
 use kmatrix_core::text::printable;
 use kmatrix_core::watch::Past;
+use regex_lite::Regex;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -18,8 +20,11 @@ pub const RUNS: &str = "runs";
 pub const BISECTIONS: &str = "bisections";
 pub const KERNELS: &str = "kernels";
 const MAIL: &str = "mail";
-/// Where something is put together or taken apart, so that a kill never leaves half of it under its own name.
+/// Where a folder is taken apart, so that a kill never leaves half of it under its own name.
 const SCRATCH: &str = ".scratch";
+
+/// The names that `watch` gives to its runs and bisections, and to its copies of kernels.
+const OWN_FOLDER: &str = r"^([0-9a-f]{12}-[0-9a-f]{12}-[0-9a-f]{6}(\.\d+)?|[0-9a-f]{24})$";
 
 pub fn is_history(folder: &Path) -> bool {
     folder.join(HEADER).exists()
@@ -28,9 +33,14 @@ pub fn is_history(folder: &Path) -> bool {
 /// What the journal says so far. A `watch` may be adding to it.
 pub fn read(folder: &Path) -> Result<Past> {
     read_header::<Header>(folder, HEADER, "a history")?;
-    let mut past = Past::default();
-    for entry in lines::read(folder.join(JOURNAL))? {
+    let (journal, mut past) = (folder.join(JOURNAL), Past::default());
+    lines::check_kept(&journal)?;
+    for entry in lines::read(journal.clone())? {
         past.add(entry?);
+    }
+    // Nothing is compared or mailed before there is a pin.
+    if past.state.is_none() && [RUNS, BISECTIONS, MAIL].iter().any(|kind| folder.join(kind).exists()) {
+        return Err(lines::lost(&journal, "has lost the nights that the history has results of"));
     }
     Ok(past)
 }
@@ -47,11 +57,7 @@ impl History {
     pub fn open_or_create(folder: &Path, follows: Follows, tag: String) -> Result<Self> {
         let (name, doing) = (folder.display(), format!("cannot write to {}", folder.display()));
         if !is_history(folder) {
-            // A runner that was killed before it wrote the header leaves only these.
-            let is_ours = |entry: fs::DirEntry| {
-                entry.file_name() == *format!(".{HEADER}")
-                    || (entry.file_name() == JOURNAL && entry.metadata().is_ok_and(|file| file.len() == 0))
-            };
+            let is_ours = |entry: fs::DirEntry| is_left_from_a_start(&entry, JOURNAL);
             if !fs::read_dir(folder).into_iter().flatten().flatten().all(is_ours) {
                 return Err(Error::Input(format!(
                     "{name} is not empty, and is no history; give --history a new folder"
@@ -60,7 +66,7 @@ impl History {
             fs::create_dir_all(folder).or_host(&doing)?;
             let _claim = lines::claim(&folder.join(JOURNAL))?;
             if !is_history(folder) {
-                write_header(folder, HEADER, &Header { format: FORMAT, follows, tag }).or_host(&doing)?;
+                write_header(folder, HEADER, &Header { format: FORMAT, follows, tag })?;
             }
         }
         let history = Self::open(folder)?;
@@ -74,6 +80,7 @@ impl History {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let header = read_header(folder, HEADER, "a history")?;
+        lines::check_kept(&folder.join(JOURNAL))?;
         let journal = lines::claim(&folder.join(JOURNAL))?;
         let history = Self { folder: folder.to_owned(), header, journal };
         cache::remove(&folder.join(SCRATCH)).or_host(history.cannot_write())?;
@@ -88,24 +95,27 @@ impl History {
         lines::append(&mut self.journal, &[entry]).or_host(self.cannot_write())
     }
 
-    /// Gives `name` in the history what `make` puts at another path, all at once.
-    pub fn install(&self, name: &str, make: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<PathBuf> {
-        let (path, scratch) = (self.folder.join(name), self.folder.join(SCRATCH));
-        let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make(&scratch));
-        made.and_then(|()| fs::rename(&scratch, &path)).or_host(self.cannot_write())?;
-        Ok(path)
+    /// Gives the history the folder `name`, all at once, with what `fill` puts in another.
+    pub fn install(&self, name: &str, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+        atomic::make_folder(&self.folder.join(name), "", |staged| fill(staged).or_host("cannot copy into it"))
     }
 
     pub fn add_mail(&self, name: &str, text: &str) -> Result<PathBuf> {
-        self.install(&format!("{MAIL}/{name}.txt"), |path| fs::write(path, printable(text)))
+        let path = self.folder.join(format!("{MAIL}/{name}.txt"));
+        atomic::write_with_folder(&path, printable(text)).map(|()| path)
     }
 
     /// Removes the runs, bisections and kernels that have been idle for so long, but for those that are `needed`. The
-    /// journal and the mails stay. It gives how many went.
+    /// journal and the mails stay, as does whatever `watch` did not make. It gives how many went.
     pub fn prune(&self, older_than: Duration, needed: &BTreeSet<String>) -> Result<usize> {
-        let mut removed = 0;
+        let (own_name, mut removed) = (Regex::new(OWN_FOLDER).expect("the pattern is valid"), 0);
+        let is_own = |entry: &fs::DirEntry| {
+            let name = entry.file_name();
+            entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && (own_name.is_match(&name.to_string_lossy()) || atomic::is_leftover(&name))
+        };
         for kind in [RUNS, BISECTIONS, KERNELS] {
-            for entry in fs::read_dir(self.folder.join(kind)).into_iter().flatten().flatten() {
+            for entry in fs::read_dir(self.folder.join(kind)).into_iter().flatten().flatten().filter(is_own) {
                 let files = fs::read_dir(entry.path()).into_iter().flatten().flatten();
                 let last_change = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
                 let is_idle = last_change.is_none_or(|time| time.elapsed().unwrap_or_default() >= older_than);

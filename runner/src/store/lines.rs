@@ -23,6 +23,22 @@ pub fn read<T: DeserializeOwned>(path: PathBuf) -> Result<impl Iterator<Item = R
     }))
 }
 
+/// Fails if the file is gone from a folder that has its header. To go on with an empty one would forget all that was
+/// measured and decided.
+pub fn check_kept(path: &Path) -> Result<()> {
+    if path.try_exists().unwrap_or(true) {
+        return Ok(());
+    }
+    Err(lost(path, "is missing"))
+}
+
+pub fn lost(path: &Path, how: &str) -> Error {
+    Error::Input(format!(
+        "{} {how}, and kmatrix cannot go on without it; put the file back, or start anew in another folder",
+        path.display()
+    ))
+}
+
 /// Opens a file for appending, made if need be. One runner has it at a time.
 pub fn claim(path: &Path) -> Result<File> {
     let doing = format!("cannot write to {}", path.parent().unwrap_or(path).display());
@@ -37,14 +53,15 @@ pub fn claim(path: &Path) -> Result<File> {
     Ok(file)
 }
 
+/// Adds all of the records or, on a full disk, none.
 pub fn append<T: Serialize>(file: &mut File, records: &[T]) -> io::Result<()> {
     let mut lines = Vec::new();
     for record in records {
         lines.extend(secrets::encode(record, false)?.0.bytes());
         lines.push(b'\n');
     }
-    file.write_all(&lines)?;
-    file.sync_data()
+    let length = file.metadata()?.len();
+    file.write_all(&lines).and_then(|()| file.sync_data()).inspect_err(|_| _ = file.set_len(length))
 }
 
 fn cut_torn_record(file: &File) -> io::Result<()> {

@@ -6,17 +6,18 @@ mod lines;
 pub mod profiles;
 pub mod secrets;
 
+use crate::atomic;
 use kmatrix_core::analysis::{KernelFiles, Summary};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::KernelSpec;
 use kmatrix_core::metric::Metric;
-use kmatrix_core::record::{FORMAT, Header, Host, Invocation, Limits, Trial};
+use kmatrix_core::record::{FORMAT, Header, Host, Invocation, Limits, Secrets, Trial};
 use kmatrix_core::role::Role;
 use kmatrix_core::text::{one_line, slug};
 use kmatrix_core::yaml;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 const HEADER: &str = "run.json";
@@ -54,6 +55,7 @@ impl Run {
         if plan.comparisons.iter().any(|pair| pair.cell.max(pair.baseline.unwrap_or(0)) >= plan.cells.len()) {
             return Err(Error::Input(format!("{damaged}: a comparison names a cell that is not there")));
         }
+        lines::check_kept(&folder.join(TRIALS))?;
         Ok(Self { folder: folder.to_owned(), header })
     }
 
@@ -130,8 +132,7 @@ impl Run {
     /// Replaces the report or the mail, which are derived and so are the only files that are ever rewritten.
     pub fn save_derived(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.folder.join(name);
-        fs::write(&path, text).or_host(format_args!("cannot write {}", path.display()))?;
-        Ok(path)
+        atomic::write(&path, text).map(|()| path)
     }
 
     /// The last part of its folder's path.
@@ -198,16 +199,20 @@ fn decode_header<T>(
     decode(&bytes).or_input(damaged)
 }
 
-/// By a rename, so that a folder which has a header is whole.
-fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> io::Result<()> {
-    let (json, taken_out) = secrets::encode(header, true)?;
+fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> Result<()> {
+    let path = folder.join(name);
+    let (json, taken_out) = secrets::encode(header, true).or_host(path.display())?;
     secrets::save(folder, &taken_out)?;
-    let staged = folder.join(format!(".{name}"));
-    let mut file = File::create(&staged)?;
-    file.write_all(json.as_bytes())?;
-    file.sync_all()?;
-    fs::rename(staged, folder.join(name))?;
-    File::open(folder)?.sync_all()
+    atomic::write(&path, json)
+}
+
+/// Whether a runner that was killed before it wrote a folder's header may have left this in it. `records` names the
+/// file that it locks first.
+fn is_left_from_a_start(entry: &fs::DirEntry, records: &str) -> bool {
+    let name = entry.file_name();
+    let has_begun = entry.path().with_file_name(records).metadata().is_ok_and(|file| file.len() == 0);
+    atomic::is_leftover(&name)
+        || (has_begun && [records, COMMANDS, Secrets::FILE].iter().any(|own| name == *own))
 }
 
 /// A new folder for one trial's logs, relative to `folder`. Those of an unfinished try stay as they are.
@@ -217,6 +222,19 @@ pub fn log_folder(folder: &Path, round: &str, cell: usize, id: &str) -> Result<S
     let free = names.find(|name| !folder.join(name).exists()).unwrap_or_default();
     fs::create_dir_all(folder.join(&free)).or_host(format_args!("cannot make {free}"))?;
     Ok(free)
+}
+
+/// Gives a file of records a name of its own, such as `trials-on-HOST.jsonl`, and puts an empty one in its place.
+fn set_aside(path: &Path, host: &str) -> Result<()> {
+    if !path.exists() {
+        return Ok(());
+    }
+    let stem = format!("{}-on-{}", path.file_stem().unwrap_or_default().display(), slug(host));
+    let stems = std::iter::once(stem.clone()).chain((2..).map(|visit| format!("{stem}.{visit}")));
+    let free = stems.map(|stem| path.with_file_name(stem + ".jsonl")).find(|aside| !aside.exists());
+    // It is copied and not renamed, so that the folder never lacks the file.
+    atomic::write(&free.unwrap_or_default(), fs::read(path).or_host(path.display())?)?;
+    atomic::write(path, "")
 }
 
 /// The right to add to a run folder. One runner has it at a time.
@@ -235,14 +253,7 @@ impl Writer {
                 "{name} already holds a run; carry it on with --resume, or give another --out"
             )));
         }
-        // A runner that was killed before it wrote the header leaves only these.
-        let ours = |entry: &fs::DirEntry| {
-            let name = entry.file_name();
-            name == ".run.json"
-                || secrets::is_own_file(&name)
-                || (entry.metadata().is_ok_and(|file| file.len() == 0) && name == TRIALS)
-                || name == COMMANDS
-        };
+        let ours = |entry: &fs::DirEntry| is_left_from_a_start(entry, TRIALS);
         match fs::read_dir(folder)
             .map(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| ours(&entry))))
         {
@@ -254,6 +265,17 @@ impl Writer {
         }
     }
 
+    /// Makes a run folder that gets all its trials from `fill`. It appears whole or not at all.
+    pub fn create_finished(
+        folder: &Path,
+        header: Header,
+        invocation: &Invocation,
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        Self::check_free(folder)?;
+        atomic::make_folder(folder, HEADER, |staged| fill(&mut Self::create(staged, header, invocation)?))
+    }
+
     pub fn create(folder: &Path, header: Header, invocation: &Invocation) -> Result<Self> {
         let doing = format!("cannot write the run folder {}", folder.display());
         fs::create_dir_all(folder).or_host(&doing)?;
@@ -261,7 +283,7 @@ impl Writer {
         Self::check_free(folder)?;
         writer.commands.set_len(0).or_host(&doing)?;
         writer.add_invocation(invocation)?;
-        write_header(folder, HEADER, &writer.run.header).or_host(&doing)?;
+        write_header(folder, HEADER, &writer.run.header)?;
         Ok(writer)
     }
 
@@ -273,25 +295,23 @@ impl Writer {
 
     /// Gives a shard to a host. What another host had measured is set aside, since a comparison stays on one.
     pub fn hand_to(&mut self, host: Host) -> Result<()> {
-        let (folder, doing) = (&self.run.folder, format!("cannot write to {}", self.run.folder.display()));
+        let folder = &self.run.folder;
         if let Some(earlier) = self.run.header.host.replace(host) {
-            let aside = folder.join(format!("trials-on-{}.jsonl", slug(&earlier.name)));
-            fs::copy(folder.join(TRIALS), aside).and_then(|_| self.trials.set_len(0)).or_host(&doing)?;
+            for name in [TRIALS, CAPTURES] {
+                set_aside(&folder.join(name), &earlier.name)?;
+            }
+            self.trials = lines::claim(&folder.join(TRIALS))?;
         }
-        write_header(folder, HEADER, &self.run.header).or_host(doing)
+        write_header(folder, HEADER, &self.run.header)
     }
 
     /// `kernel` is its place among the header's.
     pub fn add_config(&self, kernel: usize, config: &str) -> Result<()> {
-        let path = self.run.config_path(kernel);
-        fs::create_dir_all(self.run.folder.join("kernels"))
-            .and_then(|()| fs::write(&path, config))
-            .or_host(path.display())
+        atomic::write_with_folder(&self.run.config_path(kernel), config)
     }
 
     pub fn add_matrix(&self, text: &str) -> Result<()> {
-        let path = self.run.folder.join(MATRIX);
-        fs::write(&path, text).or_host(path.display())
+        atomic::write(&self.run.folder.join(MATRIX), text)
     }
 
     pub fn add_invocation(&mut self, invocation: &Invocation) -> Result<()> {

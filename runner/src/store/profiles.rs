@@ -4,7 +4,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::Profile;
 use kmatrix_core::units::MIB;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
@@ -13,12 +13,12 @@ const FILE: &str = "profile.json.gz";
 const MAX_SIZE: u64 = 64 * MIB;
 
 pub fn write(logs: &Path, profile: &Profile) -> Result<()> {
-    let (path, mut packed) = (logs.join(FILE), GzEncoder::new(Vec::new(), Compression::default()));
-    let write = || -> io::Result<()> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    let pack = || -> io::Result<Vec<u8>> {
         packed.write_all(&serde_json::to_vec(profile)?)?;
-        fs::write(&path, packed.finish()?)
+        packed.finish()
     };
-    write().or_host(format_args!("cannot write {}", path.display()))
+    crate::atomic::write(&logs.join(FILE), pack().or_host("cannot pack a profile")?)
 }
 
 /// `None` for a trial that was not profiled.

@@ -1,12 +1,11 @@
 //! The edge between records and their files. No secret passes it, in either direction, but for those in a header's
 //! settings, which go to a file that only its owner can read.
 
+use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::record::Secrets;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 const FILE: &str = Secrets::FILE;
@@ -49,21 +48,14 @@ pub fn decode_whole<T: DeserializeOwned>(folder: &Path, json: &[u8]) -> serde_js
 }
 
 /// The file is private from its first byte, and is replaced whole.
-pub fn save(folder: &Path, secrets: &Secrets) -> io::Result<()> {
+pub fn save(folder: &Path, secrets: &Secrets) -> Result<()> {
+    let path = folder.join(FILE);
     if secrets.is_empty() {
-        return crate::provision::cache::remove(&folder.join(FILE));
+        return crate::provision::cache::remove(&path).or_host(path.display());
     }
-    let staged = folder.join(format!("{FILE}.new"));
-    crate::provision::cache::remove(&staged)?;
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&staged)?;
-    file.write_all(&serde_json::to_vec_pretty(secrets)?)?;
-    file.sync_all()?;
-    fs::rename(staged, folder.join(FILE))
-}
-
-/// Whether a file in a folder that has no header yet is one that [`save`] left.
-pub fn is_own_file(name: &std::ffi::OsStr) -> bool {
-    name.to_string_lossy().starts_with(FILE)
+    crate::atomic::write_private(&path, |file| {
+        serde_json::to_writer_pretty(file, secrets).or_host(path.display())
+    })
 }
 
 /// The folder that a trial's `logs` stands for. One whose name had a secret is known by a pattern with a `*`.

@@ -117,3 +117,38 @@ fn trial_of_a_cell_that_the_plan_lacks_is_refused() {
     writer.add_trials(&[Trial { cell: 1, ..Trial::default() }]).unwrap();
     assert!(rounds_in(folder.path()).unwrap_err().to_string().contains("a cell that is not in run.json"));
 }
+
+#[test]
+fn each_hosts_trials_are_set_aside_whole_however_often_the_shard_moves() {
+    let (folder, mut writer) = with_rounds(&[]);
+    let host = writer.run.header.host.clone().unwrap();
+    let mut stored = Vec::new();
+    for round in [1, 2] {
+        writer.add_trials(&[Trial { round, ..Trial::default() }]).unwrap();
+        stored.push(fs::read(folder.path().join(TRIALS)).unwrap());
+        writer.hand_to(host.clone()).unwrap();
+    }
+    writer.add_trials(&[Trial { round: 3, ..Trial::default() }]).unwrap();
+    assert_eq!(rounds_in(folder.path()).unwrap(), [3]);
+    let aside = ["trials-on-host.jsonl", "trials-on-host.2.jsonl"]
+        .map(|name| fs::read(folder.path().join(name)).unwrap());
+    assert_eq!(stored, aside);
+}
+
+/// These six are also messages to the agent, which may otherwise change freely.
+#[test]
+fn types_of_the_protocol_that_are_in_a_stored_plan_keep_their_json() {
+    use kmatrix_protocol::{Card, FileSystem, Io, ModuleParam, Operation, TreePass};
+    #[track_caller]
+    fn keeps<T: Serialize + DeserializeOwned>(json: &str) {
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Vec<T>>(json).unwrap()).unwrap(), json);
+    }
+    keeps::<Card>(r#"[{"mac":[1,2,3,4,5,6]},{"pci":"0000:3b:00.0"},"spare"]"#);
+    keeps::<FileSystem>(r#"["tmpfs","ext4","xfs","btrfs"]"#);
+    keeps::<Io>(r#"["buffered","direct","mmap","uring"]"#);
+    keeps::<ModuleParam>(r#"[{"module":"nfs","name":"max_session_slots","value":"8"}]"#);
+    keeps::<Operation>(
+        r#"["create","fsync","stat","readdir","readdir-stat","rename","unlink","stat-btime"]"#,
+    );
+    keeps::<TreePass>(r#"["unpack","walk","read","remove"]"#);
+}

@@ -2,7 +2,7 @@
 
 use crate::provision::kernel::ConfigFile;
 use kmatrix_core::bisect::Revision;
-use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::error::{Error, Result};
 use std::path::{Path, PathBuf};
 
 /// An option's name, and its value in the bad config. A fragment may leave it to the default.
@@ -55,8 +55,6 @@ pub fn write(good: &Path, bad: &Path, count: usize, folder: &Path) -> Result<Pat
         config.options.extend(value.map(|value| (name, value)));
     }
     let path = folder.join(format!("configs/{count}.config"));
-    let written = std::fs::create_dir_all(folder.join("configs"))
-        .and_then(|()| std::fs::write(&path, config.lenient_text()));
-    written.or_host(format_args!("cannot write {}", path.display()))?;
+    crate::atomic::write_with_folder(&path, config.lenient_text())?;
     Ok(path)
 }

@@ -1,6 +1,7 @@
 //! An appliance's image: a kernel and an initramfs for PXE, and a UEFI disk that boots them.
 
 use super::{Contents, Initramfs, Key, disk, packaged};
+use crate::atomic::write_private;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
 use kmatrix_core::error::{Blame, Error, Result};
@@ -111,6 +112,7 @@ fn write(
         initramfs: beside(out, "initramfs"),
         cmdline: config.cmdline.clone(),
     };
+    // The image and its initramfs hold a key.
     write_private(out, |file| {
         let doing = format!("cannot write {}", out.display());
         if format == DiskFormat::Raw {
@@ -132,17 +134,4 @@ fn beside(out: &Path, ending: &str) -> PathBuf {
     let mut name = out.as_os_str().to_owned();
     name.push(format!(".{ending}"));
     name.into()
-}
-
-/// By a rename, and open to its owner alone, since it holds a key.
-fn write_private(path: &Path, fill: impl FnOnce(&mut tempfile::NamedTempFile) -> Result<()>) -> Result<()> {
-    let doing = format!("cannot write {}", path.display());
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(Error::Input(format!(
-            "{doing}: it is not a plain file; write the image to one, and copy that to the disk"
-        )));
-    }
-    let mut file = tempfile::NamedTempFile::new_in(kmatrix_core::text::folder_of(path)).or_input(&doing)?;
-    fill(&mut file)?;
-    file.persist(path).map(drop).or_host(doing)
 }

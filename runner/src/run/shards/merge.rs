@@ -5,9 +5,9 @@ use crate::logging;
 use crate::store::{Run, Writer};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Comparison, LinkKind, Plan, Settings};
-use kmatrix_core::record::{Header, KernelRecord, Shard, Trial};
+use kmatrix_core::record::{BuildRules, Header, KernelRecord, Shard, Trial};
 use kmatrix_core::text::quoted;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -85,18 +85,32 @@ fn add_inputs(inputs: &mut BTreeMap<String, String>, shard: &Run) -> Result<()> 
     Ok(())
 }
 
-fn check_accel(first: &Header, shard: &Run) -> Result<()> {
-    let accel = |header: &Header| header.host.as_ref().map(|host| host.accel);
-    if accel(&shard.header) == accel(first) || shard.header.plan.cells.is_empty() {
+/// The versions that worked on a run. The first two releases had one number, and differ in their build rules.
+fn versions(run: &Run) -> Result<(BTreeSet<String>, BuildRules)> {
+    Ok((run.invocations()?.into_iter().map(|command| command.kmatrix).collect(), run.header.build_rules))
+}
+
+/// Fails unless the two measured in the same way.
+fn check_alike(first: &Run, shard: &Run) -> Result<()> {
+    let [one, other] = [first, shard].map(|run| run.header.host.as_ref());
+    let (difference, fix) = if one.map(|host| host.accel) != other.map(|host| host.accel) {
+        ("ran under different accelerators", "give all shards the same --accel")
+    } else if one.map(|host| host.batches_packets) != other.map(|host| host.batches_packets) {
+        ("counted instructions with and without packets in batches", "run the older one again")
+    } else if versions(first)? != versions(shard)? {
+        ("were run by different versions of kmatrix", "run all shards with one version")
+    } else {
         return Ok(());
-    }
-    Err(Error::Input(format!(
-        "{} ran under another accelerator than the first shard; give all the same --accel",
-        shard.folder.display()
-    )))
+    };
+    let (first, shard) = (first.folder.display(), shard.folder.display());
+    Err(Error::Input(format!("{first} and {shard} {difference}, so their figures cannot be mixed; {fix}")))
 }
 
 fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
+    // A shard with no cell has measured nothing.
+    let measured =
+        Vec::from_iter(shards.iter().map(|(run, _)| run).filter(|run| !run.header.plan.cells.is_empty()));
+    measured.windows(2).try_for_each(|pair| check_alike(pair[0], pair[1]))?;
     let first = &shards[0].0.header;
     let (mut cells, mut comparisons) = (BTreeMap::new(), Vec::new());
     let (mut kernels, mut inputs) = (Vec::new(), BTreeMap::new());
@@ -109,7 +123,6 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
         };
         comparisons.extend(run.header.plan.comparisons.iter().map(whole));
         add_kernels(&mut kernels, run)?;
-        check_accel(first, run)?;
         add_inputs(&mut inputs, run)?;
     }
     if cells.keys().copied().ne(0..cells.len()) {
@@ -118,10 +131,6 @@ fn whole_header(shards: &[(Run, Shard)]) -> Result<Header> {
     comparisons.sort_by_key(|pair| pair.cell);
     let mut plan = Plan { cells: cells.into_values().collect(), comparisons, ..first.plan.clone() };
     (plan.thresholds.alpha, plan.thresholds.merged_level) = (shards[0].1.alpha, None);
-    // No shard's verdict may be held to more evidence than it stopped on.
-    if shards.iter().any(|(run, _)| run.header.plan.thresholds.caution.is_none()) {
-        plan.thresholds.caution = None;
-    }
     plan.until = shards[0].1.until;
     let merged = shards
         .iter()
@@ -164,14 +173,10 @@ fn copy_logs(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// It is made beside `out` and renamed, so that a run which is there is whole.
 pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     Writer::check_free(out)?;
     let shards = open(folders)?;
-    let doing = format!("cannot write {}", out.display());
-    let parent = std::path::absolute(out).or_input(&doing)?.parent().map(Path::to_owned).unwrap_or_default();
-    let staging = fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent)).or_host(&doing)?;
-    let (folder, invocations) = (staging.path().join("run"), shards[0].0.invocations()?);
+    let invocations = shards[0].0.invocations()?;
     let first = invocations.first().ok_or_else(|| {
         Error::Input(format!("{} has no record of its command", shards[0].0.folder.display()))
     })?;
@@ -179,16 +184,21 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
     if has_stray_links(&header.plan) {
         context.warn("some shards had a socket pair and others a tap, so their figures cannot be compared; set `link.kind`");
     }
-    let mut writer = Writer::create(&folder, header, &first.without("--shard"))?;
+    Writer::create_finished(out, header, &first.without("--shard"), |writer| {
+        copy_shards(&shards, writer, context)
+    })
+}
+
+fn copy_shards(shards: &[(Run, Shard)], writer: &mut Writer, context: &Context) -> Result<()> {
     for (index, kernel) in writer.run.header.kernels.iter().enumerate() {
         if let Some(config) = shards.iter().find_map(|(run, _)| run.kernel_config(&kernel.spec)) {
             writer.add_config(index, &config)?;
         }
     }
     shards[0].0.matrix().iter().try_for_each(|matrix| writer.add_matrix(matrix))?;
-    for (run, shard) in &shards {
+    for (run, shard) in shards {
         let own = format!("shard-{}", shard.index);
-        copy_logs(&run.folder, &folder.join(&own)).or_host(&doing)?;
+        copy_logs(&run.folder, &writer.run.folder.join(&own)).or_host("cannot copy the logs")?;
         let moved = |trial: Trial| Trial {
             cell: shard.cells[trial.cell],
             logs: format!("{own}/{}", trial.logs),
@@ -200,7 +210,7 @@ pub fn merge(folders: &[PathBuf], out: &Path, context: &Context) -> Result<()> {
         }
         run.captures()?.into_iter().try_for_each(|trial| writer.add_captures(&[moved(trial)]))?;
     }
-    fs::rename(folder, out).or_host(doing)
+    Ok(())
 }
 
 #[cfg(test)]

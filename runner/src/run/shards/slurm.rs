@@ -2,6 +2,7 @@
 
 use crate::context::{Context, Extent};
 use crate::process;
+use crate::provision::cache;
 use crate::run::is_finished;
 use crate::runtime::block_on;
 use crate::store::Run;
@@ -104,7 +105,7 @@ impl JobArray {
                 self.folder.join(CLUSTERS),
                 String::from_iter(clusters.iter().map(|name| format!("{name}\n"))),
             );
-            std::fs::write(&file, lines).or_host(format_args!("cannot write {}", file.display()))?;
+            crate::atomic::write(&file, lines)?;
         }
         Ok(())
     }
@@ -190,6 +191,15 @@ impl JobArray {
             task.advance((self.shards - open.len()) as u64, "shards done");
             block_on(self.context.sleep(if open.is_empty() { Duration::ZERO } else { POLL }))?;
         }
+        Ok(())
+    }
+
+    /// Removes the shards and their logs, and then their folder unless the user has something else in it.
+    pub fn remove_files(&self) -> std::io::Result<()> {
+        let of_shard = |index| [shard_folder(&self.folder, index), shard_log(&self.folder, index)];
+        let mut files = (1..=self.shards).flat_map(of_shard).chain([self.folder.join(CLUSTERS)]);
+        files.try_for_each(|file| cache::remove(&file))?;
+        let _ = std::fs::remove_dir(&self.folder);
         Ok(())
     }
 
