@@ -12,7 +12,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::{LazyLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 struct SpawnRequest {
     command: Command,
@@ -110,21 +110,48 @@ fn command_line(command: &Command) -> String {
     words.map(|word| quoted(&without_password(&word.to_string_lossy()))).collect::<Vec<_>>().join(" ")
 }
 
-/// Runs a program to its end, with `input` on its standard input, and collects what it prints.
-/// A program that is not installed gives [`Error::NotFound`].
-pub fn output(context: &Context, mut command: Command, input: &[u8], limit: Duration) -> Result<Output> {
+/// Runs a program to its end, with `input` on its standard input, and collects what it prints. None of its descendants
+/// outlives the call. A program that is not installed gives [`Error::NotFound`].
+pub fn output(context: &Context, command: Command, input: &[u8], limit: Duration) -> Result<Output> {
+    output_unless_stalled(context, command, input, limit, limit)
+}
+
+/// As [`output`], for a program that reports its progress on standard error. It is given up once it has neither printed
+/// nor computed anything for as long as `patience`.
+pub fn output_unless_stalled(
+    context: &Context,
+    mut command: Command,
+    input: &[u8],
+    limit: Duration,
+    patience: Duration,
+) -> Result<Output> {
     let program = command.get_program().to_string_lossy().into_owned();
     let doing = format!("cannot run {program}");
     let stdin = memory_file(input).or_host(&doing)?;
     let [stdout, stderr] = [memory_file(b"").or_host(&doing)?, memory_file(b"").or_host(&doing)?];
     let share = |file: &File| file.try_clone().map(Stdio::from).or_host(&doing);
     command.stdin(stdin).stdout(share(&stdout)?).stderr(share(&stderr)?);
-    let mut child = Child::spawn(command).map_err(|error| match error.kind() {
+    let mut group = ProcessGroup::spawn(command).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Error::NotFound(format!("{doing}: {error}")),
         _ => Error::Host(format!("{doing}: {error}")),
     })?;
-    let Some(status) = child.wait_blocking(context, limit)? else {
-        return Err(Error::Host(format!("{program} took over {} s", limit.as_secs())));
+    let (start, pause) = (Instant::now(), patience / 10);
+    let (mut last_progress, mut printed, mut computed) = (start, 0, Duration::ZERO);
+    let status = loop {
+        if let Some(status) = group.wait_blocking(context, pause)? {
+            break status;
+        }
+        if start.elapsed() >= limit {
+            return Err(Error::Host(format!("{program} took over {} s", limit.as_secs())));
+        }
+        let now = (stderr.metadata().or_host(&doing)?.len(), group.cpu_time());
+        // Polling a silent socket takes a little time too.
+        if now.0 > printed || now.1 > computed + pause / 10 {
+            last_progress = Instant::now();
+        } else if last_progress.elapsed() >= patience {
+            return Err(Error::Host(format!("{program} made no progress for {} s", patience.as_secs())));
+        }
+        (printed, computed) = now;
     };
     Ok(Output {
         status,
@@ -166,10 +193,14 @@ impl ProcessGroup {
     pub fn spawn(command: Command) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "read -r _; kill -s KILL 0"]);
-        // The watchdog must survive the group's SIGTERM, which may come before a `trap` of its own has run.
+        // The watchdog must survive the group's SIGTERM, which may come before a `trap` of its own has run. Nor may it
+        // stop with the group when a member, such as ssh, turns to the terminal with a question.
+        let ignored = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGTTIN, Signal::SIGTTOU];
         // SAFETY: sigaction may run between fork and exec, and no handler is installed.
         unsafe {
-            shell.pre_exec(|| Ok(signal(Signal::SIGTERM, SigHandler::SigIgn).map(drop)?));
+            shell.pre_exec(move || {
+                Ok(ignored.iter().try_for_each(|it| signal(*it, SigHandler::SigIgn).map(drop))?)
+            });
         }
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut watchdog = shell.process_group(0).spawn()?;
@@ -183,11 +214,26 @@ impl ProcessGroup {
     pub fn wait_blocking(&mut self, context: &Context, limit: Duration) -> Result<Option<ExitStatus>> {
         self.program.wait_blocking(context, limit)
     }
+
+    /// What its members have used so far, with the children that they have waited for.
+    fn cpu_time(&self) -> Duration {
+        /// The unit of `/proc`, on every x86 kernel.
+        const TICK: Duration = Duration::from_millis(10);
+        let ticks = |process: std::fs::DirEntry| {
+            let stat = std::fs::read_to_string(process.path().join("stat")).ok()?;
+            // After the name, the third field is the group, and the twelfth is the first of the four times.
+            let fields =
+                Vec::from_iter(stat.rsplit_once(") ")?.1.split(' ').map(|it| it.parse::<u32>().ok()));
+            let times = fields.get(11..15).filter(|_| fields[2] == Some(self.watchdog.id()))?;
+            Some(times.iter().flatten().sum::<u32>())
+        };
+        TICK * std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(ticks).sum::<u32>()
+    }
 }
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // On SIGTERM make deletes the files that it was making.
+        // On SIGTERM make deletes the files that it was making, and git its locks.
         let _ = killpg(pid(self.watchdog.id()), Signal::SIGTERM);
         let _ = block_on(self.program.wait(Self::GRACE));
         // Waiting closes the watchdog's pipe first.
@@ -212,6 +258,22 @@ mod tests {
         let output = output(&Context::silent(), shell("cat; echo b >&2; exit 3"), b"a", LIMIT).unwrap();
         assert_eq!(output.status.code(), Some(3));
         assert_eq!((output.stdout, output.stderr), (b"a".to_vec(), b"b\n".to_vec()));
+    }
+
+    #[test]
+    fn program_is_given_up_only_once_it_neither_prints_nor_computes() {
+        let run = |script| {
+            output_unless_stalled(&Context::silent(), shell(script), b"", LIMIT, Duration::from_secs(1))
+        };
+        std::thread::scope(|scope| {
+            let printing = scope.spawn(|| run("for _ in 1 2 3 4 5 6 7 8; do echo >&2; sleep 0.2; done"));
+            let computing = scope.spawn(|| run("timeout --foreground 1.6 sh -c 'while :; do :; done'"));
+            assert_eq!(
+                run("echo >&2; sleep 600").unwrap_err().to_string(),
+                "/bin/sh made no progress for 1 s"
+            );
+            assert!(printing.join().unwrap().is_ok() && computing.join().unwrap().is_ok());
+        });
     }
 
     #[test]
@@ -265,6 +327,6 @@ mod tests {
         let mut git = Command::new("git");
         git.args(["two words", "https://me:secret@example.org/linux"]);
         let words = shlex::split(&command_line(&git)).unwrap();
-        assert_eq!(words, ["git", "two words", "https://me@example.org/linux"]);
+        assert_eq!(words, ["git", "two words", "https://<credentials>@example.org/linux"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Sources, configs, failed builds and the cache.
 
-use crate::sandbox::{Toy, assert_all_end, nfs_c, signal, wait_until};
+use crate::sandbox::{Toy, assert_all_end, ends_on, nfs_c, signal, wait_until};
 
 #[test]
 fn every_kind_of_source_builds_and_the_users_repository_is_untouched() {
@@ -24,6 +24,8 @@ fn every_kind_of_source_builds_and_the_users_repository_is_untouched() {
     assert_eq!(toy.built("tree: linux"), "read edited again, write new");
     toy.sh("mv linux gone");
     toy.build(&format!("{url}, ref: v0")).exits(0).says("as fetched before");
+    // Whoever asks for the newest must not be given an old one.
+    toy.0.kmatrix("kernel build k.yaml k --refresh").exits(4).says("cannot fetch v0");
 }
 
 #[test]
@@ -201,4 +203,19 @@ fn distro_is_base_with_more_and_a_renamed_option_is_set_under_each_name() {
         lines.map(|line| config.lines().any(|own| own == line))
     };
     assert_eq!((has("base"), has("distro")), ([true, false, false, false], [true; 4]));
+}
+
+#[test]
+fn signal_in_a_stalled_fetch_ends_gits_helpers_too() {
+    for which in [nix::sys::signal::Signal::SIGTERM, nix::sys::signal::Signal::SIGKILL] {
+        let (toy, server) = (Toy::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        toy.define(&format!("git: 'http://{}/linux'", server.local_addr().unwrap()));
+        let build = toy.0.start("kernel build k.yaml k");
+        server.set_nonblocking(true).unwrap();
+        let _silent = wait_until("git connects", || server.accept().ok());
+        let git_and_its_helpers = toy.workers();
+        assert!(git_and_its_helpers.len() > 1);
+        ends_on(build, which);
+        assert_all_end(&git_and_its_helpers);
+    }
 }

@@ -48,7 +48,12 @@ impl Branch {
                 name.strip_prefix(remote).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
             if is_named || self.succeeds(&["config", "--get", &format!("remote.{remote}.mirror"), "true"])? {
                 self.context.note(format!("fetching {remote}"));
-                return self.git.run(["fetch", "--quiet", "--", remote]).map(drop);
+                let doing = format!("cannot fetch {remote} in {}", self.folder.display());
+                return self
+                    .git
+                    .fetch(&[], &["--", remote])
+                    .map_err(|error| error.during(&doing))?
+                    .or_host(&doing);
             }
         }
         let upstream = self.git.attempt(
@@ -207,6 +212,25 @@ mod tests {
 
     fn named(branch: &Branch, name: &str) -> Revision {
         branch.describe(&[branch.git.run(["rev-parse", name]).unwrap()]).unwrap().remove(0)
+    }
+
+    #[test]
+    fn fetch_from_a_server_that_says_nothing_ends_and_leaves_no_helper_connected() {
+        for scheme in ["http", "git"] {
+            let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = format!("{scheme}://{}/linux", server.local_addr().unwrap());
+            let (_folder, branch) =
+                branch_after(&format!("git remote add main {url}; git config remote.main.proxy ''"));
+            let error = branch.fetch().unwrap_err().to_string();
+            assert!(
+                error.starts_with("cannot fetch main") && error.ends_with("no progress for 1 s"),
+                "{error}"
+            );
+            server.set_nonblocking(true).unwrap();
+            let (connection, _) = server.accept().unwrap();
+            connection.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
+            assert!(std::io::read_to_string(connection).unwrap().contains("git-upload-pack"));
+        }
     }
 
     const REBASE: &str = "git reset -q --hard start; c base; git cherry-pick culprit";

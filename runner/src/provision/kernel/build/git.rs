@@ -10,6 +10,8 @@ use std::time::Duration;
 
 /// Long enough to clone Linux.
 const LIMIT: Duration = Duration::from_secs(4 * 3600);
+/// How long a fetch may make no progress. Unit tests would spend most of their time in it.
+const PATIENCE: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 300 });
 
 /// Under `git bisect run` or in a hook these point at the user's repository and index.
 const REPOSITORY_VARIABLES: [&str; 13] = [
@@ -111,6 +113,22 @@ impl Git {
     pub fn attempt(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Output> {
         process::output(&self.context, self.command(arguments), input, LIMIT)
             .map_err(|error| error.during("kernels from source need git"))
+    }
+
+    /// Runs `git fetch`, after git's own `options`. The inner error is git's complaint. A fetch that stalls, over any
+    /// transport, is the outer error.
+    pub fn fetch(&self, options: &[&str], arguments: &[&str]) -> Result<Result<(), String>> {
+        let command = self.command([options, &["fetch", "--progress"], arguments].concat());
+        let mut output = process::output_unless_stalled(&self.context, command, b"", LIMIT, PATIENCE)?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let is_progress = |line: &str| {
+            line.contains('\r')
+                || ["remote: Enumerating", "remote: Total", " * ", "   "]
+                    .iter()
+                    .any(|it| line.starts_with(it))
+        };
+        output.stderr = Vec::from_iter(said.lines().filter(|line| !is_progress(line))).join("\n").into();
+        Ok(if output.status.success() { Ok(()) } else { Err(complaint(&output)) })
     }
 
     pub fn bytes(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Vec<u8>> {

@@ -62,7 +62,7 @@ impl Source {
         let picks: Vec<&str> = picks.collect();
         match &build.code {
             Code::Git { repository, rev } => local(&provisioner.context, repository, rev, &picks),
-            Code::RemoteGit { url, rev } => remote::fetch(provisioner, url, rev, &picks),
+            Code::RemoteGit { url, rev } => remote::fetch(provisioner, url, rev, &picks, refresh),
             Code::Tree(folder) => work_tree::snapshot(provisioner, folder, &picks),
             Code::Tarball(location) => Tarball::at(provisioner, location).map(Self::of_tarball),
             Code::DebianSource { version, suite } => {
