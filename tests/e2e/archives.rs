@@ -129,7 +129,23 @@ fn version_that_has_left_the_mirror_boots_from_the_snapshot_archive() {
         "hash=$(sha1sum < image.deb | cut -c-40); mkdir -p www/file; mv image.deb www/file/$hash; echo $hash",
     );
     let name = "linux-image-6.1.0-9-amd64-unsigned";
+    // The mirror as it was on that day, with its index signed by a key of the test's.
+    let day = "www/archive/debian-security/20230508T210000Z";
+    let script = format!(
+        r#"export GNUPGHOME=$PWD/gpg; mkdir -m 700 gpg; trap 'gpgconf --kill gpg-agent' EXIT
+           gpg -q --batch --passphrase '' --quick-gen-key mirror ed25519 sign; gpg --export > keys.gpg
+           mkdir -p {day}/dists/bookworm-security/main/binary-amd64; cp www/file/{hash} {day}/k.deb; cd {day}/dists/*
+           index=main/binary-amd64/Packages.xz; sum() {{ sha256sum < $1 | cut -c-64; }}
+           printf 'Package: {name}\nVersion: 6.1.27-1\nFilename: k.deb\nSHA256: %s\n' $(sum ../../k.deb) | xz > $index
+           printf 'Codename: bookworm-security\nSHA256:\n %s 1 %s\n' $(sum $index) $index | gpg --clearsign > InRelease"#
+    );
+    sh(&sandbox.path(""), &script);
+    sandbox.set_path("KMATRIX_KEYRING", &sandbox.path("keys.gpg"));
     for (path, item) in [
+        (
+            format!("file/{hash}/info"),
+            json!({"archive_name": "debian-security", "first_seen": "20230508T210000Z"}),
+        ),
         ("package/linux/index".to_owned(), json!({"version": "6.1.27-1"})),
         ("package/linux/6.1.27-1/binpackages".to_owned(), json!({"name": name, "version": "6.1.27-1"})),
         (format!("binary/{name}/6.1.27-1/binfiles"), json!({"architecture": "amd64", "hash": hash})),
@@ -139,4 +155,10 @@ fn version_that_has_left_the_mirror_boots_from_the_snapshot_archive() {
     serve_archives(&mut sandbox);
     println!("{}", sandbox.run().exits(0).says("6.1.27-1").stderr);
     assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 2);
+
+    // With neither the cache nor the index, the hash that the run recorded vouches for the package.
+    sh(&sandbox.path(""), "rm -r cache www/archive");
+    sandbox.kmatrix("run --resume run --rounds 2").exits(0);
+    assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 4);
+    sandbox.kmatrix("run m.yaml --out other").exits(4).says("no signed index of its day");
 }

@@ -37,6 +37,11 @@ impl<'a> Archive<'a> {
         }
     }
 
+    #[cfg(test)]
+    pub fn trusting(provisioner: &'a Provisioner, signer: &tests::Signer) -> Self {
+        Self { provisioner, mirrors: Mirrors::default(), keyring: Some(signer.keyring()) }
+    }
+
     /// The `wanted` packages of a suite and, for a release's own name, of its security suite.
     pub fn packages(
         &self,
@@ -71,8 +76,10 @@ impl<'a> Archive<'a> {
     ) -> Result<Option<Vec<Package>>> {
         let (context, roots, mut first_failure) =
             (&self.provisioner.context, self.mirrors.for_suite(suite), None);
-        let packages =
-            |root: &str, release: &str| self.index(root, suite, release, component, wanted).map(Some);
+        let packages = |root: &str, release: &str| {
+            self.warn_if_expired(suite, release);
+            self.index(root, suite, release, component, wanted).map(Some)
+        };
         for (index, root) in roots.iter().enumerate() {
             let release = match self.in_release(root, suite) {
                 // The last may be the built-in one, out of the reach of a host whose own mirror has answered.
@@ -119,6 +126,11 @@ impl<'a> Archive<'a> {
         if ![fields.get("Codename"), fields.get("Suite")].contains(&Some(suite)) {
             return Err(Error::Host(format!("{name} is signed, but is that of another suite")));
         }
+        Ok(release)
+    }
+
+    fn warn_if_expired(&self, suite: &str, release: &str) {
+        let fields = paragraphs(release).next().unwrap_or_default();
         let expiry = fields.get("Valid-Until").map(|date| date.replace("UTC", "+0000"));
         let expiry = expiry.and_then(|date| jiff::fmt::rfc2822::parse(&date).ok());
         if let Some(expiry) = expiry.filter(|expiry| expiry.timestamp() < jiff::Timestamp::now()) {
@@ -126,7 +138,6 @@ impl<'a> Archive<'a> {
                 format!("the mirror's index of {suite} expired on {}; newer builds may exist", expiry.date());
             self.provisioner.context.warn(warning);
         }
-        Ok(release)
     }
 
     fn index(
@@ -189,4 +200,4 @@ impl<'a> Archive<'a> {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

@@ -7,14 +7,24 @@ use crate::provision::sites::Sites;
 use crate::provision::test_server::{response, serve};
 use std::process::Command;
 
-struct Signer(tempfile::TempDir);
+pub struct Signer(tempfile::TempDir);
 
 impl Signer {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let signer = Self(tempfile::tempdir().unwrap());
         signer.gpg(&["--quick-gen-key", "test mirror", "ed25519", "sign"], b"");
-        std::fs::write(signer.0.path().join("keys.gpg"), signer.gpg(&["--export"], b"")).unwrap();
+        std::fs::write(signer.keyring(), signer.gpg(&["--export"], b"")).unwrap();
         signer
+    }
+
+    pub fn keyring(&self) -> std::path::PathBuf {
+        self.0.path().join("keys.gpg")
+    }
+
+    /// The `InRelease` of a suite that has this index.
+    pub fn release(&self, codename: &str, index: &[u8]) -> String {
+        let text = format!("Codename: {codename}\nSHA256:\n {} 1 main/{INDEX}\n", sha256(index));
+        String::from_utf8(self.gpg(&["--clearsign"], text.as_bytes())).unwrap()
     }
 
     fn gpg(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
@@ -44,8 +54,7 @@ fn index(version: &str) -> Vec<u8> {
 }
 
 fn release(signer: &Signer, codename: &str) -> String {
-    let text = format!("Codename: {codename}\nSHA256:\n {} 1 main/{INDEX}\n", sha256(&index("1.0")));
-    String::from_utf8(signer.gpg(&["--clearsign"], text.as_bytes())).unwrap()
+    signer.release(codename, &index("1.0"))
 }
 
 fn ask(trusted: &Signer, release: String, index: Vec<u8>) -> Result<Vec<Package>> {
@@ -63,7 +72,7 @@ fn ask_below(place: &'static str, trusted: &Signer, release: String, index: Vec<
     let folder = tempfile::tempdir().unwrap();
     let provisioner = Provisioner { sites: Sites::at(&root), ..Provisioner::for_test(folder.path()) };
     let mirrors = Mirrors { main: vec![root.clone(), format!("{root}/forbidden")], security: Vec::new() };
-    Archive { provisioner: &provisioner, mirrors, keyring: Some(trusted.0.path().join("keys.gpg")) }.packages(
+    Archive { provisioner: &provisioner, mirrors, keyring: Some(trusted.keyring()) }.packages(
         "sid",
         "main",
         &|name| name == "k",

@@ -58,26 +58,6 @@ pub fn file(provisioner: &Provisioner, url: &str, sha256: &str) -> Result<Hashed
     Ok(HashedFile { path: entry.path.join(FILE_NAME), sha256: sha256.to_owned(), _entry: Some(entry) })
 }
 
-/// Puts a file that is known only by its SHA-1 in the cache, and gives its SHA-256.
-pub fn by_sha1(provisioner: &Provisioner, url: &str, sha1: &str) -> Result<String> {
-    let doing = "cannot write to the cache";
-    let mut file = tempfile::tempfile_in(provisioner.cache.root()).or_host(doing)?;
-    let reader = file.try_clone().or_host(doing)?;
-    let check_hash = || {
-        let bytes = process::contents(&reader).map_err(|error| error.to_string())?;
-        let found = hex::encode(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, &bytes));
-        if found == sha1 { Ok(()) } else { Err(format!("its SHA-1 is {found} and should be {sha1}")) }
-    };
-    http::get(&provisioner.context, url, &mut file, GIB, &check_hash)?;
-    let bytes = process::contents(&reader).or_host(doing)?;
-    let sha256 = cache::sha256(&bytes);
-    let store = |folder: &Path| {
-        cache::label(folder, &secrets::hide(url))?;
-        std::fs::write(folder.join(FILE_NAME), &bytes).or_host(doing)
-    };
-    provisioner.entry(EntryKind::Downloads, &sha256, |_| true, store).map(|_| sha256)
-}
-
 /// A small file with no known hash, or `None` if the server says that there is none.
 pub fn small(context: &Context, url: &str, limit: u64) -> Result<Option<Vec<u8>>> {
     let doing = "cannot keep a download";

@@ -2,9 +2,10 @@
 
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
-use crate::provision::debian::{Archive, Package, Snapshot};
+use crate::provision::debian::{Archive, Package, Snapshot, is_sha256};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
+use kmatrix_core::record::KernelIdentity;
 use serde::Serialize;
 
 /// Each stable release has one series. Any other is looked for in testing and the backports.
@@ -36,15 +37,52 @@ impl<'a> PinName<'a> {
 }
 
 pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
-    let packages: Vec<Package> = provisioner.pinned(&PinName::of(wanted), refresh, || {
-        or_from_snapshot(look_up(provisioner, wanted), wanted.suite.is_some(), || {
-            in_snapshot(provisioner, wanted)
-        })
-    })?;
+    let anywhere = || {
+        let in_snapshot = || in_snapshot(provisioner, &Archive::new(provisioner), wanted);
+        or_from_snapshot(look_up(provisioner, wanted), wanted.suite.is_some(), in_snapshot)
+    };
+    let pinned = |refresh| provisioner.pinned(&PinName::of(wanted), refresh, anywhere);
+    let mut packages = pinned(refresh)?;
+    if packages.iter().any(Package::is_unchecked) {
+        packages = pinned(true)?;
+    }
     let origin =
         packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
     let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();
-    Kernel::make(provisioner, &Provenance { origin, inputs }, |staging| {
+    unpack(provisioner, &Provenance { origin, inputs }, &packages)
+}
+
+/// The very build that a run recorded, whatever its series has moved on to. The run's hashes vouch for the files.
+pub fn as_recorded(
+    provisioner: &Provisioner,
+    wanted: &DebianKernel,
+    identity: &KernelIdentity,
+) -> Result<Kernel> {
+    let recorded = |(file, sha256): (&String, &String)| {
+        let (name, version) = file.split_once('_').filter(|_| is_sha256(sha256))?;
+        Some(Package {
+            name: name.into(),
+            version: version.into(),
+            sha256: sha256.clone(),
+            ..Package::default()
+        })
+    };
+    let mut packages = Vec::from_iter(identity.inputs.iter().filter_map(recorded));
+    let version = packages.first().map_or(&wanted.version, |first| &first.version).clone();
+    let on_mirror = look_up(provisioner, &DebianKernel { version, ..wanted.clone() }).unwrap_or_default();
+    for package in &mut packages {
+        package.url = match on_mirror.iter().find(|it| it.sha256 == package.sha256) {
+            Some(listed) => listed.url.clone(),
+            None => Snapshot(provisioner).url_of(package)?,
+        };
+    }
+    let provenance = Provenance { origin: identity.origin.clone(), inputs: identity.inputs.clone() };
+    let has_all_modules = provenance.key(provisioner) != identity.key;
+    unpack(&Provisioner { keeps_all_modules: has_all_modules, ..provisioner.clone() }, &provenance, &packages)
+}
+
+fn unpack(provisioner: &Provisioner, provenance: &Provenance, packages: &[Package]) -> Result<Kernel> {
+    Kernel::make(provisioner, provenance, |staging| {
         packages.iter().try_for_each(|package| {
             let file = package
                 .download(provisioner)
@@ -55,7 +93,7 @@ pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) 
 }
 
 /// What the mirror does not have may be in the snapshot archive, which has no suites. A mirror that fails, or whose
-/// signature does, is not passed over for an archive that has none.
+/// signature does, is not passed over.
 pub fn or_from_snapshot<T>(
     on_mirror: Result<T>,
     has_suite: bool,
@@ -80,7 +118,11 @@ pub fn newest_first(mut versions: Vec<String>, wanted: &str) -> Vec<String> {
     versions
 }
 
-pub(super) fn in_snapshot(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Option<Vec<Package>>> {
+pub(super) fn in_snapshot(
+    provisioner: &Provisioner,
+    archive: &Archive,
+    wanted: &DebianKernel,
+) -> Result<Option<Vec<Package>>> {
     /// An upload may have failed to build for amd64.
     const MOST_UPLOADS: usize = 5;
     let snapshot = Snapshot(provisioner);
@@ -93,11 +135,7 @@ pub(super) fn in_snapshot(provisioner: &Provisioner, wanted: &DebianKernel) -> R
     }
     for version in versions.iter().take(MOST_UPLOADS) {
         if let Some(chosen) = select(&snapshot.kernel_packages(version)?, wanted) {
-            return chosen
-                .into_iter()
-                .map(|package| snapshot.complete(package))
-                .collect::<Result<_>>()
-                .map(Some);
+            return snapshot.complete(archive, &chosen).map(Some);
         }
     }
     Ok(None)

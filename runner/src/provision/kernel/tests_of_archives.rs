@@ -3,7 +3,8 @@
 use super::debian::{in_snapshot, or_from_snapshot};
 use super::*;
 use crate::provision::cache::sha256;
-use crate::provision::debian::Package;
+use crate::provision::debian::tests::Signer;
+use crate::provision::debian::{Archive, Package};
 use crate::provision::sites::Sites;
 use crate::provision::test_archives::deb;
 use crate::provision::test_server::{response, serve};
@@ -42,6 +43,7 @@ fn snapshot(content: &[u8]) -> Files {
             json!([{"binary_version": "6.1.27-1", "source": "linux", "version": "6.1.27-1"}]),
         ),
         (format!("binary/{IMAGE}/6.1.27-1/binfiles"), files),
+        (format!("file/{SHA1}/info"), json!([{"archive_name": "debian", "first_seen": "20230508T210000Z"}])),
     ];
     let listings = listings.map(|(path, result)| {
         (format!("/mr/{path}"), json!({"_comment": "", "result": result}).to_string().into())
@@ -53,21 +55,53 @@ fn wanted(version: &str) -> DebianKernel {
     DebianKernel { version: version.into(), suite: None, flavour: "amd64".into() }
 }
 
-#[test]
-fn snapshot_gives_a_version_by_any_of_its_names_with_its_sha256() {
-    let (provisioner, _cache) = provisioner_of(snapshot(b"abc"));
-    for version in ["6.1", "6.1.27", "6.1.27-1", "6.1.0-9", "6.1.0-9-amd64"] {
-        let found = in_snapshot(&provisioner, &wanted(version)).unwrap().unwrap();
-        assert_eq!((&*found[0].name, &found[0].sha256), (IMAGE, &sha256(b"abc")), "{version}");
-    }
-    assert_eq!(in_snapshot(&provisioner, &wanted("6.1.2")).unwrap(), None);
+/// The same, with the mirror of the day after the file came. Its index of sid gives the package the hash of `abc`.
+fn signed_snapshot(signer: &Signer, content: &[u8]) -> Files {
+    let text =
+        format!("Package: {IMAGE}\nVersion: 6.1.27-1\nFilename: pool/k.deb\nSHA256: {}\n", sha256(b"abc"));
+    let index = liblzma::encode_all(text.as_bytes(), 1).unwrap();
+    let of_the_day = [
+        ("dists/sid/InRelease", signer.release("sid", &index).into_bytes()),
+        ("dists/sid/main/binary-amd64/Packages.xz", index),
+        ("pool/k.deb", content.to_vec()),
+    ];
+    let of_the_day =
+        of_the_day.map(|(path, file)| (format!("/archive/debian/20230509T210000Z/{path}"), file));
+    snapshot(content).into_iter().chain(of_the_day).collect()
 }
 
 #[test]
-fn snapshots_file_with_another_hash_is_refused() {
-    let (provisioner, _cache) = provisioner_of(snapshot(b"abd"));
-    let error = in_snapshot(&provisioner, &wanted("6.1.27")).unwrap_err();
-    assert!(error.to_string().contains(&format!("should be {SHA1}")), "{error}");
+fn snapshot_gives_a_version_by_any_of_its_names_with_the_sha256_of_its_days_index() {
+    let signer = Signer::new();
+    let (provisioner, _cache) = provisioner_of(signed_snapshot(&signer, b"abc"));
+    let found = |version| {
+        in_snapshot(&provisioner, &Archive::trusting(&provisioner, &signer), &wanted(version)).unwrap()
+    };
+    for version in ["6.1", "6.1.27", "6.1.27-1", "6.1.0-9", "6.1.0-9-amd64"] {
+        let package = found(version).unwrap().remove(0);
+        assert_eq!(
+            (&*package.name, &*package.suite, &package.sha256),
+            (IMAGE, "sid", &sha256(b"abc")),
+            "{version}"
+        );
+        assert_eq!(std::fs::read(package.download(&provisioner).unwrap().path).unwrap(), b"abc");
+    }
+    assert_eq!(found("6.1.2"), None);
+}
+
+#[test]
+fn snapshots_file_is_refused_unless_a_trusted_index_has_its_hash() {
+    let (signer, stranger) = (Signer::new(), Signer::new());
+    for (files, refusal) in [
+        (snapshot(b"abc"), "no signed index of its day lists it. To use it"),
+        (signed_snapshot(&stranger, b"abc"), "no good signature"),
+        (signed_snapshot(&signer, b"abd"), "its SHA-256 is"),
+    ] {
+        let (provisioner, _cache) = provisioner_of(files);
+        let found = in_snapshot(&provisioner, &Archive::trusting(&provisioner, &signer), &wanted("6.1.27"));
+        let error = found.and_then(|found| found.unwrap()[0].download(&provisioner)).err().unwrap();
+        assert!(error.to_string().contains(refusal), "{error}");
+    }
 }
 
 #[test]

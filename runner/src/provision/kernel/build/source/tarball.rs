@@ -57,14 +57,19 @@ impl Tarball {
         let in_snapshot = || {
             let snapshot = Snapshot(provisioner);
             let newest = debian::newest_first(snapshot.versions_of(&name)?, version).into_iter().next();
-            newest
-                .map(|version| {
-                    snapshot.complete(Package { name: name.clone(), version, ..Package::default() })
-                })
-                .transpose()
+            let wanted = Vec::from_iter(newest.map(|version| Package {
+                name: name.clone(),
+                version,
+                ..Package::default()
+            }));
+            Ok(snapshot.complete(&Archive::new(provisioner), &wanted)?.pop())
         };
         let anywhere = || debian::or_from_snapshot(look_up(), suite.is_some(), in_snapshot);
-        let package: Package = provisioner.pinned(&(&name, version, suite), refresh, anywhere)?;
+        let pinned = |refresh| provisioner.pinned(&(&name, version, suite), refresh, anywhere);
+        let mut package = pinned(refresh)?;
+        if package.is_unchecked() {
+            package = pinned(true)?;
+        }
         let Package { version, url, sha256, .. } = package.clone();
         let location = Location::Url { url, sha256: sha256.clone() };
         Ok(Self { sha256, origin: format!("Debian's {name} {version}"), location, package: Some(package) })
