@@ -1,8 +1,8 @@
 //! Fetches several things side by side.
 
 use super::Provisioner;
-use kmatrix_core::error::{Error, Result};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use crate::runtime::share_out;
+use kmatrix_core::error::Result;
 use std::sync::mpsc;
 
 /// Enough to hide a mirror's latency, and few enough to be polite to it.
@@ -18,27 +18,19 @@ pub fn side_by_side<T: Sync, R: Send>(
     fetch: impl Fn(&Provisioner, &T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let shared = provisioner.with_context(provisioner.context.child());
-    let next = AtomicUsize::new(0);
     let (sender, results) = mpsc::channel();
-    let work_through_items = || {
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(index) else { return };
-            let result = shared.context.check().and_then(|()| fetch(&shared, item));
-            let has_failed = result.is_err();
-            // Sent before cancelling, so that the cause comes ahead of the interruptions that it brings.
-            let _ = sender.send(result.map(|fetched| (index, fetched)));
-            if has_failed {
-                return shared.context.cancel();
-            }
+    let _ = share_out(0..items.len().min(AT_ONCE), items.iter().enumerate(), |_, (index, item)| {
+        let result = shared.context.check().and_then(|()| fetch(&shared, item));
+        let has_failed = result.is_err();
+        // Sent before cancelling, so that the cause comes ahead of the interruptions that it brings.
+        let _ = sender.send(result.map(|fetched| (index, fetched)));
+        if has_failed {
+            shared.context.cancel();
         }
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..items.len().min(AT_ONCE) {
-            scope.spawn(work_through_items);
-        }
+        shared.context.check()
     });
-    let mut fetched = results.try_iter().collect::<Result<Vec<_>, Error>>()?;
+    let mut fetched = results.try_iter().collect::<Result<Vec<_>>>()?;
+    provisioner.context.check()?;
     fetched.sort_by_key(|(index, _)| *index);
     Ok(fetched.into_iter().map(|(_, fetched)| fetched).collect())
 }
@@ -47,7 +39,9 @@ pub fn side_by_side<T: Sync, R: Send>(
 mod tests {
     use super::*;
     use crate::runtime::block_on;
+    use kmatrix_core::error::Error;
     use std::sync::Barrier;
+    use std::sync::atomic::{AtomicUsize, Ordering};
     use std::time::Duration;
 
     #[test]

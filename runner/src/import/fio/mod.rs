@@ -53,17 +53,29 @@ fn has_gone_on(earlier: &JobResult, later: &JobResult) -> bool {
         && earlier.milliseconds() <= later.milliseconds()
 }
 
-fn tell_of_interim(line: usize, marks: &mut Marks) {
-    marks.remark(
-        line,
-        "this is taken as an interim report of the run whose last report follows, and is not used",
-    );
+/// Keeps only the last report of each run. `is_interim` is given a report, the next one, and whether the report before
+/// them was an interim one. It may carry something over to the later report.
+fn without_interim<R>(
+    reports: Vec<R>,
+    marks: &mut Marks,
+    line_of: impl Fn(&R) -> usize,
+    mut is_interim: impl FnMut(&R, &mut R, bool) -> bool,
+) -> Vec<R> {
+    const REMARK: &str =
+        "this is taken as an interim report of the run whose last report follows, and is not used";
+    let (mut kept, mut was_interim) = (Vec::new(), false);
+    for mut report in reports {
+        let interim = kept.pop_if(|earlier| is_interim(earlier, &mut report, was_interim));
+        interim.iter().filter(|_| !was_interim).for_each(|earlier| marks.remark(line_of(earlier), REMARK));
+        was_interim = interim.is_some();
+        kept.push(report);
+    }
+    kept
 }
 
 fn in_json(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
     let text = lines.join("\n");
-    let mut reports: Vec<Placed> = Vec::new();
-    let (mut line, mut counted, mut printed_before, mut was_interim) = (0, 0, None, false);
+    let (mut reports, mut line, mut counted) = (Vec::new(), 0, 0);
     let mut line_of = |byte: usize| {
         line += text[std::mem::replace(&mut counted, byte)..byte].matches('\n').count();
         line
@@ -71,25 +83,24 @@ fn in_json(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
     for found in json::reports(&text) {
         let (first, last) = (line_of(found.bytes.start), line_of(found.bytes.end));
         (first..=last).for_each(|line| marks.take(line));
-        // A run that has lasted longer than the time since the last report had begun before that.
-        let gap = found
-            .printed
-            .zip(std::mem::replace(&mut printed_before, found.printed))
-            .map(|(now, then)| now - then);
-        let longest = found.report.whole().milliseconds() as f64 / 1e3;
-        let is_interim = |(_, earlier): &mut Placed| {
-            let jobs = || earlier.jobs.iter().zip(&found.report.jobs);
-            gap.is_some_and(|gap| (0.0..longest.max(found.lasted)).contains(&gap))
-                && earlier.jobs.len() == found.report.jobs.len()
+        reports.push((first, found));
+    }
+    let reports = without_interim(
+        reports,
+        marks,
+        |(line, _)| *line,
+        |(_, earlier), (_, later), was_interim| {
+            // A run that has lasted longer than the time since the last report had begun before that.
+            let gap = later.printed.zip(earlier.printed).map(|(now, then)| now - then);
+            let longest = later.report.whole().milliseconds() as f64 / 1e3;
+            let jobs = || earlier.report.jobs.iter().zip(&later.report.jobs);
+            gap.is_some_and(|gap| (0.0..longest.max(later.lasted)).contains(&gap))
+                && earlier.report.jobs.len() == later.report.jobs.len()
                 && jobs().all(|(earlier, later)| has_gone_on(earlier, later))
                 && (was_interim
                     || jobs().any(|(earlier, later)| earlier.milliseconds() < later.milliseconds()))
-        };
-        let interim = reports.pop_if(is_interim);
-        interim.iter().filter(|_| !was_interim).for_each(|(line, _)| tell_of_interim(*line, marks));
-        was_interim = interim.is_some();
-        reports.push((first, found.report));
-    }
+        },
+    );
     for at in (0..lines.len()).filter(|at| lines[*at].contains("\"fio version\"")) {
         if !marks.is_taken(at) {
             marks.remark(
@@ -98,5 +109,5 @@ fn in_json(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
             );
         }
     }
-    reports
+    reports.into_iter().map(|(line, found)| (line, found.report)).collect()
 }

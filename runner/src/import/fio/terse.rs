@@ -1,6 +1,6 @@
 //! fio's terse lines, in versions 2 to 5. Each is one job, and nothing says where a run ends.
 
-use super::{Placed, has_gone_on, tell_of_interim};
+use super::{Placed, has_gone_on, without_interim};
 use crate::import::document::{Marks, fields};
 use kmatrix_core::fio::{JobResult, Report, Transfer};
 use kmatrix_core::units::KIB;
@@ -96,27 +96,19 @@ pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
         }
     }
     reports.iter_mut().for_each(|(_, report)| report.drop_sum_of_clients());
-    without_interim(reports, lines, marks)
-}
-
-/// Runs of one job have the same bytes or the same time. Interim reports have more of both, one after the other.
-fn without_interim(reports: Vec<Placed>, lines: &[String], marks: &mut Marks) -> Vec<Placed> {
-    let (mut kept, mut was_interim) = (Vec::<Placed>::new(), false);
-    for (line, report) in reports {
-        let is_interim = |(start, earlier): &mut Placed| {
-            let jobs = || earlier.jobs.iter().zip(&report.jobs);
-            let has_grown = |(earlier, later): (&JobResult, &JobResult)| {
-                earlier.bytes() < later.bytes()
-                    && earlier.milliseconds().saturating_add(200) < later.milliseconds()
-            };
-            lines[*start..line].iter().all(|line| line.is_empty() || line.contains("%="))
+    // Runs of one job have the same bytes or the same time. Interim reports have more of both, one after the other.
+    let has_grown = |(earlier, later): (&JobResult, &JobResult)| {
+        earlier.bytes() < later.bytes() && earlier.milliseconds().saturating_add(200) < later.milliseconds()
+    };
+    without_interim(
+        reports,
+        marks,
+        |(line, _)| *line,
+        |(start, earlier), (line, later), was_interim| {
+            let jobs = || earlier.jobs.iter().zip(&later.jobs);
+            lines[*start..*line].iter().all(|line| line.is_empty() || line.contains("%="))
                 && jobs().all(|(earlier, later)| has_gone_on(earlier, later))
                 && (was_interim || jobs().any(has_grown))
-        };
-        let interim = kept.pop_if(is_interim);
-        interim.iter().filter(|_| !was_interim).for_each(|(line, _)| tell_of_interim(*line, marks));
-        was_interim = interim.is_some();
-        kept.push((line, report));
-    }
-    kept
+        },
+    )
 }

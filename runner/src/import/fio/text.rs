@@ -1,7 +1,7 @@
 //! fio's normal output, whole or as the few lines that people quote: which lines make up one run.
 
 use super::text_lines::{JobLine, Line, unwrapped};
-use super::{Placed, has_gone_on, tell_of_interim};
+use super::{Placed, has_gone_on, without_interim};
 use crate::import::document::Marks;
 use kmatrix_core::fio::{JobResult, Report, Transfer};
 use std::collections::BTreeMap;
@@ -114,7 +114,16 @@ pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
         }
     }
     reader.end();
-    let drafts = without_interim(reader.done, marks);
+    let drafts = without_interim(
+        reader.done,
+        marks,
+        |draft| draft.line,
+        |earlier, later, _| {
+            let is_interim = earlier.is_interim_of(later);
+            later.is_of_new_run |= is_interim && earlier.is_of_new_run;
+            is_interim
+        },
+    );
     for (line, name) in drafts.iter().filter_map(|draft| Some((draft.line, draft.unlisted.as_ref()?))) {
         marks.remark(
             line,
@@ -233,18 +242,6 @@ impl<'a> Reader<'a> {
             Line::Detail => {}
         }
     }
-}
-
-fn without_interim(drafts: Vec<Draft>, marks: &mut Marks) -> Vec<Draft> {
-    let (mut kept, mut was_interim) = (Vec::<Draft>::new(), false);
-    for mut draft in drafts {
-        let interim = kept.pop_if(|earlier| earlier.is_interim_of(&draft));
-        interim.iter().filter(|_| !was_interim).for_each(|earlier| tell_of_interim(earlier.line, marks));
-        draft.is_of_new_run |= interim.as_ref().is_some_and(|earlier| earlier.is_of_new_run);
-        was_interim = interim.is_some();
-        kept.push(draft);
-    }
-    kept
 }
 
 /// A client prints a report for each of its servers, and then their sum. Together they are one run.
