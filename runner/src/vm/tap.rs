@@ -6,7 +6,7 @@ use crate::process::{self, Child};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::HostPort;
 use nix::sched::{CloneFlags, unshare};
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recv, recvmsg, send, sendmsg};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -18,6 +18,8 @@ use std::time::Duration;
 pub const HELPER: &str = "make-taps";
 /// On by default from Ubuntu 24.04.
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+/// The byte that the helper sends in place of the taps when the kernel refuses it a permission.
+const DENIED: u8 = b'!';
 const SIOCBRADDBR: libc::c_ulong = 0x89a0;
 const SIOCBRADDIF: libc::c_ulong = 0x89a2;
 
@@ -95,8 +97,8 @@ pub fn uplink(port: &HostPort, queues: u32, mtu: u32) -> Result<Queues> {
     }
 }
 
-fn remedy(why: &str, is_restricted: bool) -> &'static str {
-    if is_restricted && ["not permitted", "denied"].iter().any(|words| why.contains(words)) {
+fn remedy(was_denied: bool) -> &'static str {
+    if was_denied && std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1") {
         "AppArmor takes the capabilities from a new user namespace; give kmatrix a profile with `userns`, run \
          `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or set `link.kind: socket`"
     } else {
@@ -124,8 +126,10 @@ pub fn cable(context: &Context, queues: u32, mtu: u32) -> Result<[Queues; 2]> {
     {
         let why = String::from_utf8_lossy(&process::contents(&complaints).unwrap_or_default())
             .replace("error: ", "");
-        let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1");
-        return Err(Error::Host(format!("{DOING} ({}): {}", why.trim(), remedy(&why, is_restricted))));
+        let mut byte = [0];
+        let was_denied =
+            recv(ours.as_raw_fd(), &mut byte, MsgFlags::MSG_DONTWAIT).is_ok() && byte == [DENIED];
+        return Err(Error::Host(format!("{DOING} ({}): {}", why.trim(), remedy(was_denied))));
     }
     let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 32]));
     let mut data = [IoSliceMut::new(&mut byte)];
@@ -152,16 +156,24 @@ pub fn cable(context: &Context, queues: u32, mtu: u32) -> Result<[Queues; 2]> {
 /// Makes the namespace and what is in it, and sends the taps over its standard input. They keep it alive.
 pub fn helper(queues: u32, mtu: u32) -> Result<()> {
     const BRIDGE: &str = "link";
+    let failed = |what: &'static str| {
+        move |error: io::Error| {
+            if error.kind() == io::ErrorKind::PermissionDenied {
+                let _ = send(0, &[DENIED], MsgFlags::empty());
+            }
+            Error::Host(format!("{what}: {error}"))
+        }
+    };
     let isolated = unshare(CloneFlags::CLONE_NEWNET)
         .or_else(|_| unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET));
-    isolated.or_host("no network namespace")?;
+    isolated.map_err(io::Error::from).map_err(failed("no network namespace"))?;
     // The bridge is to say nothing of its own on the measured link.
     let _ = std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-    let socket = UnixDatagram::unbound().or_host("no socket")?;
-    control(&socket, SIOCBRADDBR, BRIDGE, |_| {}).or_host("no bridge")?;
-    let taps =
-        [new_port(BRIDGE, queues, mtu).or_host("no tap")?, new_port(BRIDGE, queues, mtu).or_host("no tap")?];
-    control(&socket, libc::SIOCSIFFLAGS, BRIDGE, flags(libc::IFF_UP)).or_host("no bridge")?;
+    let socket = UnixDatagram::unbound().map_err(failed("no socket"))?;
+    control(&socket, SIOCBRADDBR, BRIDGE, |_| {}).map_err(failed("no bridge"))?;
+    let port = || new_port(BRIDGE, queues, mtu).map_err(failed("no tap"));
+    let taps = [port()?, port()?];
+    control(&socket, libc::SIOCSIFFLAGS, BRIDGE, flags(libc::IFF_UP)).map_err(failed("no bridge"))?;
     let descriptors: Vec<RawFd> = taps.iter().flatten().map(AsRawFd::as_raw_fd).collect();
     sendmsg::<()>(
         0,

@@ -19,8 +19,8 @@ const CONFIG: &str = "config";
 /// Also its name in packages.
 pub const BUILTIN: &str = "modules.builtin";
 const NOTE: &str = "note";
-/// How the note of a kernel begins that has the user's fixups.
-pub const HAS_FIXUPS: &str = "needed the fixups";
+/// An empty file, in the folder of a kernel that was built with the user's fixups.
+const HAS_FIXUPS: &str = "has-fixups";
 const MODULES: &str = "modules";
 /// Part of every key, and raised when the layout changes.
 const LAYOUT: u32 = 1;
@@ -41,7 +41,7 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    fn key(&self, provisioner: &Provisioner) -> String {
+    pub(super) fn key(&self, provisioner: &Provisioner) -> String {
         let mut hashes: Vec<&String> = self.inputs.values().collect();
         hashes.sort();
         let all_modules = provisioner.keeps_all_modules.then(|| "all modules".to_owned());
@@ -74,6 +74,10 @@ impl Staging<'_> {
 
     pub fn note(&self, note: &str) -> Result<()> {
         fs::write(self.0.join(NOTE), note).or_host("cannot write to the cache")
+    }
+
+    pub fn mark_fixups(&self) -> Result<()> {
+        fs::write(self.0.join(HAS_FIXUPS), "").or_host("cannot write to the cache")
     }
 
     /// Where the source puts a module found at `path`, if it is one that a guest may need.
@@ -157,7 +161,7 @@ impl Kernel {
     }
 
     pub fn has_fixups(&self) -> bool {
-        self.identity.note.as_ref().is_some_and(|note| note.starts_with(HAS_FIXUPS))
+        self.entry.path.join(HAS_FIXUPS).exists()
     }
 
     pub fn has_module(&self, name: &str) -> bool {

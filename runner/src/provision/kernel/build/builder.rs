@@ -6,7 +6,7 @@ use super::make::{BuildFailure, Make};
 use super::workspace::Workspace;
 use super::{Recipe, apply, layout};
 use crate::context::Context;
-use crate::provision::kernel::entry::{HAS_FIXUPS, Staging};
+use crate::provision::kernel::entry::Staging;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::BuildRules;
 use kmatrix_core::text::counted;
@@ -58,7 +58,8 @@ impl Builder<'_> {
                 return refusal(format!("with {count} too, {failed}"));
             }
             let purpose = if building.takes_fixups { " to boot" } else { "" };
-            notes.push(format!("{HAS_FIXUPS} {}{purpose}", applied.join(", ")));
+            staging.mark_fixups()?;
+            notes.push(format!("needed the fixups {}{purpose}", applied.join(", ")));
         }
         let flags = era.flags.in_words();
         let given = [
