@@ -57,9 +57,12 @@ fn costs_that_the_release_counted_are_not_mixed_with_those_of_batched_packets() 
     sandbox.write("run/run.json", header.to_string());
     sandbox.write("run/commands.jsonl", sandbox.read("new/commands.jsonl"));
     sandbox.write("run/trials.jsonl", "");
-    sandbox.kmatrix("run --resume run").exits(0);
-    let log = sandbox.read("run/debug.log");
-    assert!(log.contains("-icount") && !log.contains("filter-buffer") && !log.contains("tx=timer"));
+    sandbox
+        .kmatrix("run --resume run")
+        .exits(2)
+        .says("without sending packets in batches")
+        .says("start it anew");
+    assert_eq!(sandbox.read("run/trials.jsonl"), "");
 
     sandbox.kmatrix("compare run new").exits(2).says("with packets in batches").says("--across-hosts");
 }

@@ -8,9 +8,9 @@ use crate::trial::RunContext;
 use crate::vm::{AccelChoice, CpuLevel, Hosting, Hypervisor, host};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Cell, Guest, KernelSource, KernelSpec, Measure, Plan, Settings};
-use kmatrix_core::record::{Accel, FORMAT, Header, Host, KernelRecord, Placement};
+use kmatrix_core::record::{Accel, BuildRules, FORMAT, Header, Host, KernelRecord, Placement};
 use kmatrix_core::topology::Topology;
-use kmatrix_core::units::Bytes;
+use kmatrix_core::units::{Bytes, MIB};
 use std::collections::BTreeMap;
 
 /// Of all its QEMU guests together.
@@ -37,7 +37,7 @@ pub fn hypervisor(context: &Context, plan: &Plan, hosting: &Hosting) -> Result<H
         }
         (Measure::Cost, _) => Hypervisor {
             reason: "to count instructions".into(),
-            batches_packets: !hosting.is_unbatched,
+            batches_packets: true,
             ..Hypervisor::detect(context, AccelChoice::Tcg)?
         },
     };
@@ -108,7 +108,7 @@ pub fn stored(plan: &Plan) -> Plan<Option<Settings>> {
     plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused")
 }
 
-/// The accelerator, the CPU, the cards' timing and the placement that a run began with. Asking for others is an error.
+/// The accelerator, the CPU and the placement that a run began with. Asking for others is an error.
 pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
     let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
     if ![accel, AccelChoice::Auto].contains(&asked.accel) && then.accel != Accel::None {
@@ -119,17 +119,40 @@ pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
         let why = "the run began with other --jobs, --pin, --cores or --huge-pages; leave them out, or start a new run";
         return Err(Error::Input(why.into()));
     }
-    Ok(Hosting {
-        accel,
-        cpu_level: CpuLevel::of_model(&then.guest_cpu),
-        is_unbatched: !then.batches_packets,
-        placement: then.placement.clone(),
-    })
+    Ok(Hosting { accel, cpu_level: CpuLevel::of_model(&then.guest_cpu), placement: then.placement.clone() })
+}
+
+/// For work that an earlier release began, and did in a way that this one does not.
+pub fn cannot_go_on(old_way: &str) -> Error {
+    Error::Input(format!(
+        "an earlier kmatrix began this, and {old_way}. Today's figures would not match its own, so it cannot go on; \
+         start it anew. The results so far can still be read"
+    ))
+}
+
+/// The first release left nfsd's limit on the block size as it was, and today that rises to what a mount asks for.
+/// That release's folders are the ones with the retired build rules.
+pub fn check_same_block_size(rules: BuildRules, plan: &Plan) -> Result<()> {
+    /// nfsd's own limit is a power of two between this share of its memory and twice as much, and at most 1M.
+    const SHARE: u64 = 8192;
+    let was_clamped = |settings: &Settings| {
+        let server =
+            settings.server.own().filter(|server| !server.ganesha && server.max_block_size.is_none());
+        let limit = server.map(|server| (server.guest.memory.0 / SHARE).min(MIB));
+        limit.zip(settings.mount.block_size()).is_some_and(|(limit, asked)| asked > limit)
+    };
+    if rules != BuildRules::ByEra && plan.cells.iter().any(|cell| was_clamped(&cell.settings)) {
+        return Err(cannot_go_on("let the server lower the block size that the mount asks for"));
+    }
+    Ok(())
 }
 
 /// Whether the host and the workloads' files give the same numbers as when a run began.
 pub fn check_unchanged(run: &RunContext, then: &Host, inputs: &BTreeMap<String, String>) -> Result<()> {
     let now = host::facts(&run.hypervisor, None);
+    if then.batches_packets != now.batches_packets {
+        return Err(cannot_go_on("counted instructions without sending packets in batches"));
+    }
     let facts = [
         ("CPU", &then.cpu, &now.cpu),
         ("QEMU", &then.qemu, &now.qemu),
@@ -159,6 +182,7 @@ pub fn for_resumed_run(
     then: &Host,
     plan: &Plan,
 ) -> Result<RunContext> {
+    check_same_block_size(header.build_rules, plan)?;
     let provisioner = &provisioner.with_rules(header.build_rules);
     let mut run = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
     check_unchanged(&run, then, &header.inputs)?;
@@ -168,7 +192,7 @@ pub fn for_resumed_run(
                 with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?)?;
             fixups::if_needed(provisioner, spec, kernel, Check::Key(&identity.key))
         };
-        let kernel = Kernel::find(provisioner, identity)?.map_or_else(anew, Ok)?;
+        let kernel = kernel::recorded(provisioner, spec, identity)?.map_or_else(anew, Ok)?;
         if (&kernel.identity.key, &kernel.identity.sha256) != (&identity.key, &identity.sha256) {
             return Err(Error::Input(format!(
                 "the run's kernel `{}` ({}) has left the cache, and its source now gives another; start a new run",

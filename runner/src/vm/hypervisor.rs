@@ -36,8 +36,6 @@ pub struct Hosting {
     pub accel: AccelChoice,
     /// That of the emulated CPU that a resumed run began with.
     pub cpu_level: CpuLevel,
-    /// Whether a resumed run began without batches of packets.
-    pub is_unbatched: bool,
     pub placement: Placement,
 }
 

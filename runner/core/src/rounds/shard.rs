@@ -72,7 +72,7 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
         part.until = Until::Cells;
     }
 
-    // The caution is not the matrix's own, and shards that were run without it must still match.
+    // The caution is not the matrix's own, so it is no part of the matrix's hash.
     let as_written = Plan { thresholds: Thresholds { caution: None, ..plan.thresholds }, ..plan.clone() };
     let text = serde_json::to_string(&as_written).unwrap_or_default();
     let homes = [home.canonicalize().ok(), std::path::absolute(home).ok()];
