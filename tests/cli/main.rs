@@ -5,10 +5,12 @@
 
 mod answers;
 mod building;
+mod caching;
 mod checking;
 mod downloads;
 mod embedded_files;
 mod importing;
+mod mixing;
 mod patches;
 mod planning;
 mod released_bisection;
@@ -20,4 +22,5 @@ mod released_runs;
 mod sandbox;
 mod setup;
 mod slurm;
+mod storing;
 mod superset;

@@ -2,7 +2,7 @@
 
 use super::{Exit, output};
 use crate::context::Context;
-use crate::provision::cache::{Cache, PruneRules, Pruned};
+use crate::provision::cache::{self, Cache, PruneRules, Pruned};
 use crate::report::grid::Grid;
 use kmatrix_core::error::Result;
 use kmatrix_core::text::counted;
@@ -18,7 +18,7 @@ pub struct Arguments {
 enum Action {
     /// List what is cached, with sizes (the default)
     List,
-    /// Remove what has not been used lately. What a run is using stays
+    /// Remove what has not been used lately. What a run is using stays, and so does a kernel that an unfinished one needs
     Prune(Prune),
 }
 
@@ -30,7 +30,7 @@ struct Prune {
     /// Remove the longest idle until the rest fits in this
     #[arg(long, value_name = "SIZE")]
     max_size: Option<Bytes>,
-    /// Remove everything
+    /// Remove everything, even the kernels of unfinished runs
     #[arg(long, conflicts_with_all = ["older_than", "max_size"])]
     all: bool,
 }
@@ -38,29 +38,30 @@ struct Prune {
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
     let cache = Cache::open()?;
     output::print(&match arguments.action {
-        None | Some(Action::List) => listing(&cache),
+        None | Some(Action::List) => listing(&cache, cache::size_limit()?),
         Some(Action::Prune(Prune { older_than, max_size, all })) => {
-            describe(&cache.prune(&PruneRules { older_than, max_size, all })?)
+            describe(&cache.prune(&PruneRules { older_than, max_size, all, spares_recent: false })?)
         }
     })?;
     Ok(Exit::Success)
 }
 
-fn listing(cache: &Cache) -> String {
+fn listing(cache: &Cache, limit: Bytes) -> String {
     let items = cache.all_items();
     let total = Bytes(items.iter().map(|item| item.bytes).sum()).roughly();
     let mut rows = vec![["kind", "size", "idle", "what"].map(str::to_owned).to_vec()];
     for item in items {
         let idle = format!("{}d", item.idle.as_secs() / 86_400);
+        let held = item.held_for.map(|folder| format!(" (kept for {})", folder.display()));
         rows.push(vec![
             item.kind.name().into(),
             Bytes(item.bytes).roughly(),
             idle,
-            item.label.unwrap_or_default(),
+            item.label.unwrap_or_default() + &held.unwrap_or_default(),
         ]);
     }
     let table = Grid { rows, keys: 4, numeric: false }.render(output::width());
-    format!("{table}{total} in {}\n", cache.root().display())
+    format!("{table}{total} in {}, whose limit is {limit}\n", cache.root().display())
 }
 
 fn describe(pruned: &Pruned) -> String {

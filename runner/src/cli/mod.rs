@@ -29,7 +29,7 @@ mod why;
 
 use crate::context::Context;
 use crate::logging;
-use crate::provision::stock;
+use crate::provision::{cache::trim_if_grown, stock};
 use clap::{ArgAction, Args, Parser, Subcommand};
 use exit::Exit;
 use kmatrix_core::error::Result;
@@ -157,7 +157,9 @@ fn execute(cli: Cli) -> Exit {
     logging::start(cli.verbose, output::tell);
     let progress = Progress::default();
     let context = Context::new(move |event| progress.show(event));
-    dispatch(cli.command, &context).unwrap_or_else(|error| {
+    let ending = dispatch(cli.command, &context);
+    trim_if_grown(&context);
+    ending.unwrap_or_else(|error| {
         tracing::debug!(target: logging::SHOWN, "error: {error}");
         output::tell(&format!("error: {error}"));
         Exit::from(&error)

@@ -161,7 +161,13 @@ impl ActiveRun {
             }
             let (number, tests) = match next {
                 Next::Round(number, tests) => (number, tests),
-                end => return Ok(end),
+                end => {
+                    // A resume gives another try to the cells that the host cut short.
+                    if end == Next::Complete && self.history.revive() == 0 {
+                        self.run.provisioner.cache.release(&folder);
+                    }
+                    return Ok(end);
+                }
             };
             if std::mem::replace(&mut has_begun, true) {
                 between_rounds(&self.writer.run, self.history.summary(), number);

@@ -1,5 +1,6 @@
 //! From cells to a round of trials. Runs and bisections differ only in which round they ask for next.
 
+use crate::provision::kernel;
 use crate::runtime::share_out;
 use crate::store;
 use crate::trial::{self, PlannedTrial, RunContext};
@@ -53,6 +54,7 @@ pub fn run_round(
     folder: &Path,
     keep: &mut (dyn FnMut(Vec<Trial>) -> Result<()> + Send),
 ) -> Result<()> {
+    kernel::hold(&run.provisioner, &run.kernels, folder)?;
     // Cells on real ports or machines would be in each other's way.
     let has_real_link = round.tests.keys().any(|cell| plan.cells[*cell].settings.link.is_real());
     let jobs = if has_real_link { 1 } else { run.cores_by_job.len() };

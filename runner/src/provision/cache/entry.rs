@@ -3,7 +3,9 @@
 //! An entry is built beside its place under an exclusive lock, and appears by a rename. Whoever uses it
 //! holds a shared lock, so it is never removed from under a run.
 
-use super::{EntryKind, key_of, label, remove};
+use super::sharing::is_another_users;
+use super::{Cache, EntryKind, key_of, label, prune, remove, touch};
+use crate::atomic;
 use crate::context::{Context, is_taken};
 use crate::provision::Provisioner;
 use crate::runtime::block_on;
@@ -11,10 +13,8 @@ use kmatrix_core::error::{Blame, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
 /// A folder that stays in the cache while this is held.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ impl Provisioner {
     ) -> Result<Option<Entry>> {
         let (path, lock) = (self.cache.entry_path(kind, key), self.cache.open_lock(kind, key)?);
         self.context.lock_shared(&lock, &path.to_string_lossy())?;
-        mark_used(&lock);
+        touch(&lock);
         Ok((path.is_dir() && is_valid(&path)).then_some(Entry { path, _lock: lock }))
     }
 
@@ -74,17 +74,25 @@ impl Provisioner {
             if path.exists() {
                 self.context.warn(format!("{} is damaged, and is made again", path.display()));
             }
-            build_into_place(&self.cache.staging_path(kind, key), &path, &mut build)?;
+            self.cache.build_into_place(kind, key, &mut build)?;
             lock.lock_shared().or_host(format_args!("cannot write {}", path.display()))?;
             Ok(Some(Entry { path: path.clone(), _lock: lock }))
         })
     }
 
-    /// A folder that is changed in place, by one runner at a time. It is empty the first time.
+    /// A folder that is changed in place, by one runner at a time. It is empty the first time. Each user of the cache
+    /// gets their own, since git and make write in it with their user's umask.
     pub fn claim(&self, kind: EntryKind, key: &str, what: &str) -> Result<Entry> {
         let (path, lock) = (self.cache.entry_path(kind, key), self.cache.open_lock(kind, key)?);
-        self.context.lock(&lock, &path.to_string_lossy())?;
-        mark_used(&lock);
+        if !is_another_users(&path) {
+            self.context.lock(&lock, &path.to_string_lossy())?;
+        }
+        // Another user may also have made it during the wait.
+        if is_another_users(&path) {
+            drop(lock);
+            return self.claim(kind, &key_of(&(key, nix::unistd::geteuid().as_raw())), what);
+        }
+        touch(&lock);
         fs::create_dir_all(&path).or_host(format_args!("cannot write {}", path.display()))?;
         label(&path, what)?;
         Ok(Entry { path, _lock: lock })
@@ -107,26 +115,30 @@ impl Provisioner {
             return Ok(value);
         }
         let value = resolve()?;
-        // A torn pin does not parse, and is resolved again.
-        let json = serde_json::to_vec(&value).map_err(io::Error::from);
-        json.and_then(|json| fs::write(&path, json))
-            .or_host(format_args!("cannot write {}", path.display()))?;
+        atomic::write(&path, serde_json::to_vec(&value).or_host(path.display())?)?;
+        self.cache.share(&path);
         Ok(value)
     }
 }
 
-/// If this fails, the entry is only pruned sooner.
-fn mark_used(lock: &File) {
-    let _ = lock.set_modified(SystemTime::now());
-}
-
-fn build_into_place(staging: &Path, place: &Path, build: &mut dyn FnMut(&Path) -> Result<()>) -> Result<()> {
-    let doing = format!("cannot write {}", place.display());
-    remove(staging).and_then(|()| fs::create_dir(staging)).or_host(&doing)?;
-    let built =
-        build(staging).and_then(|()| remove(place).and_then(|()| fs::rename(staging, place)).or_host(&doing));
-    let _ = remove(staging);
-    built
+impl Cache {
+    fn build_into_place(
+        &self,
+        kind: EntryKind,
+        key: &str,
+        build: &mut dyn FnMut(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let (staging, place) = (&self.staging_path(kind, key), &self.entry_path(kind, key));
+        let doing = format!("cannot write {}", place.display());
+        prune::note_growth(self);
+        remove(staging).and_then(|()| fs::create_dir(staging)).or_host(&doing)?;
+        let built = build(staging).and_then(|()| {
+            self.share(staging);
+            remove(place).and_then(|()| fs::rename(staging, place)).or_host(&doing)
+        });
+        let _ = remove(staging);
+        built
+    }
 }
 
 #[cfg(test)]
@@ -174,6 +186,15 @@ mod tests {
         let get = || provisioner.entry(EntryKind::Kernels, "k", has_content, fill).unwrap().path;
         fs::write(get().join("f"), "damaged").unwrap();
         assert!(has_content(&get()));
+    }
+
+    #[test]
+    fn another_programs_folder_under_an_entrys_name_is_not_replaced() {
+        let root = tempfile::tempdir().unwrap();
+        let theirs = root.path().join("downloads/k/theirs");
+        fs::create_dir_all(&theirs).unwrap();
+        let made = Provisioner::for_test(root.path()).entry(EntryKind::Downloads, "k", has_content, fill);
+        assert!(made.unwrap_err().to_string().contains("kmatrix did not make it") && theirs.exists());
     }
 
     #[test]

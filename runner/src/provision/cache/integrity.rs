@@ -4,7 +4,7 @@ use super::{key_of, sha256_of_file};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Holds the [`Digests`]. Hidden files are no part of an entry.
@@ -46,11 +46,7 @@ pub fn is_intact(folder: &Path) -> bool {
             return Ok(false);
         }
         // Without it, the next look only takes longer.
-        let _ = tempfile::NamedTempFile::new_in(folder).and_then(|staged| {
-            staged.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
-            serde_json::to_writer(&staged, &Digests { metadata, content })?;
-            Ok(staged.persist(folder.join(FILE))?)
-        });
+        let _ = crate::atomic::write(&folder.join(FILE), serde_json::to_vec(&Digests { metadata, content })?);
         Ok(true)
     };
     look().unwrap_or(false)

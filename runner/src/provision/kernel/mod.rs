@@ -29,7 +29,8 @@ use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};
 use crate::provision::parallel::side_by_side;
 use kmatrix_core::error::Result;
-use kmatrix_core::matrix::{Build, KernelSource, KernelSpec, Location};
+use kmatrix_core::matrix::{Build, Code, KernelSource, KernelSpec, Location};
+use kmatrix_core::record::KernelIdentity;
 
 /// With `refresh`, a name that can move, such as a Debian series, is looked up again.
 pub fn resolve(provisioner: &Provisioner, spec: &KernelSpec, refresh: bool) -> Result<Kernel> {
@@ -42,6 +43,21 @@ pub fn resolve(provisioner: &Provisioner, spec: &KernelSpec, refresh: bool) -> R
         KernelSource::Build(build) => build::resolve(provisioner, &spec.name, build, refresh),
     };
     kernel.map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+}
+
+/// The very kernel that earlier work recorded: from the cache, or for Debian's from its packages. With `None`, only
+/// resolving its source again can tell.
+pub fn recorded(
+    provisioner: &Provisioner,
+    spec: &KernelSpec,
+    identity: &KernelIdentity,
+) -> Result<Option<Kernel>> {
+    match (Kernel::find(provisioner, identity)?, &spec.source) {
+        (None, KernelSource::Debian(wanted)) => debian::as_recorded(provisioner, wanted, identity)
+            .map(Some)
+            .map_err(|error| error.during(format_args!("kernel `{}` ({})", spec.name, identity.origin))),
+        (found, _) => Ok(found),
+    }
 }
 
 /// The kernels of `specs`, in their order. Those that are prebuilt come first, side by side. The others are
@@ -76,6 +92,23 @@ pub fn fetch_source(
 ) -> Result<String> {
     build::fetch(provisioner, build, refresh)
         .map_err(|error| error.during(format_args!("kernel `{}`", spec.name)))
+}
+
+/// Keeps these kernels in the cache for the work in `folder`, but for those that can always be made again. A tree, a
+/// branch, a patch or a package may all be something else by the time that the work goes on.
+pub fn hold<'a>(
+    provisioner: &Provisioner,
+    kernels: impl IntoIterator<Item = (&'a KernelSpec, &'a Kernel)>,
+    folder: &std::path::Path,
+) -> Result<()> {
+    let is_lasting = |source: &KernelSource| match source {
+        KernelSource::Build(Build { code: Code::Git { rev, .. }, patches, .. }) => {
+            patches.is_empty() && rev.len() == 40 && hex::decode(rev).is_ok()
+        }
+        other => matches!(other, KernelSource::Mainline(_)),
+    };
+    let mut passing = kernels.into_iter().filter(|(spec, _)| !is_lasting(&spec.source));
+    passing.try_for_each(|(_, kernel)| provisioner.cache.hold(&kernel.identity.key, folder))
 }
 
 /// A URL comes with its hash, so nothing is downloaded for this.

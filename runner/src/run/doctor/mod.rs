@@ -122,6 +122,7 @@ fn plugin_support(context: &Context) -> Option<Check> {
 fn writable_cache() -> Result<String> {
     let cache = Cache::open()?;
     let doing = format!("cannot write to the cache {}", cache.root().display());
+    cache.check_access()?;
     let file = tempfile::tempfile_in(cache.root()).or_host(&doing)?;
     file.try_lock_shared().or_host(format_args!(
         "cannot lock a file in the cache {}; mount it with locks, or move it with KMATRIX_CACHE",
@@ -130,7 +131,8 @@ fn writable_cache() -> Result<String> {
     let mounted =
         scratch::network_file_system(cache.root()).map(|name| format!(" on {name}")).unwrap_or_default();
     let free = cache::free_space(cache.root()).or_host(&doing)?;
-    Ok(format!("cache {}{mounted}, with {} free", cache.root().display(), free.roughly()))
+    let (root, limit) = (cache.root().display(), cache::size_limit()?);
+    Ok(format!("cache {root}{mounted}, with {} free and a limit of {limit}", free.roughly()))
 }
 
 /// A tool that comes with a `benefit` is optional.

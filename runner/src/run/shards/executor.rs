@@ -2,7 +2,7 @@
 
 use super::merge;
 use super::slurm::{JobArray, MAX_SHARDS, shard_folder, shard_log};
-use crate::provision::{Provisioner, cache};
+use crate::provision::{Provisioner, kernel};
 use crate::run::active::create_folder;
 use crate::run::{RunOptions, new_folder, prepare};
 use crate::store::{Run, Writer};
@@ -70,6 +70,7 @@ impl SlurmRun {
                         &run,
                         options,
                     )?;
+                    kernel::hold(provisioner, &run.kernels, &own)?;
                 }
             }
         }
@@ -103,6 +104,6 @@ impl SlurmRun {
             let _ = std::fs::copy(shard_folder(folder, index).join("debug.log"), kept.join("debug.log"));
         }
         // Left there, they would pass for the results of the next run with this --out.
-        cache::remove(folder).or_host(format_args!("cannot remove {}", folder.display()))
+        self.array.remove_files().or_host(format_args!("cannot remove the shards in {}", folder.display()))
     }
 }

@@ -45,11 +45,16 @@ impl Tools {
     ) -> Result<Self> {
         let hashes: Vec<&String> = packages.iter().map(|package| &package.sha256).collect();
         let key = cache::key_of(&(&TOOLS_RECIPE.omit, hashes));
-        let is_valid = |folder: &Path| folder.join(IMAGE).is_file();
+        let is_valid = |folder: &Path| folder.join(IMAGE).is_file() && cache::is_intact(folder);
         let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
             let names: Vec<&str> = wanted.iter().map(String::as_str).collect();
             cache::label(folder, &format!("tools: {}", names.join(", ")))?;
-            write(provisioner, &packages, folder)
+            write(provisioner, &packages, folder)?;
+            // The first look seals it.
+            is_valid(folder)
+                .then_some(())
+                .ok_or("it cannot be read back")
+                .or_host("cannot store the tools image")
         })?;
         let versions = packages.into_iter().map(|package| (package.name, package.version)).collect();
         Ok(Self { versions, entry })
@@ -104,5 +109,17 @@ mod tests {
             backhand::FilesystemReader::from_reader(std::io::BufReader::new(tools.open().unwrap())).unwrap();
         let paths: Vec<_> = image.files().map(|file| file.fullpath.to_str().unwrap()).collect();
         assert_eq!(paths, ["/", "/usr", "/usr/bin", "/usr/bin/fio", "/usr/bin/sh"]);
+    }
+
+    #[test]
+    fn damaged_image_is_made_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let image = || {
+            let tools =
+                Tools::of_packages(&Provisioner::for_test(folder.path()), &BTreeSet::new(), Vec::new());
+            tools.unwrap().entry.path.join(IMAGE)
+        };
+        std::fs::write(image(), "damaged").unwrap();
+        assert!(std::fs::read(image()).unwrap().starts_with(b"hsqs"));
     }
 }
