@@ -3,7 +3,7 @@
 use crate::crash::without_stamps;
 use crate::kconfig;
 use crate::role::Role;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 const MOST_DIFFERENCES: usize = 8;
 /// Past this many, the first few of the alphabet tell nothing, and only those about NFS are named.
@@ -42,13 +42,13 @@ pub fn with_sides_named(line: &str, sides: &[String; 2]) -> String {
 }
 
 fn changed_options(role: Role, cell: &str, baseline: &str) -> Vec<String> {
-    let configs = [baseline, cell].map(kconfig::options);
-    let names: BTreeSet<&String> = configs.iter().flat_map(BTreeMap::keys).collect();
-    let change = |name: &String| {
-        let [before, after] = configs.each_ref().map(|config| config.get(name).map_or("n", String::as_str));
-        (before != after).then(|| format!("{role} CONFIG_{name}: {before} → {after}"))
+    let mut changed = kconfig::differences(baseline, cell);
+    changed.retain(|it| can_be_set(it.option.trim_start_matches("CONFIG_")));
+    let line = |kconfig::Difference { option, before, after }| {
+        let [before, after] = [before, after].map(|value| value.unwrap_or_else(|| "n".into()));
+        format!("{role} {option}: {before} → {after}")
     };
-    names.into_iter().filter(|name| can_be_set(name)).filter_map(change).collect()
+    changed.into_iter().map(line).collect()
 }
 
 /// Options that the architecture or the toolchain turns on by itself say nothing that a reader could act on.
@@ -90,9 +90,16 @@ fn notable(log: &str) -> BTreeMap<String, &str> {
             let is_command_line = text.contains("ommand line");
             let is_warning = level.parse::<u8>().ok()? <= WARNING_LEVEL && !is_about_timing(text);
             let is_notable = is_warning || (is_about_nfs(text) && !is_command_line);
-            is_notable.then(|| (text.replace(|c: char| c.is_ascii_digit(), ""), text))
+            is_notable.then(|| (without_numbers(text), text))
         })
         .collect()
+}
+
+/// Addresses and the numbers of namespaces are hexadecimal, and differ from one boot to the next.
+fn without_numbers(text: &str) -> String {
+    let is_number = |word: &str| word.trim_start_matches("0x").chars().all(|c| c.is_ascii_hexdigit());
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_number(word));
+    Vec::from_iter(words.map(|word| word.replace(|c: char| c.is_ascii_digit(), ""))).join(" ")
 }
 
 fn is_about_nfs(text: &str) -> bool {
@@ -111,4 +118,27 @@ fn shortened(mut lines: Vec<String>, what: &str) -> Vec<String> {
         false => lines.push(format!("and {more} more {what}")),
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hexadecimal_number_and_new_name_of_an_option_are_no_difference() {
+        let files = |line: &str, config: &str| KernelFiles {
+            log: Some(format!("<6>[ 1.5] {line}")),
+            config: Some(config.into()),
+        };
+        let baseline =
+            files("NFSD: starting 90-second grace period (net f0000098) at 0x1c", "CONFIG_RETPOLINE=y");
+        for (line, count) in [
+            ("NFSD: starting 90-second grace period (net effffff9) at 0xab", 0),
+            ("NFSD: starting 10-second grace period (net ffffffff) at 0x0", 0),
+            ("NFSD: ending 90-second grace period (net f0000098) at 0x1c", 2),
+        ] {
+            let cell = files(line, "CONFIG_MITIGATION_RETPOLINE=y");
+            assert_eq!(kernel_differences(Role::Server, &cell, &baseline).len(), count, "{line}");
+        }
+    }
 }

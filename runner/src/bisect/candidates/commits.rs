@@ -6,6 +6,7 @@ use kmatrix_core::bisect::{Candidates, Graph, Revision, RevisionKind};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Tag;
 use kmatrix_core::record::bisection::Commits;
+use kmatrix_core::text::one_line;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -24,7 +25,7 @@ impl Commit {
             return None;
         };
         Some(Self {
-            revision: Revision { id: id.into(), subject: subject.into(), author: Some(author.into()) },
+            revision: Revision { id: id.into(), subject: one_line(subject), author: Some(one_line(author)) },
             parents: parents.split_whitespace().map(str::to_owned).collect(),
         })
     }

@@ -10,6 +10,7 @@ use crate::provision::kernel::obtain;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Location, PatchSource};
+use kmatrix_core::text::one_line;
 use kmatrix_core::units::MIB;
 use std::fs::File;
 use std::io::Read;
@@ -81,7 +82,9 @@ fn at(provisioner: &Provisioner, location: &Location) -> Result<Vec<Patch>> {
         true => {
             Err(Error::Input(format!("{name} holds no patch: it has no diff with `---` and `+++` lines")))
         }
-        false => Ok(patches),
+        false => {
+            Ok(patches.into_iter().map(|patch| Patch { name: one_line(&patch.name), ..patch }).collect())
+        }
     }
 }
 
