@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::runtime::{self, block_on};
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::text::{quoted, without_password};
+use kmatrix_core::text::{quoted, secrets};
 use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
@@ -107,7 +107,7 @@ fn pid(id: u32) -> Pid {
 /// The command as one would type it, for the debug log.
 fn command_line(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(|word| quoted(&without_password(&word.to_string_lossy()))).collect::<Vec<_>>().join(" ")
+    words.map(|word| quoted(&secrets::hide(&word.to_string_lossy()))).collect::<Vec<_>>().join(" ")
 }
 
 /// Runs a program to its end, with `input` on its standard input, and collects what it prints. None of its descendants

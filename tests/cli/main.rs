@@ -11,6 +11,7 @@ mod downloads;
 mod embedded_files;
 mod importing;
 mod mixing;
+mod names;
 mod patches;
 mod planning;
 mod released_bisection;
@@ -20,6 +21,7 @@ mod released_matrices;
 mod released_runs;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
+mod secrets;
 mod setup;
 mod slurm;
 mod storing;

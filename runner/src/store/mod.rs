@@ -46,7 +46,8 @@ impl Run {
     }
 
     fn checked(folder: &Path, mut header: Header) -> Result<Self> {
-        // Earlier releases kept the newlines in an axis's values, and cells of two runs are matched by these.
+        // Earlier releases kept the newlines in names, and cells of two runs are matched by these.
+        header.plan.name = one_line(&header.plan.name);
         for cell in &mut header.plan.cells {
             cell.values.iter_mut().chain([&mut cell.id]).for_each(|label| *label = one_line(label));
         }
@@ -202,7 +203,10 @@ fn decode_header<T>(
 fn write_header(folder: &Path, name: &str, header: &impl Serialize) -> Result<()> {
     let path = folder.join(name);
     let (json, taken_out) = secrets::encode(header, true).or_host(path.display())?;
-    secrets::save(folder, &taken_out)?;
+    // One who cannot read the private file must not remove it by writing the header again.
+    if !taken_out.is_empty() || !path.exists() {
+        secrets::save(folder, &taken_out)?;
+    }
     atomic::write(&path, json)
 }
 

@@ -37,11 +37,11 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
 /// A header with the secrets of its settings. Without the private file the marks stay, and are refused where they
 /// would be used.
 pub fn decode_whole<T: DeserializeOwned>(folder: &Path, json: &[u8]) -> serde_json::Result<T> {
-    if !Secrets::may_be_in(&String::from_utf8_lossy(json)) {
+    let private = fs::read(folder.join(FILE)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    if private.is_none() && !Secrets::may_be_in(&String::from_utf8_lossy(json)) {
         return serde_json::from_slice(json);
     }
     let mut value: Value = serde_json::from_slice(json)?;
-    let private = fs::read(folder.join(FILE)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let written_in = Secrets::take_from(&mut value);
     private.into_iter().chain([written_in]).for_each(|secrets: Secrets| secrets.put_into(&mut value));
     serde_json::from_value(value)
@@ -68,4 +68,31 @@ pub fn find_logs(logs: &Path) -> PathBuf {
     };
     // The first try has the shortest name.
     folder.join(names.filter(fits).min_by_key(|name| name.len()).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn header_whose_only_secret_is_an_option_gets_it_back() {
+        let (folder, header) =
+            (tempfile::tempdir().unwrap(), serde_json::json!({"options": ["password=w0rd"]}));
+        let (json, secrets) = encode(&header, false).unwrap();
+        assert_eq!(json, r#"{"options":["password=<secret>"]}"#);
+        save(folder.path(), &secrets).unwrap();
+        assert_eq!(decode_whole::<Value>(folder.path(), json.as_bytes()).unwrap(), header);
+    }
+
+    #[test]
+    fn logs_that_were_named_after_a_url_are_found_by_their_number() {
+        let folder = tempfile::tempdir().unwrap();
+        let names = ["2--git--https---me-w0rd-h", "2--git--https---me-w0rd-h.try-2", "21-other"];
+        names.iter().for_each(|name| fs::create_dir_all(folder.path().join("logs").join(name)).unwrap());
+        for (name, shown) in names.iter().zip(["logs/2-*", "logs/2-*.try-2", "logs/21-other"]) {
+            let trial: Value = decode(format!(r#"{{"logs": "logs/{name}"}}"#).as_bytes()).unwrap();
+            assert_eq!(trial["logs"], shown);
+            assert_eq!(find_logs(&folder.path().join(shown)), folder.path().join("logs").join(name));
+        }
+    }
 }

@@ -47,8 +47,6 @@ pub fn decode_anyhow(bytes: &[u8]) -> (String, bool) {
     (text.replace("\r\n", "\n").replace('\r', "\n"), is_damaged)
 }
 
-pub use secrets::hide as without_password;
-
 /// Whether a character would drive a terminal, end a line, or turn the text after it around.
 fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

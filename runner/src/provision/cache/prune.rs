@@ -135,8 +135,7 @@ impl Cache {
             Some(Item {
                 kind,
                 key: key.clone(),
-                label: staged
-                    .map_or_else(|| fs::read_to_string(path.join(LABEL)).ok(), |_| Some("unfinished".into())),
+                label: staged.map_or_else(|| label_of(&path), |_| Some("unfinished".into())),
                 bytes: files.filter_map(|file| file.metadata().ok()).map(|file| file.blocks() * 512).sum(),
                 idle: age_of(&self.lock_path(kind, key)).unwrap_or_default(),
                 held_for: held.get(&name).cloned(),
@@ -185,6 +184,11 @@ impl Cache {
         remove(&path).or_host(&doing)?;
         Ok(true)
     }
+}
+
+/// An earlier release may have left a URL's token in it.
+fn label_of(entry: &Path) -> Option<String> {
+    fs::read_to_string(entry.join(LABEL)).ok().map(|label| kmatrix_core::text::secrets::hide(&label))
 }
 
 #[cfg(test)]

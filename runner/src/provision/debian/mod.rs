@@ -14,7 +14,7 @@ pub use snapshot::Snapshot;
 use crate::provision::Provisioner;
 use crate::provision::{archive, download};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use kmatrix_core::units::MIB;
 use std::io::Read;
 
@@ -117,7 +117,7 @@ impl<'a> Archive<'a> {
     }
 
     fn verified(&self, root: &str, suite: &str, signed: &[u8]) -> Result<String> {
-        let name = format!("{}/dists/{suite}/InRelease", without_password(root));
+        let name = format!("{}/dists/{suite}/InRelease", secrets::hide(root));
         let release = trust::verify(&self.provisioner.context, signed, self.keyring.as_deref(), || {
             self.debian_keyring()
         })

@@ -4,7 +4,7 @@
 use super::{Archive, Package, RELEASES};
 use crate::provision::{Provisioner, download};
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use kmatrix_core::units::MIB;
 use serde::Deserialize;
 
@@ -45,8 +45,7 @@ impl Snapshot<'_> {
         let url = format!("{}/mr/{path}", self.0.sites.snapshot);
         let json = download::small(&self.0.context, &url, 16 * MIB).map_err(|error| error.during(NAME))?;
         let listing = json.map(|json| serde_json::from_slice::<Listing>(&json)).transpose();
-        let listing =
-            listing.or_host(format_args!("{} is not a listing of {NAME}", without_password(&url)))?;
+        let listing = listing.or_host(format_args!("{} is not a listing of {NAME}", secrets::hide(&url)))?;
         Ok(listing.map(|listing| listing.result).unwrap_or_default())
     }
 
@@ -109,7 +108,7 @@ impl Snapshot<'_> {
             "{NAME} has {name} {version}, but no signed index of its day lists it{}. To use it all the same, name it \
              with a hash that you trust: `package: {}` and `sha256`",
             refusal.unwrap_or_default(),
-            without_password(&self.url_of(first)?)
+            secrets::hide(&self.url_of(first)?)
         )))
     }
 

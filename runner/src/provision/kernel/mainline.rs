@@ -4,7 +4,7 @@ use super::entry::{Kernel, Provenance};
 use crate::provision::debian::{Package, is_sha256};
 use crate::provision::{Provisioner, download};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use kmatrix_core::units::MIB;
 
 pub fn resolve(provisioner: &Provisioner, tag: &str, refresh: bool) -> Result<Kernel> {
@@ -40,7 +40,7 @@ fn look_up(provisioner: &Provisioner, tag: &str) -> Result<Vec<Package>> {
     }
     Err(Error::Input(format!(
         "{} has no kernel for amd64. Some tags failed to build there: take a neighbour, or build it with `git`",
-        without_password(&top)
+        secrets::hide(&top)
     )))
 }
 

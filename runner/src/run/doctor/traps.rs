@@ -8,7 +8,7 @@ use crate::provision::scratch;
 use crate::run::shards::slurm_partitions;
 use crate::vm::{self, AccelChoice, Hypervisor, placement, tap};
 use kmatrix_core::record::Accel;
-use kmatrix_core::text::without_password;
+use kmatrix_core::text::secrets;
 use std::path::Path;
 
 pub fn of_figures(context: &Context) -> Vec<Check> {
@@ -66,7 +66,7 @@ fn vhost(device: std::io::Result<()>, release: &str, is_root: bool) -> Check {
 }
 
 pub fn mirror() -> Check {
-    let roots = Vec::from_iter(Mirrors::of_this_host().main.iter().map(|root| without_password(root)));
+    let roots = Vec::from_iter(Mirrors::of_this_host().main.iter().map(|root| secrets::hide(root)));
     Check::ok(format!("mirror {}; KMATRIX_MIRROR names another", roots.join(", then ")))
 }
 
