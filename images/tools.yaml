@@ -5,7 +5,7 @@ suite: trixie
 sets:
   shell: [dash, bash, coreutils]
   fio: [dash, fio]
-  ganesha: [nfs-ganesha, nfs-ganesha-vfs, libtirpc-common]
+  ganesha: [nfs-ganesha, nfs-ganesha-vfs, libtirpc-common, netbase]
   ext4: [e2fsprogs]
   xfs: [xfsprogs]
   btrfs: [btrfs-progs]

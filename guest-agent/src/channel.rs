@@ -80,6 +80,7 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
                 }
             }
             (Request::Input(bytes), _) => keys.iter().for_each(|keys| drop(keys.send(bytes.clone()))),
+            (Request::EndPrograms(workload), _) => crate::tools::end_programs(&workload),
             (Request::Rest, _) => {
                 *is_unfinished = false;
                 answer(Reply::Done)?;

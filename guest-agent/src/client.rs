@@ -10,11 +10,13 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub struct Mounts {
-    targets: Vec<String>,
+    /// Each mount point, with the folder that sysfs has for as long as its file system lives.
+    targets: Vec<(String, String)>,
 }
 
 impl Mounts {
@@ -24,16 +26,19 @@ impl Mounts {
             // NFSv4 builds its client identity from the host name at the time of the mount.
             nix::unistd::sethostname(&setup.identity)?;
             network.within(setup.namespace, || mount_one(setup))?;
-            self.targets.push(setup.target.clone());
-            facts.push(tune_and_describe(setup)?);
+            let (described, in_sysfs) = tune_and_describe(setup)?;
+            self.targets.push((setup.target.clone(), in_sysfs));
+            facts.push(described);
             counters::step();
         }
         Ok(facts)
     }
 
     pub fn unmount(&mut self) -> Result<()> {
-        for target in self.targets.drain(..) {
-            unmount_when_free(&target).with_context(|| format!("cannot unmount {target}"))?;
+        while let Some((target, in_sysfs)) = self.targets.first() {
+            unmount_when_free(target)?;
+            flush_until_gone(in_sysfs);
+            self.targets.remove(0);
             counters::step();
         }
         Ok(())
@@ -43,9 +48,29 @@ impl Mounts {
 /// A process that a script puts in the background starts in the mount, and may not have left it when the script ends.
 fn unmount_when_free(target: &str) -> Result<()> {
     let unless_busy = || Some(umount(target)).filter(|result| *result != Err(Errno::EBUSY));
+    let doing = || format!("cannot unmount {target}");
     let result = init::poll(Duration::from_secs(5), unless_busy)
-        .context("it is still in use; have what runs in the background `cd /` first")?;
-    Ok(result?)
+        .context("it is still in use; have what runs in the background `cd /` first");
+    result.with_context(doing).map_err(failure::of_test)?.with_context(doing)
+}
+
+/// A write that fails leaves the pages behind it dirty, and those keep the file system alive after the unmount. The next
+/// mount would share it, caches and all. Each flush gets rid of the pages up to the next error.
+fn flush_until_gone(in_sysfs: &str) {
+    const QUIET: Duration = Duration::from_millis(200);
+    let mut last_traffic = (None, Instant::now());
+    init::poll(Duration::from_secs(60), || {
+        // One that sends nothing is kept alive by something else, such as a mount that a script has made.
+        if !Path::new(in_sysfs).exists() || last_traffic.1.elapsed() > QUIET {
+            return Some(());
+        }
+        nix::unistd::sync();
+        let bytes = Some(counters::wire_bytes());
+        if bytes != last_traffic.0 {
+            last_traffic = (bytes, Instant::now());
+        }
+        None
+    });
 }
 
 /// Separates what mount(8) turns into flags from what it hands to the file system.
@@ -136,7 +161,8 @@ fn objection(source: &str, options: &[&str]) -> Option<String> {
     Some(String::from_utf8_lossy(message.get(2..length)?).trim().to_owned())
 }
 
-fn tune_and_describe(setup: &MountSetup) -> Result<MountFacts> {
+/// Also gives the mount's folder in sysfs.
+fn tune_and_describe(setup: &MountSetup) -> Result<(MountFacts, String)> {
     let table = fs::read_to_string("/proc/self/mountinfo")?;
     let fields: Vec<&str> = table
         .lines()
@@ -146,12 +172,13 @@ fn tune_and_describe(setup: &MountSetup) -> Result<MountFacts> {
     let [_, _, device, .., fstype, _, options] = fields[..] else {
         return Err(anyhow!("short line in mountinfo"));
     };
-    let readahead = format!("/sys/class/bdi/{device}/read_ahead_kb");
+    let in_sysfs = format!("/sys/class/bdi/{device}");
+    let readahead = format!("{in_sysfs}/read_ahead_kb");
     if let Some(kib) = setup.readahead_kib {
         init::set(&readahead, &kib.to_string())?;
     }
     let readahead_kib = fs::read_to_string(&readahead).ok().and_then(|kib| kib.trim().parse().ok());
-    Ok(MountFacts { fstype: fstype.into(), options: options.into(), readahead_kib })
+    Ok((MountFacts { fstype: fstype.into(), options: options.into(), readahead_kib }, in_sysfs))
 }
 
 #[cfg(test)]

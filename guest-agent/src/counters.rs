@@ -18,6 +18,19 @@ pub fn step() {
     STEPS.fetch_add(1, Ordering::Relaxed);
 }
 
+static BUSY_SECONDS: AtomicU64 = AtomicU64::new(0);
+
+/// Notes that a program has been computing in the last second.
+pub fn busy_second() {
+    BUSY_SECONDS.fetch_add(1, Ordering::Relaxed);
+}
+
+/// The hundredths of a second that all CPUs have spent outside the kernel.
+pub fn user_ticks() -> u64 {
+    let stat = text("/proc/stat").unwrap_or_default();
+    stat.split_whitespace().skip(1).take(2).filter_map(|ticks| ticks.parse::<u64>().ok()).sum()
+}
+
 /// The `stat` file of the export's disk.
 static DISK: OnceLock<String> = OnceLock::new();
 
@@ -36,7 +49,11 @@ pub fn progress() -> Progress {
         .iter()
         .filter_map(|column| disk.split_whitespace().nth(*column)?.parse::<u64>().ok())
         .sum();
-    Progress { steps: STEPS.load(Ordering::Relaxed) + requests, wire_bytes: wire_bytes().iter().sum() }
+    Progress {
+        steps: STEPS.load(Ordering::Relaxed) + requests,
+        wire_bytes: wire_bytes().iter().sum(),
+        busy_seconds: BUSY_SECONDS.load(Ordering::Relaxed),
+    }
 }
 
 /// Received and sent, over all ports.

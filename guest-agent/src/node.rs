@@ -1,7 +1,7 @@
 //! What a guest remembers between requests, and which module serves each.
 
 use crate::client::Mounts;
-use crate::failure::Alarm;
+use crate::failure::{Alarm, of_test};
 use crate::network::Network;
 use crate::observer::Observers;
 use crate::workload::Jobs;
@@ -30,6 +30,7 @@ impl Node {
             | Request::Shell(_)
             | Request::Input(_)
             | Request::Rest
+            | Request::EndPrograms(_)
             | Request::Inventory
             | Request::Upload(..)
             | Request::Kexec { .. }
@@ -40,19 +41,19 @@ impl Node {
             Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
             Request::Unmount => {
-                self.jobs.hold("", 0)?;
+                self.jobs.close_all();
                 self.mounts.unmount()?;
             }
-            Request::Hold { prefix, count } => self.jobs.hold(&prefix, count)?,
+            Request::Hold { prefix, count } => self.jobs.hold(&prefix, count).map_err(of_test)?,
             Request::Clear { folder, remove } => {
-                self.jobs.hold("", 0)?;
+                self.jobs.close_all();
                 workload::clear(&folder, remove)?;
             }
             Request::DropCaches => server::drop_caches()?,
-            Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network)?,
+            Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network).map_err(of_test)?,
             Request::Read(sources) => return Ok(Reply::Readings(readings::read(&sources, &self.network)?)),
-            Request::Go => return Ok(Reply::Finished(self.jobs.go()?)),
-            Request::Verify(files) => return Ok(Reply::Verified(self.jobs.verify(&files)?)),
+            Request::Go => return Ok(Reply::Finished(self.jobs.go().map_err(of_test)?)),
+            Request::Verify(files) => return Ok(Reply::Verified(self.jobs.verify(&files).map_err(of_test)?)),
             Request::Observe(observers) => return Ok(Reply::Observed(self.observers.start(observers))),
             Request::EndObserving => return Ok(Reply::Observed(self.observers.end())),
             Request::Fetch(recording) => return Ok(Reply::Chunk(self.observers.next_chunk(recording)?)),

@@ -3,13 +3,12 @@
 use crate::init;
 use crate::network::{self, Network};
 use anyhow::{Context, Result};
-use kmatrix_protocol::MOUNT_PORT;
+use kmatrix_protocol::{LOCKD_PORT, MOUNT_PORT};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::sync::Arc;
 
 const RPCBIND_PORT: u16 = 111;
-const LOCKD_PORT: u16 = 4045;
 const LOCKD: u32 = 100_021;
 const STATD: u32 = 100_024;
 const LONGEST_CALL: u32 = 4096;
@@ -19,6 +18,8 @@ struct Call {
     version: u32,
     procedure: u32,
     first_argument: Option<u32>,
+    /// Whether a lookup in rpcbind is for `tcp6` or `udp6`.
+    is_for_ipv6: bool,
 }
 
 /// From a call to the encoded result, or `None` if there is no such procedure.
@@ -47,8 +48,11 @@ fn rpcbind_and_statd(call: Call) -> Option<Vec<u8>> {
         (STATD, 2) => Some(words(&[0, 1])),
         (STATD, 3 | 4) | (_, 1 | 2) => Some(words(&[1])),
         (_, 3) if call.version == 2 => Some(words(&[port.into()])),
-        // Of this address, the kernel takes only the port.
-        (_, 3) => Some(with_length(format!("::.{}.{}", port >> 8, port & 0xff).as_bytes())),
+        (_, 3) => {
+            // The caller takes only the port, but libtirpc wants an address of the family that it asked for.
+            let anywhere = if call.is_for_ipv6 { "::" } else { "0.0.0.0" };
+            Some(with_length(format!("{anywhere}.{}.{}", port >> 8, port & 0xff).as_bytes()))
+        }
         _ => None,
     }
 }
@@ -71,8 +75,11 @@ fn listen_for_programs() -> Result<()> {
 
 /// Each side looks up the other's lockd: the client to ask for a lock, and the server to grant one that had to wait.
 pub fn start_for_locks(network: &Network) -> Result<()> {
-    for transport in ["tcp", "udp"] {
-        init::set(&format!("/proc/sys/fs/nfs/nlm_{transport}port"), &LOCKD_PORT.to_string())?;
+    // A server that runs nfs-ganesha may have no lockd in its kernel.
+    for path in ["/proc/sys/fs/nfs/nlm_tcpport", "/proc/sys/fs/nfs/nlm_udpport"] {
+        if std::fs::exists(path)? {
+            init::set(path, &LOCKD_PORT.to_string())?;
+        }
     }
     let start = || {
         let listener = network::listen(RPCBIND_PORT)?;
@@ -151,9 +158,17 @@ fn reply_to(call: &[u8], service: &Service) -> Option<Vec<u8>> {
     let word = |index: usize| Some(u32::from_be_bytes(call.get(index * 4..index * 4 + 4)?.try_into().ok()?));
     // The credential and the verifier are each a flavour, a length and so many bytes.
     let after = |start: usize| Some(start + 2 + (word(start + 1)? as usize).div_ceil(4));
-    let (xid, first_argument) = (word(0)?, word(after(after(6)?)?));
+    let (xid, arguments) = (word(0)?, after(after(6)?)?);
+    // A lookup has a program, a version, and then the transport's name with its length.
+    let is_for_ipv6 = word(arguments + 3).is_some_and(|name| name.to_be_bytes()[3] == b'6');
     let accepted = |status: u32| words(&[xid, REPLY, 0, 0, 0, status]);
-    let result = service(Call { program: word(3)?, version: word(4)?, procedure: word(5)?, first_argument });
+    let result = service(Call {
+        program: word(3)?,
+        version: word(4)?,
+        procedure: word(5)?,
+        first_argument: word(arguments),
+        is_for_ipv6,
+    });
     Some(result.map_or_else(|| accepted(PROC_UNAVAIL), |result| [accepted(0), result].concat()))
 }
 
@@ -163,11 +178,13 @@ mod tests {
 
     #[test]
     fn port_of_lockd_is_given_in_the_form_of_each_version_past_a_credential_of_any_length() {
-        let result = |version| {
-            let call = words(&[7, 0, 2, 100_000, version, 3, 1, 5, 0, 0, 0, 0, LOCKD, 4]);
+        let result = |version, transport: &str| {
+            let mut call = words(&[7, 0, 2, 100_000, version, 3, 1, 5, 0, 0, 0, 0, LOCKD, 4]);
+            call.extend(with_length(transport.as_bytes()));
             reply_to(&call, &(Arc::new(rpcbind_and_statd) as Service)).unwrap().split_off(24)
         };
-        assert_eq!(result(2), words(&[4045]));
-        assert_eq!(result(4), b"\0\0\0\x09::.15.205\0\0\0");
+        assert_eq!(result(2, ""), words(&[4045]));
+        assert_eq!(result(4, "tcp6"), b"\0\0\0\x09::.15.205\0\0\0");
+        assert_eq!(result(4, "tcp"), b"\0\0\0\x0e0.0.0.0.15.205\0\0");
     }
 }

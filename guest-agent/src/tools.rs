@@ -2,8 +2,10 @@
 
 use crate::{counters, failure, init};
 use anyhow::{Context, Result};
-use kmatrix_protocol::{BUSYBOX, TOOLS_DISK, TOOLS_IMAGE};
+use kmatrix_protocol::{BUSYBOX, TOOLS_DISK, TOOLS_IMAGE, WORKLOAD_VARIABLE};
 use nix::mount::{MsFlags, mount};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::symlink;
@@ -12,6 +14,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 const TOOLS: &str = "/tools";
+/// In a second. The agent itself takes far fewer.
+const BUSY_TICKS: u64 = 10;
 const MAX_OUTPUT: u64 = 2 << 20;
 
 /// Makes whatever there is look like an ordinary system.
@@ -90,11 +94,15 @@ pub fn run(mut command: Command, name: &str) -> Result<String> {
     let (running, ended) = mpsc::channel::<()>();
     std::thread::spawn(move || {
         // A program cannot say how far it has come, but finished calls show that it is not stuck.
-        let mut before = 0;
+        let (mut before, mut ticks_before) = (0, 0);
         while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
             let calls = counters::nfs_calls();
             if calls > std::mem::replace(&mut before, calls) + 1 {
                 counters::step();
+            }
+            let ticks = counters::user_ticks();
+            if ticks >= std::mem::replace(&mut ticks_before, ticks) + BUSY_TICKS {
+                counters::busy_second();
             }
         }
     });
@@ -108,4 +116,19 @@ pub fn run(mut command: Command, name: &str) -> Result<String> {
         return Err(failure::of_program(format!("{name} ended with {status}"), &output));
     }
     Ok(output)
+}
+
+/// Kills all that a workload's programs have started, in whatever session it now is.
+pub fn end_programs(workload: &str) {
+    let mark = format!("{WORKLOAD_VARIABLE}={workload}");
+    let marked = |entry: fs::DirEntry| {
+        let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+        let environment = fs::read(entry.path().join("environ")).ok()?;
+        environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes()).then_some(id)
+    };
+    // One may fork between the look and the signal. One that has ended shows no environment.
+    init::poll(Duration::from_secs(1), || {
+        let found = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked);
+        (found.filter(|id| kill(*id, Signal::SIGKILL).is_ok()).count() == 0).then_some(())
+    });
 }

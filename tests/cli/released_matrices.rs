@@ -89,8 +89,10 @@ fn each_matrix_has_the_released_hash_in_its_shards() {
     let mut changed = Vec::new();
     for matrix in matrices() {
         let name = matrix.file_stem().unwrap().display().to_string();
+        // These have cells of NFSv3, whose locks the release turned off unasked.
+        let as_then = if ["mounts", "run"].contains(&name.as_str()) { "--set mount.lock=false" } else { "" };
         // No cell falls to the last of so many shards, so it needs no kernel and no boot.
-        sandbox.kmatrix(&format!("run '{}' --shard 99/99 --out {name}", matrix.display())).exits(0);
+        sandbox.kmatrix(&format!("run '{}' {as_then} --shard 99/99 --out {name}", matrix.display())).exits(0);
         let header = sandbox.read_json(&format!("{name}/run.json"));
         if header["shard"]["matrix"] != read(matrix.with_extension("hash")).trim() {
             changed.push(name);

@@ -20,6 +20,7 @@ mod crashes;
 mod deployments;
 mod downloads;
 mod experiments;
+mod failing_tests;
 mod failures;
 mod fio;
 mod history;

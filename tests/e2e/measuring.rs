@@ -41,16 +41,19 @@ fn export_shows_read_on_6_1_and_read_plus_on_6_12() {
 }
 
 #[test]
-fn without_the_remount_a_reread_is_marked_as_served_from_cache() {
+fn without_the_remount_what_the_cache_serves_is_a_figure_and_is_marked() {
     let sandbox = Sandbox::new(
         "workloads:\n- iozone: {sizes: 1M, tests: [write, read, reread], remount: false}\n\
-         - iozone: {name: direct, sizes: 1M, tests: [reread], remount: false, direct: true}",
+         - iozone: {name: direct, sizes: 1M, tests: [reread], remount: false, direct: true}\n\
+         - stream: {sizes: 1M, tests: [read], duration: 100ms, remount: false}\n\
+         - command: {remount: false, setup: 'touch f; stat f; stat f', run: 'stat f'}\nmount: {options: actimeo=600}",
     );
-    sandbox.run().exits(0).says("cached");
+    sandbox.run().exits(0);
     let export = sandbox.export();
     let reread = export.rows("workload=iozone test=reread metric=throughput")[0];
-    assert!(reread["valid"] == "false" && reread["note"].starts_with("served from cache"), "{reread:?}");
-    assert_eq!(export.rows("metric=throughput valid=true").len(), 2);
+    assert!(reread["valid"] == "true" && reread["note"].starts_with("cache-bound"), "{reread:?}");
+    assert_eq!(export.rows("workload=stream metric=throughput valid=true note=").len(), 1);
+    assert_eq!(export.value("workload=command metric=rpc.client.calls valid=true"), 0.0);
     assert_eq!(export.value("workload=direct metric=rpc.client.READ"), 32.0);
 }
 

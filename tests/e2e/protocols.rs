@@ -76,6 +76,31 @@ fn pnfs_is_valid_until_unaligned_writes_fall_back_to_the_server() {
     );
 }
 
+/// Fails unless the server has the lock that it holds.
+const SEES_ITS_LOCK: &str = "command: {warm_up: false, packages: [util-linux], \
+    server_setup: 'cd /; (until grep -qE \"POSIX|OFDLCK\" /proc/locks; do sleep 0.1; done; touch $SHARED/seen) &', \
+    run: 'flock f timeout 10 sh -c \"until ls $SHARED | grep seen; do touch $SHARED/poke; sleep 0.1; done\"'}";
+
+#[test]
+fn pasted_v3_mount_takes_its_locks_to_the_server() {
+    let sandbox = Sandbox::new(&format!(
+        "mount: {{options: 'nas:/vm /vm nfs vers=3,hard 0 0'}}\nworkloads: [{SEES_ITS_LOCK}]"
+    ));
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.export().rows("metric=elapsed valid=true").len(), 1);
+}
+
+#[test]
+#[ignore = "slow: six guests, two with nfs-ganesha"]
+fn ganesha_serves_contended_v3_locks_over_both_families() {
+    let sandbox = Sandbox::new(
+        "client: {count: 2}\nserver: {software: ganesha, export: ext4}\nmount: {vers: 3}\nmatrix: {link.ip: [4, 6]}\n\
+         workloads: [locks: {count: 20, tests: [uncontended, contended]}]",
+    );
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.export().rows("metric=rate valid=true").len(), 4);
+}
+
 #[test]
 #[ignore = "slow: nine guests"]
 fn clients_with_different_kernels_count_right_under_contended_locks_unless_those_are_local() {

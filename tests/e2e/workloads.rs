@@ -110,11 +110,14 @@ fn ganesha_serves_a_cold_xfs_export_and_delegations_can_be_turned_off() {
 }
 
 #[test]
-#[ignore = "slow: waits for a mount that stays busy"]
-fn setup_that_leaves_a_program_in_the_mount_is_told_how_to_leave_it() {
-    let sandbox = Sandbox::new("workloads: [command: {setup: 'sleep 600 >/dev/null 2>&1 &', run: ls}]");
-    sandbox
-        .run()
-        .exits(3)
-        .says("cannot unmount /mnt/0: it is still in use; have what runs in the background `cd /` first");
+#[ignore = "slow: four guests, two with disks"]
+fn servers_of_two_kernels_are_compared_on_ext4_where_a_listing_takes_the_same_calls() {
+    let sandbox = Sandbox::new(
+        "client.kernel: debian-6.12\nmatrix: {server.kernel: [debian-6.1, debian-6.12]}\nworkloads:\n\
+         - command: {warm_up: false, run: 'ls -l $SHARED/d',\n    \
+           server_setup: 'grep \"/export ext4\" /proc/mounts && mkdir $SHARED/d && cd $SHARED/d && seq 100 | xargs touch'}",
+    );
+    sandbox.run().exits(0);
+    let calls = sandbox.export().values("metric=rpc.client.calls valid=true");
+    assert!(calls.len() == 2 && calls[0] == calls[1] && calls[0] > 100.0, "{calls:?}");
 }

@@ -1,7 +1,7 @@
 //! The typed messages between the runner and a guest's agent, and their framing.
 //!
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
-//! Only a probe, or input for a shell, may be sent while another request is being worked on.
+//! Only a probe, input for a shell, or the order to end programs, may be sent while another request is being worked on.
 //!
 //! A trial always runs on the agent that its runner brought along, so most messages may change freely. But an
 //! appliance waits in its image's agent, which may be of any release. That one takes `Inventory`, `Upload`,
@@ -47,6 +47,9 @@ pub const PIPEFS: &str = "/run/rpc_pipefs";
 pub const NFS_PORT: u16 = 2049;
 pub const RDMA_PORT: u16 = 20049;
 pub const MOUNT_PORT: u16 = 20048;
+pub const LOCKD_PORT: u16 = 4045;
+/// In the environment of each program that a workload runs, and so of all that those start.
+pub const WORKLOAD_VARIABLE: &str = "KMATRIX_WORKLOAD";
 /// Starts the console line with which the agent reports a failure that it cannot send.
 pub const FATAL_PREFIX: &str = "kmatrix-agent: fatal: ";
 
@@ -107,6 +110,9 @@ pub enum Request {
     /// A small file, in one [`Reply::Chunk`].
     GetFile(String),
     PutFile(String, Vec<u8>),
+    /// Kills the programs that have this value in [`WORKLOAD_VARIABLE`], even in the middle of other work. It gets no
+    /// answer.
+    EndPrograms(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -154,12 +160,14 @@ pub enum Reply {
 pub enum Cause {
     /// A kernel was built without this.
     Unsupported(Feature),
-    /// A program failed. This says how, without what it printed, which may differ each time.
+    /// A program that sets the node up failed. This says how, without what it printed, which may differ each time.
     Program(String),
     /// A daemon did not start, or has ended, which may be told at any time. These are the last lines of its log.
     Daemon(Vec<String>),
     /// The kernel lacks a file that was to be written.
     NoSuchFile,
+    /// A test could not be done, and the guest can go on. The signature is the same for the same fault on any boot.
+    Test { signature: String, output: String },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +186,8 @@ pub enum Feature {
 pub struct Progress {
     pub steps: u64,
     pub wire_bytes: u64,
+    /// The seconds in which a program has been computing, outside the kernel.
+    pub busy_seconds: u64,
 }
 
 /// Where in a guest there is text to read. The host does the parsing, off the guest's clock.

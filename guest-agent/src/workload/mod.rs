@@ -81,6 +81,12 @@ impl Jobs {
         Ok(())
     }
 
+    /// Jobs are left prepared when another client's, or a later one of this client's, could not be.
+    pub fn close_all(&mut self) {
+        self.ready.clear();
+        self.held.clear();
+    }
+
     /// Keeps this many files open, and no others.
     pub fn hold(&mut self, prefix: &str, count: u32) -> Result<()> {
         self.held.clear();

@@ -68,8 +68,12 @@ impl Target {
             return Ok(());
         }
         self.flush()?;
+        self.drop_from_cache(region)
+    }
+
+    fn drop_from_cache(&self, region: &Range<u64>) -> Result<()> {
         if let Some(map) = &self.map {
-            // SAFETY: the mapping is shared and was just flushed, so its content is read back unchanged.
+            // SAFETY: the mapping is shared and has no dirty page, so its content is read back unchanged.
             unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) }?;
         }
         let start = region.start / LARGEST_FOLIO * LARGEST_FOLIO;
@@ -94,6 +98,8 @@ impl Prepare for StreamJob {
             pattern.reserve(buffer.len());
         }
         let mut target = Target::open(&self).with_context(|| format!("cannot open {}", self.file.path))?;
+        // On a mount that is not fresh, the first pass would come from the cache and the others would not.
+        target.drop_from_cache(&self.region)?;
         let (mut meter, mut rewritten) = (Meter::new()?, vec![false; order.len()]);
 
         Ok(Box::new(move |pattern| {

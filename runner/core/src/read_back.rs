@@ -284,7 +284,7 @@ mod tests {
 
     #[test]
     fn what_the_plan_has_told_of_is_not_read_back() {
-        let mount = &plan("mount: {options: 'vers=3,local_lock=none'}").cells[0].settings.mount;
+        let mount = &plan("mount: {options: 'vers=3,nolock,local_lock=none'}").cells[0].settings.mount;
         let facts =
             MountFacts { fstype: "nfs".into(), options: "local_lock=all".into(), readahead_kib: None };
         assert_eq!(of_mount(mount, &facts), ReadBacks::new());

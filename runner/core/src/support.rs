@@ -142,11 +142,7 @@ mod tests {
                 "CONFIG_PNFS_BLOCK=m\nCONFIG_XFS_FS=m",
                 "without CONFIG_NFSD_BLOCKLAYOUT",
             ),
-            (
-                &format!("{ganesha}\nmount: {{sec: krb5}}"),
-                "",
-                "without Kerberos, TLS, pNFS or the locks of v3",
-            ),
+            (&format!("{ganesha}\nmount: {{sec: krb5}}"), "", "without Kerberos, TLS or pNFS"),
             (ganesha, "# CONFIG_EXT4_FS_POSIX_ACL is not set", "without CONFIG_EXT4_FS_POSIX_ACL"),
             (
                 &format!("{ganesha}\nmount: {{vers: 2}}"),

@@ -57,7 +57,7 @@ pub fn boot_once(run: &RunContext, settings: &Settings) -> Result<Option<Failure
     run.context().check()?;
     match booted {
         Ok(()) => Ok(None),
-        Err(Stop::Cell(failure)) => Ok(Some(*failure)),
+        Err(Stop::Cell(failure) | Stop::Test(failure, _)) => Ok(Some(*failure)),
         Err(Stop::Run(error)) => Err(error),
     }
 }

@@ -5,6 +5,7 @@
 mod batch;
 mod boot;
 mod cluster;
+mod failed_tests;
 mod inputs;
 mod launch;
 mod run_context;

@@ -2,10 +2,11 @@
 
 use super::boot::Booter;
 use super::cluster::Stop;
+use super::failed_tests::FailedTests;
 use super::session::{CellSession, Measured, Prepared};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Cell;
-use kmatrix_core::record::{Mask, Profile, Secrets, Trial};
+use kmatrix_core::record::{Failure, FailureKind, Mask, Profile, Secrets, Trial};
 use kmatrix_core::sample;
 use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::printable;
@@ -27,6 +28,7 @@ pub struct RunningTrial<'a> {
     prepared: Option<Prepared>,
     /// The sample of its last turn.
     unchecked: Option<(&'a Step<'a>, Measured)>,
+    failed: FailedTests,
 }
 
 impl<'a> RunningTrial<'a> {
@@ -47,6 +49,7 @@ impl<'a> RunningTrial<'a> {
             has_rivals,
             prepared: None,
             unchecked: None,
+            failed: FailedTests::default(),
         }
     }
 
@@ -65,7 +68,7 @@ impl<'a> RunningTrial<'a> {
         let failure = match self.while_awake(work).await {
             Ok(()) => return Ok(()),
             Err(Stop::Run(error)) => return Err(error.during(format_args!("cell {}", self.cell.id))),
-            Err(Stop::Cell(failure)) => *failure,
+            Err(Stop::Cell(failure) | Stop::Test(failure, _)) => *failure,
         };
         let context = self.booter.run.context();
         // A service manager signals QEMU along with the runner, and that is no failure of the cell.
@@ -115,8 +118,60 @@ impl<'a> RunningTrial<'a> {
 
     /// All that is not timed, from the end of one turn up to the step with this index.
     pub async fn get_ready_for(&mut self, index: usize) -> Result<(), Stop> {
-        self.check().await?;
-        let (Some(session), Some(step)) = (&mut self.session, self.steps.get(index)) else { return Ok(()) };
+        self.check_last_turn().await?;
+        let Some(step) = self.steps.get(index) else { return Ok(()) };
+        self.try_step(step, async |trial| trial.prepare(step).await).await
+    }
+
+    pub async fn take_turn(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        let is_owed =
+            self.is_up() && step.purpose == Purpose::Timing && step.turn == Some(1) && !self.failed.has(step);
+        if let Some(test) = self.failed.spoiling(step).filter(|_| is_owed) {
+            let note = format!("not run, since \"{test}\" failed before it on the same mount");
+            self.record.samples.push(sample::not_taken(step, note, self.counts_instructions()));
+        }
+        self.try_step(step, async |trial| trial.sample(step).await).await
+    }
+
+    async fn check_last_turn(&mut self) -> Result<(), Stop> {
+        let Some((step, _)) = self.unchecked else { return Ok(()) };
+        self.try_step(step, async |trial| trial.check().await).await
+    }
+
+    /// Does a part of a step, unless an earlier failure rules that out. If its test fails, the cell goes on.
+    async fn try_step(
+        &mut self,
+        step: &'a Step<'a>,
+        work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if self.failed.has(step) || self.failed.spoiling(step).is_some() {
+            return Ok(());
+        }
+        match work(self).await {
+            Err(Stop::Test(failure, output)) => self.go_on_after(step, *failure, &output).await,
+            other => other,
+        }
+    }
+
+    async fn go_on_after(&mut self, step: &'a Step<'a>, failure: Failure, output: &str) -> Result<(), Stop> {
+        let Some(session) = &mut self.session else { return Ok(()) };
+        let recovered = session.recover(step, &failure.node, output).await;
+        // A test also fails when a kernel crashes under it or the host takes a guest away, and that is told a moment later.
+        let is_only_a_symptom = matches!(&recovered, Err(Stop::Cell(later)) if !matches!(later.kind, FailureKind::Error | FailureKind::Hang));
+        if let Some(step) = self.failed.add(step, self.steps).filter(|_| !is_only_a_symptom) {
+            let (cell, Failure { node, title, .. }) = (&self.cell.id, &failure);
+            self.booter.run.warn_once(format!("cell {cell}: {step} failed on the {node}: {title}"));
+            self.record.samples.push(sample::failed(step, failure, self.counts_instructions()));
+        }
+        recovered
+    }
+
+    fn counts_instructions(&self) -> bool {
+        self.booter.run.hypervisor.counts_instructions
+    }
+
+    async fn prepare(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        let Some(session) = &mut self.session else { return Ok(()) };
         if step.is_warm_up() {
             self.measure(step).await?;
             self.check().await?;
@@ -127,7 +182,7 @@ impl<'a> RunningTrial<'a> {
     }
 
     /// A sample during which the runner was suspended is taken again.
-    pub async fn take_turn(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+    async fn sample(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
         if step.purpose == Purpose::Profile {
             return self.profile(step).await;
         }
@@ -200,7 +255,7 @@ impl<'a> RunningTrial<'a> {
     }
 
     pub async fn finish(&mut self) -> Result<(), Stop> {
-        self.check().await?;
+        self.check_last_turn().await?;
         let Some(session) = &mut self.session else { return Ok(()) };
         for (log, name) in session.finish().await?.iter().zip(&session.cluster.names) {
             let path = self.booter.logs.join(format!("{name}.dmesg"));
@@ -218,8 +273,7 @@ impl<'a> RunningTrial<'a> {
         self.record.cards = std::mem::take(&mut session.cards);
         self.record.settings = std::mem::take(&mut session.read_backs);
         self.record.drivers = std::mem::take(&mut session.drivers);
-        sample::add_tcp_shares(&mut self.record.samples, &self.cell.settings);
-        self.record.remarks = sample::remarks(&self.record.samples);
+        sample::complete(&mut self.record, &self.cell.settings);
         self.record.warnings = self.booter.shut_down(session).await;
     }
 }

@@ -100,7 +100,7 @@ fn boot_for_all(booter: &Booter, id: NodeId) -> Result<Saved> {
             Ok(Some(Arc::new(Snapshot { state, console })))
         }
         Err(Stop::Run(error)) => Err(error),
-        Err(Stop::Cell(failure)) => {
+        Err(Stop::Cell(failure) | Stop::Test(failure, _)) => {
             cluster.context.check()?;
             let (name, title, log) = (&node.name, failure.title, log.display());
             cluster.context.warn(format!(

@@ -59,7 +59,7 @@ impl ShellSession<'_> {
         }
         match result {
             Ok(status) => Ok(ShellEnding::Exited(status)),
-            Err(Stop::Cell(failure)) => Ok(ShellEnding::Failed(*failure)),
+            Err(Stop::Cell(failure) | Stop::Test(failure, _)) => Ok(ShellEnding::Failed(*failure)),
             Err(Stop::Run(error)) => Err(error),
         }
     }

@@ -5,7 +5,7 @@ use crate::matrix::{OwnServer, Proto, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::units::Bytes;
-use kmatrix_protocol::{DaemonSetup, EXPORT, FileSystem, MOUNT_PORT, NFS_PORT};
+use kmatrix_protocol::{DaemonSetup, EXPORT, FileSystem, LOCKD_PORT, MOUNT_PORT, NFS_PORT};
 
 const CONFIG: &str = "/tmp/ganesha.conf";
 
@@ -15,7 +15,7 @@ pub fn daemon(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     let setup = DaemonSetup {
         name: "nfs-ganesha".into(),
         folders: vec!["/run/ganesha".into()],
-        files: vec![(CONFIG.into(), config(server))],
+        files: vec![(CONFIG.into(), config(server, mount.lock))],
         ready_line: Some("NFS SERVER INITIALIZED".into()),
         ..running(&format!("/usr/bin/ganesha.nfsd -F -f {CONFIG} -L /dev/stderr -p /run/ganesha/pid"))
     };
@@ -24,10 +24,7 @@ pub fn daemon(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
             mount.vers == Version::V2 || mount.proto != Proto::Tcp,
             "kmatrix runs nfs-ganesha with v3 and v4 over TCP only",
         ),
-        (
-            mount.has_crypto() || mount.lock || server.pnfs,
-            "kmatrix runs nfs-ganesha without Kerberos, TLS, pNFS or the locks of v3",
-        ),
+        (mount.has_crypto() || server.pnfs, "kmatrix runs nfs-ganesha without Kerberos, TLS or pNFS"),
     ];
     Some(Daemon {
         // It reads each file's ACL, and fails the call where the file system has none.
@@ -41,7 +38,7 @@ pub fn daemon(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
     })
 }
 
-fn config(server: &OwnServer) -> String {
+fn config(server: &OwnServer, has_locks: bool) -> String {
     let block_size = server.max_block_size.map(|Bytes(size)| {
         format!("MaxRead = {size}; MaxWrite = {size}; PrefRead = {size}; PrefWrite = {size};")
     });
@@ -49,7 +46,8 @@ fn config(server: &OwnServer) -> String {
         server.lease.map(|lease| format!("Lease_Lifetime = {};", lease.0.as_secs())).unwrap_or_default();
     format!(
         "NFS_CORE_PARAM {{ NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Protocols = 3, 4; Enable_UDP = false;
-            Enable_NLM = false; Enable_RQUOTA = false; RPC_Ioq_ThrdMin = 2; RPC_Ioq_ThrdMax = {}; }}
+            Enable_NLM = {has_locks}; NLM_Port = {LOCKD_PORT}; Enable_RQUOTA = false;
+            RPC_Ioq_ThrdMin = 2; RPC_Ioq_ThrdMax = {}; }}
         NFSv4 {{ Graceless = true; {lease} Only_Numeric_Owners = true; RecoveryRoot = \"/tmp\"; }}
         NFS_KRB5 {{ Active_krb5 = false; }}
         EXPORT {{ Export_Id = 1; Path = {EXPORT}; Pseudo = /; Access_Type = RW; Squash = None; SecType = sys;

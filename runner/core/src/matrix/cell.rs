@@ -56,8 +56,7 @@ impl CellKeys {
         let mut client = self.client.then(|keys| keys.resolve(&self.kernels))?;
         let link = self.link.then(|keys| keys.resolve(&client, &server))?;
         let workloads = self.workloads.then(|entries| workload::resolve_entries(entries, reading))?;
-        let wants_locks = workloads.iter().any(|workload| workload.kind.takes_locks());
-        let mount = self.mount.then(|keys| keys.resolve(&link, wants_locks, reading))?;
+        let mount = self.mount.then(|keys| keys.resolve(&link, reading))?;
         // They go first, so that the user's own parameters win.
         for guest in std::iter::once(&mut client.guest).chain(&mut client.others) {
             guest.module_params.splice(0..0, mount.module_params());

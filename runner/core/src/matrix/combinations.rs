@@ -88,8 +88,8 @@ mod tests {
             ("sec: krb5p, xprtsec: mtls", "options: 'sec=krb5p,xprtsec=mtls'"),
             ("proto: rdma", "options: proto=rdma"),
             ("proto: rdma", "proto: rdma, options: rdma"),
-            ("vers: 3, lock: true", "vers: 3, options: lock"),
-            ("vers: 3", "vers: 3, options: 'nolock,sec=sys,xprtsec=none'"),
+            ("vers: 3, lock: false", "vers: 3, options: nolock"),
+            ("vers: 3", "vers: 3, options: 'lock,sec=sys,xprtsec=none'"),
             ("vers: 4.1", "vers: 4.1, lock: true"),
         ] {
             let [by_keys, by_words] = [keys, words].map(|mount| plan(&format!("mount: {{{mount}}}")).cells);

@@ -26,7 +26,7 @@ pub struct MountKeys {
     sec: Placed<OneOf<Sec>>,
     /// TLS on the connection. With mtls the client shows a certificate too.
     xprtsec: Placed<OneOf<Xprtsec>>,
-    /// Whether the locks of versions 2 and 3 go to the server. By default only with the locks workload.
+    /// Whether the locks of versions 2 and 3 go to the server. By default they do.
     lock: Placed<Option<bool>>,
     /// More options, as mount -o takes them, or a whole line of fstab or /proc/mounts.
     options: Vec<Placed<String>>,
@@ -61,8 +61,7 @@ impl Default for MountKeys {
 }
 
 impl MountKeys {
-    /// `wants_locks` says that a workload takes some.
-    pub fn resolve(&self, link: &Link, wants_locks: bool, reading: &mut Reading) -> Result<Mount> {
+    pub fn resolve(&self, link: &Link, reading: &mut Reading) -> Result<Mount> {
         let mut words = Words::of(&self.options);
         let vers = words.version(&self.vers)?;
         let proto = words.choice(&self.proto, "proto", |word| {
@@ -74,7 +73,7 @@ impl MountKeys {
             words.choice(&self.xprtsec, "xprtsec", |word| Xprtsec::named(word.strip_prefix("xprtsec=")?))?;
         let lock = words.lock(&self.lock)?;
         words.refuse_other_transports(proto.netid(link.ip))?;
-        let lock = !vers.is_v4() && lock.unwrap_or(wants_locks);
+        let lock = !vers.is_v4() && lock.unwrap_or(true);
         words.drop_foreign(link.uplink.is_none(), !vers.is_v4() && !lock, reading);
         if proto == Proto::Udp && vers.is_v4() {
             let what = format!("NFSv{} does not run over UDP", vers.name());

@@ -14,7 +14,7 @@ const OF_FSTAB: [&str; 7] = ["user", "users", "nouser", "owner", "group", "comme
 pub fn why_idle(word: &str, has_nolock: bool) -> Option<&'static str> {
     match name_of(word) {
         "local_lock" if has_nolock && word != "local_lock=all" => {
-            Some("without `mount.lock: true`, all locks stay on the client")
+            Some("with `nolock`, all locks stay on the client")
         }
         "fsc" => Some("the guest has no cache on a disk, since it runs no cachefilesd"),
         "intr" | "nointr" => Some("the kernel has ignored it since 2.6.25"),

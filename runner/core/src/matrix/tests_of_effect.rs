@@ -35,7 +35,7 @@ const KEYS: &str = "
     link.client='05:00.0'; link.server='06:00.0'; link.bind=true | link.kind=vfio; link.client='01:00.0'; link.server='02:00.0'
     mount.vers=3; mount.proto=rdma; mount.sec=krb5; mount.xprtsec=tls; mount.options=soft; mount.readahead=1M
     mount.count=2; mount.block_size=64K; mount.nconnect=2; mount.slots=8
-    mount.lock=true | mount.vers=3
+    mount.lock=false | mount.vers=3
     timeout.boot=5m; timeout.stall=5m
     iozone.sizes=1M; iozone.record=4K; iozone.tests=[read]; iozone.direct=true
     iozone.remount=false; iozone.pause=1s; iozone.held_open=3; iozone.name=own
@@ -171,6 +171,10 @@ fn each_key_is_in_the_plan_or_in_a_warning_however_it_is_given() {
             needs.iter().for_each(|need| need.put_in(&mut base));
             if let Some(kind) = kind.filter(|kind| base["workloads"][0].get(kind).is_none()) {
                 base["workloads"] = json!([{ kind: {} }]);
+            }
+            // As an axis, it would change the default export too.
+            if key.path == "server.kernel" && base["server"]["export"].is_null() {
+                base["server"]["export"] = json!("tmpfs");
             }
             let ways = in_each_way(&base, key);
             let (Ok(without), Ok(by_file)) = (load(&base, &json!({}), &[]), &ways[0].1) else {

@@ -183,9 +183,9 @@ impl From<HeadlineRecord> for Headline {
 pub enum Status {
     #[default]
     Valid,
-    /// Valid, but the test revisits records, so most of its bytes rightly stay in the client's cache.
+    /// Valid, but the client's cache rightly did some of the work, as when a test revisits records.
     CacheBound,
-    /// Read from the client's cache because the matrix turned the remount off. Not an NFS number, and not a fault.
+    /// Only in the folders of earlier releases: read from the cache of a warm client. It does not count, and is no fault.
     Cached,
     Invalid,
 }

@@ -1,48 +1,44 @@
 //! Whether the security, transport, layout and locks that a cell asks for were really in use during a sample.
 
 use crate::matrix::{Mount, Proto, Sec, Settings, Xprtsec};
-use crate::metric::collector::{rpc, tls, wire};
+use crate::metric::collector::Facts;
 use crate::metric::evidence::NodeEvidence;
 
 /// It says what is amiss, if anything.
 type Proof<'a> = &'a dyn Fn() -> Option<String>;
 
-fn count(client: &NodeEvidence, counter: &str) -> u64 {
-    client.counters.get(counter).unwrap_or(0)
-}
-
 /// Says so unless every mount has this value. The kernel shows the flavour that its RPC client has, not the one asked for.
 fn other_option(client: &NodeEvidence, name: &str, wanted: &str) -> Option<String> {
-    let start = format!("{}{name}=", rpc::OPTION);
-    if count(client, &format!("{start}{wanted}")) >= count(client, rpc::MOUNTS).max(1) {
-        return None;
-    }
-    let found = client.counters.under(&start).map(|(value, _)| value).find(|value| *value != wanted);
-    Some(format!("the mount has {name}={}, not {wanted}", found.unwrap_or("none")))
+    let found = Facts(&client.counters).other_value(name, wanted)?;
+    Some(format!("the mount has {name}={found}, not {wanted}"))
 }
 
 fn without_tls(client: &NodeEvidence, wanted: Xprtsec) -> Option<String> {
-    let is_plain = count(client, tls::CONNECTIONS) == 0;
+    let is_plain = Facts(&client.counters).encrypted_connections() == 0;
     other_option(client, "xprtsec", &wanted.to_string())
         .or_else(|| is_plain.then(|| "the kernel encrypts no connection".into()))
 }
 
 fn without_rdma(client: &NodeEvidence) -> Option<String> {
-    let transports = Vec::from_iter(client.counters.under(rpc::TRANSPORT).map(|(name, _)| name));
+    let transports = Facts(&client.counters).transports();
     (transports != ["rdma"]).then(|| format!("the mount's transport is {}", transports.join(" and ")))
 }
 
 /// With a layout, no data passes through the server. The caller holds the bytes against the disk's counters.
 fn without_layout(client: &NodeEvidence) -> Option<String> {
-    let calls: u64 = rpc::DATA_OPERATIONS.iter().map(|name| count(client, &format!("rpc.{name}"))).sum();
+    let calls = Facts(&client.counters).calls_with_data();
     (calls > 0).then(|| format!("{calls} READ and WRITE calls went through the server, and not to the disk"))
 }
 
 /// lockd's calls are in no counter of NFS. But a lock takes two of them, each in a packet of its own.
 fn without_lockd(client: &NodeEvidence, mount: &Mount) -> Option<String> {
-    let of_nfs = if mount.proto == Proto::Rdma { 0 } else { count(client, rpc::ALL_CALLS) };
-    let (locks, packets) =
-        (client.total(|job| job.locks), count(client, wire::PACKETS_SENT).saturating_sub(of_nfs));
+    let (facts, locks) = (Facts(&client.counters), client.total(|job| job.locks));
+    let of_nfs = if mount.proto == Proto::Rdma { 0 } else { facts.calls() };
+    let packets = facts.packets_sent().saturating_sub(of_nfs);
+    // The user may keep locks on the client, but not those of a test that is there to time the server's.
+    if locks == 0 && mount.value_of("local_lock").is_some() {
+        return None;
+    }
     other_option(client, "local_lock", "none").or_else(|| {
         (packets < locks).then(|| format!("only {packets} packets can have carried its {locks} locks"))
     })
@@ -63,13 +59,13 @@ pub fn unproved(client: &NodeEvidence, settings: &Settings) -> Option<String> {
 
 /// An NFSv4 client that holds a delegation is right to keep its locks to itself.
 pub fn locks_under_delegation(client: &NodeEvidence, mount: &Mount) -> bool {
-    mount.vers.is_v4() && count(client, "rpc.LOCK") < client.total(|job| job.locks)
+    mount.vers.is_v4() && Facts(&client.counters).lock_calls() < client.total(|job| job.locks)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metric::collector::{Probes, Subject};
+    use crate::metric::collector::{Probes, Subject, tls, wire};
     use crate::role::Role;
     use kmatrix_protocol::{Outcome, Source};
 
@@ -91,6 +87,15 @@ mod tests {
         probes.parse(&Vec::from_iter(probes.sources().iter().map(text)), &mut client.counters);
         others.iter().for_each(|(name, count)| client.counters.add(*name, *count));
         unproved(&client, &crate::matrix::tests::plan(matrix).cells[0].settings)
+    }
+
+    #[test]
+    fn user_may_keep_the_locks_of_a_program_on_the_client() {
+        let mut client = NodeEvidence::new("client", Role::Client);
+        client.counters.add_level("option.local_lock=flock", 1);
+        let fault = |matrix| unproved(&client, &crate::matrix::tests::plan(matrix).cells[0].settings);
+        assert_eq!(fault("mount: {vers: 3, options: local_lock=flock}"), None);
+        assert!(fault("mount: {vers: 3}").unwrap().ends_with("the mount has local_lock=flock, not none"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The numbers of a sample, from evidence that is made up.
 
 use super::*;
+use crate::metric::collector::instructions;
 use crate::metric::counters::Counters;
 use kmatrix_protocol::Outcome;
 use std::time::Duration;
@@ -99,11 +100,27 @@ fn tcp_share_is_of_raw_tcp_in_the_same_direction() {
         ..Sample::default()
     };
     let (sent, received) = ("wire.client.tx_bytes", "wire.client.rx_bytes");
-    let mut samples = [
+    let samples = vec![
         sample("tcp-stream", sent, 100.0),
         sample("tcp-stream", received, 200.0),
         sample("iozone", received, 50.0),
     ];
-    add_tcp_shares(&mut samples, &plan.cells[0].settings);
-    assert_eq!(samples.map(|sample| value(&sample.metrics, "tcp_share")), [None, None, Some(0.25)]);
+    let mut trial = crate::record::Trial { samples, ..Default::default() };
+    complete(&mut trial, &plan.cells[0].settings);
+    let shares = Vec::from_iter(trial.samples.iter().map(|sample| value(&sample.metrics, "tcp_share")));
+    assert_eq!(shares, [None, None, Some(0.25)]);
+}
+
+#[test]
+fn failed_test_is_an_invalid_sample_with_its_headline_and_no_metrics() {
+    let plan = crate::matrix::tests::plan("workloads: [metadata: {tests: create}]");
+    let steps = crate::schedule::steps(&plan, &plan.cells[0].settings, &|_, _| true);
+    let failure = Failure::new(crate::record::FailureKind::Error, "client", "", "EIO".into());
+    let sample = failed(&steps[1], failure.clone(), false);
+    assert_eq!(
+        (&*sample.test, sample.turn, sample.status, &*sample.note),
+        ("create", 1, Status::Invalid, "EIO")
+    );
+    assert_eq!(sample.headline().metric, "rate".into());
+    assert!(sample.metrics.is_empty() && sample.failure == Some(Box::new(failure)));
 }

@@ -2,8 +2,7 @@
 
 use super::proofs;
 use crate::matrix::Settings;
-use crate::metric::collector::mount::option;
-use crate::metric::collector::{disk, rdma, rpc, wire};
+use crate::metric::collector::{Direction, Facts, mount_option};
 use crate::metric::evidence::{Evidence, NodeEvidence};
 use crate::record::Status;
 use crate::role::Role;
@@ -20,6 +19,9 @@ pub const WRONG_DATA: &str = "wrong data";
 pub const UNDER_DELEGATION: &str =
     "cache-bound: the client held a delegation, so its locks did not cross the link";
 
+const ON_A_WARM_CLIENT: &str =
+    "cache-bound: with `remount: false`, the client's cache did some or all of the work";
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Judgement {
     pub status: Status,
@@ -27,7 +29,7 @@ pub struct Judgement {
     pub has_wrong_data: bool,
 }
 
-/// `may_be_cached` says that the matrix asked for reads that the client's cache may serve.
+/// `may_be_cached` says that the matrix asked for a warm client, and that its caches may rightly do this work.
 pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_cached: bool) -> Judgement {
     let clients = evidence.with_role(Role::Client);
     let in_any_client =
@@ -58,13 +60,20 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
     {
         return judgement(Status::Invalid, fault);
     }
-    if let Some(shortfall) = in_any_client(&|client| unread(client, route).or_else(|| uncalled(client))) {
-        let status = if may_be_cached { Status::Cached } else { Status::Invalid };
-        return judgement(status, format!("served from cache: {shortfall}"));
-    }
-    if traffic == Traffic::Unknown {
-        let note = "not checked against the wire: the command made NFS calls, but has no `reads` or `writes`";
-        return judgement(Status::Valid, note.into());
+    let shortfall = in_any_client(&|client| unread(client, route).or_else(|| uncalled(client)));
+    let unchecked = |what: &str| judgement(Status::Valid, format!("not checked against the wire: {what}"));
+    match (shortfall, traffic) {
+        (Some(shortfall), _) if !may_be_cached => {
+            return judgement(Status::Invalid, format!("served from cache: {shortfall}"));
+        }
+        (Some(_), Traffic::Unknown) => {
+            return unchecked("the command made no NFS call, as `remount: false` allows");
+        }
+        (None, Traffic::Unknown) => {
+            return unchecked("the command made NFS calls, but has no `reads` or `writes`");
+        }
+        (Some(_), _) => return judgement(Status::CacheBound, ON_A_WARM_CLIENT.into()),
+        (None, _) => {}
     }
     if clients.iter().any(|client| proofs::locks_under_delegation(client, &settings.mount)) {
         return judgement(Status::CacheBound, UNDER_DELEGATION.into());
@@ -78,8 +87,7 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
 
 /// A program that may have gone over its data again is cleared if all of it crossed the link after all.
 fn revisits_records(client: &NodeEvidence) -> bool {
-    let [read, written] =
-        [rpc::READ_BYTES, rpc::WRITTEN_BYTES].map(|name| client.counters.get(name).unwrap_or(0));
+    let [read, written] = [Direction::In, Direction::Out].map(|way| Facts(&client.counters).nfs_bytes(way));
     let bytes = client.total(|job| job.bytes);
     let distinct = client.total(|job| job.distinct_read.saturating_add(job.distinct_written));
     distinct < bytes && (!client.has_report() || read.saturating_add(written) < bytes)
@@ -97,10 +105,10 @@ fn wrong_mount(client: &NodeEvidence, settings: &Settings) -> Option<String> {
         let asked =
             [("vers", settings.mount.vers.name()), ("proto", settings.mount.proto.netid(settings.link.ip))];
         let (name, wanted) =
-            asked.into_iter().find(|(name, wanted)| option(&mount.options, name) != Some(wanted))?;
+            asked.into_iter().find(|(name, wanted)| mount_option(&mount.options, name) != Some(wanted))?;
         Some(format!(
             "wrong mount: it has {name}={}, not {wanted}",
-            option(&mount.options, name).unwrap_or("?")
+            mount_option(&mount.options, name).unwrap_or("?")
         ))
     })
 }
@@ -136,39 +144,33 @@ enum Route {
     Disk,
 }
 
-/// The counters of one direction.
-struct Way {
-    verb: &'static str,
-    link: [&'static str; 2],
-    nfs: &'static str,
-    disk: &'static str,
+/// Says so if fewer than the `needed` bytes were `moved` on the route.
+fn shortfall(moved: u64, needed: u64, verb: &str, route: Route) -> Option<String> {
+    let place = if route == Route::Disk { "went to or from the disk" } else { "crossed the link" };
+    (moved < needed).then(|| format!("{moved} of the {needed} bytes {verb} {place}"))
 }
 
-const READING: Way =
-    Way { verb: "read", link: [wire::RECEIVED, rdma::RECEIVED], nfs: rpc::READ_BYTES, disk: disk::READ };
-const WRITING: Way =
-    Way { verb: "written", link: [wire::SENT, rdma::SENT], nfs: rpc::WRITTEN_BYTES, disk: disk::WRITTEN };
-
-/// Says so if fewer than the `needed` bytes took the route.
-fn shortfall(node: &NodeEvidence, needed: u64, route: Route, way: &Way) -> Option<String> {
-    let count = |name: &str| node.counters.get(name).unwrap_or(0);
-    let on_link = count(way.link[0]).max(count(way.link[1]));
-    let (moved, place) = match route {
-        Route::Link => (on_link, "crossed the link"),
+fn moved(node: &NodeEvidence, route: Route, way: Direction) -> u64 {
+    let facts = Facts(&node.counters);
+    match route {
+        Route::Link => facts.link_bytes(way),
         // The link's count includes headers, so the client's own count of data must agree as well.
-        Route::Nfs => (on_link.min(count(way.nfs)), "crossed the link"),
-        Route::Disk => (count(way.disk), "went to or from the disk"),
-    };
-    (moved < needed).then(|| format!("{moved} of the {needed} bytes {} {place}", way.verb))
+        Route::Nfs => facts.link_bytes(way).min(facts.nfs_bytes(way)),
+        Route::Disk => facts.disk_bytes(way),
+    }
 }
 
 fn unread(client: &NodeEvidence, route: Route) -> Option<String> {
-    shortfall(client, client.total(|outcome| outcome.distinct_read), route, &READING)
+    shortfall(
+        moved(client, route, Direction::In),
+        client.total(|outcome| outcome.distinct_read),
+        "read",
+        route,
+    )
 }
 
 fn uncalled(client: &NodeEvidence) -> Option<String> {
-    let (needed, made) =
-        (client.total(|outcome| outcome.least_calls), client.counters.get(rpc::ALL_CALLS).unwrap_or(0));
+    let (needed, made) = (client.total(|outcome| outcome.least_calls), Facts(&client.counters).calls());
     (made < needed)
         .then(|| format!("{made} calls reached the server, where the work takes at least {needed}"))
 }
@@ -179,22 +181,24 @@ fn unwritten(evidence: &Evidence, route: Route) -> Option<String> {
     let server = evidence.with_role(Role::Server).first().copied().filter(|_| route != Route::Disk);
     // Before Linux 5.3, virtio-net counts a packet as sent only when it sends a later one. So where there is a
     // server of ours, its card alone tells what crossed the link.
-    let of_client = |client: &&NodeEvidence| match (server, route) {
-        (None, _) => shortfall(client, written(client), route, &WRITING),
-        (Some(_), Route::Nfs) => {
-            shortfall(client, written(client), route, &Way { link: [WRITING.nfs; 2], ..WRITING })
-        }
-        (Some(_), _) => None,
+    let of_client = |client: &&NodeEvidence| {
+        let sent = match (server, route) {
+            (None, _) => moved(client, route, Direction::Out),
+            (Some(_), Route::Nfs) => Facts(&client.counters).nfs_bytes(Direction::Out),
+            (Some(_), _) => return None,
+        };
+        shortfall(sent, written(client), "written", route)
     };
     let sent = clients.iter().find_map(of_client);
     let all = clients.iter().map(|client| written(client)).fold(0, u64::saturating_add);
-    let received = || shortfall(server?, all, Route::Link, &Way { link: READING.link, ..WRITING });
+    let received = || shortfall(moved(server?, Route::Link, Direction::In), all, "written", route);
     sent.or_else(received).map(|shortfall| format!("not written to the server: only {shortfall}"))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::metric::collector::{rdma, wire};
     use crate::metric::counters::Counters;
     use kmatrix_protocol::{MountFacts, Outcome};
 
@@ -255,11 +259,12 @@ mod tests {
     }
 
     #[test]
-    fn cached_read_is_invalid_unless_asked_for_and_never_counts() {
+    fn cached_read_is_invalid_unless_a_warm_client_was_asked_for() {
         assert_invalid("served from cache: 999 of the 1000", lower("wire.rx_bytes", 999));
         assert_invalid("served from cache", lower("nfs.read_bytes", 990));
         let (status, _) = verdict(true, lower("wire.rx_bytes", 0));
-        assert!(status == Status::Cached && !status.counts());
+        assert!(status == Status::CacheBound && status.counts());
+        assert_eq!(verdict(true, lower("nfs.written_bytes", 0)).0, Status::Invalid);
     }
 
     #[test]
@@ -267,6 +272,7 @@ mod tests {
         assert_invalid("0 calls reached the server", |evidence| {
             evidence.nodes[0].outcomes[0].least_calls = 5
         });
+        assert!(verdict(true, |evidence| evidence.nodes[0].outcomes[0].least_calls = 5).0.counts());
     }
 
     #[test]

@@ -93,10 +93,10 @@ fn mount_options(settings: &Settings, server: IpAddr, own: IpAddr) -> String {
         vec![format!("vers={},proto={},addr={server}", mount.vers.name(), mount.proto.netid(link.ip))];
     options.push(match mount.vers.is_v4() {
         true => format!("clientaddr={own}"),
-        false => {
-            format!("mountproto={},{}", Proto::Tcp.netid(link.ip), if mount.lock { "lock" } else { "nolock" })
-        }
+        false => format!("mountproto={}", Proto::Tcp.netid(link.ip)),
     });
+    // The word `lock` is never given: it is the default, and from Linux 6.10 it would undo the user's `local_lock`.
+    options.extend((!mount.vers.is_v4() && !mount.lock).then(|| "nolock".into()));
     let export = settings.server.own().map(Export::of);
     // An external server's rpcbind is asked for its ports, but it does not list those of RDMA.
     if mount.proto == Proto::Rdma {

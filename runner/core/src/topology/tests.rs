@@ -30,14 +30,14 @@ fn plain_cell_is_a_client_and_a_server_on_one_cable_with_no_tools() {
 }
 
 #[test]
-fn v3_over_ipv6_mounts_the_export_by_its_path_with_no_locks() {
+fn v3_over_ipv6_mounts_the_export_by_its_path() {
     let mount = with("link: {ip: 6}\nmount: {vers: 3, options: hard}", |topology| {
         topology.nodes[0].mounts[0].setup.clone()
     });
     assert_eq!(mount.source, "[fd6b:6d78::1]:/export");
     assert_eq!(
         mount.options,
-        "vers=3,proto=tcp6,addr=fd6b:6d78::1,mountproto=tcp6,nolock,port=2049,noresvport,mountport=20048,hard"
+        "vers=3,proto=tcp6,addr=fd6b:6d78::1,mountproto=tcp6,port=2049,noresvport,mountport=20048,hard"
     );
 }
 
@@ -113,7 +113,7 @@ fn mount_asks_for_its_security_transport_and_locks() {
             "mount: {proto: rdma}\nlink: {ip: 6}",
             "proto=rdma6,addr=fd6b:6d78::1,clientaddr=fd6b:6d78::2,port=20049,noresvport",
         ),
-        ("mount: {vers: 3, lock: true}", ",mountproto=tcp,lock,port=2049,noresvport,mountport=20048"),
+        ("mount: {vers: 3, lock: false}", ",mountproto=tcp,nolock,port=2049,noresvport,mountport=20048"),
         ("server: {options: 'secure,sec=krb5:sys'}", ",port=2049,sec=sys"),
     ] {
         let options = with(matrix, |topology| topology.nodes[0].mounts[0].setup.options.clone());
@@ -139,4 +139,23 @@ fn each_client_has_its_own_kernel_and_principal() {
             );
         },
     );
+}
+
+#[test]
+fn v3_locks_go_to_the_server_unless_the_user_turns_them_off() {
+    let ganesha = "mount: {vers: 3}\nserver: {software: ganesha, export: ext4}";
+    for (matrix, has_locks) in [
+        ("mount: {vers: 3}", true),
+        ("mount: {vers: 2, proto: udp}\nclient: {count: 2}", true),
+        ("mount: {options: 'nas:/db /db nfs vers=3,hard 0 0'}", true),
+        (ganesha, true),
+        ("mount: {vers: 3, lock: false}", false),
+        ("mount: {options: 'vers=3,nolock,local_lock=all'}", false),
+    ] {
+        with(matrix, |topology| {
+            assert_eq!(topology.nodes[0].mounts[0].setup.options.contains("nolock"), !has_locks, "{matrix}");
+            assert!(topology.nodes.iter().all(|node| node.has_lockd == has_locks), "{matrix}");
+            assert_eq!(crate::support::foreseen(topology, |_| None), None);
+        });
+    }
 }

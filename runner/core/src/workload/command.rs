@@ -223,7 +223,8 @@ impl CommandWork {
 impl Work for CommandWork {
     fn server_setup(&self) -> Option<Job> {
         let (script, shared_folder) = (self.command.server_setup.clone()?, program::shared_folder(EXPORT));
-        let environment = [vec![("SHARED".into(), shared_folder.clone())], self.command.env.clone()].concat();
+        let ours = vec![("SHARED".into(), shared_folder.clone()), program::mark(self.workload_index)];
+        let environment = [ours, self.command.env.clone()].concat();
         Some(Job::Command(CommandJob { script, folder: EXPORT.into(), shared_folder, environment }))
     }
 
@@ -241,6 +242,10 @@ impl Work for CommandWork {
 
     fn traffic(&self) -> Traffic {
         if self.command.reads.or(self.command.writes).is_some() { Traffic::Nfs } else { Traffic::Unknown }
+    }
+
+    fn can_be_cached(&self) -> bool {
+        self.command.reads.is_none()
     }
 
     fn headline(&self) -> Option<Headline> {

@@ -69,10 +69,6 @@ impl WorkloadEntry {
     pub fn packages(&self, role: Role) -> Vec<String> {
         self.kind.packages(role)
     }
-
-    pub fn is_raw_tcp(&self) -> bool {
-        self.kind.is_raw_tcp()
-    }
 }
 
 /// The keys of one kind of workload. The struct's doc comment describes the kind in the schema.

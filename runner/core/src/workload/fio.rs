@@ -204,6 +204,10 @@ impl Work for FioWork {
         true
     }
 
+    fn can_be_cached(&self) -> bool {
+        true
+    }
+
     fn interpret(&self, outcome: &mut Outcome) -> Result<Metrics, String> {
         let report = json::reports(&outcome.output).pop().ok_or("fio printed no JSON report")?.report;
         let (groups, whole) = (report.groups(), report.whole());

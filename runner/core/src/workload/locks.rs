@@ -159,10 +159,6 @@ impl Work for LocksWork {
         view.numbered_folders().flat_map(of_mount).collect()
     }
 
-    fn can_be_cached(&self) -> bool {
-        false
-    }
-
     fn headline(&self) -> Option<Headline> {
         Some(Headline::of(work::RATE.metric()))
     }

@@ -168,6 +168,10 @@ impl Work for MetadataWork {
         folders.iter().flat_map(|folder| checked.clone().map(|number| folder.file(number))).collect()
     }
 
+    fn can_be_cached(&self) -> bool {
+        matches!(self.operation, Stat | Readdir | ReaddirStat | StatBtime)
+    }
+
     fn headline(&self) -> Option<Headline> {
         Some(Headline::of(work::RATE.metric()))
     }

@@ -25,6 +25,7 @@ pub use step::{CaptureKind, Case, Purpose, Step};
 pub use view::{ClientMount, ClientView};
 pub use work::{Traffic, Work};
 
+use crate::metric::Metrics;
 use crate::role::Role;
 use crate::units::Bytes;
 use crate::yaml::Result;
@@ -103,11 +104,14 @@ pub trait Workload {
         false
     }
 
-    /// Whether it measures the bare link, as a yardstick for the others.
-    fn is_raw_tcp(&self) -> bool {
-        false
+    /// Set for a workload that is there for the others to be held against.
+    fn yardstick(&self) -> Option<Yardstick> {
+        None
     }
 }
+
+/// From the valid samples of a yardstick, and a sample of another workload, to more metrics for that sample.
+pub type Yardstick = fn(&[&Metrics], &Metrics) -> Metrics;
 
 /// All that a workload knows about its cell before the boot.
 #[derive(Debug, Clone, Copy)]

@@ -3,7 +3,7 @@
 use super::ClientView;
 use crate::text::secrets::is_left_out;
 use crate::yaml::{Entry, FilePath, Node, Placed, Result};
-use kmatrix_protocol::{CommandJob, FILES, Job};
+use kmatrix_protocol::{CommandJob, FILES, Job, WORKLOAD_VARIABLE};
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -56,6 +56,11 @@ pub fn shared_folder(export: &str) -> String {
     format!("{export}/shared")
 }
 
+/// The variable by which an agent finds the programs of a workload that has failed.
+pub fn mark(workload_index: usize) -> (String, String) {
+    (WORKLOAD_VARIABLE.into(), workload_index.to_string())
+}
+
 /// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
 pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> Job {
     // Each client gets a folder of its own, or two would run the same job on the same names.
@@ -75,6 +80,6 @@ pub fn job(script: &str, variables: &Variables, workload_index: usize, view: Cli
         view.clients.to_string(),
     ];
     let ours = OWN_VARIABLES.into_iter().map(str::to_owned).zip(values);
-    let environment = ours.chain(variables.iter().cloned()).collect();
+    let environment = ours.chain([mark(workload_index)]).chain(variables.iter().cloned()).collect();
     Job::Command(CommandJob { script: script.to_owned(), folder, shared_folder, environment })
 }

@@ -322,10 +322,6 @@ impl Work for StreamWork {
         };
         self.owners(view).filter_map(with_ranges).collect()
     }
-
-    fn can_be_cached(&self) -> bool {
-        self.stream.io != Io::Direct
-    }
 }
 
 #[cfg(test)]

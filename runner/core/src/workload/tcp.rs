@@ -4,8 +4,12 @@ use super::choice::{TestChoice, chosen};
 use super::step::SHORT_TIME;
 use super::{
     AnyWorkload, Case, CellShape, ClientMount, ClientView, ExportState, Reader, Step, Traffic, Work,
-    Workload, WorkloadKeys,
+    Workload, WorkloadKeys, Yardstick,
 };
+use crate::metric::collector::wire;
+use crate::metric::{Metrics, work};
+use crate::role::Role;
+use crate::stats::median;
 use crate::units::{Bytes, Span};
 use crate::yaml::{Fault, Number, Reading, Result, Time};
 use kmatrix_protocol::{Job, TcpJob};
@@ -86,14 +90,24 @@ impl Workload for Tcp {
         Some("for `tcp-stream`, which goes by the guest's clock")
     }
 
-    fn is_raw_tcp(&self) -> bool {
-        true
+    fn yardstick(&self) -> Option<Yardstick> {
+        Some(share_of_raw)
     }
 
     fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
         let sends = step.case.test_among(&self.sends, test_name);
         Box::new(TcpWork { sends, duration: step.time_out_of(self.duration), streams: self.streams })
     }
+}
+
+/// A sample's throughput as a share of raw TCP's in the same direction.
+fn share_of_raw(raw: &[&Metrics], sample: &Metrics) -> Metrics {
+    let [sent, received] = ["tx_bytes", "rx_bytes"].map(|detail| wire::BYTES.of(Role::Client, detail));
+    let sends = |metrics: &Metrics| metrics.get(&sent) > metrics.get(&received);
+    let throughput = |metrics: &Metrics| metrics.get(&work::THROUGHPUT.metric()).copied();
+    let alike = raw.iter().copied().filter(|raw| sends(raw) == sends(sample));
+    let both = throughput(sample).zip(median(alike.filter_map(throughput)));
+    Metrics::from_iter(both.map(|(own, raw)| (work::TCP_SHARE.metric(), own / raw)))
 }
 
 struct TcpWork {
@@ -109,10 +123,6 @@ impl Work for TcpWork {
             Job::Tcp(TcpJob { server: mount.server, namespace: mount.setup.namespace, sends, duration })
         };
         (0..streams).flat_map(|_| view.mounts.iter().map(job)).collect()
-    }
-
-    fn can_be_cached(&self) -> bool {
-        false
     }
 
     fn traffic(&self) -> Traffic {

@@ -84,3 +84,21 @@ fn emptied_export_makes_the_next_read_set_up_its_file_again() {
     export.forget();
     assert_eq!(setups(&mut export), 1);
 }
+
+#[test]
+fn warm_client_may_serve_only_work_that_changes_nothing_and_is_not_meant_to_cross_the_link() {
+    for (entry, expected) in [
+        (
+            "metadata: {tests: [create, stat, readdir, rename, unlink]}",
+            &[false, true, true, false, false][..],
+        ),
+        ("tree", &[false, true, true, false]),
+        ("stream", &[false, false]),
+        ("command: {run: x}", &[true]),
+        ("command: {run: x, reads: 1M}", &[false]),
+        ("fio: {job: a.fio}", &[true]),
+    ] {
+        let found = Vec::from_iter(trial(entry).samples.iter().map(|work| work.can_be_cached()));
+        assert_eq!(found, expected, "{entry}");
+    }
+}

@@ -137,6 +137,10 @@ impl Work for TreeWork {
         self.checked_after(Unpack, view)
     }
 
+    fn can_be_cached(&self) -> bool {
+        matches!(self.pass, Walk | Read)
+    }
+
     fn headline(&self) -> Option<Headline> {
         Some(Headline::of(work::RATE.metric()))
     }

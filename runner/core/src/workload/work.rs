@@ -34,9 +34,10 @@ pub trait Work: Send + Sync {
         false
     }
 
-    /// Whether the client's caches may rightly serve it, on a mount that is not fresh.
+    /// Whether the client's caches may rightly serve it, on a mount that is not fresh. The figure is then that of a
+    /// warm client, and counts. Work that changes the export, or is meant to cross the link, never may.
     fn can_be_cached(&self) -> bool {
-        true
+        false
     }
 
     fn traffic(&self) -> Traffic {

@@ -18,15 +18,19 @@ impl<M: MachineControl> Cluster<M> {
         Failure::new(kind, &self.names[node], &self.during, title)
     }
 
-    pub(super) fn failure_with_cause(&self, node: NodeId, cause: Cause, message: String) -> Failure {
-        match cause {
+    pub(super) fn stop_with_cause(&self, node: NodeId, cause: Cause, message: String) -> Stop {
+        Stop::from(match cause {
+            Cause::Test { signature, output } => {
+                let failure = Failure { signature, ..self.failure(node, FailureKind::Error, message) };
+                return Stop::Test(Box::new(failure), output);
+            }
             Cause::Unsupported(feature) => support::refused(&self.names[node], feature, &message),
             Cause::NoSuchFile => support::unsupported(&self.names[node], message),
             Cause::Daemon(excerpt) => Failure { excerpt, ..self.failure(node, FailureKind::Daemon, message) },
             Cause::Program(signature) => {
                 Failure { signature, ..self.failure(node, FailureKind::Error, message) }
             }
-        }
+        })
     }
 
     pub fn out_of_turn(&self, node: NodeId) -> Stop {

@@ -9,7 +9,7 @@ use kmatrix_core::error::Error;
 use kmatrix_core::matrix::Timeouts;
 use kmatrix_core::record::{Failure, FailureKind, KernelWarning, Mask};
 use kmatrix_core::topology::NodeId;
-use kmatrix_protocol::{Reply, Request};
+use kmatrix_protocol::{Cause, Reply, Request};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -18,9 +18,23 @@ use watchdog::Watchdog;
 /// Why a trial cannot go on.
 #[derive(Debug)]
 pub enum Stop {
+    /// A test could not be done, and has printed this. No request is left unanswered, so the cell can go on.
+    Test(Box<Failure>, String),
     /// This cell ends, and the others go on.
     Cell(Box<Failure>),
     Run(Error),
+}
+
+impl Stop {
+    /// Tells a failure in the untimed work before a test from one in the test itself.
+    pub fn in_setup(mut self) -> Self {
+        if let Self::Test(failure, _) = &mut self {
+            for text in [&mut failure.title, &mut failure.signature] {
+                text.insert_str(0, "in its setup, ");
+            }
+        }
+        self
+    }
 }
 
 impl From<Error> for Stop {
@@ -53,6 +67,8 @@ pub struct Cluster<M = Machine> {
     pub machines: Vec<M>,
     /// What the trial is doing, for messages.
     pub during: String,
+    /// The place of the workload that is being run.
+    pub workload: usize,
     pub context: Context,
     /// For what the user's programs print.
     pub mask: Mask,
@@ -77,6 +93,7 @@ impl<M: MachineControl> Cluster<M> {
             names,
             machines,
             during: "boot".into(),
+            workload: 0,
             context: context.clone(),
             mask: Mask::default(),
             events,
@@ -185,7 +202,11 @@ impl<M: MachineControl> Cluster<M> {
             NodeEventKind::ChannelLost(error) => Err(self.post_mortem(node, &error.to_string()).await),
             NodeEventKind::Reply(reply) => match *reply {
                 Reply::Failed(why) => Err(self.failure(node, FailureKind::Error, why).into()),
-                Reply::FailedBecause(cause, why) => Err(self.failure_with_cause(node, cause, why).into()),
+                // Other nodes may still be at work on that test, and are waited for.
+                reply @ Reply::FailedBecause(Cause::Test { .. }, _) => {
+                    Ok(First::Answer(Answer { node, reply, at }))
+                }
+                Reply::FailedBecause(cause, why) => Err(self.stop_with_cause(node, cause, why)),
                 reply => Ok(First::Answer(Answer { node, reply, at })),
             },
         }
@@ -215,6 +236,7 @@ impl<M: MachineControl> Cluster<M> {
 
     async fn wait(&mut self, nodes: &[NodeId]) -> Result<Vec<Answer>, Stop> {
         let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
+        let mut first_failure = None;
         self.watchdog.begin_wait();
         while let Some(waiting) = answers.iter().position(Option::is_none) {
             let due = self.watchdog.deadline().min(self.watchdog.next_probe());
@@ -228,15 +250,32 @@ impl<M: MachineControl> Cluster<M> {
                     let place = nodes.iter().position(|asked| *asked == answer.node);
                     let place = place.filter(|place| answers[*place].is_none());
                     let place = place.ok_or_else(|| self.out_of_turn(answer.node))?;
+                    if let (Reply::FailedBecause(cause, why), None) = (&answer.reply, &first_failure) {
+                        first_failure = Some(self.stop_with_cause(answer.node, cause.clone(), why.clone()));
+                    }
                     answers[place] = Some(answer);
                 }
                 First::Other(()) if Instant::now() >= self.watchdog.deadline() => {
                     return Err(self.hang(nodes[waiting]).await);
                 }
-                First::Other(()) => self.probe().await?,
+                First::Other(()) => {
+                    // A program may be waiting for one that has failed on another node.
+                    if first_failure.is_some() {
+                        self.end_programs(nodes).await?;
+                    }
+                    self.probe().await?;
+                }
             }
         }
-        Ok(answers.into_iter().flatten().collect())
+        first_failure.map_or_else(|| Ok(answers.into_iter().flatten().collect()), Err)
+    }
+
+    /// Those of the workload that is being run.
+    pub async fn end_programs(&mut self, nodes: &[NodeId]) -> Result<(), Stop> {
+        for node in nodes {
+            self.send(*node, &Request::EndPrograms(self.workload.to_string())).await?;
+        }
+        Ok(())
     }
 
     async fn probe(&mut self) -> Result<(), Stop> {

@@ -38,9 +38,13 @@ impl Scripted {
 
 impl MachineControl for Scripted {
     async fn send(&mut self, request: &Request) -> io::Result<()> {
-        if let (Request::Probe, Some(Progress { steps, wire_bytes })) = (request, self.gain) {
+        if let (Request::Probe, Some(Progress { steps, wire_bytes, busy_seconds })) = (request, self.gain) {
             self.probes += 1;
-            let total = Progress { steps: steps * self.probes, wire_bytes: wire_bytes * self.probes };
+            let total = Progress {
+                steps: steps * self.probes,
+                wire_bytes: wire_bytes * self.probes,
+                busy_seconds: busy_seconds * self.probes,
+            };
             self.replies_after(0, Reply::Progress(total));
         }
         Ok(())
@@ -147,7 +151,7 @@ async fn short_sample_is_not_disturbed_by_a_probe() {
 #[tokio::test(start_paused = true)]
 async fn slow_work_that_makes_progress_may_take_any_time() {
     let mut cluster = booted().await;
-    cluster.machines[CLIENT].gain = Some(Progress { steps: 1, wire_bytes: 0 });
+    cluster.machines[CLIENT].gain = Some(Progress { steps: 1, ..Progress::default() });
     cluster.machines[CLIENT].replies_after(3601, Reply::Done);
     let start = Instant::now();
     let answers = cluster.call(vec![(CLIENT, Request::Go)]).await.unwrap();
@@ -155,10 +159,12 @@ async fn slow_work_that_makes_progress_may_take_any_time() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn keep_alives_are_no_progress_and_traffic_alone_buys_only_so_long() {
-    for (wire_bytes, seconds) in [(0, 30), (200, 30), (1 << 20, 40 * 30)] {
+async fn keep_alives_are_no_progress_and_traffic_or_computing_alone_buys_only_so_long() {
+    for (wire_bytes, busy_seconds, seconds) in
+        [(0, 0, 30), (200, 0, 30), (1 << 20, 0, 40 * 30), (0, 2, 40 * 30)]
+    {
         let mut cluster = booted().await;
-        cluster.machines[CLIENT].gain = Some(Progress { steps: 0, wire_bytes });
+        cluster.machines[CLIENT].gain = Some(Progress { steps: 0, wire_bytes, busy_seconds });
         let (failure, took) = failed_go(&mut cluster).await;
         assert_eq!((failure.kind, &*failure.node, took), (FailureKind::Hang, "client", seconds));
         assert!(failure.title.starts_with("no progress for 30s"), "{}", failure.title);
@@ -222,6 +228,25 @@ async fn agents_cause_decides_the_kind_of_failure_and_its_words_do_not() {
         let (failure, _) = failed_go(&mut cluster).await;
         assert_eq!((failure.kind, &*failure.signature), (kind, signature.unwrap_or(&failure.title)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_test_is_told_once_every_node_has_answered_and_the_cluster_goes_on() {
+    let failed = |signature: &str| {
+        Reply::FailedBecause(Cause::Test { signature: signature.into(), output: "said".into() }, "why".into())
+    };
+    let mut cluster = booted().await;
+    cluster.machines[SERVER].replies_after(1, failed("EIO"));
+    cluster.machines[CLIENT].replies_after(5, failed("killed"));
+    let Err(Stop::Test(failure, output)) = cluster.call(cluster.to_everyone(&Request::Go)).await else {
+        panic!()
+    };
+    assert_eq!(
+        [&*failure.node, &*failure.signature, &*failure.title, &*output],
+        ["server", "EIO", "why", "said"]
+    );
+    cluster.machines[CLIENT].replies_after(9, Reply::Done);
+    assert_eq!(cluster.call(vec![(CLIENT, Request::Unmount)]).await.unwrap()[0].reply, Reply::Done);
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 const PROBE_EVERY: Duration = Duration::from_secs(2);
 /// More than the keep-alives and lease renewals of a mount that is stuck.
 const WIRE_PROGRESS: u64 = 8 << 10;
-/// Retransmissions can keep a link busy for ever, so traffic alone buys only this many stall periods.
+/// Retransmissions can keep a link busy for ever, and a loop a program, so these alone buy only this many stall periods.
 const WIRE_ONLY_STALLS: u32 = 40;
 /// A runner that wakes this much after its timer was not running: it was suspended, or its cgroup was frozen.
 const OVERSLEPT: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ pub struct Watchdog {
     last_probe: Instant,
     /// When some node last got on with its work.
     last_step: Instant,
-    /// When that, or traffic on the link, was last seen.
+    /// When that, traffic on the link or a program that computes was last seen.
     last_sign: Instant,
     /// When the runner last woke from a suspension.
     pub last_suspension: Option<Instant>,
@@ -93,7 +93,8 @@ impl Watchdog {
         if has_worked {
             self.last_step = self.last_step.max(at);
         }
-        if has_worked || now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
+        let has_computed = now.busy_seconds != before.busy_seconds;
+        if has_worked || has_computed || now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
             self.last_sign = self.last_sign.max(at);
         }
     }

@@ -4,7 +4,7 @@ use super::jobs::{self, Clients};
 use super::observers::{Watch, Watched};
 use crate::trial::cluster::{Answer, Cluster, Stop};
 use kmatrix_core::matrix::{Mount, Proto, Xprtsec};
-use kmatrix_core::metric::collector::{Probes, QemuCounter, Subject, instructions};
+use kmatrix_core::metric::collector::{Facts, Probes, QemuCounter, Subject};
 use kmatrix_core::metric::counters::Counters;
 use kmatrix_core::metric::evidence::{Evidence, NodeEvidence};
 use kmatrix_core::record::FailureKind;
@@ -41,7 +41,7 @@ impl<'a> Meter<'a> {
             let nodes = jobs::prepare(cluster, clients.each(|_| vec![Job::Nothing])).await?;
             let (empty, _) = self.measure(cluster, &nodes, false, &Watch::Nothing).await?;
             for (least, node) in least.iter_mut().zip(&empty.nodes) {
-                *least = node.counters.get(instructions::COUNTER).unwrap_or(0).min(*least);
+                *least = Facts(&node.counters).instructions().unwrap_or(0).min(*least);
             }
         }
         self.empty_sample_instructions = least;

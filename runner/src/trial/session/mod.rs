@@ -8,6 +8,7 @@ mod observers;
 mod output;
 mod profiler;
 mod read_back;
+mod recovery;
 mod secrets;
 mod stages;
 mod verify;
@@ -22,7 +23,7 @@ use kmatrix_core::drivers;
 use kmatrix_core::matrix::{Proto, Settings};
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::{CardRecord, ReadBacks};
-use kmatrix_core::topology::Topology;
+use kmatrix_core::topology::{NodeId, Topology};
 use kmatrix_core::workload::ExportState;
 use kmatrix_protocol::{Readings, Reply, Request, Source};
 use measure::Meter;
@@ -116,6 +117,11 @@ impl<'a> CellSession<'a> {
         self.meter.calibrate(&mut self.cluster, self.clients).await
     }
 
+    /// The server, if its files may be changed in place while nothing is mounted. nfs-ganesha's cache would not see that.
+    fn own_nfsd(&self) -> Option<NodeId> {
+        self.topology.server().filter(|server| self.topology.nodes[*server].has_nfsd())
+    }
+
     /// Call it with the export mounted.
     async fn find_drivers(&mut self) -> Result<(), Stop> {
         let mount = &self.settings.mount;
@@ -163,6 +169,9 @@ impl<'a> CellSession<'a> {
     pub async fn finish(&mut self) -> Result<Vec<String>, Stop> {
         let Self { cluster, mounts, .. } = self;
         cluster.during = "shutdown".into();
+        if mounts.has_external_folder || has_appliance(self.topology) {
+            mounts.release(cluster).await?;
+        }
         if mounts.has_external_folder {
             mounts.remove_folder(cluster).await?;
         }
@@ -170,7 +179,6 @@ impl<'a> CellSession<'a> {
         let logs = cluster.ask(cluster.to_everyone(&Request::KernelLog), log).await?;
         // An appliance stays up, and must not go on calling a server that is gone.
         if has_appliance(self.topology) {
-            mounts.unmount(cluster).await?;
             cluster.call(cluster.to_everyone(&Request::Rest)).await?;
         }
         Ok(logs)

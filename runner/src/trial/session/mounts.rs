@@ -52,10 +52,23 @@ impl<'a> Mounts<'a> {
     }
 
     pub(super) async fn unmount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
-        if self.mounted.take().is_some() {
+        if self.mounted.is_some() {
             cluster.call(self.requests(|_| Request::Unmount)).await?;
+            self.mounted = None;
         }
         Ok(())
+    }
+
+    /// Unmounts at the end of a workload. One that kept its mount may rightly have left programs there, which are ended.
+    pub(super) async fn release(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        match self.unmount(cluster).await {
+            Err(Stop::Test(..)) => cluster.end_programs(&Vec::from_iter(cluster.nodes())).await?,
+            other => return other,
+        }
+        self.unmount(cluster).await.map_err(|stop| match stop {
+            Stop::Test(failure, _) => Stop::Cell(failure),
+            other => other,
+        })
     }
 
     pub(super) async fn remount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {

@@ -3,7 +3,7 @@
 use crate::trial::cluster::{Cluster, Stop};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::metric::evidence::Evidence;
-use kmatrix_core::record::FailureKind;
+use kmatrix_core::record::{Failure, FailureKind};
 use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::{printable, slug};
 use kmatrix_core::workload::Work;
@@ -18,21 +18,27 @@ pub fn keep_and_interpret(
     evidence: &mut Evidence,
 ) -> Result<(), Stop> {
     for (node, seen) in evidence.nodes.iter_mut().enumerate() {
-        let path = logs.join(format!("{}.{}.out", seen.name, slug(&step.workload.name)));
         for outcome in &mut seen.outcomes {
-            if !step.is_warm_up() && step.purpose != Purpose::Profile {
-                append(&path, &cluster.mask.apply(&outcome.output))?;
-            }
-            seen.reported = work.interpret(outcome).map_err(|why| {
+            let reported = work.interpret(outcome).map_err(|why| {
                 let last_line = outcome.output.lines().last().unwrap_or_default();
-                cluster.failure(node, FailureKind::Error, format!("{why}; it ended: {last_line:.200}"))
-            })?;
+                let title = format!("{why}; it ended: {last_line:.200}");
+                // What a program prints may differ from boot to boot.
+                let signature = cluster.failure(node, FailureKind::Error, why).signature;
+                let failure = Failure { signature, ..cluster.failure(node, FailureKind::Error, title) };
+                Stop::Test(Box::new(failure), outcome.output.clone())
+            });
+            seen.reported = reported?;
+            if !step.is_warm_up() && step.purpose != Purpose::Profile {
+                keep(cluster, logs, &seen.name, step, &outcome.output)?;
+            }
         }
     }
     Ok(())
 }
 
-fn append(path: &Path, output: &str) -> Result<()> {
-    let log = std::fs::File::options().create(true).append(true).open(path);
-    log.and_then(|mut log| log.write_all(printable(output).as_bytes())).or_host(path.display())
+pub fn keep(cluster: &Cluster, logs: &Path, node: &str, step: &Step, output: &str) -> Result<()> {
+    let path = logs.join(format!("{node}.{}.out", slug(&step.workload.name)));
+    let log = std::fs::File::options().create(true).append(true).open(&path);
+    log.and_then(|mut log| log.write_all(printable(&cluster.mask.apply(output)).as_bytes()))
+        .or_host(path.display())
 }

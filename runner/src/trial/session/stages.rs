@@ -33,7 +33,7 @@ impl CellSession<'_> {
         self.profiler.get_ready_for(&mut self.cluster, step).await?;
         self.switch_workload(step.workload_index).await?;
         let work = self.export.work(step);
-        self.run_setup_jobs(&*work, step.workload.remount).await?;
+        self.run_setup_jobs(&*work, step.workload.remount).await.map_err(Stop::in_setup)?;
         self.set_caches_and_mount(step).await?;
         self.find_drivers().await?;
         self.read_settings_back().await?;
@@ -91,13 +91,16 @@ impl CellSession<'_> {
     async fn switch_workload(&mut self, workload: usize) -> Result<(), Stop> {
         let earlier = self.workload.replace(workload);
         if earlier != Some(workload) && (earlier.is_some() || self.topology.server().is_none()) {
+            self.mounts.release(&mut self.cluster).await?;
             self.mounts.empty_folder(&mut self.cluster).await?;
             self.export.forget();
         }
+        self.cluster.workload = workload;
         Ok(())
     }
 
     async fn run_setup_jobs(&mut self, work: &dyn Work, remount: bool) -> Result<(), Stop> {
+        let own_nfsd = self.own_nfsd();
         let Self { cluster, mounts, .. } = self;
         if let Some((server, job)) = self.topology.server().zip(work.server_setup()) {
             if remount {
@@ -107,10 +110,8 @@ impl CellSession<'_> {
             jobs::run(cluster, vec![(server, vec![job])]).await?;
             cluster.during = during;
         }
-        // The server makes files sooner, but nothing may change behind the back of a mounted client, or of
-        // nfs-ganesha's cache.
-        let is_nfsd = self.settings.server.own().is_some_and(|server| !server.ganesha);
-        let server = self.topology.server().filter(|_| is_nfsd && remount && !work.runs_program());
+        // The server makes files sooner, but nothing may change behind the back of a mounted client.
+        let server = own_nfsd.filter(|_| remount && !work.runs_program());
         let jobs = self.clients.each_or_on(server, |view| work.setup_jobs(view));
         if !jobs.is_empty() {
             match server {

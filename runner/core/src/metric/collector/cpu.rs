@@ -4,6 +4,7 @@ use super::{Collector, Probe, QemuCounter, Subject};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::{NodeEvidence, SideEvidence};
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
+use crate::role::Role;
 use kmatrix_protocol::Source;
 use std::time::Duration;
 
@@ -12,6 +13,9 @@ const TICK: Duration = Duration::from_millis(10);
 /// In a shorter window, ticks are mostly rounding.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(200);
 const SHORTEST_FOR_QEMU: Duration = Duration::from_millis(50);
+
+/// A thread that runs for this share of the time is what the others wait for.
+const SATURATED: f64 = 0.9;
 
 const CPUS: &str = "cpus";
 const BUSY_NS: &str = "qemu.busy_ns";
@@ -41,6 +45,21 @@ impl Collector for Cpu {
             Probe::Qemu(QemuCounter::HostClock, HOST_NS),
         ]);
         probes
+    }
+
+    /// Says so where QEMU's main thread, and not a kernel, was the limit in most of the samples.
+    fn remarks(&self, test: &str, samples: &[&Metrics]) -> Vec<String> {
+        let is_saturated = |role: &Role| {
+            let shares = samples.iter().filter_map(|metrics| metrics.get(&PART.of(*role, "qemu")));
+            2 * shares.clone().filter(|share| **share >= SATURATED).count() > shares.count()
+        };
+        let warning = |role: Role| {
+            format!(
+                "the main thread of the {role}'s QEMU was the limit in {test}, which hides changes in the kernels; \
+                 a tap link with vhost-net, or a real card, takes the packets off it"
+            )
+        };
+        Role::ALL.into_iter().filter(is_saturated).map(warning).collect()
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics {
@@ -148,8 +167,6 @@ fn busiest_thread(node: &NodeEvidence) -> Option<(&str, f64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Sample;
-    use crate::role::Role;
 
     #[test]
     fn qemu_is_the_limit_where_its_main_thread_hardly_rests_in_a_sample_that_is_long_enough() {
@@ -162,12 +179,7 @@ mod tests {
                 vec![&node],
                 crate::metric::evidence::WorkDone::by(&[]),
             ));
-            crate::sample::remarks(&[Sample {
-                workload: "stream".into(),
-                test: "read".into(),
-                metrics,
-                ..Sample::default()
-            }])
+            Cpu.remarks("stream read", &[&metrics])
         };
         assert!(warnings(95, 100)[0].contains("the server's QEMU was the limit in stream read"));
         assert!(warnings(60, 100).is_empty() && warnings(4, 4).is_empty());

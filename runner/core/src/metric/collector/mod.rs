@@ -5,6 +5,7 @@
 
 pub mod cpu;
 pub mod disk;
+mod facts;
 pub mod instructions;
 pub mod kernel_work;
 pub mod mount;
@@ -14,9 +15,13 @@ pub mod tcp;
 pub mod tls;
 pub mod wire;
 
+pub use facts::{Direction, Facts};
+pub use instructions::headline as headline_when_counting;
+pub use mount::option as mount_option;
+
 use super::counters::Counters;
-use super::evidence::SideEvidence;
-use super::{Family, Metrics};
+use super::evidence::{NodeEvidence, SideEvidence};
+use super::{Family, Metric, Metrics};
 use crate::role::Role;
 use kmatrix_protocol::Source;
 
@@ -44,6 +49,16 @@ pub trait Collector: Sync {
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics;
+
+    /// The clients' values for each second of a sample, as far as all of them have one.
+    fn by_second(&self, _clients: &[&NodeEvidence]) -> Vec<(Metric, Vec<f64>)> {
+        Vec::new()
+    }
+
+    /// Warnings about the host, from all the samples of one test in a trial.
+    fn remarks(&self, _test: &str, _samples: &[&Metrics]) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// The node and the sample that readings are wanted for.

@@ -2,8 +2,9 @@
 
 use super::{Collector, Probe, Subject, as_counted};
 use crate::metric::counters::{Counters, numbers};
-use crate::metric::evidence::SideEvidence;
-use crate::metric::{Family, Metrics, Per, Unit};
+use crate::metric::evidence::{NodeEvidence, SideEvidence};
+use crate::metric::{Family, Metric, Metrics, Per, Unit};
+use crate::role::Role;
 use kmatrix_protocol::Source;
 
 /// Counters, headers included.
@@ -44,6 +45,16 @@ impl Collector for Wire {
             metrics.extend(bytes.map(|bytes| (RATE.of(side.role, detail), bytes as f64 / seconds)));
         }
         metrics
+    }
+
+    fn by_second(&self, clients: &[&NodeEvidence]) -> Vec<(Metric, Vec<f64>)> {
+        let seconds = clients.iter().map(|client| client.wire_series.len()).min().unwrap_or(0);
+        let series = |(way, detail): (usize, &str)| {
+            let at =
+                |second: usize| clients.iter().map(|client| client.wire_series[second][way] as f64).sum();
+            (RATE.of(Role::Client, detail), (0..seconds).map(at).collect())
+        };
+        ["rx_rate", "tx_rate"].into_iter().enumerate().map(series).collect()
     }
 }
 
