@@ -8,7 +8,7 @@
 #   patched: { git: ~/src/linux, ref: v6.12, patches: [outgoing/] }
 
 client: { cpus: 1, memory: 1G }
-server: { kernel: debian-6.1, memory: 2G, export: tmpfs }   # or ext4 or xfs, on a disk
+server: { kernel: debian-6.1, memory: 2G }                  # `export` may be tmpfs, ext4 or xfs
 link: { mtu: 1500 }                                         # also ip, rate, delay and loss
 mount: { vers: 4.2, proto: tcp }                            # `options` takes what `mount -o` does
 

@@ -27,7 +27,7 @@ fn same_kernel_boots_from_a_deb_an_rpm_a_bzimage_and_a_vmlinux() {
     sandbox.write(
         "own.yaml",
         "extends: base.yaml\nkernels:\n  deb: {package: k.deb}\n  rpm: {package: k.rpm}\n  bz: {image: p/boot/vmlinuz-r, modules: p/lib/modules/r}\n  \
-         elf: {image: vmlinux, modules: p/lib}\nmatrix: {client.kernel: [deb, rpm], server.kernel: [bz, elf]}\nexclude: [{client.kernel: deb, server.kernel: bz}, {client.kernel: rpm, server.kernel: elf}]\ncompare: []",
+         elf: {image: vmlinux, modules: p/lib}\nserver.export: tmpfs\nmatrix: {client.kernel: [deb, rpm], server.kernel: [bz, elf]}\nexclude: [{client.kernel: deb, server.kernel: bz}, {client.kernel: rpm, server.kernel: elf}]\ncompare: []",
     );
     sandbox.environment.push(("KMATRIX_CACHE", "own-cache".into()));
     sandbox.go_offline();

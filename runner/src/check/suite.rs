@@ -10,6 +10,7 @@ use kmatrix_core::matrix::{self, Code, KernelSource, KernelSpec, Loaded, Plan};
 use kmatrix_core::record::bisection::{Between, Side};
 use kmatrix_core::record::check::{Check, CheckedKernel};
 use kmatrix_core::role::Role;
+use kmatrix_protocol::FileSystem;
 use std::path::{Path, PathBuf};
 
 /// The stock suite's one case that not every kernel can run, and what it runs in its place.
@@ -74,9 +75,15 @@ impl Suite {
             true => options.matrix.to_owned(),
             false => std::path::absolute(&file).or_input(file.display())?,
         };
+        // A bisection of the client alone must get the export on which the check found its fault.
+        let mut servers = plan.cells.iter().filter_map(|cell| cell.settings.server.own());
+        let pins_export = roles.contains(&Role::Server)
+            && !is_given("server.export")
+            && servers.all(|server| server.export == FileSystem::Ext4);
+        let pin = pins_export.then(|| matrix::EXPORT_OF_COMPARED_SERVERS.to_owned());
         Ok(Self {
             name: name.to_string_lossy().into_owned(),
-            sets: sets.to_vec(),
+            sets: sets.iter().cloned().chain(pin).collect(),
             sets_of_run: Vec::from_iter((!is_given("until")).then(|| "until=answers".to_owned())),
             idle_roles: left_out.iter().copied().filter(|role| !roles.contains(role)).collect(),
             roles,

@@ -12,6 +12,7 @@ mod build;
 mod cell;
 mod client;
 mod combinations;
+mod compared_servers;
 mod definition;
 mod expansion;
 mod exports;
@@ -43,6 +44,7 @@ mod unused;
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::Settings;
 pub use client::Client;
+pub use compared_servers::EXPORT_OF_COMPARED_SERVERS;
 pub use exports::Export;
 pub use guest::{APPLIANCE_PORT, Appliance, Guest, MAX_OWN_CMDLINE};
 pub use kernels::{DebianKernel, KernelSource, KernelSpec};
@@ -135,11 +137,16 @@ pub fn roles_left_out(file: &Path, sets: &[String]) -> Result<Vec<Role>> {
     Ok(Role::ALL.into_iter().filter(|role| !is_named(role)).collect())
 }
 
-/// For a command that brings the kernels of some `roles` itself. Where the matrix names none, any will do.
+/// For a command that brings the kernels of some `roles` itself, and compares them. Where the matrix names none, any will do.
 pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Result<Loaded> {
     let lacking = roles_left_out(file, sets)?.into_iter().filter(|role| roles.contains(role));
     let stand_ins = lacking.map(|role| format!("{role}.kernel=debian-6.1"));
-    load(file, &Vec::from_iter(sets.iter().cloned().chain(stand_ins)))
+    let sets = Vec::from_iter(sets.iter().cloned().chain(stand_ins));
+    let mut loaded = load(file, &sets)?;
+    if roles.contains(&Role::Server) && !compared_servers::has_axis(&loaded.plan) {
+        compared_servers::move_export_to_disk(&overlaid(file, &sets, &read)?.0, &mut loaded);
+    }
+    Ok(loaded)
 }
 
 /// A matrix that is not in a file. Its relative paths start from the root folder.
@@ -152,7 +159,11 @@ fn load_with(file: &Path, sets: &[String], read: Loader, read_job: Loader) -> Re
     let ((tree, layers), mut reading) = (overlaid(file, sets, read)?, Reading::new(read_job));
     let plan =
         plan::plan(&tree, &layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
-    Ok(Loaded { plan: plan.with_links_alike(), warnings: reading.warnings })
+    let mut loaded = Loaded { plan: plan.with_links_alike(), warnings: reading.warnings };
+    if compared_servers::has_axis(&loaded.plan) {
+        compared_servers::move_export_to_disk(&tree, &mut loaded);
+    }
+    Ok(loaded)
 }
 
 fn overlaid(file: &Path, sets: &[String], read: Loader) -> Result<(Node, Layers)> {

@@ -22,7 +22,7 @@ pub struct ServerKeys {
     memory: Memory,
     /// The NFS server. ganesha needs an export on a disk.
     software: Placed<OneOf<Software>>,
-    /// The exported file system. All but tmpfs are on a disk. With pNFS it is xfs.
+    /// The exported file system. All but tmpfs are on a disk. With pNFS it is xfs, and where server kernels are compared, ext4.
     export: Placed<OneOf<FileSystem>>,
     /// The disk under the export.
     disk: Placed<DiskKeys>,
