@@ -161,4 +161,8 @@ fn version_that_has_left_the_mirror_boots_from_the_snapshot_archive() {
     sandbox.kmatrix("run --resume run --rounds 2").exits(0);
     assert_eq!(sandbox.export().rows("metric=throughput valid=true").len(), 4);
     sandbox.kmatrix("run m.yaml --out other").exits(4).says("no signed index of its day");
+
+    // A package that is still in the cache needs no server at all.
+    sh(&sandbox.path(""), "rm -r cache/kernels www");
+    sandbox.kmatrix("run --resume run").exits(0);
 }

@@ -2,11 +2,13 @@
 
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
+use crate::provision::cache::EntryKind;
 use crate::provision::debian::{Archive, Package, Snapshot, is_sha256};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
 use kmatrix_core::record::KernelIdentity;
 use serde::Serialize;
+use std::cell::LazyCell;
 
 /// Each stable release has one series. Any other is looked for in testing and the backports.
 pub fn suites_of(version: &str) -> &'static [&'static str] {
@@ -69,12 +71,23 @@ pub fn as_recorded(
     };
     let mut packages = Vec::from_iter(identity.inputs.iter().filter_map(recorded));
     let version = packages.first().map_or(&wanted.version, |first| &first.version).clone();
-    let on_mirror = look_up(provisioner, &DebianKernel { version, ..wanted.clone() }).unwrap_or_default();
+    let on_mirror = LazyCell::new(|| {
+        look_up(provisioner, &DebianKernel { version, ..wanted.clone() }).unwrap_or_default()
+    });
+    let mut downloaded = Vec::new();
     for package in &mut packages {
-        package.url = match on_mirror.iter().find(|it| it.sha256 == package.sha256) {
-            Some(listed) => listed.url.clone(),
-            None => Snapshot(provisioner).url_of(package)?,
-        };
+        if let Some(entry) = provisioner.find_entry(EntryKind::Downloads, &package.sha256, |_| true)? {
+            downloaded.push(entry);
+        } else if let Some(listed) = on_mirror.iter().find(|it| it.sha256 == package.sha256) {
+            package.url.clone_from(&listed.url);
+        } else {
+            package.url = Snapshot(provisioner).url_of(package).map_err(|error| match error {
+                Error::NotFound(why) => {
+                    Error::Input(format!("it has left the mirror, and {why}; start a new run"))
+                }
+                other => other,
+            })?;
+        }
     }
     let provenance = Provenance { origin: identity.origin.clone(), inputs: identity.inputs.clone() };
     let has_all_modules = provenance.key(provisioner) != identity.key;
