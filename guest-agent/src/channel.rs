@@ -5,7 +5,7 @@ use crate::node::Node;
 use crate::{counters, failure, init};
 use anyhow::{Context, Result};
 use kmatrix_protocol::appliance::Config;
-use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
+use kmatrix_protocol::{Reply, Request, receive, send, version};
 use nix::time::ClockId;
 use std::convert::Infallible;
 use std::fs::{self, File};
@@ -44,7 +44,7 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
         move |reply: Reply| send(&mut *stream.lock().unwrap_or_else(PoisonError::into_inner), &reply);
 
     let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
-    let hello = Reply::Hello { version: VERSION, release };
+    let hello = Reply::Hello { version: version(), release };
     answer(hello.clone())?;
 
     let (queue, work) = mpsc::channel::<Request>();

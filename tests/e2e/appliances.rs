@@ -1,9 +1,8 @@
 //! Appliances: images that boot under UEFI firmware, and then take their kernels from the runner.
 
 use crate::appliance_network::{Network, power_on, wait_for_console};
-use crate::sandbox::{Finished, Sandbox, repository, sh};
+use crate::sandbox::Sandbox;
 use crate::taps::require_taps;
-use std::path::{Path, PathBuf};
 
 const MATRIX: &str = "client: {appliance: '192.0.2.10:7049'}\nserver: {appliance: 192.0.2.20}\ntimeout: {stall: 2m}\n\
     workloads: [iozone: {sizes: 1M, tests: [write, read]}]\nmatrix: {client.kernel: [debian-6.1, debian-6.12]}";
@@ -103,42 +102,4 @@ fn kernel_that_is_built_for_an_appliance_is_its_image_and_its_trials_kernel() {
         sandbox.kmatrix("run m.yaml --out run --rounds 2").exits(0).says("Kernel own: 5.10.").stdout
     );
     assert_eq!(sandbox.export().rows("metric=throughput valid=true accel=none").len(), 4);
-}
-
-/// The program that `KMATRIX_RELEASED` names, or else one built from the release's commit and kept between tests.
-fn released_program() -> PathBuf {
-    const RELEASE: &str = "900053eeb76d4bd9b1ae56bb1530d8efb7360a7c";
-    if let Some(program) = std::env::var_os("KMATRIX_RELEASED") {
-        return program.into();
-    }
-    let (source, folder) = (repository(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(RELEASE));
-    std::fs::create_dir_all(&folder).unwrap();
-    sh(
-        &folder,
-        &format!(
-            "git -c safe.directory='{0}' -C '{0}' archive {RELEASE} > source.tar; tar -xf source.tar
-             cargo build --locked --package kmatrix --target-dir target",
-            source.display()
-        ),
-    );
-    folder.join("target/debug/kmatrix")
-}
-
-/// A lab writes its disks once, and upgrades only the runner.
-#[test]
-#[ignore = "slow: a build of the release, firmware, and a kexec for every trial"]
-fn released_image_and_its_key_take_todays_runner() {
-    let mut sandbox = set_up();
-    let released = released_program();
-    for arguments in [IMAGE_WITH_DHCP, IMAGE_WITH_ADDRESS] {
-        Finished::of(sandbox.command_of(&released, arguments)).exits(0);
-    }
-
-    let mut network = Network::enter(&mut sandbox);
-    network.start_dhcp();
-    let _machines = [power_on(&sandbox, "one", "raw", 1), power_on(&sandbox, "two", "qcow2", 2)];
-    wait_for_console(&sandbox, "one", "waiting for a runner on 192.0.2.10:7049");
-    wait_for_console(&sandbox, "two", "waiting for a runner on 192.0.2.20:7049");
-    sandbox.run().exits(0).says("kexec on 192.0.2.10:7049 and 192.0.2.20:7049");
-    assert_each_cell_ran_its_own_kernel(&sandbox);
 }

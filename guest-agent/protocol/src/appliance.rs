@@ -1,6 +1,6 @@
 //! What an appliance is told by its image, and the TLS over which it and a runner speak.
 
-use crate::{Endpoint, Mac};
+use crate::{Cause, Endpoint, Mac, Reply, Request, encode};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::{ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,29 @@ pub const CONFIG: &str = "/appliance";
 pub const NAME: &str = "appliance.invalid";
 /// On the kernel's command line, this is followed by a word that sets one kexec apart from all others.
 pub const TOKEN: &str = "kmatrix.boot=";
+
+/// What an agent gives in its greeting. It is a hash of one of each message that an image's agent speaks, so it changes
+/// just when one of those does, and the runner then turns older images away.
+pub fn version() -> u32 {
+    /// The hash at the time when the version was the number 1.
+    const FIRST: u32 = 0x6dd8_5de7;
+    let word = || "x".to_owned();
+    let requests = [
+        Request::Inventory,
+        Request::Upload(Part::Kernel, vec![7]),
+        Request::Upload(Part::Initramfs, vec![7]),
+        Request::Kexec { cmdline: word() },
+        Request::Reboot,
+    ];
+    let replies = [
+        Reply::Done,
+        Reply::Failed(word()),
+        Reply::FailedBecause(Cause::NoSuchFile, word()),
+        Reply::Inventory(Inventory { token: Some(word()), drivers: vec![word()] }),
+    ];
+    let bytes = encode(&(requests, replies)).unwrap_or_default();
+    bytes.iter().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into())) ^ FIRST ^ 1
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Config {

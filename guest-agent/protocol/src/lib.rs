@@ -3,10 +3,11 @@
 //! The agent speaks first, with [`Reply::Hello`]. After that each [`Request`] gets one [`Reply`].
 //! Only a probe, input for a shell, or the order to end programs, may be sent while another request is being worked on.
 //!
-//! A trial always runs on the agent that its runner brought along, so most messages may change freely. But an
-//! appliance waits in its image's agent, which may be of any release. That one takes `Inventory`, `Upload`,
-//! `Kexec` and `Reboot`, and answers with `Hello`, `Inventory`, `Done` and `Failed`. A variant travels as its
-//! place in its enum, so those keep their places and shapes, and new variants go at the end.
+//! A trial always runs on the agent that its runner brought along, so messages may change. An appliance waits in its
+//! image's agent, which may be of any release, and [`version`] tells whether a runner can still speak with that one.
+//!
+//! [`Card`], [`FileSystem`], [`Io`], [`ModuleParam`], [`Operation`] and [`TreePass`] are also in the plan that a run
+//! stores, so their JSON must not change.
 
 pub mod appliance;
 mod frame;
@@ -16,6 +17,7 @@ mod observer;
 mod released;
 mod setup;
 
+pub use appliance::version;
 pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
 pub use observer::*;
@@ -23,8 +25,6 @@ pub use setup::*;
 
 use serde::{Deserialize, Serialize};
 
-/// Of the messages that an appliance's image speaks. Raising it would turn away every image that users have.
-pub const VERSION: u32 = 1;
 /// Modules in this initramfs folder are loaded in name order, before the control channel exists.
 pub const EARLY_MODULES: &str = "/modules/early";
 /// The folder of the modules that [`NodeSetup`] names.

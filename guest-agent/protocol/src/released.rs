@@ -1,28 +1,15 @@
-//! The bytes that released appliance images speak, which every later runner and agent must speak too.
+//! What every later runner and agent must still read of a released appliance image: its greeting and its settings.
 
-use crate::appliance::{Config, Credentials, Inventory, Part};
-use crate::{Endpoint, Reply, Request, VERSION, encode};
+use crate::appliance::{Config, Credentials};
+use crate::{Endpoint, Reply, encode};
 
 fn body(message: &impl serde::Serialize) -> Vec<u8> {
     encode(message).unwrap().split_off(4)
 }
 
 #[test]
-fn requests_to_a_released_image_keep_their_bytes() {
-    assert_eq!(body(&Request::Inventory), [16]);
-    assert_eq!(body(&Request::Upload(Part::Kernel, vec![7])), [17, 0, 1, 7]);
-    assert_eq!(body(&Request::Upload(Part::Initramfs, vec![7])), [17, 1, 1, 7]);
-    assert_eq!(body(&Request::Kexec { cmdline: "x".into() }), [18, 1, b'x']);
-    assert_eq!(body(&Request::Reboot), [19]);
-}
-
-#[test]
-fn replies_from_a_released_image_keep_their_bytes() {
-    assert_eq!(body(&Reply::Hello { version: VERSION, release: "6".into() }), [0, 1, 1, b'6']);
-    assert_eq!(body(&Reply::Done), [2]);
-    assert_eq!(body(&Reply::Failed("x".into())), [3, 1, b'x']);
-    let inventory = Inventory { token: Some("t".into()), drivers: vec!["d".into()] };
-    assert_eq!(body(&Reply::Inventory(inventory)), [12, 1, 1, b't', 1, 1, b'd']);
+fn greeting_keeps_its_bytes() {
+    assert_eq!(body(&Reply::Hello { version: 1, release: "6".into() }), [0, 1, 1, b'6']);
 }
 
 /// The image's agent hands its config on to the agent of each trial.

@@ -5,9 +5,10 @@ use crate::provision::image::Key;
 use crate::runtime::block_on;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Appliance;
+use kmatrix_core::text::quoted;
 use kmatrix_core::units::{MIB, Span};
 use kmatrix_protocol::appliance::{self, Credentials, Inventory, Part, TOKEN};
-use kmatrix_protocol::{Reply, Request, VERSION, receive, send};
+use kmatrix_protocol::{Reply, Request, receive, send};
 use rustls::{ClientConnection, StreamOwned};
 use std::io::{self, Read};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -36,8 +37,20 @@ pub struct Booting {
     token: String,
 }
 
-fn is_refusal(error: &io::Error) -> bool {
-    error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>())
+/// The image's agent speaks other messages than this runner.
+#[derive(Debug)]
+struct OtherVersion;
+
+impl std::fmt::Display for OtherVersion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("its image is of another version of kmatrix")
+    }
+}
+
+impl std::error::Error for OtherVersion {}
+
+fn is_caused_by<E: std::error::Error + 'static>(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<E>())
 }
 
 impl Remote {
@@ -49,10 +62,8 @@ impl Remote {
         wire.set_nodelay(true).and(wire.set_read_timeout(PATIENCE)).and(wire.set_write_timeout(PATIENCE))?;
         let mut stream = StreamOwned::new(credentials.connect().map_err(io::Error::other)?, wire);
         let hello = receive(&mut stream)?;
-        if !matches!(hello, Reply::Hello { version: VERSION, .. }) {
-            return Err(io::Error::other(rustls::Error::General(
-                "its image is of another kmatrix; build it anew".into(),
-            )));
+        if !matches!(hello, Reply::Hello { version, .. } if version == kmatrix_protocol::version()) {
+            return Err(io::Error::other(OtherVersion));
         }
         let Reply::Inventory(inventory) =
             send(&mut stream, &Request::Inventory).and_then(|()| receive(&mut stream))?
@@ -71,7 +82,14 @@ impl Remote {
                 Ok(remote) => return Ok(remote),
                 Err(error) => error,
             };
-            if is_refusal(&error) {
+            if is_caused_by::<OtherVersion>(&error) {
+                let key_file = quoted(&key_file.to_string_lossy());
+                return Err(Error::Input(format!(
+                    "cannot use the appliance {address}: {error}. Run `kmatrix image build --key {key_file}` with the \
+                     other flags as before, copy the new image to its disk, and boot it. The key and the matrix stay as they are"
+                )));
+            }
+            if is_caused_by::<rustls::Error>(&error) {
                 let key_file = key_file.display();
                 return Err(Error::Input(format!(
                     "the appliance {address} does not go with the key {key_file} ({error}); name the key that its image was made with in `key`"
@@ -152,5 +170,28 @@ impl Booting {
             let why = "the kernel did not come up, and the appliance is back in another";
             send(&mut agent, &Reply::Failed(why.into()))
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn image_of_another_version_is_turned_away_with_the_command_that_writes_it_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let (key_file, listener) =
+            (folder.path().join("key"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let tls = Key::read_or_make(&key_file).unwrap().appliance.accept().unwrap();
+        let command = format!("`kmatrix image build --key {}`", key_file.display());
+        let appliance =
+            Appliance { address: listener.local_addr().unwrap().to_string(), key: Some(key_file) };
+        let _image = std::thread::spawn(move || {
+            let mut stream = StreamOwned::new(tls, listener.accept().unwrap().0);
+            let hello = Reply::Hello { version: !kmatrix_protocol::version(), release: "6.1".into() };
+            send(&mut stream, &hello).map(|()| stream)
+        });
+        let refusal = Remote::reach(&Context::silent(), &appliance, Span::seconds(30)).err().unwrap();
+        assert!(matches!(&refusal, Error::Input(why) if why.contains(&command)), "{refusal}");
     }
 }

@@ -112,7 +112,7 @@ impl<M: MachineControl> Cluster<M> {
         self.has_booted = true;
         self.watchdog.limit = self.timeouts.stall.0;
         let release = |answer: Answer| match answer.reply {
-            Reply::Hello { version: kmatrix_protocol::VERSION, release } => Ok(release),
+            Reply::Hello { version, release } if version == kmatrix_protocol::version() => Ok(release),
             _ => {
                 let why = "its agent speaks another version of the protocol";
                 Err(self.failure(answer.node, FailureKind::Error, why).into())

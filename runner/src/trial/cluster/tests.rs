@@ -91,7 +91,7 @@ fn started() -> Cluster<Scripted> {
 }
 
 fn hello(release: &str) -> Reply {
-    Reply::Hello { version: kmatrix_protocol::VERSION, release: release.into() }
+    Reply::Hello { version: kmatrix_protocol::version(), release: release.into() }
 }
 
 async fn booted() -> Cluster<Scripted> {
