@@ -6,7 +6,7 @@ use crate::provision::{Provisioner, kernel, stock};
 use crate::run::{self, ActiveRun, RunOptions};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
-use kmatrix_core::matrix::{self, Code, KernelSource, KernelSpec, Loaded, Plan};
+use kmatrix_core::matrix::{self, Code, ComparedKernels, KernelSource, KernelSpec, Loaded, Plan};
 use kmatrix_core::record::bisection::{Between, Side};
 use kmatrix_core::record::check::{Check, CheckedKernel};
 use kmatrix_core::role::Role;
@@ -133,12 +133,15 @@ impl Suite {
         Check { matrix: self.name.clone(), sets, roles: self.roles.clone(), kernels, between }
     }
 
-    fn all_sets(&self, check: &Check) -> Vec<String> {
-        [check.sets_of_run(), self.sets_of_run.clone()].concat()
+    fn load_with_text(&self, check: &Check) -> Result<(Loaded, String)> {
+        let kernels =
+            check.kernels.iter().map(|kernel| (&*kernel.name, kernel.definition.as_deref())).collect();
+        let sets = [&check.sets[..], &self.sets_of_run].concat();
+        matrix::load_comparing(&self.file, &sets, &ComparedKernels { kernels, roles: &check.roles })
     }
 
     pub fn load(&self, check: &Check) -> Result<Loaded> {
-        matrix::load(&self.file, &self.all_sets(check))
+        Ok(self.load_with_text(check)?.0)
     }
 
     /// The check as its kernels can run it.
@@ -157,8 +160,8 @@ impl Suite {
         // A host that cannot run it is told so before any build.
         run::hypervisor(context, &self.load(&check)?.plan, &options.hosting)?;
         let check = self.fitted(provisioner, check, options.refresh)?;
-        let plan = self.load(&check)?.telling(|warning| context.warn(warning));
-        let matrix = Some(matrix::whole_text(&self.file, &self.all_sets(&check))?);
+        let (loaded, text) = self.load_with_text(&check)?;
+        let (plan, matrix) = (loaded.telling(|warning| context.warn(warning)), Some(text));
         ActiveRun::begin(provisioner, plan, None, &RunOptions { matrix, check: Some(check), ..options })
     }
 }

@@ -287,6 +287,11 @@ pub fn with_stock(own: Option<&Node>) -> Result<Node> {
     Ok(Node::new(Value::Map(entries), &stock.place))
 }
 
+/// The name that the kernel under this key has in a plan.
+pub fn shown_name(key: &str) -> String {
+    one_line(&hide(key))
+}
+
 /// The kernel that `client.kernel` or `server.kernel` names, or spells out in place.
 pub fn choose(chosen: &Node, kernels: &Node) -> Result<KernelSpec> {
     let name = one_line(&chosen.hidden().to_string());
@@ -294,7 +299,7 @@ pub fn choose(chosen: &Node, kernels: &Node) -> Result<KernelSpec> {
         return Ok(KernelSpec { name, source: source(chosen)? });
     }
     chosen.text()?;
-    let is_meant = |entry: &&Entry| one_line(&hide(&entry.key)) == name && !entry.value.is_null();
+    let is_meant = |entry: &&Entry| shown_name(&entry.key) == name && !entry.value.is_null();
     let Some(definition) = kernels.entries("`kernels`")?.iter().find(is_meant) else {
         let names: Vec<&str> = kernels.entries("`kernels`")?.iter().map(|entry| entry.key.as_str()).collect();
         let fix = format!("add it under `kernels`, or use one of: {}", names.join(", "));

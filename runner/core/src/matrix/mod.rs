@@ -51,6 +51,7 @@ pub use kernels::{DebianKernel, KernelSource, KernelSpec};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
+pub use overlay::ComparedKernels;
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
 pub use profiling::Profiling;
 pub use questions::Until;
@@ -104,21 +105,34 @@ impl Loaded {
 }
 
 pub fn load(file: &Path, sets: &[String]) -> Result<Loaded> {
-    let mut loaded = load_with(file, sets, &read, &read_job)?;
+    load_with(file, sets, &read, &read_job).map(with_missing_files)
+}
+
+/// The matrix with kernels that a command brings. It comes with its text, as from [`whole_text`].
+pub fn load_comparing(file: &Path, sets: &[String], compared: &ComparedKernels) -> Result<(Loaded, String)> {
+    let (tree, mut layers) = overlaid(file, sets, &read)?;
+    let tree = overlay::compare(&tree, compared, &mut layers)?;
+    Ok((with_missing_files(planned(file, &tree, &layers, &read_job)?), text_of(&tree)))
+}
+
+fn with_missing_files(mut loaded: Loaded) -> Loaded {
     let workloads = loaded.plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
     let files = BTreeSet::from_iter(workloads.flat_map(|workload| workload.files()));
     let missing = files.into_iter().filter(|file| !file.exists());
     loaded
         .warnings
         .extend(missing.map(|file| format!("the workload's file {} is not there", file.display())));
-    Ok(loaded)
+    loaded
 }
 
 /// The matrix as one text that stands alone, with what it extends and every `--set` worked in.
 pub fn whole_text(file: &Path, sets: &[String]) -> Result<String> {
-    let (tree, _) = overlaid(file, sets, &read)?;
+    Ok(text_of(&overlaid(file, sets, &read)?.0))
+}
+
+fn text_of(tree: &Node) -> String {
     let keys = tree.as_map().unwrap_or_default().iter().map(|entry| entry.key.as_str());
-    Ok(crate::yaml::write(&tree.with_only(&Vec::from_iter(keys.filter(|key| *key != "extends")))))
+    crate::yaml::write(&tree.with_only(&Vec::from_iter(keys.filter(|key| *key != "extends"))))
 }
 
 /// Tells whether a matrix gives the setting at a path, as a value or as an axis.
@@ -156,12 +170,17 @@ pub fn from_text(text: &str) -> Result<Plan> {
 }
 
 fn load_with(file: &Path, sets: &[String], read: Loader, read_job: Loader) -> Result<Loaded> {
-    let ((tree, layers), mut reading) = (overlaid(file, sets, read)?, Reading::new(read_job));
+    let (tree, layers) = overlaid(file, sets, read)?;
+    planned(file, &tree, &layers, read_job)
+}
+
+fn planned(file: &Path, tree: &Node, layers: &Layers, read_job: Loader) -> Result<Loaded> {
+    let mut reading = Reading::new(read_job);
     let plan =
-        plan::plan(&tree, &layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
+        plan::plan(tree, layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
     let mut loaded = Loaded { plan: plan.with_links_alike(), warnings: reading.warnings };
     if compared_servers::has_axis(&loaded.plan) {
-        compared_servers::move_export_to_disk(&tree, &mut loaded);
+        compared_servers::move_export_to_disk(tree, &mut loaded);
     }
     Ok(loaded)
 }
@@ -178,9 +197,19 @@ pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
     let fix = || crate::text::suggestion(name, known.iter().map(|spec| spec.name.as_str()));
     known
         .iter()
-        .find(|spec| spec.name == name)
+        .find(|spec| spec.name == kernels::shown_name(name))
         .cloned()
         .ok_or_else(|| Error::Input(format!("no kernel is named `{name}`; {}", fix())))
+}
+
+/// The kernels that the values of a flag name, with commas between them. Where the flag is given several times, a value
+/// may also be one name that has commas or spaces of its own.
+pub fn kernels_named(known: &[KernelSpec], values: &[String]) -> Result<Vec<KernelSpec>> {
+    let of_value = |value: &String| match kernel_named(known, value) {
+        Ok(spec) if values.len() > 1 => vec![Ok(spec)],
+        _ => value.split(',').map(|name| kernel_named(known, name.trim())).collect(),
+    };
+    values.iter().flat_map(of_value).collect()
 }
 
 /// A matrix's own kernels, whether or not its cells use them, and then the stock ones.
@@ -189,7 +218,10 @@ pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelS
     let all = kernels::with_stock(tree.as_ref().and_then(|(tree, _)| tree.get("kernels")))?;
     // One that does not stand alone is completed by an axis.
     let spec = |entry: &Entry| {
-        Some(KernelSpec { name: entry.key.clone(), source: kernels::source(&entry.value).ok()? })
+        Some(KernelSpec {
+            name: kernels::shown_name(&entry.key),
+            source: kernels::source(&entry.value).ok()?,
+        })
     };
     Ok(all.entries("`kernels`")?.iter().filter_map(spec).collect())
 }

@@ -1,6 +1,7 @@
 //! Lays files and `--set` arguments over one another.
 
 use super::path;
+use crate::role::Role;
 use crate::yaml::{self, Entry, Loader, Node, Place, Result, Source, Value};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -128,6 +129,50 @@ pub fn set(tree: &Node, argument: &str, layers: &mut Layers) -> Result<Node> {
     assign(tree, path.trim(), &place, &value)
 }
 
+/// The kernels that a command brings to a matrix, and the roles in which it compares them. With both roles the new
+/// kernel meets the old one from either side, and itself, so a fault shows whether it lies between versions or takes both.
+pub struct ComparedKernels<'a> {
+    /// The baseline first. Each has its name, and its definition unless the matrix knows that name.
+    pub kernels: Vec<(&'a str, Option<&'a str>)>,
+    pub roles: &'a [Role],
+}
+
+/// Defines the kernels, and makes them the values of a compared axis for each role.
+pub fn compare(tree: &Node, compared: &ComparedKernels, layers: &mut Layers) -> Result<Node> {
+    let source = |text: &str| Source {
+        name: "the kernels to compare".into(),
+        folder: PathBuf::new(),
+        text: text.into(),
+    };
+    let place = Place { source: Arc::new(source("")), line: 1, column: 1 };
+    layers.0.push(place.source.clone());
+    let mut tree = tree.clone();
+    for (name, definition) in
+        compared.kernels.iter().filter_map(|(name, definition)| Some((name, (*definition)?)))
+    {
+        let definition = yaml::parse(source(definition))?;
+        layers.0.push(definition.place.source.clone());
+        tree = path::with_kernel(&tree, name, &place, &definition)?;
+    }
+    let scalar = |text: &str| Node::new(Value::Scalar(text.into()), &place);
+    let axes = Vec::from_iter(compared.roles.iter().map(|role| format!("{role}.kernel")));
+    for axis in &axes {
+        let cleared = assign(&tree, axis, &place, &Node::new(Value::Null, &place))?;
+        tree = set_axis(
+            &cleared,
+            axis,
+            &place,
+            compared.kernels.iter().map(|(name, _)| scalar(name)).collect(),
+        )?;
+    }
+    path::with(
+        &tree,
+        "compare",
+        &place,
+        &Node::new(Value::List(axes.iter().map(|axis| scalar(axis)).collect()), &place),
+    )
+}
+
 /// Whether a list is one value of the setting at this path.
 fn takes_list(path: &str) -> bool {
     let key = path.rsplit('.').next().unwrap_or(path);
@@ -159,7 +204,15 @@ fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> 
     match value.as_map() {
         Some(entries) if !entries.is_empty() && !path::is_kernel(path) => {
             let each = |tree: Node, entry: &Entry| {
-                assign(&tree, &format!("{path}.{}", entry.key), &entry.place, &entry.value)
+                let inner = format!("{path}.{}", entry.key);
+                // A kernel's name may end like one of its keys, as `linux.config` does.
+                if path == "kernels"
+                    && entry.value.as_map().is_some()
+                    && path::kernel_name(&inner) != Some(&entry.key)
+                {
+                    return path::with_kernel(&tree, &entry.key, &entry.place, &entry.value);
+                }
+                assign(&tree, &inner, &entry.place, &entry.value)
             };
             entries.iter().try_fold(tree.clone(), each)
         }

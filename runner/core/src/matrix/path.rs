@@ -56,6 +56,11 @@ pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node
     put(root, &["workloads"], place, &Node::new(Value::List(workloads), place))
 }
 
+/// A copy of the tree in which a kernel of any name has this definition.
+pub fn with_kernel(root: &Node, name: &str, place: &Place, definition: &Node) -> Result<Node> {
+    put(root, &["kernels", name], place, definition)
+}
+
 fn put(node: &Node, segments: &[&str], place: &Place, value: &Node) -> Result<Node> {
     let Some((key, rest)) = segments.split_first() else { return Ok(value.clone()) };
     let mut entries = match &*node.value {
