@@ -31,3 +31,20 @@ fn answer_over_a_single_pair_is_that_pairs_verdict() {
     let reads = reads.unwrap();
     assert!(reads["to"].as_f64() > reads["from"].as_f64() && reads["repeats"] == true, "{reads}");
 }
+
+#[test]
+fn finding_is_accepted_by_its_id_or_by_a_file_as_people_save_it() {
+    let sandbox = Sandbox::of_fixture("format-1/regression");
+    let json = sandbox.kmatrix("compare run --json").exits(1).json();
+    let id = json["findings"][0]["id"].as_str().unwrap();
+    assert!(json["status"] == "regression" && id.starts_with("slower-iozone-read-"), "{id}");
+    sandbox.write("intended.txt", format!("\u{feff}# Less readahead\r\n\r\n  {id}  on purpose\r\n"));
+    for accept in [&format!("slower-other-000000,{id}"), "intended.txt"] {
+        let json = sandbox.kmatrix(&format!("compare run --json --accept {accept}")).exits(0).json();
+        assert!(json["findings"][0]["accepted"] == true && json["status"] == "clear", "{json}");
+    }
+    sandbox.kmatrix("compare run --accept slower-other-000000").exits(1);
+    sandbox.kmatrix("compare run --accept intendd.txt").exits(2).says("`intendd.txt` is no file");
+    sandbox.write("intended.txt", format!("{id}\nreadahead\n"));
+    sandbox.kmatrix("compare run --accept intended.txt").exits(2).says("intended.txt:2: `readahead`");
+}

@@ -1,12 +1,12 @@
 //! A bisection that the release finished must come to the same result from its journal alone.
 
 use crate::sandbox::{Finished, Sandbox, Toy, sh};
-use crate::superset::{assert_has_fields, assert_has_words};
+use crate::superset::assert_has_fields;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// What the fixture was asked, apart from its commits.
-const QUESTION: &str = "matrix.yaml --side both --metric rpc.client.READ_PLUS";
+/// What the fixture was asked, apart from its commits. It had the export that was then the default.
+const QUESTION: &str = "matrix.yaml --set server.export=tmpfs --side both --metric rpc.client.READ_PLUS";
 
 /// A replay builds the two ends again, to see that they have not changed. Nothing boots, so a toy kernel
 /// stands in for the two that the fixture's history hands over.
@@ -33,19 +33,45 @@ fn kernels_by_the_releases_rules(sandbox: &Sandbox) -> Vec<(String, PathBuf)> {
     sandbox.kmatrix("bisect --resume run").exits(0);
     let anew = sandbox.read_json_lines("run/journal.jsonl");
     sandbox.write_journal(&records);
+    sh(&sandbox.path(""), "rm run/result.*");
     let named = |built: &Value| Some((built["kernel"].as_str()?.into(), built["key"].as_str()?.into()));
     anew.iter().filter_map(|record| named(&record["built"])).collect()
 }
 
+/// On another host, with an empty cache, no network and none of its kernels.
+fn bare() -> Sandbox {
+    let sandbox = Sandbox::of_fixture("format-1/bisection-finished");
+    sh(
+        &sandbox.path(""),
+        "git init -q linux; git -C linux fast-import --quiet < history.fast-export
+         sed -i \"s|/home/user/nfs|$(pwd -P)|g\" run/bisect.json",
+    );
+    sandbox
+}
+
 #[test]
-fn finished_bisection_replays_to_the_same_result_with_no_boot() {
-    let sandbox = fixture();
+fn finished_bisection_opens_with_no_kernel_and_then_even_with_no_repository() {
+    let sandbox = bare();
     let journal = sandbox.read("run/journal.jsonl");
-    let result = sandbox.kmatrix("bisect --resume run --json").exits(0).json();
-    assert_has_fields(&result, &sandbox.read_json("result.json"));
-    assert_has_words(&sandbox.read("run/result.txt"), &sandbox.read("result.txt"));
-    assert!(sandbox.read("run/report.html").contains("<circle"));
+    for _ in ["with the repository", "without it"] {
+        let result = sandbox.kmatrix("bisect --resume run --json").exits(0).json();
+        assert_has_fields(&result, &sandbox.read_json("result.json"));
+        sandbox.kmatrix("report run").exits(0).says("<circle");
+        sandbox.kmatrix("report run --format text").exits(0).says("NFS regression bisected to");
+        sh(&sandbox.path(""), "rm -rf linux");
+    }
     assert_eq!(sandbox.read("run/journal.jsonl"), journal);
+}
+
+#[test]
+fn unfinished_bisection_reports_how_far_it_came() {
+    let sandbox = Sandbox::of_fixture("format-1/bisection-unfinished");
+    sandbox
+        .kmatrix("report run --format text")
+        .exits(0)
+        .says("The bisection is undecided")
+        .says("--resume goes on");
+    sandbox.kmatrix("report run --format junit").exits(2).says("holds a bisection");
 }
 
 #[test]

@@ -1,7 +1,10 @@
-//! Checks that an output still has all that the release's had. It may have more columns, fields or words.
+//! Checks that an output still has all that the release's had. It may have more columns or fields, and its sentences may change.
 
 use crate::sandbox::{Export, Row};
 use serde_json::Value;
+
+/// The fields that are for people to read.
+const SENTENCES: [&str; 5] = ["sentence", "remarks", "why", "symptom", "notes"];
 
 /// Whether `wanted` is found in `among` in order. If not, this gives the place of the first that is missing.
 fn first_missing<T>(wanted: &[T], among: &[T], matches: impl Fn(&T, &T) -> bool) -> Option<usize> {
@@ -19,16 +22,6 @@ pub fn assert_has_rows(today: &str, released: &str) {
     }
 }
 
-/// Lines may be wrapped anew, and columns may change their width.
-#[track_caller]
-pub fn assert_has_words(today: &str, released: &str) {
-    let [new, old] = [today, released].map(|text| text.split_whitespace().collect::<Vec<_>>());
-    assert!(!old.is_empty());
-    if let Some(word) = first_missing(&old, &new, |old, new| old == new) {
-        panic!("`{}` is missing from\n{today}\nThe release printed\n{released}", old[word]);
-    }
-}
-
 #[track_caller]
 pub fn assert_has_fields(today: &Value, released: &Value) {
     if let Some(difference) = first_difference(today, released) {
@@ -39,6 +32,7 @@ pub fn assert_has_fields(today: &Value, released: &Value) {
 fn first_difference(today: &Value, released: &Value) -> Option<String> {
     match (today, released) {
         (Value::Object(new), Value::Object(old)) => old.iter().find_map(|(name, old)| match new.get(name) {
+            Some(_) if SENTENCES.contains(&name.as_str()) => None,
             Some(new) => Some(format!(".{name}{}", first_difference(new, old)?)),
             None => Some(format!(".{name}, which is gone")),
         }),

@@ -46,6 +46,20 @@ fn bisection_that_the_release_began_is_finished() {
 }
 
 #[test]
+fn bisection_goes_on_with_the_build_that_it_recorded_when_its_series_has_moved_on() {
+    let sandbox = Sandbox::new("workloads: [iozone: {sizes: 256K, tests: [read]}]");
+    let question = "m.yaml --kernels debian-6.1,debian-6.12 --side client --metric rpc.client.READ_PLUS";
+    sandbox.kmatrix(&format!("bisect {question} --out run --budget 1s")).exits(5);
+    // The bad end now stands for a kernel that does not have the change.
+    let mut header = sandbox.read_json("run/bisect.json");
+    let kernels = &mut header["question"]["between"]["kernels"];
+    kernels[1]["source"] = kernels[0]["source"].clone();
+    sandbox.write("run/bisect.json", header.to_string());
+    let result = sandbox.kmatrix("bisect --resume run --json").exits(0).json();
+    assert_eq!(result["culprits"][0]["commit"], "debian-6.12");
+}
+
+#[test]
 fn costs_that_the_release_counted_are_not_mixed_with_those_of_batched_packets() {
     let sandbox = Sandbox::new("measure: cost\nworkloads: [iozone: {sizes: 64K, tests: [read]}]");
     sandbox.kmatrix("run m.yaml --out new").exits(0);

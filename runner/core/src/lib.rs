@@ -13,6 +13,7 @@ pub mod fio;
 pub mod kconfig;
 pub mod matrix;
 pub mod metric;
+pub mod outcome;
 pub mod profile;
 pub mod read_back;
 pub mod recipe;

@@ -1,6 +1,6 @@
 //! Answers the search from the journal where it can. Otherwise it has the work done, and writes it down.
 
-use super::kernels::{Kernels, RoleKernel};
+use super::kernels::{Kernels, RoleKernel, cell_name};
 use super::machines::Machines;
 use super::notes;
 use crate::context::Context;
@@ -11,8 +11,8 @@ use crate::store::bisection::{self as stored, Journal};
 use crate::vm::Hosting;
 use kmatrix_core::bisect::{Backend, Built, Candidates, Halt, Progress, Replay, Setup};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::Trial;
 use kmatrix_core::record::bisection::{Entry, Header, Question, Scope};
-use kmatrix_core::record::{BuildRules, Trial};
 use kmatrix_core::role::Role;
 use kmatrix_core::units::Span;
 use std::path::Path;
@@ -76,12 +76,6 @@ impl<'a> JournaledBackend<'a> {
         self.deadline.map(|deadline| Span(deadline.saturating_duration_since(Instant::now())))
     }
 
-    /// The text of the config that a role had at a revision, if the folder has it.
-    pub fn config_of(&self, role: Role, revision: usize) -> Option<String> {
-        let kernel = self.kernels.of_role(role, Some(revision)).ok()??;
-        stored::config_in(self.kernels.folder, self.replay.build_of(&kernel.name_in_journal)?.as_ref().ok()?)
-    }
-
     pub fn replay(&self) -> &Replay {
         &self.replay
     }
@@ -121,7 +115,12 @@ impl<'a> JournaledBackend<'a> {
             (_, guest) => Check::Boot(guest.map(|(_, guest)| guest)),
         };
         let start = Instant::now();
-        let added = self.machines.add_kernel(&kernel.spec, compiler, check);
+        let added = match check {
+            Check::Key(key) if kernel.is_prebuilt() => {
+                self.machines.add_again(&kernel.spec, key, self.replay.identities.get(key))
+            }
+            check => self.machines.add_kernel(&kernel.spec, compiler, check),
+        };
         if self.builds_are_free {
             self.deadline = self.deadline.map(|deadline| deadline + start.elapsed());
         }
@@ -172,7 +171,9 @@ impl<'a> JournaledBackend<'a> {
                 let added = self.machines.kernel(&kernel.spec).filter(|_| !kernel.is_second_build());
                 let note = added.and_then(|added| added.identity.note.clone());
                 note.iter().for_each(|note| self.context.note(format!("{} {note}", kernel.spec.name)));
-                (Entry::Built { kernel: name, key, seconds, note }, Ok(()))
+                let identity =
+                    added.filter(|_| kernel.is_prebuilt()).map(|added| Box::new(added.identity.clone()));
+                (Entry::Built { kernel: name, key, seconds, note, identity }, Ok(()))
             }
             // An end's failure is not written down, so that the user can mend it and go on.
             (Err(Error::Input(why)), Some(true)) => return Ok(Err(why)),
@@ -209,16 +210,8 @@ impl<'a> JournaledBackend<'a> {
 impl Backend for JournaledBackend<'_> {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let kernels = self.kernels.of(setup)?;
-        if setup.layout.is_some() {
-            if self.header.build_rules == BuildRules::Plain {
-                return Ok(Err("the bisection was begun by a version of kmatrix that made none".into()));
-            }
-            if kernels
-                .iter()
-                .any(|kernel| setup.layout_of(kernel.role).is_some() && !kernel.is_second_build())
-            {
-                return Ok(Err("a prebuilt kernel cannot be built again".into()));
-            }
+        if let Some(why) = Kernels::obstacle_to_second_builds(setup, &kernels) {
+            return Ok(Err(why));
         }
         for kernel in kernels {
             let built = match self.replay.build_of(&kernel.name_in_journal) {
@@ -235,7 +228,7 @@ impl Backend for JournaledBackend<'_> {
     fn boot(&mut self, setups: &[Setup], scope: &Scope) -> Result<Vec<Trial>, Halt> {
         let cells = setups.iter().map(|setup| self.kernels.of(*setup)).collect::<Result<Vec<_>>>()?;
         let names: Vec<String> = cells.iter().map(|kernels| cell_name(kernels)).collect();
-        let mut trials = match self.replay.take_round(&names, scope) {
+        let trials = match self.replay.take_round(&names, scope) {
             Some(trials) => {
                 self.held_notes.clear();
                 trials
@@ -246,20 +239,11 @@ impl Backend for JournaledBackend<'_> {
                 trials
             }
         };
-        // The search names these logs in its messages, and knows nothing of the folder.
-        for trial in &mut trials {
-            trial.logs = self.kernels.folder.join(&trial.logs).to_string_lossy().into_owned();
-        }
-        Ok(trials)
+        Ok(self.kernels.with_whole_paths(trials))
     }
 
     fn report(&mut self, progress: Progress) {
         let time_for = |left| self.replay.time_for(left, &self.header.question.target);
         self.held_notes.push(notes::describe(progress, self.kernels.candidates, time_for));
     }
-}
-
-/// As the journal has it.
-fn cell_name(kernels: &[RoleKernel]) -> String {
-    kernels.iter().map(|kernel| kernel.name_in_journal.as_str()).collect::<Vec<_>>().join(", ")
 }

@@ -1,11 +1,14 @@
 //! The kernel that each revision stands for.
 
 use super::candidates::options;
+use super::prebuilt;
 use crate::provision::kernel;
-use kmatrix_core::bisect::{Candidates, Setup};
+use crate::store;
+use kmatrix_core::bisect::{Candidates, Conclusion, Ending, Explored, Replay, Setup};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Build, Code, ConfigItem, KernelSource, KernelSpec, Location, PatchSource};
-use kmatrix_core::record::bisection::{Between, Question, Side};
+use kmatrix_core::record::Trial;
+use kmatrix_core::record::bisection::{Between, Header, Question, Side};
 use kmatrix_core::role::Role;
 use std::path::Path;
 
@@ -19,6 +22,10 @@ pub struct RoleKernel {
 }
 
 impl RoleKernel {
+    pub fn is_prebuilt(&self) -> bool {
+        !matches!(self.spec.source, KernelSource::Build(_))
+    }
+
     pub fn is_second_build(&self) -> bool {
         matches!(&self.spec.source, KernelSource::Build(build) if build.layout.is_some())
     }
@@ -32,6 +39,11 @@ impl RoleKernel {
         }
         self
     }
+}
+
+/// As the journal has it.
+pub fn cell_name(kernels: &[RoleKernel]) -> String {
+    kernels.iter().map(|kernel| kernel.name_in_journal.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 pub struct Kernels<'a> {
@@ -53,6 +65,38 @@ impl Kernels<'_> {
     /// Whether the revisions are built by kmatrix from one source, so that they must all have one compiler.
     pub fn are_built_alike(&self) -> bool {
         !matches!(self.question.between, Between::Kernels(_))
+    }
+
+    /// `kernels` are those of `setup`.
+    pub fn obstacle_to_second_builds(setup: Setup, kernels: &[RoleKernel]) -> Option<String> {
+        let is_prebuilt =
+            |kernel: &RoleKernel| setup.layout_of(kernel.role).is_some() && !kernel.is_second_build();
+        kernels.iter().any(is_prebuilt).then(|| "a prebuilt kernel cannot be built again".into())
+    }
+
+    /// The search names the logs in its messages, and knows nothing of the folder.
+    pub fn with_whole_paths(&self, trials: Vec<Trial>) -> Vec<Trial> {
+        let whole = |logs: &str| self.folder.join(logs).to_string_lossy().into_owned();
+        trials.into_iter().map(|trial| Trial { logs: whole(&trial.logs), ..trial }).collect()
+    }
+
+    /// With the profiles and the configs that the folder has.
+    pub fn conclusion(&self, explored: &Explored, header: &Header, replay: &Replay) -> Conclusion {
+        let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
+        let config_of = &|role: Role, revision: usize| {
+            let kernel = self.of_role(role, Some(revision)).ok()??;
+            store::bisection::config_in(self.folder, replay.build_of(&kernel.name_in_journal)?.as_ref().ok()?)
+        };
+        Conclusion::new(explored, self.candidates, header, replay, profile_of, config_of)
+    }
+
+    pub fn add_advice(&self, conclusion: &mut Conclusion) {
+        let is_unreproduced =
+            conclusion.outcome == Ending::NoRegression || prebuilt::differs_alone(conclusion);
+        self.config_advice()
+            .iter()
+            .filter(|_| is_unreproduced)
+            .for_each(|advice| conclusion.add_remark(advice));
     }
 
     /// What to try when the ends do not differ.

@@ -8,10 +8,11 @@ use crate::run::{self, Round};
 use crate::store;
 use crate::trial::RunContext;
 use crate::vm::{Hosting, host};
+use kmatrix_core::analysis::Crowding;
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::{Cell, Comparison, KernelSpec, Plan};
+use kmatrix_core::matrix::{Cell, Comparison, KernelSource, KernelSpec, Plan};
 use kmatrix_core::record::bisection::{Header, Question, Scope};
-use kmatrix_core::record::{FORMAT, Limits, Trial};
+use kmatrix_core::record::{FORMAT, KernelIdentity, Limits, Trial};
 use kmatrix_core::units::Span;
 use std::path::Path;
 
@@ -35,10 +36,16 @@ impl Machines {
         let hypervisor = run::hypervisor(&provisioner.context, plan, hosting)?;
         let default_link_is_tap = run::default_link::is_tap(&provisioner.context, plan, hypervisor.accel)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, run::new_tag(), false)?;
+        let host = host::facts(&run_context.hypervisor, Some(plan));
+        let crowding = Crowding::of(question.settings(), host.cores);
+        if let Some(why) = Crowding::obstacle(crowding, crowding).filter(|_| question.target.needs_cores()) {
+            let fix = "use fewer CPUs or a larger host, or give --metric a count or `failure`";
+            return Err(Error::Host(format!("{why}; {fix}")));
+        }
         let header = Header {
             format: FORMAT,
             question: question.clone(),
-            host: host::facts(&run_context.hypervisor, Some(plan)),
+            host,
             inputs: run_context.inputs.versions(),
             tag: run_context.tag.clone(),
             invocation: store::this_invocation(Limits { rounds: plan.rounds, budget }, host::load()),
@@ -70,9 +77,29 @@ impl Machines {
         compiler: Option<String>,
         check: Check,
     ) -> Result<&Kernel> {
+        // Both roles may name one series, and it must stand for one build.
+        if self.run.kernels.contains_key(spec) && !matches!(spec.source, KernelSource::Build(_)) {
+            return Ok(&self.run.kernels[spec]);
+        }
         let own = &self.run.provisioner;
         let provisioner = &own.with_building(Building { compiler, ..own.building.clone() });
         let kernel = fixups::if_needed(provisioner, spec, kernel::resolve(provisioner, spec, false)?, check)?;
+        Ok(self.run.kernels.entry(spec.clone()).insert_entry(kernel).into_mut())
+    }
+
+    /// The very build of a prebuilt kernel that was measured before, whatever its name stands for by now. Where that
+    /// cannot be had, this gives the one that it does stand for.
+    pub fn add_again(
+        &mut self,
+        spec: &KernelSpec,
+        key: &str,
+        identity: Option<&KernelIdentity>,
+    ) -> Result<&Kernel> {
+        let found = match identity {
+            Some(identity) => kernel::recorded(&self.run.provisioner, spec, identity)?,
+            None => kernel::with_key(&self.run.provisioner, spec, key)?,
+        };
+        let kernel = found.map_or_else(|| kernel::resolve(&self.run.provisioner, spec, false), Ok)?;
         Ok(self.run.kernels.entry(spec.clone()).insert_entry(kernel).into_mut())
     }
 

@@ -8,11 +8,13 @@ mod machines;
 mod notes;
 mod prebuilt;
 mod range;
+mod recall;
 mod search;
 mod step;
 
 pub use candidates::commits;
 pub use kernels::{build_like, start_from};
 pub use range::Range;
-pub use search::{Ending, Options, Start, how_to_resume, search, search_within};
+pub use recall::recall;
+pub use search::{Options, SearchEnd, Start, how_to_resume, search, search_within};
 pub use step::step;

@@ -10,7 +10,7 @@ use crate::provision::{Provisioner, kernel};
 use crate::store::bisection as stored;
 use crate::vm::Hosting;
 use crate::{logging, run};
-use kmatrix_core::bisect::{Conclusion, Named, Outcome};
+use kmatrix_core::bisect::{Conclusion, Ending, Named};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{KernelSource, KernelSpec};
 use kmatrix_core::record::bisection::{Between, Commits, Question};
@@ -31,8 +31,8 @@ pub fn conclude(provisioner: &Provisioner, whole: &mut JournaledBackend) -> Conc
     Ok(concluded.map(|built| {
         let (command, machines) = (whole.header().invocation.command(true), whole.header().host.machines());
         let mut conclusion = Conclusion { command, machines, prebuilt: releases.map(Box::new), ..built };
-        if conclusion.outcome == Outcome::NoRegression && has_differing_releases(&conclusion) {
-            conclusion.outcome = Outcome::Undecided;
+        if conclusion.outcome == Ending::NoRegression && has_differing_releases(&conclusion) {
+            conclusion.outcome = Ending::Undecided;
             conclusion.add_remark(
                 "Ubuntu's builds do differ, so the change may depend on their config or compiler.",
             );
@@ -139,7 +139,7 @@ fn within(
             }
             return Ok(Some(conclusion));
         }
-        Ok(conclusion) if conclusion.outcome == Outcome::NoRegression => "do not differ".to_owned(),
+        Ok(conclusion) if conclusion.outcome == Ending::NoRegression => "do not differ".to_owned(),
         Ok(_) => "were not shown to differ".to_owned(),
         Err(why) => format!("are of no use: {why}"),
     };

@@ -3,15 +3,15 @@
 use super::backend::JournaledBackend;
 use super::kernels::Kernels;
 use super::range::Range;
+use super::recall::{Recalled, recall};
 use super::{candidates, prebuilt};
 use crate::context::Context;
 use crate::provision::{Provisioner, stock};
 use crate::store::bisection::{self as stored, Results};
 use crate::vm::Hosting;
-use crate::{report, run, store};
-use kmatrix_core::bisect::{Conclusion, Halt, Outcome, Request, bisect};
+use crate::{report, run};
+use kmatrix_core::bisect::{Conclusion, Ending, Halt, Request, bisect};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::record::Trial;
 use kmatrix_core::record::bisection::{Entry, Question};
 use kmatrix_core::text::quoted;
 use kmatrix_core::units::Span;
@@ -29,15 +29,20 @@ pub enum Start<'a> {
     Resume(&'a Path),
 }
 
-pub enum Ending {
+pub enum SearchEnd {
     /// `page` is the file of the HTML report.
-    Concluded { outcome: Outcome, results: Results, page: PathBuf },
+    Concluded { ending: Ending, results: Results, page: PathBuf },
     /// A kernel that everything is compared with does not work.
     Broken { why: String, folder: PathBuf },
 }
 
-pub fn search(context: &Context, options: &Options) -> Result<Ending> {
+pub fn search(context: &Context, options: &Options) -> Result<SearchEnd> {
     let (question, folder) = question_and_folder(context, &options.start)?;
+    if let (Start::Resume(_), Some(header)) = (&options.start, stored::header_in(&folder)?)
+        && let Ok(Recalled { results, ending, is_finished: true }) = recall(context, &header, &folder)
+    {
+        return Ok(SearchEnd::Concluded { ending, page: results.save(&folder)?, results });
+    }
     let provisioner = Provisioner::open(context)?;
     let candidates = candidates::list(&provisioner, &question.between)?;
     let mut backend = JournaledBackend::open(
@@ -59,15 +64,12 @@ pub fn search(context: &Context, options: &Options) -> Result<Ending> {
     }
     let mut conclusion = match concluded? {
         Ok(conclusion) => conclusion,
-        Err(why) => return Ok(Ending::Broken { why, folder }),
+        Err(why) => return Ok(SearchEnd::Broken { why, folder }),
     };
-    let is_unreproduced = conclusion.outcome == Outcome::NoRegression || prebuilt::differs_alone(&conclusion);
-    if let Some(advice) = backend.kernels().config_advice().filter(|_| is_unreproduced) {
-        conclusion.add_remark(&advice);
-    }
+    backend.kernels().add_advice(&mut conclusion);
     let results = report::bisection::render(&conclusion)?;
     let page = results.save(&folder)?;
-    Ok(Ending::Concluded { outcome: conclusion.outcome, results, page })
+    Ok(SearchEnd::Concluded { ending: conclusion.outcome, results, page })
 }
 
 /// The inner error is why a kernel that everything is compared with does not work.
@@ -75,17 +77,15 @@ pub type Concluded = Result<Result<Conclusion, String>>;
 
 pub(super) fn conclude(backend: &mut JournaledBackend) -> Concluded {
     let Kernels { question, candidates, .. } = *backend.kernels();
-    let findings = match bisect(backend, &candidates.graph, &question.target, question.side) {
-        Ok(findings) => findings,
+    let explored = match bisect(backend, &candidates.graph, &question.target, question.side) {
+        Ok(explored) => explored,
         Err(Halt::Error(error)) => return Err(error),
         Err(Halt::Broken(why) | Halt::Undecided(why)) => {
             backend.record(&Entry::Broke)?;
             return Ok(Err(why));
         }
     };
-    let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
-    let config_of = &|role, revision| backend.config_of(role, revision);
-    Ok(Ok(Conclusion::new(&findings, candidates, backend.header(), backend.replay(), profile_of, config_of)))
+    Ok(Ok(backend.kernels().conclusion(&explored, backend.header(), backend.replay())))
 }
 
 /// Begins the bisection in `folder` or takes it further, for a caller with a budget that leaves builds out. What is

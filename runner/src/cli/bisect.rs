@@ -2,9 +2,9 @@
 
 use super::hosting::HostingFlags;
 use super::{Exit, Overrides, output};
-use crate::bisect::{self, Ending, Options, Range, Start};
+use crate::bisect::{self, Options, Range, SearchEnd, Start};
 use crate::context::Context;
-use kmatrix_core::bisect::{Outcome, Request};
+use kmatrix_core::bisect::{Ending, Request};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::bisection::{MetricChoice, Side};
 use kmatrix_core::units::Span;
@@ -155,12 +155,12 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     };
     let options = Options { start, hosting: &arguments.search.hosting.hosting(), budget: arguments.budget };
     match bisect::search(context, &options)? {
-        Ending::Concluded { outcome, results, page } => {
+        SearchEnd::Concluded { ending, results, page } => {
             output::print(if arguments.json { &results.json } else { &results.text })?;
             output::tell(&format!("The report: {}", page.display()));
-            Ok(if outcome == Outcome::Undecided { Exit::Undecided } else { Exit::Success })
+            Ok(if ending == Ending::Undecided { Exit::Undecided } else { Exit::Success })
         }
-        Ending::Broken { why, folder } => {
+        SearchEnd::Broken { why, folder } => {
             output::tell(&format!("error: {why}"));
             output::tell(&bisect::how_to_resume(&folder));
             Ok(Exit::CellFailed)

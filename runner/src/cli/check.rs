@@ -1,12 +1,13 @@
 //! `kmatrix check`
 
+use super::accepting::AcceptFlags;
 use super::results::{how_to_go_further, tell_how_to_resume};
 use super::suite::SuiteFlags;
 use super::{Exit, compare, output};
 use crate::check::{self, Suite};
 use crate::context::Context;
 use crate::provision::Provisioner;
-use crate::report::{self, compare::Compared};
+use crate::report::{self, runs::LoadedRuns};
 use crate::run::RunOptions;
 use crate::store;
 use kmatrix_core::error::Result;
@@ -39,6 +40,8 @@ pub struct Arguments {
     /// Print the verdicts as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    accepted: AcceptFlags,
     /// Exit with 5 if something still looks worse at the end, and is undecided
     #[arg(long)]
     strict: bool,
@@ -46,6 +49,7 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
+    let accepted = arguments.accepted.ids()?;
     let suite = arguments.suite.open(context, &arguments.matrix, false)?;
     let options = RunOptions {
         out: arguments.out.clone(),
@@ -58,16 +62,17 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     let active =
         check::begin(&Provisioner::open(context)?, &suite, typed, arguments.repo.as_deref(), options)?;
     let folder = active.folder().to_owned();
+    store::Run::open(&folder)?.accept(&accepted)?;
     let ending = active.run_quietly().inspect_err(|_| tell_how_to_resume(&folder))?;
 
-    let compared = Compared::load(&folder, None, false)?;
-    let verdicts = compared.verdicts();
-    let report = report::save(&compared.summary, &verdicts)?;
-    compare::print(&compared, &verdicts, arguments.json)?;
+    let run = LoadedRuns::load(&folder, None, false)?;
+    let mut report = run.report(&accepted)?;
+    let page = report::save_with_reproducers(&mut report)?;
+    compare::print(&report, arguments.json)?;
     let mail = folder.join(store::MAIL);
     let further = how_to_go_further(&folder, &ending);
     output::tell(
-        format!("\nThe mail: {}\nThe report: {}\n{further}", mail.display(), report.display()).trim_end(),
+        format!("\nThe mail: {}\nThe report: {}\n{further}", mail.display(), page.display()).trim_end(),
     );
-    Ok(Exit::of(&compared.summary, &verdicts, arguments.strict))
+    Ok(Exit::of(&report.outcome, arguments.strict))
 }

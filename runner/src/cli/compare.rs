@@ -1,9 +1,10 @@
 //! `kmatrix compare`
 
+use super::accepting::AcceptFlags;
 use super::{Exit, output};
 use crate::context::Context;
-use crate::report::compare::Compared;
-use crate::report::{self, Format, Verdicts, brief};
+use crate::report::runs::{self, LoadedRuns};
+use crate::report::{self, Format, Report, brief};
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
@@ -27,29 +28,31 @@ pub struct Arguments {
     /// Write the report to this file in place of standard output
     #[arg(long, value_name = "FILE", requires = "format")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    accepted: AcceptFlags,
     /// Exit with 5 if anything that the matrix waits for is undecided, or nothing was compared
     #[arg(long)]
     strict: bool,
 }
 
 pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
-    let compared = Compared::load(&arguments.first, arguments.second.as_deref(), arguments.across_hosts)?;
-    let verdicts = compared.verdicts();
+    let runs = LoadedRuns::load(&arguments.first, arguments.second.as_deref(), arguments.across_hosts)?;
+    let report = runs.report(&arguments.accepted.ids()?)?;
     match arguments.format {
         Some(format) => {
-            let text = report::render(&compared.summary, &verdicts, format, output::width())?;
+            let text = report::render(&report, format, output::width())?;
             output::print_or_save(&text, arguments.out.as_deref())?;
         }
-        None => print(&compared, &verdicts, arguments.json)?,
+        None => print(&report, arguments.json)?,
     }
-    Ok(Exit::of(&compared.summary, &verdicts, arguments.strict))
+    Ok(Exit::of(&report.outcome, arguments.strict))
 }
 
 /// As with no `--format`.
-pub(super) fn print(compared: &Compared, verdicts: &Verdicts, as_json: bool) -> Result<()> {
-    match output::is_terminal() || verdicts.follows_leads() {
-        _ if as_json => output::print_json(verdicts),
-        true => output::print(&brief::render(&compared.summary, verdicts, output::width())),
-        false => output::print(&compared.as_text(verdicts, output::width())),
+pub(super) fn print(report: &Report, as_json: bool) -> Result<()> {
+    match output::is_terminal() || report.follows_leads() {
+        _ if as_json => output::print_json(report),
+        true => output::print(&brief::render(report, output::width())),
+        false => output::print(&runs::as_text(report, output::width())),
     }
 }

@@ -1,9 +1,7 @@
 //! The exit codes. Errors and results become codes here and nowhere else.
 
-use crate::report::Verdicts;
-use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Error;
-use kmatrix_core::record::FailureKind;
+use kmatrix_core::outcome::{Outcome, RunStatus};
 use std::process::ExitCode;
 
 /// Where several hold, the highest is returned.
@@ -12,7 +10,7 @@ pub enum Exit {
     Success,
     Regression,
     BadInput,
-    /// A cell failed, or a sample was invalid.
+    /// A cell failed or a sample was invalid, and that is no finding.
     CellFailed,
     HostCannot,
     /// A bisection reached no conclusion, or under `--strict` a run did not.
@@ -23,16 +21,14 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of(summary: &Summary, verdicts: &Verdicts, is_strict: bool) -> Self {
-        let mut failures = summary.cells.iter().filter_map(|cell| cell.failure.as_ref());
-        let unstartable = failures.any(|(failure, _)| failure.kind == FailureKind::NoMachine);
-        let holding = [
-            (unstartable, Self::HostCannot),
-            (summary.has_faults(), Self::CellFailed),
-            (verdicts.has_regression(), Self::Regression),
-        ];
-        let otherwise = if is_strict && !verdicts.is_decided() { Self::Undecided } else { Self::Success };
-        holding.into_iter().filter_map(|(holds, exit)| holds.then_some(exit)).max().unwrap_or(otherwise)
+    pub fn of(outcome: &Outcome, is_strict: bool) -> Self {
+        match outcome.status {
+            _ if outcome.is_host_unable => Self::HostCannot,
+            _ if !outcome.failed_cells.is_empty() => Self::CellFailed,
+            RunStatus::Regression => Self::Regression,
+            RunStatus::Undecided if is_strict => Self::Undecided,
+            _ => Self::Success,
+        }
     }
 }
 

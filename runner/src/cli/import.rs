@@ -34,5 +34,5 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
             .note("each file is a cell; if they are runs of two sides, --before and --after give a verdict");
     }
     // The import has gone well, whatever it shows. `kmatrix compare` has an exit code for that.
-    super::results::present(&arguments.out, super::results::ResultFlags::TABLES).map(|_| Exit::Success)
+    super::results::present(&arguments.out, &super::results::ResultFlags::TABLES).map(|_| Exit::Success)
 }

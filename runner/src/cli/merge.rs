@@ -20,5 +20,5 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
     crate::run::shards::merge(&arguments.shards, &arguments.out, context)?;
-    super::results::present(&arguments.out, arguments.results)
+    super::results::present(&arguments.out, &arguments.results)
 }

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is one file, which parses its flags, calls one function and shows the result.
 
+mod accepting;
 mod bisect;
 mod bisect_step;
 mod cache;
@@ -31,7 +32,7 @@ use crate::context::Context;
 use crate::logging;
 use crate::provision::{cache::trim_if_grown, stock};
 use clap::{ArgAction, Args, Parser, Subcommand};
-use exit::Exit;
+pub use exit::Exit;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Loaded};
 use kmatrix_core::text::printable;

@@ -1,15 +1,17 @@
 //! `kmatrix report`
 
+use super::accepting::AcceptFlags;
 use super::{Exit, output};
 use crate::context::Context;
-use crate::report::compare::Compared;
+use crate::report::runs::LoadedRuns;
 use crate::report::{self, Format};
-use kmatrix_core::error::Result;
+use crate::{bisect, store};
+use kmatrix_core::error::{Error, Result};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The run folder; with two, the baseline
+    /// The folder of a run or of a bisection; with two runs, the baseline
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// A later run, each cell of which is compared with the first run's of the same id
@@ -20,14 +22,41 @@ pub struct Arguments {
     across_hosts: bool,
     #[arg(long, value_enum, default_value = "html")]
     format: Format,
+    #[command(flatten)]
+    accepted: AcceptFlags,
     /// Write to this file in place of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
-    let compared = Compared::load(&arguments.folder, arguments.second.as_deref(), arguments.across_hosts)?;
-    let text = report::render(&compared.summary, &compared.verdicts(), arguments.format, output::width())?;
+pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
+    let Arguments { folder, second, format, .. } = arguments;
+    let text = match (store::bisection::header_in(folder)?, format) {
+        (None, _) => {
+            let runs = LoadedRuns::load(folder, second.as_deref(), arguments.across_hosts)?;
+            report::render(&runs.report(&arguments.accepted.ids()?)?, *format, output::width())?
+        }
+        (Some(_), Format::Junit | Format::Iozone) => {
+            return Err(Error::Input(format!(
+                "{} holds a bisection, which has no such report; give --format html, text or markdown",
+                folder.display()
+            )));
+        }
+        (Some(_), _) if second.is_some() => {
+            return Err(Error::Input(format!(
+                "{} holds a bisection, and only runs can be compared; give it alone",
+                folder.display()
+            )));
+        }
+        (Some(header), _) => {
+            let results = bisect::recall(context, &header, folder)?.results;
+            match format {
+                Format::Html => results.html,
+                Format::Markdown => results.text.lines().map(|line| format!("    {line}\n")).collect(),
+                _ => results.text,
+            }
+        }
+    };
     output::print_or_save(&text, arguments.out.as_deref())?;
     Ok(Exit::Success)
 }

@@ -1,8 +1,10 @@
 //! What a run prints while it goes on, and at its end.
 
+use super::accepting::AcceptFlags;
 use super::{Exit, output};
 use crate::context::Context;
-use crate::report::{self, Format, Verdicts, brief, troubles};
+use crate::report::troubles::{self, Trouble};
+use crate::report::{self, Format, Report, brief};
 use crate::run::ActiveRun;
 use crate::store::Run;
 use kmatrix_core::analysis::Summary;
@@ -14,7 +16,7 @@ use kmatrix_core::text::quoted;
 use kmatrix_core::units::Span;
 use std::path::Path;
 
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(clap::Args)]
 pub struct ResultFlags {
     /// Print the answers alone. This is the default at a terminal
     #[arg(long, overrides_with = "tables")]
@@ -22,6 +24,8 @@ pub struct ResultFlags {
     /// Print the tables and each pair's verdict, and then the answers. This is the default elsewhere
     #[arg(long, overrides_with = "brief")]
     tables: bool,
+    #[command(flatten)]
+    pub accepted: AcceptFlags,
     /// Exit with 5 if anything that the matrix waits for ends undecided, or nothing was compared
     #[arg(long)]
     strict: bool,
@@ -29,9 +33,9 @@ pub struct ResultFlags {
 
 impl ResultFlags {
     /// For commands whose results have no answers to be brief with.
-    pub const TABLES: Self = Self { brief: false, tables: true, strict: false };
+    pub const TABLES: Self = Self { brief: false, tables: true, accepted: AcceptFlags::NONE, strict: false };
 
-    fn format(self, run: &Run) -> Format {
+    fn format(&self, run: &Run) -> Format {
         // With nothing to compare, the figures are all that there is to say.
         let has_questions = run.header.plan.pairs().next().is_some();
         let is_wanted = output::is_terminal() || run.header.plan.until == Until::Leads;
@@ -40,9 +44,16 @@ impl ResultFlags {
     }
 }
 
+/// What has been printed of a run before its sweep.
+struct Told {
+    findings: usize,
+    troubles: Vec<Trouble>,
+}
+
 /// Runs the rounds, with the questions' standing after each, and the answers as soon as there are no more to come.
-pub fn follow(active: ActiveRun, flags: ResultFlags, context: &Context) -> Result<Exit> {
+pub fn follow(active: ActiveRun, flags: &ResultFlags, context: &Context) -> Result<Exit> {
     let folder = active.folder().to_owned();
+    Run::open(&folder)?.accept(&flags.accepted.ids()?)?;
     let mut before_the_sweep = None;
     let between_rounds = |run: &Run, summary: &Summary, next_round: u32| {
         let shown = show_so_far(run, summary, next_round, flags.format(run), context);
@@ -51,7 +62,7 @@ pub fn follow(active: ActiveRun, flags: ResultFlags, context: &Context) -> Resul
     let ending = active.run_rounds(between_rounds);
     context.show_standing(Vec::new());
     let ending = ending.inspect_err(|_| tell_how_to_resume(&folder))?;
-    let exit = present_after(&folder, flags, before_the_sweep.as_deref())?;
+    let exit = present_after(&folder, flags, before_the_sweep)?;
     output::print(&how_to_go_further(&folder, &ending))?;
     Ok(exit)
 }
@@ -74,50 +85,49 @@ pub fn how_to_go_further(folder: &Path, ending: &Next) -> String {
     )
 }
 
-/// Returns the brief results, if it has printed them because only the sweep is left.
+/// If it prints the brief results because only the sweep is left, it says what was in them.
 fn show_so_far(
     run: &Run,
     summary: &Summary,
     next_round: u32,
     format: Format,
     context: &Context,
-) -> Result<Option<String>> {
-    let verdicts = Verdicts::within(run, summary);
-    let report = report::save(summary, &verdicts)?;
-    let results = || report::render(summary, &verdicts, format, output::width());
+) -> Result<Option<Told>> {
+    let report = Report::within(run, summary)?;
+    let (page, results) = (report::save(&report)?, || report::render(&report, format, output::width()));
     if format == Format::Brief && next_round == Trial::SWEEP {
-        let results = results()?;
         context.show_standing(Vec::new());
-        output::print(&results)?;
-        return Ok(Some(results));
+        output::print(&results()?)?;
+        return Ok(Some(Told { findings: report.findings.len(), troubles: troubles::of(&report) }));
     }
     if format == Format::Tables && summary.rounds() == 1 {
-        output::print(&format!("{}{}\nMore rounds follow.\n\n", results()?, where_to_look(run, &report)))?;
+        output::print(&format!("{}{}\nMore rounds follow.\n\n", results()?, where_to_look(run, &page)))?;
     }
-    context.show_standing(brief::standing(summary, &verdicts));
+    context.show_standing(brief::standing(&report));
     Ok(None)
 }
 
 /// Prints a run's results, and writes its report.
-pub fn present(folder: &Path, flags: ResultFlags) -> Result<Exit> {
+pub fn present(folder: &Path, flags: &ResultFlags) -> Result<Exit> {
+    Run::open(folder)?.accept(&flags.accepted.ids()?)?;
     present_after(folder, flags, None)
 }
 
-/// Lines that are in `printed` already are not printed again.
-fn present_after(folder: &Path, flags: ResultFlags, printed: Option<&str>) -> Result<Exit> {
+/// What was `told` is not printed again, unless the sweep has brought another finding.
+fn present_after(folder: &Path, flags: &ResultFlags, told: Option<Told>) -> Result<Exit> {
     let run = Run::open(folder)?;
     let summary = run.summary()?;
-    let verdicts = Verdicts::within(&run, &summary);
-    output::print(&match printed {
-        Some(printed) => troubles::by_name(&run, &summary)
-            .split_inclusive('\n')
-            .filter(|line| !printed.contains(line))
+    let mut report = Report::within(&run, &summary)?;
+    output::print(&match told.filter(|told| told.findings == report.findings.len()) {
+        Some(told) => troubles::of(&report)
+            .iter()
+            .filter(|it| !told.troubles.contains(it))
+            .map(Trouble::line_by_name)
             .collect(),
-        None => report::render(&summary, &verdicts, flags.format(&run), output::width())?,
+        None => report::render(&report, flags.format(&run), output::width())?,
     })?;
-    let report = report::save(&summary, &verdicts)?;
-    output::print(&where_to_look(&run, &report))?;
-    Ok(Exit::of(&summary, &verdicts, flags.strict))
+    output::print(&where_to_look(&run, &report::save_with_reproducers(&mut report)?))?;
+    Ok(Exit::of(&report.outcome, flags.strict))
 }
 
 fn where_to_look(run: &Run, report: &Path) -> String {

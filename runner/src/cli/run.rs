@@ -99,13 +99,15 @@ impl Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
+    // A mistake in an id is told before any boot.
+    arguments.results.accepted.ids()?;
     let options = arguments.options();
     let Some(typed) = &arguments.matrix else {
         let (provisioner, folder) =
             (Provisioner::open(context)?, arguments.resume.clone().unwrap_or_default());
         return follow(
             ActiveRun::resume(&provisioner, &folder, arguments.anew_if_elsewhere, &options)?,
-            arguments.results,
+            &arguments.results,
             context,
         );
     };
@@ -130,7 +132,7 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         }
         None => ActiveRun::begin(&provisioner, plan, None, &options)?,
     };
-    follow(active, arguments.results, context)
+    follow(active, &arguments.results, context)
 }
 
 fn on_slurm(
@@ -146,5 +148,5 @@ fn on_slurm(
         format!("Finished trials are kept. The same command with --out {} goes on.", run.out.display());
     run.run_jobs().inspect_err(|_| output::tell(&again))?;
     run.merge()?;
-    present(&run.out, arguments.results)
+    present(&run.out, &arguments.results)
 }

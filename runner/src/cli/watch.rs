@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, conflicts_with_all = ["accept", "prune"])]
     json: bool,
-    /// Measure nothing, and take a regression as it is, which moves the pin. Give its culprit, its number, or `all`
+    /// Measure nothing, and take a regression as it is, which moves the pin. Give its culprit, number or id, or `all`
     #[arg(long, value_name = "CULPRIT")]
     accept: Option<String>,
     /// Measure nothing, and remove the runs and bisections that are older than this, such as 90d. The trend stays

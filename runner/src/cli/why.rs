@@ -1,7 +1,7 @@
 //! `kmatrix why`
 
 use super::{Exit, output};
-use crate::report::compare::Compared;
+use crate::report::runs::LoadedRuns;
 use crate::report::why::{self, Selection, Why};
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
@@ -26,13 +26,13 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Exit> {
-    let compared = Compared::load(&arguments.folder, None, false)?;
-    let verdicts = compared.verdicts();
+    let run = LoadedRuns::load(&arguments.folder, None, false)?;
+    let report = run.report(&Default::default())?;
     let selection = Selection { cell: arguments.cell.as_deref(), test: arguments.test.as_deref() };
     match (arguments.folded, arguments.json) {
-        (true, _) => output::print(&why::folded(&verdicts, &compared.summary, selection)?)?,
-        (false, true) => output::print_json(&Why::of(&verdicts, selection)?)?,
-        (false, false) => output::print(&why::as_text(&Why::of(&verdicts, selection)?, output::width()))?,
+        (true, _) => output::print(&why::folded(&report, selection)?)?,
+        (false, true) => output::print_json(&Why::of(&report, selection)?)?,
+        (false, false) => output::print(&why::as_text(&Why::of(&report, selection)?, output::width()))?,
     }
     Ok(Exit::Success)
 }

@@ -1,11 +1,13 @@
 //! The answer to one question, as every output shows it: in figures, and as a sentence.
 
-use super::comparison::{TOO_NEAR, obstacle};
-use super::names::PairNames;
-use super::wording::{amount, from_to, reason};
-use kmatrix_core::analysis::{self, Effect, Finding, Mover, Point, Subject};
-use kmatrix_core::metric::{Better, Headline, Metric, Per, work};
-use kmatrix_core::stats::judgement::{Estimate, Judgement, Part};
+use super::model::Statement;
+use super::row::{TOO_NEAR, obstacle};
+use super::wording::{from_to, tag};
+use super::{Report, names, phrases};
+use kmatrix_core::analysis::{Answer, Basis, Effect, Point, Subject, clarity};
+use kmatrix_core::metric::{Better, Metric};
+use kmatrix_core::stats::Paired;
+use kmatrix_core::stats::judgement::Part;
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::text::counted;
 use serde::Serialize;
@@ -14,7 +16,7 @@ const MOST_PARTS: usize = 2;
 const MOST_REASONS: usize = 3;
 
 #[derive(Serialize)]
-pub struct Answer<'a> {
+pub struct AnswerReport<'a> {
     /// `run` where two runs are compared, and then the values are their folders.
     pub axis: &'a str,
     pub value: String,
@@ -48,8 +50,8 @@ pub struct Answer<'a> {
     pub what: String,
     /// The value and the baseline, as a person would name them.
     #[serde(skip)]
-    pub sides: [String; 2],
-    /// Its place among the findings' answers.
+    pub sides: Paired<String>,
+    /// Its place among the outcome's answers.
     #[serde(skip)]
     pub index: usize,
 }
@@ -62,237 +64,55 @@ pub struct AnswerPart<'a> {
     pub size: Option<u64>,
 }
 
-/// What an answer is made from.
-pub struct Question<'a, 'b> {
-    pub judgement: &'b Judgement<Point>,
-    /// Each pair's place among the findings, its finding and its names.
-    pub pairs: Vec<(usize, &'b Finding<'a>, &'b PairNames)>,
-    pub is_measured: bool,
-    pub follows_leads: bool,
-}
-
-impl<'a, 'b> Question<'a, 'b> {
-    fn first(&self) -> &'b Subject<'a> {
-        &self.pairs[0].1.subject
+impl<'a> Report<'a> {
+    pub fn answer(&self, index: usize) -> &Answer {
+        &self.outcome.verdicts.answers[index]
     }
 
-    /// One pair, or all.
-    fn chosen(&self, row: Option<usize>) -> impl Iterator<Item = &(usize, &'b Finding<'a>, &'b PairNames)> {
-        self.pairs.iter().filter(move |(own, ..)| row.is_none_or(|row| row == *own))
+    /// What the verdict of the answer with this [`AnswerReport::index`] rests on.
+    pub fn basis(&self, index: usize) -> Basis<'a, '_> {
+        self.outcome.verdicts.basis(self.answer(index))
     }
 
-    fn subjects(&self, row: Option<usize>) -> Vec<&'b Subject<'a>> {
-        self.chosen(row).map(|(_, finding, _)| &finding.subject).collect()
-    }
-
-    /// The rows and the size that its verdict is about.
-    pub fn scope(&self) -> (Vec<&'b Subject<'a>>, Option<Point>) {
-        let part = self.judgement.decisive_part();
-        (self.subjects(part.and_then(|part| part.row)), part.and_then(|part| part.size))
-    }
-
-    pub fn effect_of(&self, part: &Part<Point>) -> Effect {
-        Effect::of(&part.estimate, &self.subjects(part.row), part.size)
-    }
-
-    /// Such as `on v3, IPv4 at 4M`.
-    pub fn place_of(&self, part: &Part<Point>) -> String {
-        let pair = part.row.and_then(|row| self.chosen(Some(row)).next());
-        let has_records = self.first().sizes.iter().any(|(point, ..)| point.1 != self.first().sizes[0].0.1);
-        let (size, record) = part.size.unwrap_or_default();
+    /// Such as `on v3, IPv4 at 4M`. It is empty for all the pairs and sizes of a question.
+    pub fn place_of(&self, basis: &Basis<'a, '_>) -> String {
+        let sizes = &basis.subject().sizes;
+        let has_records = sizes.iter().any(|it| it.point.1 != sizes[0].point.1);
+        let (size, record) = basis.size.unwrap_or_default();
         let words = [
-            pair.map(|(.., names)| format!("on {}", names.setting)),
+            Some(names::of_some_pairs(self, &basis.pairs)).filter(|place| !place.is_empty()),
             size.map(|size| format!("at {size}")),
             record.filter(|_| has_records || size.is_none()).map(|record| format!("with {record} records")),
         ];
         Vec::from_iter(words.into_iter().flatten()).join(" ")
     }
+}
 
-    /// Such as `iozone read`, or `rpc.client.calls of iozone read`.
-    fn what(&self) -> String {
-        let Subject { workload, test, figure, pair, .. } = self.first();
-        let test = if workload == test { (*test).to_owned() } else { format!("{workload} {test}") };
-        // Two runs have no axis to pool along, so each cell is a question of its own.
-        let setting =
-            Some(&self.pairs[0].2.setting).filter(|setting| pair.step.is_none() && !setting.is_empty());
-        let test = setting.map_or(test.clone(), |setting| format!("{test} on {setting}"));
-        if is_speed(figure) { test } else { format!("{} of {test}", figure.metric) }
+/// Such as `21.3 → 24.5 MiB/s (9.0 to 21.2 % faster)`. `with_size` adds the change itself, where no sentence has it.
+pub fn figures(basis: &Basis, with_size: bool) -> String {
+    let (effect, figure) = (basis.effect(), &basis.subject().figure);
+    let figures = effect.from.zip(effect.to).map(|figures| from_to(figures.into(), &figure.unit, effect.per));
+    let size = effect.change.filter(|_| with_size).map(|change| phrases::size(&figure.metric, change));
+    let words = Vec::from_iter(figures.into_iter().chain(size)).join(", ");
+    match effect.interval {
+        _ if words.is_empty() => "no figures".into(),
+        _ if basis.is_exact() => format!("{words} on every boot"),
+        Some(interval) => format!("{words} ({})", phrases::range(&figure.metric, interval)),
+        None => words,
     }
+}
 
-    /// Such as `faster`.
-    fn adjective(&self, verdict: Verdict) -> &'static str {
-        let figure = &self.first().figure;
-        match (verdict, is_speed(figure), figure.better) {
-            (Verdict::Same | Verdict::Undecided, ..) => "the same",
-            (Verdict::Regression, true, _) => "slower",
-            (Verdict::Improvement, true, _) => "faster",
-            (Verdict::Regression, _, Better::Lower) | (Verdict::Improvement, _, Better::Higher) => "higher",
-            _ => "lower",
-        }
-    }
+/// Such as `On v3, iozone read is 50.0 % slower`, from its `place` and the `rest`.
+pub fn placed(place: &str, rest: &str) -> String {
+    if place.is_empty() { rest.to_owned() } else { format!("{}, {rest}", phrases::capitalised(place)) }
+}
 
-    /// Such as `21.3 → 24.5 MiB/s, +15.1 % (+9.0 % to +21.2 %)`.
-    pub fn figures(&self, effect: &Effect) -> String {
-        let unit = &self.first().figure.unit;
-        let figures = effect.from.zip(effect.to).map(|figures| from_to(figures.into(), unit, effect.per));
-        let change = effect.change.map(|_| amount(effect.change, effect.interval));
-        let is_exact = self.pairs.iter().all(|(_, finding, _)| finding.subject.is_exact);
-        let words =
-            Vec::from_iter([figures, change, is_exact.then(|| "on every boot".into())].into_iter().flatten());
-        if words.is_empty() { "no figures".into() } else { words.join(", ") }
-    }
-
-    fn sentence(&self, overall: &Effect) -> String {
-        let (what, [value, baseline], figures) = (self.what(), &self.pairs[0].2.sides, self.figures(overall));
-        let Some(part) = self.judgement.decisive_part() else {
-            return match overall.verdict {
-                Verdict::Undecided if overall.from.is_none() => {
-                    format!("{what} with {value}, against {baseline}, has no figures.")
-                }
-                Verdict::Undecided => format!("{what} with {value}, against {baseline}: so far {figures}."),
-                Verdict::Same => format!("{what} is the same with {value} as with {baseline}: {figures}."),
-                verdict => format!(
-                    "{what} is {} with {value} than with {baseline}: {figures}.",
-                    self.adjective(verdict)
-                ),
-            };
-        };
-        let (place, own, says) =
-            (self.place_of(part), self.figures(&self.effect_of(part)), self.says(&part.estimate));
-        let pool = self.adjective(overall.verdict);
-        match overall.verdict {
-            Verdict::Undecided => format!("{what} {says} with {value} than with {baseline} {place}: {own}."),
-            Verdict::Same => {
-                format!(
-                    "{what} is the same with {value} as with {baseline}, except {place}, where it {says}: {own}."
-                )
-            }
-            _ => format!(
-                "{what} is {pool} with {value} than with {baseline}, except {place}, where it {says}: {own}."
-            ),
-        }
-    }
-
-    /// Such as `is slower`, or `looks slower` where that is not shown yet.
-    fn says(&self, estimate: &Estimate) -> String {
-        match estimate.verdict {
-            Verdict::Undecided => {
-                format!("looks {}", self.adjective(self.first().thresholds.lean(estimate.typical())))
-            }
-            verdict => format!("is {}", self.adjective(verdict)),
-        }
-    }
-
-    fn more_rounds(&self) -> Option<usize> {
-        let row = self.judgement.decisive_part().and_then(|part| part.row);
-        let going_on = self.chosen(row).filter(|(_, it, _)| obstacle(it, self.is_measured).is_none()).count();
-        let values = (self.judgement.verdict == Verdict::Undecided && going_on > 0)
-            .then(|| self.first().values_wanted(self.judgement.estimate()))??;
-        // A count is decided as soon as a second boot gives it again.
-        let may_repeat = self.subjects(row).iter().all(|subject| subject.is_steady_count());
-        Some(if may_repeat { 1 } else { values.div_ceil(going_on) })
-    }
-
-    fn remarks(&self, effect: &Effect, overall: &Effect, more_rounds: Option<usize>) -> Vec<String> {
-        let (mut remarks, part) = (Vec::new(), self.judgement.decisive_part());
-        // Where leads are followed, the pairs that were not have too few rounds for a figure.
-        let has_whole = !self.follows_leads || overall.verdict.is_a_difference();
-        remarks.extend(part.filter(|_| has_whole).map(|_| format!("Over all: {}.", self.figures(overall))));
-        let mut others = Vec::from_iter(self.judgement.other_parts());
-        others.sort_by_key(|part| part.estimate.verdict);
-        others.retain(|part| is_worth_a_word(part));
-        let more = others.split_off(others.len().min(MOST_PARTS)).len();
-        remarks.extend(others.iter().map(|part| {
-            format!(
-                "It {} {}: {}.",
-                self.says(&part.estimate),
-                self.place_of(part),
-                self.figures(&self.effect_of(part))
-            )
-        }));
-        remarks
-            .extend((more > 0).then(|| format!("The report has {} like these.", counted(more, "more part"))));
-        let stopped =
-            Vec::from_iter(self.pairs.iter().filter_map(|(_, it, _)| obstacle(it, self.is_measured)));
-        if effect.verdict == Verdict::Undecided {
-            let scope = if part.is_some() {
-                " there"
-            } else if others.is_empty() {
-                ""
-            } else {
-                " over all"
-            };
-            remarks.push(ruled_out(effect, self.first().figure.better, scope));
-            remarks.push(match (more_rounds, stopped.first()) {
-                (Some(rounds), _) => format!("It needs about {}.", counted(rounds, "more round")),
-                (None, Some(why)) => format!("No round can decide it: {why}."),
-                (None, None) => format!("It is {TOO_NEAR}."),
-            });
-        }
-        if let Some(why) = stopped.first().filter(|_| stopped.len() < self.pairs.len()) {
-            remarks.push(format!(
-                "It lacks rounds of {} of its {} pairs: {why}.",
-                stopped.len(),
-                self.pairs.len()
-            ));
-        }
-        let reasons = Vec::from_iter(self.common_movers().iter().take(MOST_REASONS).map(reason));
-        if effect.verdict.is_a_difference() && !reasons.is_empty() {
-            remarks.push(format!("With it: {}.", reasons.join("; ")));
-        }
-        remarks
-    }
-
-    /// What moved the same way in every pair that the verdict is about, as means over those.
-    fn common_movers(&self) -> Vec<Mover> {
-        let (subjects, size) = self.scope();
-        let of_pairs = Vec::from_iter(subjects.iter().map(|subject| analysis::movers(subject, size)));
-        let common = |first: &Mover| {
-            let way = |mover: &Mover| (mover.metric.clone(), mover.per, mover.cell > mover.baseline);
-            let each = of_pairs.iter().map(|movers| movers.iter().find(|mover| way(mover) == way(first)));
-            let each: Vec<&Mover> = each.collect::<Option<_>>()?;
-            let mean = |of: fn(&Mover) -> f64| each.iter().copied().map(of).sum::<f64>() / each.len() as f64;
-            Some(Mover { baseline: mean(|it| it.baseline), cell: mean(|it| it.cell), ..first.clone() })
-        };
-        of_pairs[0]
-            .iter()
-            .filter(|mover| mover.metric != self.first().figure.metric)
-            .filter_map(common)
-            .collect()
-    }
-
-    /// `runs` names the two where the pair is on no axis.
-    pub fn answer(&self, index: usize, runs: [String; 2]) -> Answer<'a> {
-        let (first, part) = (self.first(), self.judgement.decisive_part());
-        let overall = Effect::of(&self.judgement.pool, &self.subjects(None), None);
-        let (effect, more_rounds) = (part.map_or(overall, |part| self.effect_of(part)), self.more_rounds());
-        let [value, baseline] =
-            first.pair.step.map_or(runs, |step| [step.value.into(), step.baseline.into()]);
-        Answer {
-            axis: first.pair.step.map_or("run", |step| step.axis),
-            value,
-            baseline,
-            workload: first.workload,
-            test: first.test,
-            metric: first.figure.metric.clone(),
-            effect,
-            pairs: self.judgement.pool.d.len(),
-            part: part.map(|part| AnswerPart {
-                cell: part.row.map(|row| self.subjects(Some(row))[0].pair.ids[0]),
-                size: part.size.and_then(|(size, _)| Some(size?.0)),
-            }),
-            overall,
-            more_rounds,
-            sentence: self.sentence(&overall),
-            remarks: self.remarks(&effect, &overall, more_rounds),
-            why: None,
-            bisect: None,
-            is_shown: true,
-            what: self.what(),
-            sides: self.pairs[0].2.sides.clone(),
-            index,
-        }
-    }
+/// What moved along with a difference, apart from its own metric.
+pub fn moved_with(basis: &Basis) -> Option<String> {
+    let mut movers = basis.movers();
+    movers.retain(|mover| mover.metric != basis.subject().figure.metric);
+    let reasons = Vec::from_iter(movers.iter().take(MOST_REASONS).map(phrases::mover));
+    (!reasons.is_empty()).then(|| format!("With it: {}.", reasons.join("; ")))
 }
 
 /// A single pair of boots can make any part look different.
@@ -300,38 +120,198 @@ pub fn is_worth_a_word(part: &Part<Point>) -> bool {
     part.estimate.verdict != Verdict::Undecided || part.estimate.d.len() > 1
 }
 
-/// Whether it is how fast the test went, so that the test's name alone can stand for it.
-fn is_speed(figure: &Headline) -> bool {
-    let Headline { metric, .. } = figure;
-    work::has(metric)
-        && metric.detail().is_empty()
-        && (metric.per() == Per::Second || metric.is(&work::ELAPSED))
-}
-
-fn ruled_out(effect: &Effect, better: Better, scope: &str) -> String {
-    let Some([low, high]) = effect.interval else { return format!("Nothing is ruled out{scope} yet.") };
-    let (loss, gain) = if better == Better::Higher { (-low, high) } else { (high, -low) };
-    let beyond = |what: &str, most: f64| match most > 0.0 {
-        true => format!("a {what} of more than {:.0} %", (most * 100.0).ceil()),
-        false => format!("any {what}"),
-    };
-    format!("Ruled out{scope}: {}, and {}.", beyond("loss", loss), beyond("gain", gain))
-}
-
-impl Answer<'_> {
-    /// Such as `iozone read, IPv6 against IPv4`.
-    pub fn title(&self) -> String {
-        format!("{}, {} against {}", self.what, self.sides[0], self.sides[1])
+impl<'a> AnswerReport<'a> {
+    /// The worst first.
+    pub(super) fn all(report: &Report<'a>) -> Vec<Self> {
+        let mut all =
+            Vec::from_iter((0..report.outcome.verdicts.answers.len()).map(|index| Self::of(report, index)));
+        let distance = |it: &Self| if it.effect.verdict == Verdict::Same { 0.0 } else { it.distance() };
+        all.sort_by(|a, b| a.effect.verdict.cmp(&b.effect.verdict).then(distance(b).total_cmp(&distance(a))));
+        // A run that follows leads has a hundred answers or more. It tells only the clearest difference of each test.
+        let is_told = |own: &Self| {
+            let key = |it: &Self| (it.axis, it.value.clone(), it.workload, it.test, it.effect.verdict);
+            let rank = |it: &&Self| clarity(&it.metric, it.distance());
+            let clearest =
+                || all.iter().filter(|it| key(it) == key(own)).max_by(|a, b| rank(a).total_cmp(&rank(b)));
+            !report.follows_leads()
+                || (own.effect.verdict.is_a_difference()
+                    && clearest().is_some_and(|it| it.index == own.index))
+        };
+        let shown = Vec::from_iter(all.iter().map(is_told));
+        all.into_iter().zip(shown).map(|(answer, is_shown)| Self { is_shown, ..answer }).collect()
     }
 
-    /// The sentence with its remarks.
-    pub fn in_full(&self) -> String {
-        format!("{} {}", self.sentence, self.remarks.join(" ")).trim_end().to_owned()
+    fn of(report: &Report<'a>, index: usize) -> Self {
+        let (answer, basis) = (report.answer(index), report.basis(index));
+        let Subject { pair, workload, test, figure, .. } = basis.subject();
+        let folders = || report.runs.map(|run| run.folder.display().to_string());
+        let values = pair
+            .step
+            .map_or_else(folders, |it| Paired { baseline: it.baseline.into(), cell: it.value.into() });
+        let names = report.names_of(pair.ids);
+        // Two runs have no axis to pool along, so each cell is a question of its own.
+        let setting =
+            (pair.step.is_none() && !names.setting.is_empty()).then(|| format!(" on {}", names.setting));
+        let more_rounds = more_rounds(report, answer, &basis);
+        let symptoms = report.outcome.findings.iter().flat_map(|finding| &finding.symptoms);
+        let mut own = symptoms.filter(|symptom| symptom.answer() == Some(index));
+        Self {
+            axis: pair.step.map_or("run", |step| step.axis),
+            value: values.cell,
+            baseline: values.baseline,
+            workload,
+            test,
+            metric: figure.metric.clone(),
+            effect: basis.effect(),
+            pairs: answer.judgement.pool.d.len(),
+            part: answer.judgement.decisive_part().map(|part| AnswerPart {
+                cell: part.row.map(|_| pair.ids.cell),
+                size: part.size.and_then(|(size, _)| Some(size?.0)),
+            }),
+            overall: report.outcome.verdicts.basis_of_part(answer, None).effect(),
+            more_rounds,
+            sentence: sentence(report, &basis),
+            remarks: remarks(report, answer, &basis, more_rounds),
+            why: report.why(&basis),
+            bisect: own.next().and_then(|symptom| report.bisect_command(&symptom.evidence)),
+            is_shown: true,
+            what: phrases::what(&figure.metric, &phrases::test_name(workload, test))
+                + &setting.unwrap_or_default(),
+            sides: names.sides.clone(),
+            index,
+        }
+    }
+
+    /// Such as `iozone read, IPv6 against IPv4`.
+    pub fn title(&self) -> String {
+        format!("{}, {}", self.what, names::against(&self.sides))
+    }
+
+    /// Such as `12.0 % slower`.
+    pub fn amount(&self) -> String {
+        let from_zero = if self.pairs > 0 { "up from zero" } else { "no figures" };
+        self.effect.change.map_or(from_zero.into(), |change| phrases::size(&self.metric, change))
+    }
+
+    pub fn statement(&self) -> Statement<'_> {
+        let Self { effect: Effect { verdict, .. }, sentence, remarks, why, .. } = self;
+        let (tag, why) = (tag(*verdict), why.as_deref());
+        Statement { tag, verdict: *verdict, sentence, symptoms: &[], remarks, why, bisect: None, id: None }
     }
 
     /// How far it is from no change, for putting the largest first.
-    pub fn distance(&self) -> f64 {
+    fn distance(&self) -> f64 {
         let from_zero = if self.pairs > 0 { f64::INFINITY } else { 0.0 };
         self.effect.change.map_or(from_zero, |change| change.ln_1p().abs())
+    }
+}
+
+/// It is about one place only, so that it cannot contradict itself. The remarks have the others.
+fn sentence<'a>(report: &Report<'a>, basis: &Basis<'a, '_>) -> String {
+    let Subject { pair, workload, test, figure, .. } = basis.subject();
+    let (Paired { baseline, cell }, effect) = (&report.names_of(pair.ids).sides, basis.effect());
+    let test = phrases::test_name(workload, test);
+    let what = phrases::what(&figure.metric, &test);
+    let rest = match effect.verdict {
+        Verdict::Undecided if effect.from.is_none() => {
+            format!("{what} with {cell}, against {baseline}, has no figures.")
+        }
+        Verdict::Undecided => {
+            format!("{what} with {cell}, against {baseline}: so far {}.", figures(basis, true))
+        }
+        Verdict::Same => {
+            format!("{what} is the same with {cell} as with {baseline}: {}.", figures(basis, true))
+        }
+        _ => {
+            let predicate = phrases::predicate(&figure.metric, effect.change);
+            format!("{test} {predicate} with {cell} than with {baseline}: {}.", figures(basis, false))
+        }
+    };
+    placed(&report.place_of(basis), &rest)
+}
+
+fn more_rounds(report: &Report, answer: &Answer, basis: &Basis) -> Option<usize> {
+    let going_on = basis.rows.iter().filter(|row| obstacle(row, report.is_measured()).is_none()).count();
+    let is_open = answer.judgement.verdict == Verdict::Undecided && going_on > 0;
+    let values = is_open.then(|| basis.subject().values_wanted(&basis.estimate))??;
+    // A count is decided as soon as a second boot gives it again.
+    let may_repeat = basis.rows.iter().all(|row| row.subject.is_steady_count());
+    Some(if may_repeat { 1 } else { values.div_ceil(going_on) })
+}
+
+/// The sentences on the places that an answer's own sentence is not about.
+pub fn elsewhere<'a>(report: &Report<'a>, answer: &Answer, own: &Basis<'a, '_>) -> Vec<String> {
+    let (judgement, verdicts) = (&answer.judgement, &report.outcome.verdicts);
+    let say = |place: &str, basis: &Basis| match basis.estimate.verdict {
+        Verdict::Same => format!("{place} it is the same: {}.", figures(basis, true)),
+        Verdict::Undecided => format!("{place} it is undecided: so far {}.", figures(basis, true)),
+        _ => format!("{place}: {}.", figures(basis, true)),
+    };
+    let pool = verdicts.basis_of_part(answer, None);
+    let rest = match judgement.decisive_part().map(|_| judgement.pool.verdict) {
+        Some(Verdict::Same) => Some("In the rest it is the same.".to_owned()),
+        Some(Verdict::Improvement) => Some(say("Over all", &pool)),
+        _ => None,
+    };
+    let mut remarks = Vec::from_iter(rest);
+    let mut others = Vec::from_iter(
+        judgement
+            .other_parts()
+            .filter(|part| is_worth_a_word(part))
+            .map(|part| verdicts.basis_of_part(answer, Some(part))),
+    );
+    let is_told = |it: &Basis| {
+        it.size == own.size
+            && it.estimate.verdict == own.estimate.verdict
+            && own.pairs.iter().any(|pair| pair.ids == it.pairs[0].ids)
+    };
+    others.retain(|it| !is_told(it));
+    others.sort_by_key(|it| it.estimate.verdict);
+    let more = others.split_off(others.len().min(MOST_PARTS)).len();
+    remarks.extend(others.iter().map(|it| say(&phrases::capitalised(&report.place_of(it)), it)));
+    remarks.extend((more > 0).then(|| format!("The report has {} like these.", counted(more, "more part"))));
+    remarks
+}
+
+fn remarks<'a>(
+    report: &Report<'a>,
+    answer: &Answer,
+    basis: &Basis<'a, '_>,
+    more_rounds: Option<usize>,
+) -> Vec<String> {
+    let (mut remarks, verdict) = (elsewhere(report, answer, basis), basis.estimate.verdict);
+    let rows = report.outcome.verdicts.rows_of(answer);
+    let stopped = Vec::from_iter(rows.filter_map(|row| obstacle(row, report.is_measured())));
+    if verdict == Verdict::Undecided {
+        let place = Some(report.place_of(basis)).filter(|place| !place.is_empty());
+        let scope = place.or_else(|| (!remarks.is_empty()).then(|| "over all".into()));
+        remarks.push(ruled_out(basis, &scope.map(|scope| format!(" {scope}")).unwrap_or_default()));
+        remarks.push(match (more_rounds, stopped.first()) {
+            (Some(rounds), _) => format!("It needs about {}.", counted(rounds, "more round")),
+            (None, Some(why)) => format!("No round can decide it: {why}."),
+            (None, None) => format!("It is {TOO_NEAR}."),
+        });
+    }
+    if let Some(why) = stopped.first().filter(|_| stopped.len() < answer.rows.len()) {
+        remarks.push(format!(
+            "It lacks rounds of {} of its {} pairs: {why}.",
+            stopped.len(),
+            answer.rows.len()
+        ));
+    }
+    remarks.extend(verdict.is_a_difference().then(|| moved_with(basis)).flatten());
+    remarks
+}
+
+/// Only a loss is named. The sentence has both ends of the interval.
+fn ruled_out(basis: &Basis, scope: &str) -> String {
+    let Some([low, high]) = basis.effect().interval else {
+        return format!("Nothing is ruled out{scope} yet.");
+    };
+    match if basis.subject().figure.better == Better::Higher { -low } else { high } {
+        loss if loss > 0.0 => {
+            format!("Ruled out{scope}: a loss of more than {:.0} %.", (loss * 100.0).ceil())
+        }
+        _ => format!("Ruled out{scope}: any loss."),
     }
 }

@@ -3,7 +3,7 @@
 use super::grid::{figure, paragraph};
 use super::wording::{amount, at_most, percent, reason};
 use crate::store::bisection::Results;
-use kmatrix_core::bisect::{Change, Conclusion, CrossChecks, Culprit, Named, Outcome, RevisionKind, Track};
+use kmatrix_core::bisect::{Change, Conclusion, CrossChecks, Culprit, Ending, Named, RevisionKind, Track};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::kconfig::Difference;
 use kmatrix_core::stats::median;
@@ -60,18 +60,18 @@ fn headline(conclusion: &Conclusion) -> String {
     };
     let names: Vec<&str> = conclusion.culprits.iter().map(|culprit| culprit.revision.name.as_str()).collect();
     match conclusion.outcome {
-        Outcome::Found => format!("NFS {sought} bisected to {}", names.join(" and ")),
-        Outcome::NoRegression if conclusion.kind == RevisionKind::Kernel && conclusion.revisions > 1 => {
+        Ending::Found => format!("NFS {sought} bisected to {}", names.join(" and ")),
+        Ending::NoRegression if conclusion.kind == RevisionKind::Kernel && conclusion.revisions > 1 => {
             format!(
                 "No {sought} from {} to {}; the kernels between them were not booted",
                 conclusion.good.name, conclusion.bad.name
             )
         }
-        Outcome::NoRegression => {
+        Ending::NoRegression => {
             format!("No {sought} from {} to {}", conclusion.good.name, conclusion.bad.name)
         }
-        Outcome::Undecided if conclusion.ranges.is_empty() => "The bisection is undecided".into(),
-        Outcome::Undecided => format!("NFS {sought} narrowed down to a range"),
+        Ending::Undecided if conclusion.ranges.is_empty() => "The bisection is undecided".into(),
+        Ending::Undecided => format!("NFS {sought} narrowed down to a range"),
     }
 }
 
@@ -131,7 +131,7 @@ fn releases(prebuilt: &Conclusion) -> String {
     let names = Vec::from_iter(names.chain(prebuilt.ranges.iter().map(|range| one_of(&range.suspects))));
     let found = match prebuilt.outcome {
         _ if !names.is_empty() => format!("put the change in {}", names.join(", and in ")),
-        Outcome::NoRegression => "do not show the change".to_owned(),
+        Ending::NoRegression => "do not show the change".to_owned(),
         _ => "left it undecided".to_owned(),
     };
     let (good, bad) = (&prebuilt.good.name, &prebuilt.bad.name);

@@ -1,96 +1,80 @@
-//! The answers on one screen: a sentence for each question, the worst first.
+//! The outcome on one screen: each finding, and a sentence for each other question.
 
-use super::answer::Answer;
+use super::answer::AnswerReport;
 use super::grid::{hanging, paragraph};
-use super::wording::{amount, at_most, tag};
-use super::{Verdicts, counts, troubles};
-use kmatrix_core::analysis::Summary;
-use kmatrix_core::stats::verdict::Verdict;
+use super::model::Statement;
+use super::troubles::{self, Trouble};
+use super::wording::{at_most, tag};
+use super::{Report, counts, leads, names};
 use kmatrix_core::text::counted;
 
 /// With more answers than this, those that show no difference are only listed.
 const MOST_IN_FULL: usize = 6;
 /// A run that follows leads may have dozens, and must still fit a screen.
-const MOST_LEADS_IN_FULL: usize = 3;
 const MOST_LEADS_LISTED: usize = 4;
+const MOST_SYMPTOMS: usize = 4;
 const MOST_COUNTS: usize = 3;
 const MOST_NOTES: usize = 4;
 /// The longest verdict, and a gap.
 const TAG_WIDTH: usize = 13;
 
 /// All that `run --brief` prints of the results.
-pub fn render(summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
-    let (run, rounds) = (verdicts.runs[0], counted(summary.rounds() as usize, "round"));
+pub fn render(report: &Report, width: usize) -> String {
     let mut text =
-        paragraph(&format!("{}: {}, after {rounds}.", run.header.plan.name, verdicts.tally()), width);
-    text += &paragraph(&run.header.provenance()[0], width);
-    text += &answers(verdicts, width);
-    let remarks = shortened(verdicts.notes.clone(), MOST_NOTES, "note");
-    let troubles = troubles::by_name(run, summary);
-    text += if remarks.is_empty() && troubles.is_empty() { "" } else { "\n" };
-    text.extend(remarks.iter().map(|note| paragraph(note, width)));
-    text + &troubles
+        format!("{}\n{}", report.headline(), paragraph(&report.runs.cell.header.provenance()[0], width));
+    text += &answers(report, width);
+    let (notes, troubles) = (shortened(report.notes.clone(), MOST_NOTES, "note"), troubles::of(report));
+    text += if notes.is_empty() && troubles.is_empty() { "" } else { "\n" };
+    text.extend(notes.iter().map(|note| paragraph(note, width)));
+    text.extend(troubles.iter().map(Trouble::line_by_name));
+    text
 }
 
 /// What follows the verdicts on pairs, where those are printed.
-pub fn after_tables(verdicts: &Verdicts, width: usize) -> String {
-    match verdicts.answers.is_empty() {
-        true => String::new(),
-        false => format!(
-            "\n{}{}",
-            paragraph(&format!("Answers: {}", verdicts.tally()), width),
-            &answers(verdicts, width)[1..]
-        ),
+pub fn after_tables(report: &Report, width: usize) -> String {
+    if report.answers.is_empty() && report.findings.is_empty() {
+        return String::new();
     }
+    format!(
+        "\n{}{}",
+        paragraph(&format!("Answers: {}", report.tally), width),
+        answers(report, width).trim_start()
+    )
 }
 
-/// The answers and the counts that differ, each after an empty line.
-pub fn answers(verdicts: &Verdicts, width: usize) -> String {
-    let tagged = |verdict: Verdict, text: &str| hanging(&format!("{:TAG_WIDTH$}", tag(verdict)), text, width);
-    let is_in_full = |(place, answer): &(usize, &Answer)| match verdicts.follows_leads() {
-        true => *place < MOST_LEADS_IN_FULL,
-        false => {
-            verdicts.answers.len() <= MOST_IN_FULL
-                || answer.effect.verdict.is_a_difference()
-                || answer.part.is_some()
-        }
+fn tagged(tag: &str, text: &str, width: usize) -> String {
+    hanging(&format!("{tag:TAG_WIDTH$}"), text, width)
+}
+
+fn in_full(statement: Statement, width: usize) -> String {
+    let mut text = tagged(statement.tag, &statement.in_full(), width);
+    let symptoms = shortened(statement.symptoms.to_vec(), MOST_SYMPTOMS, "symptom");
+    text.extend(symptoms.iter().map(|symptom| hanging(&format!("{:TAG_WIDTH$}- ", ""), symptom, width)));
+    text.extend(statement.why.map(|why| tagged("", why, width)));
+    // Neither is wrapped, so that each can be pasted.
+    text.extend(statement.bisect.map(|command| format!("{:TAG_WIDTH$}{command}\n", "")));
+    text.extend(statement.id.map(|id| format!("{:TAG_WIDTH$}If it is intended: --accept {id}\n", "")));
+    text
+}
+
+/// The findings and the answers, and then the counts that differ, each after an empty line.
+fn answers(report: &Report, width: usize) -> String {
+    let is_in_full = |answer: &&AnswerReport| {
+        let is_telling = answer.effect.verdict.is_a_difference() || answer.part.is_some();
+        !report.follows_leads() && (is_telling || report.answers.len() <= MOST_IN_FULL)
     };
-    let (in_full, listed): (Vec<_>, Vec<_>) = verdicts.shown().enumerate().partition(is_in_full);
-    let mut text = String::from(if verdicts.shown().next().is_none() { "" } else { "\n" });
-    // A command is never wrapped, so that it can be pasted.
-    let command = |command: &String| format!("{:TAG_WIDTH$}{command}\n", "");
-    for (_, answer) in in_full {
-        text += &tagged(answer.effect.verdict, &answer.in_full());
-        text.extend(answer.why.iter().map(|why| hanging(&" ".repeat(TAG_WIDTH), why, width)));
-        text.extend(answer.bisect.iter().map(command));
+    let (whole, listed): (Vec<_>, Vec<_>) = report.other_answers().partition(is_in_full);
+    let statements = report.losses().chain(whole.into_iter().map(AnswerReport::statement));
+    let mut text = String::from(if report.statements().next().is_none() { "" } else { "\n" });
+    text.extend(statements.map(|statement| in_full(statement, width)));
+    let key = |it: &AnswerReport| (it.effect.verdict, names::against(&it.sides));
+    for (verdict, sides) in names::each_once(listed.iter().map(|it| key(it))) {
+        let group = listed.iter().filter(|it| key(it) == (verdict, sides.clone()));
+        let most = if report.follows_leads() { MOST_LEADS_LISTED } else { listed.len() };
+        let list = at_most(group.map(|it| format!("{}, {}", it.what, it.amount())), most).join("; ");
+        text += &tagged(tag(verdict), &format!("{sides}: {list}."), width);
     }
-    let mut groups: Vec<Vec<&Answer>> = Vec::new();
-    for &(_, answer) in &listed {
-        let is_alike =
-            |other: &Answer| (other.effect.verdict, &other.sides) == (answer.effect.verdict, &answer.sides);
-        match groups.iter_mut().find(|group| is_alike(group[0])) {
-            Some(group) => group.push(answer),
-            None => groups.push(vec![answer]),
-        }
-    }
-    for group in groups {
-        let each = |it: &&Answer| format!("{} {}", it.what, amount(it.effect.change, it.effect.interval));
-        let most = if verdicts.follows_leads() { MOST_LEADS_LISTED } else { group.len() };
-        let list = at_most(group.iter().map(each), most).join("; ");
-        text += &tagged(group[0].effect.verdict, &format!("{}: {list}.", group[0].sides.join(" against ")));
-    }
-    if listed.iter().any(|(_, answer)| answer.bisect.is_some()) {
-        text += &paragraph("The mail has each regression in full, with its command.", width);
-    }
-    for failure in &verdicts.new_failures {
-        text += &hanging(
-            &format!("{:TAG_WIDTH$}", "FAILURE"),
-            &format!("Only the new kernel has {}.", failure.what),
-            width,
-        );
-        text += &command(&failure.bisect);
-    }
-    let counts = shortened(counts::sentences(verdicts, false), MOST_COUNTS, "test");
+    let counts = shortened(counts::sentences(report, false), MOST_COUNTS, "test");
     text += if counts.is_empty() { "" } else { "\nCalls that differ:\n" };
     text.extend(counts.iter().map(|sentence| hanging("- ", sentence, width)));
     text
@@ -102,26 +86,22 @@ fn shortened(mut lines: Vec<String>, most: usize, noun: &str) -> Vec<String> {
     lines
 }
 
-/// A short line for each question while the rounds go on, and for the most telling counts.
-pub fn standing(summary: &Summary, verdicts: &Verdicts) -> Vec<String> {
-    let line = |answer: &Answer| {
+/// A short line for each finding and each question while the rounds go on, and for the most telling counts.
+pub fn standing(report: &Report) -> Vec<String> {
+    let line = |tag: &str, text: &str| format!("  {tag:TAG_WIDTH$}{text}");
+    let of_answer = |answer: &AnswerReport| {
         let more = answer.more_rounds.map(|rounds| format!(", about {} to go", counted(rounds, "round")));
-        let (verdict, change) =
-            (tag(answer.effect.verdict), amount(answer.effect.change, answer.effect.interval));
         let part = if answer.part.is_some() { " in one part" } else { "" };
-        format!("  {verdict:TAG_WIDTH$}{}: {change}{part}{}", answer.title(), more.unwrap_or_default())
-    };
-    let heading = format!("after {}: {}", counted(summary.rounds() as usize, "round"), verdicts.tally());
-    let counts = counts::sentences(verdicts, false).into_iter().take(MOST_COUNTS);
-    std::iter::once(heading)
-        .chain(verdicts.shown().take(MOST_IN_FULL).map(line))
-        .chain(
-            verdicts
-                .open_leads
-                .iter()
-                .take(MOST_COUNTS)
-                .map(|lead| format!("  {:TAG_WIDTH$}{lead}", "looks worse")),
+        line(
+            tag(answer.effect.verdict),
+            &format!("{}: {}{part}{}", answer.title(), answer.amount(), more.unwrap_or_default()),
         )
-        .chain(counts.map(|sentence| format!("  {:TAG_WIDTH$}{sentence}", "calls")))
-        .collect()
+    };
+    let mut lines =
+        vec![format!("after {}: {}", counted(report.summary.rounds() as usize, "round"), report.tally)];
+    let losses = report.losses().map(|it| line(it.tag, it.sentence));
+    lines.extend(losses.chain(report.other_answers().map(of_answer)).take(MOST_IN_FULL));
+    lines.extend(leads::open(report).iter().take(MOST_COUNTS).map(|lead| line("looks worse", lead)));
+    lines.extend(counts::sentences(report, false).iter().take(MOST_COUNTS).map(|calls| line("calls", calls)));
+    lines
 }

@@ -1,21 +1,21 @@
 //! The counts of calls that differ, in a few sentences.
 
-use super::Verdicts;
 use super::wording::{at_most, from_to};
-use kmatrix_core::analysis::CountChange;
+use super::{Report, leads, names};
+use kmatrix_core::analysis::{CountChange, Pair};
 use kmatrix_core::role::Role;
+use kmatrix_core::stats::Paired;
 use kmatrix_core::units::Bytes;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 const MOST_IN_A_SENTENCE: usize = 4;
 
 /// The counts that differ alike in some pairs of one question.
-struct Alike {
+struct Alike<'a> {
     /// Such as `iozone read of 4M, v4.2 against v3`.
     subject: String,
     counts: String,
-    /// The pairs, by their other settings.
-    settings: Vec<String>,
+    pairs: Vec<&'a Pair<'a>>,
     /// Repeating counts come first, and among them the furthest moved.
     rank: (bool, f64),
 }
@@ -47,38 +47,30 @@ fn in_words(count: &CountChange, size: Option<u64>) -> String {
 }
 
 /// A sentence for each test and question, the most telling first. The sweep's tests come only `with_sweep`.
-pub fn sentences(verdicts: &Verdicts, with_sweep: bool) -> Vec<String> {
-    let (plan, mut all, mut places) = (&verdicts.runs[0].header.plan, Vec::<Alike>::new(), HashMap::new());
+pub fn sentences(report: &Report, with_sweep: bool) -> Vec<String> {
+    let (plan, mut all, mut places) = (report.plan(), Vec::<Alike>::new(), HashMap::new());
     let key =
         |count: &CountChange| [count.cell, count.baseline, count.workload, count.test].map(str::to_owned);
-    let of_tests = verdicts.counts.chunk_by(|a, b| key(a) == key(b));
+    let pairs = HashMap::<_, _>::from_iter(report.outcome.pairs.iter().map(|pair| (pair.ids, pair)));
+    let of_tests = report.counts.chunk_by(|a, b| key(a) == key(b));
     for counts in of_tests.filter(|counts| with_sweep || plan.judges(counts[0].workload, counts[0].test)) {
-        let (news, names) = (news(counts), verdicts.names_of(counts[0].cell, counts[0].baseline));
-        if verdicts.follows_leads() && !verdicts.is_worth_telling(news[0]) {
+        let (news, pair) =
+            (news(counts), pairs[&Paired { baseline: counts[0].baseline, cell: counts[0].cell }]);
+        if report.follows_leads() && !leads::is_worth_telling(report, news[0]) {
             continue;
         }
         let CountChange { workload, test, size, repeats, .. } = *news[0];
         let of_size = size.map(|size| format!(" of {}", Bytes(size))).unwrap_or_default();
-        let subject = format!("{workload} {test}{of_size}, {}", names.sides.join(" against "));
+        let subject =
+            format!("{workload} {test}{of_size}, {}", names::against(&report.names_of(pair.ids).sides));
         let counts = at_most(news.iter().map(|count| in_words(count, size)), MOST_IN_A_SENTENCE).join(", ");
         let place = *places.entry((subject.clone(), counts.clone())).or_insert(all.len());
         if place == all.len() {
-            all.push(Alike { subject, counts, settings: Vec::new(), rank: (repeats, distance(news[0])) });
+            all.push(Alike { subject, counts, pairs: Vec::new(), rank: (repeats, distance(news[0])) });
         }
-        all[place].settings.push(names.setting.clone());
+        all[place].pairs.push(pair);
     }
     all.sort_by(|a, b| b.rank.0.cmp(&a.rank.0).then(b.rank.1.total_cmp(&a.rank.1)));
-    all.iter().map(|alike| format!("{}{}: {}.", alike.subject, on(&alike.settings), alike.counts)).collect()
-}
-
-/// Such as ` on v4.2`: what the pairs' settings have in common, or else how many they are.
-fn on(settings: &[String]) -> String {
-    let words = |setting: &'_ String| HashSet::<String>::from_iter(setting.split(", ").map(str::to_owned));
-    let is_common = |word: &&str| settings.iter().all(|setting| words(setting).contains(*word));
-    let common = Vec::from_iter(settings[0].split(", ").filter(is_common)).join(", ");
-    match settings.len() {
-        _ if !common.is_empty() => format!(" on {common}"),
-        1 => String::new(),
-        pairs => format!(" in {pairs} pairs"),
-    }
+    let placed = |it: &Alike| format!("{} {}", it.subject, names::of_some_pairs(report, &it.pairs));
+    all.iter().map(|alike| format!("{}: {}.", placed(alike).trim_end(), alike.counts)).collect()
 }

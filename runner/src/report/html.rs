@@ -1,37 +1,40 @@
 //! The report as one HTML file, with no script and nothing to fetch.
 
-use super::comparison::Comparison;
 use super::figures::{self, TestAcrossCells};
 use super::intervals::IntervalPlot;
-use super::{Verdicts, counts, details, names, repeat_command, scale, setup, terminal, troubles, why};
+use super::row::RowReport;
+use super::troubles::Trouble;
+use super::{Report, counts, details, names, repeat_command, scale, setup, terminal, troubles, why};
 use crate::store::Run;
 use kmatrix_core::analysis::{self, Summary};
 use kmatrix_core::error::{Blame, Result};
 use serde_json::{Value, json};
 
-pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
-    let plan = &run.header.plan;
+pub fn render(report: &Report) -> Result<String> {
+    let (run, summary, plan) = (report.runs.cell, report.summary, report.plan());
+    let trouble =
+        |it: &Trouble| json!({ "text": it.line_by_name(), "console": it.console, "is_fault": it.is_fault });
     let tests = figures::tests(plan, summary);
     let (judged, swept): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.is_judged);
     let curves = |tests: &[&TestAcrossCells]| {
         Vec::from_iter(tests.iter().map(|test| test.by_size()).filter(|it| !it.plots.is_empty()))
     };
     let model = json!({
-        "title": format!("{}: {}", plan.name, verdicts.tally()),
+        "title": format!("{}: {}", plan.name, report.tally),
         "name": plan.name,
-        "tally": verdicts.tally(),
+        "tally": report.tally,
         "rounds": summary.rounds(),
-        "provenance": verdicts.provenance(),
+        "provenance": report.provenance(),
         "setup": setup::with_drivers(run, summary),
-        "answers": Vec::from_iter(verdicts.shown()),
-        "intervals": IntervalPlot::of(verdicts),
-        "why": why::Section::all_of(verdicts),
-        "counts": counts::sentences(verdicts, false),
-        "all_counts": counts::sentences(verdicts, true),
-        "verdicts": verdicts.shown_pairs().map(verdict).collect::<Value>(),
-        "notes": verdicts.notes,
-        "differences": verdicts.distinct_kernel_differences(),
-        "troubles": troubles(run, summary),
+        "answers": Vec::from_iter(report.statements()),
+        "intervals": IntervalPlot::of(report),
+        "why": why::Section::all_of(report),
+        "counts": counts::sentences(report, false),
+        "all_counts": counts::sentences(report, true),
+        "rows": report.shown_pairs().map(|row| verdict(report, row)).collect::<Value>(),
+        "notes": report.notes,
+        "differences": report.distinct_kernel_differences(),
+        "troubles": troubles::of(report).iter().map(trouble).collect::<Value>(),
         "maps": judged.iter().flat_map(|test| test.kernel_tables()).collect::<Vec<_>>(),
         "judged": curves(&judged),
         "swept": curves(&swept),
@@ -56,10 +59,11 @@ pub(super) fn page(body: &str, model: Value) -> Result<String> {
     page.or_host("cannot make the report")
 }
 
-fn verdict(line: &Comparison) -> Value {
+fn verdict<'a>(report: &Report<'a>, line: &RowReport<'a>) -> Value {
+    let names = &report.names_of(line.ids()).whole;
     json!({
-        "cell": line.names[0],
-        "baseline": line.names[1],
+        "cell": names.cell,
+        "baseline": names.baseline,
         "verdict": line.effect.verdict,
         "remark": line.remark,
         "rounds": line.rounds,
@@ -73,10 +77,10 @@ fn verdict(line: &Comparison) -> Value {
 fn rpc_tables(run: &Run, summary: &Summary) -> Vec<Value> {
     let mut tables = Vec::new();
     for pair in analysis::pairs_within(&run.header.plan, summary) {
-        let [cell, baseline] = pair.indexes.map(|cell| names::of_cell(&run.header.plan, cell));
+        let cells = names::against(&pair.indexes.map(|cell| names::of_cell(&run.header.plan, cell)));
         tables.extend(pair.cell.workloads.iter().filter_map(|ours| {
             let grid = details::rpc_ratios(ours, pair.baseline.workload(&ours.name)?, |_| true)?;
-            Some(json!({ "title": format!("{cell} against {baseline}: {}", ours.name), "rows": grid.rows }))
+            Some(json!({ "title": format!("{cells}: {}", ours.name), "rows": grid.rows }))
         }));
     }
     tables

@@ -1,9 +1,9 @@
-//! The geometry of the interval plot: every answer against its margin, with its pairs underneath.
+//! The geometry of the interval plot: every answer against its floor, with its pairs underneath.
 
-use super::Verdicts;
-use super::answer::{Answer, is_worth_a_word};
+use super::Report;
+use super::answer::{AnswerReport, is_worth_a_word};
 use super::wording::amount;
-use kmatrix_core::analysis::{Effect, Subject};
+use kmatrix_core::analysis::Basis;
 use kmatrix_core::stats::verdict::Verdict;
 use serde::Serialize;
 
@@ -19,8 +19,8 @@ pub struct IntervalPlot {
 
 #[derive(Serialize)]
 struct Group {
-    /// The ends of the band in which a change is the same.
-    margin: [f64; 2],
+    /// Its ends are at the metric's floor, so that no regression lies inside it.
+    band: [f64; 2],
     answer: Mark,
     parts: Vec<Mark>,
 }
@@ -45,46 +45,41 @@ impl Scale {
         (500.0 + 500.0 * (log_ratio / self.0).clamp(-1.0, 1.0)).round() / 10.0
     }
 
-    /// `d` has the rounds of `subject` that are to be shown one by one.
-    fn mark(self, label: String, effect: &Effect, subject: &Subject, d: &[f64]) -> Mark {
-        let of_change = |change: f64| self.place(change.ln_1p());
+    fn mark(self, label: String, basis: &Basis, with_rounds: bool) -> Mark {
+        let (effect, of_change) = (basis.effect(), |change: f64| self.place(change.ln_1p()));
+        let rounds = basis.estimate.d.iter().filter(|_| with_rounds);
         Mark {
             label,
             verdict: effect.verdict,
             amount: amount(effect.change, effect.interval),
             at: effect.change.map(of_change),
             interval: effect.interval.map(|ends| ends.map(of_change)),
-            rounds: d.iter().map(|d| self.place(subject.oriented(*d))).collect(),
+            rounds: rounds.map(|d| self.place(basis.subject().oriented(*d))).collect(),
         }
     }
 
-    fn group(self, answer: &Answer, verdicts: &Verdicts) -> Group {
-        let question = verdicts.question(answer.index);
-        let first = &question.pairs[0].1.subject;
-        let is_pooled = question.pairs.len() > 1;
-        let pairs = question.pairs.iter().filter(|_| is_pooled).map(|(_, finding, names)| {
-            self.mark(names.setting.clone(), &finding.overall(), first, &finding.judgement.pool.d)
+    fn group(self, shown: &AnswerReport, report: &Report) -> Group {
+        let (answer, verdicts) = (report.answer(shown.index), &report.outcome.verdicts);
+        let (whole, is_pooled) = (verdicts.basis_of_part(answer, None), answer.rows.len() > 1);
+        let pairs = verdicts.rows_of(answer).filter(|_| is_pooled).map(|row| {
+            self.mark(report.names_of(row.subject.pair.ids).setting.clone(), &row.basis(None), true)
         });
         // A pair as a whole has its mark already.
-        let sizes =
-            question.judgement.parts.iter().filter(|part| part.size.is_some() && is_worth_a_word(part));
-        let sizes = sizes.map(|part| {
-            self.mark(question.place_of(part), &question.effect_of(part), first, &part.estimate.d)
-        });
-        let own_rounds = if is_pooled { &[][..] } else { &question.judgement.pool.d };
+        let sizes = answer.judgement.parts.iter().filter(|part| part.size.is_some() && is_worth_a_word(part));
+        let sizes = sizes.map(|part| verdicts.basis_of_part(answer, Some(part)));
         Group {
-            margin: [-1.0, 1.0].map(|side| self.place(side * first.thresholds.bound())),
-            answer: self.mark(answer.title(), &answer.overall, first, own_rounds),
-            parts: pairs.chain(sizes).collect(),
+            band: [-1.0, 1.0].map(|side| self.place(side * whole.subject().thresholds.floor)),
+            answer: self.mark(shown.title(), &whole, !is_pooled),
+            parts: pairs.chain(sizes.map(|it| self.mark(report.place_of(&it), &it, true))).collect(),
         }
     }
 }
 
 impl IntervalPlot {
-    pub fn of(verdicts: &Verdicts) -> Self {
-        let effects = verdicts.shown().map(|it| it.effect).chain(verdicts.shown_pairs().map(|it| it.effect));
-        let ends = verdicts.shown().flat_map(|answer| answer.overall.interval).flatten();
-        let margin = verdicts.runs[0].header.plan.thresholds.bound();
+    pub fn of(report: &Report) -> Self {
+        let effects = report.shown().map(|it| it.effect).chain(report.shown_pairs().map(|it| it.effect));
+        let ends = report.shown().flat_map(|answer| answer.overall.interval).flatten();
+        let margin = report.plan().thresholds.bound();
         let furthest = effects
             .flat_map(|it| it.change)
             .chain(ends)
@@ -99,7 +94,7 @@ impl IntervalPlot {
         };
         Self {
             ticks: [1.0 / reach, 1.0, reach].map(tick).into(),
-            groups: verdicts.shown().map(|answer| scale.group(answer, verdicts)).collect(),
+            groups: report.shown().map(|answer| scale.group(answer, report)).collect(),
         }
     }
 }

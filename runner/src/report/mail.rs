@@ -1,10 +1,10 @@
 //! The report as plain text that can be sent to a mailing list as it is.
 
 use super::grid::hanging;
-use super::wording::tag;
-use super::{Verdicts, counts, repeat_command, setup, troubles};
+use super::model::Statement;
+use super::troubles::{self, Trouble};
+use super::{Report, counts, repeat_command, setup};
 use crate::store::Run;
-use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::Count;
 use kmatrix_core::text::{counted, quoted, slug};
@@ -16,7 +16,7 @@ const MOST_COUNTS: usize = 8;
 /// Wrapped after the change to ASCII, which makes lines longer.
 pub(super) fn wrapped(label: &str, text: &str) -> String {
     // An arrow that began a line would pass for a mark of quoting or of a list.
-    hanging(label, &text.replace(" → ", "\u{a0}-> "), WIDTH).replace('\u{a0}', " ")
+    hanging(label, &text.replace(" → ", "\u{a0}-> ").replace('\n', " "), WIDTH).replace('\u{a0}', " ")
 }
 
 pub(super) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
@@ -24,39 +24,43 @@ pub(super) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> S
     if body.is_empty() { body } else { format!("\n{}{body}", wrapped("", title)) }
 }
 
-pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
+/// A header and the empty line after it. A line break in a user's text would begin another header.
+pub(super) fn subject(text: &str) -> String {
+    format!(
+        "Subject: {}\n\n",
+        Vec::from_iter(
+            text.split(|c: char| c.is_control() || c.is_whitespace()).filter(|word| !word.is_empty())
+        )
+        .join(" ")
+    )
+}
+
+fn told(statement: Statement, console: &[String]) -> String {
+    let mut text = format!("\n{}", wrapped("", &format!("{}: {}", statement.tag, statement.in_full())));
+    text.extend(statement.symptoms.iter().map(|symptom| wrapped("  - ", symptom)));
+    text.extend(statement.why.map(|why| wrapped("", why)));
+    text.extend((!console.is_empty()).then(|| format!("\n    {}\n\n", console.join("\n    "))));
+    text.extend(statement.bisect.map(|bisect| format!("To find the cause:\n{}", command(bisect))));
+    text.extend(statement.id.map(|id| format!("If it is intended:\n  --accept {id}\n")));
+    text
+}
+
+pub fn render(report: &Report) -> Result<String> {
+    let (run, summary) = (report.runs.cell, report.summary);
     let rounds = counted(summary.rounds() as usize, "round");
-    let mut text =
-        wrapped("", &format!("NFS, {}: {}, after {rounds}.", run.header.plan.name, verdicts.tally()));
-    for answer in verdicts.shown() {
-        let words = format!("{}: {}", tag(answer.effect.verdict), answer.in_full());
-        text += &format!("\n{}", wrapped("", &words));
-        text.extend(answer.why.iter().map(|why| wrapped("", why)));
-        let question = verdicts.question(answer.index);
-        if question.pairs.len() > 1 && answer.effect.verdict.is_a_difference() {
-            for (_, finding, names) in &question.pairs {
-                text +=
-                    &wrapped("  - ", &format!("{}: {}", names.setting, question.figures(&finding.overall())));
-            }
-        }
-        text.extend(answer.bisect.iter().map(|bisect| format!("To find the cause:\n{}", command(bisect))));
-    }
-    for failure in &verdicts.new_failures {
-        let words = format!("Only the new kernel has {}. To find the cause:", failure.what);
-        text += &format!("\n{}{}", wrapped("", &words), command(&failure.bisect));
-    }
-    text += &section("Calls that differ:", counts::sentences(verdicts, false).into_iter().take(MOST_COUNTS));
-    for (pair, lines) in verdicts.distinct_kernel_differences() {
+    let mut text = wrapped("", &format!("NFS, {}: {}, after {rounds}.", run.header.plan.name, report.tally));
+    text.extend(report.findings.iter().chain(&report.changes).map(|it| told(it.statement(), &it.console)));
+    text.extend(report.other_answers().map(|answer| told(answer.statement(), &[])));
+    text += &section("Calls that differ:", counts::sentences(report, false).into_iter().take(MOST_COUNTS));
+    for (pair, lines) in report.distinct_kernel_differences() {
         text += &section(&format!("The kernels differ, {pair}:"), lines);
     }
-    // A reader of the mail has no use for the place of a file on the sender's disk.
-    let troubles =
-        troubles(run, summary).into_iter().map(|it| it.named.split("; console: ").take(1).collect());
-    text += &section("Also:", verdicts.notes.iter().cloned().chain(troubles));
-    let runs = &verdicts.runs[..if verdicts.is_of_two_runs() { 2 } else { 1 }];
+    let troubles = troubles::of(report);
+    text += &section("Also:", report.notes.iter().cloned().chain(troubles.iter().map(Trouble::in_words)));
+    let runs = &[run, report.runs.baseline][..if report.is_of_two_runs() { 2 } else { 1 }];
     text += &section("Set-up:", setup::with_drivers(run, summary));
     text.extend(runs.get(1).map(|baseline| section("Set-up of the baseline:", setup::facts(baseline))));
-    if !verdicts.answers.is_empty() && run.header.host.is_some() {
+    if !report.answers.is_empty() && run.header.host.is_some() {
         text += &format!("\n{}", wrapped("", METHOD));
     }
     for (run, what) in runs.iter().zip(["it", "the baseline"]) {

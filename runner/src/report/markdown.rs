@@ -1,9 +1,8 @@
 //! The report as Markdown, for a pull request.
 
-use super::{Verdicts, counts, repeat_command, troubles};
-use crate::store::Run;
-use kmatrix_core::analysis::Summary;
+use super::{Report, counts, repeat_command, troubles};
 use kmatrix_core::error::Result;
+use kmatrix_core::stats::Paired;
 use kmatrix_core::stats::verdict::Verdict;
 
 /// A backslash makes any punctuation plain text.
@@ -16,45 +15,47 @@ fn plain(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
-pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts) -> Result<String> {
-    let bold = |verdict: Verdict| match verdict {
-        Verdict::Regression => "**regression**",
-        other => other.name(),
+pub fn render(report: &Report) -> Result<String> {
+    let bold = |verdict: Verdict, tag: &str| match verdict {
+        Verdict::Regression => {
+            format!("**{}**", tag.replace("REGRESSION", "regression").replace("OUTSIDE", "outside"))
+        }
+        _ => tag.to_owned(),
     };
-    let mut text = format!("## {}: {}\n\n", plain(&run.header.plan.name), verdicts.tally());
-    for answer in verdicts.shown() {
-        text += &format!(
-            "- {}: {}\n",
-            bold(answer.effect.verdict),
-            plain(&Vec::from_iter(std::iter::once(answer.in_full()).chain(answer.why.clone())).join(" "))
-        );
-        text.extend(
-            answer.bisect.iter().map(|command| format!("\n      {}\n\n", command.replace('\n', " "))),
-        );
+    let mut text = format!("## {}: {}\n\n", plain(&report.plan().name), report.tally);
+    for it in report.statements() {
+        text += &format!("- {}: {}\n", bold(it.verdict, it.tag), plain(&it.in_full()));
+        let details = it.symptoms.iter().map(String::as_str).chain(it.why);
+        text.extend(details.map(|detail| format!("  - {}\n", plain(detail))));
+        text.extend(it.id.map(|id| format!("  - If it is intended: `--accept {id}`\n")));
+        text.extend(it.bisect.map(|command| {
+            format!("\n  To find the cause:\n\n      {}\n\n", command.replace('\n', "\n      "))
+        }));
     }
     text.extend(
-        counts::sentences(verdicts, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
+        counts::sentences(report, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
     );
-    text += &format!("\n{}\n\n", plain(&verdicts.provenance().join(" ")));
-    if verdicts.shown_pairs().next().is_some() {
+    text += &format!("\n{}\n\n", plain(&report.provenance().join(" ")));
+    if report.shown_pairs().next().is_some() {
         text += "| Verdict | Cell | Baseline | Test | Change | Moved with it |\n|---|---|---|---|---|---|\n";
     }
-    for line in verdicts.shown_pairs() {
-        let verdict = [bold(line.effect.verdict), &line.remark].join(" ");
-        let [cell, baseline] = &line.names;
+    for line in report.shown_pairs() {
+        let verdict = [bold(line.effect.verdict, line.effect.verdict.name()), line.remark.clone()].join(" ");
+        let Paired { baseline, cell } = &report.names_of(line.ids()).whole;
         let cells =
             [cell, baseline, &line.subject(), &line.amount(), &line.reasons().join("; ")].map(|it| plain(it));
         text += &format!("| {} | {} |\n", verdict.trim_end(), cells.join(" | "));
     }
-    let differences = verdicts.distinct_kernel_differences();
+    let differences = report.distinct_kernel_differences();
     let differences =
         differences.iter().flat_map(|(pair, lines)| lines.iter().map(move |line| format!("{pair}: {line}")));
-    let points = troubles(run, summary)
+    let points = troubles::of(report)
         .into_iter()
-        .map(|trouble| trouble.named)
-        .chain(verdicts.notes.iter().cloned())
+        .map(|trouble| trouble.in_words())
+        .chain(report.notes.iter().cloned())
         .chain(differences);
     text.push('\n');
     text.extend(points.map(|point| format!("- {}\n", plain(&point))));
-    Ok(text + &format!("\nTo repeat it:\n\n    {}\n", repeat_command(run)?.replace('\n', "\n    ")))
+    Ok(text
+        + &format!("\nTo repeat it:\n\n    {}\n", repeat_command(report.runs.cell)?.replace('\n', "\n    ")))
 }

@@ -3,12 +3,11 @@
 mod answer;
 pub mod bisection;
 pub mod brief;
-pub mod compare;
-mod comparison;
 mod counts;
 pub mod csv;
 mod details;
 mod figures;
+mod finding;
 pub mod grid;
 pub mod html;
 mod intervals;
@@ -17,31 +16,34 @@ mod junit;
 mod leads;
 mod mail;
 mod markdown;
+mod model;
 mod names;
 pub mod night;
+mod phrases;
 pub mod plan;
 mod plot;
+mod row;
+pub mod runs;
 mod scale;
 mod setup;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
+mod tests_of_agreement;
+#[cfg(test)]
 mod tests_of_answers;
 pub mod trend;
 pub mod troubles;
-mod verdicts;
 pub mod why;
 mod wording;
 
-pub use verdicts::Verdicts;
+pub use model::Report;
 
 use crate::store::{self, Run};
-use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
 use kmatrix_core::text::printable;
 use std::path::PathBuf;
-use troubles::troubles;
 
 /// The doc comments are the help of `--format`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -62,29 +64,39 @@ pub enum Format {
 }
 
 /// `width` is the terminal's, for the formats that fit it.
-pub fn render(summary: &Summary, verdicts: &Verdicts, format: Format, width: usize) -> Result<String> {
-    let run = verdicts.runs[0];
+pub fn render(report: &Report, format: Format, width: usize) -> Result<String> {
     match format {
-        Format::Html => html::render(run, summary, verdicts),
-        Format::Markdown => markdown::render(run, summary, verdicts),
-        Format::Text => mail::render(run, summary, verdicts),
-        Format::Junit => junit::render(run, summary, verdicts),
-        Format::Iozone => Ok(iozone::render(run, summary)),
-        Format::Tables => Ok(terminal::render(run, summary, verdicts, width)),
-        Format::Brief => Ok(brief::render(summary, verdicts, width)),
+        Format::Html => html::render(report),
+        Format::Markdown => markdown::render(report),
+        Format::Text => mail::render(report),
+        Format::Junit => junit::render(report),
+        Format::Iozone => Ok(iozone::render(report.runs.cell, report.summary)),
+        Format::Tables => Ok(terminal::render(report, width)),
+        Format::Brief => Ok(brief::render(report, width)),
     }
 }
 
 /// Writes the report into the run's folder, and for a check the mail too. It gives the report's path.
-pub fn save(summary: &Summary, verdicts: &Verdicts) -> Result<PathBuf> {
-    let run = verdicts.runs[0];
+pub fn save(report: &Report) -> Result<PathBuf> {
+    let run = report.runs.cell;
     if let Some(check) = &run.header.check {
         let [old, new] = check.kernels.each_ref().map(|kernel| &kernel.name);
-        let subject = format!("Subject: NFS with {new} against {old}: {}", verdicts.tally());
-        let text = format!("{subject}\n\n{}", mail::render(run, summary, verdicts)?);
-        run.save_derived(store::MAIL, &printable(&text))?;
+        let subject = mail::subject(&format!("NFS with {new} against {old}: {}", report.tally));
+        run.save_derived(store::MAIL, &printable(&(subject + &mail::render(report)?)))?;
     }
-    run.save_derived(store::REPORT, &html::render(run, summary, verdicts)?)
+    run.save_derived(store::REPORT, &html::render(report)?)
+}
+
+/// The same at the end of a run, when each finding also gets the matrix that shows it.
+pub fn save_with_reproducers(report: &mut Report) -> Result<PathBuf> {
+    let run = report.runs.cell;
+    for (finding, shown) in report.outcome.findings.iter().zip(&mut report.findings) {
+        if let Some(matrix) = finding.reproducer(&run.header.plan, &run.matrix_file()) {
+            run.save_reproducer(&finding.id, &matrix)?;
+            shown.reproducer = Some(store::findings::reproducer_of(&finding.id));
+        }
+    }
+    save(report)
 }
 
 fn repeat_command(run: &Run) -> Result<String> {

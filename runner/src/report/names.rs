@@ -1,10 +1,12 @@
 //! Cells by their settings, as a person would name them: `client 6.12, v3, IPv4`.
 
+use super::Report;
 use crate::store::Run;
 use kmatrix_core::analysis::Pair;
 use kmatrix_core::matrix::{Plan, Settings};
 use kmatrix_core::record::KernelIdentity;
 use kmatrix_core::role::Role;
+use kmatrix_core::stats::Paired;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -77,6 +79,45 @@ pub fn of_cell<S>(plan: &Plan<S>, cell: usize) -> String {
         .unwrap_or_else(|| plan.cells[cell].id.clone())
 }
 
+/// Such as `IPv6 against IPv4`.
+pub fn against(names: &Paired<impl std::fmt::Display>) -> String {
+    format!("{} against {}", names.cell, names.baseline)
+}
+
+/// Such as `on v4.2 beside server 6.1`: what sets these pairs apart from the others of their question. There is at
+/// least one. It is empty if they are all of them.
+pub fn of_some_pairs(report: &Report, pairs: &[&Pair]) -> String {
+    let (plan, step) = (report.plan(), pairs[0].step);
+    let all = Vec::from_iter(
+        report.outcome.pairs.iter().filter(|pair| pair.step == step).map(|it| it.indexes.cell),
+    );
+    let some = Vec::from_iter(pairs.iter().map(|pair| pair.indexes.cell));
+    let is_alike = |cells: &[usize], axis: &str| {
+        cells.iter().all(|it| plan.value_of(*it, axis) == plan.value_of(cells[0], axis))
+    };
+    let named = |cell: usize, axes: &[&String]| {
+        let (kernels, others): (Vec<&String>, _) = axes.iter().partition(|axis| axis.ends_with(".kernel"));
+        let words = [("on", others), ("beside", kernels)]
+            .into_iter()
+            .filter(|(_, axes)| !axes.is_empty())
+            .map(|(word, axes)| {
+                let values = axes.iter().map(|axis| of_value(plan, axis, plan.value_of(cell, axis)));
+                format!("{word} {}", Vec::from_iter(values).join(", "))
+            });
+        Vec::from_iter(words).join(" ")
+    };
+    let varying = Vec::from_iter(plan.axes.iter().filter(|axis| !is_alike(&all, axis)));
+    let common = Vec::from_iter(varying.iter().copied().filter(|axis| is_alike(&some, axis)));
+    let is_described = |cell: &&usize| common.iter().all(|axis| is_alike(&[some[0], **cell], axis));
+    match some.len() {
+        count if all.iter().filter(is_described).count() == count => named(some[0], &common),
+        ..=MOST_DIFFERENCES => Vec::from_iter(some.iter().map(|cell| named(*cell, &varying))).join(" and "),
+        count => {
+            format!("{} in {count} of {} pairs", named(some[0], &common), all.len()).trim_start().to_owned()
+        }
+    }
+}
+
 /// The kernel that a cell gives to `role`.
 pub fn kernel_of(run: &Run, cell: usize, role: Role) -> Option<(&str, &KernelIdentity)> {
     let (_, guest) = run.header.plan.cells[cell].settings.as_ref()?.guests().find(|(its, _)| *its == role)?;
@@ -86,60 +127,65 @@ pub fn kernel_of(run: &Run, cell: usize, role: Role) -> Option<(&str, &KernelIde
 
 /// How the two sides of a pair are told apart, and what they have in common.
 pub struct PairNames {
-    /// The cell's and then the baseline's, by what differs between them.
-    pub sides: [String; 2],
+    /// By what differs between them.
+    pub sides: Paired<String>,
     /// The other axes. It may be empty.
     pub setting: String,
     /// Both together.
-    pub whole: [String; 2],
+    pub whole: Paired<String>,
 }
 
 impl PairNames {
-    /// `runs` has the cell's and then the baseline's.
-    pub fn of(runs: [&Run; 2], pair: &Pair) -> Self {
-        let plan = &runs[0].header.plan;
+    pub fn of(runs: Paired<&Run>, pair: &Pair) -> Self {
+        let plan = &runs.cell.header.plan;
         let Some(step) = pair.step else {
-            let (sides, setting) = (across_runs(runs, pair.indexes), of_cell_but(plan, pair.indexes[0], ""));
+            let (sides, setting) =
+                (across_runs(runs, pair.indexes), of_cell_but(plan, pair.indexes.cell, ""));
             let whole = sides
                 .clone()
                 .map(|side| if setting.is_empty() { side } else { format!("{setting}, {side}") });
             return Self { sides, setting, whole };
         };
         Self {
-            sides: [step.value, step.baseline].map(|value| of_value(plan, step.axis, value)),
-            setting: of_cell_but(plan, pair.indexes[0], step.axis),
+            sides: Paired { baseline: step.baseline, cell: step.value }
+                .map(|value| of_value(plan, step.axis, value)),
+            setting: of_cell_but(plan, pair.indexes.cell, step.axis),
             whole: pair.indexes.map(|cell| of_cell(plan, cell)),
         }
     }
 }
 
 /// What differs between a cell in one run and its twin in another, or else the runs' folders.
-fn across_runs(runs: [&Run; 2], cells: [usize; 2]) -> [String; 2] {
+fn across_runs(runs: Paired<&Run>, cells: Paired<usize>) -> Paired<String> {
     let mut differences = Vec::from_iter(Role::ALL.into_iter().filter_map(|role| {
-        let [one, other] = [0, 1].map(|side| kernel_of(runs[side], cells[side], role));
-        let kernels = one.zip(other).map(<[_; 2]>::from).filter(|[one, other]| one.1.key != other.1.key)?;
+        let kernels = runs.zip(cells).map(|(run, cell)| kernel_of(run, cell, role));
+        let kernels = Paired { baseline: kernels.baseline?, cell: kernels.cell? };
         let ways = [
             kernels.map(|(_, identity)| identity.release.clone()),
             kernels.map(|(name, _)| name.to_owned()),
             kernels.map(|(name, identity)| format!("{name} (build {:.8})", identity.key)),
         ];
-        Some(ways.into_iter().find(|[one, other]| one != other)?.map(|name| format!("{role} {name}")))
+        let way = ways
+            .into_iter()
+            .find(|it| it.cell != it.baseline && kernels.cell.1.key != kernels.baseline.1.key)?;
+        Some(way.map(|name| format!("{role} {name}")))
     }));
     let settings =
-        [0, 1].map(|side| runs[side].header.plan.cells[cells[side]].settings.as_ref().map(by_path));
-    if let [Some(ours), Some(theirs)] = &settings {
-        let paths = BTreeSet::from_iter(ours.keys().chain(theirs.keys()));
-        differences.extend(paths.into_iter().filter(|path| ours.get(*path) != theirs.get(*path)).map(
+        runs.zip(cells).map(|(run, cell)| run.header.plan.cells[cell].settings.as_ref().map(by_path));
+    if let Paired { baseline: Some(baseline), cell: Some(cell) } = &settings {
+        let paths = BTreeSet::from_iter(cell.keys().chain(baseline.keys()));
+        differences.extend(paths.into_iter().filter(|path| cell.get(*path) != baseline.get(*path)).map(
             |path| {
-                [ours, theirs].map(|side| {
+                Paired { baseline, cell }.map(|side| {
                     side.get(path).map_or(format!("no {path}"), |value| format!("{path} {value}"))
                 })
             },
         ));
     }
     let more = differences.split_off(differences.len().min(MOST_DIFFERENCES)).len();
-    [0, 1].map(|side| match Vec::from_iter(differences.iter().map(|names| names[side].as_str())).join(", ") {
-        names if names.is_empty() => format!("the run {}", runs[side].folder.display()),
+    let (baseline, cell): (Vec<_>, Vec<_>) = differences.into_iter().map(|it| (it.baseline, it.cell)).unzip();
+    Paired { baseline, cell }.zip(runs).map(|(names, run)| match names.join(", ") {
+        names if names.is_empty() => format!("the run {}", run.folder.display()),
         names if more > 0 => format!("{names} and {more} more"),
         names => names,
     })

@@ -1,11 +1,11 @@
 //! What a night of `watch` prints, and the mails that it writes.
 
 use super::grid::paragraph;
-use super::mail::{command, section, wrapped};
-use super::setup;
-use super::wording::{amount, at_most, from_to};
+use super::mail::{command, section, subject, wrapped};
+use super::wording::{at_most, from_to};
+use super::{phrases, setup};
 use crate::store::Run;
-use kmatrix_core::record::check::{Reading, Standing};
+use kmatrix_core::record::check::{Evidence, FindingKind, Standing, Topic};
 use kmatrix_core::record::watch::{Culprit, Follows, News, Night, Regression, Revision, State, Status};
 use kmatrix_core::text::counted;
 use serde::Serialize;
@@ -16,7 +16,7 @@ const MOST_SYMPTOMS_IN_A_MAIL: usize = 12;
 
 /// As `watch --json` prints it.
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct NightReport {
     pub status: Status,
     night: u32,
     tip: String,
@@ -38,6 +38,10 @@ pub struct Outcome {
 #[derive(Serialize)]
 struct Listed {
     number: u32,
+    /// As a check would give it, and with the kind and the words of its first symptom.
+    id: String,
+    kind: FindingKind,
+    sentence: String,
     /// What this night tells of it, if anything.
     news: Option<News>,
     /// The night that first saw it.
@@ -45,29 +49,44 @@ struct Listed {
     culprit: Option<Culprit>,
     /// Whether the next call goes on looking for its culprit.
     searching: bool,
-    symptoms: Vec<Reading>,
+    symptoms: Vec<Evidence>,
     bisection: Option<PathBuf>,
 }
 
-/// Such as `throughput of iozone read, as the client: 21.3 → 12.0 MiB/s, -43.7 %`.
-pub fn in_words(reading: &Reading) -> String {
-    let figures = reading.figures.map(|figures| from_to(figures, &reading.unit, reading.per));
-    let change = reading.change.map(|_| amount(reading.change, reading.interval));
-    match Vec::from_iter(figures.into_iter().chain(change)).join(", ") {
-        words if words.is_empty() => reading.topic.to_string(),
-        words => format!("{}: {words}", reading.topic),
+/// Such as `iozone read is 43.7 % slower, as the client: 21.3 → 12.0 MiB/s`.
+pub fn in_words(evidence: &Evidence) -> String {
+    let Topic::Metric { side, workload, test, metric } = &evidence.topic else {
+        return phrases::of_evidence(evidence)
+            + &evidence.test().map(|_| format!(": {}", evidence.topic)).unwrap_or_default();
+    };
+    let (test, side) =
+        (phrases::test_name(workload, test), side.map(|side| format!(", as the {side}")).unwrap_or_default());
+    let Some(figures) = evidence.figures else { return phrases::what(metric, &test) + &side };
+    let range = evidence
+        .interval
+        .filter(|[low, high]| low != high)
+        .map(|ends| format!(" ({})", phrases::range(metric, ends)));
+    let figures = from_to(figures, &evidence.unit, evidence.per) + &range.unwrap_or_default();
+    match evidence.standing {
+        Standing::Worse | Standing::Better => {
+            format!("{test} {}{side}: {figures}", phrases::predicate(metric, evidence.change))
+        }
+        Standing::Open | Standing::Clear => format!("{}{side}: {figures}", phrases::what(metric, &test)),
     }
 }
 
-fn some_of<'a>(readings: impl Iterator<Item = &'a Reading>, most: usize) -> Vec<String> {
+fn some_of<'a>(readings: impl Iterator<Item = &'a Evidence>, most: usize) -> Vec<String> {
     at_most(readings.map(in_words), most)
 }
 
-impl Outcome {
+impl NightReport {
     pub fn of(night: Night, state: Option<State>, mails: Vec<PathBuf>, history: &Path) -> Self {
         let gone = night.news.iter().filter(|(news, _)| *news == News::Fixed).map(|(_, it)| it);
         let listed = |it: &Regression| Listed {
             number: it.number.unwrap_or(0),
+            id: it.symptoms[0].id(),
+            kind: it.symptoms[0].kind(),
+            sentence: phrases::capitalised(&phrases::of_evidence(&it.symptoms[0])) + ".",
             news: night.news.iter().find(|(_, told)| told.number == it.number).map(|(news, _)| *news),
             night: it.night,
             culprit: it.culprit.clone(),
@@ -168,7 +187,7 @@ pub fn mail(
         let tip = night.tested.as_ref().unwrap_or(&night.tip);
         let now = night.comparison.as_ref().and_then(|it| Some((&it.baseline, it.reading(&first.topic)?)));
         return [
-            format!("Subject: NFS regression fixed: {}\n\n", first.topic),
+            subject(&format!("NFS regression fixed: {}", phrases::of_evidence(first))),
             format!("This regression has gone in\n  {}\n", tip.cited()),
             culprit.map(|it| format!("It had come with\n  {}\n", it.cited())).unwrap_or_default(),
             section(&format!("Then, against {}:", regression.baseline.name), [in_words(first)]),
@@ -177,14 +196,15 @@ pub fn mail(
         ]
         .concat();
     }
-    let change = first.change.map(|_| format!(", {}", amount(first.change, None))).unwrap_or_default();
-    let (tag, cause) = match culprit {
-        Some(culprit) => ("REGRESSION, BISECTED", format!(" since {}", culprit.name)),
-        None => ("REGRESSION", String::new()),
+    let (bisected, cause) =
+        culprit.map_or(("", String::new()), |it| (", BISECTED", format!(" since {}", it.name)));
+    let (tag, area, opening) = match regression.symptoms.iter().all(|symptom| symptom.outside_nfs) {
+        true => ("SLOWDOWN", "outside NFS", "A program is slower, outside NFS,"),
+        false => ("REGRESSION", "NFS", "NFS is worse"),
     };
-    let mut text = format!("Subject: [{tag}] NFS{cause}: {}{change}\n\n", first.topic);
+    let mut text = subject(&format!("[{tag}{bisected}] {area}{cause}: {}", phrases::of_evidence(first)));
     text += &format!(
-        "NFS is worse with\n  {}\nthan with\n  {}\n",
+        "{opening} with\n  {}\nthan with\n  {}\n",
         regression.tip.cited(),
         regression.baseline.cited()
     );

@@ -59,7 +59,7 @@ fn mount_options(settings: &Settings) -> String {
     let of_keys = [
         (mount.sec != Sec::Sys).then(|| format!("sec={}", mount.sec)),
         (mount.xprtsec != Xprtsec::None).then(|| format!("xprtsec={}", mount.xprtsec)),
-        mount.lock.then(|| "lock".to_owned()),
+        (!mount.lock && !mount.vers.is_v4()).then(|| "nolock".to_owned()),
     ];
     Vec::from_iter(of_keys.into_iter().flatten().chain(mount.options.iter().cloned())).join(",")
 }

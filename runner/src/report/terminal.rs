@@ -3,21 +3,20 @@
 use super::grid::{Grid, paragraph};
 use super::names;
 use super::scale::{self, readable};
-use super::{Verdicts, brief, details, troubles};
-use crate::store::Run;
+use super::{Report, brief, details, troubles};
 use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummary};
 use kmatrix_core::metric::Better;
 use kmatrix_core::metric::collector::mount;
 use kmatrix_core::record::Status;
-use kmatrix_core::sample::UNDER_DELEGATION;
 use kmatrix_core::stats::median;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Bytes;
 
-pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -> String {
-    let plan = &run.header.plan;
+pub fn render(report: &Report, width: usize) -> String {
+    let (run, summary, plan) = (report.runs.cell, report.summary, report.plan());
     let mut page = Page { text: String::new(), width, show: &plan.show };
     let rounds = summary.rounds();
+    page.text.extend((!report.findings.is_empty()).then(|| report.headline() + "\n"));
     page.say(&format!(
         "{}: {}, {}",
         plan.name,
@@ -37,10 +36,10 @@ pub fn render(run: &Run, summary: &Summary, verdicts: &Verdicts, width: usize) -
         page.comparison(&summary.cells[comparison.cell], &summary.cells[baseline]);
     }
     page.legend(summary, plan.pairs().next().is_some());
-    if !plan.comparisons.is_empty() || verdicts.is_of_two_runs() {
-        page.text += &format!("\n{}", verdicts.pairs_as_text(width));
+    if !plan.comparisons.is_empty() || report.is_of_two_runs() {
+        page.text += &format!("\n{}", report.pairs_as_text(width));
     }
-    page.text + &troubles::as_text(run, summary) + &brief::after_tables(verdicts, width)
+    page.text + &troubles::as_text(report) + &brief::after_tables(report, width)
 }
 
 struct Page<'a> {
@@ -201,13 +200,8 @@ impl Page<'_> {
         let all = || summary.cells.iter().flat_map(|cell| &cell.workloads).flat_map(WorkloadSummary::series);
         self.text.push('\n');
         let cache_bound = all().filter(|(.., series)| series.worst == Status::CacheBound);
-        for is_of_locks in names::each_once(cache_bound.map(|(.., series)| series.note == UNDER_DELEGATION)) {
-            self.say(match is_of_locks {
-                true => "* Cache-bound: the client held a delegation, and so kept its locks to itself.",
-                false => {
-                    "* Cache-bound: the test revisits records, and only their first use must cross the link."
-                }
-            });
+        for note in names::each_once(cache_bound.map(|(.., series)| &series.note)) {
+            self.say(&format!("* {}.", super::phrases::capitalised(note)));
         }
         if all().any(|(.., series)| series.rejected > 0 && series.median().is_some()) {
             self.say("! Some samples were invalid or cached, and are left out.");

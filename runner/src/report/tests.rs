@@ -49,8 +49,11 @@ fn invalid_sample_is_left_out_with_its_partner_and_shown_with_its_reason() {
     ];
     let (_folder, run) = run_of(TWO_FAMILIES, [baseline, cell]);
     let summary = run.summary().unwrap();
-    assert!(summary.has_faults());
-    insta::assert_snapshot!(terminal::render(&run, &summary, &Verdicts::within(&run, &summary), 80));
+    let report = Report::within(&run, &summary).unwrap();
+    let text = terminal::render(&report, 80);
+    assert_eq!(report.tally, "1 failed cell, 2 undecided");
+    assert!(text.contains("cell 6: iozone read of 1M, 1 sample: served from cache: 0 of 9"), "{text}");
+    assert_eq!(report.comparisons[0].effect.change.map(|change| (change * 100.0).round()), Some(-50.0));
 }
 
 #[test]
@@ -65,7 +68,7 @@ fn tables_fit_the_terminal_and_lose_no_column() {
     let (_folder, run) = run_of(TWO_FAMILIES, [all(), all()]);
     for width in [40, 80, 200] {
         let summary = run.summary().unwrap();
-        let text = terminal::render(&run, &summary, &Verdicts::within(&run, &summary), width);
+        let text = terminal::render(&Report::within(&run, &summary).unwrap(), width);
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         assert_eq!((text.matches(" 123").count(), text.matches(" 1.00").count()), (26, 13), "{text}");
     }
@@ -99,9 +102,13 @@ fn lead_in_one_pair_is_told_with_that_pairs_time_and_without_the_counts_that_wan
         writer.add_trials(&[Trial { cell, round, samples: vec![read, timed], ..Trial::default() }]).unwrap();
     }
     let summary = writer.run.summary().unwrap();
-    let verdicts = Verdicts::within(&writer.run, &summary);
-    let text = brief::render(&summary, &verdicts, 500);
-    assert!(text.contains("4 → 400") && text.contains("In the same test: throughput -50.0 %"), "{text}");
-    assert!(verdicts.counts.iter().any(|count| count.test == "reread"));
+    let report = Report::within(&writer.run, &summary).unwrap();
+    let text = brief::render(&report, 500);
+    assert!(
+        text.contains("4 → 400")
+            && text.contains("On v4.2, reading makes 100 times more calls with IPv6 than with IPv4. Its speed is undecided, so far 10.0 → 5.00 MiB/s, 50.0 % slower"),
+        "{text}"
+    );
+    assert!(report.counts.iter().any(|count| count.test == "reread"));
     assert!(!text.contains("Over all") && !text.contains("reread"), "{text}");
 }

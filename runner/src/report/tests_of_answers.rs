@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::store::tests::{new_run, plan};
+use kmatrix_core::analysis::Summary;
 use kmatrix_core::record::{Sample, Trial};
 use kmatrix_core::units::{Bytes, MIB};
 
@@ -52,17 +53,17 @@ impl MadeUp {
         Self { summary: writer.run.summary().unwrap(), run: writer.run, _folder: folder }
     }
 
-    fn verdicts(&self) -> Verdicts<'_> {
-        Verdicts::within(&self.run, &self.summary)
+    fn report(&self) -> Report<'_> {
+        Report::within(&self.run, &self.summary).unwrap()
     }
 
     fn as_text(&self, format: Format) -> String {
-        render(&self.summary, &self.verdicts(), format, 100).unwrap()
+        render(&self.report(), format, 100).unwrap()
     }
 
     fn only_answer(&self) -> String {
-        let [answer] = &self.verdicts().answers[..] else { panic!() };
-        format!("{}: {}", answer.effect.verdict.name(), answer.in_full())
+        let [answer] = &self.report().answers[..] else { panic!() };
+        format!("{}: {}", answer.effect.verdict.name(), answer.statement().in_full())
     }
 }
 
@@ -84,9 +85,9 @@ fn mail_stands_alone() {
 
 #[test]
 fn count_shows_in_the_first_round_and_is_marked_in_the_second() {
-    let [first, second] = [1, 2].map(|rounds| counts::sentences(&slower_over_ipv6(rounds).verdicts(), false));
-    assert_eq!(first, ["iozone read of 16M, IPv6 against IPv4 in 2 pairs: GETATTR 4 → 55."]);
-    assert_eq!(second, ["iozone read of 16M, IPv6 against IPv4 in 2 pairs: GETATTR 4 → 55 (repeats)."]);
+    let [first, second] = [1, 2].map(|rounds| counts::sentences(&slower_over_ipv6(rounds).report(), false));
+    assert_eq!(first, ["iozone read of 16M, IPv6 against IPv4: GETATTR 4 → 55."]);
+    assert_eq!(second, ["iozone read of 16M, IPv6 against IPv4: GETATTR 4 → 55 (repeats)."]);
 }
 
 #[test]
@@ -106,8 +107,8 @@ fn undecided_answer_says_what_is_ruled_out() {
 fn halving_at_one_size_of_one_pair_is_the_answer() {
     let halved = |cell: usize, size: u64| [if (cell, size) == (1, 4) { 10.0 } else { 20.0 }, 4.0];
     let said = MadeUp::new(TWO_AXES, &trials(4, 16, halved)).only_answer();
-    let expected = "regression: iozone read is the same with IPv6 as with IPv4, except on v3 at 4M, where it is \
-                    slower: 20.0 → 10.0 MiB/s, -50.0 %";
+    let expected =
+        "regression: On v3 at 4M, iozone read is 50.0 % slower with IPv6 than with IPv4: 20.0 → 10.0 MiB/s";
     assert!(said.starts_with(expected), "{said}");
 }
 
@@ -118,7 +119,7 @@ fn slight_difference_in_one_pair_takes_more_rounds_beside_answers_but_not_in_a_r
             let figures = |cell: usize, _| [if cell == 1 { speed } else { 20.0 }, 4.0];
             let mut made_up = MadeUp::new(TWO_AXES, &trials(4, *rounds, figures));
             made_up.run.header.plan.thresholds.caution.take_if(|_| was_released);
-            made_up.verdicts().comparisons[0].effect.verdict.is_a_difference()
+            made_up.report().comparisons[0].effect.verdict.is_a_difference()
         })
     };
     assert_eq!([true, false].map(|was_released| rounds_to_a_verdict(17.5, was_released)), [Some(7), Some(9)]);
@@ -129,9 +130,11 @@ fn slight_difference_in_one_pair_takes_more_rounds_beside_answers_but_not_in_a_r
 fn two_runs_are_named_by_what_differs_in_every_format() {
     let [earlier, later] = [("link: {mtu: 1500}", 20.0), ("link: {mtu: 9000}", 10.0)]
         .map(|(matrix, speed)| MadeUp::new(matrix, &trials(1, 6, |_, _| [speed, 4.0])));
-    let verdicts = Verdicts::across((&earlier.run, &earlier.summary), (&later.run, &later.summary));
+    let report =
+        Report::of((&later.run, &later.summary), Some((&earlier.run, &earlier.summary)), &Default::default())
+            .unwrap();
     for format in [Format::Html, Format::Junit, Format::Text, Format::Markdown, Format::Brief] {
-        let text = render(&later.summary, &verdicts, format, 200).unwrap();
+        let text = render(&report, format, 200).unwrap();
         let words = Vec::from_iter(text.split_whitespace()).join(" ");
         assert!(words.contains("link mtu 9000") && words.contains("link mtu 1500"), "{text}");
         assert!(!words.contains("against default"), "{text}");
@@ -141,13 +144,11 @@ fn two_runs_are_named_by_what_differs_in_every_format() {
 #[test]
 fn trial_that_was_taken_after_a_resume_is_not_called_paired() {
     let mut trials = trials(4, 2, |_, _| [20.0, 4.0]);
-    assert!(MadeUp::new(TWO_AXES, &trials).verdicts().paired);
+    assert!(MadeUp::new(TWO_AXES, &trials).report().paired);
     (trials[7].batch, trials[7].resumes) = (3, Some(1));
     let resumed = MadeUp::new(TWO_AXES, &trials);
-    assert!(!resumed.verdicts().paired);
-    assert!(
-        resumed.verdicts().notes[0].starts_with("Round 2 is not paired for v4.2, IPv6 against v4.2, IPv4")
-    );
+    assert!(!resumed.report().paired);
+    assert!(resumed.report().notes[0].starts_with("Round 2 is not paired for v4.2, IPv6 against v4.2, IPv4"));
 }
 
 #[test]
@@ -173,5 +174,59 @@ fn figures_agree_with_the_paired_change_where_the_cells_own_medians_would_not() 
     };
     let trials = Vec::from_iter(speeds.iter().zip(1..).flat_map(of_round));
     let said = MadeUp::new("matrix: {link.ip: [4, 6]}\ncompare: link.ip", &trials).only_answer();
-    assert!(said.contains("20.0 → 18.0 MiB/s, -10.0 %"), "{said}");
+    assert!(said.contains("20.0 → 18.0 MiB/s, 10.0 % slower"), "{said}");
+}
+
+#[test]
+fn longer_time_and_lower_rate_are_both_called_slower() {
+    let said = |metric: &str, change: f64| phrases::predicate(&metric.into(), Some(change));
+    assert_eq!(
+        [said("elapsed", 0.298), said("rate", -0.286)],
+        ["is slower (29.8 % more time)", "is 28.6 % slower"]
+    );
+    assert_eq!(
+        [said("elapsed", -0.5), said("throughput", 0.06)],
+        ["is faster (50.0 % less time)", "is 6.0 % faster"]
+    );
+    assert_eq!(said("wire.client.rpc_bytes", 0.058), "moves 5.8 % more bytes");
+    assert_eq!(said("instructions.server", 0.2), "takes 20.0 % more work on the server");
+    assert_eq!(phrases::range(&"rate".into(), [-0.03, 0.021]), "3.0 % slower to 2.1 % faster");
+}
+
+#[test]
+fn gain_beside_a_part_that_looks_slower_is_not_contradicted() {
+    let speed =
+        |cell: usize, size: u64| [if (cell, size) == (1, 4) { 10.0 } else { [20.0, 26.0][cell % 2] }, 4.0];
+    let said = MadeUp::new(TWO_AXES, &trials(4, 7, speed)).only_answer();
+    assert!(
+        said.starts_with("undecided: On v3 at 4M, iozone read with IPv6, against IPv4: so far"),
+        "{said}"
+    );
+    assert!(
+        said.contains("Over all: 20.0 → 26.0 MiB/s, 30.0 % faster") && !said.contains("gain of"),
+        "{said}"
+    );
+}
+
+#[test]
+fn pairs_that_are_the_same_do_not_water_down_the_figure_of_those_that_are_not() {
+    let matrix = format!("{TWO_AXES}\nmetrics: [rpc.client.calls]");
+    let made_up = MadeUp::new(&matrix, &trials(4, 12, |cell, _| [20.0, if cell == 3 { 400.0 } else { 4.0 }]));
+    assert_eq!(
+        made_up.report().findings[0].sentence,
+        "On v4.2, reading makes 100 times more calls with IPv6 than with IPv4."
+    );
+}
+
+#[test]
+fn no_regression_lies_inside_its_band() {
+    let made_up = MadeUp::new(TWO_AXES, &trials(4, 12, |cell, _| [[20.0, 18.8][cell % 2], 4.0]));
+    let plot = serde_json::to_value(intervals::IntervalPlot::of(&made_up.report())).unwrap();
+    let (group, answer) = (&plot["groups"][0], &plot["groups"][0]["answer"]);
+    assert!(answer["verdict"] == "regression" && answer["at"].as_f64() < group["band"][0].as_f64(), "{plot}");
+}
+
+#[test]
+fn line_break_in_a_name_begins_no_header() {
+    assert_eq!(mail::subject("NFS with a\r\nBcc: x\u{2028}y"), "Subject: NFS with a Bcc: x y\n\n");
 }

@@ -1,75 +1,94 @@
 //! What went wrong in a run's cells, in the words that every format uses.
 
-use super::names;
-use crate::store::Run;
-use kmatrix_core::analysis::{CellSummary, Summary};
+use super::{Report, names};
+use kmatrix_core::analysis::CellSummary;
 use kmatrix_core::record::Status;
+use kmatrix_core::record::check::FindingKind;
 use kmatrix_core::text::counted;
+use std::path::PathBuf;
 
 /// Reasons listed for a cell; the export has them all.
 const MAX_REASONS: usize = 6;
 
 /// A failure, a kernel's warning, samples that do not count, a setting that did not take, or a doubt about an import.
-#[derive(serde::Serialize)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Trouble {
     pub cell: usize,
-    /// It starts with the cell's id, which people search logs for.
-    pub text: String,
-    /// The same, with the cell named by its settings.
-    pub named: String,
+    /// The cell's id, which people search logs for, and its name by its settings.
+    id: String,
+    name: String,
+    text: String,
+    console_file: Option<PathBuf>,
     pub console: Vec<String>,
     pub is_fault: bool,
 }
 
-pub fn troubles(run: &Run, summary: &Summary) -> Vec<Trouble> {
-    let mut all = Vec::new();
-    for (index, (cell, results)) in run.header.plan.cells.iter().zip(&summary.cells).enumerate() {
-        let mut add = |text: String, console: &[String], is_fault: bool| {
-            let named = format!("cell {}: {text}", names::of_cell(&run.header.plan, index));
-            let text = format!("cell {}: {text}", cell.id);
-            all.push(Trouble { cell: index, text, named, console: console.to_vec(), is_fault });
+impl Trouble {
+    /// With no path, for a reader on another machine.
+    pub fn in_words(&self) -> String {
+        format!("cell {}: {}", self.name, self.text)
+    }
+
+    /// It is one line, however long, since people search logs for these.
+    fn line(&self, cell: &str) -> String {
+        let file = self.console_file.as_ref().map(|file| format!("; console: {}", file.display()));
+        format!("cell {cell}: {}{}\n", self.text, file.unwrap_or_default())
+    }
+
+    pub fn line_by_id(&self) -> String {
+        self.line(&self.id)
+    }
+
+    pub fn line_by_name(&self) -> String {
+        self.line(&self.name)
+    }
+}
+
+pub fn of(report: &Report) -> Vec<Trouble> {
+    let (plan, mut all) = (report.plan(), Vec::new());
+    for (index, (cell, results)) in plan.cells.iter().zip(&report.summary.cells).enumerate() {
+        let about = |text: String| Trouble {
+            cell: index,
+            id: cell.id.clone(),
+            name: names::of_cell(plan, index),
+            text,
+            ..Trouble::default()
         };
+        let console_of =
+            |logs: &str, node: &str| report.runs.cell.folder.join(logs).join(format!("{node}.log"));
         let unmet = results.settings.iter().filter_map(|(name, read_back)| read_back.complaint(name));
-        for warning in results.caveat.iter().chain(&results.remarks).cloned().chain(unmet) {
-            add(format!("warning: {warning}"), &[], false);
-        }
-        for round in &results.repeated_rounds {
-            add(
-                format!(
-                    "warning: trials.jsonl has its round {round} more than once, and only the first counts"
-                ),
-                &[],
-                false,
-            );
-        }
+        let repeated = results.repeated_rounds.iter().map(|round| {
+            format!("trials.jsonl has its round {round} more than once, and only the first counts")
+        });
+        let warnings = results.caveat.iter().chain(&results.remarks).cloned().chain(unmet).chain(repeated);
+        all.extend(warnings.map(|warning| about(format!("warning: {warning}"))));
         let mut reasons = rejections(results);
         let more = reasons.split_off(reasons.len().min(MAX_REASONS)).len();
-        for (reason, status) in reasons {
-            add(reason, &[], status == Status::Invalid);
-        }
-        if more > 0 {
-            add(format!("and {more} more, which `kmatrix export` lists"), &[], false);
-        }
-        for (warning, logs) in &results.warnings {
-            let (node, title) = (&warning.node, warning.report.title());
-            let console = run.folder.join(logs).join(format!("{node}.log"));
-            let text = format!("the {node} kernel warned ({title}); console: {}", console.display());
-            add(text, &warning.report.lines, false);
-        }
-        if let Some((failure, logs)) = &results.failure {
-            add(failure.describe(&run.folder.join(logs)), &failure.excerpt, failure.is_fault());
-        }
+        all.extend(
+            reasons
+                .into_iter()
+                .map(|(reason, status)| Trouble { is_fault: status == Status::Invalid, ..about(reason) }),
+        );
+        all.extend((more > 0).then(|| about(format!("and {more} more, which `kmatrix export` lists"))));
+        all.extend(results.incidents.iter().filter(|seen| seen.first.kind == FindingKind::Warning).map(
+            |seen| Trouble {
+                console_file: Some(console_of(&seen.logs, &seen.first.node)),
+                console: seen.first.console.clone(),
+                ..about(format!("the {} kernel warned ({})", seen.first.node, seen.first.title))
+            },
+        ));
+        all.extend(results.failure.iter().map(|(failure, logs)| Trouble {
+            console_file: failure.is_fault().then(|| console_of(logs, &failure.node)),
+            console: failure.excerpt.clone(),
+            is_fault: failure.is_fault(),
+            ..about(failure.in_words())
+        }));
     }
     all
 }
 
-/// One line each, however long: people search logs for these.
-pub fn as_text(run: &Run, summary: &Summary) -> String {
-    troubles(run, summary).into_iter().map(|trouble| trouble.text + "\n").collect()
-}
-
-pub fn by_name(run: &Run, summary: &Summary) -> String {
-    troubles(run, summary).into_iter().map(|trouble| trouble.named + "\n").collect()
+pub fn as_text(report: &Report) -> String {
+    of(report).iter().map(Trouble::line_by_id).collect()
 }
 
 /// Why samples of each test and size do not count, with the worst status among them. Invalid ones are first.

@@ -34,7 +34,7 @@ pub fn reason(mover: &Mover) -> String {
 /// Such as `1 regression, 3 same`, from verdicts that are in order.
 pub fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
     let of_kind = |alike: &[Verdict]| match alike[0] {
-        verdict if verdict.is_a_difference() => counted(alike.len(), verdict.name()),
+        verdict @ (Verdict::Regression | Verdict::Improvement) => counted(alike.len(), verdict.name()),
         verdict => format!("{} {}", alike.len(), verdict.name()),
     };
     let kinds = Vec::from_iter(Vec::from_iter(verdicts).chunk_by(PartialEq::eq).map(of_kind));

@@ -4,7 +4,7 @@ use super::folder::{self, new_folder};
 use super::{Round, captures, default_link, prepare, run_round};
 use crate::logging;
 use crate::provision::Provisioner;
-use crate::report::{Verdicts, brief};
+use crate::report::{Report, brief};
 use crate::store::{self, Run, Writer};
 use crate::trial::RunContext;
 use crate::vm::{Hosting, host};
@@ -96,7 +96,7 @@ impl ActiveRun {
         let writer =
             create_folder(&folder, Header { shard, check: options.check.clone(), ..header }, &run, options)?;
         logging::also_write_to(&folder)?;
-        let (history, limits) = (History::new(&plan), folder::last_limits(&writer.run)?);
+        let (history, limits) = (folder::history(&writer.run)?, folder::last_limits(&writer.run)?);
         Ok(Self { run, plan, writer, history, limits, capture: options.capture.clone() })
     }
 
@@ -191,7 +191,9 @@ impl ActiveRun {
     pub fn run_quietly(self) -> Result<Next> {
         let context = self.run.context().clone();
         let ending = self.run_rounds(|run, summary, _| {
-            context.show_standing(brief::standing(summary, &Verdicts::within(run, summary)));
+            context.show_standing(
+                Report::within(run, summary).map(|it| brief::standing(&it)).unwrap_or_default(),
+            );
         });
         context.show_standing(Vec::new());
         ending

@@ -1,13 +1,14 @@
 //! The boots after a run's rounds that record packets and traces: those asked for, and those that a wait calls for.
 
 use super::Round;
-use crate::report::Verdicts;
 use crate::store::Run;
-use kmatrix_core::analysis::Summary;
+use crate::store::recordings::Recordings;
+use kmatrix_core::analysis::{self, Subject, Summary, Verdicts};
 use kmatrix_core::error::Result;
 use kmatrix_core::kconfig;
-use kmatrix_core::matrix::{Plan, Profiling, Tests};
+use kmatrix_core::matrix::{Plan, Profiling, Tests, Until};
 use kmatrix_core::record::CaptureKind;
+use kmatrix_core::stats::Paired;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Whether a cell's kernels are known to have tracepoints.
@@ -23,7 +24,17 @@ fn can_trace(run: &Run, plan: &Plan, cell: usize) -> bool {
 /// The tests in which calls take another time, in both cells of one pair for each.
 fn to_be_timed(run: &Run, plan: &Plan, summary: &Summary) -> BTreeMap<usize, Tests> {
     let mut tests: BTreeMap<usize, Tests> = BTreeMap::new();
-    for (cells, workload, test) in Verdicts::within(run, summary).tests_with_unplaced_waits() {
+    let verdicts = Verdicts::of(plan, &analysis::pairs_within(plan, summary), u32::MAX);
+    let recordings = Recordings::new(Paired { baseline: run, cell: run });
+    let told = verdicts
+        .answers
+        .iter()
+        .filter(|it| plan.until != Until::Leads || it.judgement.verdict.is_a_difference());
+    for basis in
+        told.map(|answer| verdicts.basis(answer)).filter(|basis| recordings.case(basis).needs_a_trace())
+    {
+        let Subject { pair, workload, test, .. } = *basis.subject();
+        let cells = pair.indexes.before_and_after();
         for cell in cells.into_iter().filter(|_| cells.iter().all(|cell| can_trace(run, plan, *cell))) {
             tests.entry(cell).or_default().insert((workload.to_owned(), test.to_owned()));
         }

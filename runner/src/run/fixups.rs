@@ -73,7 +73,7 @@ fn boot_failure(
         }
     }
     let mut run = RunContext::new(provisioner, hypervisor, &plan, String::new(), false)?;
-    let Some(kernel) = Kernel::find(provisioner, &kernel.identity)? else { return Ok(None) };
+    let Some(kernel) = Kernel::find(provisioner, &kernel.identity.key)? else { return Ok(None) };
     run.kernels.insert(spec.clone(), kernel);
     let _task = provisioner
         .context

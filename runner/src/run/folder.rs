@@ -1,6 +1,7 @@
 //! A name for a new run folder, and how far the run in a folder has come.
 
 use crate::store::Run;
+use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
 use kmatrix_core::record::Limits;
 use kmatrix_core::rounds::{History, Next};
@@ -20,7 +21,7 @@ pub fn new_folder(name: &str) -> PathBuf {
 }
 
 pub fn history(run: &Run) -> Result<History> {
-    let mut history = History::new(&run.header.plan);
+    let mut history = History::with(Summary::for_run(&run.header, &run.header.plan.metrics));
     for trial in run.trials()? {
         history.add(&run.header.plan, trial?);
     }

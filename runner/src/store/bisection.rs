@@ -2,6 +2,7 @@
 
 use super::{is_left_from_a_start, lines, read_whole_header, write_header};
 use crate::{atomic, logging};
+use kmatrix_core::bisect::Ending;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::bisection::{Entry, Header};
 use kmatrix_core::text::{printable, slug};
@@ -122,6 +123,17 @@ pub struct Results {
 }
 
 impl Results {
+    /// With how the search ended, and whether it was complete.
+    pub fn saved_in(folder: &Path) -> Option<(Self, Ending, bool)> {
+        let [text, json, html] =
+            ["result.txt", "result.json", PAGE].map(|name| fs::read_to_string(folder.join(name)).ok());
+        let result: serde_json::Value = serde_json::from_str(json.as_ref()?).ok()?;
+        let ending = serde_json::from_value(result["outcome"].clone()).ok()?;
+        let is_complete =
+            ending == Ending::NoRegression || (ending == Ending::Found && result["remark"].is_null());
+        Some((Self { text: text?, json: json?, html: html? }, ending, is_complete))
+    }
+
     /// Gives the path of the HTML page.
     pub fn save(&self, folder: &Path) -> Result<PathBuf> {
         for (name, content) in [("result.txt", &self.text), ("result.json", &self.json), (PAGE, &self.html)] {

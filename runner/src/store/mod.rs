@@ -1,9 +1,11 @@
 //! The run folder: a header written once, and files that only grow.
 
 pub mod bisection;
+pub mod findings;
 pub mod history;
 mod lines;
 pub mod profiles;
+pub mod recordings;
 pub mod secrets;
 
 use crate::atomic;
@@ -96,7 +98,9 @@ impl Run {
 
     /// For judging these metrics, in place of those of the run's own plan.
     pub fn summary_for(&self, metrics: &[Metric]) -> Result<Summary> {
-        Summary::of(self.header.plan.cells.len(), metrics, self.trials()?)
+        let mut summary = Summary::for_run(&self.header, metrics);
+        self.trials()?.try_for_each(|trial| trial.map(|trial| summary.add(trial)))?;
+        Ok(summary)
     }
 
     /// The whole matrix that it was run from. Imports and the runs of the first release have none.

@@ -5,22 +5,22 @@ use super::Options;
 use super::source::Source;
 use crate::check::Suite;
 use crate::provision::{Provisioner, cache, kernel};
-use crate::report::{self, Verdicts, troubles};
+use crate::report::{self, Report, troubles};
 use crate::run::{ActiveRun, RunOptions};
 use crate::store::history::{BISECTIONS, History, RUNS};
 use crate::store::{Run, bisection as stored};
 use crate::vm::Hosting;
 use crate::{bisect, run};
-use kmatrix_core::bisect::{Conclusion, Outcome};
-use kmatrix_core::check::readings;
+use kmatrix_core::bisect::{Conclusion, Ending};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::KernelSpec;
+use kmatrix_core::outcome::Outcome;
 use kmatrix_core::record::bisection::Question;
-use kmatrix_core::record::check::{Check, Reading};
+use kmatrix_core::record::check::{Check, Evidence};
 use kmatrix_core::record::watch::{Bisection, Comparison, Entry, Revision, State};
 use kmatrix_core::rounds::Next;
 use kmatrix_core::units::Span;
-use kmatrix_core::watch::{Backend, Ends, Search, is_worth_repeating};
+use kmatrix_core::watch::{Backend, Search, is_worth_repeating};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -81,7 +81,7 @@ impl<'a> Machines<'a> {
         let Ok(earlier) = Run::open(&folder) else { return Ok(None) };
         if !self.tonights.contains(name)
             && run::has_nothing_to_add(&earlier)?
-            && is_worth_repeating(&readings(&earlier.header.plan, &earlier.summary()?))
+            && is_worth_repeating(&Outcome::of_trials(&earlier.header.plan, &earlier.summary()?).evidence)
         {
             return Ok(None);
         }
@@ -106,7 +106,7 @@ impl<'a> Machines<'a> {
             let is_tonights = self.tonights.contains(&name);
             let concluded = self.search_in(name, question)?;
             let is_telling =
-                |(it, _): &(Conclusion, String)| it.endpoints.is_some() || it.outcome != Outcome::Undecided;
+                |(it, _): &(Conclusion, String)| it.endpoints.is_some() || it.outcome != Ending::Undecided;
             if is_tonights || !self.has_time() || concluded.as_ref().is_ok_and(is_telling) {
                 return Ok(concluded);
             }
@@ -167,18 +167,19 @@ impl Backend for Machines<'_> {
 
         let run = Run::open(&self.history.folder.join(&name))?;
         let summary = run.summary()?;
-        report::save(&summary, &Verdicts::within(&run, &summary))?;
-        let faults = troubles::troubles(&run, &summary).into_iter().filter(|trouble| trouble.is_fault);
+        let mut report = Report::within(&run, &summary)?;
+        report::save_with_reproducers(&mut report)?;
+        let faults = troubles::of(&report).into_iter().filter(|trouble| trouble.is_fault);
         Ok(Comparison {
             baseline: old.clone(),
             run: name,
-            host: report::compare::hosts(&run.header).unwrap_or_default(),
-            readings: readings(&run.header.plan, &summary),
-            troubles: faults.map(|trouble| trouble.named).collect(),
+            host: report::runs::hosts(&run.header).unwrap_or_default(),
+            readings: report.outcome.evidence.clone(),
+            troubles: faults.map(|trouble| trouble.line_by_name().trim_end().to_owned()).collect(),
         })
     }
 
-    fn search(&mut self, ends: &[Revision; 2], symptom: &Reading) -> Result<Search> {
+    fn search(&mut self, ends: &[Revision; 2], symptom: &Evidence) -> Result<Search> {
         let (context, ends) = (&self.provisioner.context, ends.each_ref());
         let mut bisection = Bisection::default();
         let asked = self.check_of(ends).and_then(|check| {
@@ -196,10 +197,7 @@ impl Backend for Machines<'_> {
         let conclusion;
         (conclusion, bisection.folder) = match concluded {
             Ok(concluded) => concluded,
-            Err(why) => {
-                let (culprits, refusal) = (Vec::new(), Some(why));
-                return Ok(Search { ends: Ends::Unclear, culprits, is_cut_short: false, refusal, bisection });
-            }
+            Err(why) => return Ok(Search::refused(why, bisection)),
         };
         bisection.account = report::bisection::account(&conclusion);
         let mut search = Search::of(&conclusion, !self.has_time(), bisection);
@@ -218,6 +216,10 @@ impl Backend for Machines<'_> {
 
     fn find_again(&mut self, culprit: &Revision, tip: &Revision) -> Result<Option<Revision>> {
         self.source.find_again(culprit, tip)
+    }
+
+    fn is_behind(&mut self, tip: &Revision, pin: &Revision) -> Result<bool> {
+        self.source.is_behind(tip, pin)
     }
 
     fn is_undone(&mut self, culprit: &Revision, tip: &Revision) -> Result<bool> {

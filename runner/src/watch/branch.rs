@@ -179,6 +179,10 @@ impl Source for Branch {
             .rfind(|it| (&it.subject, &it.author) == (&culprit.subject, &culprit.author)))
     }
 
+    fn is_behind(&self, tip: &Revision, pin: &Revision) -> Result<bool> {
+        self.succeeds(&["merge-base", "--is-ancestor", &tip.commit, &pin.commit])
+    }
+
     fn is_undone(&self, culprit: &Revision, tip: &Revision) -> Result<bool> {
         if !self.succeeds(&["merge-base", "--is-ancestor", &culprit.commit, &tip.commit])? {
             return Ok(true);

@@ -6,7 +6,7 @@ use crate::check::Suite;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
 use crate::store::history::{History, KERNELS};
-use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::{self, KernelSource, KernelSpec};
 use kmatrix_core::record::bisection::Between;
 use kmatrix_core::record::watch::Revision;
@@ -52,17 +52,5 @@ impl Source for Builds {
 
     fn between(&self, _: [&Revision; 2], specs: [KernelSpec; 2]) -> Between {
         Between::Kernels(specs.into())
-    }
-
-    fn check_has(&self, builds: &[&Revision]) -> Result<()> {
-        let Some(lost) = builds.iter().find(|build| !self.history.join(folder_of(build)).is_dir()) else {
-            return Ok(());
-        };
-        let folder = self.history.join(folder_of(lost));
-        Err(Error::Input(format!(
-            "{} is gone, and the history needs that copy of {}; put it back, or give --history a new folder",
-            folder.display(),
-            lost.name
-        )))
     }
 }

@@ -7,7 +7,7 @@ mod source;
 
 use crate::check::Suite;
 use crate::provision::Provisioner;
-use crate::report::night::{self, Outcome};
+use crate::report::night::{self, NightReport};
 use crate::run;
 use crate::store::history::{self, History};
 use crate::store::{self, Run};
@@ -38,7 +38,7 @@ pub struct Options<'a> {
 }
 
 /// One night's work.
-pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> Result<Outcome> {
+pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> Result<NightReport> {
     // A night has a budget, and stops when it knows.
     suite.sets_of_run.push("rounds=auto".into());
     let (source, follows): (Box<dyn Source>, _) = match options.watched {
@@ -72,7 +72,7 @@ pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> R
         source.hold(&history, &Vec::from_iter(state.revisions().chain(judged)))?;
     }
     history.add(Entry::Night { night: Box::new(night.clone()), state: state.clone().map(Box::new) })?;
-    Ok(Outcome::of(night, state, mails, options.history))
+    Ok(NightReport::of(night, state, mails, options.history))
 }
 
 /// Takes a regression as it is, or `all` of them. It gives their numbers, and the pin from now on.

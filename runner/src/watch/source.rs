@@ -14,8 +14,11 @@ pub trait Source {
     fn kernel(&self, suite: &Suite, revision: &Revision) -> Result<KernelSource>;
     /// What a bisection from the first to the second searches. `specs` are their kernels.
     fn between(&self, ends: [&Revision; 2], specs: [KernelSpec; 2]) -> Between;
-    /// Fails if one of them has been lost.
-    fn check_has(&self, revisions: &[&Revision]) -> Result<()>;
+
+    /// Fails if one of them is not in the repository.
+    fn check_has(&self, _: &[&Revision]) -> Result<()> {
+        Ok(())
+    }
 
     /// Keeps these from being lost, and lets go of those that it kept before.
     fn hold(&self, _: &History, _: &[&Revision]) -> Result<()> {
@@ -28,6 +31,10 @@ pub trait Source {
 
     fn find_again(&self, culprit: &Revision, _tip: &Revision) -> Result<Option<Revision>> {
         Ok(Some(culprit.clone()))
+    }
+
+    fn is_behind(&self, _tip: &Revision, _pin: &Revision) -> Result<bool> {
+        Ok(false)
     }
 
     fn is_undone(&self, _culprit: &Revision, _tip: &Revision) -> Result<bool> {

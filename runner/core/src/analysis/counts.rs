@@ -33,16 +33,15 @@ pub struct CountChange<'a> {
 pub fn count_changes<'a>(pair: &Pair<'a>) -> Vec<CountChange<'a>> {
     let mut changes = Vec::new();
     for shared in pair.shared_tests() {
-        let all =
-            shared.sizes.iter().flat_map(|(_, cell, baseline)| cell.metrics().chain(baseline.metrics()));
+        let all = shared.sizes.iter().flat_map(|size| size.cell.metrics().chain(size.baseline.metrics()));
         for metric in BTreeSet::from_iter(all.filter(|metric| metric.is(&rpc::CALLS))) {
-            let change = |((size, _), cell, baseline): &SizePair| {
+            let change = |SizePair { point: (size, _), cell, baseline }: &SizePair| {
                 let counted = cell.means_from(baseline, metric).filter(|counted| !counted.is_alike())?;
                 let ([one, other], [from, to]) = (counted.for_the_same_work(), counted.readable());
                 let is_large = (one - other).abs() >= LEAST_CALLS.max(LEAST_SHARE * one.min(other));
                 (is_large || (cell.is_steady(metric) && baseline.is_steady(metric))).then(|| CountChange {
-                    cell: pair.ids[0],
-                    baseline: pair.ids[1],
+                    cell: pair.ids.cell,
+                    baseline: pair.ids.baseline,
                     workload: &shared.workload.name,
                     test: shared.test,
                     metric: metric.clone(),

@@ -1,6 +1,6 @@
 //! What is worth more rounds under `until: leads`. It only chooses what is measured: verdicts are reached as ever.
 
-use super::findings::{Answer, Finding, Findings, Subject};
+use super::verdicts::{Answer, Row, Subject, Verdicts};
 use crate::metric::Metric;
 use crate::stats::judgement::Estimate;
 use crate::stats::spread;
@@ -30,6 +30,8 @@ pub struct Lead {
     pub rows: Vec<usize>,
     /// Positive for a loss.
     pub d: f64,
+    /// False for a gain, and for a loss that would be tolerated.
+    pub is_loss: bool,
     clarity: f64,
 }
 
@@ -51,21 +53,21 @@ pub(super) fn distrust_early_repeats(subjects: &mut [Subject], last_round: u32) 
         let thresholds = subject.thresholds;
         let boots = (counts as f64 / thresholds.alpha).log(4.0);
         subject.is_exact = subject
-            .row(last_round)
+            .values(last_round)
             .sizes
             .values()
             .all(|d| d.len() as f64 >= boots || d.values().all(|d| thresholds.lean(*d) == Verdict::Same));
     }
 }
 
-impl Finding<'_> {
+impl Row<'_> {
     /// Whether it has had the rounds that everything gets.
     pub fn is_screened(&self) -> bool {
         self.judgement.pool.d.len() >= SCREENING_ROUNDS as usize
     }
 }
 
-impl<'a> Findings<'a> {
+impl<'a> Verdicts<'a> {
     /// For each metric, the standard deviation of `d` in a typical row. Two values say little of one row, but those
     /// of all rows together do.
     fn noise(&self) -> BTreeMap<&Metric, f64> {
@@ -95,18 +97,21 @@ impl<'a> Findings<'a> {
     pub fn leads(&self) -> Vec<Lead> {
         let (noise, mut leads) = (self.noise(), Vec::new());
         for (index, answer) in self.answers.iter().enumerate() {
-            let Subject { figure, thresholds, .. } = self.subject_of(answer);
+            let subject @ Subject { figure, thresholds, .. } = self.subject_of(answer);
             let Some(&noise) = noise.get(&figure.metric) else { continue };
             let mut weigh = |estimate: &Estimate, rows: &[usize]| {
                 let (d, count) = (estimate.typical(), estimate.d.len());
                 let lean = thresholds.lean(d);
-                let is_known = [answer.judgement.verdict, answer.judgement.pool.verdict].contains(&lean);
+                let is_known = [answer.judgement.verdict, answer.judgement.pool.verdict]
+                    .iter()
+                    .any(|known| *known == lean || (known.is_worse() && lean.is_worse()));
                 let noise = if count >= OWN_SPREAD_FROM { noise.max(spread(&estimate.d)) } else { noise };
                 let errors = if d > 0.0 { ERRORS_OF_A_LOSS } else { ERRORS_OF_A_GAIN };
                 let stands_out = lean.is_a_difference() && d.abs() * (count as f64).sqrt() >= errors * noise;
                 let rows = Vec::from_iter(rows.iter().copied().filter(|row| self.rows[*row].can_go_on()));
                 if estimate.verdict == Verdict::Undecided && stands_out && !is_known && !rows.is_empty() {
-                    leads.push(Lead { answer: index, rows, d, clarity: clarity(&figure.metric, d) });
+                    let is_loss = d > 0.0 && !subject.is_tolerable(d);
+                    leads.push(Lead { answer: index, rows, d, is_loss, clarity: clarity(&figure.metric, d) });
                 }
             };
             if answer.rows.len() > 1 {
@@ -122,18 +127,10 @@ impl<'a> Findings<'a> {
         leads
     }
 
-    fn subject_of(&self, answer: &Answer) -> &Subject<'a> {
-        &self.rows[answer.rows[0]].subject
-    }
-
-    /// Whether some metric of the same test is a regression, for the same value of the same axis.
+    /// Whether some metric of the same test is worse, for the same value of the same axis.
     fn has_regression_beside(&self, answer: &Answer) -> bool {
-        let test = |answer: &Answer| {
-            let Subject { pair, workload, test, .. } = self.subject_of(answer);
-            (pair.step, *workload, *test)
-        };
-        let mut regressions = self.answers.iter().filter(|it| it.judgement.verdict == Verdict::Regression);
-        regressions.any(|other| test(other) == test(answer))
+        let mut losses = self.answers.iter().filter(|it| it.judgement.verdict.is_worse());
+        losses.any(|other| self.subject_of(other).shares_its_test_with(self.subject_of(answer)))
     }
 
     /// Whether it is the time of a test that has a regression, looks worse too, and may soon be decided.
@@ -148,8 +145,8 @@ impl<'a> Findings<'a> {
 
     /// Those of a few tests. First come the losses in tests that have no regression yet, then what more there is to
     /// know of those that have one, and last the gains.
-    pub(super) fn rows_to_follow(&self) -> Vec<&Finding<'a>> {
-        let (losses, gains): (Vec<Lead>, Vec<Lead>) = self.leads().into_iter().partition(|lead| lead.d > 0.0);
+    pub(super) fn rows_to_follow(&self) -> Vec<&Row<'a>> {
+        let (losses, gains): (Vec<Lead>, Vec<Lead>) = self.leads().into_iter().partition(|lead| lead.is_loss);
         let (further, first): (Vec<Lead>, Vec<Lead>) =
             losses.into_iter().partition(|lead| self.has_regression_beside(&self.answers[lead.answer]));
         let mut rows = clearest(&first);

@@ -1,25 +1,30 @@
 //! What a run's samples say: summaries, verdicts, and what moved along with a difference.
 
 mod counts;
+mod crowding;
 mod differences;
 mod effect;
-mod findings;
+mod incidents;
 mod leads;
 mod movers;
 mod pairs;
+pub mod ratio;
 mod series;
 mod summary;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
 mod tests_of_leads;
+mod verdicts;
 
 pub use counts::{CountChange, count_changes};
+pub use crowding::Crowding;
 pub use differences::{KernelFiles, kernel_differences, with_sides_named};
-pub use effect::Effect;
-pub use findings::{Answer, Finding, Findings, Subject};
+pub use effect::{Basis, Effect};
+pub use incidents::{Incident, SeenIncident};
 pub use leads::{Lead, SCREENING_ROUNDS, clarity};
-pub use movers::{Mover, movers, movers_between};
-pub use pairs::{AxisStep, Pair, pairs_across, pairs_within};
+pub use movers::{Mover, movers_between};
+pub use pairs::{AxisStep, Pair, SizePair, pairs_across, pairs_within};
 pub use series::Series;
 pub use summary::{CellSummary, Point, Summary, WorkloadSummary};
+pub use verdicts::{Answer, Row, Subject, Verdicts};

@@ -1,11 +1,12 @@
 //! What moved along with a difference. These are observations, and no test stands behind them.
 
-use super::findings::Subject;
+use super::effect::Basis;
+use super::pairs::SizePair;
 use super::series::Series;
-use super::summary::Point;
 use crate::metric::amount::WorkUnit;
 use crate::metric::collector::{mount, rpc};
 use crate::metric::{Metric, Sensitivity};
+use crate::record::check::FindingKind;
 use crate::role::Role;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -49,10 +50,39 @@ impl Mover {
     }
 }
 
-/// Largest first, at this size, or else at the row's largest.
-pub fn movers(subject: &Subject, size: Option<Point>) -> Vec<Mover> {
-    let chosen = subject.sizes.iter().rfind(|(point, ..)| size.is_none_or(|size| size == *point));
-    chosen.map(|(_, cell, baseline)| movers_between(cell, baseline)).unwrap_or_default()
+impl Basis<'_, '_> {
+    /// What moved the same way in every row, as means over those, largest first.
+    pub fn movers(&self) -> Vec<Mover> {
+        let is_of_bytes = FindingKind::of_metric(&self.subject().figure.metric) == FindingKind::MoreBytes;
+        let of_row = |size: &SizePair| {
+            let mut movers = movers_between(size.cell, size.baseline);
+            let payload = is_of_bytes.then(|| most_changed_payload(size)).flatten();
+            movers.retain(|mover| Some(mover) != payload.as_ref());
+            Vec::from_iter(payload.into_iter().chain(movers))
+        };
+        let of_rows = Vec::from_iter(self.largest_sizes().map(of_row));
+        let common = |first: &Mover| {
+            let way = |mover: &Mover| (mover.metric.clone(), mover.per, mover.cell > mover.baseline);
+            let each = of_rows.iter().map(|movers| movers.iter().find(|mover| way(mover) == way(first)));
+            let each: Vec<&Mover> = each.collect::<Option<_>>()?;
+            let mean = |of: fn(&Mover) -> f64| each.iter().copied().map(of).sum::<f64>() / each.len() as f64;
+            Some(Mover { baseline: mean(|it| it.baseline), cell: mean(|it| it.cell), ..first.clone() })
+        };
+        of_rows.iter().take(1).flatten().filter_map(common).collect()
+    }
+}
+
+/// The bytes in each call of the operation that accounts for most of a change in bytes.
+fn most_changed_payload(SizePair { cell, baseline, .. }: &SizePair) -> Option<Mover> {
+    let weighed = |metric: &Metric| {
+        let [before, after] = cell.means_from(baseline, metric)?.readable();
+        let calls = cell.mean_of(&rpc::CALLS.of(metric.role()?, metric.detail()))?;
+        let mover = Mover { metric: metric.clone(), baseline: before, cell: after, per: None };
+        Some(((after - before).abs() * calls, mover))
+            .filter(|_| (after / before).ln().abs() >= Sensitivity::COUNT.least)
+    };
+    let payloads = cell.metrics().filter(|metric| metric.is(&rpc::PAYLOAD));
+    payloads.filter_map(weighed).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, mover)| mover)
 }
 
 pub fn movers_between(cell: &Series, baseline: &Series) -> Vec<Mover> {

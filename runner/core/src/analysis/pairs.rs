@@ -1,16 +1,20 @@
 //! Which cell stands against which.
 
+use super::crowding::Crowding;
 use super::series::Series;
 use super::summary::{CellSummary, Point, Summary, WorkloadSummary};
 use crate::matrix::Plan;
+use crate::metric::collector::rpc;
+use crate::role::Role;
+use crate::stats::Paired;
 use std::collections::HashMap;
 
 /// A cell and its baseline.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
-    /// Places in the plans' cells: the cell's, and then the baseline's.
-    pub indexes: [usize; 2],
-    pub ids: [&'a str; 2],
+    /// Places in the plans' cells.
+    pub indexes: Paired<usize>,
+    pub ids: Paired<&'a str>,
     pub cell: &'a CellSummary,
     pub baseline: &'a CellSummary,
     /// `None` for cells of two runs. Whatever befell the host between the runs befell all such pairs alike, so
@@ -28,8 +32,28 @@ pub struct AxisStep<'a> {
     pub baseline: &'a str,
 }
 
-/// The cell's and then the baseline's samples, at one size.
-pub type SizePair<'a> = (Point, &'a Series, &'a Series);
+impl AxisStep<'_> {
+    /// The side that the axis is a setting of.
+    pub fn role(&self) -> Option<Role> {
+        self.axis.split('.').next()?.parse().ok()
+    }
+}
+
+/// The samples of both cells at one size.
+#[derive(Clone, Copy)]
+pub struct SizePair<'a> {
+    pub point: Point,
+    pub cell: &'a Series,
+    pub baseline: &'a Series,
+}
+
+impl SizePair<'_> {
+    /// Whether the client makes more calls for the same work, by a log ratio of more than `floor`.
+    pub fn has_more_calls(&self, floor: f64) -> bool {
+        let calls = self.cell.means_from(self.baseline, &rpc::CALLS.of(Role::Client, "calls"));
+        calls.map(|it| it.for_the_same_work()).is_some_and(|[from, to]| to > from * floor.exp())
+    }
+}
 
 /// A test that both cells of a pair have run.
 pub struct SharedTest<'a> {
@@ -67,10 +91,10 @@ pub fn pairs_across<'a, S>(
 
 impl<'a> Pair<'a> {
     fn of<S>(cell: (&'a Plan<S>, &'a Summary, usize), baseline: (&'a Plan<S>, &'a Summary, usize)) -> Self {
-        let ids = [cell, baseline].map(|(plan, _, index)| plan.cells[index].id.as_str());
+        let both = Paired { baseline, cell };
         Self {
-            indexes: [cell.2, baseline.2],
-            ids,
+            indexes: both.map(|(.., index)| index),
+            ids: both.map(|(plan, _, index)| plan.cells[index].id.as_str()),
             cell: &cell.1.cells[cell.2],
             baseline: &baseline.1.cells[baseline.2],
             step: None,
@@ -91,6 +115,29 @@ impl<'a> Pair<'a> {
         planned.or_else(|| unmet([self.cell, self.baseline])).or_else(|| unmet([self.baseline, self.cell]))
     }
 
+    /// Why only their counts can be compared.
+    pub fn crowding(&self) -> Option<String> {
+        Crowding::obstacle(self.cell.crowding, self.baseline.crowding)
+    }
+
+    pub fn is_cut_short_by_the_host(&self) -> bool {
+        self.cell.is_cut_short_by_the_host() || self.baseline.is_cut_short_by_the_host()
+    }
+
+    /// The tests that have failed in one of the two and never in the other, in fewer than so many boots of each. A test
+    /// that fails by chance on any kernel must get the boots to show that.
+    pub fn tests_to_try_again(&self, boots: usize) -> impl Iterator<Item = &'a (String, String)> {
+        let of_one = move |[own, other]: [&'a CellSummary; 2]| {
+            let tests = own.incidents.iter().filter_map(|seen| seen.first.test.as_ref());
+            tests.filter(move |(workload, test)| {
+                other.incidents_in(workload, test).next().is_none()
+                    && (1..boots).contains(&other.boots_of(workload, test))
+            })
+        };
+        let both = [[self.cell, self.baseline], [self.baseline, self.cell]];
+        both.into_iter().take(if self.has_failed() { 0 } else { 2 }).flat_map(of_one)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.cell.failure.is_some() || self.baseline.failure.is_some()
     }
@@ -103,7 +150,8 @@ impl<'a> Pair<'a> {
         for (ours, theirs) in workloads.filter(|(ours, theirs)| ours.headline == theirs.headline) {
             for (test, points) in &ours.tests {
                 let sizes = Vec::from_iter(points.iter().filter_map(|(point, series)| {
-                    Some((*point, series, theirs.get(test, theirs.counterpart(ours, *point))?))
+                    let baseline = theirs.get(test, theirs.counterpart(ours, *point))?;
+                    Some(SizePair { point: *point, cell: series, baseline })
                 }));
                 shared.extend((!sizes.is_empty()).then_some(SharedTest { workload: ours, test, sizes }));
             }

@@ -1,16 +1,12 @@
 //! All the samples of one test at one size, in one cell.
 
+use super::ratio::Figure;
 use super::summary::find_or_add;
 use crate::metric::amount::{Amount, Counted};
 use crate::metric::{Divisor, Metric, Metrics};
 use crate::record::{Sample, Status};
-use crate::stats::{median, quartiles, trimmed_mean};
+use crate::stats::{TRIMMED, median, quartiles, trimmed_mean};
 use std::collections::BTreeMap;
-
-/// The share of a round's turns, in percent, that is left out at each end of their ratios.
-const TRIMMED_TURNS: usize = 22;
-/// Zero has no logarithm. It is taken as this share of the other figure, which still rounds to −100 %.
-const ZERO_AS_A_SHARE: f64 = 1e-4;
 
 /// By round and turn.
 type ByTurn<T> = BTreeMap<(u32, u32), T>;
@@ -18,14 +14,11 @@ type ByTurn<T> = BTreeMap<(u32, u32), T>;
 #[derive(Default)]
 pub struct Series {
     /// For the headline and then each other metric that is judged: the samples that count.
-    judged: Vec<(Metric, ByTurn<f64>)>,
-    /// Kept only where a count is judged.
-    work_by_turn: ByTurn<Amount>,
+    judged: Vec<(Metric, ByTurn<Figure>)>,
     pub worst: Status,
     /// Why the first of the worst is so.
     pub note: String,
     pub rejected: usize,
-    pub has_wrong_data: bool,
     tallies: BTreeMap<Metric, Tally>,
     /// That of the first sample that counts, and the sum over all that do.
     work: Option<(Amount, f64)>,
@@ -42,28 +35,19 @@ struct Tally {
     varies: bool,
 }
 
-/// `None` where either is negative, as a command's own figure may be.
-fn log_ratio([baseline, cell]: [f64; 2]) -> Option<f64> {
-    let least = (baseline.max(cell) * ZERO_AS_A_SHARE).max(f64::MIN_POSITIVE);
-    let above_zero = |value: f64| if value > 0.0 { value } else { least };
-    (baseline >= 0.0 && cell >= 0.0).then(|| (above_zero(cell) / above_zero(baseline)).ln())
-}
-
 impl Series {
     /// `metrics` are judged besides the sample's own figure.
     pub(super) fn add(&mut self, round: u32, sample: Sample, metrics: &[Metric]) {
         let own = sample.headline().judged();
-        self.has_wrong_data |= sample.has_wrong_data;
         if sample.status.counts() && own.iter().all(|metric| sample.metrics.contains_key(metric)) {
             if self.judged.is_empty() {
                 (self.divisor, self.seconds) = (sample.divisor(), sample.seconds);
             }
             let (turn, work) = ((round, sample.turn), Amount::of(&sample.metrics));
             for metric in own.iter().chain(metrics) {
-                let Some(value) = metric.value_in(&sample.metrics) else { continue };
+                let Some(figure) = Figure::of(metric, &sample.metrics) else { continue };
                 let new = || (metric.clone(), ByTurn::new());
-                find_or_add(&mut self.judged, |(known, _)| known == metric, new).1.insert(turn, value);
-                self.work_by_turn.extend(work.filter(|_| metric.grows_with_work()).map(|work| (turn, work)));
+                find_or_add(&mut self.judged, |(known, _)| known == metric, new).1.insert(turn, figure);
             }
             self.tally(sample.metrics, work);
         } else {
@@ -86,6 +70,10 @@ impl Series {
             (tally.sum, tally.samples) = (tally.sum + value, tally.samples + 1);
             tally.varies |= !Counted::new([tally.first, value], works).is_alike();
         }
+    }
+
+    pub fn has_figures(&self) -> bool {
+        !self.judged.is_empty()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
@@ -129,7 +117,7 @@ impl Series {
     }
 
     fn headlines(&self) -> impl Iterator<Item = f64> {
-        self.judged.iter().take(1).flat_map(|(_, values)| values.values().copied())
+        self.judged.iter().take(1).flat_map(|(_, values)| values.values().map(|figure| figure.value))
     }
 
     pub fn median(&self) -> Option<f64> {
@@ -140,15 +128,15 @@ impl Series {
         quartiles(self.headlines())
     }
 
-    fn values(&self, metric: &Metric) -> Option<&ByTurn<f64>> {
+    fn values(&self, metric: &Metric) -> Option<&ByTurn<Figure>> {
         self.judged.iter().find(|(known, _)| known == metric).map(|(_, values)| values)
     }
 
     /// Of a metric that is judged: the baseline's median and ours, over the turns in which both samples count.
     pub fn medians_from(&self, baseline: &Self, metric: &Metric) -> Option<[f64; 2]> {
         let (ours, theirs) = self.values(metric).zip(baseline.values(metric))?;
-        let paired = |own: &ByTurn<f64>, other: &ByTurn<f64>| {
-            median(own.iter().filter(|(turn, _)| other.contains_key(turn)).map(|(_, value)| *value))
+        let paired = |own: &ByTurn<Figure>, other: &ByTurn<Figure>| {
+            median(own.iter().filter(|(turn, _)| other.contains_key(turn)).map(|(_, it)| it.value))
         };
         Some([paired(theirs, ours)?, paired(ours, theirs)?])
     }
@@ -159,26 +147,17 @@ impl Series {
             return BTreeMap::new();
         };
         let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for (turn, value) in ours {
-            let work =
-                |series: &Self| series.work_by_turn.get(turn).copied().filter(|_| metric.grows_with_work());
-            let counted =
-                theirs.get(turn).map(|base| Counted::new([*base, *value], [baseline, self].map(work)));
-            rounds
-                .entry(turn.0)
-                .or_default()
-                .extend(counted.and_then(|it| log_ratio(it.for_the_same_work())));
+        for (turn, figure) in ours {
+            let ratio = theirs.get(turn).and_then(|before| figure.log_ratio(*before, metric));
+            rounds.entry(turn.0).or_default().extend(ratio);
         }
-        rounds
-            .into_iter()
-            .filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED_TURNS)?)))
-            .collect()
+        rounds.into_iter().filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED)?))).collect()
     }
 
     /// Of a metric that is judged: the logarithm of each round's value, where a round has one turn.
     pub fn logarithms(&self, metric: &Metric) -> impl Iterator<Item = (u32, f64)> {
         let values = self.values(metric).into_iter().flatten();
-        values.filter(|(_, value)| **value > 0.0).map(|((round, _), value)| (*round, value.ln()))
+        values.filter(|(_, it)| it.value > 0.0).map(|((round, _), it)| (*round, it.value.ln()))
     }
 
     /// [`Self::log_ratios`] of the headline.

@@ -2,11 +2,12 @@
 
 pub use crate::record::Point;
 
+use super::crowding::Crowding;
+use super::incidents::SeenIncident;
 use super::series::Series;
-use crate::error::Result;
 use crate::metric::{Headline, Metric};
 use crate::read_back;
-use crate::record::{CardRecord, Failure, KernelWarning, MountRecord, ReadBack, ReadBacks, Status, Trial};
+use crate::record::{CardRecord, Failure, Header, MountRecord, ReadBack, ReadBacks, Trial};
 use crate::units::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,7 +50,8 @@ pub struct CellSummary {
     pub workloads: Vec<WorkloadSummary>,
     /// With the folder of the trial's logs.
     pub failure: Option<(Failure, String)>,
-    pub warnings: Vec<(KernelWarning, String)>,
+    pub incidents: Vec<SeenIncident>,
+    pub crowding: Option<Crowding>,
 }
 
 #[derive(Default)]
@@ -58,20 +60,20 @@ pub struct WorkloadSummary {
     pub headline: Headline,
     /// In the order first run.
     pub tests: Vec<(String, BTreeMap<Point, Series>)>,
+    /// Those in which each test ran.
+    rounds: BTreeMap<String, BTreeSet<u32>>,
 }
 
 impl Summary {
-    /// Of a plan with so many cells. The trials are taken one at a time, since a long run's need not fit in memory.
-    pub fn of(
-        cells: usize,
-        metrics: &[Metric],
-        trials: impl IntoIterator<Item = Result<Trial>>,
-    ) -> Result<Self> {
-        let mut summary = Self::empty(cells, metrics);
-        for trial in trials {
-            summary.add(trial?);
+    /// Of a run before its first trial, for judging these metrics. Trials are added one at a time, since a long
+    /// run's need not fit in memory.
+    pub fn for_run(header: &Header, metrics: &[Metric]) -> Self {
+        let mut summary = Self::empty(header.plan.cells.len(), metrics);
+        let cores = header.host.iter().chain(&header.merged).map(|host| host.cores).min();
+        for (own, cell) in summary.cells.iter_mut().zip(&header.plan.cells) {
+            own.crowding = cell.settings.as_ref().zip(cores).and_then(|(it, cores)| Crowding::of(it, cores));
         }
-        Ok(summary)
+        summary
     }
 
     pub fn empty(cells: usize, metrics: &[Metric]) -> Self {
@@ -85,11 +87,6 @@ impl Summary {
     /// The number of the last round that was begun.
     pub fn rounds(&self) -> u32 {
         self.cells.iter().filter_map(|cell| cell.boots.keys().next_back()).max().copied().unwrap_or(0)
-    }
-
-    /// Whether a cell failed or a sample is invalid.
-    pub fn has_faults(&self) -> bool {
-        self.cells.iter().any(CellSummary::has_faults)
     }
 }
 
@@ -108,6 +105,7 @@ impl CellSummary {
             self.repeated_rounds.insert(trial.round);
             return;
         }
+        SeenIncident::gather(&mut self.incidents, &trial);
         let is_lost = trial.failure.as_ref().is_some_and(Failure::is_the_hosts);
         self.boots.insert(
             trial.round,
@@ -137,14 +135,6 @@ impl CellSummary {
         }
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
-        for warning in trial.warnings {
-            let same = |(known, _): &(KernelWarning, String)| {
-                known.node == warning.node && known.report.title() == warning.report.title()
-            };
-            if !self.warnings.iter().any(same) {
-                self.warnings.push((warning, trial.logs.clone()));
-            }
-        }
         for sample in trial.samples {
             let new = || WorkloadSummary {
                 name: sample.workload.clone(),
@@ -152,6 +142,7 @@ impl CellSummary {
                 ..WorkloadSummary::default()
             };
             let workload = find_or_add(&mut self.workloads, |workload| workload.name == sample.workload, new);
+            workload.rounds.entry(sample.test.clone()).or_default().insert(trial.round);
             let (_, points) = find_or_add(
                 &mut workload.tests,
                 |(test, _)| *test == sample.test,
@@ -166,10 +157,28 @@ impl CellSummary {
         self.failure.take_if(|(failure, _)| failure.is_the_hosts()).is_some()
     }
 
-    fn has_faults(&self) -> bool {
-        let mut all_series = self.workloads.iter().flat_map(WorkloadSummary::series);
-        self.failure.as_ref().is_some_and(|(failure, _)| failure.is_fault())
-            || all_series.any(|(.., series)| series.worst == Status::Invalid)
+    pub fn is_cut_short_by_the_host(&self) -> bool {
+        self.failure.as_ref().is_some_and(|(failure, _)| failure.is_the_hosts())
+    }
+
+    /// How many of its boots the host did not cut short.
+    pub fn whole_boots(&self) -> usize {
+        self.boots.values().filter(|boot| !boot.is_lost).count()
+    }
+
+    /// How many of its boots ran this test, to whatever end.
+    pub fn boots_of(&self, workload: &str, test: &str) -> usize {
+        self.workload(workload).and_then(|it| it.rounds.get(test)).map_or(0, BTreeSet::len)
+    }
+
+    /// Whether a sample of this test counts.
+    pub fn has_figure_of(&self, workload: &str, test: &str) -> bool {
+        let mut all = self.workload(workload).into_iter().flat_map(WorkloadSummary::series);
+        all.any(|(its, _, series)| its == test && series.has_figures())
+    }
+
+    pub fn incidents_in(&self, workload: &str, test: &str) -> impl Iterator<Item = &SeenIncident> {
+        self.incidents.iter().filter(move |seen| seen.first.is_in(workload, test))
     }
 
     pub fn workload(&self, name: &str) -> Option<&WorkloadSummary> {

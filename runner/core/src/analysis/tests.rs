@@ -35,7 +35,13 @@ fn trial(cell: usize, round: u32, samples: Vec<Sample>) -> Trial {
 }
 
 fn summary_of(trials: impl IntoIterator<Item = Trial>) -> Summary {
-    Summary::of(2, &[], trials.into_iter().map(Ok)).unwrap()
+    summary_judging(&[], trials)
+}
+
+fn summary_judging(metrics: &[Metric], trials: impl IntoIterator<Item = Trial>) -> Summary {
+    let mut summary = Summary::empty(2, metrics);
+    trials.into_iter().for_each(|trial| summary.add(trial));
+    summary
 }
 
 /// The baseline's samples and the cell's, alike in each round.
@@ -45,12 +51,16 @@ fn repeated(rounds: u32, baseline: &[Sample], cell: &[Sample]) -> Summary {
     )
 }
 
+fn has_failed_cells(summary: &Summary) -> bool {
+    !crate::outcome::Outcome::of_trials(&plan(TWO_CELLS), summary).failed_cells.is_empty()
+}
+
 fn first_series(summary: &Summary, cell: usize) -> &Series {
     summary.cells[cell].workloads[0].series().next().unwrap().2
 }
 
-fn all_findings<'a>(plan: &'a Plan, summary: &'a Summary) -> Vec<Finding<'a>> {
-    Findings::of(plan, &pairs_within(plan, summary), u32::MAX).rows
+fn all_rows<'a>(plan: &'a Plan, summary: &'a Summary) -> Vec<Row<'a>> {
+    Verdicts::of(plan, &pairs_within(plan, summary), u32::MAX).rows
 }
 
 fn in_turns(samples: impl IntoIterator<Item = Sample>) -> Vec<Sample> {
@@ -73,7 +83,7 @@ fn only_samples_that_count_make_the_median_and_only_invalid_ones_are_faults() {
         let summary = summary_of([trial(0, 1, samples)]);
         let series = first_series(&summary, 0);
         assert_eq!(
-            (series.median(), series.rejected, series.worst, summary.has_faults()),
+            (series.median(), series.rejected, series.worst, has_failed_cells(&summary)),
             (Some(median), rejected, status, has_faults),
         );
     }
@@ -89,13 +99,13 @@ fn sample_without_its_headline_is_rejected() {
 #[test]
 fn first_failure_is_kept_and_an_unsupported_cell_is_no_fault() {
     for (kind, has_faults) in [(FailureKind::Hang, true), (FailureKind::Unsupported, false)] {
-        let summary = summary_of([(1, kind), (2, FailureKind::Error)].map(|(round, kind)| Trial {
+        let summary = summary_of([(1, kind), (2, FailureKind::Unsupported)].map(|(round, kind)| Trial {
             failure: Some(Failure::new(kind, "client", "boot", String::new())),
             logs: format!("round-{round}"),
             ..trial(0, round, Vec::new())
         }));
         let (failure, logs) = summary.cells[0].failure.as_ref().unwrap();
-        assert_eq!((failure.kind, logs.as_str(), summary.has_faults()), (kind, "round-1", has_faults));
+        assert_eq!((failure.kind, logs.as_str(), has_failed_cells(&summary)), (kind, "round-1", has_faults));
     }
 }
 
@@ -161,8 +171,11 @@ fn verdict_follows_the_way_that_is_better_and_the_change_does_not() {
         let result =
             |value| [Sample { headline: Some(headline.clone().into()), ..sample(&[("result", value)]) }];
         let summary = repeated(rounds, &result(100.0), &result(value));
-        let found = &all_findings(&plan, &summary)[0];
-        assert_eq!((found.judgement.verdict, found.overall().change.map(rounded)), (verdict, Some(change)));
+        let found = &all_rows(&plan, &summary)[0];
+        assert_eq!(
+            (found.judgement.verdict, found.basis(None).effect().change.map(rounded)),
+            (verdict, Some(change))
+        );
         assert_eq!(found.judgement.is_open(), verdict == Verdict::Undecided);
     }
 }
@@ -170,7 +183,7 @@ fn verdict_follows_the_way_that_is_better_and_the_change_does_not() {
 #[test]
 fn later_rounds_than_asked_for_are_not_judged() {
     let (plan, summary) = (plan(TWO_CELLS), repeated(12, &[speed(2.0)], &[speed(1.0)]));
-    let Finding { subject, judgement } = &Findings::of(&plan, &pairs_within(&plan, &summary), 3).rows[0];
+    let Row { subject, judgement } = &Verdicts::of(&plan, &pairs_within(&plan, &summary), 3).rows[0];
     assert_eq!(
         (judgement.verdict, judgement.pool.d.len(), subject.values_wanted(&judgement.pool)),
         (Verdict::Undecided, 3, Some(2))
@@ -184,7 +197,7 @@ fn cost_gets_a_verdict_for_each_role() {
         [Sample { headline, ..sample(&[("cost.client", client), ("cost.server", server)]) }]
     };
     let (plan, summary) = (plan(TWO_CELLS), repeated(12, &costs(10.0, 10.0), &costs(10.0, 20.0)));
-    let found = all_findings(&plan, &summary);
+    let found = all_rows(&plan, &summary);
     assert_eq!(
         found
             .iter()
@@ -207,7 +220,7 @@ fn test_is_judged_only_if_the_plan_asks_and_both_cells_measured_the_same_thing()
     ] {
         let (plan, summary) =
             (plan(&format!("{TWO_CELLS}\njudge: {judge}")), repeated(1, &[speed(1.0)], &[cell]));
-        assert_eq!(all_findings(&plan, &summary).len(), count);
+        assert_eq!(all_rows(&plan, &summary).len(), count);
     }
 }
 
@@ -219,7 +232,7 @@ fn cells_that_each_have_one_size_are_compared_across_sizes() {
     };
     for (baseline, cell, paired) in [(&[4][..], &[8][..], 1), (&[4, 8], &[8, 16], 1), (&[4, 8], &[16], 0)] {
         let summary = repeated(1, &of_sizes(baseline), &of_sizes(cell));
-        let found: usize = all_findings(&plan, &summary).iter().map(|found| found.subject.sizes.len()).sum();
+        let found: usize = all_rows(&plan, &summary).iter().map(|found| found.subject.sizes.len()).sum();
         assert_eq!(found, paired, "{baseline:?} {cell:?}");
     }
 }
@@ -229,7 +242,13 @@ fn two_runs_are_paired_by_the_ids_of_their_cells() {
     let (earlier, later) = (plan("matrix: {mount.vers: [3, 4.2]}"), plan("matrix: {mount.vers: [4.2, 4.1]}"));
     let summary = Summary::empty(2, &[]);
     let pairs = pairs_across((&earlier, &summary), (&later, &summary));
-    assert_eq!(pairs.iter().map(|pair| (pair.indexes, pair.ids)).collect::<Vec<_>>(), [([0, 1], ["4.2"; 2])]);
+    assert_eq!(
+        pairs
+            .iter()
+            .map(|pair| (pair.indexes.before_and_after(), pair.ids.before_and_after()))
+            .collect::<Vec<_>>(),
+        [([1, 0], ["4.2"; 2])]
+    );
 }
 
 /// The names of the movers among metrics that are given with their values before and after.
@@ -345,7 +364,7 @@ fn zero_throughput_is_a_whole_loss_and_there_is_no_ratio_to_it() {
         (0.0, 0.0, Verdict::Same, Some(0.0), None),
     ] {
         let summary = repeated(8, &[speed(baseline)], &[speed(cell)]);
-        let effect = all_findings(&plan, &summary)[0].overall();
+        let effect = all_rows(&plan, &summary)[0].basis(None).effect();
         assert_eq!((effect.verdict, effect.change.map(rounded)), (verdict, change));
         assert_eq!(first_series(&summary, 1).ratio(first_series(&summary, 0)).map(rounded), ratio);
         assert!(effect.interval.iter().flatten().all(|end| end.is_finite()));
@@ -363,10 +382,10 @@ fn with_calls(rounds: &[[(f64, f64); 2]]) -> (Plan, Summary) {
                 ("rpc.client.calls", 100.0 * mebibytes),
             ];
             let listed = Some(("rpc.client.GETATTR", calls)).filter(|_| calls > 0.0);
-            Ok(trial(cell, round, vec![sample(&Vec::from_iter(work.into_iter().chain(listed)))]))
+            trial(cell, round, vec![sample(&Vec::from_iter(work.into_iter().chain(listed)))])
         })
     });
-    let summary = Summary::of(2, &plan.metrics, trials).unwrap();
+    let summary = summary_judging(&plan.metrics, trials);
     (plan, summary)
 }
 
@@ -388,7 +407,7 @@ fn count_shows_after_one_boot_and_is_judged_once_it_repeats() {
             Vec::from_iter(counts.iter().map(|it| (it.from, it.to, it.repeats))),
             Vec::from_iter(count)
         );
-        let effect = all_findings(&plan, &summary)[0].overall();
+        let effect = all_rows(&plan, &summary)[0].basis(None).effect();
         assert_eq!((effect.verdict, effect.change.map(rounded)), (verdict, change), "{rounds:?}");
     }
 }
@@ -397,7 +416,7 @@ fn count_shows_after_one_boot_and_is_judged_once_it_repeats() {
 fn count_that_does_not_repeat_takes_the_ordinary_test_with_the_floors_of_a_cost() {
     let rounds = Vec::from_iter((0..8).map(|round| [(1000.0, 1.0), (1030.0 + f64::from(round), 1.0)]));
     let (plan, summary) = with_calls(&rounds);
-    assert_eq!(all_findings(&plan, &summary)[0].judgement.verdict, Verdict::Regression);
+    assert_eq!(all_rows(&plan, &summary)[0].judgement.verdict, Verdict::Regression);
 }
 
 #[test]

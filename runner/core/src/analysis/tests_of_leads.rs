@@ -54,14 +54,14 @@ fn run(planted: impl Fn(u32, usize, &str) -> [f64; 3]) -> Ended {
             );
         }
     }
-    let findings = Findings::of(&plan, &pairs_within(&plan, history.summary()), u32::MAX);
+    let verdicts = Verdicts::of(&plan, &pairs_within(&plan, history.summary()), u32::MAX);
     let regressions =
-        findings.answers.iter().filter(|answer| answer.judgement.verdict == Verdict::Regression);
+        verdicts.answers.iter().filter(|answer| answer.judgement.verdict == Verdict::Regression);
     let name = |answer: &Answer| {
-        let subject = &findings.rows[answer.rows[0]].subject;
+        let subject = &verdicts.rows[answer.rows[0]].subject;
         format!("{} {}", subject.test, subject.figure.metric)
     };
-    Ended { regressions: regressions.map(name).collect(), boots, is_decided: findings.is_decided(plan.until) }
+    Ended { regressions: regressions.map(name).collect(), boots, is_decided: verdicts.is_decided(plan.until) }
 }
 
 const USUAL: [f64; 3] = [1.0, 1.0, 20.0];

@@ -1,7 +1,7 @@
 //! How one kernel of a bisection differs from another, and why.
 
-use super::prober::Pairing;
-use super::rules::{extremes, typical};
+use super::prober::{Pairing, differences};
+use super::rules::typical;
 use super::signal::{Signal, TestMetric};
 use crate::analysis::{self, Mover, Series, Summary};
 use crate::matrix::Settings;
@@ -9,6 +9,7 @@ use crate::metric::amount::WorkUnit;
 use crate::record::bisection::Side;
 use crate::record::{Profile, Trial};
 use crate::role::Role;
+use crate::stats::extremes;
 use crate::stats::verdict::Verdict;
 use crate::why::{Case, Explanation, MOST_BOOTS, PairEvidence};
 use serde::Serialize;
@@ -44,7 +45,8 @@ pub struct Sources<'a> {
 
 impl Change {
     pub(super) fn new(signal: &Signal, side: Side, pairings: &[Pairing], sources: Sources) -> Self {
-        let d: Vec<f64> = pairings.iter().filter_map(|pairing| signal.plain_d(&pairing.trials)).collect();
+        let d: Vec<f64> = differences(pairings);
+        let as_change = |d: f64| signal.change_in(d, pairings.iter().map(|pairing| &pairing.trials));
         let summary = summary_of(pairings);
         let followed = signal.metric().and_then(|metric| Some((metric, largest_series(&summary, metric)?)));
         let means =
@@ -61,8 +63,10 @@ impl Change {
         Self {
             side,
             pairs: pairings.len(),
-            change: (!signal.is_failure() && !d.is_empty()).then(|| signal.as_change(typical(&d))),
-            interval: signal.interval(&d).map(|ends| extremes(&ends.map(|d| signal.as_change(d)))),
+            change: as_change(typical(&d)),
+            interval: signal
+                .interval(&d)
+                .and_then(|[low, high]| Some(extremes(&[as_change(low)?, as_change(high)?]))),
             counts: means.filter(|_| signal.is_count()).map(|means| means.readable()),
             per: means.and_then(|means| means.per()),
             failures: signal.is_failure().then(|| [failed(0), failed(1)]),

@@ -5,19 +5,19 @@ use super::change::{Change, Sources};
 use super::probe_log::ProbeLog;
 use super::range::Found;
 use super::replay::Replay;
-use super::search::Findings;
+use super::search::Explored;
 use super::signal::Signal;
 use crate::kconfig::{self, Difference};
 use crate::metric::Metric;
 use crate::record::bisection::{Header, Side};
 use crate::record::{Profile, Trial};
 use crate::role::Role;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum Ending {
     Found,
     NoRegression,
     Undecided,
@@ -25,7 +25,7 @@ pub enum Outcome {
 
 #[derive(Debug, Serialize)]
 pub struct Conclusion {
-    pub outcome: Outcome,
+    pub outcome: Ending,
     pub culprits: Vec<Culprit>,
     /// Changes that are confirmed, and whose revisions could not be told apart.
     pub ranges: Vec<Suspects>,
@@ -140,7 +140,7 @@ pub struct Probe {
 
 impl Conclusion {
     pub fn new(
-        findings: &Findings,
+        explored: &Explored,
         candidates: &Candidates,
         header: &Header,
         replay: &Replay,
@@ -150,31 +150,31 @@ impl Conclusion {
         let sources = Sources { settings: header.question.settings(), profile_of, config_of };
         let graph = &candidates.graph;
         let named = |node: usize| Named::new(candidates, node);
-        let signal = findings.signal.as_ref().map(|(signal, _)| signal);
+        let signal = explored.signal.as_ref().map(|(signal, _)| signal);
         let (mut culprits, mut ranges, mut history) = (Vec::new(), Vec::new(), Vec::new());
         if let Some(signal) = signal {
-            for found in &findings.found {
+            for found in &explored.found {
                 match found.suspects == [found.tip] {
                     true => culprits.push(Culprit::new(found, signal, candidates, sources)),
                     false => ranges.push(Suspects::new(found, signal, candidates, sources)),
                 }
             }
             history
-                .extend(findings.logs.iter().map(|(side, log)| Track::new(*side, log, signal, candidates)));
+                .extend(explored.logs.iter().map(|(side, log)| Track::new(*side, log, signal, candidates)));
         }
-        let outcome = match (culprits.is_empty(), &findings.ruled_out) {
-            (false, _) => Outcome::Found,
-            (true, Some(_)) => Outcome::NoRegression,
-            (true, None) => Outcome::Undecided,
+        let outcome = match (culprits.is_empty(), &explored.ruled_out) {
+            (false, _) => Ending::Found,
+            (true, Some(_)) => Ending::NoRegression,
+            (true, None) => Ending::Undecided,
         };
         let unfinished =
-            findings.unfinished.as_ref().map(|why| format!("The search is not complete: {why}."));
+            explored.unfinished.as_ref().map(|why| format!("The search is not complete: {why}."));
         let likeliest =
-            findings.likeliest.iter().map(|&(node, chance)| Likely { revision: named(node), chance });
-        let unusable: BTreeMap<usize, &str> = findings.logs.values().flat_map(ProbeLog::unusable).collect();
+            explored.likeliest.iter().map(|&(node, chance)| Likely { revision: named(node), chance });
+        let unusable: BTreeMap<usize, &str> = explored.logs.values().flat_map(ProbeLog::unusable).collect();
         let skipped =
             unusable.into_iter().map(|(node, why)| Skipped { revision: named(node), why: why.into() });
-        let endpoints = findings
+        let endpoints = explored
             .signal
             .as_ref()
             .map(|(signal, gap)| Change::new(signal, gap.focus.side, &gap.pairings, sources));
@@ -183,7 +183,7 @@ impl Conclusion {
             outcome,
             culprits,
             ranges,
-            remark: findings
+            remark: explored
                 .ruled_out
                 .as_ref()
                 .map(|ruled_out| with_what_was_not_booted(ruled_out, candidates))
@@ -203,8 +203,8 @@ impl Conclusion {
             build_notes: replay.notes.clone(),
             history,
             revisions: graph.nodes().len() - graph.first_in_range,
-            builds: findings.builds,
-            boots: findings.boots,
+            builds: explored.builds,
+            boots: explored.boots,
             build_seconds: replay.build_seconds(),
             boot_seconds: replay.boot_seconds(),
             machines: header.host.machines(),

@@ -173,16 +173,14 @@ impl<'a> Screening<'a> {
         let (sought, other) =
             if self.target.seeks_gain { ("better", "regression") } else { ("worse", "improvement") };
         let mut text = format!(
-            "After {pairs}, the bad end is not {sought} than the good one by {:.1} % or more.",
+            "After {pairs}, the bad end is not {sought} than the good one by the floor of {:.1} %, and {:.1} % or more is ruled out.",
+            signal.thresholds.floor * 100.0,
             -(-signal.margin()).exp_m1() * 100.0
         );
         if typical(d) <= -signal.margin() {
-            // A count's `d` has one added to each side, which is no ratio to print.
-            let plain = Vec::from_iter(self.rounds.iter().filter_map(|trials| signal.plain_d(trials)));
-            let how_far = match plain.len() < d.len() {
-                true if signal.as_change(typical(d)) > 0.0 => "up from zero".to_owned(),
-                true => "down to zero".to_owned(),
-                false => format!("by about {:+.0} %", signal.as_change(typical(&plain)) * 100.0),
+            let how_far = match signal.change_in(typical(d), self.rounds.iter()) {
+                Some(change) => format!("by about {:+.0} %", change * 100.0),
+                None => "up from zero".to_owned(),
             };
             text += &format!(" The {signal} went the other way, {how_far}: `--find {other}` looks for that.");
         }

@@ -1,7 +1,7 @@
 //! What a bisection's journal knows, so that nothing in it is built or booted again.
 
-use crate::record::Trial;
 use crate::record::bisection::{Entry, Scope, Target};
+use crate::record::{KernelIdentity, Trial};
 use crate::stats::median;
 use crate::units::Span;
 use std::collections::{BTreeMap, VecDeque};
@@ -23,6 +23,8 @@ pub struct Replay {
     rounds: BTreeMap<RoundKey, VecDeque<Vec<Trial>>>,
     /// By kernel: what happened while it was made, such as the fixups that it needed.
     pub notes: BTreeMap<String, String>,
+    /// By key, for the prebuilt kernels.
+    pub identities: BTreeMap<String, KernelIdentity>,
     build_seconds: Vec<f64>,
     round_seconds: Vec<f64>,
 }
@@ -52,7 +54,8 @@ impl Replay {
     /// Takes note of new work. The search has had a new round already, so only its time is kept.
     pub fn add(&mut self, entry: &Entry) {
         match entry {
-            Entry::Built { kernel, key, seconds, note } => {
+            Entry::Built { kernel, key, seconds, note, identity } => {
+                self.identities.extend(identity.as_deref().map(|it| (key.clone(), it.clone())));
                 self.notes.extend(note.clone().map(|note| (kernel.clone(), note)));
                 self.builds.insert(kernel.clone(), Ok(key.clone()));
                 self.build_seconds.push(*seconds);
@@ -139,7 +142,7 @@ mod tests {
     #[test]
     fn kernel_is_known_as_built_or_unbuildable_or_not_at_all() {
         let replay = Replay::new(vec![
-            Entry::Built { kernel: "a".into(), key: "k".into(), seconds: 1.0, note: None },
+            Entry::Built { kernel: "a".into(), key: "k".into(), seconds: 1.0, note: None, identity: None },
             Entry::Unbuildable { kernel: "b".into(), why: "no".into(), seconds: 2.0 },
         ]);
         let known = ["a", "b", "c"].map(|kernel| replay.build_of(kernel).cloned());

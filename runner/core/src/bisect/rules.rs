@@ -2,13 +2,12 @@
 
 use super::prober::{Pairing, differences};
 use super::signal::Signal;
-use crate::stats::median;
 use crate::stats::posterior::BUILD_BIAS;
+use crate::stats::verdict::Verdict;
+use crate::stats::{extremes, median};
 
-/// "No drop" means none of this many floors or more: 7 % for time.
+/// "No drop" means that the typical one is under the floor, and that one of this many floors is ruled out: 7 % for time.
 const MARGIN: f64 = 1.452;
-/// A count that gives the same difference this often is taken as exact.
-const EXACT_PAIRS: usize = 3;
 /// A failure that has not shown in this many pairs is taken as absent.
 const CLEAN_PAIRS: usize = 40;
 /// Evidence that has fallen this low is not worth more boots.
@@ -31,10 +30,6 @@ pub fn typical(d: &[f64]) -> f64 {
     median(d.iter().copied()).unwrap_or(0.0)
 }
 
-pub fn extremes(d: &[f64]) -> [f64; 2] {
-    [d.iter().copied().fold(f64::INFINITY, f64::min), d.iter().copied().fold(f64::NEG_INFINITY, f64::max)]
-}
-
 impl Signal {
     pub fn margin(&self) -> f64 {
         MARGIN * self.thresholds.floor
@@ -46,19 +41,18 @@ impl Signal {
     }
 
     pub fn is_exact(&self, d: &[f64]) -> bool {
-        let [least, most] = extremes(d);
-        self.is_count()
-            && d.len() >= EXACT_PAIRS
-            && most - least <= typical(d).abs().max(self.thresholds.floor) / 8.0
+        self.is_count() && self.thresholds.is_exact(d)
     }
 
     /// Whether the pairs show the change sought, or that any change is under `margin`. `rivals` is how
     /// many such questions share the chance of a false alarm.
     pub fn ruling(&self, d: &[f64], rivals: usize, margin: f64) -> Ruling {
         let (thresholds, level) = (&self.thresholds, 1.0 / self.thresholds.alpha);
-        let is_large = self.is_failure() || typical(d) >= thresholds.floor;
+        let is_large = self.is_failure() || thresholds.lean(typical(d)) == Verdict::Regression;
         let is_shown = self.is_exact(d) || thresholds.shows(d, 1.0, 0.0, level * rivals as f64);
         let is_ruled_out = match self.metric() {
+            // What a run would call a regression, if it were sure, is never cleared as none.
+            Some(_) if is_large && margin <= self.margin() => false,
             Some(_) => self.is_exact(d) || thresholds.shows(d, -1.0, margin, level),
             None => self.is_hopeless(d, 0.0) || (d.len() >= CLEAN_PAIRS && d.iter().all(|d| *d <= 0.0)),
         };
@@ -87,7 +81,7 @@ impl Signal {
         }
         let is_shown =
             typical(d) >= thresholds.floor && thresholds.shows(d, 1.0, -bias, 1.0 / thresholds.alpha);
-        if is_shown && self.interval(d).is_some() { Ruling::Differs } else { Ruling::Open }
+        if is_shown && thresholds.interval(d).is_some() { Ruling::Differs } else { Ruling::Open }
     }
 
     /// More boots of the same two builds cannot rule that out.
@@ -108,9 +102,13 @@ impl Signal {
         })
     }
 
-    /// The values of `d` that the pairs of a metric leave possible.
+    /// The values of `d` that the pairs of a metric leave possible, once they have shown a difference.
     pub fn interval(&self, d: &[f64]) -> Option<[f64; 2]> {
         self.metric()?;
-        if self.is_exact(d) { Some(extremes(d)) } else { self.thresholds.interval(d) }
+        if self.is_exact(d) {
+            Some(extremes(d))
+        } else {
+            self.thresholds.interval_within(d, Verdict::Regression)
+        }
     }
 }

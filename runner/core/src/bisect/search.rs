@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 const LIKELIEST: usize = 5;
 
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct Explored {
     /// With the difference between the endpoints, if there is one.
     pub(super) signal: Option<(Signal, Gap)>,
     pub(super) found: Vec<Found>,
@@ -36,23 +36,23 @@ pub fn bisect(
     graph: &Graph,
     target: &Target,
     side: Option<Side>,
-) -> Result<Findings, Halt> {
-    let (mut prober, mut findings) = (Prober::new(backend), Findings::default());
+) -> Result<Explored, Halt> {
+    let (mut prober, mut explored) = (Prober::new(backend), Explored::default());
     let searched = endpoints::check(&mut prober, graph, target, side).and_then(|checked| match checked {
         Ok(Difference { signal, whole, sides }) => {
-            findings.signal = Some((signal.clone(), whole));
-            sides.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut findings))
+            explored.signal = Some((signal.clone(), whole));
+            sides.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut explored))
         }
         Err(RuledOut(what)) => {
-            findings.ruled_out = Some(what);
+            explored.ruled_out = Some(what);
             Ok(())
         }
     });
     match searched {
-        Err(Halt::Undecided(why)) => findings.unfinished = Some(why),
+        Err(Halt::Undecided(why)) => explored.unfinished = Some(why),
         other => other?,
     }
-    Ok(Findings { builds: prober.builds.len() + prober.second_builds, boots: prober.boots, ..findings })
+    Ok(Explored { builds: prober.builds.len() + prober.second_builds, boots: prober.boots, ..explored })
 }
 
 fn search_side(
@@ -60,11 +60,11 @@ fn search_side(
     graph: &Graph,
     signal: &Signal,
     gap: Gap,
-    findings: &mut Findings,
+    explored: &mut Explored,
 ) -> Result<(), Halt> {
     let focus = gap.focus;
     prober.report(Progress::Searching(focus.side));
-    let log = findings.logs.entry(focus.side).or_insert_with(|| ProbeLog::new(graph.ends()));
+    let log = explored.logs.entry(focus.side).or_insert_with(|| ProbeLog::new(graph.ends()));
     check_merge_bases(prober, log, graph, signal, &gap)?;
 
     let (mut ranges, mut culprits) = (vec![Range { ends: graph.ends(), gap }], Vec::new());
@@ -75,11 +75,11 @@ fn search_side(
                 "a part of the change lies where there is no candidate, as outside a path limit".into(),
             ));
         };
-        let found = search.narrow().inspect_err(|_| findings.likeliest = search.likeliest(LIKELIEST))?;
+        let found = search.narrow().inspect_err(|_| explored.likeliest = search.likeliest(LIKELIEST))?;
         culprits.push(found.tip);
         let rest = signal.shortfall(&range.gap.pairings, &found.parents[0].pairings);
         let parts = parts_around(&found, range.ends, graph, &culprits);
-        findings.found.push(found);
+        explored.found.push(found);
         let Some(rest) = rest else { continue };
 
         prober.report(Progress::SeekingTheRest);
@@ -89,7 +89,7 @@ fn search_side(
                 Ok((Ruling::Same, _)) => {}
                 Ok((Ruling::Open, _)) | Err(_) => {
                     let why = "the ends differ by more than was found, and the rest was neither shown nor ruled out";
-                    findings.unfinished = Some(why.into());
+                    explored.unfinished = Some(why.into());
                 }
             }
         }

@@ -3,19 +3,15 @@
 //! A pair gives one number, which is called `d` throughout: how far the second trial is from the first, in
 //! the direction sought. For a metric it is a log ratio, and for a failure it is 1, 0 or −1.
 
-use crate::analysis::Point;
-use crate::metric::amount::{Amount, Counted};
+use crate::analysis::ratio::{self, Figure};
+use crate::analysis::{Incident, Point};
 use crate::metric::{Better, Metric};
 use crate::record::bisection::Scope;
 use crate::record::{Sample, Trial};
-use crate::sample::WRONG_DATA;
-use crate::stats::trimmed_mean;
 use crate::stats::verdict::Thresholds;
+use crate::stats::{TRIMMED, trimmed_mean};
 use std::collections::BTreeMap;
 use std::fmt;
-
-/// The percentage of turns, and of sizes, that is left out at each extreme.
-const TRIMMED: usize = 22;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Signal {
@@ -55,12 +51,7 @@ pub fn scope_of<'a>(signals: impl IntoIterator<Item = &'a Signal>) -> Scope {
 
 /// The signatures of all that went wrong in a trial, whether or not it ended it.
 pub fn signatures(trial: &Trial) -> impl Iterator<Item = String> {
-    let fault = trial.failure.iter().filter(|failure| failure.is_fault());
-    let has_wrong_data = trial.samples.iter().any(|sample| sample.has_wrong_data);
-    fault
-        .map(|failure| failure.signature.clone())
-        .chain(has_wrong_data.then(|| WRONG_DATA.to_owned()))
-        .chain(trial.warnings.iter().map(|warning| warning.report.title()))
+    Incident::all_in(trial).map(|incident| incident.signature)
 }
 
 pub fn mentions(signature: &str, part: &str) -> bool {
@@ -78,29 +69,29 @@ impl TestMetric {
             && self.point.is_none_or(|point| point == (sample.size, sample.record))
     }
 
-    /// Its values in the samples that count, by size and turn, with the work behind a count.
-    fn values(&self, trial: &Trial) -> BTreeMap<(Point, u32), (f64, Option<Amount>)> {
-        let value = |sample: &Sample| {
-            let value = self.metric.value_in(&sample.metrics)?;
-            let work = Amount::of(&sample.metrics).filter(|_| self.metric.grows_with_work());
-            (value > 0.0 || self.metric.is_count())
-                .then_some((((sample.size, sample.record), sample.turn), (value, work)))
-        };
+    /// Its figures in the samples that count, by size and turn.
+    fn values(&self, trial: &Trial) -> BTreeMap<(Point, u32), Figure> {
+        let figure =
+            |it: &Sample| Some((((it.size, it.record), it.turn), Figure::of(&self.metric, &it.metrics)?));
         let ours = trial.samples.iter().filter(|sample| self.is_about(sample) && sample.status.counts());
-        ours.filter_map(value).collect()
+        ours.filter_map(figure).collect()
+    }
+
+    /// The mean of the figures in the trials before, and in those after.
+    fn means<'a>(&self, pairs: impl Iterator<Item = &'a [Trial; 2]> + Clone) -> [f64; 2] {
+        [0, 1].map(|end| {
+            let figures = pairs.clone().flat_map(|trials| self.values(&trials[end]).into_values());
+            trimmed_mean(figures.map(|figure| figure.value), 0).unwrap_or(0.0)
+        })
     }
 
     /// The log of the second trial's value over the first one's, from the turns that both have.
-    fn log_ratio(&self, trials: &[Trial; 2], figures: impl Fn(Counted) -> [f64; 2]) -> Option<f64> {
+    fn log_ratio(&self, trials: &[Trial; 2]) -> Option<f64> {
         let [before, after] = trials.each_ref().map(|trial| self.values(trial));
         let mut by_size: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
-        for ((point, turn), after) in after {
-            let Some(before) = before.get(&(point, turn)) else { continue };
-            let [before, after] = figures(Counted::new([before.0, after.0], [before.1, after.1]));
-            by_size
-                .entry(point)
-                .or_default()
-                .extend(Some(after.ln() - before.ln()).filter(|log| log.is_finite()));
+        for (turn, after) in after {
+            let ratio = before.get(&turn).and_then(|before| after.log_ratio(*before, &self.metric));
+            by_size.entry(turn.0).or_default().extend(ratio);
         }
         trimmed_mean(by_size.into_values().filter_map(|turns| trimmed_mean(turns, TRIMMED)), TRIMMED)
     }
@@ -142,6 +133,13 @@ impl Signal {
         self.has_failed(trial).into()
     }
 
+    /// Whether another failure kept the trial from showing this signal.
+    fn is_hidden_in(&self, trial: &Trial) -> bool {
+        let has_lost_all =
+            || !trial.samples.is_empty() && trial.samples.iter().all(|it| it.failure.is_some());
+        (trial.failure.is_some() || has_lost_all()) && !self.has_failed(trial)
+    }
+
     /// Why the trial says nothing about this signal, if it does not.
     pub fn problem(&self, trial: &Trial) -> Option<String> {
         if self.has_failed(trial) {
@@ -150,7 +148,7 @@ impl Signal {
         if let Some(failure) = &trial.failure {
             return Some(failure.describe(trial.logs.as_ref()));
         }
-        let is_silent = self.metric()?.values(trial).is_empty();
+        let is_silent = self.is_hidden_in(trial) || self.metric()?.values(trial).is_empty();
         is_silent.then(|| first_rejection(trial).unwrap_or_else(|| format!("it gave no {self}")))
     }
 
@@ -160,27 +158,13 @@ impl Signal {
         if lower_is_better == self.seeks_gain { -1.0 } else { 1.0 }
     }
 
-    /// A count may be zero, so it is compared with one added.
-    fn offset(&self) -> f64 {
-        self.is_count().into()
-    }
-
     /// `None` if either trial says nothing about this signal.
     pub fn d(&self, trials: &[Trial; 2]) -> Option<f64> {
-        self.d_with(trials, |counted| counted.for_the_same_work().map(|value| value + self.offset()))
-    }
-
-    /// The true ratio, for people to read. There is none from or to zero.
-    pub fn plain_d(&self, trials: &[Trial; 2]) -> Option<f64> {
-        self.d_with(trials, |counted| counted.readable())
-    }
-
-    fn d_with(&self, trials: &[Trial; 2], figures: impl Fn(Counted) -> [f64; 2]) -> Option<f64> {
-        if trials.iter().any(|trial| trial.failure.is_some() && !self.has_failed(trial)) {
+        if trials.iter().any(|trial| self.is_hidden_in(trial)) {
             return None;
         }
         let rise = match self.metric() {
-            Some(metric) => metric.log_ratio(trials, figures)?,
+            Some(metric) => metric.log_ratio(trials)?,
             None => self.failures_in(&trials[1]) - self.failures_in(&trials[0]),
         };
         Some(self.direction() * rise)
@@ -189,6 +173,11 @@ impl Signal {
     /// A `d` of a metric, as after ÷ before − 1.
     pub fn as_change(&self, d: f64) -> f64 {
         (self.direction() * d).exp_m1()
+    }
+
+    /// The same, where it is known that these pairs gave it. There is none from zero.
+    pub fn change_in<'a>(&self, d: f64, pairs: impl Iterator<Item = &'a [Trial; 2]> + Clone) -> Option<f64> {
+        ratio::change(self.direction() * d, Some(self.metric()?.means(pairs)))
     }
 }
 
@@ -233,7 +222,7 @@ mod tests {
     fn operation_that_was_never_called_counts_as_zero_and_another_missing_metric_as_nothing() {
         let trials = [trial_with("rpc.client.calls", 1.0), trial_with("rpc.client.OPEN", 3.0)];
         let opens = following("rpc.client.OPEN");
-        assert_eq!([opens.d(&trials), opens.plain_d(&trials)], [Some(4f64.ln()), None]);
+        assert_eq!([opens.d(&trials), opens.change_in(1.0, [&trials].into_iter())], [Some(4f64.ln()), None]);
         assert_eq!(following("throughput").d(&trials), None);
     }
 
@@ -257,7 +246,6 @@ mod tests {
         assert_eq!(reads.d(&[timed(100.0, 400.0), timed(200.0, 800.0)]), Some(0.0));
         let smaller_reads = [timed(100.0, 400.0), timed(50.0, 400.0)];
         assert!(reads.d(&smaller_reads) > Some(0.65));
-        assert!((reads.plain_d(&smaller_reads).unwrap() - 2f64.ln()).abs() < 1e-9);
     }
 
     #[test]

@@ -5,7 +5,6 @@ use crate::metric::Metric;
 use crate::metric::collector::instructions::COST;
 use crate::record::bisection::{MetricChoice, Target};
 use crate::record::{Sample, Trial};
-use crate::stats::verdict::Thresholds;
 use std::collections::{BTreeMap, BTreeSet};
 
 impl MetricChoice {
@@ -19,6 +18,13 @@ impl MetricChoice {
 }
 
 impl Target {
+    /// Whether a host with too few cores would bend what it follows.
+    pub fn needs_cores(&self) -> bool {
+        !self.is_failure()
+            && !self.is_count()
+            && !self.metric.as_ref().is_some_and(MetricChoice::needs_instructions)
+    }
+
     pub(super) fn is_failure(&self) -> bool {
         self.metric == Some(MetricChoice::Failure)
     }
@@ -33,10 +39,11 @@ impl Target {
     }
 
     pub(super) fn signal(&self, subject: Subject) -> Signal {
-        let signal = Signal { subject, seeks_gain: self.seeks_gain, thresholds: self.thresholds };
-        let is_fine = signal.metric().is_some_and(|it| it.metric.takes_fine_thresholds(&self.thresholds));
-        let fine = Thresholds { fine_floor: self.thresholds.fine_floor, ..Thresholds::COST }.fine();
-        if is_fine { Signal { thresholds: fine, ..signal } } else { signal }
+        let thresholds = match &subject {
+            Subject::Metric(followed) => followed.metric.thresholds(self.thresholds),
+            Subject::Failure(_) | Subject::FailuresWith(_) => self.thresholds,
+        };
+        Signal { subject, seeks_gain: self.seeks_gain, thresholds }
     }
 
     /// All that could be followed, going by a pair of trials of the endpoints.

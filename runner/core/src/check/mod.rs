@@ -1,14 +1,9 @@
-//! A new kernel against an old one, on any matrix: the settings that make that run, what its answers come to, and
-//! the bisection of each. `docs/checking.md` has the method.
+//! A new kernel against an old one, on any matrix: the settings that make that run, and the bisection of
+//! what it finds. `docs/checking.md` has the method.
 
-mod failures;
-mod readings;
 mod search;
 #[cfg(test)]
 mod tests;
-
-pub use failures::of_failures;
-pub use readings::{of_answers, readings};
 
 use crate::record::check::{Check, CheckedKernel};
 use crate::role::Role;

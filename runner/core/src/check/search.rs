@@ -1,36 +1,35 @@
-//! The bisection of one reading: as a request, and as the command that asks the same.
+//! The bisection of one piece of evidence: as a request, and as the command that asks the same.
 
 use crate::bisect::Request;
 use crate::metric::collector::kernel_work::INSTRUCTIONS;
 use crate::record::Placement;
 use crate::record::bisection::{Between, MetricChoice, Side};
-use crate::record::check::{Check, Reading, Topic};
+use crate::record::check::{Check, Evidence, Topic};
 use crate::text::quoted;
 use crate::yaml::{self, Source};
 
 impl Check {
-    pub fn request(&self, reading: &Reading) -> Request {
-        let ([old, new], side) = (&self.kernels, reading.place.side);
+    pub fn request(&self, evidence: &Evidence) -> Request {
+        let ([old, new], side) = (&self.kernels, evidence.place.side.unwrap_or(Side::Both));
         let is_of_kernels = matches!(self.between, Between::Kernels(_));
         let mut sets = self.sets.clone();
         sets.extend(old.defining().into_iter().chain(new.defining().filter(|_| is_of_kernels)));
         // A searched side takes its config and patches from the old kernel, and the other side runs that.
         let roles = self.roles.iter().filter(|role| !is_of_kernels || !side.roles().contains(role));
         sets.extend(roles.map(|role| old.given_to(*role)));
-        sets.extend(reading.place.pins.iter().cloned());
-        let request = Request { sets, side: Some(side), ..Request::default() };
-        match &reading.topic {
-            Topic::Metric { workload, test, metric, .. } => Request {
-                test: Some(format!("{workload}.{test}")),
-                metric: Some(MetricChoice::Named(metric.clone())),
-                ..request
-            },
+        sets.extend(evidence.place.pins.iter().cloned());
+        let test = evidence.test().map(|(workload, test)| format!("{workload}.{test}"));
+        let request = Request { sets, side: Some(side), test, ..Request::default() };
+        match &evidence.topic {
+            Topic::Metric { metric, .. } => {
+                Request { metric: Some(MetricChoice::Named(metric.clone())), ..request }
+            }
             Topic::Failure { failure } => Request { title: Some(failure.clone()), ..request },
         }
     }
 
-    /// `placement` is that of the run which gave the reading.
-    pub fn bisect_command(&self, reading: &Reading, placement: &Placement) -> String {
+    /// `placement` is that of the run which gave the evidence.
+    pub fn bisect_command(&self, evidence: &Evidence, placement: &Placement) -> String {
         let mut flags: Vec<(&str, String)> = match &self.between {
             Between::Commits(commits) => vec![
                 ("repo", commits.repository.display().to_string()),
@@ -43,21 +42,22 @@ impl Check {
             }
             Between::Configs { .. } => Vec::new(),
         };
-        let request = self.request(reading);
-        let side = match reading.place.side {
-            Side::Client => "client",
-            Side::Server => "server",
-            Side::Both => "both",
+        let request = self.request(evidence);
+        let side = match evidence.place.side {
+            Some(Side::Client) => "client",
+            Some(Side::Server) => "server",
+            Some(Side::Both) | None => "both",
         };
         flags.push(("side", side.into()));
         flags.extend(request.test.map(|test| ("test", test)));
         flags.extend(request.metric.map(|metric| ("metric", metric.to_string())));
         flags.extend(request.title.map(|title| ("failure", title)));
         let needs_emulation =
-            matches!(&reading.topic, Topic::Metric { metric, .. } if metric.is(&INSTRUCTIONS));
+            matches!(&evidence.topic, Topic::Metric { metric, .. } if metric.is(&INSTRUCTIONS));
         flags.extend(needs_emulation.then(|| ("accel", "tcg".into())));
         // An axis's value is matched by its text.
-        let shown = |set: &String| if reading.place.pins.contains(set) { set.clone() } else { readable(set) };
+        let shown =
+            |set: &String| if evidence.place.pins.contains(set) { set.clone() } else { readable(set) };
         flags.extend(request.sets.iter().map(|set| ("set", shown(set))));
         let flags: String = flags.iter().map(|(flag, value)| format!(" --{flag} {}", word(value))).collect();
         let placement = String::from_iter(placement.flags().iter().map(|flag| format!(" {flag}")));

@@ -3,8 +3,9 @@
 use super::*;
 use crate::analysis::Summary;
 use crate::matrix::{self, KernelSource, KernelSpec, Plan};
+use crate::outcome::Outcome;
 use crate::record::bisection::{Between, Commits, Question, Side};
-use crate::record::check::{Reading, Standing, Topic};
+use crate::record::check::{Evidence, Standing, Topic};
 use crate::record::{
     CrashKind, CrashReport, Failure, FailureKind, KernelWarning, Placement, Sample, Status, Trial,
 };
@@ -34,7 +35,7 @@ fn of_commits() -> (Check, Plan) {
 }
 
 /// `calls` takes whether a cell has v4.2, the new client and the new server. With `None` the cell fails.
-fn losses(plan: &Plan, calls: impl Fn([bool; 3]) -> Option<f64>) -> Vec<Reading> {
+fn losses(plan: &Plan, calls: impl Fn([bool; 3]) -> Option<f64>) -> Vec<Evidence> {
     let mut summary = Summary::empty(8, &plan.metrics);
     for (round, cell) in (1..=8).flat_map(|round| (0..8).map(move |cell| (round, cell))) {
         let sample = |calls: f64| Sample {
@@ -48,7 +49,11 @@ fn losses(plan: &Plan, calls: impl Fn([bool; 3]) -> Option<f64>) -> Vec<Reading>
             samples.is_empty().then(|| Failure::new(FailureKind::Hang, "client", "", String::new()));
         summary.add(Trial { cell, round, samples, failure, ..Trial::default() });
     }
-    readings(plan, &summary).into_iter().filter(|reading| reading.standing == Standing::Worse).collect()
+    Outcome::of_trials(plan, &summary)
+        .evidence
+        .into_iter()
+        .filter(|reading| reading.standing == Standing::Worse)
+        .collect()
 }
 
 #[test]
@@ -64,7 +69,9 @@ fn each_loss_is_bisected_on_its_own_side_in_the_cell_that_shows_it() {
     let (_, plan) = of_commits();
     let places = |is_hit: fn([bool; 3]) -> bool| {
         let losses = losses(&plan, |cell| Some(if is_hit(cell) { 400.0 } else { 4.0 }));
-        Vec::from_iter(losses.iter().map(|it| format!("{:?} {}", it.place.side, it.place.pins.join(" "))))
+        Vec::from_iter(
+            losses.iter().map(|it| format!("{:?} {}", it.place.side.unwrap(), it.place.pins.join(" "))),
+        )
     };
     assert_eq!(places(|[_, client, _]| client), ["Client mount.vers=3"]);
     assert_eq!(places(|[v4, _, server]| v4 && server), ["Server mount.vers=4.2"]);
@@ -132,11 +139,11 @@ fn wrong_data_and_warnings_are_losses_unless_the_old_kernel_has_them_too() {
             );
             summary.add(Trial { cell, round: 1, samples, warnings, ..Trial::default() });
         }
-        let in_words = |it: &Reading| match &it.topic {
-            Topic::Failure { .. } => format!("{:?} {:?} {}", it.standing, it.place.side, it.d),
+        let in_words = |it: &Evidence| match &it.topic {
+            Topic::Failure { .. } => format!("{:?} {:?} {}", it.standing, it.place.side.unwrap(), it.d),
             Topic::Metric { .. } => "figure".into(),
         };
-        Vec::from_iter(readings(&plan, &summary).iter().map(in_words)).join(", ")
+        Vec::from_iter(Outcome::of_trials(&plan, &summary).evidence.iter().map(in_words)).join(", ")
     };
     assert_eq!(told(&[1, 3, 5, 7], &[]), "Worse Server 1");
     assert_eq!(told(&[], &[6, 7]), "Worse Client 1, figure, figure");

@@ -120,12 +120,13 @@ impl Metric {
         !self.depends_on_clock() && self.per() != Per::Work
     }
 
-    /// Whether it takes the fine floor and margin of a cost, in a run whose own are `of_run`. A count has no noise from
-    /// the host's clock, and instructions have little, but for those the user's own limits stand.
-    pub fn takes_fine_thresholds(&self, of_run: &Thresholds) -> bool {
+    /// Those that it is judged by, in a run whose own are `of_run`. A count has no noise from the host's clock, so it
+    /// takes the fine floor and margin. So do instructions, which have little, unless the user has given other limits.
+    pub fn thresholds(&self, of_run: Thresholds) -> Thresholds {
         let is_usual = (of_run.floor, of_run.margin) == (Thresholds::TIME.floor, Thresholds::TIME.margin);
         let are_instructions = self.is(&collector::kernel_work::INSTRUCTIONS) && self.detail().is_empty();
-        self.is_count() || (are_instructions && (is_usual || of_run.fine_floor.is_some()))
+        let is_fine = self.is_count() || (are_instructions && (is_usual || of_run.fine_floor.is_some()));
+        if is_fine { of_run.fine() } else { of_run }
     }
 
     /// Whether it is a count that grows with the work, and so is compared only for the same amount of that.

@@ -16,6 +16,11 @@ const NEIGHBOURS: usize = 4;
 /// They must be within so many functions of it.
 const REACH: usize = 120;
 
+/// Whether a subsystem is NFS's own code, on either side.
+pub fn is_of_nfs(subsystem: &str) -> bool {
+    ["NFS client", "nfsd", "RPC"].contains(&subsystem)
+}
+
 /// Whether a subsystem's work counts towards a verdict.
 pub fn is_judged(subsystem: &str) -> bool {
     ![SCHEDULER, USER_SPACE, IDLE].contains(&subsystem)

@@ -3,7 +3,7 @@
 //! `bisect-step` names its folder after a hash of the [`Question`]'s JSON, so there even the order of the
 //! fields is part of the format.
 
-use super::{BuildRules, Host, Invocation, Trial};
+use super::{BuildRules, Host, Invocation, KernelIdentity, Trial};
 use crate::matrix::{Code, KernelSpec, Plan, Tests};
 use crate::metric::Metric;
 use crate::role::Role;
@@ -170,6 +170,9 @@ pub enum Entry {
         /// What a reader of the result should know of it, such as the fixups that it needed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         note: Option<String>,
+        /// Of a prebuilt kernel: what it takes to get this very build again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        identity: Option<Box<KernelIdentity>>,
     },
     Unbuildable {
         kernel: String,

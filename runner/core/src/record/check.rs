@@ -2,7 +2,7 @@
 
 use super::bisection::{Between, Side};
 use crate::metric::amount::WorkUnit;
-use crate::metric::{Metric, Unit};
+use crate::metric::{Metric, Per, Unit};
 use crate::role::Role;
 use serde::{Deserialize, Serialize};
 
@@ -31,8 +31,8 @@ pub struct CheckedKernel {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Topic {
-    /// `side` is where the new kernel runs.
-    Metric { side: Role, workload: String, test: String, metric: Metric },
+    /// `side` is the one that differs. In a check that is where the new kernel runs.
+    Metric { side: Option<Role>, workload: String, test: String, metric: Metric },
     /// By its signature.
     Failure { failure: String },
 }
@@ -48,9 +48,42 @@ pub enum Standing {
     Clear,
 }
 
-/// The answer on one topic.
+/// The ways in which a cell can be worse than its baseline. Failures come first, the gravest at the top, and then the
+/// figures in the order in which they repeat on another host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum FindingKind {
+    WrongData,
+    Crash,
+    Hang,
+    Fails,
+    Warning,
+    MoreCalls,
+    MoreBytes,
+    MoreWork,
+    Slower,
+}
+
+impl FindingKind {
+    pub fn of_metric(metric: &Metric) -> Self {
+        match metric.unit() {
+            Unit::Calls => Self::MoreCalls,
+            Unit::Bytes if metric.grows_with_work() => Self::MoreBytes,
+            Unit::Share if metric.role().is_some() => Self::MoreWork,
+            _ if metric.depends_on_clock() && metric.per() != Per::Work => Self::Slower,
+            _ => Self::MoreWork,
+        }
+    }
+
+    pub fn is_failure(self) -> bool {
+        self <= Self::Warning
+    }
+}
+
+/// What a comparison shows on one topic.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct Evidence {
     #[serde(flatten)]
     pub topic: Topic,
     pub standing: Standing,
@@ -65,13 +98,22 @@ pub struct Reading {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per: Option<WorkUnit>,
     pub place: Place,
+    /// Of a failure. A metric's follows from the metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure_kind: Option<FindingKind>,
+    /// Whether the loss is known to lie outside NFS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outside_nfs: bool,
 }
 
 /// The cell in which a topic is best bisected.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// Both, where it shows only beside the new kernel on the other side.
-    pub side: Side,
+    /// Both, where it shows only beside the new kernel on the other side. `None` on an axis of neither side.
+    pub side: Option<Side>,
     /// The values of the matrix's own axes, as `--set` takes them.
     pub pins: Vec<String>,
+    /// For a failure of one test: its workload and its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_test: Option<(String, String)>,
 }

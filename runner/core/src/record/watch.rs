@@ -1,8 +1,8 @@
 //! `history.json` and `journal.jsonl` of a history: the nights of a `watch`, and what it carries between them.
 
 use super::bisection::Side;
-use super::check::Reading;
-use serde::{Deserialize, Serialize};
+use super::check::Evidence;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// `history.json`, which is written once.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -83,7 +83,8 @@ pub struct Regression {
     pub baseline: Revision,
     pub run: String,
     /// The first is the one that is bisected, and whose end is the regression's.
-    pub symptoms: Vec<Reading>,
+    #[serde(deserialize_with = "at_least_one")]
+    pub symptoms: Vec<Evidence>,
     /// The good and the bad end of the search.
     pub ends: [Revision; 2],
     /// Whether an open regression may be behind it. It is then told only with a culprit of its own.
@@ -91,6 +92,11 @@ pub struct Regression {
     pub bisection: Option<Bisection>,
     pub culprit: Option<Culprit>,
     pub is_culprit_told: bool,
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(stored: D) -> Result<Vec<Evidence>, D::Error> {
+    let symptoms = Some(Vec::deserialize(stored)?).filter(|symptoms| !symptoms.is_empty());
+    symptoms.ok_or_else(|| serde::de::Error::custom("a regression has no symptoms"))
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -165,7 +171,7 @@ pub struct Comparison {
     pub run: String,
     /// In words: all that must be alike for two runs' figures to be comparable.
     pub host: String,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<Evidence>,
     /// Failures and samples that do not count, in words.
     pub troubles: Vec<String>,
 }

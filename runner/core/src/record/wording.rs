@@ -72,7 +72,7 @@ impl CrashKind {
 }
 
 impl Failure {
-    pub fn describe(&self, logs: &Path) -> String {
+    pub fn in_words(&self) -> String {
         let what = match self.kind {
             FailureKind::Crash(kind) => kind.phrase(),
             FailureKind::Unsupported => return format!("unsupported on the {}: {}", self.node, self.title),
@@ -83,11 +83,14 @@ impl Failure {
             FailureKind::Daemon => "lost a daemon",
             FailureKind::Machine => "lost its QEMU",
         };
-        let Self { node, during, title, .. } = self;
-        format!(
-            "the {node} {what} during {during} ({title}); console: {}",
-            logs.join(format!("{node}.log")).display()
-        )
+        format!("the {} {what} during {} ({})", self.node, self.during, self.title)
+    }
+
+    /// The same, with the file of its console, which is in the folder `logs`.
+    pub fn describe(&self, logs: &Path) -> String {
+        let console = logs.join(format!("{}.log", self.node));
+        let place = self.is_fault().then(|| format!("; console: {}", console.display()));
+        self.in_words() + &place.unwrap_or_default()
     }
 }
 
@@ -95,7 +98,8 @@ impl std::fmt::Display for Topic {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Metric { side, workload, test, metric } => {
-                write!(f, "{metric} of {workload} {test}, as the {side}")
+                write!(f, "{metric} of {workload} {test}")?;
+                side.iter().try_for_each(|side| write!(f, ", as the {side}"))
             }
             Self::Failure { failure } => write!(f, "the failure \"{failure}\""),
         }

@@ -1,7 +1,7 @@
 //! What a run has done so far, and from that what it does next. There is no other state, so a
 //! resumed run goes on just as an unbroken one would.
 
-use crate::analysis::{self, Findings, Summary};
+use crate::analysis::{self, Pair, Row, Summary, Verdicts};
 use crate::matrix::{Count, Plan, Tests, Until};
 use crate::record::{Limits, Trial};
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,8 +37,13 @@ fn duration(seconds: f64) -> Duration {
 }
 
 impl History {
+    #[cfg(test)]
     pub fn new<S>(plan: &Plan<S>) -> Self {
-        let summary = Summary::empty(plan.cells.len(), &plan.metrics);
+        Self::with(Summary::empty(plan.cells.len(), &plan.metrics))
+    }
+
+    /// `summary` has no trial yet.
+    pub fn with(summary: Summary) -> Self {
         Self { summary, spent: 0.0, last_batch: 0, swept: BTreeSet::new(), revived: BTreeSet::new() }
     }
 
@@ -100,11 +105,18 @@ impl History {
             owed.iter_mut().for_each(|(cell, tests)| tests.extend(self.sweep_of(plan, *cell)));
         }
         if rounds == Count::Auto && (least + 1..=MAX_AUTO_ROUNDS).contains(&round) {
-            let findings = Findings::of(plan, &analysis::pairs_within(plan, &self.summary), round - 1);
-            for row in findings.wanted(plan.until).into_iter().map(|finding| &finding.subject) {
-                for cell in row.pair.indexes {
-                    owed.entry(cell).or_default().insert((row.workload.to_owned(), row.test.to_owned()));
+            let pairs = analysis::pairs_within(plan, &self.summary);
+            let mut want = |pair: &Pair, test: (String, String)| {
+                for cell in pair.indexes.before_and_after() {
+                    owed.entry(cell).or_default().insert(test.clone());
                 }
+            };
+            for Row { subject, .. } in Verdicts::of(plan, &pairs, round - 1).wanted(plan.until) {
+                want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
+            }
+            let boots = plan.thresholds.fewest_rounds(1) as usize;
+            for pair in &pairs {
+                pair.tests_to_try_again(boots).for_each(|test| want(pair, test.clone()));
             }
         }
         owed.retain(|cell, tests| {

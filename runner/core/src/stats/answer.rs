@@ -3,7 +3,7 @@
 
 use super::judgement::{Estimate, Judgement, Levels, Part};
 use super::median;
-use super::row::{ByRound, FAR_SIZE, JudgedRow, Row, size_apart};
+use super::row::{ByRound, FAR_SIZE, JudgedRow, RowValues, size_apart};
 use super::verdict::{Thresholds, Verdict};
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ const FEWEST_ROUNDS: usize = 2;
 
 struct Question<'a, K> {
     /// Each pair's place among the run's rows, its row, and what was made of that.
-    pairs: Vec<(usize, &'a Row<K>, &'a JudgedRow<K>)>,
+    pairs: Vec<(usize, &'a RowValues<K>, &'a JudgedRow<K>)>,
     /// Those that every pair ran in. A pair that goes on alone must not come to outweigh the others.
     rounds: BTreeSet<u32>,
     thresholds: &'a Thresholds,
@@ -22,7 +22,7 @@ struct Question<'a, K> {
 
 pub(super) fn judge<K: Ord + Copy>(
     question: &[usize],
-    rows: &[Row<K>],
+    rows: &[RowValues<K>],
     judged: &[JudgedRow<K>],
     levels: Levels,
 ) -> Judgement<K> {

@@ -2,7 +2,7 @@
 
 use super::answer;
 use super::median;
-use super::row::{self, Row};
+use super::row::{self, RowValues};
 use super::verdict::{Thresholds, Verdict};
 
 /// A verdict with the values of `d` that it rests on.
@@ -60,7 +60,7 @@ impl<K> Judgement<K> {
         let with = |verdict: Verdict| parts.iter().position(|part| part.estimate.verdict == verdict);
         let suspect = parts.iter().position(|part| part.is_suspect);
         let decisive = match pool.verdict {
-            Verdict::Regression => None,
+            Verdict::Regression | Verdict::Changed => None,
             Verdict::Undecided => with(Verdict::Regression),
             Verdict::Improvement => with(Verdict::Regression).or(suspect),
             Verdict::Same => with(Verdict::Regression).or(suspect).or(with(Verdict::Improvement)),
@@ -78,6 +78,18 @@ impl<K> Judgement<K> {
             }
             _ => self,
         }
+    }
+
+    /// The pool's and those of the parts.
+    pub fn estimates(&self) -> impl Iterator<Item = &Estimate> {
+        std::iter::once(&self.pool).chain(self.parts.iter().map(|part| &part.estimate))
+    }
+
+    /// Calls each regression in it a change.
+    pub fn tolerate(&mut self) {
+        let of_parts = self.parts.iter_mut().map(|part| &mut part.estimate.verdict);
+        let verdicts = of_parts.chain([&mut self.pool.verdict, &mut self.verdict]);
+        verdicts.filter(|verdict| **verdict == Verdict::Regression).for_each(|it| *it = Verdict::Changed);
     }
 
     pub fn decisive_part(&self) -> Option<&Part<K>> {
@@ -137,7 +149,11 @@ pub struct Judgements<K> {
 }
 
 /// Judges all of a run. Each question lists the rows that one answer pools: pairs that have no cell in common.
-pub fn judge<K: Ord + Copy>(rows: &[Row<K>], questions: &[Vec<usize>], run: &Thresholds) -> Judgements<K> {
+pub fn judge<K: Ord + Copy>(
+    rows: &[RowValues<K>],
+    questions: &[Vec<usize>],
+    run: &Thresholds,
+) -> Judgements<K> {
     let answers = questions.iter().filter(|question| question.len() > 1).count();
     let sizes = rows.iter().map(|row| row.sizes.len()).filter(|sizes| *sizes > 1).sum();
     let levels = Levels::of(run, rows.len(), answers, sizes);

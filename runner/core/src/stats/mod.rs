@@ -4,6 +4,7 @@ mod answer;
 pub mod judgement;
 #[cfg(test)]
 pub mod noise;
+mod paired;
 pub mod posterior;
 pub mod row;
 #[cfg(test)]
@@ -13,10 +14,21 @@ mod tests_of_pools;
 pub mod unpaired;
 pub mod verdict;
 
+pub use paired::Paired;
+
+/// The share of a round's turns, and of its sizes, that is left out at each end of their ratios. It is in percent.
+pub const TRIMMED: usize = 22;
+
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let values = sorted(values);
     let middle = values.get(values.len().checked_sub(1)? / 2..=values.len() / 2)?;
     Some(mean(middle))
+}
+
+/// The least and the greatest.
+pub fn extremes(values: &[f64]) -> [f64; 2] {
+    let each = || values.iter().copied();
+    [each().fold(f64::INFINITY, f64::min), each().fold(f64::NEG_INFINITY, f64::max)]
 }
 
 /// The typical distance from the median, scaled to a normal's standard deviation.

@@ -2,11 +2,9 @@
 
 use super::judgement::{Estimate, Judgement, Levels, Part};
 use super::verdict::{Thresholds, Verdict};
-use super::{median, trim_and_average, trimmed_mean};
+use super::{TRIMMED, median, trim_and_average, trimmed_mean};
 use std::collections::BTreeMap;
 
-/// The share of a round's sizes, in percent, that is left out at each end.
-const TRIMMED_SIZES: usize = 22;
 /// A size is far from its pool when their medians are so many margins apart.
 pub(super) const FAR_SIZE: f64 = 2.5;
 /// A lesser fault at one size is lost in the pooling too, so after these rounds the worst sizes are put on trial.
@@ -19,10 +17,10 @@ pub(super) const NOMINEES_SHARE: f64 = 0.25;
 pub type ByRound = BTreeMap<u32, f64>;
 
 #[derive(Debug, Clone)]
-pub struct Row<K> {
+pub struct RowValues<K> {
     pub sizes: BTreeMap<K, ByRound>,
     pub thresholds: Thresholds,
-    /// Whether it is a count that each cell has given alike on every boot, and so has no noise to test.
+    /// Whether it is a count that repeats from boot to boot, and so has no noise to test.
     pub is_exact: bool,
     /// Whether one of its cells has failed, so that no answer should wait for it.
     pub is_cut_short: bool,
@@ -36,7 +34,7 @@ pub(super) struct JudgedRow<K> {
     pub far_sizes: Vec<(K, Estimate)>,
 }
 
-impl<K: Ord + Copy> Row<K> {
+impl<K: Ord + Copy> RowValues<K> {
     fn pooled(&self) -> ByRound {
         let mut sizes: Vec<_> = self.sizes.values().map(|size| size.iter().peekable()).collect();
         let (mut pooled, mut of_round) = (ByRound::new(), Vec::new());
@@ -45,7 +43,7 @@ impl<K: Ord + Copy> Row<K> {
             of_round.extend(
                 sizes.iter_mut().filter_map(|size| Some(*size.next_if(|(its, _)| **its == round)?.1)),
             );
-            pooled.extend(trim_and_average(&mut of_round, TRIMMED_SIZES).map(|d| (round, d)));
+            pooled.extend(trim_and_average(&mut of_round, TRIMMED).map(|d| (round, d)));
         }
         pooled
     }
@@ -137,7 +135,7 @@ pub(super) fn size_apart<K>(
 /// A row, one of its sizes, and the round after which it was picked.
 type Nominee<K> = (usize, K, u32);
 
-fn nominees<K: Ord + Copy>(rows: &[Row<K>]) -> Vec<Nominee<K>> {
+fn nominees<K: Ord + Copy>(rows: &[RowValues<K>]) -> Vec<Nominee<K>> {
     let mut nominees: Vec<Nominee<K>> = Vec::new();
     for round in NOMINATING_ROUNDS {
         let mut candidates: Vec<(f64, Nominee<K>)> = Vec::new();
@@ -156,9 +154,9 @@ fn nominees<K: Ord + Copy>(rows: &[Row<K>]) -> Vec<Nominee<K>> {
     nominees
 }
 
-pub(super) fn judge<K: Ord + Copy>(rows: &[Row<K>], levels: Levels) -> Vec<JudgedRow<K>> {
+pub(super) fn judge<K: Ord + Copy>(rows: &[RowValues<K>], levels: Levels) -> Vec<JudgedRow<K>> {
     let nominees = nominees(rows);
-    let judged = |(index, row): (usize, &Row<K>)| {
+    let judged = |(index, row): (usize, &RowValues<K>)| {
         let own = nominees.iter().filter(|nominee| nominee.0 == index);
         row.judge(own.map(|(_, size, round)| (*size, *round)), levels)
     };

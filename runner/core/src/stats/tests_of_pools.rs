@@ -1,14 +1,14 @@
 //! Rows and answers without noise, and what must be said of their parts.
 
 use super::judgement::{Judgement, Levels, judge};
-use super::row::Row;
+use super::row::RowValues;
 use super::verdict::{Thresholds, Verdict, Verdict::*};
 
 const HALVED: f64 = 0.69;
 
-fn row(rounds: u32, sizes: &[f64]) -> Row<usize> {
+fn row(rounds: u32, sizes: &[f64]) -> RowValues<usize> {
     let sizes = sizes.iter().map(|d| (1..=rounds).map(|round| (round, *d)).collect());
-    Row {
+    RowValues {
         sizes: sizes.enumerate().collect(),
         thresholds: Thresholds::TIME,
         is_exact: false,
@@ -26,7 +26,7 @@ fn said(judgement: &Judgement<usize>) -> (Verdict, Option<usize>, Option<usize>)
     (judgement.verdict, part.and_then(|part| part.row), part.and_then(|part| part.size))
 }
 
-fn answer(rows: &[Row<usize>]) -> Judgement<usize> {
+fn answer(rows: &[RowValues<usize>]) -> Judgement<usize> {
     judge(rows, &[(0..rows.len()).collect()], &Thresholds::TIME).answers.remove(0)
 }
 
@@ -85,7 +85,7 @@ fn pair_that_goes_on_alone_does_not_take_over_the_pool_and_a_failed_one_does_not
     let judged = answer(&[row(3, &[0.0]), row(3, &[0.0]), row(3, &[0.0]), row(20, &[HALVED])]);
     assert_eq!((said(&judged), judged.pool.typical()), ((Regression, Some(3), None), 0.0));
     for (is_cut_short, verdict) in [(false, Undecided), (true, Same)] {
-        let judged = answer(&[row(3, &[0.0]), row(3, &[0.0]), Row { is_cut_short, ..row(1, &[0.0]) }]);
+        let judged = answer(&[row(3, &[0.0]), row(3, &[0.0]), RowValues { is_cut_short, ..row(1, &[0.0]) }]);
         assert_eq!(judged.verdict, verdict);
     }
 }
@@ -98,7 +98,7 @@ fn pairs_that_differ_and_are_all_decided_settle_their_answer() {
 
 #[test]
 fn exact_count_needs_no_evidence_and_no_size_of_it_is_pooled_away() {
-    let exact = |sizes: &[f64]| Row { is_exact: true, thresholds: Thresholds::COST, ..row(2, sizes) };
+    let exact = |sizes: &[f64]| RowValues { is_exact: true, thresholds: Thresholds::COST, ..row(2, sizes) };
     assert_eq!(said(&answer(&[exact(&[0.02]), exact(&[0.03])])), (Regression, None, None));
     assert_eq!(said(&answer(&[exact(&[0.0]), exact(&[0.0])])), (Same, None, None));
     assert_eq!(said(&answer(&[exact(&[0.0]), exact(&[0.5])])), (Regression, Some(1), None));

@@ -2,10 +2,10 @@
 //!
 //! It is a two-sample t-test on logarithms. `docs/imports.md` has the method.
 
+use super::Paired;
 use super::judgement::{Estimate, Judgement};
-use super::row::{FAR_SIZE, size_apart};
+use super::row::{ByRound, FAR_SIZE, size_apart};
 use super::verdict::{Thresholds, Verdict};
-use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
 /// Each side needs so many.
@@ -13,13 +13,14 @@ pub const FEWEST_RUNS: usize = 3;
 /// A few runs may agree by luck, so no side is taken to be steadier than this.
 const LEAST_SPREAD: f64 = 0.01;
 
-/// For the cell and then for the baseline, by run: logarithms, turned so that more is worse.
-pub type Sides = [BTreeMap<u32, f64>; 2];
+/// By run: logarithms, turned so that more is worse.
+pub type Sides = Paired<ByRound>;
 
 /// `tests` counts the rows of the whole import, and their sizes. They share one chance of a false alarm.
 pub fn judge<K: Copy>(sizes: &[(K, Sides)], thresholds: &Thresholds, tests: usize) -> Judgement<K> {
-    let values = |sides: &Sides| sides.each_ref().map(|side| Vec::from_iter(side.values().copied()));
-    let pool = estimate(&[0, 1].map(|side| pooled(sizes, side)), thresholds, tests);
+    let values = |sides: &Sides| sides.as_ref().map(|side| Vec::from_iter(side.values().copied()));
+    let pooled = Paired { baseline: pooled(sizes, |it| &it.baseline), cell: pooled(sizes, |it| &it.cell) };
+    let pool = estimate(&pooled, thresholds, tests);
     let each = sizes.iter().map(|(size, sides)| (*size, estimate(&values(sides), thresholds, tests)));
     let far = each.filter(|(_, its)| {
         !its.d.is_empty() && (its.typical() - pool.typical()).abs() >= FAR_SIZE * thresholds.bound()
@@ -29,9 +30,9 @@ pub fn judge<K: Copy>(sizes: &[(K, Sides)], thresholds: &Thresholds, tests: usiz
 }
 
 /// For each run of one side that has every size, the mean over them.
-fn pooled<K>(sizes: &[(K, Sides)], side: usize) -> Vec<f64> {
-    let of_run = |run: &u32| sizes.iter().map(|(_, sides)| sides[side].get(run)).sum::<Option<f64>>();
-    let runs = sizes.iter().take(1).flat_map(|(_, sides)| sides[side].keys());
+fn pooled<K>(sizes: &[(K, Sides)], side: fn(&Sides) -> &ByRound) -> Vec<f64> {
+    let of_run = |run: &u32| sizes.iter().map(|(_, sides)| side(sides).get(run)).sum::<Option<f64>>();
+    let runs = sizes.iter().take(1).flat_map(|(_, sides)| side(sides).keys());
     runs.filter_map(of_run).map(|sum| sum / sizes.len() as f64).collect()
 }
 
@@ -45,7 +46,7 @@ fn variance_of_mean(values: &[f64]) -> f64 {
     variance.max(LEAST_SPREAD.powi(2)) / count
 }
 
-fn estimate([cell, baseline]: &[Vec<f64>; 2], thresholds: &Thresholds, tests: usize) -> Estimate {
+fn estimate(Paired { baseline, cell }: &Paired<Vec<f64>>, thresholds: &Thresholds, tests: usize) -> Estimate {
     let (runs, difference) = (cell.len().min(baseline.len()), mean(cell) - mean(baseline));
     let level = 2.0 * tests as f64 / thresholds.alpha;
     let mut estimate =
@@ -93,7 +94,7 @@ mod tests {
     use super::*;
 
     fn sides(cell: &[f64], baseline: &[f64]) -> Sides {
-        [cell, baseline].map(|side| (1..).zip(side.iter().copied()).collect())
+        Paired { baseline, cell }.map(|side| (1..).zip(side.iter().copied()).collect())
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Verdicts from paired rounds, by e-values, which stay valid however often they are looked at.
 //! `docs/verdicts.md` has the method. Every `d` here is a log ratio in which positive is worse.
 
-use super::median;
+use super::{extremes, median};
 use serde::{Deserialize, Serialize};
 
 const STAKE: f64 = 0.9;
@@ -11,6 +11,9 @@ const SCALES: [f64; 3] = [0.8, 2.4, 7.2];
 const HORIZON: usize = 400;
 /// A difference is slight below so many margins. Nearly every false alarm is.
 const SLIGHT: f64 = 2.0;
+/// A count is exact once its values of `d` agree this closely, as a share of their size, over so many pairs of boots.
+const EXACT_SPREAD: f64 = 1.0 / 8.0;
+const EXACT_PAIRS: usize = 3;
 /// The caution of a run whose answers pool rows. They find a slight difference long before a row can.
 pub const CAUTION_BESIDE_ANSWERS: f64 = 3.0;
 
@@ -66,6 +69,12 @@ impl Thresholds {
         let is_slight =
             median(d.iter().copied()).is_some_and(|typical| typical.abs() < SLIGHT * self.bound());
         level * self.caution.filter(|_| is_slight).unwrap_or(1.0)
+    }
+
+    /// Whether the values of a count repeat so closely that they have no noise to test.
+    pub fn is_exact(&self, d: &[f64]) -> bool {
+        let ([least, most], typical) = (extremes(d), median(d.iter().copied()).unwrap_or(0.0));
+        d.len() >= EXACT_PAIRS && most - least <= EXACT_SPREAD * typical.abs().max(self.floor)
     }
 
     /// The fewest rounds in which one of so many rows can be called a regression.
@@ -132,7 +141,7 @@ impl Thresholds {
     /// verdict by the strongest so far, so without this a few wild rounds could set one against the other.
     pub fn interval_within(&self, d: &[f64], verdict: Verdict) -> Option<[f64; 2]> {
         let allowed = match verdict {
-            Verdict::Regression => [0.0, f64::INFINITY],
+            Verdict::Regression | Verdict::Changed => [0.0, f64::INFINITY],
             Verdict::Improvement => [f64::NEG_INFINITY, 0.0],
             Verdict::Same => [-self.bound(), self.bound()],
             Verdict::Undecided => [f64::NEG_INFINITY, f64::INFINITY],
@@ -160,6 +169,8 @@ pub fn fewest_values(level: f64) -> u32 {
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Regression,
+    /// The figure is worse, but in a way that costs a user nothing.
+    Changed,
     Improvement,
     Undecided,
     Same,
@@ -167,11 +178,16 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn name(self) -> &'static str {
-        ["regression", "improvement", "undecided", "same"][self as usize]
+        ["regression", "changed", "improvement", "undecided", "same"][self as usize]
     }
 
     pub fn is_a_difference(self) -> bool {
-        matches!(self, Self::Regression | Self::Improvement)
+        self.is_worse() || self == Self::Improvement
+    }
+
+    /// Whether the figure has been shown to move the wrong way.
+    pub fn is_worse(self) -> bool {
+        matches!(self, Self::Regression | Self::Changed)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a night asks of the world.
 
-use crate::bisect::{self, Conclusion, Named, Outcome};
+use crate::bisect::{self, Conclusion, Ending, Named};
 use crate::error::Result;
-use crate::record::check::{Reading, Standing};
+use crate::record::check::{Evidence, Standing};
 use crate::record::watch::{Bisection, Comparison, Culprit, Revision, State};
 
 /// A repository and real machines, or a model of them. It keeps the budget.
@@ -14,10 +14,12 @@ pub trait Backend {
     /// Begins the comparison or takes it further, with one of so many `shares` of the time that is left.
     fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<Comparison>;
     /// Begins the bisection or takes it further, with all the time that is left.
-    fn search(&mut self, ends: &[Revision; 2], symptom: &Reading) -> Result<Search>;
+    fn search(&mut self, ends: &[Revision; 2], symptom: &Evidence) -> Result<Search>;
     fn has_time(&self) -> bool;
     /// The same change in the history of `tip`, where a rebase may have given it another hash.
     fn find_again(&mut self, culprit: &Revision, tip: &Revision) -> Result<Option<Revision>>;
+    /// Whether `tip` comes before `pin` in the history of that.
+    fn is_behind(&mut self, tip: &Revision, pin: &Revision) -> Result<bool>;
     /// Whether the source says that `tip` has dropped, reverted or fixed it.
     fn is_undone(&mut self, culprit: &Revision, tip: &Revision) -> Result<bool>;
     /// The next night starts from this state, even if this one is killed.
@@ -43,6 +45,10 @@ pub struct Search {
 }
 
 impl Search {
+    pub fn refused(why: String, bisection: Bisection) -> Self {
+        Self { ends: Ends::Unclear, culprits: Vec::new(), is_cut_short: false, refusal: Some(why), bisection }
+    }
+
     pub fn of(conclusion: &Conclusion, is_out_of_time: bool, bisection: Bisection) -> Self {
         let revision = |named: &Named, author: Option<String>| Revision {
             commit: named.commit.clone(),
@@ -58,15 +64,15 @@ impl Search {
             change: found.change.change,
         };
         let ends = match conclusion.outcome {
-            Outcome::NoRegression => Ends::Alike,
+            Ending::NoRegression => Ends::Alike,
             _ if conclusion.endpoints.is_some() => Ends::Differ,
             _ => Ends::Unclear,
         };
         let is_cut_short = is_out_of_time
             && match conclusion.outcome {
-                Outcome::Undecided => true,
-                Outcome::Found => conclusion.remark.is_some(),
-                Outcome::NoRegression => false,
+                Ending::Undecided => true,
+                Ending::Found => conclusion.remark.is_some(),
+                Ending::NoRegression => false,
             };
         Self {
             ends,
@@ -80,7 +86,7 @@ impl Search {
 
 /// Whether a comparison that has had all its rounds on an earlier night is to be begun anew. A cell that has failed
 /// gets no more rounds, and it may have failed by chance.
-pub fn is_worth_repeating(readings: &[Reading]) -> bool {
+pub fn is_worth_repeating(readings: &[Evidence]) -> bool {
     let has = |standing: Standing| readings.iter().any(|reading| reading.standing == standing);
     readings.is_empty()
         || readings.iter().any(|it| it.is_of_a_failure() && it.d != 0.0)

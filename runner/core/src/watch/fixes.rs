@@ -3,7 +3,7 @@
 use super::Ends;
 use super::night::Work;
 use crate::error::Result;
-use crate::record::check::{Reading, Standing, Topic};
+use crate::record::check::{Evidence, Standing, Topic};
 use crate::record::watch::{Comparison, Regression, Revision, Stage};
 
 /// A gain is put down to a regression by its size alone if neither is this many times the other.
@@ -98,12 +98,18 @@ impl Work<'_> {
     }
 
     /// A comparison has few boots, and a failure may come on only some. A bisection pairs its ends until it can rule one out.
-    fn on_fresh_boots(&mut self, tip: &Revision, symptom: &Reading) -> Result<Ends> {
+    fn on_fresh_boots(&mut self, tip: &Revision, symptom: &Evidence) -> Result<Ends> {
         if !symptom.is_of_a_failure() || tip.is(&self.state.pin) {
             return Ok(Ends::Alike);
         }
         let search = self.backend.search(&[self.state.pin.clone(), tip.clone()], symptom)?;
-        Ok(if search.refusal.is_some() { Ends::Alike } else { search.ends })
+        if let Some(why) = search.refusal {
+            self.remark(format!(
+                "The tip seems not to have {}, and that cannot be confirmed: {why}",
+                symptom.topic
+            ));
+        }
+        Ok(search.ends)
     }
 
     fn is_as_large_as_the_gain(&self, at: usize, topic: &Topic, step: &Comparison) -> bool {

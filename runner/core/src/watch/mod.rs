@@ -7,6 +7,7 @@ mod backend;
 mod fixes;
 mod night;
 mod past;
+mod pin;
 mod searches;
 #[cfg(test)]
 mod simulation;

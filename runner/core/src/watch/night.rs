@@ -2,7 +2,7 @@
 
 use super::{Backend, Past};
 use crate::error::Result;
-use crate::record::check::{Reading, Standing, Topic};
+use crate::record::check::{Evidence, Standing, Topic};
 use crate::record::watch::{Comparison, News, Night, Regression, Revision, Stage, State, Status};
 
 /// A search starts from the last tip if the step from there is at least this share of the regression.
@@ -16,6 +16,10 @@ pub(super) struct Work<'a> {
     pub night: Night,
     /// Whether fresh boots neither confirmed nor ruled out something that a comparison had shown.
     pub has_doubts: bool,
+    /// Whether the budget ended before a gain was confirmed. The tip is then no worse, and yet needs more rounds.
+    pub has_unconfirmed_gain: bool,
+    /// The tip against the pin, or against the reference while regressions are open.
+    pub against_the_last_good: Option<Comparison>,
 }
 
 /// Gives the night's record, and the state that follows it once there is a pin.
@@ -37,8 +41,17 @@ pub fn night(
         remarks: Vec::new(),
     };
     if let Some(state) = past.state.clone() {
-        let mut work = Work { backend, past, state, night, has_doubts: false };
+        let mut work = Work {
+            backend,
+            past,
+            state,
+            night,
+            has_doubts: false,
+            has_unconfirmed_gain: false,
+            against_the_last_good: None,
+        };
         work.night.status = work.go()?;
+        work.night.is_complete &= !work.has_unconfirmed_gain;
         return Ok((work.night, Some(work.state)));
     }
     if let Err(why) = backend.build(&tip)? {
@@ -53,6 +66,9 @@ impl Work<'_> {
     fn go(&mut self) -> Result<Status> {
         let was_searching = self.state.regressions.iter().any(Regression::is_being_searched);
         self.search_on()?;
+        if self.follow_a_reset()? {
+            return Ok(Status::First);
+        }
         let is_judged = self.past.has_judged(&self.night.tip);
         if !is_judged {
             self.judge_the_tip()?;
@@ -72,7 +88,7 @@ impl Work<'_> {
         })
     }
 
-    fn has_suspicions(&self) -> bool {
+    pub(super) fn has_suspicions(&self) -> bool {
         self.state.suspected().next().is_some()
     }
 
@@ -91,6 +107,15 @@ impl Work<'_> {
             }
         }
         self.night.tested = Some(tested.clone());
+        for (what, baseline) in [
+            ("pin", Some(self.state.pin.clone())),
+            ("last tip that had just the open regressions", self.state.reference.clone()),
+        ] {
+            if let Some(Err(why)) = baseline.map(|it| self.backend.build(&it)).transpose()? {
+                self.remark(format!("The {what} gives no kernel any more, so nothing was compared. `--accept all` makes the tip the pin. {why}"));
+                return Ok(());
+            }
+        }
         // At first a share of the time is kept for a search. If none is needed, what is still open gets that too.
         for kept_shares in [1, 0] {
             let is_decided = self.measure(&tested, kept_shares)?;
@@ -103,7 +128,7 @@ impl Work<'_> {
                 break;
             }
         }
-        Ok(())
+        self.follow_a_gain(&tested)
     }
 
     fn newest_that_builds(&mut self) -> Result<Option<Revision>> {
@@ -167,6 +192,8 @@ impl Work<'_> {
             rest.retain(|it| self.state.regressions.iter().all(|known| known.symptom(&it.topic).is_none()));
             self.suspect(tip, [&whole, &whole], rest, true);
         }
+        self.against_the_last_good =
+            if self.state.open().next().is_none() { Some(whole.clone()) } else { step };
         self.night.comparison = Some(whole);
         self.backend.keep(&self.state).map(|()| is_decided)
     }
@@ -174,11 +201,11 @@ impl Work<'_> {
     /// Where a baseline fails in a way that has not been told, its pairs say nothing.
     fn is_decided(&self, comparison: &Comparison) -> bool {
         let is_told = |topic: &Topic| self.state.regressions.iter().any(|it| it.symptom(topic).is_some());
-        let is_open = |it: &Reading| {
+        let is_open = |it: &Evidence| {
             it.standing == Standing::Open || (it.is_of_a_lost_baseline() && !is_told(&it.topic))
         };
         let says_something =
-            |it: &Reading| !it.is_of_a_failure() || it.standing == Standing::Worse || is_told(&it.topic);
+            |it: &Evidence| !it.is_of_a_failure() || it.standing == Standing::Worse || is_told(&it.topic);
         comparison.readings.iter().any(says_something) && !comparison.readings.iter().any(is_open)
     }
 
@@ -187,7 +214,7 @@ impl Work<'_> {
         &mut self,
         tip: &Revision,
         [whole, shown_by]: [&Comparison; 2],
-        symptoms: Vec<Reading>,
+        symptoms: Vec<Evidence>,
         may_be_known: bool,
     ) {
         let Some(first) = symptoms.first() else { return };

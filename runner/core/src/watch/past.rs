@@ -1,7 +1,7 @@
 //! What a history's journal comes to, and what can be asked of its records.
 
 use crate::error::{Error, Result};
-use crate::record::check::{Reading, Standing, Topic};
+use crate::record::check::{Evidence, Standing, Topic};
 use crate::record::watch::{Comparison, Entry, Night, Regression, Revision, Stage, State};
 use crate::text::citation;
 
@@ -54,7 +54,7 @@ impl Past {
     }
 
     /// The state once the user has taken a regression as it is, and the numbers of those that this closes.
-    /// `typed` is a regression's number, the start of its culprit's hash, or `all`.
+    /// `typed` is a regression's number or id, the start of its culprit's hash, or `all`.
     pub fn accepting(&self, typed: &str) -> Result<(State, Vec<u32>)> {
         let (Some(mut state), Some((tested, _))) = (self.state.clone(), self.last_tested()) else {
             return Err(Error::Input("--accept: the history has no pin yet".into()));
@@ -138,7 +138,7 @@ impl Regression {
     }
 
     /// A suspicion that these symptoms have another cause between the same ends.
-    pub(super) fn leaving(&self, symptoms: Vec<Reading>) -> Self {
+    pub(super) fn leaving(&self, symptoms: Vec<Evidence>) -> Self {
         Self {
             number: None,
             stage: Stage::Suspected,
@@ -155,11 +155,11 @@ impl Regression {
         self.stage < Stage::Settled
     }
 
-    pub fn symptom(&self, topic: &Topic) -> Option<&Reading> {
+    pub fn symptom(&self, topic: &Topic) -> Option<&Evidence> {
         self.symptoms.iter().find(|symptom| symptom.topic == *topic)
     }
 
-    pub(super) fn add_symptoms(&mut self, readings: impl IntoIterator<Item = Reading>) {
+    pub(super) fn add_symptoms(&mut self, readings: impl IntoIterator<Item = Evidence>) {
         for reading in readings {
             if self.symptom(&reading.topic).is_none() {
                 self.symptoms.push(reading);
@@ -172,12 +172,13 @@ impl Regression {
         let is_culprit = self.culprit.iter().any(|it| {
             it.revision.name == typed || is_hash(&it.revision.commit) || it.found_as.iter().any(is_hash)
         });
-        self.number.is_some_and(|number| is_culprit || number.to_string() == typed)
+        let has_id = self.symptoms.iter().any(|symptom| symptom.id() == typed);
+        self.number.is_some_and(|number| is_culprit || has_id || number.to_string() == typed)
     }
 }
 
 impl Comparison {
-    pub fn reading(&self, topic: &Topic) -> Option<&Reading> {
+    pub fn reading(&self, topic: &Topic) -> Option<&Evidence> {
         self.readings.iter().find(|reading| reading.topic == *topic)
     }
 
@@ -190,7 +191,7 @@ impl Comparison {
         }
     }
 
-    pub fn with(&self, standing: Standing) -> impl Iterator<Item = &Reading> {
+    pub fn with(&self, standing: Standing) -> impl Iterator<Item = &Evidence> {
         self.readings.iter().filter(move |reading| reading.standing == standing)
     }
 }

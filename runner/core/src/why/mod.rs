@@ -16,7 +16,7 @@ pub use estimate::Estimate;
 pub use functions::{FunctionChange, Only};
 pub use side::{GroupChange, SideChange};
 pub use tracepoints::EventChange;
-pub use waiting::{Calls, Place, Wait, Waiting};
+pub use waiting::{Calls, LEAST_SHARE, Place, Wait, Waiting, growth_of_time_in_calls};
 
 use crate::analysis::{Point, Series};
 use crate::matrix::Settings;
@@ -91,7 +91,7 @@ impl Case<'_> {
             _ if side.groups.is_empty() => false,
             Verdict::Same | Verdict::Undecided => true,
             _ if self.metric.per() == Per::Work && self.metric.role() != Some(**role) => false,
-            verdict => (side.named_change() > 0.0) == (verdict == Verdict::Regression),
+            verdict => (side.named_change() > 0.0) == verdict.is_worse(),
         };
         let largest = sides
             .iter()
@@ -100,9 +100,10 @@ impl Case<'_> {
         largest.map(|(role, _)| *role)
     }
 
-    /// That part of [`Self::explain`], with no work spent on a case that cannot have it.
-    pub fn waiting(&self) -> Option<Waiting> {
-        waiting::differing_time(self).and_then(|_| self.explain().waiting)
+    /// Whether calls take another time, and only a trace can say where.
+    pub fn needs_a_trace(&self) -> bool {
+        let waiting = waiting::differing_time(self).and_then(|_| self.explain().waiting);
+        self.verdict != Verdict::Same && waiting.is_some_and(|it| it.place == Some(Place::RoundTrip))
     }
 
     pub fn explain(&self) -> Explanation {

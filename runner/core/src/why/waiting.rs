@@ -19,7 +19,7 @@ const LEAST_RATIO: f64 = 1.1;
 /// It is waiting where work explains less than this share of the change.
 const MOST_WORK: f64 = 0.5;
 /// A cause must account for this share of a change to be named.
-const LEAST_SHARE: f64 = 0.25;
+pub const LEAST_SHARE: f64 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -62,6 +62,8 @@ pub struct Waiting {
     pub calls: Option<Calls>,
     /// Where calls take another time, the part of them that does.
     pub place: Option<Place>,
+    /// How many calls are under way at once, on average.
+    pub in_flight: [f64; 2],
     #[serde(skip)]
     pub side: Option<Role>,
 }
@@ -82,6 +84,21 @@ pub(super) fn time_for_the_work(case: &Case) -> Option<[f64; 2]> {
     mean(case, |pair, cell| per_work(pair.series[cell], &work::ELAPSED.metric()))
 }
 
+/// How much more time the client's calls take in all, for the same work, as a share of the baseline's whole time.
+pub fn growth_of_time_in_calls(cell: &Series, baseline: &Series) -> Option<f64> {
+    let in_calls = |series: &Series| {
+        let of_part = |part: &Metric| {
+            Some(series.mean_of(part)? * per_work(series, &rpc::CALLS.of(Role::Client, part.detail()))?)
+        };
+        series
+            .metrics()
+            .filter(|it| it.is(&rpc::ROUND_TRIP) || it.is(&rpc::QUEUE))
+            .filter_map(of_part)
+            .sum::<f64>()
+    };
+    Some((in_calls(cell) - in_calls(baseline)) / per_work(baseline, &work::ELAPSED.metric())?)
+}
+
 fn change([before, after]: [f64; 2]) -> f64 {
     after - before
 }
@@ -90,16 +107,12 @@ fn log_ratio([before, after]: [f64; 2]) -> f64 {
     (after / before).ln()
 }
 
-/// How many CPUs were at work, on average. An appliance's number of CPUs is not known.
-fn busy_cpus(series: &Series, settings: &Settings) -> Option<f64> {
-    let of_side = |(role, guest): (Role, &crate::matrix::Guest)| {
-        let nodes = if role == Role::Client { settings.client.count } else { 1 };
-        Some(
-            series.mean_of(&cpu::BUSY.of(role, "")).filter(|_| guest.appliance.is_none())?
-                * f64::from(guest.cpus * nodes),
-        )
-    };
-    settings.guests().map(of_side).sum()
+/// How many CPUs of one side were at work, on average. An appliance's number of CPUs is not known.
+fn busy_cpus(series: &Series, settings: &Settings, role: Role) -> Option<f64> {
+    let Some((_, guest)) = settings.guests().find(|(its, _)| *its == role) else { return Some(0.0) };
+    let nodes = if role == Role::Client { settings.client.count } else { 1 };
+    let share = series.mean_of(&cpu::BUSY.of(role, "")).filter(|_| guest.appliance.is_none())?;
+    Some(share * f64::from(guest.cpus * nodes))
 }
 
 fn is_clear_without_a_verdict(case: &Case) -> bool {
@@ -119,12 +132,14 @@ pub(super) fn differing_time(case: &Case) -> Option<[f64; 2]> {
 
 /// Whether something measures the work, and all that does says that it has not changed with the `time`.
 fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) -> bool {
-    let busy = mean(case, |pair, cell| {
-        Some(
-            per_work(pair.series[cell], &work::ELAPSED.metric())?
-                * busy_cpus(pair.series[cell], pair.settings[cell]?)?,
-        )
+    let [client, server] = Role::ALL.map(|role| {
+        mean(case, |pair, cell| {
+            let time = per_work(pair.series[cell], &work::ELAPSED.metric())?;
+            Some(time * busy_cpus(pair.series[cell], pair.settings[cell]?, role)?)
+        })
     });
+    let each = client.zip(server).map(<[_; 2]>::from);
+    let busy = each.map(|[client, server]| [client[0] + server[0], client[1] + server[1]]);
     // A sampled profile is of time, which the CPUs' own figures give more exactly.
     let profiled =
         Vec::from_iter(sides.values().filter(|side| busy.is_none() || side.unit == Unit::Instructions));
@@ -135,7 +150,15 @@ fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) 
     // More instructions lengthen only that part of the time in which a CPU is at work.
     let at_work = busy.map_or(time[0], |busy| busy[0].min(time[0]));
     let of_profiles = totals.map(|totals| at_work * log_ratio(totals).exp_m1());
-    let shares = [busy.map(change), of_profiles].map(|more| Some(more? / change(time)));
+    // An emulated CPU is busy for a while each time it wakes, so waiting adds to both sides' time at work. Beside
+    // counted instructions, that time shows work only if it does on one side alone.
+    let of_cpus = match each.filter(|_| totals.is_some()) {
+        Some(each) => {
+            each.map(change).into_iter().max_by(|a, b| (a / change(time)).total_cmp(&(b / change(time))))
+        }
+        None => busy.map(change),
+    };
+    let shares = [of_cpus, of_profiles].map(|more| Some(more? / change(time)));
     shares.iter().any(Option::is_some) && shares.into_iter().flatten().all(|share| share < MOST_WORK)
 }
 
@@ -245,8 +268,12 @@ impl Waiting {
             BTreeSet::from_iter(metrics.filter(|metric| metric.is(&rpc::ROUND_TRIP)).map(Metric::detail));
         let all = operations.into_iter().filter_map(|operation| Calls::of(case, operation));
         let all = Calls::with_stand_ins_pooled(all.collect());
-        let waiting =
-            |kind, calls, place, side| Some(Self { is_slower: way > 0.0, kind, calls, place, side });
+        let in_flight = [0, 1].map(|cell| {
+            all.iter().map(|it| it.count[cell] * it.time_of_one()[cell]).sum::<f64>() / time[cell]
+        });
+        let waiting = |kind, calls, place, side| {
+            Some(Self { is_slower: way > 0.0, kind, calls, place, in_flight, side })
+        };
         if all.is_empty() {
             return waiting(Wait::Other, None, None, None);
         }

@@ -48,10 +48,31 @@ pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) 
     if packages.iter().any(Package::is_unchecked) {
         packages = pinned(true)?;
     }
+    unpack(provisioner, &provenance_of(&packages), &packages)
+}
+
+fn provenance_of(packages: &[Package]) -> Provenance {
     let origin =
         packages.first().map(|first| format!("Debian {} {}", first.suite, first.version)).unwrap_or_default();
     let inputs = packages.iter().map(|p| (format!("{}_{}", p.name, p.version), p.sha256.clone())).collect();
-    unpack(provisioner, &Provenance { origin, inputs }, &packages)
+    Provenance { origin, inputs }
+}
+
+/// The build on the mirror that gives this key. A key follows from the hashes in the index.
+pub fn with_key(provisioner: &Provisioner, wanted: &DebianKernel, key: &str) -> Result<Option<Kernel>> {
+    let archive = Archive::new(provisioner);
+    for suite in
+        wanted.suite.as_deref().map_or_else(|| suites_of(&wanted.version).to_vec(), |suite| vec![suite])
+    {
+        let all = archive.packages(suite, "main", &|name| release_in(name, &wanted.flavour).is_some())?;
+        let mut builds = all
+            .iter()
+            .filter_map(|it| select(&all, &DebianKernel { version: it.version.clone(), ..wanted.clone() }));
+        if let Some(packages) = builds.find(|packages| provenance_of(packages).key(provisioner) == key) {
+            return unpack(provisioner, &provenance_of(&packages), &packages).map(Some);
+        }
+    }
+    Ok(None)
 }
 
 /// The very build that a run recorded, whatever its series has moved on to. The run's hashes vouch for the files.

@@ -107,11 +107,11 @@ impl Kernel {
     }
 
     /// The very kernel that an earlier run used, if the cache still has it.
-    pub fn find(provisioner: &Provisioner, identity: &KernelIdentity) -> Result<Option<Self>> {
-        if !identity.key.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    pub fn find(provisioner: &Provisioner, key: &str) -> Result<Option<Self>> {
+        if !key.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(None);
         }
-        provisioner.find_entry(EntryKind::Kernels, &identity.key, is_valid)?.map(Self::of).transpose()
+        provisioner.find_entry(EntryKind::Kernels, key, is_valid)?.map(Self::of).transpose()
     }
 
     fn of(entry: Entry) -> Result<Self> {

@@ -52,10 +52,18 @@ pub fn recorded(
     spec: &KernelSpec,
     identity: &KernelIdentity,
 ) -> Result<Option<Kernel>> {
-    match (Kernel::find(provisioner, identity)?, &spec.source) {
+    match (Kernel::find(provisioner, &identity.key)?, &spec.source) {
         (None, KernelSource::Debian(wanted)) => debian::as_recorded(provisioner, wanted, identity)
             .map(Some)
             .map_err(|error| error.during(format_args!("kernel `{}` ({})", spec.name, identity.origin))),
+        (found, _) => Ok(found),
+    }
+}
+
+/// The same, where only its key was recorded. One of Debian's is then found only while the mirror lists it.
+pub fn with_key(provisioner: &Provisioner, spec: &KernelSpec, key: &str) -> Result<Option<Kernel>> {
+    match (Kernel::find(provisioner, key)?, &spec.source) {
+        (None, KernelSource::Debian(wanted)) => debian::with_key(provisioner, wanted, key),
         (found, _) => Ok(found),
     }
 }

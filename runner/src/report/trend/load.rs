@@ -2,13 +2,12 @@
 
 use super::{Entry, Point, Regression, Series, Trend};
 use crate::report::names::{self, each_once};
-use crate::report::{Verdicts, compare, night};
+use crate::report::{Report, night, runs};
 use crate::store::{Run, history};
 use kmatrix_core::analysis::Summary;
-use kmatrix_core::check::readings;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::metric::{Better, Unit};
-use kmatrix_core::record::check::{Reading, Standing, Topic};
+use kmatrix_core::record::check::{Evidence, Standing, Topic};
 use kmatrix_core::record::watch::{News, Night};
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::watch::Past;
@@ -134,10 +133,10 @@ fn one_point(title: String, unit: Option<Unit>, better: Better, point: Point) ->
     Series { title, unit, better, points: vec![point], regressions: Vec::new() }
 }
 
-fn of_readings(readings: &[Reading], prefix: &str) -> Vec<Series> {
-    let series = |reading: &Reading| {
+fn of_readings(readings: &[Evidence], prefix: &str) -> Vec<Series> {
+    let series = |reading: &Evidence| {
         let Topic::Metric { metric, .. } = &reading.topic else { return None };
-        let Reading { interval, standing, d, .. } = *reading;
+        let Evidence { interval, standing, d, .. } = *reading;
         let value = reading.change?;
         // Only the workload knows which way a command's own figure is better, and `d` has that.
         let better = match d * value {
@@ -168,16 +167,16 @@ fn of_night(night: &Night, folder: &Path, history: usize, prefix: &str) -> Loade
 
 fn of_run(run: &Run) -> Result<Loaded> {
     let summary = run.summary()?;
-    let verdicts = Verdicts::within(run, &summary);
+    let report = Report::within(run, &summary)?;
     let series = match &run.header.check {
-        Some(_) => of_readings(&readings(&run.header.plan, &summary), ""),
+        Some(_) => of_readings(&report.outcome.evidence, ""),
         None if run.header.plan.pairs().next().is_none() => medians(run, &summary),
-        None => answers(&verdicts),
+        None => answers(&report),
     };
     let entry = Entry {
         date: run.date().unwrap_or_default(),
         name: run.name(),
-        status: verdicts.tally(),
+        status: report.tally.clone(),
         kernels: each_once(run.header.kernels.iter().map(|kernel| kernel.identity.release.as_str()))
             .join(", "),
         pin: run.header.check.as_ref().map(|check| check.kernels[0].name.clone()),
@@ -185,20 +184,20 @@ fn of_run(run: &Run) -> Result<Loaded> {
         folder: Some(run.folder.display().to_string()),
     };
     let host =
-        compare::hosts(&run.header).unwrap_or_else(|| "an unknown host, whose results were imported".into());
+        runs::hosts(&run.header).unwrap_or_else(|| "an unknown host, whose results were imported".into());
     Ok(Loaded { entry, host: Some(host), series, night: None })
 }
 
-fn answers(verdicts: &Verdicts) -> Vec<Series> {
-    let series = verdicts.answers.iter().filter_map(|answer| {
+fn answers(report: &Report) -> Vec<Series> {
+    let series = report.answers.iter().filter_map(|answer| {
         let standing = match answer.effect.verdict {
             Verdict::Regression => Standing::Worse,
             Verdict::Improvement => Standing::Better,
             Verdict::Undecided => Standing::Open,
-            Verdict::Same => Standing::Clear,
+            Verdict::Same | Verdict::Changed => Standing::Clear,
         };
         let (value, interval) = (answer.effect.change?, answer.effect.interval);
-        let better = verdicts.question(answer.index).pairs[0].1.subject.figure.better;
+        let better = report.basis(answer.index).subject().figure.better;
         Some(one_point(
             answer.title(),
             None,

@@ -2,8 +2,8 @@
 
 use super::sentence::{signed, total};
 use super::text::{Table, latency_table, tracepoint_table, work_table};
-use crate::report::Verdicts;
-use crate::report::answer::Answer;
+use crate::report::Report;
+use crate::report::answer::AnswerReport;
 use crate::report::wording::from_to;
 use kmatrix_core::metric::Unit;
 use kmatrix_core::role::Role;
@@ -124,21 +124,20 @@ fn flames(root: &Frame, unit: &Unit) -> Vec<Flame> {
 
 impl Section {
     /// One for each answer that is a difference, and for the first undecided ones in which the profiles name something.
-    pub fn all_of(verdicts: &Verdicts) -> Vec<Self> {
-        let of_answer = |answer: &Answer| {
-            let (subjects, size) = verdicts.question(answer.index).scope();
-            Self::of(answer, &verdicts.evidence.case(&subjects, size, answer.effect.verdict))
-        };
-        let differences = verdicts.shown().filter(|answer| answer.why.is_some());
-        let may_name = |answer: &&Answer| answer.effect.verdict == Verdict::Undecided && answer.pairs > 2;
+    pub fn all_of(report: &Report) -> Vec<Self> {
+        let of_answer =
+            |answer: &AnswerReport| Self::of(answer, &report.recordings.case(&report.basis(answer.index)));
+        let differences = report.shown().filter(|answer| answer.why.is_some());
+        let may_name =
+            |answer: &&AnswerReport| answer.effect.verdict == Verdict::Undecided && answer.pairs > 2;
         differences
-            .chain(verdicts.shown().filter(may_name).take(MOST_UNDECIDED))
+            .chain(report.shown().filter(may_name).take(MOST_UNDECIDED))
             .filter_map(of_answer)
             .collect()
     }
 
-    fn of(answer: &Answer, case: &Case) -> Option<Self> {
-        let (found, names) = (case.explain(), [answer.sides[1].clone(), answer.sides[0].clone()]);
+    fn of(answer: &AnswerReport, case: &Case) -> Option<Self> {
+        let (found, names) = (case.explain(), answer.sides.clone().before_and_after());
         let groups =
             found.sides.values().flat_map(|side| side.groups.iter().chain(&side.unclear).chain(&side.apart));
         // Both sides have one scale, on which a change of a few per cent stays small.

@@ -1,20 +1,18 @@
 //! `kmatrix why`: the explanation of every answer and every comparison of a run.
 
 mod chart;
-mod evidence;
 mod sentence;
 #[cfg(test)]
 mod tests;
 mod text;
 
 pub(super) use chart::Section;
-pub(super) use evidence::Evidence;
 pub(super) use sentence::sentence;
 pub use text::as_text;
 
-use super::Verdicts;
+use super::{Report, names};
 use crate::store::profiles;
-use kmatrix_core::analysis::{Point, Subject, Summary};
+use kmatrix_core::analysis::{Basis, Subject};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::fio::WHOLE_JOB;
 use kmatrix_core::metric::collector::rpc;
@@ -50,11 +48,11 @@ impl Selection<'_> {
 
     fn has(self, subject: &Subject) -> bool {
         self.has_test(subject.workload, subject.test)
-            && self.cell.is_none_or(|cell| subject.pair.ids.contains(&cell))
+            && self.cell.is_none_or(|cell| subject.pair.ids.before_and_after().contains(&cell))
     }
 
-    fn check(self, verdicts: &Verdicts) -> Result<()> {
-        let cells = &verdicts.runs[0].header.plan.cells;
+    fn check(self, report: &Report) -> Result<()> {
+        let cells = &report.runs.cell.header.plan.cells;
         let ids = || cells.iter().map(|cell| cell.id.as_str());
         if let Some(id) = self.cell.filter(|id| !ids().any(|known| known == *id)) {
             return Err(Error::Input(format!(
@@ -130,61 +128,49 @@ pub struct Captured {
 }
 
 impl<'a> Why<'a> {
-    pub fn of(verdicts: &Verdicts<'a>, selection: Selection) -> Result<Self> {
-        selection.check(verdicts)?;
+    pub fn of(report: &Report<'a>, selection: Selection) -> Result<Self> {
+        selection.check(report)?;
         let mut seen = HashSet::new();
-        let mut explain =
-            |about: About<'a>, subjects: &[&Subject<'a>], size: Option<Point>, verdict, title| {
-                let Subject { workload, test, pair, .. } = *subjects[0];
-                // A test may have a verdict on each of several metrics, of which the worst comes first.
-                (selection.has(subjects[0]) && seen.insert((about.clone(), workload, test))).then(|| {
-                    let explanation = verdicts.evidence.case(subjects, size, verdict).explain();
-                    let [cell, baseline] = verdicts.names_of(pair.ids[0], pair.ids[1]).sides.clone();
-                    let (size, sentence) = (size.and_then(|(size, _)| Some(size?.0)), sentence(&explanation));
-                    Explained {
-                        about,
-                        workload,
-                        test,
-                        size,
-                        verdict,
-                        sentence,
-                        explanation,
-                        title,
-                        names: [baseline, cell],
-                    }
-                })
-            };
+        let mut explain = |about: About<'a>, basis: Basis<'a, '_>, title| {
+            let Subject { workload, test, pair, .. } = *basis.subject();
+            // A test may have a verdict on each of several metrics, of which the worst comes first.
+            (selection.has(basis.subject()) && seen.insert((about.clone(), workload, test))).then(|| {
+                let explanation = report.recordings.case(&basis).explain();
+                let names = report.names_of(pair.ids).sides.clone().before_and_after();
+                let (size, sentence) =
+                    (basis.size.and_then(|(size, _)| Some(size?.0)), sentence(&explanation));
+                Explained {
+                    about,
+                    workload,
+                    test,
+                    size,
+                    verdict: basis.estimate.verdict,
+                    sentence,
+                    explanation,
+                    title,
+                    names,
+                }
+            })
+        };
         let mut answers = Vec::new();
-        for answer in verdicts.answers.iter().filter(|_| selection.cell.is_none()) {
+        for answer in report.answers.iter().filter(|_| selection.cell.is_none()) {
             let about = About::Axis {
                 axis: answer.axis,
                 value: answer.value.clone(),
                 baseline: answer.baseline.clone(),
             };
-            let (subjects, size) = verdicts.question(answer.index).scope();
-            answers.extend(explain(about, &subjects, size, answer.effect.verdict, answer.sentence.clone()));
+            answers.extend(explain(about, report.basis(answer.index), answer.sentence.clone()));
         }
         let mut comparisons = Vec::new();
-        for line in &verdicts.comparisons {
+        for line in &report.comparisons {
             let about = About::Pair { cell: line.cell, baseline: line.baseline };
-            let title = format!(
-                "{} against {}, {}: {}.",
-                line.names[0],
-                line.names[1],
-                line.subject(),
-                line.amount()
-            );
-            comparisons.extend(explain(
-                about,
-                &[verdicts.subject_of(line)],
-                line.point,
-                line.effect.verdict,
-                title,
-            ));
+            let cells = names::against(&report.names_of(line.ids()).whole);
+            let title = format!("{cells}, {}: {}.", line.subject(), line.amount());
+            comparisons.extend(explain(about, line.basis(report), title));
         }
-        let mut notes = verdicts.evidence.problems();
-        if verdicts.comparisons.is_empty() {
-            notes.extend(verdicts.notes.iter().cloned());
+        let mut notes = report.recordings.problems();
+        if report.comparisons.is_empty() {
+            notes.extend(report.notes.iter().cloned());
         } else if comparisons.is_empty() {
             notes.push(
                 "No comparison is about that: only judged tests of compared cells are explained.".into(),
@@ -192,13 +178,13 @@ impl<'a> Why<'a> {
         } else if comparisons.iter().all(|it| it.explanation.sides.is_empty()) {
             notes.push("The run has no profiles, so it cannot name a subsystem or a function.".into());
         }
-        Ok(Self { answers, comparisons, captures: captured(verdicts, selection), notes })
+        Ok(Self { answers, comparisons, captures: captured(report, selection), notes })
     }
 }
 
-fn captured(verdicts: &Verdicts, selection: Selection) -> Vec<Captured> {
-    let (run, mut all) = (verdicts.runs[0], Vec::new());
-    for trial in verdicts.evidence.captures(0) {
+fn captured(report: &Report, selection: Selection) -> Vec<Captured> {
+    let (run, mut all) = (report.runs.cell, Vec::new());
+    for trial in report.recordings.captures().cell {
         let cell = &run.header.plan.cells[trial.cell].id;
         for sample in trial.samples.iter().filter(|sample| selection.has_test(&sample.workload, &sample.test))
         {
@@ -228,17 +214,17 @@ fn captured(verdicts: &Verdicts, selection: Selection) -> Vec<Captured> {
 }
 
 /// One cell's profiles as folded stacks, which flame graph tools read.
-pub fn folded(verdicts: &Verdicts, summary: &Summary, selection: Selection) -> Result<String> {
-    selection.check(verdicts)?;
-    let cells = &verdicts.runs[0].header.plan.cells;
+pub fn folded(report: &Report, selection: Selection) -> Result<String> {
+    selection.check(report)?;
+    let cells = &report.runs.cell.header.plan.cells;
     let chosen = cells.iter().position(|cell| selection.cell.map_or(cells.len() == 1, |id| id == cell.id));
     let chosen = chosen.ok_or_else(|| {
         let ids = Vec::from_iter(cells.iter().take(CELLS_NAMED).map(|cell| cell.id.as_str()));
         Error::Input(format!("--folded is of one cell; choose it with --cell: {}", ids.join(", ")))
     })?;
     let mut lines = BTreeMap::new();
-    for boot in summary.cells[chosen].boots.values() {
-        if let Some(profile) = profiles::read(&verdicts.runs[0].folder.join(&boot.logs))? {
+    for boot in report.summary.cells[chosen].boots.values() {
+        if let Some(profile) = profiles::read(&report.runs.cell.folder.join(&boot.logs))? {
             flame::fold(&profile, |workload, test| selection.has_test(workload, test), &mut lines);
         }
     }

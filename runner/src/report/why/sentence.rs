@@ -10,6 +10,8 @@ const MOST_GROUPS: usize = 5;
 const MOST_FUNCTIONS: usize = 2;
 /// A function with a smaller share of the change is left to the tables.
 const LEAST_SHARE: f64 = 0.15;
+/// With so many calls under way on average, they overlap.
+const OVERLAPPING: f64 = 1.5;
 
 pub fn signed(value: f64, unit: &Unit) -> String {
     format!("{}{}", if value > 0.0 { "+" } else { "" }, readable(value, unit))
@@ -63,6 +65,7 @@ fn where_calls_wait(calls: &Calls, place: Option<Place>, found: &Explanation) ->
 
 fn waiting(waiting: &Waiting, found: &Explanation) -> String {
     let opening = if waiting.is_slower { "it is waiting, not work" } else { "it waits less" };
+    let [before, after] = waiting.in_flight;
     let cause = match (waiting.kind, &waiting.calls) {
         (Wait::CallCount, Some(calls)) => {
             let more = if waiting.is_slower { "more" } else { "fewer" };
@@ -79,6 +82,10 @@ fn waiting(waiting: &Waiting, found: &Explanation) -> String {
                 calls.operation,
                 milliseconds(calls.time_of_one())
             )
+        }
+        (Wait::BetweenCalls, _) if before.max(after) >= OVERLAPPING => {
+            let more = if after > before { "more" } else { "fewer" };
+            format!("the client has {more} calls under way at once, {before:.1} → {after:.1} on average")
         }
         (Wait::BetweenCalls, _) => {
             "the calls do not account for it, so it is on the client, between them".into()

@@ -59,14 +59,14 @@ fn run(period: Option<f64>) -> (tempfile::TempDir, Run) {
 fn text_has_the_sentence_and_then_the_subsystems_with_their_functions() {
     let (_folder, run) = run(None);
     let summary = run.summary().unwrap();
-    insta::assert_snapshot!(as_text(&Why::of(&Verdicts::within(&run, &summary), ALL).unwrap(), 100));
+    insta::assert_snapshot!(as_text(&Why::of(&Report::within(&run, &summary).unwrap(), ALL).unwrap(), 100));
 }
 
 #[test]
 fn each_report_says_why_under_the_regression_and_keeps_a_functions_name_as_text() {
     let (_folder, run) = run(Some(1e-9));
     let summary = run.summary().unwrap();
-    let report = |format| render(&summary, &Verdicts::within(&run, &summary), format, 200).unwrap();
+    let report = |format| render(&Report::within(&run, &summary).unwrap(), format, 200).unwrap();
     for format in [Format::Brief, Format::Tables, Format::Text, Format::Markdown, Format::Html] {
         assert!(report(format).contains("Why: on the server, 3.0"));
     }
@@ -79,7 +79,7 @@ fn damaged_profile_is_named_and_the_other_boots_still_explain() {
     let (folder, run) = run(None);
     std::fs::write(folder.path().join("logs/2-1/profile.json.gz"), "torn").unwrap();
     let summary = run.summary().unwrap();
-    let why = Why::of(&Verdicts::within(&run, &summary), ALL).unwrap();
+    let why = Why::of(&Report::within(&run, &summary).unwrap(), ALL).unwrap();
     assert!(why.notes[0].contains("logs/2-1/profile.json.gz is damaged"), "{:?}", why.notes);
     assert_eq!(why.comparisons[0].explanation.sides[&Role::Server].boots, 5);
 }
@@ -88,7 +88,8 @@ fn damaged_profile_is_named_and_the_other_boots_still_explain() {
 fn unknown_cell_or_test_is_refused_with_a_suggestion() {
     let (_folder, run) = run(None);
     let summary = run.summary().unwrap();
-    let error = |selection| Why::of(&Verdicts::within(&run, &summary), selection).err().unwrap().to_string();
+    let error =
+        |selection| Why::of(&Report::within(&run, &summary).unwrap(), selection).err().unwrap().to_string();
     assert!(error(Selection { test: Some("raed"), ..ALL }).contains("`read`"));
     assert!(error(Selection { cell: Some("5"), ..ALL }).contains("no cell `5`"));
 }

@@ -2,15 +2,15 @@
 
 use super::world::{Shape, World, headline, target};
 use crate::bisect::backend::Focus;
-use crate::bisect::{Findings, Graph, Halt, bisect};
+use crate::bisect::{Explored, Graph, Halt, bisect};
 use crate::record::bisection::{Side, Target};
 
 fn line(commits: usize) -> World {
     World::new("Q3", 1, Shape::Line, commits)
 }
 
-fn blamed(findings: &Findings) -> Vec<(Side, Vec<usize>)> {
-    findings.found.iter().map(|found| (found.focus.side, found.suspects.clone())).collect()
+fn blamed(explored: &Explored) -> Vec<(Side, Vec<usize>)> {
+    explored.found.iter().map(|found| (found.focus.side, found.suspects.clone())).collect()
 }
 
 #[test]
@@ -41,18 +41,18 @@ fn improvement_is_no_regression_and_is_found_when_asked_for() {
 
 #[test]
 fn bad_end_that_always_fails_is_bisected_on_that_failure() {
-    let findings =
+    let explored =
         World { fails: true, ..line(64).plant_at(30, Side::Server, 1.0) }.search(&headline(), None);
-    assert_eq!(blamed(&findings), [(Side::Server, vec![30])]);
-    assert_eq!(findings.signal.unwrap().0.to_string(), "the failure \"planted\"");
+    assert_eq!(blamed(&explored), [(Side::Server, vec![30])]);
+    assert_eq!(explored.signal.unwrap().0.to_string(), "the failure \"planted\"");
 }
 
 #[test]
 fn culprit_outside_a_path_limit_is_not_blamed_on_its_neighbour() {
     let mut world = line(64).plant_at(31, Side::Client, 0.5);
     world.graph.is_candidate = (0..=64).map(|commit| commit > 0 && commit % 4 == 0).collect();
-    let findings = world.search(&headline(), Some(Side::Client));
-    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("path limit"));
+    let explored = world.search(&headline(), Some(Side::Client));
+    assert!(explored.found.is_empty() && explored.unfinished.unwrap().contains("path limit"));
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn slow_merge_base_ends_the_search_before_any_commit_is_blamed() {
     let mut world = line(20).plant_at(1, Side::Client, 0.5);
     world.graph.parents[1].clear();
     (world.graph.is_candidate[1], world.graph.first_in_range, world.graph.merge_bases) = (false, 2, vec![1]);
-    let findings = world.search(&headline(), Some(Side::Client));
-    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("merge base"));
+    let explored = world.search(&headline(), Some(Side::Client));
+    assert!(explored.found.is_empty() && explored.unfinished.unwrap().contains("merge base"));
 }
 
 #[test]
@@ -100,21 +100,21 @@ fn unluckily_laid_out() -> World {
 
 #[test]
 fn layout_is_not_blamed_on_a_commit_unless_there_can_be_no_second_builds() {
-    let findings = unluckily_laid_out().search(&headline(), Some(Side::Client));
-    assert!(findings.found.is_empty() && findings.unfinished.unwrap().contains("laid out"));
+    let explored = unluckily_laid_out().search(&headline(), Some(Side::Client));
+    assert!(explored.found.is_empty() && explored.unfinished.unwrap().contains("laid out"));
 
-    let findings =
+    let explored =
         World { has_second_builds: false, ..unluckily_laid_out() }.search(&headline(), Some(Side::Client));
-    assert_eq!(blamed(&findings), [(Side::Client, vec![30])]);
-    assert!(matches!(findings.found[0].parents[0].second_builds, Some(Err(_))));
+    assert_eq!(blamed(&explored), [(Side::Client, vec![30])]);
+    assert!(matches!(explored.found[0].parents[0].second_builds, Some(Err(_))));
 }
 
 #[test]
 fn only_a_small_change_in_time_gets_second_builds() {
     let has_them = |factor: f64, target: Target| {
-        let findings = line(64).plant_at(30, Side::Client, factor).search(&target, Some(Side::Client));
-        assert_eq!(blamed(&findings), [(Side::Client, vec![30])]);
-        matches!(findings.found[0].parents[0].second_builds, Some(Ok(_)))
+        let explored = line(64).plant_at(30, Side::Client, factor).search(&target, Some(Side::Client));
+        assert_eq!(blamed(&explored), [(Side::Client, vec![30])]);
+        matches!(explored.found[0].parents[0].second_builds, Some(Ok(_)))
     };
     assert!(has_them(0.9, headline()));
     assert!(!has_them(0.7, headline()) && !has_them(0.9, target("rpc.client.READ")));

@@ -33,37 +33,36 @@ impl Score {
         }
     }
 
-    /// `slack` widens each limit by what chance alone can do with few seeds.
-    fn is_within(self, limits: Self, slack: f64) -> bool {
-        self.right >= limits.right - slack
-            && self.wrong <= limits.wrong + slack
-            && self.builds <= limits.builds * (1.0 + slack)
-            && self.boots <= limits.boots * (1.0 + slack)
+    fn is_within(self, limits: Self) -> bool {
+        self.right >= limits.right
+            && self.wrong <= limits.wrong
+            && self.builds <= limits.builds
+            && self.boots <= limits.boots
     }
 }
 
 /// It is right if it finds every fault and nothing else, or no regression where there is none. A fault that
 /// cannot be run counts as found if it is in a range.
 fn searched(mut world: World, target: &Target, side: Option<Side>) -> Score {
-    let findings = world.search(target, side);
+    let explored = world.search(target, side);
     let blames = |found: &Found, fault: &Fault| found.suspects.contains(&fault.commit);
-    let is_wrong = findings.found.iter().any(|found| !world.faults.iter().any(|fault| blames(found, fault)));
+    let is_wrong = explored.found.iter().any(|found| !world.faults.iter().any(|fault| blames(found, fault)));
     let is_hidden = |fault: &Fault| {
         let mut needed = world.graph.parents[fault.commit].iter().chain([&fault.commit]);
         needed.any(|commit| world.unbuildable.contains(commit) || world.unbootable.contains(commit))
     };
     let is_found = |fault: &Fault| {
-        let mut blaming = findings.found.iter().filter(|found| blames(found, fault));
+        let mut blaming = explored.found.iter().filter(|found| blames(found, fault));
         blaming.any(|found| found.suspects.len() == 1 || is_hidden(fault))
     };
     let is_right = !is_wrong
         && world.faults.iter().all(is_found)
-        && findings.ruled_out.is_some() == world.faults.is_empty();
+        && explored.ruled_out.is_some() == world.faults.is_empty();
     Score {
         right: is_right.into(),
         wrong: is_wrong.into(),
-        builds: findings.builds as f64,
-        boots: findings.boots as f64,
+        builds: explored.builds as f64,
+        boots: explored.boots as f64,
     }
 }
 
@@ -175,13 +174,15 @@ fn cases_with(text: &str) -> Result<Vec<Case>, String> {
     Ok(chosen)
 }
 
-fn check(seeds: u64, slack: f64) {
+#[test]
+#[ignore = "slow: 40,000 simulated bisections"]
+fn bisection_meets_its_targets_on_every_noise_model() {
     let wanted = std::env::var_os("CASE").unwrap_or_default();
     let chosen = cases_with(&wanted.to_string_lossy()).unwrap_or_else(|why| panic!("{why}"));
     println!("| Case | right | wrong | builds | boots |\n|---|---|---|---|---|");
     let (mut misses, mut wrong) = (Vec::new(), 0.0);
     for Case { name, limits, run } in chosen {
-        let score = Score::mean(&(0..seeds).map(run).collect::<Vec<_>>());
+        let score = Score::mean(&(0..2000).map(run).collect::<Vec<_>>());
         println!(
             "| {name} | {:.1} % | {:.2} % | {:.1} | {:.0} |",
             score.right * 100.0,
@@ -189,24 +190,31 @@ fn check(seeds: u64, slack: f64) {
             score.builds,
             score.boots
         );
-        if !score.is_within(limits, slack) {
+        if !score.is_within(limits) {
             misses.push(name);
         }
         wrong += score.wrong / cases().len() as f64;
     }
     assert!(misses.is_empty(), "these miss their targets: {misses:?}");
-    assert!(wrong <= ANY.wrong + slack / 20.0, "the share of wrong blame over all cases is {wrong}");
+    assert!(wrong <= ANY.wrong, "the share of wrong blame over all cases is {wrong}");
 }
 
 #[test]
-fn bisection_meets_its_targets_on_a_few_seeds() {
-    check(3, 0.5);
-}
-
-#[test]
-#[ignore = "slow: 40,000 simulated bisections"]
-fn bisection_meets_its_targets_on_every_noise_model() {
-    check(2000, 0.0);
+fn few_seeds_blame_no_wrong_commit_and_leave_only_these_incomplete() {
+    let mut undecided = Vec::new();
+    for (Case { name, run, .. }, seed) in cases().iter().flat_map(|case| (0..3).map(move |seed| (case, seed)))
+    {
+        let score = run(seed);
+        assert_eq!(score.wrong, 0.0, "{name}, seed {seed}");
+        undecided.extend((score.right == 0.0).then(|| format!("{name}, seed {seed}")));
+    }
+    let expected = [
+        "no regression, UGLY, seed 1",
+        "−10 %, Q3, each build off by 2 %, seed 1",
+        "−10 %, Q3, each build off by 2 %, seed 2",
+        "−20 % twice, L8, seed 1",
+    ];
+    assert_eq!(undecided, expected);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A backend made of a history with planted faults, on a host with one of the noise models.
 
-use crate::bisect::{Backend, Built, Findings, Graph, Halt, Progress, Setup, bisect};
+use crate::bisect::{Backend, Built, Explored, Graph, Halt, Progress, Setup, bisect};
 use crate::record::bisection::{Scope, Side, Target};
 use crate::record::{Failure, FailureKind, Sample, Trial};
 use crate::stats::noise::{Host, MODELS};
@@ -110,7 +110,7 @@ impl World {
         start..start + length
     }
 
-    pub fn search(&mut self, target: &Target, side: Option<Side>) -> Findings {
+    pub fn search(&mut self, target: &Target, side: Option<Side>) -> Explored {
         let graph = self.graph.clone();
         bisect(self, &graph, target, side).unwrap()
     }

@@ -41,7 +41,7 @@ pub static CALLS: Family = Family::new("rpc", Unit::Calls).listed_with("calls").
     let rank = if metric.role() == Some(Role::Client) { 1.0 } else { Sensitivity::COUNT.rank };
     is_news.then_some(Sensitivity { rank, ..Sensitivity::COUNT })
 });
-static PAYLOAD: Family = Family::new("payload", Unit::Bytes)
+pub static PAYLOAD: Family = Family::new("payload", Unit::Bytes)
     .per(Per::Call)
     .higher_is_better()
     .explains(|metric| carries_data(metric).then_some(Sensitivity { least: 0.05, offset: 0.0, rank: 0.8 }));

@@ -3,7 +3,7 @@
 use super::{MAX_ROUNDS, SIZES, empty_row};
 use crate::stats::judgement::{Judgement, Judgements, judge};
 use crate::stats::noise::{Host, MODELS, Model};
-use crate::stats::row::Row;
+use crate::stats::row::RowValues;
 use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds, Verdict};
 
 const CELLS: usize = 8;
@@ -39,7 +39,7 @@ struct Matrix {
 fn run(model: Model, seed: u32, matrix: Matrix) -> (Judgements<usize>, u32) {
     let mut host = Host::new(model, seed.into());
     let thresholds = Thresholds { caution: Some(CAUTION_BESIDE_ANSWERS), ..Thresholds::TIME };
-    let mut rows = vec![Row { thresholds, ..empty_row() }; PAIRS.len() * matrix.tests];
+    let mut rows = vec![RowValues { thresholds, ..empty_row() }; PAIRS.len() * matrix.tests];
     let questions: Vec<Vec<usize>> = Vec::from_iter(0..rows.len()).chunks(4).map(Vec::from).collect();
     let (mut judged, mut last) = (judge(&rows, &questions, &thresholds), 0);
     for round in 1..=MAX_ROUNDS {
@@ -99,13 +99,13 @@ fn fate_of(plant: Plant, model: Model, seeds: u32, tests: usize) -> [f64; 2] {
     [share(&[Verdict::Same, Verdict::Improvement]), share(&[Verdict::Regression])]
 }
 
-/// `slack` widens each target by what chance alone can do with few seeds.
-fn check(seeds: u32, numbers_of_tests: &[usize], slack: f64) {
+/// Prints the table, and gives its rows and the targets that are missed.
+fn table(seeds: u32, numbers_of_tests: &[usize]) -> (Vec<String>, Vec<String>) {
     println!(
         "| Model | false alarms, until answers | until cells | rounds to `same` | to −20 % | halving hidden | found |"
     );
     println!("|---|---|---|---|---|---|---|");
-    let mut misses = Vec::new();
+    let (mut rows, mut misses) = (Vec::new(), Vec::new());
     for model in MODELS {
         let [of_answers, of_cells] = [true, false].map(|until_answers| {
             let each = numbers_of_tests.iter().map(|tests| false_alarms(model, seeds, *tests, until_answers));
@@ -116,26 +116,37 @@ fn check(seeds: u32, numbers_of_tests: &[usize], slack: f64) {
         let [hidden, found] = fates.fold([0.0, 1.0], |worst, it| [it[0].max(worst[0]), it[1].min(worst[1])]);
         let [to_same, to_drop] = [NOTHING, A_FIFTH].map(|plant| median_rounds(model, seeds, plant));
         let [a, b, c, d] = [of_answers, of_cells, hidden, found].map(|it| format!("{:.1} %", it * 100.0));
-        println!("| {} | {a} | {b} | {to_same} | {to_drop} | {c} | {d} |", model.name);
+        rows.push(format!("| {} | {a} | {b} | {to_same} | {to_drop} | {c} | {d} |", model.name));
+        println!("{}", rows[rows.len() - 1]);
         let targets = [
-            ("false alarms", of_answers.max(of_cells) <= 0.02 + slack),
-            ("a halving is hidden", hidden <= 0.01 + slack),
-            ("a halving is not found", found >= 0.80 - slack),
+            ("false alarms", of_answers.max(of_cells) <= 0.02),
+            ("a halving is hidden", hidden <= 0.01),
+            ("a halving is not found", found >= 0.80),
         ];
         misses.extend(
             targets.iter().filter(|(_, met)| !met).map(|(target, _)| format!("{}: {target}", model.name)),
         );
     }
-    assert_eq!(misses, [""; 0]);
+    (rows, misses)
 }
 
 #[test]
-fn answers_meet_their_targets_on_a_few_seeds() {
-    check(4, &[2], 0.24);
+fn few_seeds_give_exactly_these_answers() {
+    let expected = [
+        "| Q3 | 0.0 % | 0.0 % | 2 | 3 | 0.0 % | 100.0 % |",
+        "| L8 | 0.0 % | 0.0 % | 2 | 3 | 0.0 % | 100.0 % |",
+        "| L15 | 0.0 % | 0.0 % | 7 | 4 | 0.0 % | 100.0 % |",
+        "| AR | 0.0 % | 0.0 % | 2 | 3 | 0.0 % | 100.0 % |",
+        "| STEP | 0.0 % | 0.0 % | 2 | 3 | 0.0 % | 100.0 % |",
+        "| OUT | 0.0 % | 0.0 % | 3 | 3 | 0.0 % | 100.0 % |",
+        "| BI | 0.0 % | 0.0 % | 9 | 4 | 0.0 % | 100.0 % |",
+        "| UGLY | 0.0 % | 0.0 % | 7 | 5 | 0.0 % | 100.0 % |",
+    ];
+    assert_eq!(table(4, &[2]), (expected.map(String::from).into(), Vec::new()));
 }
 
 #[test]
 #[ignore = "slow: 200,000 simulated runs"]
 fn answers_meet_their_targets_on_every_noise_model() {
-    check(2000, &[1, 2, 13], 0.0);
+    assert_eq!(table(2000, &[1, 2, 13]).1, [""; 0]);
 }

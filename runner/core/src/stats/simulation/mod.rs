@@ -7,9 +7,9 @@ mod rows;
 const MAX_ROUNDS: u32 = 40;
 const SIZES: usize = 7;
 
-fn empty_row() -> super::row::Row<usize> {
+fn empty_row() -> super::row::RowValues<usize> {
     let sizes = (0..SIZES).map(|size| (size, Default::default())).collect();
-    super::row::Row {
+    super::row::RowValues {
         sizes,
         thresholds: super::verdict::Thresholds::TIME,
         is_exact: false,

@@ -3,12 +3,12 @@
 use super::{MAX_ROUNDS, SIZES, empty_row};
 use crate::stats::judgement::{self, Judgement};
 use crate::stats::noise::{Host, MODELS, Model};
-use crate::stats::row::Row;
+use crate::stats::row::RowValues;
 use crate::stats::verdict::{Thresholds, Verdict};
 
 const ROWS: usize = 52;
 
-fn judge(rows: &[Row<usize>]) -> Vec<Judgement<usize>> {
+fn judge(rows: &[RowValues<usize>]) -> Vec<Judgement<usize>> {
     judgement::judge(rows, &[], &Thresholds::TIME).rows
 }
 
@@ -43,12 +43,12 @@ fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement<u
     (judgements, last)
 }
 
-/// `slack` widens each target by what chance alone can do with few seeds.
-fn check(seeds: u32, slack: f64) {
+/// Prints the table, and gives its rows and the targets that are missed.
+fn table(seeds: u32) -> (Vec<String>, Vec<String>) {
     println!(
         "| Model | false alarms | −20 % found | in rounds | −10 % found | −10 % `same` | +20 % found | −30 % at one size |\n|---|---|---|---|---|---|---|---|"
     );
-    let mut misses = Vec::new();
+    let (mut rows, mut misses) = (Vec::new(), Vec::new());
     for model in MODELS {
         let runs = |plant: Plant| (0..seeds).map(move |seed| run(model, seed.into(), plant));
         let share = |count: usize| count as f64 / f64::from(seeds);
@@ -76,31 +76,42 @@ fn check(seeds: u32, slack: f64) {
         ];
         let [a, b, c, d, e, f] =
             [alarms, large, small, missed, gain, lone].map(|share| format!("{:.1} %", share * 100.0));
-        println!("| {} | {a} | {b} | {rounds:.1} | {c} | {d} | {e} | {f} |", model.name);
+        rows.push(format!("| {} | {a} | {b} | {rounds:.1} | {c} | {d} | {e} | {f} |", model.name));
+        println!("{}", rows[rows.len() - 1]);
 
         let among = |names: &str| names.split(' ').any(|name| name == model.name);
         let quiet = among("Q3 L8 AR STEP OUT");
         let targets = [
-            ("false alarms", alarms <= 0.02 + slack),
-            ("a 20 % drop", model.name == "L15" || (large >= 0.95 - slack && rounds <= 17.0 * (1.0 + slack))),
-            ("a 10 % drop", !quiet || (small >= 0.88 - slack && missed <= 0.03 + slack)),
-            ("a 20 % gain", !quiet || gain >= 0.95 - slack),
-            ("a drop at one size", !among("Q3 L8") || lone >= 0.80 - slack),
+            ("false alarms", alarms <= 0.02),
+            ("a 20 % drop", model.name == "L15" || (large >= 0.95 && rounds <= 17.0)),
+            ("a 10 % drop", !quiet || (small >= 0.88 && missed <= 0.03)),
+            ("a 20 % gain", !quiet || gain >= 0.95),
+            ("a drop at one size", !among("Q3 L8") || lone >= 0.80),
         ];
         misses.extend(
             targets.iter().filter(|(_, met)| !met).map(|(target, _)| format!("{}: {target}", model.name)),
         );
     }
-    assert_eq!(misses, [""; 0]);
+    (rows, misses)
 }
 
 #[test]
-fn verdicts_meet_their_targets_on_a_few_seeds() {
-    check(4, 0.3);
+fn few_seeds_give_exactly_these_verdicts() {
+    let expected = [
+        "| Q3 | 0.0 % | 100.0 % | 13.0 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| L8 | 0.0 % | 100.0 % | 13.0 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| L15 | 0.0 % | 100.0 % | 17.2 | 75.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| AR | 0.0 % | 100.0 % | 13.0 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| STEP | 0.0 % | 100.0 % | 13.2 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| OUT | 0.0 % | 100.0 % | 13.0 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| BI | 0.0 % | 100.0 % | 16.0 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+        "| UGLY | 0.0 % | 100.0 % | 13.5 | 100.0 % | 0.0 % | 100.0 % | 100.0 % |",
+    ];
+    assert_eq!(table(4), (expected.map(String::from).into(), Vec::new()));
 }
 
 #[test]
 #[ignore = "slow: 80,000 simulated runs"]
 fn verdicts_meet_their_targets_on_every_noise_model() {
-    check(2000, 0.0);
+    assert_eq!(table(2000).1, [""; 0]);
 }

@@ -290,3 +290,49 @@ fn late_symptom_of_a_known_build_is_not_put_down_to_a_newer_one() {
     assert_eq!(after(&mut world, &[]), "known");
     assert_eq!(world.past.state.unwrap().regressions[0].symptoms.len(), 2);
 }
+
+#[test]
+fn pin_follows_a_gain_so_that_giving_it_back_is_a_regression() {
+    let mut world = world();
+    assert_eq!(after(&mut world, &[("gain", Patch::Scales([1.3, 1.0]))]), "ok");
+    assert_eq!(world.past.state.as_ref().unwrap().pin.commit, world.tip.to_string());
+    assert_eq!(after(&mut world, &[("a", Patch::Scales([0.77, 1.0]))]), "regression, regression a");
+}
+
+#[test]
+fn gain_beside_an_open_regression_is_followed_too() {
+    let mut world = with_regression();
+    assert_eq!(after(&mut world, &[("gain", Patch::Scales([1.0, 1.3]))]), "known");
+    assert_eq!(after(&mut world, &[("b", Patch::Scales([1.0, 0.77]))]), "regression, regression b");
+}
+
+#[test]
+fn branch_that_is_reset_behind_the_pin_takes_the_pin_back() {
+    let mut world = world();
+    assert_eq!(after(&mut world, &[("gain", Patch::Scales([1.3, 1.0]))]), "ok");
+    world.tip = 1;
+    assert_eq!([said(&mut world), after(&mut world, &[])], ["first", "ok"]);
+    assert_eq!(after(&mut world, &[("a", SLOW_WRITES)]), "regression, regression a");
+    world.tip = 0;
+    assert_eq!(said(&mut world), "fixed, fixed a");
+}
+
+#[test]
+fn pin_that_gives_no_kernel_any_more_makes_an_undecided_night_and_can_be_moved() {
+    let mut world = world();
+    world.lost_kernels.push(0);
+    assert_eq!(after(&mut world, &[]), "undecided");
+    assert!(last_remarks(&world).starts_with("The pin gives no kernel any more"));
+    assert_eq!(accept(&mut world, "all"), world.tip.to_string());
+    assert_eq!(after(&mut world, &[]), "ok");
+}
+
+#[test]
+fn crash_is_not_fixed_until_fresh_boots_have_confirmed_that() {
+    let mut world = world();
+    assert_eq!(after(&mut world, &[("a", Patch::Crashes)]), "regression, regression a");
+    world.refuses_searches = true;
+    assert_eq!(after(&mut world, &[("fix", Patch::Reverts("a"))]), "undecided");
+    world.refuses_searches = false;
+    assert_eq!(said(&mut world), "fixed, fixed a");
+}

@@ -68,8 +68,12 @@ fn check(models: &[Model], seeds: u32, nights: u32) {
 }
 
 #[test]
-fn watch_meets_its_targets_on_a_few_seeds() {
-    check(&MODELS[..2], 2, 10);
+fn few_seeds_raise_no_false_alert_and_catch_a_creep_as_it_passes_the_floor() {
+    for (model, seed) in MODELS[..2].iter().flat_map(|model| [(*model, 0), (*model, 1)]) {
+        assert_eq!(quiet_nights(model, seed, 10), [0, 0], "{}, seed {seed}", model.name);
+    }
+    let nights = [0, 1].map(|model| [0, 1].map(|seed| night_that_catches_a_creep(MODELS[model], seed)));
+    assert_eq!(nights, [[2, 3], [2, 3]]);
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use crate::bisect::{
     self, Built, Candidates, Conclusion, Graph, Halt, Progress, Replay, RevisionKind, Setup,
 };
-use crate::check::readings;
 use crate::error::{Error, Result};
 use crate::matrix::{Count, Plan};
+use crate::outcome::Outcome;
 use crate::record::bisection::{Between, Header, MetricChoice, Question, Scope, Side, Target};
-use crate::record::check::{Reading, Topic};
+use crate::record::check::{Evidence, Topic};
 use crate::record::watch::{Bisection, Comparison, Entry, Night, Revision, State};
 use crate::record::{Failure, FailureKind, Limits, Sample, Trial};
 use crate::rounds::{History, Next};
@@ -59,6 +59,9 @@ pub struct World {
     pub chance_survivals: u32,
     /// As with a kernel's builds, a search has nothing between its ends.
     pub has_only_ends: bool,
+    /// These built once, and do so no more.
+    pub lost_kernels: Vec<usize>,
+    pub refuses_searches: bool,
     runs: BTreeMap<[usize; 2], History>,
     journals: BTreeMap<([usize; 2], Topic), Vec<Vec<Trial>>>,
     kept: Option<State>,
@@ -94,6 +97,8 @@ impl World {
             chance_crashes: 0,
             chance_survivals: 0,
             has_only_ends: false,
+            lost_kernels: Vec::new(),
+            refuses_searches: false,
             runs: BTreeMap::new(),
             journals: BTreeMap::new(),
             kept: None,
@@ -155,9 +160,10 @@ impl World {
         let tip_now = self.tip;
         let (plan, limits) = (&self.plan, Limits { rounds: Count::Auto, budget: None });
         let is_stale = |run: &History| {
-            run.next(plan, limits) == Next::Complete && is_worth_repeating(&readings(plan, run.summary()))
+            run.next(plan, limits) == Next::Complete
+                && is_worth_repeating(&Outcome::of_trials(plan, run.summary()).evidence)
         };
-        self.runs.retain(|[_, new], run| *new == tip_now && !is_stale(run));
+        self.runs.retain(|pair, run| pair.contains(&tip_now) && !is_stale(run));
         let ended = night(self, &past, tip, String::new()).ok();
         let is_whole = ended.is_some();
         past.state = self.kept.take().or(past.state);
@@ -246,7 +252,12 @@ impl World {
 
 impl Backend for World {
     fn build(&mut self, revision: &Revision) -> Result<Result<(), String>> {
-        Ok(if self.has(index_of(revision), Patch::Unbuildable) { Err("planted".into()) } else { Ok(()) })
+        let is_lost = self.lost_kernels.contains(&index_of(revision));
+        Ok(if is_lost || self.has(index_of(revision), Patch::Unbuildable) {
+            Err("planted".into())
+        } else {
+            Ok(())
+        })
     }
 
     fn fallbacks(&mut self, tip: &Revision, judged: &Revision) -> Result<Vec<Revision>> {
@@ -272,7 +283,7 @@ impl Backend for World {
                 Err(error) => break Err(error),
             }
         };
-        let readings = readings(&plan, history.summary());
+        let readings = Outcome::of_trials(&plan, history.summary()).evidence;
         self.runs.insert(pair, history);
         if matches!(ending?, Next::OutOfTime(_)) && shares == 1 {
             self.left = Duration::ZERO;
@@ -286,7 +297,10 @@ impl Backend for World {
         })
     }
 
-    fn search(&mut self, ends: &[Revision; 2], symptom: &Reading) -> Result<Search> {
+    fn search(&mut self, ends: &[Revision; 2], symptom: &Evidence) -> Result<Search> {
+        if self.refuses_searches {
+            return Ok(Search::refused("planted".into(), Bisection::default()));
+        }
         let key = (ends.each_ref().map(index_of), symptom.topic.clone());
         let (tests, metric) = match &symptom.topic {
             Topic::Metric { test, .. } => (vec![test.as_str()], None),
@@ -325,6 +339,10 @@ impl Backend for World {
         let same =
             self.ancestry(index_of(tip)).into_iter().find(|at| self.commits[*at].subject == culprit.subject);
         Ok(same.map(|at| self.revision(at)))
+    }
+
+    fn is_behind(&mut self, tip: &Revision, pin: &Revision) -> Result<bool> {
+        Ok(!self.has_only_ends && self.ancestry(index_of(pin)).contains(&index_of(tip)))
     }
 
     fn is_undone(&mut self, culprit: &Revision, tip: &Revision) -> Result<bool> {

@@ -1,7 +1,7 @@
-//! The verdicts alone: of one run, or of a later run against an earlier one.
+//! What a report is made from: one run, or a later run and an earlier one.
 
 use super::grid::paragraph;
-use super::{Verdicts, brief, troubles};
+use super::{Report, brief, troubles};
 use crate::store::Run;
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::{Error, Result};
@@ -9,15 +9,15 @@ use kmatrix_core::record::Header;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub struct Compared {
+pub struct LoadedRuns {
     /// The run that is judged.
     run: Run,
-    pub summary: Summary,
+    summary: Summary,
     /// Without one, the run's cells are judged against their own baselines.
     earlier: Option<(Run, Summary)>,
 }
 
-impl Compared {
+impl LoadedRuns {
     /// Two runs must be of the same hosts, unless `any_host` is set.
     pub fn load(first: &Path, second: Option<&Path>, any_host: bool) -> Result<Self> {
         let first = Run::open(first)?;
@@ -32,19 +32,23 @@ impl Compared {
         Ok(Self { summary: run.summary()?, run, earlier: Some((first, earlier)) })
     }
 
-    pub fn verdicts(&self) -> Verdicts<'_> {
-        match &self.earlier {
-            Some((run, summary)) => Verdicts::across((run, summary), (&self.run, &self.summary)),
-            None => Verdicts::within(&self.run, &self.summary),
-        }
+    pub fn report(&self, accepted: &BTreeSet<String>) -> Result<Report<'_>> {
+        Report::of(
+            (&self.run, &self.summary),
+            self.earlier.as_ref().map(|(run, summary)| (run, summary)),
+            accepted,
+        )
     }
+}
 
-    pub fn as_text(&self, verdicts: &Verdicts, width: usize) -> String {
-        paragraph(&self.run.header.provenance()[0], width)
-            + &verdicts.pairs_as_text(width)
-            + &troubles::as_text(&self.run, &self.summary)
-            + &brief::after_tables(verdicts, width)
-    }
+/// The verdict on each pair, and then the answers.
+pub fn as_text(report: &Report, width: usize) -> String {
+    let headline = (!report.findings.is_empty()).then(|| report.headline() + "\n");
+    headline.unwrap_or_default()
+        + &paragraph(&report.runs.cell.header.provenance()[0], width)
+        + &report.pairs_as_text(width)
+        + &troubles::as_text(report)
+        + &brief::after_tables(report, width)
 }
 
 fn check_hosts(earlier: &Header, later: &Header) -> Result<()> {

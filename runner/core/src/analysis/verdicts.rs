@@ -1,17 +1,20 @@
 //! Lines up compared cells test by test, and has each row and each answer judged.
 
-use super::effect::Effect;
 use super::leads;
 use super::pairs::{AxisStep, Pair, SizePair};
 use super::series::Series;
-use super::summary::Point;
+use super::summary::{CellSummary, Point};
 use crate::matrix::{Measure, Plan, Until};
 use crate::metric::{Better, Headline, Metric, work};
+use crate::record::check::FindingKind;
 use crate::stats::judgement::{self, Estimate, Judgement, Judgements};
-use crate::stats::row::{ByRound, Row};
-use crate::stats::unpaired;
+use crate::stats::row::{ByRound, RowValues};
 use crate::stats::verdict::{Thresholds, Verdict};
+use crate::stats::{Paired, unpaired};
 use std::collections::HashMap;
+
+/// A test that moves less than this share more bytes, and is no worse otherwise, has changed and not regressed.
+const TOLERATED_BYTES: f64 = 0.10;
 
 /// What a row is about: one metric of one test, in one pair.
 pub struct Subject<'a> {
@@ -22,25 +25,26 @@ pub struct Subject<'a> {
     pub figure: Headline,
     pub sizes: Vec<SizePair<'a>>,
     pub thresholds: Thresholds,
-    /// Whether it is a count that each cell has given alike on two boots or more.
+    /// Whether it is a count that repeats, and so has no noise to test.
     pub is_exact: bool,
 }
 
-/// A row with its verdict.
-pub struct Finding<'a> {
+/// One metric of one test in one pair, with its verdict.
+pub struct Row<'a> {
     pub subject: Subject<'a>,
     pub judgement: Judgement<Point>,
 }
 
 /// The verdict on one value of an axis, for one test and metric.
 pub struct Answer {
-    /// Places among the findings: one for each pair.
+    /// Places among the rows: one for each pair.
     pub rows: Vec<usize>,
     pub judgement: Judgement<Point>,
 }
 
-pub struct Findings<'a> {
-    pub rows: Vec<Finding<'a>>,
+/// All that the figures of a run say.
+pub struct Verdicts<'a> {
+    pub rows: Vec<Row<'a>>,
     pub answers: Vec<Answer>,
 }
 
@@ -53,8 +57,8 @@ impl Subject<'_> {
         }
     }
 
-    pub(super) fn row(&self, last_round: u32) -> Row<Point> {
-        let worsening = |(point, cell, baseline): &SizePair| -> (Point, ByRound) {
+    pub(super) fn values(&self, last_round: u32) -> RowValues<Point> {
+        let worsening = |SizePair { point, cell, baseline }: &SizePair| -> (Point, ByRound) {
             let ratios = cell.log_ratios(baseline, &self.figure.metric);
             (
                 *point,
@@ -63,17 +67,37 @@ impl Subject<'_> {
         };
         let Self { thresholds, is_exact, .. } = *self;
         let sizes = self.sizes.iter().map(worsening).collect();
-        Row { sizes, thresholds, is_exact, is_cut_short: self.pair.has_failed() }
+        RowValues { sizes, thresholds, is_exact, is_cut_short: self.pair.has_failed() }
+    }
+
+    /// Whether each cell has given the same figure on two boots, or the pairs nearly the same ratio on more.
+    fn repeats(&self, last_round: u32) -> bool {
+        let (metric, values) = (&self.figure.metric, self.values(last_round));
+        self.sizes.iter().all(|SizePair { point, cell, baseline }| {
+            let d = Vec::from_iter(values.sizes[point].values().copied());
+            let is_given = cell.means_from(baseline, metric).is_some();
+            is_given && ((cell.repeats(metric) && baseline.repeats(metric)) || self.thresholds.is_exact(&d))
+        })
     }
 
     /// Whether it is a count that each cell has given alike so far, if only on one boot.
     pub fn is_steady_count(&self) -> bool {
         let metric = &self.figure.metric;
         metric.is_count()
-            && self
-                .sizes
-                .iter()
-                .all(|(_, cell, baseline)| cell.is_steady(metric) && baseline.is_steady(metric))
+            && self.sizes.iter().all(|size| size.cell.is_steady(metric) && size.baseline.is_steady(metric))
+    }
+
+    /// Whether two rows are of one test, and of one value of an axis.
+    pub fn shares_its_test_with(&self, other: &Self) -> bool {
+        let test = |it: &Self| (it.pair.step.ok_or(it.pair.ids), it.workload, it.test);
+        test(self) == test(other)
+    }
+
+    /// Whether a loss of `d` is no more than a few bytes in the same calls, as when a reply gains an attribute.
+    pub(super) fn is_tolerable(&self, d: f64) -> bool {
+        FindingKind::of_metric(&self.figure.metric) == FindingKind::MoreBytes
+            && d < TOLERATED_BYTES.ln_1p()
+            && !self.sizes.iter().any(|size| size.has_more_calls(self.thresholds.floor))
     }
 
     /// How many more values of `d` it would take to decide an estimate, if they went like those so far.
@@ -82,24 +106,14 @@ impl Subject<'_> {
     }
 }
 
-impl Finding<'_> {
+impl Row<'_> {
     /// Whether another round would give it another value.
     pub fn can_go_on(&self) -> bool {
         !self.judgement.pool.d.is_empty() && !self.subject.pair.has_failed()
     }
-
-    /// Of all its sizes, whatever one of them says.
-    pub fn overall(&self) -> Effect {
-        Effect::of(&self.judgement.pool, &[&self.subject], None)
-    }
-
-    /// The one size that the verdict is about, if it is not about all.
-    pub fn size(&self) -> Option<Point> {
-        self.judgement.decisive_part()?.size
-    }
 }
 
-impl<'a> Findings<'a> {
+impl<'a> Verdicts<'a> {
     /// Judges on the rounds up to `last_round`. `plan` says which tests and metrics are judged, and how.
     pub fn of<S>(plan: &Plan<S>, pairs: &[Pair<'a>], last_round: u32) -> Self {
         let mut subjects: Vec<Subject> = pairs
@@ -107,6 +121,9 @@ impl<'a> Findings<'a> {
             .filter(|pair| pair.obstacle().is_none())
             .flat_map(|pair| subjects(plan, *pair))
             .collect();
+        for subject in subjects.iter_mut().filter(|it| it.figure.metric.is_count() && !plan.unpaired) {
+            subject.is_exact = subject.repeats(last_round);
+        }
         if plan.until == Until::Leads {
             leads::distrust_early_repeats(&mut subjects, last_round);
         }
@@ -114,24 +131,60 @@ impl<'a> Findings<'a> {
         let judged = if plan.unpaired {
             judge_unpaired(&subjects, &questions)
         } else {
-            let rows: Vec<Row<Point>> = subjects.iter().map(|subject| subject.row(last_round)).collect();
+            let rows: Vec<RowValues<Point>> =
+                subjects.iter().map(|subject| subject.values(last_round)).collect();
             judgement::judge(&rows, &questions, &plan.thresholds)
         };
         let rows = subjects.into_iter().zip(judged.rows);
         let answers = questions.into_iter().zip(judged.answers);
-        Self {
-            rows: rows.map(|(subject, judgement)| Finding { subject, judgement }).collect(),
+        let mut verdicts = Self {
+            rows: rows.map(|(subject, judgement)| Row { subject, judgement }).collect(),
             answers: answers.map(|(rows, judgement)| Answer { rows, judgement }).collect(),
+        };
+        verdicts.tolerate_a_few_more_bytes();
+        verdicts
+    }
+
+    fn tolerate_a_few_more_bytes(&mut self) {
+        let is_slight = |answer: &Answer| {
+            let is_tolerable = |row: &Row| {
+                let mut losses = row.judgement.estimates().chain(answer.judgement.estimates());
+                losses.all(|it| it.verdict != Verdict::Regression || row.subject.is_tolerable(it.typical()))
+            };
+            self.rows_of(answer).all(is_tolerable)
+        };
+        let regressions =
+            self.answers.iter().zip(0..).filter(|(it, _)| it.judgement.verdict == Verdict::Regression);
+        let (mut slight, serious): (Vec<(&Answer, usize)>, Vec<_>) =
+            regressions.partition(|(it, _)| is_slight(it));
+        slight.retain(|(own, _)| {
+            !serious
+                .iter()
+                .any(|(other, _)| self.subject_of(other).shares_its_test_with(self.subject_of(own)))
+        });
+        for index in Vec::from_iter(slight.into_iter().map(|(_, index)| index)) {
+            let Answer { rows, judgement } = &mut self.answers[index];
+            judgement.tolerate();
+            rows.iter().for_each(|row| self.rows[*row].judgement.tolerate());
         }
     }
 
+    pub fn rows_of<'b>(&'b self, answer: &Answer) -> impl Iterator<Item = &'b Row<'a>> + Clone {
+        answer.rows.iter().map(|row| &self.rows[*row])
+    }
+
+    /// That of its first row. The others differ only in their pairs.
+    pub fn subject_of(&self, answer: &Answer) -> &Subject<'a> {
+        &self.rows[answer.rows[0]].subject
+    }
+
     /// The rows that another round should measure.
-    pub fn wanted(&self, until: Until) -> Vec<&Finding<'a>> {
+    pub fn wanted(&self, until: Until) -> Vec<&Row<'a>> {
         let for_answer = |answer: &Answer| {
             let rows = answer.rows.iter().filter(|row| answer.judgement.wants(**row));
             Vec::from_iter(rows.map(|row| &self.rows[*row]))
         };
-        let mut wanted: Vec<&Finding> = match until {
+        let mut wanted: Vec<&Row> = match until {
             Until::Answers => self.answers.iter().flat_map(for_answer).collect(),
             Until::Cells => self.rows.iter().filter(|row| row.judgement.is_open()).collect(),
             Until::Leads => self.rows_to_follow(),
@@ -148,19 +201,9 @@ impl<'a> Findings<'a> {
                 Until::Answers => self.answers.iter().all(|answer| is_decided(&answer.judgement)),
                 Until::Cells => self.rows.iter().all(|row| is_decided(&row.judgement)),
                 Until::Leads => {
-                    self.rows.iter().all(Finding::is_screened)
-                        && !self.leads().iter().any(|lead| lead.d > 0.0)
+                    self.rows.iter().all(Row::is_screened) && !self.leads().iter().any(|lead| lead.is_loss)
                 }
             }
-    }
-
-    /// What an answer's verdict rests on: a part of it, or else all its pairs and sizes.
-    pub fn effect_of(&self, answer: &Answer) -> Effect {
-        let part = answer.judgement.decisive_part();
-        let rows =
-            answer.rows.iter().filter(|row| part.and_then(|it| it.row).is_none_or(|only| only == **row));
-        let subjects = Vec::from_iter(rows.map(|row| &self.rows[*row].subject));
-        Effect::of(answer.judgement.estimate(), &subjects, part.and_then(|part| part.size))
     }
 }
 
@@ -174,8 +217,10 @@ fn judge_unpaired(subjects: &[Subject], questions: &[Vec<usize>]) -> Judgements<
                 .map(|(run, value)| (run, subject.oriented(value)))
                 .collect()
         };
-        let sizes =
-            subject.sizes.iter().map(|(point, cell, baseline)| (*point, [*cell, baseline].map(worsening)));
+        let sizes = subject
+            .sizes
+            .iter()
+            .map(|it| (it.point, Paired { baseline: it.baseline, cell: it.cell }.map(worsening)));
         unpaired::judge(&Vec::from_iter(sizes), &subject.thresholds, tests)
     };
     let rows = Vec::from_iter(subjects.iter().map(judge));
@@ -200,20 +245,24 @@ fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
     questions
 }
 
-/// The cells of two runs have no answer to find a slight difference for them, so they take no caution.
+/// Pairs from two runs are never pooled, so they skip the stricter threshold for small effects.
 fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds {
-    let own = Thresholds { caution: pair.step.and(plan.thresholds.caution), ..plan.thresholds };
-    match plan.measure == Measure::Time && metric.takes_fine_thresholds(&own) {
-        true => own.fine(),
-        false => own,
-    }
+    metric.thresholds(Thresholds { caution: pair.step.and(plan.thresholds.caution), ..plan.thresholds })
 }
 
 /// One for each judged metric of each judged test that both cells have.
 fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
+    let is_crowded = plan.measure == Measure::Time && pair.crowding().is_some();
     let mut subjects = Vec::new();
-    for shared in pair.shared_tests().iter().filter(|shared| plan.judges(&shared.workload.name, shared.test))
-    {
+    for shared in pair.shared_tests() {
+        let (workload, test) = (shared.workload.name.as_str(), shared.test);
+        let always_fails = |cell: &CellSummary| {
+            !cell.has_figure_of(workload, test)
+                && cell.incidents_in(workload, test).any(|seen| seen.first.kind == FindingKind::Fails)
+        };
+        if !plan.judges(workload, test) || always_fails(pair.cell) || always_fails(pair.baseline) {
+            continue;
+        }
         let (headline, sizes) = (&shared.workload.headline, &shared.sizes);
         let own = headline.judged();
         let speeds = [work::THROUGHPUT.metric(), work::RATE.metric()];
@@ -223,26 +272,23 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
             has_own && speeds.contains(metric) && **metric != headline.metric
         };
         let metrics = if plan.metrics.is_empty() { &own } else { &plan.metrics };
-        for metric in metrics.iter().filter(|metric| !is_twin(metric)) {
-            let is_given = |(_, cell, baseline): &SizePair| cell.means_from(baseline, metric).is_some();
-            let repeats = |(_, cell, baseline): &SizePair| cell.repeats(metric) && baseline.repeats(metric);
+        for metric in metrics.iter().filter(|metric| !is_twin(metric) && (metric.is_count() || !is_crowded)) {
+            let is_given = |size: &SizePair| size.cell.means_from(size.baseline, metric).is_some();
             let figure = match own.contains(metric) {
                 true => Headline { metric: metric.clone(), ..headline.clone() },
                 false if sizes.iter().any(is_given) => {
-                    Headline { unit: sizes[0].1.divisor.unit_of(metric), ..Headline::of(metric.clone()) }
+                    Headline { unit: sizes[0].cell.divisor.unit_of(metric), ..Headline::of(metric.clone()) }
                 }
                 false => continue,
             };
             subjects.push(Subject {
                 pair,
-                workload: &shared.workload.name,
-                test: shared.test,
+                workload,
+                test,
                 figure,
                 sizes: sizes.clone(),
                 thresholds: thresholds_for(plan, pair, metric),
-                is_exact: !plan.unpaired
-                    && metric.is_count()
-                    && sizes.iter().all(|size| is_given(size) && repeats(size)),
+                is_exact: false,
             });
         }
     }

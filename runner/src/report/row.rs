@@ -1,10 +1,11 @@
 //! The verdict on one pair of cells, as every output shows it.
 
-use super::names::PairNames;
+use super::Report;
 use super::wording::{amount, reason};
-use kmatrix_core::analysis::{self, Effect, Finding, Mover, Point};
+use kmatrix_core::analysis::{self, Basis, Effect, Mover, Point, Row};
 use kmatrix_core::metric::{Metric, work};
-use kmatrix_core::stats::judgement::Estimate;
+use kmatrix_core::stats::Paired;
+use kmatrix_core::stats::judgement::Part;
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::{Bytes, Span};
@@ -12,7 +13,7 @@ use serde::Serialize;
 use std::time::Duration;
 
 #[derive(Serialize)]
-pub struct Comparison<'a> {
+pub struct RowReport<'a> {
     pub cell: &'a str,
     pub baseline: &'a str,
     pub workload: &'a str,
@@ -31,47 +32,50 @@ pub struct Comparison<'a> {
     /// Of a difference: where it comes from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
-    /// Its place among the findings, and the one size that it is about.
+    /// Its place among the outcome's rows, and the one size that it is about.
     #[serde(skip)]
     pub row: usize,
     #[serde(skip)]
-    pub point: Option<Point>,
-    /// The cell and the baseline, by their settings.
-    #[serde(skip)]
-    pub names: [String; 2],
+    part: Option<Part<Point>>,
 }
 
 /// Why no number of rounds would decide a row, if that is so.
-pub fn obstacle(finding: &Finding, is_measured: bool) -> Option<&'static str> {
+pub fn obstacle(row: &Row, is_measured: bool) -> Option<&'static str> {
     let obstacles = [
         (!is_measured, "imported"),
-        (finding.subject.pair.has_failed(), "a cell failed"),
-        (finding.judgement.pool.d.is_empty(), "no pair of valid samples"),
+        (row.subject.pair.has_failed(), "a cell failed"),
+        (row.judgement.pool.d.is_empty(), "no pair of valid samples"),
     ];
     obstacles.into_iter().find_map(|(holds, why)| holds.then_some(why))
 }
 
 pub const TOO_NEAR: &str = "too near a threshold for its noise";
 
-impl<'a> Comparison<'a> {
-    /// The row's own verdict, and then that of each further size that has one.
-    pub fn all_of(finding: &Finding<'a>, names: &PairNames, is_measured: bool) -> Vec<Self> {
-        let judgement = &finding.judgement;
-        let sizes = judgement.other_parts().filter(|part| part.estimate.verdict.is_a_difference());
-        let estimates = std::iter::once((judgement.estimate(), finding.size()))
-            .chain(sizes.map(|part| (&part.estimate, part.size)));
-        estimates.map(|(estimate, size)| Self::of(finding, estimate, size, names, is_measured)).collect()
+impl<'a> RowReport<'a> {
+    /// The worst first. A row has one for its own verdict, and one for each further size that has a verdict.
+    pub(super) fn all(report: &Report<'a>) -> Vec<Self> {
+        let mut all = Vec::new();
+        for (index, Row { judgement, .. }) in report.outcome.verdicts.rows.iter().enumerate() {
+            let sizes = judgement.other_parts().filter(|part| part.estimate.verdict.is_a_difference());
+            let parts = std::iter::once(judgement.decisive_part()).chain(sizes.map(Some));
+            all.extend(parts.map(|part| Self::of(report, index, part)));
+        }
+        all.sort_by_key(|it| it.effect.verdict);
+        all
     }
 
-    fn of(
-        finding: &Finding<'a>,
-        estimate: &Estimate,
-        size: Option<Point>,
-        names: &PairNames,
-        is_measured: bool,
-    ) -> Self {
-        let (subject, is_undecided) = (&finding.subject, estimate.verdict == Verdict::Undecided);
-        let obstacle = obstacle(finding, is_measured);
+    pub fn basis<'b>(&self, report: &'b Report<'a>) -> Basis<'a, 'b> {
+        report.outcome.verdicts.rows[self.row].basis(self.part.as_ref())
+    }
+
+    pub fn ids(&self) -> Paired<&'a str> {
+        Paired { baseline: self.baseline, cell: self.cell }
+    }
+
+    fn of(report: &Report<'a>, index: usize, part: Option<&Part<Point>>) -> Self {
+        let row = &report.outcome.verdicts.rows[index];
+        let (subject, basis, obstacle) = (&row.subject, row.basis(part), obstacle(row, report.is_measured()));
+        let (estimate, is_undecided) = (&basis.estimate, basis.estimate.verdict == Verdict::Undecided);
         let more_rounds =
             (is_undecided && obstacle.is_none()).then(|| subject.values_wanted(estimate)).flatten();
         let round = subject.pair.cell.round_seconds + subject.pair.baseline.round_seconds;
@@ -86,25 +90,26 @@ impl<'a> Comparison<'a> {
             None => String::new(),
         };
         // Beside no difference, only exact counts and settings are worth a word.
-        let mut moved = analysis::movers(subject, size);
+        let mut moved = Vec::from_iter(
+            basis.largest_sizes().flat_map(|it| analysis::movers_between(it.cell, it.baseline)),
+        );
         moved.retain(|mover| estimate.verdict.is_a_difference() || mover.is_exact());
         Self {
-            cell: subject.pair.ids[0],
-            baseline: subject.pair.ids[1],
+            cell: subject.pair.ids.cell,
+            baseline: subject.pair.ids.baseline,
             workload: subject.workload,
             test: subject.test,
             metric: subject.figure.metric.clone(),
-            effect: Effect::of(estimate, &[subject], size),
-            size: size.and_then(|(size, _)| Some(size?.0)),
+            effect: basis.effect(),
+            size: basis.size.and_then(|(size, _)| Some(size?.0)),
             rounds: estimate.d.len(),
             more_rounds,
             more_seconds: more_time.map(|time| time.0.as_secs()),
             remark,
             moved,
-            why: None,
-            row: 0,
-            point: size,
-            names: names.whole.clone(),
+            why: report.why(&basis),
+            row: index,
+            part: part.cloned(),
         }
     }
 

@@ -1,0 +1,42 @@
+//! How far one sample's figure is from another's. Runs and bisections both measure with this.
+
+use crate::metric::amount::{Amount, Counted};
+use crate::metric::{Metric, Metrics};
+
+/// Zero has no logarithm. Unless it is a count, it is taken as this share of the other figure, which rounds to −100 %.
+const ZERO_AS_A_SHARE: f64 = 1e-4;
+
+/// One metric of one sample.
+#[derive(Debug, Clone, Copy)]
+pub struct Figure {
+    pub value: f64,
+    /// Set for a count that grows with the work.
+    work: Option<Amount>,
+}
+
+impl Figure {
+    pub fn of(metric: &Metric, metrics: &Metrics) -> Option<Self> {
+        let work = metric.grows_with_work().then(|| Amount::of(metrics)).flatten();
+        Some(Self { value: metric.value_in(metrics)?, work })
+    }
+
+    /// ln(this ÷ baseline), for the same work. `None` where either is negative, as a command's own figure may be.
+    pub fn log_ratio(self, baseline: Self, metric: &Metric) -> Option<f64> {
+        let [before, after] =
+            Counted::new([baseline.value, self.value], [baseline.work, self.work]).for_the_same_work();
+        // A count from or to zero has one added to each side, so that 0 → 400 is further than 0 → 1.
+        let offset = f64::from(metric.is_count() && before.min(after) == 0.0);
+        let least = (ZERO_AS_A_SHARE * before.max(after)).max(f64::MIN_POSITIVE);
+        let above_zero = |value: f64| if value + offset > 0.0 { value + offset } else { least };
+        (before >= 0.0 && after >= 0.0).then(|| (above_zero(after) / above_zero(before)).ln())
+    }
+}
+
+/// After ÷ before − 1, for a log ratio between these figures. There is none from zero.
+pub fn change(log_ratio: f64, figures: Option<[f64; 2]>) -> Option<f64> {
+    match figures {
+        Some([before, after]) if before <= 0.0 && after > 0.0 => None,
+        Some([before, after]) if before > 0.0 && after == 0.0 => Some(-1.0),
+        _ => Some(log_ratio.exp_m1()),
+    }
+}

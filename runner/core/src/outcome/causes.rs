@@ -1,0 +1,83 @@
+//! Which symptoms have one cause. Only a bisection can prove that, so these are the likenesses that a person goes by.
+
+use super::Judged;
+use super::finding::{Finding, Shown, Symptom};
+use crate::record::bisection::Side;
+use crate::record::check::FindingKind;
+use crate::role::Role;
+
+/// Losses in two tests of one workload are alike if their log ratios differ by less than this share.
+const ALIKE: f64 = 0.25;
+
+pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Vec<Finding<'a>> {
+    let mut groups: Vec<Vec<Symptom>> = Vec::new();
+    for symptom in symptoms {
+        let is_related = |group: &mut Vec<Symptom>| group.iter().any(|other| have_one_cause(&symptom, other));
+        let mut group = Vec::from_iter(groups.extract_if(.., is_related).flatten());
+        group.push(symptom);
+        groups.push(group);
+    }
+    let mut findings = Vec::from_iter(groups.into_iter().map(|group| finding(group, run)));
+    let rank = |it: &Finding| (it.is_accepted, it.is_outside_nfs(), it.kind().min(FindingKind::MoreCalls));
+    let size = |it: &Finding| it.symptoms.iter().map(|symptom| symptom.evidence.d).fold(0.0, f64::max);
+    findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then(size(b).total_cmp(&size(a))));
+    findings
+}
+
+fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a> {
+    let rank = |it: &Symptom| (it.evidence.kind(), it.evidence.place.side == Some(Side::Both));
+    symptoms.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.evidence.d.total_cmp(&a.evidence.d)));
+    // Which symptom is the largest may change from day to day, and the id must not.
+    let ids = Vec::from_iter(symptoms.iter().map(|it| (rank(it), it.id(run.is_check))));
+    let by_work = || match &symptoms[0].shown {
+        Shown::Figure { explanation, .. } => explanation.side,
+        Shown::Failure(_) => None,
+    };
+    let by_work = || by_work().map(|role| if role == Role::Client { Side::Client } else { Side::Server });
+    Finding {
+        is_accepted: ids.iter().any(|(_, id)| run.accepted.contains(id)),
+        id: ids.into_iter().min().unwrap_or((rank(&symptoms[0]), String::new())).1,
+        side: symptoms[0].evidence.place.side.or_else(by_work),
+        symptoms,
+    }
+}
+
+fn have_one_cause(one: &Symptom, other: &Symptom) -> bool {
+    let share_a_cell = one.pairs.iter().any(|own| other.pairs.iter().any(|it| it.ids.cell == own.ids.cell));
+    let is_of_one_step = one.step().is_some() && one.step() == other.step();
+    // What takes the new kernel on both sides shows as a loss on each.
+    let takes_both = [one, other].iter().all(|it| it.evidence.place.side == Some(Side::Both));
+    let is_in_one_place = share_a_cell && (one.step() == other.step() || takes_both);
+    match (&one.shown, &other.shown) {
+        (Shown::Failure(first), Shown::Failure(second)) => {
+            let (own, theirs) = (&first.first, &second.first);
+            let values = [one, other].map(|it| it.step().map(|step| step.value));
+            let is_same_fault = own.signature == theirs.signature && (values[0] == values[1] || share_a_cell);
+            // A kernel often warns of what it is about to die of.
+            let is_forewarned = first.logs == second.logs
+                && own.node == theirs.node
+                && [(own, theirs), (theirs, own)]
+                    .iter()
+                    .any(|(a, b)| a.kind == FindingKind::Warning && b.test.is_none());
+            let fail_alike = own.kind == theirs.kind
+                && own.title == theirs.title
+                && one.test().map(|it| it.0) == other.test().map(|it| it.0);
+            is_same_fault || (share_a_cell && is_forewarned) || (is_in_one_place && fail_alike)
+        }
+        (Shown::Figure { cause, .. }, Shown::Figure { cause: theirs, .. }) => {
+            let ([own, other_d], workloads) =
+                ([one, other].map(|it| it.evidence.d), [one, other].map(|it| it.test().map(|it| it.0)));
+            let look_alike = workloads[0] == workloads[1]
+                && one.evidence.kind() == other.evidence.kind()
+                && (own - other_d).abs() <= ALIKE * own.max(other_d);
+            let is_of_one_test = one.test() == other.test();
+            let has_one_cause =
+                if cause.is_some() && theirs.is_some() { cause == theirs } else { look_alike };
+            (is_of_one_test && is_of_one_step)
+                || (is_in_one_place
+                    && (is_of_one_test
+                        || (has_one_cause && one.evidence.outside_nfs == other.evidence.outside_nfs)))
+        }
+        _ => false,
+    }
+}

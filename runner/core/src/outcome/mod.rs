@@ -1,0 +1,149 @@
+//! The one judge of a run: whether any cell is worse than its baseline, and in what.
+//!
+//! Figures and failures both become [`Evidence`]. The evidence of a loss is a [`Symptom`], and the symptoms of one
+//! cause are a [`Finding`]. The exit code, every report and `watch` read the [`Outcome`], and decide nothing more.
+
+mod causes;
+mod failures;
+mod figures;
+mod finding;
+mod place;
+mod reproducer;
+#[cfg(test)]
+mod tests;
+
+pub use finding::{Finding, Shown, Symptom};
+
+use crate::analysis::{self, Basis, Pair, Summary, Verdicts};
+use crate::matrix::{Plan, Until};
+use crate::metric::Metric;
+use crate::metric::collector::kernel_work;
+use crate::record::FailureKind;
+use crate::record::check::{Evidence, Standing, Topic};
+use crate::stats::verdict::Verdict;
+use crate::why::Explanation;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunStatus {
+    /// There is a finding that is not accepted.
+    Regression,
+    /// Something broke that is not the fault of one cell alone.
+    Failed,
+    Undecided,
+    Clear,
+}
+
+/// What is judged.
+pub struct Judged<'a, 'b, S> {
+    pub plan: &'a Plan<S>,
+    pub summary: &'a Summary,
+    pub pairs: Vec<Pair<'a>>,
+    /// Whether a command brought the kernels, whose names are then no part of a finding's id.
+    pub is_check: bool,
+    /// The ids of the findings that the user has called intended.
+    pub accepted: &'b BTreeSet<String>,
+    /// Reads the profiles and captures behind a difference.
+    pub explain: &'b dyn Fn(&Basis<'a, '_>) -> Explanation,
+}
+
+pub struct Outcome<'a> {
+    pub status: RunStatus,
+    /// The worst first, and those that are accepted last.
+    pub findings: Vec<Finding<'a>>,
+    /// Figures that are worse in a way that costs a user nothing.
+    pub changes: Vec<Finding<'a>>,
+    /// On every topic: the failures, and then the figures with the clearest loss first.
+    pub evidence: Vec<Evidence>,
+    /// The cells with a failure or an invalid sample that is no part of a finding.
+    pub failed_cells: BTreeSet<usize>,
+    /// Whether QEMU refused to start a guest.
+    pub is_host_unable: bool,
+    /// Those of the matrix's `metrics` that no test gave.
+    pub missing_metrics: Vec<&'a Metric>,
+    pub pairs: Vec<Pair<'a>>,
+    pub verdicts: Verdicts<'a>,
+}
+
+impl<'a> Outcome<'a> {
+    pub fn of<S>(run: Judged<'a, '_, S>) -> Self {
+        let verdicts = Verdicts::of(run.plan, &run.pairs, u32::MAX);
+        let (of_failures, failed_cells) = failures::judge(&run);
+        let of_figures = figures::judge(&run, &verdicts);
+        let mut evidence = Vec::from_iter(of_failures.iter().map(|it| it.evidence.clone()));
+        evidence.dedup_by(|next, kept| next.topic == kept.topic);
+        evidence.extend(of_figures.iter().map(|it| it.evidence.clone()));
+
+        let is_changed = |it: &Symptom| {
+            it.answer().is_some_and(|at| verdicts.answers[at].judgement.verdict == Verdict::Changed)
+        };
+        let (changed, mut losses): (Vec<Symptom>, Vec<Symptom>) =
+            of_failures.into_iter().chain(of_figures).partition(is_changed);
+        losses.retain(|it| it.evidence.standing == Standing::Worse);
+        let mut failures = run.summary.cells.iter().flat_map(|cell| &cell.failure);
+        let mut outcome = Self {
+            status: RunStatus::Clear,
+            findings: causes::findings(losses, &run),
+            changes: causes::findings(changed, &run),
+            evidence,
+            failed_cells,
+            is_host_unable: failures.any(|(failure, _)| failure.kind == FailureKind::NoMachine),
+            missing_metrics: missing_metrics(run.plan, &verdicts),
+            pairs: run.pairs,
+            verdicts,
+        };
+        outcome.status = outcome.status(run.plan.until);
+        outcome
+    }
+
+    /// Of a check, from its trials alone.
+    pub fn of_trials<S>(plan: &'a Plan<S>, summary: &'a Summary) -> Self {
+        let (pairs, accepted) = (analysis::pairs_within(plan, summary), &BTreeSet::new());
+        Self::of(Judged {
+            plan,
+            summary,
+            pairs,
+            is_check: true,
+            accepted,
+            explain: &|_| Explanation::default(),
+        })
+    }
+
+    fn status(&self, until: Until) -> RunStatus {
+        let lacks_verdicts = |pair: &Pair| {
+            [pair.cell, pair.baseline].iter().any(|cell| cell.boots.is_empty())
+                || pair.obstacle().or_else(|| pair.crowding()).is_some()
+        };
+        let is_open = self.pairs.iter().any(lacks_verdicts)
+            || !self.missing_metrics.is_empty()
+            || !self.verdicts.is_decided(until);
+        match () {
+            () if self.findings.iter().any(|finding| !finding.is_accepted) => RunStatus::Regression,
+            () if !self.failed_cells.is_empty() => RunStatus::Failed,
+            () if is_open => RunStatus::Undecided,
+            () => RunStatus::Clear,
+        }
+    }
+}
+
+fn missing_metrics<'a, S>(plan: &'a Plan<S>, verdicts: &Verdicts) -> Vec<&'a Metric> {
+    let judged = BTreeSet::from_iter(verdicts.rows.iter().map(|row| &row.subject.figure.metric));
+    // A host gives either instructions or CPU time, so a matrix for any host names both.
+    let has_stand_in = |metric: &Metric| {
+        plan.until == Until::Leads && kernel_work::has(metric) && judged.iter().any(|it| kernel_work::has(it))
+    };
+    plan.metrics.iter().filter(|metric| !judged.contains(metric) && !has_stand_in(metric)).collect()
+}
+
+impl Evidence {
+    pub fn is_of_a_failure(&self) -> bool {
+        matches!(self.topic, Topic::Failure { .. })
+    }
+
+    /// Whether the baseline alone failed, so that the cell was compared with nothing there.
+    pub fn is_of_a_lost_baseline(&self) -> bool {
+        self.is_of_a_failure() && self.d < 0.0
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads the profiles and captures that an explanation is made from, as they are wanted.
+
+use super::{Run, profiles};
+use kmatrix_core::analysis::{Basis, CellSummary, Row, SizePair, Subject};
+use kmatrix_core::record::{Capture, Profile, Trial};
+use kmatrix_core::stats::Paired;
+use kmatrix_core::why::{Case, MOST_BOOTS, MOST_PAIRS, PairEvidence, boots_for, sole_difference};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+/// So many profiles stay in memory, which serves all the tests of one pair.
+const KEPT: usize = 2 * MOST_BOOTS;
+
+pub struct Recordings<'a> {
+    runs: Paired<&'a Run>,
+    profiles: RefCell<VecDeque<(PathBuf, Option<Profile>)>>,
+    captures: Paired<OnceCell<Vec<Trial>>>,
+    /// A verdict does not rest on these files, so one that is damaged is only left out.
+    problems: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Recordings<'a> {
+    pub fn new(runs: Paired<&'a Run>) -> Self {
+        Self {
+            runs,
+            profiles: RefCell::default(),
+            captures: Default::default(),
+            problems: RefCell::default(),
+        }
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.problems.borrow().iter().map(|problem| format!("{problem}.")).collect()
+    }
+
+    fn or_noted<T: Default>(&self, result: kmatrix_core::error::Result<T>) -> T {
+        result.inspect_err(|error| self.problems.borrow_mut().extend([error.to_string()])).unwrap_or_default()
+    }
+
+    fn profile(&self, logs: PathBuf, subject: &Subject) -> Option<Profile> {
+        let mut kept = self.profiles.borrow_mut();
+        let place = kept.iter().position(|(its, _)| *its == logs).unwrap_or_else(|| {
+            kept.truncate(KEPT - 1);
+            kept.push_front((logs.clone(), self.or_noted(profiles::read(&logs))));
+            0
+        });
+        Some(kept[place].1.as_ref()?.of_test(subject.workload, subject.test))
+    }
+
+    /// Of a cell's first boots, which have the most tests.
+    fn profiles(&self, run: &Run, cell: &CellSummary, subject: &Subject, boots: usize) -> Vec<Profile> {
+        let logs = cell.boots.range(1..).take(boots).map(|(_, boot)| run.folder.join(&boot.logs));
+        logs.filter_map(|logs| self.profile(logs, subject)).collect()
+    }
+
+    pub fn captures(&self) -> Paired<&[Trial]> {
+        let both = self.captures.as_ref().zip(self.runs);
+        both.map(|(read, run)| read.get_or_init(|| self.or_noted(run.captures())).as_slice())
+    }
+
+    /// The latest that has a trace.
+    fn capture(trials: &[Trial], cell: usize, subject: &Subject) -> Option<Capture> {
+        let samples = trials.iter().filter(|trial| trial.cell == cell).flat_map(|trial| &trial.samples);
+        let ours = samples.filter(|it| {
+            it.status.counts() && (&*it.workload, &*it.test) == (subject.workload, subject.test)
+        });
+        ours.filter_map(|sample| sample.capture.as_deref())
+            .rfind(|capture| !capture.latencies.is_empty())
+            .cloned()
+    }
+
+    pub fn case(&self, basis: &Basis<'a, '_>) -> Case<'a> {
+        let (size, boots) = (basis.size, boots_for(basis.rows.len().min(MOST_PAIRS)));
+        let pair = |row: &&Row<'a>| {
+            let subject = &row.subject;
+            let is_it = |it: &&SizePair| {
+                size.is_none_or(|size| size == it.point) && it.cell.ratio(it.baseline).is_some()
+            };
+            let (SizePair { cell, baseline, .. }, pair) = (subject.sizes.iter().rfind(is_it)?, subject.pair);
+            let settings =
+                self.runs.zip(pair.indexes).map(|(run, cell)| run.header.plan.cells[cell].settings.as_ref());
+            let cells = self.runs.zip(Paired { baseline: pair.baseline, cell: pair.cell });
+            let captures =
+                self.captures().zip(pair.indexes).map(|(trials, cell)| Self::capture(trials, cell, subject));
+            Some(PairEvidence {
+                series: [baseline, cell],
+                settings: settings.before_and_after(),
+                // A name can stand for another kernel in another run.
+                differs_only_in: pair
+                    .step
+                    .and(settings.baseline.zip(settings.cell))
+                    .and_then(|both| sole_difference(both.into())),
+                profiles: cells
+                    .map(|(run, cell)| self.profiles(run, cell, subject, boots))
+                    .before_and_after(),
+                captures: captures.before_and_after(),
+            })
+        };
+        let Subject { workload, test, figure, .. } = basis.subject();
+        let spread_out = basis.rows.iter().step_by(basis.rows.len().div_ceil(MOST_PAIRS));
+        let (metric, verdict) = (figure.metric.clone(), basis.estimate.verdict);
+        Case { workload, test, size, metric, verdict, pairs: spread_out.filter_map(pair).collect() }
+    }
+}
