@@ -136,3 +136,26 @@ fn core_has_no_process_socket_or_clock() {
     }
     assert!(faults.is_empty(), "these belong outside the core:\n{}", faults.join("\n"));
 }
+
+#[test]
+fn trials_and_samples_know_no_workload_or_collector_by_name() {
+    let stems = |folder: &str, is_one: &str| {
+        let files = sources(folder).into_iter().filter(|file| file.code.contains(is_one));
+        Vec::from_iter(files.map(|file| file.path.with_extension("").display().to_string())).join("|")
+    };
+    let workloads = stems("core/src/workload", "impl Workload for");
+    let collectors = stems("core/src/metric/collector", "impl Collector for");
+    let by_name = Regex::new(&format!(
+        r"\bworkload::(\{{[^}}]*\b)?({workloads})\b|\bcollector::(\{{[^}}]*\b)?({collectors})\b|\b(AnyWorkload|Job)::[A-MO-Z]"
+    ))
+    .unwrap();
+    assert!(
+        by_name.is_match("use crate::metric::collector::{self, wire};")
+            && by_name.is_match("workload::fio::Fio")
+    );
+    for file in sources("src/trial").into_iter().chain(sources("core/src/sample")) {
+        let code = file.code.split("#[cfg(test)]").next().unwrap();
+        let found = by_name.find(code).filter(|_| !file.path.ends_with("tests.rs"));
+        assert_eq!(found.map(|name| name.as_str()), None, "{}", file.path.display());
+    }
+}

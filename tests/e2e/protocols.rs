@@ -91,14 +91,14 @@ fn pasted_v3_mount_takes_its_locks_to_the_server() {
 }
 
 #[test]
-#[ignore = "slow: six guests, two with nfs-ganesha"]
-fn ganesha_serves_contended_v3_locks_over_both_families() {
+#[ignore = "slow: three guests, one with nfs-ganesha"]
+fn ganesha_serves_contended_v3_locks() {
     let sandbox = Sandbox::new(
-        "client: {count: 2}\nserver: {software: ganesha, export: ext4}\nmount: {vers: 3}\nmatrix: {link.ip: [4, 6]}\n\
+        "client: {count: 2}\nserver: {software: ganesha, export: ext4}\nmount: {vers: 3}\n\
          workloads: [locks: {count: 20, tests: [uncontended, contended]}]",
     );
     sandbox.run().exits(0);
-    assert_eq!(sandbox.export().rows("metric=rate valid=true").len(), 4);
+    assert_eq!(sandbox.export().rows("metric=rate valid=true").len(), 2);
 }
 
 #[test]

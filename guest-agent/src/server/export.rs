@@ -21,11 +21,13 @@ fn format_and_mount(setup: &ServerSetup) -> Result<()> {
     // The runner's disks are new and sparse. A real one holds anything.
     let extended =
         if setup.disk == EXPORT_DISK { "nodiscard,assume_storage_prezeroed=1" } else { "lazy_itable_init=1" };
+    // The order of a listing follows from this seed. With a random one, the calls for it would differ between boots.
+    let extended = format!("{extended},hash_seed=6b6d6174-7269-4800-8000-000000000001");
     // Without the features that the oldest kernel lacks, and without work left for the background.
     let (fstype, format, options): (&str, &[&str], &str) = match setup.file_system {
         FileSystem::Tmpfs => return init::mount_new("tmpfs", EXPORT, "mode=0777"),
         FileSystem::Ext4 => {
-            ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", extended], "noinit_itable")
+            ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", &extended], "noinit_itable")
         }
         FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0", "-m", "bigtime=0,inobtcount=0"], ""),
         FileSystem::Btrfs => ("btrfs", &["-f", "-K", "-O", "^block-group-tree"], ""),

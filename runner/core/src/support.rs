@@ -143,6 +143,13 @@ mod tests {
                 "without CONFIG_NFSD_BLOCKLAYOUT",
             ),
             (&format!("{ganesha}\nmount: {{sec: krb5}}"), "", "without Kerberos, TLS or pNFS"),
+            (
+                &format!(
+                    "{ganesha}\nmount: {{vers: 3}}\nlink: {{ip: 6}}\nclient: {{count: 2}}\nworkloads: [locks]"
+                ),
+                "",
+                "the lock which it waits for is free",
+            ),
             (ganesha, "# CONFIG_EXT4_FS_POSIX_ACL is not set", "without CONFIG_EXT4_FS_POSIX_ACL"),
             (
                 &format!("{ganesha}\nmount: {{vers: 2}}"),

@@ -1,7 +1,7 @@
 //! nfs-ganesha, in place of the kernel's server.
 
 use super::{Daemon, running};
-use crate::matrix::{OwnServer, Proto, Settings, Version};
+use crate::matrix::{Ip, OwnServer, Proto, Settings, Version};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::units::Bytes;
@@ -25,6 +25,13 @@ pub fn daemon(role: Role, _: &str, settings: &Settings) -> Option<Daemon> {
             "kmatrix runs nfs-ganesha with v3 and v4 over TCP only",
         ),
         (mount.has_crypto() || server.pnfs, "kmatrix runs nfs-ganesha without Kerberos, TLS or pNFS"),
+        (
+            mount.lock
+                && settings.link.ip == Ip::V6
+                && settings.mounts() > 1
+                && settings.workloads.iter().any(|workload| workload.kind.takes_locks()),
+            "over IPv6, nfs-ganesha cannot tell a v3 client that the lock which it waits for is free",
+        ),
     ];
     Some(Daemon {
         // It reads each file's ACL, and fails the call where the file system has none.

@@ -18,6 +18,8 @@ pub struct History {
     swept: BTreeSet<usize>,
     /// The cells that the host had cut short, until they have been booted again.
     revived: BTreeSet<usize>,
+    /// The judged tests that failed in each cell's latest round, or were left out for one that did.
+    failed: BTreeMap<usize, Tests>,
 }
 
 /// The cells of a round, each with the tests that it needs.
@@ -44,7 +46,14 @@ impl History {
 
     /// `summary` has no trial yet.
     pub fn with(summary: Summary) -> Self {
-        Self { summary, spent: 0.0, last_batch: 0, swept: BTreeSet::new(), revived: BTreeSet::new() }
+        Self {
+            summary,
+            spent: 0.0,
+            last_batch: 0,
+            swept: BTreeSet::new(),
+            revived: BTreeSet::new(),
+            failed: BTreeMap::new(),
+        }
     }
 
     pub fn add<S>(&mut self, plan: &Plan<S>, trial: Trial) {
@@ -54,6 +63,13 @@ impl History {
             || trial.samples.iter().any(|sample| !plan.judges(&sample.workload, &sample.test));
         self.swept.extend((is_sweep && trial.failure.is_none()).then_some(trial.cell));
         self.revived.remove(&trial.cell);
+        if trial.round != Trial::SWEEP {
+            let failed = trial
+                .samples
+                .iter()
+                .filter(|it| it.metrics.is_empty() && plan.judges(&it.workload, &it.test));
+            self.failed.insert(trial.cell, failed.map(|it| (it.workload.clone(), it.test.clone())).collect());
+        }
         self.summary.add(trial);
     }
 
@@ -122,6 +138,9 @@ impl History {
         owed.retain(|cell, tests| {
             !tests.is_empty() && self.is_alive(*cell) && !self.summary.cells[*cell].boots.contains_key(&round)
         });
+        // A boot that is made anyway tries them again, since one failure may have been chance.
+        owed.iter_mut()
+            .for_each(|(cell, tests)| tests.extend(self.failed.get(cell).into_iter().flatten().cloned()));
         owed
     }
 
@@ -263,6 +282,26 @@ mod tests {
             [next(&trials, Count::Auto, 999), next(&trials, Count::Fixed(2), 999)],
             ["round 2 of [2, 3]", "round 2 of [0, 2, 3]"]
         );
+    }
+
+    #[test]
+    fn test_that_failed_in_every_cell_ends_none_and_is_tried_in_the_next_round() {
+        let plan = crate::matrix::tests::plan(
+            "matrix: {link.ip: [4, 6]}\ncompare: link.ip\nworkloads: [iozone: {sizes: 64K, tests: [write, read]}]",
+        );
+        let steps = crate::schedule::steps(&plan, &plan.cells[0].settings, &|_, test| test == "write");
+        let failure = Failure::new(FailureKind::Error, "client", "", "EIO".into());
+        let mut trials = round(1, [1.0; 4])[..2].to_vec();
+        for trial in &mut trials {
+            trial.samples.push(crate::sample::failed(steps.last().unwrap(), failure.clone(), false));
+        }
+        let Next::Round(2, owed) =
+            history(&plan, &trials).next(&plan, Limits { rounds: Count::Auto, budget: None })
+        else {
+            panic!()
+        };
+        let both = Tests::from(["read", "write"].map(|test| ("iozone".to_owned(), test.to_owned())));
+        assert_eq!(owed, [(0, both.clone()), (1, both)].into());
     }
 
     #[test]
