@@ -1,6 +1,8 @@
 //! Names with newlines and escape sequences are taken, and stay text in every output.
 
+use crate::sandbox::Finished;
 use crate::secrets::{FORMATS, Planted};
+use kmatrix_core::record::check::{Check, Evidence};
 
 /// As YAML writes it between double quotes, and as printf does.
 const NAME: &str = r"=a\e[2J\r\nBcc: x";
@@ -45,4 +47,54 @@ fn name_of_a_matrix_a_workload_a_value_a_kernel_a_file_or_a_commit_stays_on_its_
     assert_is_text(&mail, "the mail");
     let headers = mailparse::parse_headers(mail.as_bytes()).unwrap().0;
     assert_eq!(Vec::from_iter(headers.iter().map(|header| header.get_key())), ["Subject"]);
+}
+
+#[test]
+fn printed_bisect_command_plans_the_same_kernels_whatever_their_files_are_called() {
+    let toy = Planted::new(0).toy;
+    toy.sh("mkdir boot && cp www/kernel boot/vmlinuz-0.1 && echo CONFIG_NFS_FS=y > boot/config-0.1");
+    toy.sh("tar -cf data.tar boot && ar rc toy.deb data.tar");
+    toy.0.write("m.yaml", "extends: base.yaml\nserver.kernel: {image: www/kernel}");
+    let pairs = [
+        ["a,b", "=c"],
+        ["-d", "e f"],
+        [" g.config", "h.1.ref "],
+        ["i'\"j: #$(k)", "l\nBcc: m"],
+        ["null", "[n]"],
+    ];
+    for (names, number) in pairs.into_iter().zip(1..) {
+        for name in names {
+            std::fs::copy(toy.0.path("toy.deb"), toy.0.path(&format!("{name}.deb"))).unwrap();
+        }
+        let [old, new] = names.map(|name| shlex::try_quote(&format!("./{name}.deb")).unwrap().into_owned());
+        toy.0
+            .kmatrix(&format!("check {old} {new} --side client --matrix m.yaml --out run{number}"))
+            .says("mail.txt");
+        let header = toy.0.read_json(&format!("run{number}/run.json"));
+        let (check, hang): (Check, _) = (serde_json::from_value(header["check"].clone()).unwrap(), hang());
+        let command = check.bisect_command(&hang, &Default::default());
+
+        // The shell reads the command, as it would for a user.
+        let shell =
+            format!("kmatrix() {{ \"$program\" \"$@\"; }}; program=$0; {command} --out bisect{number}");
+        let (kmatrix, mut bash) = (toy.0.command(""), std::process::Command::new("bash"));
+        bash.args(["-c", &shell]).arg(kmatrix.get_program());
+        bash.current_dir(toy.0.path("")).envs(toy.0.environment.iter().cloned());
+        Finished::of(bash).says("bisecting into");
+        let searched =
+            &toy.0.read_json(&format!("bisect{number}/bisect.json"))["question"]["between"]["kernels"];
+        for (end, name) in names.iter().enumerate() {
+            assert_eq!(searched[end], header["plan"]["cells"][end]["settings"]["client"]["guest"]["kernel"]);
+            assert_eq!(searched[end]["name"], name.replace('\n', r"\n"));
+            let file = searched[end]["source"]["package"][0]["path"]["path"].as_str().unwrap();
+            assert!(file.ends_with(&format!("/{name}.deb")), "{file}");
+        }
+    }
+}
+
+fn hang() -> Evidence {
+    let place = serde_json::json!({"side": "client", "pins": []});
+    let hang =
+        serde_json::json!({"failure": "hang", "standing": "worse", "d": 1.0, "unit": "", "place": place});
+    serde_json::from_value(hang).unwrap()
 }

@@ -239,6 +239,7 @@ fn no_secret_is_in_what_check_bisect_watch_and_slurm_print_or_store() {
     planted.report("check");
     planted.kmatrix(&format!("bisect s.yaml --kernels patched,served --side client {sets} --out bisect"));
     planted.kmatrix("bisect --resume bisect").says("bisecting into");
+    planted.kmatrix("report bisect --format text");
     for kernel in ["served", "remote"] {
         planted.kmatrix(&format!(
             "watch s.yaml --kernel {kernel} --side client {sets} --history history --json"

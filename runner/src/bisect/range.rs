@@ -46,10 +46,10 @@ impl Range<'_> {
 
     fn named_kernels(&self, matrix: &Path, sets: &[String]) -> Result<Vec<KernelSpec>> {
         let known = matrix::named_kernels(Some(matrix), sets)?;
-        let names: Vec<&str> = self.kernels.iter().map(|name| name.trim()).collect();
-        if names.len() < 2 || (1..names.len()).any(|index| names[..index].contains(&names[index])) {
+        let kernels = matrix::kernels_named(&known, self.kernels)?;
+        if kernels.len() < 2 || (1..kernels.len()).any(|index| kernels[..index].contains(&kernels[index])) {
             return Err(Error::Input("--kernels: name two or more, each once, with commas between".into()));
         }
-        names.iter().map(|name| matrix::kernel_named(&known, name)).collect()
+        Ok(kernels)
     }
 }

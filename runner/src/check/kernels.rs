@@ -8,7 +8,7 @@ use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Code, KernelSource, KernelSpec, Location, PatchSource};
 use kmatrix_core::record::bisection::{Between, Commits};
 use kmatrix_core::record::check::CheckedKernel;
-use kmatrix_core::text::{one_line, suggestion};
+use kmatrix_core::text::suggestion;
 use std::path::{Path, PathBuf};
 
 const FULL_HASH: usize = 40;
@@ -48,7 +48,7 @@ pub fn meant_by(
 
 fn stem(path: &Path) -> String {
     let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
-    name.map_or("patched".into(), |name| one_line(&name.to_string_lossy()))
+    name.map_or("patched".into(), |name| name.to_string_lossy().into_owned())
 }
 
 fn meaning(context: &Context, suite: &Suite, typed: &str, repository: Option<&Path>) -> Result<Meaning> {

@@ -6,7 +6,7 @@ use crate::provision::{Provisioner, kernel, stock};
 use crate::run::{self, ActiveRun, RunOptions};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
-use kmatrix_core::matrix::{self, Code, ComparedKernels, KernelSource, KernelSpec, Loaded, Plan};
+use kmatrix_core::matrix::{self, Code, KernelSource, KernelSpec, Loaded, Plan};
 use kmatrix_core::record::bisection::{Between, Side};
 use kmatrix_core::record::check::{Check, CheckedKernel};
 use kmatrix_core::role::Role;
@@ -113,10 +113,8 @@ impl Suite {
         let mut taken: Vec<String> = Vec::new();
         specs.map(|spec| {
             let is_known = self.known.contains(&spec) && !taken.contains(&spec.name);
-            let mut kernel = match is_known {
-                true => CheckedKernel { name: spec.name, definition: None },
-                false => CheckedKernel::defined(&spec.name, spec.source.definition()),
-            };
+            let definition = (!is_known).then(|| spec.source.definition());
+            let mut kernel = CheckedKernel { name: matrix::shown_name(&spec.name), definition };
             let is_taken =
                 |name: &String| taken.contains(name) || self.known.iter().any(|it| it.name == *name);
             while !is_known && is_taken(&kernel.name) {
@@ -134,10 +132,8 @@ impl Suite {
     }
 
     fn load_with_text(&self, check: &Check) -> Result<(Loaded, String)> {
-        let kernels =
-            check.kernels.iter().map(|kernel| (&*kernel.name, kernel.definition.as_deref())).collect();
         let sets = [&check.sets[..], &self.sets_of_run].concat();
-        matrix::load_comparing(&self.file, &sets, &ComparedKernels { kernels, roles: &check.roles })
+        matrix::load_comparing(&self.file, &sets, &check.compared())
     }
 
     pub fn load(&self, check: &Check) -> Result<Loaded> {

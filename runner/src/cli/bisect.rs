@@ -106,8 +106,8 @@ pub struct Arguments {
     /// Search the options in which two configs differ
     #[arg(long, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set, conflicts_with = "config")]
     configs: Vec<PathBuf>,
-    /// Search these named kernels, the good one first
-    #[arg(long, value_name = "NAME,NAME…", value_delimiter = ',', conflicts_with = "config")]
+    /// Search these named kernels, the good one first. Where a name has a comma, repeat the flag for each
+    #[arg(long, value_name = "NAME,NAME…", conflicts_with = "config")]
     kernels: Vec<String>,
     #[command(flatten)]
     search: SearchFlags,

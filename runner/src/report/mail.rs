@@ -100,7 +100,9 @@ fn reproducer(run: &Run, what: &str) -> Result<String> {
     let Some(matrix) = run.matrix() else {
         return Ok(format!("\nTo repeat {what}:\n{}", command(&repeat_command(run)?)));
     };
-    let (plan, file) = (&run.header.plan, format!("{}.yaml", slug(&run.header.plan.name)));
+    let plan = &run.header.plan;
+    // A name that began with a dash would pass for a flag.
+    let file = format!("{}.yaml", slug(&plan.name).trim_start_matches('-'));
     let mut words = vec!["kmatrix run".to_owned(), quoted(&file)];
     if let Some(limits) = run.invocations()?.last().map(|last| last.limits) {
         let is_lifted = limits.budget.is_none() && matches!(limits.rounds, Count::Fixed(_));

@@ -89,7 +89,7 @@ impl Statement<'_> {
 pub struct Differences<'a> {
     pub cell: &'a str,
     pub baseline: &'a str,
-    pub lines: Vec<String>,
+    pub lines: Vec<analysis::KernelDifference>,
 }
 
 /// Whether two compared cells differ in kernels that were both built from the base config.
@@ -221,7 +221,7 @@ impl<'a> Report<'a> {
                     cells.map(|((run, index), cell)| run.kernel_files(index, role, cell.logs.as_deref()));
                 analysis::kernel_differences(role, &files.cell, &files.baseline)
             };
-            let lines: Vec<String> = Role::ALL.into_iter().flat_map(of_role).collect();
+            let lines: Vec<_> = Role::ALL.into_iter().flat_map(of_role).collect();
             (!lines.is_empty()).then_some(Differences {
                 cell: pair.ids.cell,
                 baseline: pair.ids.baseline,
@@ -387,8 +387,7 @@ impl<'a> Report<'a> {
         let mut distinct: Vec<(String, Vec<String>)> = Vec::new();
         for &Differences { cell, baseline, ref lines } in &self.kernel_differences {
             let sides = &self.names_of(Paired { baseline, cell }).sides;
-            let named = [sides.cell.clone(), sides.baseline.clone()];
-            let lines = Vec::from_iter(lines.iter().map(|line| analysis::with_sides_named(line, &named)));
+            let lines = Vec::from_iter(lines.iter().map(|line| line.with_names(sides)));
             let title = names::against(sides);
             match distinct.iter_mut().find(|(known, _)| *known == title) {
                 // A line that only some of the pairs have does not come with the value.

@@ -165,7 +165,7 @@ pub fn this_invocation(limits: Limits, load: Option<f64>) -> Invocation {
     Invocation {
         started: jiff::Timestamp::now().to_string(),
         kmatrix: env!("CARGO_PKG_VERSION").into(),
-        arguments: std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect(),
+        arguments: std::env::args_os().map(|word| yaml::hide_in_argument(&word.to_string_lossy())).collect(),
         folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
         load,
         limits,

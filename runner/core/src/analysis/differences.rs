@@ -3,12 +3,14 @@
 use crate::crash::without_stamps;
 use crate::kconfig;
 use crate::role::Role;
+use crate::stats::Paired;
+use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
+use std::fmt;
 
 const MOST_DIFFERENCES: usize = 8;
 /// Past this many, the first few of the alphabet tell nothing, and only those about NFS are named.
 const TOO_MANY_TO_SAMPLE: usize = 50;
-const ONLY: [&str; 2] = ["only the cell", "only the baseline"];
 /// The kernel's own number for a warning. Lower levels are worse.
 const WARNING_LEVEL: u8 = 4;
 
@@ -20,35 +22,81 @@ pub struct KernelFiles {
     pub log: Option<String>,
 }
 
+/// One way in which the kernels of a role differ. In JSON it is its line of text.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KernelDifference {
+    role: Role,
+    what: Differing,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Differing {
+    Option(kconfig::Difference),
+    LogLine {
+        text: String,
+        is_in_cell: bool,
+    },
+    /// So many options or log lines are left out.
+    More {
+        count: usize,
+        things: &'static str,
+        are_some_named: bool,
+    },
+}
+
+impl KernelDifference {
+    /// For a reader who knows the cell and its baseline by these names.
+    pub fn with_names(&self, names: &Paired<String>) -> String {
+        self.line(Paired {
+            baseline: &format!("with {}", names.baseline),
+            cell: &format!("with {}", names.cell),
+        })
+    }
+
+    fn line(&self, sides: Paired<&str>) -> String {
+        let role = self.role;
+        match &self.what {
+            Differing::Option(kconfig::Difference { option, before, after }) => {
+                let [before, after] = [before, after].map(|value| value.as_deref().unwrap_or("n"));
+                format!("{role} {option}: {before} → {after}")
+            }
+            Differing::LogLine { text, is_in_cell } => {
+                format!("{role} log, only {}: {text}", if *is_in_cell { sides.cell } else { sides.baseline })
+            }
+            Differing::More { count, things, are_some_named: true } => {
+                format!("and {count} more {role} {things}")
+            }
+            Differing::More { count, things, .. } => {
+                format!("{count} {role} {things} differ, and none is about NFS")
+            }
+        }
+    }
+}
+
+impl fmt::Display for KernelDifference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.line(Paired { baseline: "the baseline", cell: "the cell" }))
+    }
+}
+
+impl Serialize for KernelDifference {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
 /// The config options and kernel log lines that differ between the kernels that two cells give to `role`.
-pub fn kernel_differences(role: Role, cell: &KernelFiles, baseline: &KernelFiles) -> Vec<String> {
+pub fn kernel_differences(role: Role, cell: &KernelFiles, baseline: &KernelFiles) -> Vec<KernelDifference> {
     let mut found = Vec::new();
     if let (Some(ours), Some(theirs)) = (&cell.config, &baseline.config) {
-        found.extend(shortened(changed_options(role, ours, theirs), &format!("{role} options")));
+        let mut options = kconfig::differences(theirs, ours);
+        options.retain(|it| can_be_set(it.option.trim_start_matches("CONFIG_")));
+        found.extend(shortened(options.into_iter().map(Differing::Option).collect(), "options"));
     }
     if let (Some(ours), Some(theirs)) = (&cell.log, &baseline.log) {
-        found.extend(shortened(unshared_lines(role, ours, theirs), &format!("{role} log lines")));
+        found.extend(shortened(unshared_lines(ours, theirs), "log lines"));
     }
-    found
-}
-
-/// One of those lines, for a reader who knows the cell and its baseline by these names.
-pub fn with_sides_named(line: &str, sides: &[String; 2]) -> String {
-    let named = |(only, side): (&str, &String)| {
-        let (role, text) = line.split_once(&format!(" log, {only}: "))?;
-        (!role.contains(' ')).then(|| format!("{role} log, only with {side}: {text}"))
-    };
-    ONLY.into_iter().zip(sides).find_map(named).unwrap_or_else(|| line.to_owned())
-}
-
-fn changed_options(role: Role, cell: &str, baseline: &str) -> Vec<String> {
-    let mut changed = kconfig::differences(baseline, cell);
-    changed.retain(|it| can_be_set(it.option.trim_start_matches("CONFIG_")));
-    let line = |kconfig::Difference { option, before, after }| {
-        let [before, after] = [before, after].map(|value| value.unwrap_or_else(|| "n".into()));
-        format!("{role} {option}: {before} → {after}")
-    };
-    changed.into_iter().map(line).collect()
+    found.into_iter().map(|what| KernelDifference { role, what }).collect()
 }
 
 /// Options that the architecture or the toolchain turns on by itself say nothing that a reader could act on.
@@ -70,12 +118,12 @@ fn is_about_timing(text: &str) -> bool {
     WORDS.split('|').any(|word| text.contains(word))
 }
 
-fn unshared_lines(role: Role, cell: &str, baseline: &str) -> Vec<String> {
+fn unshared_lines(cell: &str, baseline: &str) -> Vec<Differing> {
     let (ours, theirs) = (notable(cell), notable(baseline));
     let mut found = Vec::new();
-    for (only, (these, those)) in ONLY.into_iter().zip([(&ours, &theirs), (&theirs, &ours)]) {
+    for (is_in_cell, these, those) in [(true, &ours, &theirs), (false, &theirs, &ours)] {
         let unshared = these.iter().filter(|(shape, _)| !those.contains_key(*shape));
-        found.extend(unshared.map(|(_, line)| format!("{role} log, {only}: {line}")));
+        found.extend(unshared.map(|(_, line)| Differing::LogLine { text: (*line).into(), is_in_cell }));
     }
     found
 }
@@ -108,16 +156,18 @@ fn is_about_nfs(text: &str) -> bool {
 }
 
 /// Those about NFS first, and a count of what is left out.
-fn shortened(mut lines: Vec<String>, what: &str) -> Vec<String> {
-    lines.sort_by_key(|line| !is_about_nfs(line));
-    let telling = lines.iter().filter(|line| lines.len() <= TOO_MANY_TO_SAMPLE || is_about_nfs(line)).count();
-    let more = lines.split_off(telling.min(MOST_DIFFERENCES)).len();
-    match lines.is_empty() {
-        _ if more == 0 => {}
-        true => lines.push(format!("{more} {what} differ, and none is about NFS")),
-        false => lines.push(format!("and {more} more {what}")),
-    }
-    lines
+fn shortened(mut all: Vec<Differing>, things: &'static str) -> Vec<Differing> {
+    let is_of_nfs = |it: &Differing| match it {
+        Differing::Option(kconfig::Difference { option: text, .. }) | Differing::LogLine { text, .. } => {
+            is_about_nfs(text)
+        }
+        Differing::More { .. } => false,
+    };
+    all.sort_by_key(|it| !is_of_nfs(it));
+    let telling = all.iter().filter(|it| all.len() <= TOO_MANY_TO_SAMPLE || is_of_nfs(it)).count();
+    let (count, are_some_named) = (all.split_off(telling.min(MOST_DIFFERENCES)).len(), telling > 0);
+    all.extend((count > 0).then_some(Differing::More { count, things, are_some_named }));
+    all
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ mod verdicts;
 
 pub use counts::{CountChange, count_changes};
 pub use crowding::Crowding;
-pub use differences::{KernelFiles, kernel_differences, with_sides_named};
+pub use differences::{KernelDifference, KernelFiles, kernel_differences};
 pub use effect::{Basis, Effect};
 pub use incidents::{Incident, SeenIncident};
 pub use leads::{Lead, SCREENING_ROUNDS, clarity};

@@ -300,12 +300,17 @@ fn movers_come_largest_first_and_the_server_does_not_repeat_the_client() {
     assert_eq!(moved(&changes), ["rpc.client.READ", "mount.rsize", "rpc.server.GETATTR"]);
 }
 
+/// As the JSON has them.
+fn lines_that_differ(role: Role, cell: &KernelFiles, baseline: &KernelFiles) -> Vec<String> {
+    serde_json::from_value(serde_json::json!(kernel_differences(role, cell, baseline))).unwrap()
+}
+
 #[test]
 fn option_that_a_config_lacks_is_off_and_those_about_nfs_come_first() {
     let config = |text: &str| KernelFiles { config: Some(text.into()), log: None };
     let baseline = config("CONFIG_HZ=100\n# CONFIG_KASAN is not set\nCONFIG_NFS_V4=y\nCONFIG_SMP=y\n");
     assert_eq!(
-        kernel_differences(
+        lines_that_differ(
             Role::Server,
             &config(
                 "CONFIG_ARCH_HAS_X=y\nCONFIG_HAVE_Y=y\nCONFIG_GCC_VERSION=9\nCONFIG_HZ=250\nCONFIG_SMP=y\n"
@@ -314,16 +319,16 @@ fn option_that_a_config_lacks_is_off_and_those_about_nfs_come_first() {
         ),
         ["server CONFIG_NFS_V4: y → n", "server CONFIG_HZ: 100 → 250"]
     );
-    assert_eq!(kernel_differences(Role::Server, &KernelFiles::default(), &baseline), [""; 0]);
+    assert_eq!(lines_that_differ(Role::Server, &KernelFiles::default(), &baseline), [""; 0]);
 
     let many: String = (0..11).map(|number| format!("CONFIG_X{number}=y\n")).collect();
     assert_eq!(
-        kernel_differences(Role::Client, &config(&many), &config(""))[8..],
+        lines_that_differ(Role::Client, &config(&many), &config(""))[8..],
         ["and 3 more client options"]
     );
     let distant: String = (0..60).map(|number| format!("CONFIG_LOCKDEP{number}=y\n")).collect();
     assert_eq!(
-        kernel_differences(Role::Client, &config(&format!("{distant}CONFIG_NFS_V4=y\n")), &config("")),
+        lines_that_differ(Role::Client, &config(&format!("{distant}CONFIG_NFS_V4=y\n")), &config("")),
         ["client CONFIG_NFS_V4: n → y", "and 60 more client options"]
     );
 }
@@ -339,13 +344,15 @@ fn log_line_is_a_difference_if_it_warns_or_is_about_nfs_and_not_only_its_numbers
         ("<6>[ 1.5] RPC: took 17 ms", "<6>[ 2.5] RPC: took 4 ms", None),
         ("<5>[ 0.0] Kernel command line: nfs.x=1", "", None),
     ] {
-        assert_eq!(kernel_differences(Role::Client, &log(cell), &log(baseline)), Vec::from_iter(expected));
+        assert_eq!(lines_that_differ(Role::Client, &log(cell), &log(baseline)), Vec::from_iter(expected));
     }
 }
 
 #[test]
 fn log_line_can_name_the_side_that_has_it() {
-    let line = with_sides_named("client log, only the baseline: NFS: lost", &["6.12".into(), "6.1".into()]);
+    let log = |text: &str| KernelFiles { config: None, log: Some(text.into()) };
+    let names = crate::stats::Paired { baseline: "6.1".into(), cell: "6.12".into() };
+    let line = kernel_differences(Role::Client, &log(""), &log("<6>NFS: lost"))[0].with_names(&names);
     assert_eq!(line, "client log, only with 6.1: NFS: lost");
 }
 

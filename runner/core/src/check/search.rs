@@ -4,16 +4,17 @@ use crate::bisect::Request;
 use crate::metric::collector::kernel_work::INSTRUCTIONS;
 use crate::record::Placement;
 use crate::record::bisection::{Between, MetricChoice, Side};
-use crate::record::check::{Check, Evidence, Topic};
-use crate::text::quoted;
+use crate::record::check::{Check, CheckedKernel, Evidence, Topic};
+use crate::text::shell_word;
 use crate::yaml::{self, Source};
+use serde_json::json;
 
 impl Check {
     pub fn request(&self, evidence: &Evidence) -> Request {
         let ([old, new], side) = (&self.kernels, evidence.place.side.unwrap_or(Side::Both));
         let is_of_kernels = matches!(self.between, Between::Kernels(_));
         let mut sets = self.sets.clone();
-        sets.extend(old.defining().into_iter().chain(new.defining().filter(|_| is_of_kernels)));
+        sets.extend(defining(old).into_iter().chain(defining(new).filter(|_| is_of_kernels)));
         // A searched side takes its config and patches from the old kernel, and the other side runs that.
         let roles = self.roles.iter().filter(|role| !is_of_kernels || !side.roles().contains(role));
         sets.extend(roles.map(|role| old.given_to(*role)));
@@ -38,7 +39,11 @@ impl Check {
             ],
             Between::Series { patches, .. } => vec![("series", patches.display().to_string())],
             Between::Kernels(kernels) => {
-                vec![("kernels", Vec::from_iter(kernels.iter().map(|kernel| kernel.name.as_str())).join(","))]
+                let names = Vec::from_iter(kernels.iter().map(|kernel| kernel.name.clone()));
+                match names.iter().any(|name| name.contains(',') || name.trim() != name) {
+                    true => names.into_iter().map(|name| ("kernels", name)).collect(),
+                    false => vec![("kernels", names.join(","))],
+                }
             }
             Between::Configs { .. } => Vec::new(),
         };
@@ -59,20 +64,24 @@ impl Check {
         let shown =
             |set: &String| if evidence.place.pins.contains(set) { set.clone() } else { readable(set) };
         flags.extend(request.sets.iter().map(|set| ("set", shown(set))));
-        let flags: String = flags.iter().map(|(flag, value)| format!(" --{flag} {}", word(value))).collect();
+        let flag = |(flag, value): &(&str, String)| match value.starts_with('-') {
+            true => format!(" --{flag}={}", shell_word(value)),
+            false => format!(" --{flag} {}", shell_word(value)),
+        };
+        let flags = String::from_iter(flags.iter().map(flag));
         let placement = String::from_iter(placement.flags().iter().map(|flag| format!(" {flag}")));
-        format!("kmatrix bisect {}{flags}{placement}", word(&self.matrix))
+        format!("kmatrix bisect {}{flags}{placement}", shell_word(&self.matrix))
     }
 }
 
-/// As a shell needs it. An `=` or a comma means nothing there after the command's name.
-fn word(text: &str) -> String {
-    let plainer = text.replace(['=', ','], "-");
-    if quoted(&plainer) == plainer { text.to_owned() } else { quoted(text) }
+/// The `--set` that defines a kernel. Its name is a key in the value, where it can be any text, and no part of the path.
+fn defining(kernel: &CheckedKernel) -> Option<String> {
+    Some(format!("kernels={{{}: {}}}", json!(kernel.name), kernel.definition.as_ref()?))
 }
 
-/// With no more quotes than YAML needs, and no password.
+/// With no more quotes than YAML needs, and with marks in place of its secrets.
 fn readable(set: &str) -> String {
+    let set = &yaml::hide_in_set(set);
     let Some((path, value)) = set.split_once('=') else { return set.to_owned() };
     let source = Source { name: String::new(), folder: Default::default(), text: value.to_owned() };
     yaml::parse(source)

@@ -19,17 +19,15 @@ fn of_commits() -> (Check, Plan) {
     let (good, bad) = ("a".repeat(40), "b".repeat(40));
     let commits =
         Commits { repository: "/my linux".into(), good, bad, paths: Vec::new(), first_parent: false };
-    let kernel = |name: &str, rev: &str| {
-        CheckedKernel::defined(
-            name,
-            KernelSource::Build(matrix::Build::plain(commits.code(rev))).definition(),
-        )
+    let kernel = |name: &str, rev: &str| CheckedKernel {
+        name: name.into(),
+        definition: Some(KernelSource::Build(matrix::Build::plain(commits.code(rev))).definition()),
     };
     let kernels = [kernel("v6.10", &commits.good), kernel("nfsd/a=b.patches", &commits.bad)];
     let between = Between::Commits(commits);
     let check =
         Check { matrix: "regressions".into(), sets: Vec::new(), roles: Role::ALL.into(), kernels, between };
-    let loaded = matrix::load(&suite(), &check.sets_of_run()).unwrap();
+    let (loaded, _) = matrix::load_comparing(&suite(), &check.sets, &check.compared()).unwrap();
     assert_eq!(loaded.warnings, [""; 0]);
     (check, loaded.plan)
 }
@@ -59,7 +57,7 @@ fn losses(plan: &Plan, calls: impl Fn([bool; 3]) -> Option<f64>) -> Vec<Evidence
 #[test]
 fn new_kernel_meets_the_old_one_from_either_side_and_itself_on_both_versions() {
     let (_, plan) = of_commits();
-    let ids = Vec::from_iter(plan.cells.iter().map(|cell| cell.id.replace("nfsd/a-b-patches", "new")));
+    let ids = Vec::from_iter(plan.cells.iter().map(|cell| cell.id.replace("nfsd/a=b.patches", "new")));
     assert_eq!(ids[..5], ["3/v6.10/v6.10", "3/v6.10/new", "3/new/v6.10", "3/new/new", "4.2/v6.10/v6.10"]);
     assert_eq!((ids.len(), plan.pairs().count(), plan.judged_tests(0).len()), (8, 8, 16));
 }
@@ -91,7 +89,7 @@ fn command_asks_what_the_request_does_and_that_is_one_cell_beside_the_old_kernel
         check.bisect_command(loss, &Placement::default()),
         format!(
             "kmatrix bisect regressions --repo '/my linux' --good aaaaaaaaaaaa --bad bbbbbbbbbbbb --side client \
-             --test folder.readdir --metric rpc.client.calls --set 'kernels.v6.10={{git: \"/my linux\", ref: {old}}}' \
+             --test folder.readdir --metric rpc.client.calls --set 'kernels={{v6.10: {{git: \"/my linux\", ref: {old}}}}}' \
              --set client.kernel=v6.10 --set server.kernel=v6.10 --set mount.vers=4.2"
         )
     );
@@ -101,6 +99,24 @@ fn command_asks_what_the_request_does_and_that_is_one_cell_beside_the_old_kernel
         (question.side, kernels, question.plan.judged_tests(0).len()),
         (Some(Side::Client), vec![plan.kernels()[0]], 1)
     );
+}
+
+#[test]
+fn command_has_a_mark_for_each_secret_that_the_request_has() {
+    let (mut check, plan) = of_commits();
+    check.kernels[0].definition = Some(r#"{"git":"https://me:w0rd@h/linux"}"#.into());
+    check.sets.push("workloads.mine.env.KEY=w0rd".into());
+    let loss = &losses(&plan, |[_, client, _]| Some(if client { 9.0 } else { 4.0 }))[0];
+    let command = shlex::split(&check.bisect_command(loss, &Placement::default())).unwrap();
+    let marked = Vec::from_iter(command.iter().filter(|word| word.contains('<') || word.contains("w0rd")));
+    assert_eq!(
+        marked,
+        [
+            r#"workloads.mine.env.KEY="<secret>""#,
+            r#"kernels={v6.10: {git: "https://<credentials>@h/linux"}}"#
+        ]
+    );
+    assert_eq!(check.request(loss).sets.concat().matches("w0rd").count(), 2);
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub use client::Client;
 pub use compared_servers::EXPORT_OF_COMPARED_SERVERS;
 pub use exports::Export;
 pub use guest::{APPLIANCE_PORT, Appliance, Guest, MAX_OWN_CMDLINE};
-pub use kernels::{DebianKernel, KernelSource, KernelSpec};
+pub use kernels::{DebianKernel, KernelSource, KernelSpec, shown_name};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
@@ -197,7 +197,7 @@ pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
     let fix = || crate::text::suggestion(name, known.iter().map(|spec| spec.name.as_str()));
     known
         .iter()
-        .find(|spec| spec.name == kernels::shown_name(name))
+        .find(|spec| spec.name == shown_name(name))
         .cloned()
         .ok_or_else(|| Error::Input(format!("no kernel is named `{name}`; {}", fix())))
 }
@@ -218,10 +218,7 @@ pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelS
     let all = kernels::with_stock(tree.as_ref().and_then(|(tree, _)| tree.get("kernels")))?;
     // One that does not stand alone is completed by an axis.
     let spec = |entry: &Entry| {
-        Some(KernelSpec {
-            name: kernels::shown_name(&entry.key),
-            source: kernels::source(&entry.value).ok()?,
-        })
+        Some(KernelSpec { name: shown_name(&entry.key), source: kernels::source(&entry.value).ok()? })
     };
     Ok(all.entries("`kernels`")?.iter().filter_map(spec).collect())
 }

@@ -9,6 +9,7 @@ pub mod posterior;
 pub mod row;
 #[cfg(test)]
 mod simulation;
+pub mod student;
 #[cfg(test)]
 mod tests_of_pools;
 pub mod unpaired;

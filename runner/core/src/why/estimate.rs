@@ -1,7 +1,10 @@
 //! One figure in two cells, against its spread between boots.
 
+use crate::stats::student;
 use serde::Serialize;
 
+/// That of taking a figure which is the same in both cells for changed, either way.
+const CHANCE: f64 = 0.002;
 /// Three boots of each cell give this many, and so do two boots each of two pairs.
 const LEAST_FREEDOM: usize = 4;
 /// Boots that happen to agree more closely than this are taken to vary by this share.
@@ -16,12 +19,6 @@ pub struct Estimate {
     /// Whether the difference is beyond what that spread explains.
     #[serde(skip)]
     pub is_beyond_chance: bool,
-}
-
-/// Student's t for a two-sided chance of 0.2 %, to within 1 % from four degrees of freedom up.
-fn critical_t(freedom: usize) -> f64 {
-    let freedom = freedom as f64;
-    3.09 + 8.15 / freedom + 17.0 / freedom.powi(2) + 63.0 / freedom.powi(3)
 }
 
 fn mean(values: &[f64]) -> f64 {
@@ -53,7 +50,7 @@ impl Estimate {
             cell,
             spread: Some((cells().map(|boots| variance(boots, quantum)).sum::<f64>() / (2.0 * count)).sqrt()),
             is_beyond_chance: Self::can_tell(cells().map(Vec::len))
-                && (cell - baseline).abs() > critical_t(freedom) * error,
+                && (cell - baseline).abs() > student::quantile(CHANCE, freedom) * error,
         }
     }
 
@@ -80,13 +77,6 @@ pub fn sort_by_change<T>(items: &mut [T], estimate: impl Fn(&T) -> &Estimate) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn bound_is_near_the_tabled_values_of_t() {
-        for (freedom, tabled) in [(4, 7.173), (6, 5.208), (10, 4.144), (22, 3.505)] {
-            assert!((critical_t(freedom) / tabled - 1.0).abs() < 0.01, "{freedom}");
-        }
-    }
 
     #[test]
     fn three_boots_show_a_difference_of_many_spreads_and_two_show_none() {
