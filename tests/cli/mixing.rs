@@ -1,6 +1,6 @@
 //! Figures that were measured in different ways never end up in one run.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, sh};
 use serde_json::json;
 
 #[test]
@@ -48,4 +48,22 @@ fn first_releases_run_does_not_go_on_where_its_server_had_lowered_the_block_size
         }
         sandbox.kmatrix("export run").exits(0).says("throughput");
     }
+}
+
+#[test]
+fn first_releases_unfinished_bisection_of_commits_does_not_go_on_with_other_builds() {
+    let sandbox = Sandbox::of_fixture("format-1/bisection-finished");
+    sh(
+        &sandbox.path(""),
+        "git init -q linux; git -C linux fast-import --quiet < history.fast-export
+         sed -i \"s|/home/user/nfs|$(pwd -P)|g\" run/bisect.json; sed -i '$d' run/journal.jsonl; rm -f run/result.*",
+    );
+    let journal = sandbox.read("run/journal.jsonl");
+    sandbox
+        .kmatrix("bisect --resume run")
+        .exits(2)
+        .says("built its kernels with other flags")
+        .says("start it anew");
+    sandbox.kmatrix("report run --format text").exits(0).says("The bisection is undecided");
+    assert_eq!(sandbox.read("run/journal.jsonl"), journal);
 }

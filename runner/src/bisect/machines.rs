@@ -11,8 +11,8 @@ use crate::vm::{Hosting, host};
 use kmatrix_core::analysis::Crowding;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Cell, Comparison, KernelSource, KernelSpec, Plan};
-use kmatrix_core::record::bisection::{Header, Question, Scope};
-use kmatrix_core::record::{FORMAT, KernelIdentity, Limits, Trial};
+use kmatrix_core::record::bisection::{Between, Header, Question, Scope};
+use kmatrix_core::record::{BuildRules, FORMAT, KernelIdentity, Limits, Trial};
 use kmatrix_core::units::Span;
 use std::path::Path;
 
@@ -49,7 +49,7 @@ impl Machines {
             inputs: run_context.inputs.versions(),
             tag: run_context.tag.clone(),
             invocation: store::this_invocation(Limits { rounds: plan.rounds, budget }, host::load()),
-            build_rules: provisioner.building.rules,
+            build_rules: BuildRules::ByEra,
             default_link_is_tap,
         };
         Ok((Self { run: run_context, default_link_is_tap }, header))
@@ -57,7 +57,14 @@ impl Machines {
 
     /// For a bisection that is resumed. It fails if they would not give the same numbers.
     pub fn as_before(provisioner: &Provisioner, header: &Header, hosting: &Hosting) -> Result<Self> {
-        let (provisioner, plan) = (&provisioner.with_rules(header.build_rules), &header.question.plan);
+        let Question { plan, between, .. } = &header.question;
+        let is_built = |spec: &KernelSpec| matches!(spec.source, KernelSource::Build(_));
+        let searches_prebuilt = matches!(between, Between::Kernels(specs) if !specs.iter().any(is_built));
+        run::check_builds_alike(
+            header.build_rules,
+            !searches_prebuilt || plan.kernels().into_iter().any(is_built),
+        )?;
+        run::check_same_block_size(header.build_rules, plan)?;
         let hosting = run::same_hosting(&header.host, hosting)?;
         let hypervisor = run::hypervisor(&provisioner.context, plan, &hosting)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;

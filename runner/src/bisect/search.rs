@@ -69,6 +69,9 @@ pub fn search(context: &Context, options: &Options) -> Result<SearchEnd> {
     backend.kernels().add_advice(&mut conclusion);
     let results = report::bisection::render(&conclusion)?;
     let page = results.save(&folder)?;
+    if conclusion.outcome != Ending::Undecided {
+        provisioner.cache.release(&folder);
+    }
     Ok(SearchEnd::Concluded { ending: conclusion.outcome, results, page })
 }
 
@@ -106,6 +109,9 @@ pub fn search_within(
     *budget = backend.time_left().unwrap_or(*budget);
     if let Ok(Ok(conclusion)) = &concluded {
         report::bisection::render(conclusion)?.save(folder)?;
+        if conclusion.outcome != Ending::Undecided {
+            provisioner.cache.release(folder);
+        }
     }
     concluded
 }

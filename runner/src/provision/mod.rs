@@ -21,7 +21,6 @@ use crate::context::Context;
 use cache::Cache;
 use kernel::Building;
 use kmatrix_core::error::Result;
-use kmatrix_core::record::BuildRules;
 use sites::Sites;
 
 /// What every fetch and build needs: the cache to fill, and the context to report to.
@@ -45,11 +44,6 @@ impl Provisioner {
             building: Building::default(),
             sites: Sites::of_this_host(),
         })
-    }
-
-    /// For a run or a bisection that began under these rules.
-    pub fn with_rules(&self, rules: BuildRules) -> Self {
-        self.with_building(Building { rules, ..self.building.clone() })
     }
 
     pub fn with_all_modules(&self) -> Self {

@@ -6,7 +6,7 @@ use crate::trial::{self, RunContext};
 use crate::vm::{AccelChoice, Hypervisor};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{self, Guest, KernelSource, KernelSpec};
-use kmatrix_core::record::{BuildRules, Failure};
+use kmatrix_core::record::Failure;
 
 /// How to tell whether a kernel needs its fixups.
 pub enum Check<'a> {
@@ -24,7 +24,7 @@ pub fn if_needed(
     check: Check,
 ) -> Result<Kernel> {
     let names_fixups = matches!(&spec.source, KernelSource::Build(build) if !build.fixups.is_empty());
-    if !names_fixups || kernel.has_fixups() || provisioner.building.rules == BuildRules::Plain {
+    if !names_fixups || kernel.has_fixups() {
         return Ok(kernel);
     }
     let (context, name) = (&provisioner.context, &spec.name);

@@ -13,6 +13,8 @@ mod shell;
 
 pub use active::{ActiveRun, RunOptions};
 pub use folder::{has_nothing_to_add, is_finished, new_folder};
-pub use prepare::{check_unchanged, hypervisor, new_tag, same_hosting};
+pub use prepare::{
+    check_builds_alike, check_same_block_size, check_unchanged, hypervisor, new_tag, same_hosting,
+};
 pub use round::{Round, run_round};
 pub use shell::{add_to_guests, only_cell, prepare_shell};

@@ -92,7 +92,7 @@ pub fn for_new_run(
         host: Some(host::facts(&run.hypervisor, Some(plan))),
         shard: None,
         merged: Vec::new(),
-        build_rules: provisioner.building.rules,
+        build_rules: BuildRules::ByEra,
         kernels: records,
         inputs: run.inputs.versions(),
         tag: run.tag.clone(),
@@ -123,11 +123,19 @@ pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
 }
 
 /// For work that an earlier release began, and did in a way that this one does not.
-pub fn cannot_go_on(old_way: &str) -> Error {
+fn cannot_go_on(old_way: &str) -> Error {
     Error::Input(format!(
         "an earlier kmatrix began this, and {old_way}. Today's figures would not match its own, so it cannot go on; \
          start it anew. The results so far can still be read"
     ))
+}
+
+/// Fails if work that `builds` kernels began under other rules than today's.
+pub fn check_builds_alike(rules: BuildRules, builds: bool) -> Result<()> {
+    if builds && rules != BuildRules::ByEra {
+        return Err(cannot_go_on("built its kernels with other flags and options"));
+    }
+    Ok(())
 }
 
 /// The first release left nfsd's limit on the block size as it was, and today that rises to what a mount asks for.
@@ -183,11 +191,11 @@ pub fn for_resumed_run(
     plan: &Plan,
 ) -> Result<RunContext> {
     check_same_block_size(header.build_rules, plan)?;
-    let provisioner = &provisioner.with_rules(header.build_rules);
     let mut run = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
     check_unchanged(&run, then, &header.inputs)?;
     for KernelRecord { spec, identity } in &header.kernels {
         let anew = || {
+            check_builds_alike(header.build_rules, matches!(spec.source, KernelSource::Build(_)))?;
             let kernel =
                 with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?)?;
             fixups::if_needed(provisioner, spec, kernel, Check::Key(&identity.key))

@@ -36,14 +36,15 @@ pub struct Header {
     pub check: Option<Check>,
 }
 
-/// How kernels are built from source. A run or a bisection keeps the rules that it began with, so that it gets the
-/// same kernels again. A change to what they produce needs a new variant.
+/// The rules by which a folder's kernels were built from source. Work that began under other rules than today's cannot
+/// build its kernels again, so a change to what a build produces needs a new name here.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BuildRules {
-    /// Every version gets the same flags and the same options.
+    /// Those of the first release, by which nothing is built any more.
     #[default]
-    Plain,
+    #[serde(rename = "plain")]
+    Retired,
     /// Flags, stock fixups and options are chosen by the kernel's version, and a small effect gets second builds.
     ByEra,
 }

@@ -31,10 +31,12 @@ impl Cache {
         Ok(())
     }
 
-    /// Lets go of all that was held for `folder`. If that fails, the kernels only stay longer.
+    /// Lets go of all that was held for `folder`, or for one within it. If that fails, the kernels only stay longer.
     pub fn release(&self, folder: &Path) {
-        let folder = folder.canonicalize().unwrap_or_default();
-        self.holds().filter(|hold| hold.folder == folder).for_each(|hold| _ = fs::remove_file(hold.file));
+        let Ok(folder) = folder.canonicalize() else { return };
+        self.holds()
+            .filter(|hold| hold.folder.starts_with(&folder))
+            .for_each(|hold| _ = fs::remove_file(hold.file));
     }
 
     /// The key of each held kernel, with a folder that needs it. A folder that this user cannot see may well be there.

@@ -8,7 +8,6 @@ use super::{Recipe, apply, layout};
 use crate::context::Context;
 use crate::provision::kernel::entry::Staging;
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::record::BuildRules;
 use kmatrix_core::text::counted;
 
 /// The source does not build with this compiler, fixups and all.
@@ -38,7 +37,7 @@ impl Builder<'_> {
         let (git, Recipe { name, patches, fixups, build, building, .. }) = (&self.workspace.git, self.recipe);
         let tree = apply::series(git, tree, patches)?;
         let era = self.era_of(&tree)?;
-        let stock = era.version.filter(|_| building.rules == BuildRules::ByEra).map(era::stock_fixups);
+        let stock = era.version.map(era::stock_fixups);
         let (tree, stock) = apply::those_that_fit(git, &tree, &stock.unwrap_or_default())?;
         let refusal = |why: String| Ok(Err(Refusal { why, version: era.version }));
 
@@ -79,7 +78,7 @@ impl Builder<'_> {
         let makefile = self.workspace.git.attempt(["cat-file", "blob", &format!("{tree}:Makefile")], b"")?;
         let version = Version::of_makefile(&String::from_utf8_lossy(&makefile.stdout));
         let (context, compiler) = (self.context, self.compiler);
-        let Some(known) = version.filter(|_| self.recipe.building.rules == BuildRules::ByEra) else {
+        let Some(known) = version else {
             let flags = Flags::default();
             return Ok(Era { version, variables: compiler.variables(None, &flags), flags });
         };

@@ -6,7 +6,6 @@ use crate::context::Context;
 use crate::process;
 use crate::provision::cache;
 use kmatrix_core::error::{Blame, Result};
-use kmatrix_core::record::BuildRules;
 use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Duration;
@@ -38,12 +37,11 @@ fn ask(context: &Context, program: &str, arguments: &[&str], input: &str) -> Res
 }
 
 impl Compiler {
-    pub fn find(context: &Context, name: &str, rules: BuildRules) -> Result<Self> {
+    pub fn find(context: &Context, name: &str) -> Result<Self> {
         let (program, linker) = if name == "llvm" { ("clang", "ld.lld") } else { (name, "ld") };
         let beside = |variable: &'static str| {
             let file = Path::new(program).with_file_name(variable.to_lowercase());
-            (rules == BuildRules::ByEra && file.is_absolute() && file.is_file())
-                .then(|| (variable, file.to_string_lossy().into_owned()))
+            (file.is_absolute() && file.is_file()).then(|| (variable, file.to_string_lossy().into_owned()))
         };
         let binutils: Vec<_> = BINUTILS.into_iter().filter_map(beside).collect();
         let linker = binutils.iter().find(|(variable, _)| *variable == "LD").map_or(linker, |(_, file)| file);
@@ -86,7 +84,7 @@ impl Compiler {
     pub fn for_host_tools(&self, context: &Context) -> Result<Option<Self>> {
         match self.name == "gcc" || self.builds_host_tools(context)? {
             true => Ok(None),
-            false => Self::find(context, "gcc", BuildRules::ByEra).map(Some),
+            false => Self::find(context, "gcc").map(Some),
         }
     }
 

@@ -32,26 +32,18 @@ use era::Version;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::Build;
-use kmatrix_core::record::BuildRules;
 use patches::Patch;
 use source::Source;
 use std::collections::BTreeMap;
 use workspace::Workspace;
 
 /// How builds are done, beyond what a matrix says of each kernel.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Building {
-    pub rules: BuildRules,
     /// Set where kernels must be built alike. No other compiler is tried then.
     pub compiler: Option<String>,
     /// Whether a kernel gets its fixups even if it builds without them.
     pub takes_fixups: bool,
-}
-
-impl Default for Building {
-    fn default() -> Self {
-        Self { rules: BuildRules::ByEra, compiler: None, takes_fixups: false }
-    }
 }
 
 /// Gets the source, and builds nothing.
@@ -63,11 +55,11 @@ pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<
 pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bool) -> Result<Kernel> {
     let (context, building) = (&provisioner.context, &provisioner.building);
     let name_of_compiler = building.compiler.as_ref().unwrap_or(&build.compiler);
-    let compiler = Compiler::find(context, name_of_compiler, building.rules)?.standing_in(
+    let compiler = Compiler::find(context, name_of_compiler)?.standing_in(
         (*name_of_compiler != build.compiler).then(|| format!("chosen over {}", build.compiler)),
     );
     let source = Source::find(provisioner, build, refresh)?;
-    let config = Config::of(&build.config, source.own_config.as_deref(), building.rules)?;
+    let config = Config::of(&build.config, source.own_config.as_deref())?;
     let recipe = Recipe {
         name,
         build,
@@ -106,7 +98,7 @@ impl Recipe<'_> {
         ]);
         let others = [
             ("image", self.build.bzimage.then(|| "bzImage".to_owned())),
-            ("flags", (self.building.rules == BuildRules::ByEra).then(|| "by era".to_owned())),
+            ("flags", Some("by era".to_owned())),
             ("fixups", self.building.takes_fixups.then(|| "all that apply".to_owned())),
             ("compiler", compiler.stands_in.clone()),
             ("layout", self.build.layout.map(|number| format!("layout {number}"))),
@@ -131,18 +123,18 @@ impl Recipe<'_> {
 
     /// With `first`, or else with an older gcc where the source predates that one.
     fn make_with_any(&self, provisioner: &Provisioner, first: &Compiler) -> Result<Kernel> {
-        let (context, Building { rules, compiler: fixed, .. }) = (&provisioner.context, self.building);
+        let (context, Building { compiler: fixed, .. }) = (&provisioner.context, self.building);
         let made = |compiler: &Compiler| {
             self.make(provisioner, compiler)?.map_err(|refusal| Error::Input(refusal.why))
         };
-        if *rules == BuildRules::Plain || self.provenance(first).is_cached(provisioner)? {
+        if self.provenance(first).is_cached(provisioner)? {
             return made(first);
         }
         let Some(newest) = first.habits(context)?.gcc else { return made(first) };
         let (mut older, is_free) = (Vec::new(), fixed.is_none() && self.build.has_default_compiler());
         for (major, name) in compiler::gccs_before(newest).into_iter().filter(|_| is_free) {
             let refused_by = Some(format!("refused by {}", first.key));
-            older.push((major, Compiler::find(context, &name, *rules)?.standing_in(refused_by)));
+            older.push((major, Compiler::find(context, &name)?.standing_in(refused_by)));
         }
         for (_, compiler) in &older {
             if self.provenance(compiler).is_cached(provisioner)? {

@@ -4,12 +4,13 @@ use super::file::Setting;
 use super::{Config, StartingPoint};
 use crate::provision::kernel::build::patches::Patch;
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::kconfig;
 use std::collections::BTreeMap;
 
 impl Config {
     /// Under whichever name this version has for it.
     fn value_in<'a>(&self, result: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
-        self.names_of(name).into_iter().find_map(|name| result.get(name)).map(String::as_str)
+        kconfig::names_of(name).into_iter().find_map(|name| result.get(name)).map(String::as_str)
     }
 
     /// Those of `settings` that were not met, in words. Only the last setting for an option counts.
@@ -17,7 +18,7 @@ impl Config {
         let is_last = |setting: &'a Setting| {
             self.requested
                 .iter()
-                .rfind(|later| self.names_of(&later.name).contains(&setting.name.as_str()))
+                .rfind(|later| kconfig::names_of(&later.name).contains(&setting.name.as_str()))
                 .is_none_or(|last| std::ptr::eq(last, setting))
         };
         let complaint = |setting: &Setting| {
@@ -49,7 +50,8 @@ impl Config {
         for setting in
             turned_off().filter(|setting| setting.required && self.value_in(result, &setting.name).is_none())
         {
-            let known = self.names_of(&setting.name).into_iter().map(defines).collect::<Result<Vec<_>>>()?;
+            let known =
+                kconfig::names_of(&setting.name).into_iter().map(defines).collect::<Result<Vec<_>>>()?;
             unmet.extend((!known.contains(&true)).then(|| {
                 format!("CONFIG_{}=n (from {}) had nothing to turn off", setting.name, setting.from)
             }));
@@ -105,7 +107,6 @@ mod tests {
             start: StartingPoint::Base,
             defaults: fragment("CONFIG_NFSD=y", "kmatrix", true).unwrap(),
             requested: fragment(requested, "the matrix", false).unwrap(),
-            rules: kmatrix_core::record::BuildRules::ByEra,
         };
         config.check(&kconfig::options(result), &|name| Ok(name != "UNKNOWN"))
     }

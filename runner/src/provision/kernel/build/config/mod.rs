@@ -10,7 +10,6 @@ use file::{Setting, fragment, is_whole, line, read};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::ConfigItem;
-use kmatrix_core::record::BuildRules;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -65,13 +64,11 @@ pub struct Config {
     /// The user's settings.
     #[serde(rename = "theirs")]
     requested: Vec<Setting>,
-    #[serde(skip)]
-    rules: BuildRules,
 }
 
 impl Config {
     /// `own` is the starting point unless the items name another.
-    pub fn of(items: &[ConfigItem], own: Option<&Path>, rules: BuildRules) -> Result<Self> {
+    pub fn of(items: &[ConfigItem], own: Option<&Path>) -> Result<Self> {
         let (mut starts, mut requested) = (Vec::new(), Vec::new());
         for item in items {
             match item {
@@ -101,40 +98,26 @@ impl Config {
             (None, Some(path)) => StartingPoint::Own(kconfig::options(&read(path)?)),
             (None, None) => StartingPoint::Base,
         };
-        let is_by_era = rules == BuildRules::ByEra;
         let [is_base, is_distro] =
             [matches!(start, StartingPoint::Base), matches!(start, StartingPoint::Distro)];
         let fragments = [
             (true, stock!("essential"), "kmatrix's essentials"),
-            (is_by_era, stock!("selected-later"), "kmatrix's essentials"),
+            (true, stock!("selected-later"), "kmatrix's essentials"),
             (is_base || is_distro, stock!("base"), "the base config"),
-            (is_by_era && (is_base || is_distro), stock!("pinned"), "the base config"),
-            (
-                is_by_era && is_base && !requested.iter().any(turns_mitigation_on),
-                stock!("unmitigated"),
-                "the base config",
-            ),
-            (
-                is_by_era && is_base && requested.iter().any(turns_all_mitigations_on),
-                BELOW_MITIGATIONS,
-                "the base config",
-            ),
+            (is_base || is_distro, stock!("pinned"), "the base config"),
+            (is_base && !requested.iter().any(turns_mitigation_on), stock!("unmitigated"), "the base config"),
+            (is_base && requested.iter().any(turns_all_mitigations_on), BELOW_MITIGATIONS, "the base config"),
             (is_distro, stock!("distro"), DISTRO),
         ];
         let chosen = fragments.into_iter().filter(|(is_wanted, ..)| *is_wanted);
         let defaults =
             chosen.map(|(_, text, from)| fragment(text, from, true)).collect::<Result<Vec<_>>>()?.concat();
-        Ok(Self { start, defaults, requested, rules })
-    }
-
-    /// Every name that an option has had.
-    fn names_of<'a>(&self, name: &'a str) -> Vec<&'a str> {
-        if self.rules == BuildRules::ByEra { kconfig::names_of(name) } else { vec![name] }
+        Ok(Self { start, defaults, requested })
     }
 
     /// The setting under each of its names.
     fn lines(&self, name: &str, value: &str) -> String {
-        self.names_of(name).into_iter().map(|name| line(name, value)).collect()
+        kconfig::names_of(name).into_iter().map(|name| line(name, value)).collect()
     }
 
     /// With what it takes to be started by kexec on a real machine.
@@ -185,7 +168,7 @@ impl Config {
             self.defaults.iter().filter(|setting| setting.value != "y" || !is_on(&setting.name)).collect();
         settings.extend(&self.requested);
         // Among the members of a choice, the last one in the file wins.
-        for name in settings.iter().flat_map(|setting| self.names_of(&setting.name)) {
+        for name in settings.iter().flat_map(|setting| kconfig::names_of(&setting.name)) {
             start.remove(name);
         }
         write(
@@ -210,8 +193,7 @@ mod tests {
     #[test]
     fn config_keeps_the_form_that_cache_keys_are_made_from() {
         let requested = fragment("CONFIG_A=y", "the matrix", false).unwrap();
-        let config =
-            Config { start: StartingPoint::Base, defaults: Vec::new(), requested, rules: BuildRules::ByEra };
+        let config = Config { start: StartingPoint::Base, defaults: Vec::new(), requested };
         assert_eq!(
             serde_json::to_string(&config).unwrap(),
             r#"{"start":"Base","ours":[],"theirs":[{"name":"A","value":"y","required":true}]}"#
@@ -219,22 +201,22 @@ mod tests {
     }
 
     #[test]
-    fn plain_rules_give_the_base_config_that_format_1_gave() {
-        let config = Config::of(&[], None, BuildRules::Plain).unwrap();
-        assert_eq!(crate::provision::cache::key_of(&config), "b0f31fa74489becfa2dfeb35");
+    fn base_config_keeps_the_key_that_users_caches_have() {
+        let config = Config::of(&[], None).unwrap();
+        assert_eq!(crate::provision::cache::key_of(&config), "ec5690eaac58c564628900cf");
     }
 
     #[test]
     fn base_turns_mitigations_off_unless_one_is_asked_for_under_any_of_its_names() {
         let turns_off = |items: &[ConfigItem]| {
-            let config = Config::of(items, None, BuildRules::ByEra).unwrap();
+            let config = Config::of(items, None).unwrap();
             config.defaults.iter().any(|setting| setting.value.contains("mitigations=off"))
         };
         let option = |name: &str, value: &str| [ConfigItem::Option(name.into(), value.into())];
         assert!(turns_off(&[]) && turns_off(&option("RETPOLINE", "n")));
         assert!(!turns_off(&option("RETPOLINE", "y")) && !turns_off(&option("CPU_MITIGATIONS", "y")));
         assert!(!turns_off(&[ConfigItem::Stock("distro".into())]));
-        let all_on = Config::of(&option("SPECULATION_MITIGATIONS", "y"), None, BuildRules::ByEra).unwrap();
+        let all_on = Config::of(&option("SPECULATION_MITIGATIONS", "y"), None).unwrap();
         assert!(all_on.defaults.iter().any(|setting| setting.name == "MITIGATION_RETPOLINE"));
     }
 }
