@@ -4,7 +4,8 @@ use crate::history::{COST, COUNT, HARMLESS, History, THROUGHPUT};
 use crate::sandbox::{Sandbox, beside_hog};
 use serde_json::Value;
 
-const MATRIX: &str = "workloads:\n- iozone: {sizes: 2M, tests: [write, read]}\n- iozone: {name: direct, sizes: 4M, record: 256K, tests: [read], direct: true}";
+/// The sizes of the faults that the tests expect are those on tmpfs.
+const MATRIX: &str = "server.export: tmpfs\nworkloads:\n- iozone: {sizes: 2M, tests: [write, read]}\n- iozone: {name: direct, sizes: 4M, record: 256K, tests: [read], direct: true}";
 
 /// With no kernels of its own.
 fn set_up() -> (Sandbox, History) {
