@@ -8,8 +8,8 @@ use std::path::PathBuf;
 /// What the fixture was asked, apart from its commits. It had the export that was then the default.
 const QUESTION: &str = "matrix.yaml --set server.export=tmpfs --side both --metric rpc.client.READ_PLUS";
 
-/// A replay builds the two ends again, to see that they have not changed. Nothing boots, so a toy kernel
-/// stands in for the two that the fixture's history hands over.
+/// As if its kernels were built by today's rules, so that it can go on. A replay builds the two ends again, to see that
+/// they have not changed. Nothing boots, so a toy kernel stands in for the two that the fixture's history hands over.
 fn fixture() -> Sandbox {
     let toy = Toy::new();
     let kernel = toy.image("git: linux").with_file_name("");
@@ -21,12 +21,15 @@ fn fixture() -> Sandbox {
         kernel.display()
     ));
     toy.0.move_to_this_host("run/bisect.json");
-    toy.0.rekey_journal(&kernels_by_the_releases_rules(&toy.0));
+    let mut header = toy.0.read_json("run/bisect.json");
+    header["build_rules"] = "by-era".into();
+    toy.0.write("run/bisect.json", header.to_string());
+    toy.0.rekey_journal(&kernels_on_this_host(&toy.0));
     toy.0
 }
 
 /// Each by its name in the journal and its key. A resumed bisection that knows of no build makes them again.
-fn kernels_by_the_releases_rules(sandbox: &Sandbox) -> Vec<(String, PathBuf)> {
+fn kernels_on_this_host(sandbox: &Sandbox) -> Vec<(String, PathBuf)> {
     let records = sandbox.read_json_lines("run/journal.jsonl");
     sandbox
         .write_journal(&Vec::from_iter(records.iter().filter(|record| record["built"].is_null()).cloned()));
@@ -86,9 +89,10 @@ fn bisection_whose_budget_ends_before_its_last_round_is_undecided_and_exit_5() {
 
 #[test]
 fn same_command_with_the_same_folder_is_taken_for_the_same_bisection() {
-    let sandbox = fixture();
     let command = format!("bisect {QUESTION} --repo linux --good good --bad bad --out run --json");
-    assert_has_fields(&sandbox.kmatrix(&command).exits(0).json(), &sandbox.read_json("result.json"));
+    for sandbox in [bare as fn() -> Sandbox, fixture].into_iter().map(|make| make()) {
+        assert_has_fields(&sandbox.kmatrix(&command).exits(0).json(), &sandbox.read_json("result.json"));
+    }
 }
 
 /// The folder is named by a hash of the stored question. With another, an upgrade in the middle of a

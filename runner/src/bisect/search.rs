@@ -12,6 +12,7 @@ use crate::vm::Hosting;
 use crate::{report, run};
 use kmatrix_core::bisect::{Conclusion, Ending, Halt, Request, bisect};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::record::BuildRules;
 use kmatrix_core::record::bisection::{Entry, Question};
 use kmatrix_core::text::quoted;
 use kmatrix_core::units::Span;
@@ -38,7 +39,9 @@ pub enum SearchEnd {
 
 pub fn search(context: &Context, options: &Options) -> Result<SearchEnd> {
     let (question, folder) = question_and_folder(context, &options.start)?;
-    if let (Start::Resume(_), Some(header)) = (&options.start, stored::header_in(&folder)?)
+    // A command that is given again builds the ends, to see that they are still the same. Retired rules allow no build.
+    if let Some(header) = stored::header_in(&folder)?
+        && (matches!(options.start, Start::Resume(_)) || header.build_rules == BuildRules::Retired)
         && let Ok(Recalled { results, ending, is_finished: true }) = recall(context, &header, &folder)
     {
         return Ok(SearchEnd::Concluded { ending, page: results.save(&folder)?, results });

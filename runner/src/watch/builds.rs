@@ -3,8 +3,8 @@
 
 use super::source::Source;
 use crate::check::Suite;
-use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
+use crate::provision::{Provisioner, cache};
 use crate::store::history::{History, KERNELS};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::{self, KernelSource, KernelSpec};
@@ -40,8 +40,18 @@ impl Source for Builds {
         // A distribution may keep one release for several builds.
         let name = format!("{}-{:.6}", identity.release, identity.key);
         let build = Revision { commit: identity.key, name, subject: identity.origin, author: None };
-        if !self.history.join(folder_of(&build)).exists() {
-            history.install(&folder_of(&build), |folder| kernel.copy_to(folder))?;
+        let copy = self.history.join(folder_of(&build));
+        if copy.exists() && !cache::is_intact(&copy) {
+            std::fs::remove_dir_all(&copy).or_host(copy.display())?;
+        }
+        if !copy.exists() {
+            history.install(&folder_of(&build), |folder| {
+                kernel.copy_to(folder)?;
+                // The first look at a folder seals it.
+                cache::is_intact(folder)
+                    .then_some(())
+                    .ok_or_else(|| std::io::Error::other("it cannot be read back"))
+            })?;
         }
         Ok(build)
     }
