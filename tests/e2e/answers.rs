@@ -2,12 +2,7 @@
 
 use crate::sandbox::{Sandbox, beside_hog, signal, wait_until};
 use nix::sys::signal::Signal;
-use serde_json::Value;
 use std::time::Duration;
-
-fn answers(sandbox: &Sandbox, run: &str) -> Vec<Value> {
-    sandbox.kmatrix(&format!("compare {run} --json")).json()["answers"].as_array().unwrap().clone()
-}
 
 #[test]
 fn count_that_repeats_is_answered_in_two_rounds_and_the_sweep_comes_after() {
@@ -17,7 +12,7 @@ fn count_that_repeats_is_answered_in_two_rounds_and_the_sweep_comes_after() {
     );
     let finished = sandbox.kmatrix("run m.yaml --out run --brief --strict").exits(1);
     let finished =
-        finished.says("is higher with mount block_size 32K than with mount block_size 256K: 1 → 8");
+        finished.says("Writing makes 8.00 times more WRITE calls with mount block_size 32K than with");
     assert_eq!(finished.stdout.matches("REGRESSION").count(), 1, "{}", finished.stdout);
     let trials = sandbox.read_json_lines("run/trials.jsonl");
     let trials = trials.iter().map(|trial| format!("{} {}", trial["round"], trial["samples"][0]["test"]));
@@ -69,9 +64,11 @@ fn answers_on_meaningless_axes_raise_one_alarm_in_ten_runs_at_most() {
         let finished =
             beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --brief --out {run}")));
         println!("{number}: {}", finished.stdout.lines().next().unwrap());
-        let all = [answers(&sandbox, &run), sandbox.comparisons(&run, finished.code.unwrap())].concat();
+        let json = sandbox.kmatrix(&format!("compare {run} --json")).json();
+        let all = ["answers", "comparisons"].map(|key| json[key].as_array().unwrap().clone()).concat();
         assert!(all.len() >= 12 && finished.code < Some(2), "{finished:?}");
-        all.iter().any(|it| it["verdict"] == "regression" || it["verdict"] == "improvement")
+        finished.code != Some(0)
+            || all.iter().any(|it| it["verdict"] == "regression" || it["verdict"] == "improvement")
     };
     let alarms = Vec::from_iter((0..10).filter(raises_an_alarm));
     // Each run is also a kernel against itself, in which `why` must name nothing.

@@ -5,8 +5,8 @@ use crate::sandbox::{Finished, Sandbox};
 use serde_json::Value;
 use std::time::Instant;
 
-/// The regressions of `check` with these arguments, after printing what a user would see.
-fn regressions(sandbox: &Sandbox, arguments: &str, out: &str) -> Vec<Value> {
+/// Runs `check` with these arguments, and prints what a user would see.
+fn checked(sandbox: &Sandbox, arguments: &str, out: &str) -> Finished {
     let start = Instant::now();
     let finished = sandbox.kmatrix(&format!("check {arguments} --out {out}"));
     let trials = sandbox.read_json_lines(&format!("{out}/trials.jsonl"));
@@ -16,11 +16,18 @@ fn regressions(sandbox: &Sandbox, arguments: &str, out: &str) -> Vec<Value> {
         finished.stdout,
         start.elapsed()
     );
-    let mut answers =
-        sandbox.kmatrix(&format!("compare --json {out}")).json()["answers"].as_array().unwrap().clone();
-    answers.retain(|answer| answer["verdict"] == "regression");
-    finished.exits(i32::from(!answers.is_empty()));
-    answers
+    finished
+}
+
+/// The answers that are regressions in a check that has failed.
+fn regressions_in(sandbox: &Sandbox, out: &str) -> Vec<Value> {
+    let json = sandbox.kmatrix(&format!("compare --json {out}")).exits(1).json();
+    json["answers"].as_array().unwrap().iter().filter(|it| it["verdict"] == "regression").cloned().collect()
+}
+
+fn regressions(sandbox: &Sandbox, arguments: &str, out: &str) -> Vec<Value> {
+    checked(sandbox, arguments, out).exits(1);
+    regressions_in(sandbox, out)
 }
 
 /// Runs the command as it was printed.
@@ -83,8 +90,51 @@ fn check_finds_the_getattr_storm_between_a_new_client_and_an_old_server() {
 fn check_of_a_kernel_against_itself_finds_nothing_three_times_running() {
     let sandbox = Sandbox::alone("");
     for out in ["first", "second", "third"] {
-        assert_eq!(regressions(&sandbox, "debian-6.12 debian-6.12", out), [Value::Null; 0]);
+        checked(&sandbox, "debian-6.12 debian-6.12", out).exits(0);
     }
+}
+
+#[test]
+#[ignore = "slow: the stock suite, for its whole budget"]
+fn check_calls_twelve_more_bytes_for_each_folder_entry_a_change() {
+    let sandbox = Sandbox::alone("");
+    checked(&sandbox, "debian-6.12 debian-7.2", "run")
+        .exits(0)
+        .says("On v4.2, listing a folder moves 5.8 % more bytes");
+    println!("{}", sandbox.read("run/mail.txt"));
+}
+
+#[test]
+#[ignore = "slow: builds a kernel, and the patches on it"]
+fn check_fails_on_a_patch_that_only_warns_and_its_command_finds_the_patch() {
+    let sandbox = Sandbox::alone("workloads: [iozone: {sizes: 256K, tests: [write, read]}]");
+    let mut history = History::get(&sandbox);
+    history.sh("git checkout -q -f --detach good");
+    history.edits(2, &["fs/nfs/symlink.c"]);
+    history.insert(
+        "fs/nfs/file.c",
+        "\tNFS_I(mapping->host)->write_io += copied;",
+        "\tWARN_ON_ONCE(copied);\n",
+    );
+    history.commit("NFS: warn of a write");
+    history.edits(1, &["fs/nfs/symlink.c"]);
+    history.sh(&format!("git format-patch --stdout good.. > '{}'", sandbox.path("series.mbox").display()));
+    checked(
+        &sandbox,
+        "debian-6.1 series.mbox --matrix m.yaml --set rounds=2 --set metrics=[rpc.client.calls]",
+        "run",
+    )
+    .exits(1)
+    .says("WARNING in nfs_write_end");
+    let mail = sandbox.read("run/mail.txt");
+    println!("{mail}");
+    assert!(mail.lines().next().unwrap().contains(": 1 regression"));
+    let json = sandbox.kmatrix("compare --json run").exits(1).json();
+    let [finding] = &json["findings"].as_array().unwrap()[..] else { panic!("{json:#}") };
+    assert_eq!([&finding["kind"], &finding["side"]], ["warning", "client"]);
+    let culprits = &bisected(&sandbox, finding).json()["culprits"];
+    println!("{culprits:#}");
+    assert_eq!(culprits[0]["subject"], "series.mbox (\"[PATCH 3/4] NFS: warn of a write\")");
 }
 
 /// A patch after a real regression, with the side and the workload that must show it.
@@ -180,8 +230,9 @@ fn check_catches_five_of_six_real_kinds_of_regression_on_the_right_side() {
         history.sh("git checkout -q -f good");
         history.insert(file, anchor, &format!("{code}\n"));
         sandbox.write(&format!("{name}.patch"), history.sh("git diff; echo '-- '") + "\n");
-        let found =
-            regressions(&sandbox, &format!("good {name}.patch --repo '{}'", history.folder.display()), name);
+        let finished =
+            checked(&sandbox, &format!("good {name}.patch --repo '{}'", history.folder.display()), name);
+        let found = if finished.code == Some(0) { Vec::new() } else { regressions_in(&sandbox, name) };
         assert!(
             found.iter().all(|answer| answer["axis"] == format!("{side}.kernel")),
             "{name} is put on the wrong side"

@@ -56,7 +56,7 @@ fn client_that_waits_for_a_failed_one_is_stopped_and_every_round_tries_again_in_
          - command: {name: meet, run: 'case $CLIENT$MOUNT_OPTIONS in 1vers=3*) exit 9;; 2vers=3*) while touch f; do sleep 0.1; done;; esac; touch f'}\n\
          - metadata: {files: 5, tests: [create]}",
     );
-    sandbox.run();
+    sandbox.run().exits(1).says("`meet` works with v4.2 and fails with v3");
     let trials = sandbox.read_json_lines("run/trials.jsonl");
     assert_eq!(trials.len(), 4);
     for trial in trials {

@@ -22,6 +22,7 @@ mod downloads;
 mod experiments;
 mod failing_tests;
 mod failures;
+mod findings;
 mod fio;
 mod history;
 mod host_faults;

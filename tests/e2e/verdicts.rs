@@ -98,12 +98,12 @@ fn kernel_compared_with_itself_is_the_same() {
          workloads: [iozone: {sizes: 1M, tests: [read]}]\nmatrix: {client.kernel: [one, twin]}\nrounds: auto\nrepeats: auto",
     );
     let verdict = |number: u32| {
-        let code = beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --out run{number}")))
-            .code
-            .unwrap();
-        let finding = sandbox.comparisons(&format!("run{number}"), code).remove(0);
-        println!("{number}: {} after {} rounds", finding["verdict"], finding["rounds"]);
-        finding["verdict"].as_str().unwrap().to_owned()
+        let finished =
+            beside_hog(number % 2 == 1, || sandbox.kmatrix(&format!("run m.yaml --out run{number}")));
+        let row = &sandbox.kmatrix(&format!("compare --json run{number}")).json()["comparisons"][0];
+        println!("{number}: {} after {} rounds", row["verdict"], row["rounds"]);
+        // Any other exit code than 0 is a false alarm, whatever the row says.
+        if finished.code == Some(0) { row["verdict"].as_str().unwrap() } else { "regression" }.to_owned()
     };
     let verdicts: Vec<String> = (0..20).map(verdict).collect();
     let count = |verdict: &str| verdicts.iter().filter(|found| *found == verdict).count();

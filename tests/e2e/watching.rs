@@ -101,7 +101,7 @@ fn bisection_that_cannot_go_on_is_begun_anew_on_the_next_night() {
 }
 
 #[test]
-#[ignore = "slow: three nights"]
+#[ignore = "slow: five nights"]
 fn watch_follows_a_named_kernel_from_its_own_copies_of_each_build() {
     let sandbox = Sandbox::new("");
     let night_with = |series: &str, status: &str| {
@@ -111,12 +111,22 @@ fn watch_follows_a_named_kernel_from_its_own_copies_of_each_build() {
         assert_eq!(result["status"], status, "{result:#}");
         result
     };
-    night_with("6.1", "first");
+    let first = night_with("6.1", "first");
     let result = night_with("6.12", "regression");
+    let folder = |result: &Value| format!("history/kernels/{}", result["tip"].as_str().unwrap());
     assert_eq!(result["culprits"][0]["commit"], result["tip"]);
     let mail = mail_of(&sandbox, &result);
     assert!(mail.contains("NFS is worse with\n  6.12.") && !mail.contains("Fixes:"));
+
+    // The tip's copy is made again. The pin's cannot be, so the night is recorded and the pin can be moved.
+    let damage = |result: &Value| sh(&sandbox.path(&folder(result)), "truncate -s 1K vmlinuz");
+    damage(&first);
     night_with("6.1", "fixed");
+    damage(&first);
+    assert!(night_with("5.10", "undecided")["remarks"].to_string().contains("--accept all"));
+    sandbox.kmatrix("trend history --format text").exits(0).says("undecided");
+    sandbox.kmatrix("watch --history history --accept all").exits(0);
+    night_with("5.10", "unchanged");
 }
 
 const MATRIX: &str = "server: {kernel: debian-6.1}\nworkloads: [iozone: {sizes: 2M, tests: [write, read]}]\n\

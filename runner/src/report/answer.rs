@@ -102,9 +102,13 @@ pub fn figures(basis: &Basis, with_size: bool) -> String {
     }
 }
 
-/// Such as `On v3, iozone read is 50.0 % slower`, from its `place` and the `rest`.
-pub fn placed(place: &str, rest: &str) -> String {
-    if place.is_empty() { rest.to_owned() } else { format!("{}, {rest}", phrases::capitalised(place)) }
+/// Such as `On v3, iozone read is 50.0 % slower`, from its `place` and the `rest`. A name of the user's keeps its case.
+pub fn opening(place: &str, rest: &str, starts_with_our_word: bool) -> String {
+    match place {
+        "" if starts_with_our_word => phrases::capitalised(rest),
+        "" => rest.to_owned(),
+        _ => format!("{}, {rest}", phrases::capitalised(place)),
+    }
 }
 
 /// What moved along with a difference, apart from its own metric.
@@ -227,7 +231,7 @@ fn sentence<'a>(report: &Report<'a>, basis: &Basis<'a, '_>) -> String {
             format!("{test} {predicate} with {cell} than with {baseline}: {}.", figures(basis, false))
         }
     };
-    placed(&report.place_of(basis), &rest)
+    opening(&report.place_of(basis), &rest, !rest.starts_with(&test))
 }
 
 fn more_rounds(report: &Report, answer: &Answer, basis: &Basis) -> Option<usize> {

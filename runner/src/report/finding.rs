@@ -1,8 +1,8 @@
 //! A finding in words: what a user would notice, and then each symptom with its figures.
 
-use super::answer::{elsewhere, figures, moved_with, placed};
+use super::answer::{elsewhere, figures, moved_with, opening};
 use super::model::Statement;
-use super::phrases::{self, activity, capitalised, test_name};
+use super::phrases::{self, activity, test_name};
 use super::wording::{at_most, tag};
 use super::{Report, names, why};
 use crate::store::findings::reproducer_of;
@@ -128,11 +128,6 @@ impl FindingReport {
             id: fails.then_some(&self.id),
         }
     }
-}
-
-/// With a capital, unless it starts with a name of the user's.
-fn opening(place: &str, subject: &str, is_ours: bool) -> String {
-    if place.is_empty() && is_ours { capitalised(subject) } else { placed(place, subject) }
 }
 
 /// It opens with the loss of speed, if the test of the first symptom has one.

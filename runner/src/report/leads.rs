@@ -53,9 +53,9 @@ pub fn notes(report: &Report) -> Vec<String> {
     );
     let open = Some(at_most(open(report), MOST_OPEN).join("; ")).filter(|list| !list.is_empty());
     let first = match worse {
-        0 => format!("Of the {all}, none looked worse."),
+        0 => "No undecided question looked worse.".to_owned(),
         _ => format!(
-            "Of the {all}, {worse} looked worse{}.",
+            "{worse} of {all} looked worse{}.",
             open.map(|list| format!(": {list}")).unwrap_or_default()
         ),
     };

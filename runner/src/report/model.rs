@@ -256,9 +256,8 @@ impl<'a> Report<'a> {
         for pair @ Pair { ids: Paired { baseline, cell }, .. } in pairs {
             let why = match (pair.obstacle(), pair.crowding()) {
                 (None, Some(crowding)) => {
-                    notes.push(format!(
-                        "{cell} gets no verdict on time or work against {baseline}: {crowding}."
-                    ));
+                    let cells = names::against(&self.names_of(pair.ids).whole);
+                    notes.push(format!("Time and work get no verdict for {cells}: {crowding}."));
                     continue;
                 }
                 _ if compared.contains(&pair.ids) => continue,

@@ -136,7 +136,10 @@ pub fn range(metric: &Metric, [low, high]: [f64; 2]) -> String {
 /// Such as `12.0 % slower`, or `5.8 % more`.
 pub fn size(metric: &Metric, change: f64) -> String {
     let time = if metric.is(&work::ELAPSED) { " time" } else { "" };
-    format!("{} % {}{time}", per_cent(change), Words::of(metric).way(change >= 0.0))
+    match per_cent(change) {
+        size if size == per_cent(0.0) => "no change".into(),
+        size => format!("{size} % {}{time}", Words::of(metric).way(change >= 0.0)),
+    }
 }
 
 /// Such as `GETATTR calls 4 → 55`.

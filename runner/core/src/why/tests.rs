@@ -212,6 +212,17 @@ fn time_without_work_is_waiting_for_more_calls_for_longer_ones_or_between_them()
     assert_eq!(waiting(&[], ALIKE), (Wait::BetweenCalls, None, Some(Role::Client)));
 }
 
+/// As with more readahead on a long link. Each wake-up keeps an emulated CPU busy for a while, on both sides.
+#[test]
+fn gain_from_calls_that_overlap_is_less_waiting_though_both_sides_are_busy_for_less_time() {
+    let one_by_one = [("elapsed", 2.0), ("cpu.client", 0.35), ("cpu.server", 0.35)];
+    let overlapping = [("elapsed", 1.0), ("cpu.client", 0.4), ("cpu.server", 0.4)];
+    let found = Cells { figures: [&one_by_one, &overlapping], ..ALIKE }.explain();
+    let Waiting { is_slower, kind, in_flight, .. } = found.waiting.unwrap();
+    assert_eq!((is_slower, kind), (false, Wait::BetweenCalls));
+    assert_eq!(in_flight.map(|calls| format!("{calls:.2}")), ["0.45", "0.90"]);
+}
+
 #[test]
 fn operation_that_takes_the_place_of_another_is_not_more_calls() {
     let instead = |calls, round_trip| {
