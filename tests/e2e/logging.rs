@@ -52,3 +52,13 @@ fn secret_variable_reaches_a_resumed_guest_and_stays_out_of_what_the_command_pri
     assert_eq!(in_folder("cat logs/round-2/1-steady/client.command.out"), "sent <secret> in steady, 12 long");
     assert_eq!(in_folder("grep -rl pl4nted . | xargs stat -c '%a %n'"), "600 ./.secrets.json");
 }
+
+#[test]
+fn secret_in_the_command_of_a_bisection_stays_out_of_its_result() {
+    let sandbox = Sandbox::new("workloads: [command: {run: 'uname -r | grep -qF 6.1.0', warm_up: false}]");
+    let flags =
+        "--kernels debian-6.1,debian-6.12 --side client --set workloads.command.env.KEY=pl4nted --out run";
+    let result = sandbox.kmatrix(&format!("bisect m.yaml {flags}")).exits(0).says("KEY=\"<secret>\"");
+    assert!(!format!("{result:?}").contains("pl4nted"));
+    assert_eq!(sh(&sandbox.path("run"), "grep -rl pl4nted ."), "./.secrets.json");
+}
