@@ -1,7 +1,7 @@
 //! The control channel: takes requests, and answers probes while a worker is busy or stuck.
 
 use crate::appliance::{self, kexec};
-use crate::node::Node;
+use crate::node::ThisNode;
 use crate::{counters, failure, init};
 use anyhow::{Context, Result};
 use kmatrix_protocol::appliance::Config;
@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 const FAREWELL: std::time::Duration = std::time::Duration::from_millis(300);
 
 /// How a runner's connection ended.
-pub struct Ending {
+pub struct Disconnection {
     /// A trial was begun, and not wound up.
     pub is_unfinished: bool,
     cause: anyhow::Error,
@@ -27,10 +27,10 @@ pub fn serve() -> Result<Infallible> {
     Err(session(init::wait_for("the virtio-serial port (CONFIG_VIRTIO_CONSOLE)", open_port)?, None).cause)
 }
 
-pub fn session(stream: File, appliance: Option<&Config>) -> Ending {
+pub fn session(stream: File, appliance: Option<&Config>) -> Disconnection {
     let mut is_unfinished = false;
     let Err(cause) = obey(stream, appliance, &mut is_unfinished);
-    Ending { is_unfinished, cause }
+    Disconnection { is_unfinished, cause }
 }
 
 fn or_failed(reply: Result<Reply>) -> Reply {
@@ -51,7 +51,7 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
     let answer_work = answer.clone();
     std::thread::spawn(move || {
         let answer_alarm = answer_work.clone();
-        let mut node = Node::new(Arc::new(move |error| drop(answer_alarm(failure::reply(&error)))));
+        let mut node = ThisNode::new(Arc::new(move |error| drop(answer_alarm(failure::reply(&error)))));
         for request in work {
             if let Err(error) = answer_work(or_failed(node.handle(request))) {
                 let _ = answer_work(Reply::Failed(format!("cannot send the reply: {error}")));

@@ -9,7 +9,7 @@ use crate::{daemon, init, kernel_files, modules, pipes, readings, rpc, server, t
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
 
-pub struct Node {
+pub struct ThisNode {
     alarm: Alarm,
     network: Network,
     mounts: Mounts,
@@ -17,7 +17,7 @@ pub struct Node {
     observers: Observers,
 }
 
-impl Node {
+impl ThisNode {
     pub fn new(alarm: Alarm) -> Self {
         let (network, mounts, jobs, observers) = Default::default();
         Self { alarm, network, mounts, jobs, observers }

@@ -6,11 +6,11 @@ use crate::provision::{debian, kernel};
 use kmatrix_core::crash::Scanner;
 use kmatrix_core::fio::job_file::{JobFile, Surroundings};
 use kmatrix_core::fio::{command_line, json};
-use kmatrix_core::metric::collector::{Probes, Subject};
+use kmatrix_core::metric::collector::{Probes, SampledNode};
 use kmatrix_core::metric::counters::Counters;
 use kmatrix_core::role::Role;
 use kmatrix_core::text::{decode, decode_anyhow};
-use kmatrix_core::yaml::Source;
+use kmatrix_core::yaml::SourceText;
 use kmatrix_protocol::Reply;
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub fn import(bytes: &[u8]) -> bool {
 /// A fio job, as a file and as a command line.
 pub fn job(bytes: &[u8]) -> bool {
     let is_job = |text: String| {
-        let source = Arc::new(Source { name: "input".into(), folder: "/".into(), text });
+        let source = Arc::new(SourceText { name: "input".into(), folder: "/".into(), text });
         let mut include = |_: &str, _: &_| Ok(source.clone());
         let variables = &[("SIZE".to_owned(), "4m".to_owned())];
         JobFile::parse(&source, &mut Surroundings { include: &mut include, variables })
@@ -55,7 +55,7 @@ pub fn guest(bytes: &[u8]) -> bool {
         scanner.fatal.iter().chain(&scanner.warnings).map(|report| report.title()).collect();
     let mut counters = Counters::default();
     for role in Role::ALL {
-        let probes = Probes::of(Subject {
+        let probes = Probes::of(SampledNode {
             role,
             is_long: true,
             counts_instructions: false,

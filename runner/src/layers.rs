@@ -125,6 +125,19 @@ fn upward_import_is_found_however_it_is_written() {
     }
 }
 
+/// Each command has its `Arguments`, and each kind of error its `Result`.
+#[test]
+fn no_two_public_types_have_one_name() {
+    let public = Regex::new(r"(?m)^pub\S* (?:struct|enum|trait|type) (\w+)").unwrap();
+    let files = ["src", "core/src", "../guest-agent/src", "../guest-agent/protocol/src"].map(sources);
+    let files = files.iter().flatten().filter(|file| !file.path.to_string_lossy().contains("tests"));
+    let mut names =
+        Vec::from_iter(files.flat_map(|it| public.captures_iter(&it.code)).map(|it| it[1].to_owned()));
+    names.sort();
+    let repeated = names.chunk_by(PartialEq::eq).filter(|alike| alike.len() > 1).map(|alike| &alike[0]);
+    assert_eq!(Vec::from_iter(repeated), ["Arguments", "Result"]);
+}
+
 #[test]
 fn core_has_no_process_socket_or_clock() {
     let forbidden = Regex::new(NOT_IN_THE_CORE).unwrap();

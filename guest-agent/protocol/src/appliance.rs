@@ -24,8 +24,8 @@ pub fn version() -> u32 {
     let word = || "x".to_owned();
     let requests = [
         Request::Inventory,
-        Request::Upload(Part::Kernel, vec![7]),
-        Request::Upload(Part::Initramfs, vec![7]),
+        Request::Upload(BootFile::Kernel, vec![7]),
+        Request::Upload(BootFile::Initramfs, vec![7]),
         Request::Kexec { cmdline: word() },
         Request::Reboot,
     ];
@@ -80,7 +80,7 @@ pub struct Inventory {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Part {
+pub enum BootFile {
     Kernel,
     Initramfs,
 }

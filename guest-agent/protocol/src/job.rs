@@ -280,7 +280,7 @@ pub struct CommandJob {
 
 /// What one job did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct JobReport {
     /// On the guest's monotonic clock.
     pub start_ns: u64,
     pub end_ns: u64,
@@ -311,6 +311,6 @@ pub struct Outcome {
 /// What a guest's jobs did, and the bytes that its ports received and sent in each whole second of timed work.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finished {
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<JobReport>,
     pub wire_series: Vec<[u64; 2]>,
 }

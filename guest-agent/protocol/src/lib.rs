@@ -90,7 +90,7 @@ pub enum Request {
     /// This and the next three are for an appliance.
     Inventory,
     /// The next bytes of the next kernel.
-    Upload(appliance::Part, Vec<u8>),
+    Upload(appliance::BootFile, Vec<u8>),
     /// Answered just before the new kernel starts.
     Kexec {
         cmdline: String,

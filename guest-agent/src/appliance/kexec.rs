@@ -1,7 +1,7 @@
 //! Takes the next kernel from the runner, and starts it.
 
 use anyhow::{Context, Result};
-use kmatrix_protocol::appliance::{Config, Inventory, Part, TOKEN};
+use kmatrix_protocol::appliance::{BootFile, Config, Inventory, TOKEN};
 use nix::sys::reboot::RebootMode;
 use std::convert::Infallible;
 use std::ffi::CString;
@@ -9,10 +9,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsRawFd;
 
-fn path(part: Part) -> &'static str {
+fn path(part: BootFile) -> &'static str {
     match part {
-        Part::Kernel => "/next-kernel",
-        Part::Initramfs => "/next-initramfs",
+        BootFile::Kernel => "/next-kernel",
+        BootFile::Initramfs => "/next-initramfs",
     }
 }
 
@@ -26,13 +26,13 @@ pub fn token() -> Result<Option<String>> {
 
 /// It begins a change of kernel, so what an earlier runner left half sent is dropped.
 pub fn inventory() -> Result<Inventory> {
-    for part in [Part::Kernel, Part::Initramfs] {
+    for part in [BootFile::Kernel, BootFile::Initramfs] {
         File::create(path(part))?;
     }
     Ok(Inventory { token: token()?, drivers: crate::network::cards::drivers() })
 }
 
-pub fn receive(part: Part, bytes: &[u8]) -> Result<()> {
+pub fn receive(part: BootFile, bytes: &[u8]) -> Result<()> {
     File::options()
         .append(true)
         .open(path(part))?
@@ -42,8 +42,8 @@ pub fn receive(part: Part, bytes: &[u8]) -> Result<()> {
 
 /// The appliance's own settings go after the runner's initramfs, so that the next agent is an appliance's too.
 pub fn load(config: &Config, cmdline: &str) -> Result<()> {
-    config.append_to(File::options().append(true).open(path(Part::Initramfs))?)?;
-    let (kernel, initramfs) = (File::open(path(Part::Kernel))?, File::open(path(Part::Initramfs))?);
+    config.append_to(File::options().append(true).open(path(BootFile::Initramfs))?)?;
+    let (kernel, initramfs) = (File::open(path(BootFile::Kernel))?, File::open(path(BootFile::Initramfs))?);
     let cmdline = CString::new(format!("{} {cmdline}", config.cmdline))?;
     // SAFETY: the descriptors are open, and the length is that of the string with its NUL.
     let result = unsafe {

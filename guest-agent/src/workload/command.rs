@@ -5,7 +5,7 @@ use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use crate::tools;
 use anyhow::Result;
-use kmatrix_protocol::{CommandJob, Outcome};
+use kmatrix_protocol::{CommandJob, JobReport};
 
 impl Prepare for CommandJob {
     fn prepare(self, _: &mut Pattern, _: &Network) -> Result<Ready> {
@@ -15,7 +15,7 @@ impl Prepare for CommandJob {
             command.args(["-c", &self.script]).current_dir(&self.folder).envs(self.environment);
             let mut output = String::new();
             let timing = timed(|| tools::run(command, "the command").map(|printed| output = printed))?;
-            Ok(Outcome { output, least_calls: 1, cpu_ns: 0, ..timing })
+            Ok(JobReport { output, least_calls: 1, cpu_ns: 0, ..timing })
         }))
     }
 }

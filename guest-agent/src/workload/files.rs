@@ -2,12 +2,12 @@
 
 use super::buffer::Buffer;
 use super::pattern::{Pattern, first_wrong_stamp, wrong_at};
-use super::stdio::Stream;
+use super::stdio::StdioFile;
 use super::{Prepare, Ready, timed};
 use crate::counters::step;
 use crate::network::Network;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{Action, Calls, FileJob, Order, Outcome};
+use kmatrix_protocol::{Action, Calls, FileJob, JobReport, Order};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -36,8 +36,8 @@ pub fn visits(order: Order, records: u64, seed: u64) -> Vec<u64> {
 
 enum Handle {
     System(File),
-    Stdio(Stream),
-    Characters(Stream),
+    Stdio(StdioFile),
+    Characters(StdioFile),
     Framed(File),
 }
 
@@ -55,7 +55,7 @@ impl Handle {
             .custom_flags(if job.direct && job.access.calls == Calls::System { libc::O_DIRECT } else { 0 })
             .open(path)?;
         let stream =
-            |file: File| Stream::new(file, if action == Action::Read { c"r" } else { c"r+" }, record);
+            |file: File| StdioFile::new(file, if action == Action::Read { c"r" } else { c"r+" }, record);
         match job.access.calls {
             Calls::System => Ok(Self::System(file)),
             Calls::Stdio => stream(file).map(Self::Stdio),
@@ -141,7 +141,7 @@ impl Prepare for FileJob {
                 }
                 handle.sync_and_close().with_context(|| format!("cannot sync and close {}", file.path))
             })?;
-            Ok(Outcome {
+            Ok(JobReport {
                 bytes: file.size,
                 distinct_read: if reads { distinct } else { 0 },
                 distinct_written: if writes { distinct } else { 0 },

@@ -6,7 +6,7 @@ use super::{Prepare, Ready, timed};
 use crate::counters::step;
 use crate::network::Network;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{DataFile, LocksJob, Outcome, SmallFiles};
+use kmatrix_protocol::{DataFile, JobReport, LocksJob, SmallFiles};
 use nix::fcntl::{FcntlArg, fcntl};
 use std::fs::File;
 use std::io::Write;
@@ -59,7 +59,7 @@ fn count(counter: DataFile, times: u32, pattern: &mut Pattern) -> Result<Ready> 
             file.sync_all()?;
             Ok(nix::unistd::close(file)?)
         })?;
-        Ok(Outcome {
+        Ok(JobReport {
             locks: times.into(),
             distinct_written: times.into(),
             wrong_data: wrong.map(|offset| wrong_at(&counter.path, offset)),
@@ -102,7 +102,7 @@ fn hand_over(own: &SmallFiles, theirs: SmallFiles, pattern: &mut Pattern) -> Res
             Ok(())
         })?;
         let files = u64::from(theirs.count);
-        Ok(Outcome {
+        Ok(JobReport {
             distinct_read: files * theirs.size,
             distinct_written: files,
             least_calls: files,

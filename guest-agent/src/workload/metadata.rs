@@ -5,7 +5,7 @@ use super::pattern::Pattern;
 use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{MetadataJob, Operation, Outcome, SmallFiles};
+use kmatrix_protocol::{JobReport, MetadataJob, Operation, SmallFiles};
 use nix::NixPath;
 use nix::errno::Errno;
 use std::fs::{self, File};
@@ -40,7 +40,7 @@ impl Prepare for MetadataJob {
             })?;
             let outcome = meter.finish(timing);
             let least_calls = if lists { 1 } else { files.count.into() };
-            Ok(Outcome {
+            Ok(JobReport {
                 distinct_written: outcome.bytes,
                 least_calls,
                 wrong_data,

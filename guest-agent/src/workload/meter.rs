@@ -3,7 +3,7 @@
 use crate::counters::{clock_ns, step};
 use anyhow::Result;
 use hdrhistogram::Histogram;
-use kmatrix_protocol::Outcome;
+use kmatrix_protocol::JobReport;
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -53,14 +53,14 @@ impl Meter {
         self.series[second(end)] += bytes - given;
     }
 
-    pub fn finish(self, timing: Outcome) -> Outcome {
+    pub fn finish(self, timing: JobReport) -> JobReport {
         let buckets = self.latencies.iter_recorded();
         let latencies = buckets
             .map(|bucket| {
                 (self.latencies.median_equivalent(bucket.value_iterated_to()), bucket.count_at_value())
             })
             .collect();
-        Outcome {
+        JobReport {
             bytes: self.bytes,
             operations: self.latencies.len(),
             latencies,

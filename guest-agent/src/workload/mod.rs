@@ -9,14 +9,14 @@ mod stdio;
 use crate::counters::{self, clock_ns, step, thread_cpu_ns};
 use crate::network::Network;
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{DataFile, Finished, Job, Outcome};
+use kmatrix_protocol::{DataFile, Finished, Job, JobReport};
 use pattern::Pattern;
 use std::fs::{self, File};
 use std::sync::{Barrier, mpsc};
 use std::time::{Duration, Instant};
 
 /// A job with its untimed part done: calling it is the measurement.
-type Ready = Box<dyn FnOnce(&mut Pattern) -> Result<Outcome> + Send>;
+type Ready = Box<dyn FnOnce(&mut Pattern) -> Result<JobReport> + Send>;
 
 /// What the agent must know of a kind of job.
 trait Prepare {
@@ -53,10 +53,15 @@ macro_rules! declare_jobs {
 kmatrix_protocol::for_workloads!(declare_jobs);
 
 /// An outcome with only the times of `work` filled in.
-fn timed(work: impl FnOnce() -> Result<()>) -> Result<Outcome> {
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<JobReport> {
     let (cpu_before, start_ns) = (thread_cpu_ns(), clock_ns());
     work()?;
-    Ok(Outcome { start_ns, end_ns: clock_ns(), cpu_ns: thread_cpu_ns() - cpu_before, ..Outcome::default() })
+    Ok(JobReport {
+        start_ns,
+        end_ns: clock_ns(),
+        cpu_ns: thread_cpu_ns() - cpu_before,
+        ..JobReport::default()
+    })
 }
 
 /// The jobs of the next sample, and what outlasts them.

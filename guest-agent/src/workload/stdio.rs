@@ -6,20 +6,20 @@ use std::io::{Error, ErrorKind, Result};
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 
-pub struct Stream {
+pub struct StdioFile {
     stream: NonNull<libc::FILE>,
     /// The stream's buffer, which must outlive it.
     buffer: Vec<u8>,
 }
 
 // SAFETY: a FILE may be used from any thread, and this one has a single owner.
-unsafe impl Send for Stream {}
+unsafe impl Send for StdioFile {}
 
 fn zero_is_success(status: libc::c_int) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(Error::last_os_error()) }
 }
 
-impl Stream {
+impl StdioFile {
     pub fn new(file: File, mode: &CStr, buffer_length: usize) -> Result<Self> {
         // SAFETY: the descriptor is open and the mode is a C string.
         let stream = unsafe { libc::fdopen(file.as_raw_fd(), mode.as_ptr()) };
@@ -71,7 +71,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for StdioFile {
     fn drop(&mut self) {
         // SAFETY: the stream is open, and is not used again.
         unsafe { libc::fclose(self.stream.as_ptr()) };

@@ -9,7 +9,7 @@ use super::ring::Ring;
 use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{Content, Io, Order, Outcome, StreamJob};
+use kmatrix_protocol::{Content, Io, JobReport, Order, StreamJob};
 use memmap2::{MmapMut, UncheckedAdvice};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use std::fs::File;
@@ -159,7 +159,7 @@ impl Prepare for StreamJob {
                 outcome.series.clear();
             }
             let wrong_data = wrong.map(|offset| wrong_at(&file.path, offset));
-            Ok(Outcome {
+            Ok(JobReport {
                 distinct_read: read,
                 distinct_written: outcome.bytes - read,
                 written,

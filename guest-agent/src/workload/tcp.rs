@@ -5,7 +5,7 @@ use super::pattern::Pattern;
 use super::{Prepare, Ready, timed};
 use crate::network::{self, Network};
 use anyhow::{Context, Result};
-use kmatrix_protocol::{Outcome, TcpJob};
+use kmatrix_protocol::{JobReport, TcpJob};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
@@ -61,15 +61,15 @@ impl Prepare for TcpJob {
                 }
                 Ok(())
             })?;
-            let Outcome { bytes, series, .. } = meter.finish(Outcome::default());
+            let JobReport { bytes, series, .. } = meter.finish(JobReport::default());
             let arrived = u64::from_le_bytes(arrived);
             Ok(match self.sends {
                 true => {
                     let wrong_data =
                         (arrived != bytes).then(|| format!("{bytes} bytes were sent and {arrived} arrived"));
-                    Outcome { bytes, distinct_written: bytes, wrong_data, ..timing }
+                    JobReport { bytes, distinct_written: bytes, wrong_data, ..timing }
                 }
-                false => Outcome { bytes, distinct_read: bytes, series, ..timing },
+                false => JobReport { bytes, distinct_read: bytes, series, ..timing },
             })
         }))
     }

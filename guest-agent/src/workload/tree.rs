@@ -6,7 +6,7 @@ use super::pattern::{Pattern, first_wrong_stamp, wrong_at};
 use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use anyhow::{Context, Result};
-use kmatrix_protocol::{DataFile, Outcome, SourceTree, TreeJob, TreePass};
+use kmatrix_protocol::{DataFile, JobReport, SourceTree, TreeJob, TreePass};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
@@ -33,7 +33,7 @@ impl Prepare for TreeJob {
             let miscount = (pass.files_seen != *files)
                 .then(|| format!("{root} lists {} of its {files} files", pass.files_seen));
             let outcome = pass.meter.finish(timing);
-            Ok(Outcome {
+            Ok(JobReport {
                 distinct_read: if self.pass == TreePass::Read { outcome.bytes } else { 0 },
                 distinct_written: if self.pass == TreePass::Unpack { outcome.bytes } else { 0 },
                 least_calls: if self.pass == TreePass::Walk { self.tree.folders() } else { *files }.into(),

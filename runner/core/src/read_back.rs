@@ -10,7 +10,7 @@ use crate::units::{Bytes, KIB};
 use kmatrix_protocol::{ModuleParam, MountFacts, Source, sysctl_path};
 
 /// One setting of a node, and where its kernel shows it.
-pub struct Check {
+pub struct SettingCheck {
     name: String,
     asked: String,
     pub source: Source,
@@ -19,16 +19,16 @@ pub struct Check {
     judge: fn(&str, &str) -> Option<String>,
 }
 
-impl Check {
+impl SettingCheck {
     pub fn against(&self, shown: &str) -> (String, ReadBack) {
         let found = (self.judge)(&self.asked, shown.trim());
         (self.name.clone(), ReadBack { asked: self.asked.clone(), found })
     }
 }
 
-pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
+pub fn checks(settings: &Settings, node: &Node) -> Vec<SettingCheck> {
     let Node { role, guest, .. } = node;
-    let in_file = |name: String, asked: &dyn ToString, path: &str| Check {
+    let in_file = |name: String, asked: &dyn ToString, path: &str| SettingCheck {
         name: format!("{role}.{name}"),
         asked: asked.to_string(),
         source: Source::IfReadable(path.to_owned()),
@@ -36,9 +36,9 @@ pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
     };
     let mtu = settings.link.mtu.to_string();
     let mut checks =
-        vec![Check { name: "link.mtu".into(), asked: mtu, source: Source::Mtus, judge: other_line }];
+        vec![SettingCheck { name: "link.mtu".into(), asked: mtu, source: Source::Mtus, judge: other_line }];
     if guest.appliance.is_none() {
-        checks.push(Check {
+        checks.push(SettingCheck {
             judge: other_cpus,
             ..in_file("cpus".into(), &guest.cpus, "/sys/devices/system/cpu/online")
         });
@@ -53,13 +53,13 @@ pub fn checks(settings: &Settings, node: &Node) -> Vec<Check> {
             &format!("/sys/module/{module}/parameters/{name}"),
         );
         let is_of_slots = name.ends_with("slot_table_entries") && value.parse().ok() == settings.mount.slots;
-        checks.push(if is_of_slots { Check { name: "mount.slots".into(), ..check } } else { check });
+        checks.push(if is_of_slots { SettingCheck { name: "mount.slots".into(), ..check } } else { check });
     }
     for name in &guest.modules {
         let judge =
             |_: &str, shown: &str| shown.is_empty().then(|| "no such module, unless it is built in".into());
         let path = format!("/sys/module/{name}/initstate");
-        checks.push(Check { judge, ..in_file(format!("modules.{name}"), &"it to be loaded", &path) });
+        checks.push(SettingCheck { judge, ..in_file(format!("modules.{name}"), &"it to be loaded", &path) });
     }
     for (path, value) in guest.writes.iter().filter(|(path, value)| shows_what_was_written(path, value)) {
         checks.push(in_file(format!("write.{path}"), value, path));

@@ -6,13 +6,13 @@ use super::notes;
 use crate::context::Context;
 use crate::logging;
 use crate::provision::Provisioner;
-use crate::run::fixups::Check;
+use crate::run::fixups::FixupTest;
 use crate::store::bisection::{self as stored, Journal};
 use crate::vm::Hosting;
-use kmatrix_core::bisect::{Backend, Built, Candidates, Halt, Progress, Replay, Setup};
+use kmatrix_core::bisect::{Built, Candidates, Halt, Replay, SearchBackend, SearchProgress, Setup};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::Trial;
-use kmatrix_core::record::bisection::{Entry, Header, Question, Scope};
+use kmatrix_core::record::bisection::{Question, Scope, SearchEntry, SearchHeader};
 use kmatrix_core::role::Role;
 use kmatrix_core::units::Span;
 use std::path::Path;
@@ -20,7 +20,7 @@ use std::time::Instant;
 
 pub struct JournaledBackend<'a> {
     context: &'a Context,
-    header: Header,
+    header: SearchHeader,
     journal: Journal,
     replay: Replay,
     kernels: Kernels<'a>,
@@ -63,7 +63,7 @@ impl<'a> JournaledBackend<'a> {
         Ok(backend)
     }
 
-    pub fn header(&self) -> &Header {
+    pub fn header(&self) -> &SearchHeader {
         &self.header
     }
 
@@ -80,7 +80,7 @@ impl<'a> JournaledBackend<'a> {
         &self.replay
     }
 
-    pub fn record(&mut self, entry: &Entry) -> Result<()> {
+    pub fn record(&mut self, entry: &SearchEntry) -> Result<()> {
         self.replay.add(entry);
         self.journal.add(entry)
     }
@@ -111,12 +111,12 @@ impl<'a> JournaledBackend<'a> {
         let known = self.replay.build_of(&kernel.name_in_journal);
         let guest = self.kernels.question.settings().guests().find(|(role, _)| *role == kernel.role);
         let check = match (known, guest) {
-            (Some(Ok(key)), _) => Check::Key(key),
-            (_, guest) => Check::Boot(guest.map(|(_, guest)| guest)),
+            (Some(Ok(key)), _) => FixupTest::Key(key),
+            (_, guest) => FixupTest::Boot(guest.map(|(_, guest)| guest)),
         };
         let start = Instant::now();
         let added = match check {
-            Check::Key(key) if kernel.is_prebuilt() => {
+            FixupTest::Key(key) if kernel.is_prebuilt() => {
                 self.machines.add_again(&kernel.spec, key, self.replay.identities.get(key))
             }
             check => self.machines.add_kernel(&kernel.spec, compiler, check),
@@ -173,12 +173,12 @@ impl<'a> JournaledBackend<'a> {
                 note.iter().for_each(|note| self.context.note(format!("{} {note}", kernel.spec.name)));
                 let identity =
                     added.filter(|_| kernel.is_prebuilt()).map(|added| Box::new(added.identity.clone()));
-                (Entry::Built { kernel: name, key, seconds, note, identity }, Ok(()))
+                (SearchEntry::Built { kernel: name, key, seconds, note, identity }, Ok(()))
             }
             // An end's failure is not written down, so that the user can mend it and go on.
             (Err(Error::Input(why)), Some(true)) => return Ok(Err(why)),
             (Err(Error::Input(why)), Some(false)) => {
-                (Entry::Unbuildable { kernel: name, why: why.clone(), seconds }, Err(why))
+                (SearchEntry::Unbuildable { kernel: name, why: why.clone(), seconds }, Err(why))
             }
             (Err(error), _) => return Err(error.into()),
         };
@@ -207,7 +207,7 @@ impl<'a> JournaledBackend<'a> {
     }
 }
 
-impl Backend for JournaledBackend<'_> {
+impl SearchBackend for JournaledBackend<'_> {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let kernels = self.kernels.of(setup)?;
         if let Some(why) = Kernels::obstacle_to_second_builds(setup, &kernels) {
@@ -235,14 +235,18 @@ impl Backend for JournaledBackend<'_> {
             }
             None => {
                 let trials = self.boot_anew(&cells, scope)?;
-                self.record(&Entry::Round { cells: names, scope: scope.clone(), trials: trials.clone() })?;
+                self.record(&SearchEntry::Round {
+                    cells: names,
+                    scope: scope.clone(),
+                    trials: trials.clone(),
+                })?;
                 trials
             }
         };
         Ok(self.kernels.with_whole_paths(trials))
     }
 
-    fn report(&mut self, progress: Progress) {
+    fn report(&mut self, progress: SearchProgress) {
         let time_for = |left| self.replay.time_for(left, &self.header.question.target);
         self.held_notes.push(notes::describe(progress, self.kernels.candidates, time_for));
     }

@@ -8,7 +8,7 @@ use kmatrix_core::bisect::{Candidates, Conclusion, Ending, Explored, Replay, Set
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Build, Code, ConfigItem, KernelSource, KernelSpec, Location, PatchSource};
 use kmatrix_core::record::Trial;
-use kmatrix_core::record::bisection::{Between, Header, Question, Side};
+use kmatrix_core::record::bisection::{Between, Question, SearchHeader, Side};
 use kmatrix_core::role::Role;
 use std::path::Path;
 
@@ -81,7 +81,7 @@ impl Kernels<'_> {
     }
 
     /// With the profiles and the configs that the folder has.
-    pub fn conclusion(&self, explored: &Explored, header: &Header, replay: &Replay) -> Conclusion {
+    pub fn conclusion(&self, explored: &Explored, header: &SearchHeader, replay: &Replay) -> Conclusion {
         let profile_of = &|trial: &Trial| store::profiles::read(Path::new(&trial.logs)).ok().flatten();
         let config_of = &|role: Role, revision: usize| {
             let kernel = self.of_role(role, Some(revision)).ok()??;
@@ -192,20 +192,20 @@ pub fn build_like(own: &KernelSpec, source: Option<&Code>) -> Result<Build> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use kmatrix_core::bisect::{Request, Revision, RevisionKind};
+    use kmatrix_core::bisect::{BisectRequest, Candidate, RevisionKind};
 
     /// A series of one patch on the client, whose kernel has these keys too.
-    fn with_series(keys: &str, request: Request, check: impl Fn(&Kernels)) {
+    fn with_series(keys: &str, request: BisectRequest, check: impl Fn(&Kernels)) {
         let folder = tempfile::tempdir().unwrap();
         let (folder, matrix) = (folder.path(), folder.path().join("matrix.yaml"));
         let text = format!(
             "client.kernel: {{git: ., ref: main, {keys}}}\nserver.kernel: debian-6.1\nworkloads: [stream]"
         );
         std::fs::write(&matrix, text).unwrap();
-        let request = Request { side: Some(Side::Client), ..request };
+        let request = BisectRequest { side: Some(Side::Client), ..request };
         let series = Between::Series { source: None, patches: folder.join("patches") };
         let question = Question::new(&matrix, &request, series, drop).unwrap();
-        let revisions = ["0", "1"].map(|count| Revision::new(count.into(), String::new()));
+        let revisions = ["0", "1"].map(|count| Candidate::new(count.into(), String::new()));
         let candidates = Candidates::line(RevisionKind::Patch, revisions.into());
         check(&Kernels { question: &question, candidates: &candidates, folder });
     }
@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn series_is_searched_on_one_role_while_the_other_has_a_prebuilt_kernel() {
-        with_series("", Request::default(), |kernels| {
+        with_series("", BisectRequest::default(), |kernels| {
             let cell = kernels.of(PATCHED).unwrap();
             let names: Vec<[&str; 2]> =
                 cell.iter().map(|kernel| [kernel.name_in_journal.as_str(), &kernel.spec.name]).collect();
@@ -232,8 +232,8 @@ mod tests {
 
     #[test]
     fn config_flag_replaces_only_the_starting_point_and_is_advised_only_under_base() {
-        with_series("", Request::default(), |kernels| assert!(kernels.config_advice().is_some()));
-        let distro = Request { config: Some("distro".into()), ..Request::default() };
+        with_series("", BisectRequest::default(), |kernels| assert!(kernels.config_advice().is_some()));
+        let distro = BisectRequest { config: Some("distro".into()), ..BisectRequest::default() };
         with_series("config: [defconfig, debug]", distro, |kernels| {
             let KernelSource::Build(build) = kernels.of(PATCHED).unwrap().remove(0).spec.source else {
                 panic!()

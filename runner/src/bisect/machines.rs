@@ -3,7 +3,7 @@
 use super::kernels::RoleKernel;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Building, Kernel};
-use crate::run::fixups::{self, Check};
+use crate::run::fixups::{self, FixupTest};
 use crate::run::{self, Round};
 use crate::store;
 use crate::trial::RunContext;
@@ -11,7 +11,7 @@ use crate::vm::{Hosting, host};
 use kmatrix_core::analysis::Crowding;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Cell, Comparison, KernelSource, KernelSpec, Plan};
-use kmatrix_core::record::bisection::{Between, Header, Question, Scope};
+use kmatrix_core::record::bisection::{Between, Question, Scope, SearchHeader};
 use kmatrix_core::record::{BuildRules, FORMAT, KernelIdentity, Limits, Trial};
 use kmatrix_core::units::Span;
 use std::path::Path;
@@ -31,7 +31,7 @@ impl Machines {
         question: &Question,
         hosting: &Hosting,
         budget: Option<Span>,
-    ) -> Result<(Self, Header)> {
+    ) -> Result<(Self, SearchHeader)> {
         let plan = &question.plan;
         let hypervisor = run::hypervisor(&provisioner.context, plan, hosting)?;
         let default_link_is_tap = run::default_link::is_tap(&provisioner.context, plan, hypervisor.accel)?;
@@ -42,7 +42,7 @@ impl Machines {
             let fix = "use fewer CPUs or a larger host, or give --metric a count or `failure`";
             return Err(Error::Host(format!("{why}; {fix}")));
         }
-        let header = Header {
+        let header = SearchHeader {
             format: FORMAT,
             question: question.clone(),
             host,
@@ -56,7 +56,7 @@ impl Machines {
     }
 
     /// For a bisection that is resumed. It fails if they would not give the same numbers.
-    pub fn as_before(provisioner: &Provisioner, header: &Header, hosting: &Hosting) -> Result<Self> {
+    pub fn as_before(provisioner: &Provisioner, header: &SearchHeader, hosting: &Hosting) -> Result<Self> {
         let Question { plan, between, .. } = &header.question;
         let is_built = |spec: &KernelSpec| matches!(spec.source, KernelSource::Build(_));
         let searches_prebuilt = matches!(between, Between::Kernels(specs) if !specs.iter().any(is_built));
@@ -82,7 +82,7 @@ impl Machines {
         &mut self,
         spec: &KernelSpec,
         compiler: Option<String>,
-        check: Check,
+        check: FixupTest,
     ) -> Result<&Kernel> {
         // Both roles may name one series, and it must stand for one build.
         if self.run.kernels.contains_key(spec) && !matches!(spec.source, KernelSource::Build(_)) {
@@ -168,5 +168,5 @@ fn plan_of(question: &Question, cells: &[Vec<RoleKernel>]) -> Plan {
 /// Such a failure says nothing about the kernel.
 fn qemu_failure(trial: &Trial, folder: &Path) -> Option<String> {
     let failure = trial.failure.as_ref()?;
-    failure.is_the_hosts().then(|| failure.describe(&folder.join(&trial.logs)))
+    failure.is_host_failure().then(|| failure.describe(&folder.join(&trial.logs)))
 }

@@ -14,7 +14,7 @@ mod step;
 
 pub use candidates::commits;
 pub use kernels::{build_like, start_from};
-pub use range::Range;
+pub use range::TypedRange;
 pub use recall::recall;
-pub use search::{Options, SearchEnd, Start, how_to_resume, search, search_within};
+pub use search::{SearchEnd, SearchOptions, Start, how_to_resume, search, search_within};
 pub use step::step;

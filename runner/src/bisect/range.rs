@@ -8,7 +8,7 @@ use kmatrix_core::record::bisection::{Between, Commits};
 use std::path::{Path, PathBuf};
 
 /// As the command line has it: one of `bad`, `series`, `configs` and `kernels` is given.
-pub struct Range<'a> {
+pub struct TypedRange<'a> {
     pub repository: &'a Path,
     /// With a series or configs, the source to build.
     pub good: Option<&'a str>,
@@ -21,7 +21,7 @@ pub struct Range<'a> {
     pub kernels: &'a [String],
 }
 
-impl Range<'_> {
+impl TypedRange<'_> {
     /// The `matrix`, as its `sets` change it, gives the kernels their names.
     pub(super) fn resolve(&self, context: &Context, matrix: &Path, sets: &[String]) -> Result<Between> {
         let whole =

@@ -6,10 +6,10 @@ use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::report;
 use crate::store::bisection::{self as stored, Results};
-use kmatrix_core::bisect::{Backend, Built, Ending, Halt, Progress, Replay, Setup, bisect};
+use kmatrix_core::bisect::{Built, Ending, Halt, Replay, SearchBackend, SearchProgress, Setup, bisect};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::Trial;
-use kmatrix_core::record::bisection::{Header, Scope};
+use kmatrix_core::record::bisection::{Scope, SearchHeader};
 use std::path::Path;
 
 pub struct Recalled {
@@ -33,7 +33,7 @@ impl JournalAlone<'_> {
     }
 }
 
-impl Backend for JournalAlone<'_> {
+impl SearchBackend for JournalAlone<'_> {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let kernels = self.kernels.of(setup)?;
         if let Some(why) = Kernels::obstacle_to_second_builds(setup, &kernels) {
@@ -54,12 +54,12 @@ impl Backend for JournalAlone<'_> {
         self.or_halt(known).map(|trials| self.kernels.with_whole_paths(trials))
     }
 
-    fn report(&mut self, _: Progress) {}
+    fn report(&mut self, _: SearchProgress) {}
 }
 
 /// The journal is replayed, so that the result has today's wording. That takes the repository or the patches, and
 /// takes today's search to go the way that the journal did. Failing either, the results that were saved stand.
-pub fn recall(context: &Context, header: &Header, folder: &Path) -> Result<Recalled> {
+pub fn recall(context: &Context, header: &SearchHeader, folder: &Path) -> Result<Recalled> {
     let saved = Results::saved_in(folder).map(|(results, ending, is_finished)| Recalled {
         results,
         ending,
@@ -73,7 +73,7 @@ pub fn recall(context: &Context, header: &Header, folder: &Path) -> Result<Recal
     }
 }
 
-fn replayed(context: &Context, header: &Header, folder: &Path) -> Result<Recalled> {
+fn replayed(context: &Context, header: &SearchHeader, folder: &Path) -> Result<Recalled> {
     let question = &header.question;
     let candidates = &candidates::list(&Provisioner::open(context)?, &question.between)?;
     let (kernels, replay) =

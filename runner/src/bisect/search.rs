@@ -2,7 +2,7 @@
 
 use super::backend::JournaledBackend;
 use super::kernels::Kernels;
-use super::range::Range;
+use super::range::TypedRange;
 use super::recall::{Recalled, recall};
 use super::{candidates, prebuilt};
 use crate::context::Context;
@@ -10,15 +10,15 @@ use crate::provision::{Provisioner, stock};
 use crate::store::bisection::{self as stored, Results};
 use crate::vm::Hosting;
 use crate::{report, run};
-use kmatrix_core::bisect::{Conclusion, Ending, Halt, Request, bisect};
+use kmatrix_core::bisect::{BisectRequest, Conclusion, Ending, Halt, bisect};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::BuildRules;
-use kmatrix_core::record::bisection::{Entry, Question};
+use kmatrix_core::record::bisection::{Question, SearchEntry};
 use kmatrix_core::text::quoted;
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
 
-pub struct Options<'a> {
+pub struct SearchOptions<'a> {
     pub start: Start<'a>,
     pub hosting: &'a Hosting,
     /// No build or boot begins after this long.
@@ -26,7 +26,7 @@ pub struct Options<'a> {
 }
 
 pub enum Start<'a> {
-    New { matrix: &'a Path, request: &'a Request, range: Range<'a>, out: Option<&'a Path> },
+    New { matrix: &'a Path, request: &'a BisectRequest, range: TypedRange<'a>, out: Option<&'a Path> },
     Resume(&'a Path),
 }
 
@@ -37,7 +37,7 @@ pub enum SearchEnd {
     Broken { why: String, folder: PathBuf },
 }
 
-pub fn search(context: &Context, options: &Options) -> Result<SearchEnd> {
+pub fn search(context: &Context, options: &SearchOptions) -> Result<SearchEnd> {
     let (question, folder) = question_and_folder(context, &options.start)?;
     // A command that is given again builds the ends, to see that they are still the same. Retired rules allow no build.
     if let Some(header) = stored::header_in(&folder)?
@@ -87,7 +87,7 @@ pub(super) fn conclude(backend: &mut JournaledBackend) -> Concluded {
         Ok(explored) => explored,
         Err(Halt::Error(error)) => return Err(error),
         Err(Halt::Broken(why) | Halt::Undecided(why)) => {
-            backend.record(&Entry::Broke)?;
+            backend.record(&SearchEntry::Aborted)?;
             return Ok(Err(why));
         }
     };

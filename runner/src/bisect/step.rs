@@ -7,18 +7,18 @@ use crate::context::Context;
 use crate::provision::{Provisioner, cache, stock};
 use crate::store::bisection as stored;
 use crate::vm::Hosting;
-use kmatrix_core::bisect::{Answer, Backend, Candidates, Halt, Request, Stepper};
+use kmatrix_core::bisect::{BisectRequest, Candidates, Halt, SearchBackend, StepAnswer, Stepper};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::record::bisection::{Between, Entry, Question};
+use kmatrix_core::record::bisection::{Between, Question, SearchEntry};
 use std::path::{Path, PathBuf};
 
 /// The commit that git asks about, and the answer.
 pub fn step(
     context: &Context,
     matrix: &Path,
-    request: &Request,
+    request: &BisectRequest,
     hosting: &Hosting,
-) -> Result<(String, Answer)> {
+) -> Result<(String, StepAnswer)> {
     let state = GitState::find(context)?;
     let question = Question::new(
         &matrix_file(context, matrix)?,
@@ -35,7 +35,7 @@ pub fn step(
     let mut backend = JournaledBackend::open(&provisioner, &question, &candidates, &folder, hosting, None)?;
     match judge_last(&mut backend, &candidates, &question) {
         Ok(answer) => {
-            backend.record(&Entry::Answered { commit: state.current.clone() })?;
+            backend.record(&SearchEntry::Answered { commit: state.current.clone() })?;
             Ok((state.current, answer))
         }
         Err(Halt::Error(error)) => Err(error),
@@ -44,7 +44,7 @@ pub fn step(
             Err(Error::Input(format!("there is nothing to bisect: {why}{}", advice.unwrap_or_default())))
         }
         Err(Halt::Broken(why)) => {
-            backend.record(&Entry::Broke)?;
+            backend.record(&SearchEntry::Aborted)?;
             Err(Error::Host(why))
         }
     }
@@ -57,16 +57,16 @@ fn matrix_file(context: &Context, typed: &Path) -> Result<PathBuf> {
 }
 
 fn answered_in(folder: &Path) -> Result<Vec<String>> {
-    let commit = |entry| if let Entry::Answered { commit } = entry { Some(commit) } else { None };
+    let commit = |entry| if let SearchEntry::Answered { commit } = entry { Some(commit) } else { None };
     Ok(stored::entries_in(folder)?.into_iter().filter_map(commit).collect())
 }
 
 /// The earlier commits are judged again from the journal, which teaches the stepper the effect and the noise.
 fn judge_last(
-    backend: &mut dyn Backend,
+    backend: &mut dyn SearchBackend,
     candidates: &Candidates,
     question: &Question,
-) -> Result<Answer, Halt> {
+) -> Result<StepAnswer, Halt> {
     let mut stepper = Stepper::new(backend, &candidates.graph, &question.target, question.side)?;
     let last = candidates.revisions.len() - 1;
     for earlier in candidates.graph.bad + 1..last {

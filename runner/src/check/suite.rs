@@ -39,7 +39,7 @@ pub struct Suite {
     /// Those that are not checked, and run the old kernel for want of another.
     idle_roles: Vec<Role>,
     /// The matrix's own kernel, whose config and patches go into those that are built.
-    lender: KernelSpec,
+    template_kernel: KernelSpec,
     config: Option<String>,
     /// The matrix's own kernels, and the stock ones.
     pub known: Vec<KernelSpec>,
@@ -67,7 +67,7 @@ impl Suite {
             None => {}
         }
         let checked = own.iter().filter(|(role, _)| roles.contains(role)).map(|(_, spec)| *spec);
-        let lender = checked.min_by_key(|spec| !is_built(spec)).cloned().ok_or_else(|| {
+        let template_kernel = checked.min_by_key(|spec| !is_built(spec)).cloned().ok_or_else(|| {
             Error::Input("an external server's kernel cannot be changed; use --side client".into())
         })?;
         let is_built_in = stock::meant_by(options.matrix).is_some() && file.is_absolute();
@@ -87,7 +87,7 @@ impl Suite {
             sets_of_run: Vec::from_iter((!is_given("until")).then(|| "until=answers".to_owned())),
             idle_roles: left_out.iter().copied().filter(|role| !roles.contains(role)).collect(),
             roles,
-            lender,
+            template_kernel,
             config: options.config.map(str::to_owned),
             known: matrix::named_kernels(Some(&file), sets)?,
             has_io_uring_case: is_given(URING_CASE) && !sets.iter().any(|set| set.starts_with(URING_CASE)),
@@ -97,7 +97,7 @@ impl Suite {
 
     /// This source, built as the matrix's own kernel is.
     pub fn built(&self, code: &Code) -> Result<KernelSource> {
-        Ok(self.configured(KernelSource::Build(build_like(&self.lender, Some(code))?)))
+        Ok(self.configured(KernelSource::Build(build_like(&self.template_kernel, Some(code))?)))
     }
 
     /// With the config that the user asked for, if it is built.

@@ -2,9 +2,9 @@
 
 use super::hosting::HostingFlags;
 use super::{Exit, Overrides, output};
-use crate::bisect::{self, Options, Range, SearchEnd, Start};
+use crate::bisect::{self, SearchEnd, SearchOptions, Start, TypedRange};
 use crate::context::Context;
-use kmatrix_core::bisect::{Ending, Request};
+use kmatrix_core::bisect::{BisectRequest, Ending};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::bisection::{MetricChoice, Side};
 use kmatrix_core::units::Span;
@@ -56,14 +56,14 @@ pub struct SearchFlags {
 }
 
 impl SearchFlags {
-    pub fn request(&self) -> Request {
+    pub fn request(&self) -> BisectRequest {
         let side = match self.side {
             SideChoice::Client => Some(Side::Client),
             SideChoice::Server => Some(Side::Server),
             SideChoice::Both => Some(Side::Both),
             SideChoice::Auto => None,
         };
-        Request {
+        BisectRequest {
             sets: self.overrides.set.clone(),
             side,
             metric: self.metric.clone(),
@@ -129,8 +129,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn range(&self) -> Range<'_> {
-        Range {
+    fn range(&self) -> TypedRange<'_> {
+        TypedRange {
             repository: self.repo.as_deref().unwrap_or(Path::new(".")),
             good: self.good.as_deref(),
             bad: self.bad.as_deref(),
@@ -145,7 +145,7 @@ impl Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
-    let request = &Request { prebuilt: arguments.prebuilt, ..arguments.search.request() };
+    let request = &BisectRequest { prebuilt: arguments.prebuilt, ..arguments.search.request() };
     let start = match (&arguments.resume, &arguments.matrix) {
         (Some(folder), _) => Start::Resume(folder),
         (None, Some(matrix)) => {
@@ -153,7 +153,8 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         }
         (None, None) => return Err(Error::Input("give a matrix, or --resume".into())),
     };
-    let options = Options { start, hosting: &arguments.search.hosting.hosting(), budget: arguments.budget };
+    let options =
+        SearchOptions { start, hosting: &arguments.search.hosting.hosting(), budget: arguments.budget };
     match bisect::search(context, &options)? {
         SearchEnd::Concluded { ending, results, page } => {
             output::print(if arguments.json { &results.json } else { &results.text })?;

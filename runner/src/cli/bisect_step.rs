@@ -4,7 +4,7 @@ use super::bisect::SearchFlags;
 use super::{Exit, output};
 use crate::bisect;
 use crate::context::Context;
-use kmatrix_core::bisect::Answer;
+use kmatrix_core::bisect::StepAnswer;
 use kmatrix_core::error::Result;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -38,9 +38,9 @@ pub(super) fn run(Arguments { matrix, search }: &Arguments, context: &Context) -
     context.cancel_on_signals()?;
     let (commit, answer) = bisect::step(context, matrix, &search.request(), &search.hosting.hosting())?;
     let (code, verdict, why) = match answer {
-        Answer::Good(why) => (GOOD, "is like the good end", why),
-        Answer::Bad(why) => (BAD, "is like the bad end", why),
-        Answer::Skip(why) => (SKIP, "is skipped", why),
+        StepAnswer::Good(why) => (GOOD, "is like the good end", why),
+        StepAnswer::Bad(why) => (BAD, "is like the bad end", why),
+        StepAnswer::Skip(why) => (SKIP, "is skipped", why),
     };
     output::print(&format!("{commit:.12} {verdict}: {why}\n"))?;
     Ok(Exit::Verbatim(code))

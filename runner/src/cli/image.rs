@@ -3,7 +3,7 @@
 use super::{Exit, Overrides, output};
 use crate::context::Context;
 use crate::provision::Provisioner;
-use crate::provision::image::appliance::{self, DiskFormat, Request};
+use crate::provision::image::appliance::{self, DiskFormat, ImageRequest};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix;
 use kmatrix_protocol::{Endpoint, Mac};
@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
-pub enum Action {
+pub enum ImageAction {
     /// Write a bootable disk that turns a machine into an appliance, and the same as files for PXE
     Build(Arguments),
 }
@@ -68,10 +68,10 @@ impl Arguments {
         Ok(Some(Endpoint { address, prefix, gateway: self.gateway, namespace: None }))
     }
 
-    fn request(&self) -> Result<Request<'_>> {
+    fn request(&self) -> Result<ImageRequest<'_>> {
         let address = self.endpoint()?;
         let known = matrix::named_kernels(self.matrix.as_deref(), &self.overrides.set)?;
-        Ok(Request {
+        Ok(ImageRequest {
             kernel: matrix::kernel_named(&known, &self.kernel)?,
             out: &self.out,
             format: self.format.unwrap_or_else(|| DiskFormat::by_name(&self.out)),
@@ -84,7 +84,7 @@ impl Arguments {
     }
 }
 
-pub(super) fn run(Action::Build(arguments): &Action, context: &Context) -> Result<Exit> {
+pub(super) fn run(ImageAction::Build(arguments): &ImageAction, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
     let request = arguments.request()?;
     let written = appliance::build(&Provisioner::open(context)?, request)?;

@@ -10,17 +10,17 @@ use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{KernelSource, KernelSpec};
 
 #[derive(clap::Subcommand)]
-pub enum Action {
+pub enum KernelAction {
     /// List the kernels that a matrix can name, and those in the cache
-    List(Selection),
+    List(KernelSelection),
     /// Download kernels, or the sources of those that are built
-    Fetch(Selection),
+    Fetch(KernelSelection),
     /// Download or build kernels, and print where each is
-    Build(Selection),
+    Build(KernelSelection),
 }
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub struct KernelSelection {
     /// A matrix file, names of kernels, or both. A matrix alone stands for the kernels that its cells use
     #[arg(value_name = "MATRIX|NAME")]
     words: Vec<String>,
@@ -31,19 +31,20 @@ pub struct Selection {
     refresh: bool,
 }
 
-pub(super) fn run(action: &Action, context: &Context) -> Result<Exit> {
+pub(super) fn run(action: &KernelAction, context: &Context) -> Result<Exit> {
     context.cancel_on_signals()?;
     let provisioner = Provisioner::open(context)?;
-    let (Action::List(selection) | Action::Fetch(selection) | Action::Build(selection)) = action;
+    let (KernelAction::List(selection) | KernelAction::Fetch(selection) | KernelAction::Build(selection)) =
+        action;
     let specs = kernel::select(context, &selection.words, &selection.overrides.set)?;
     match action {
-        Action::List(_) => output::print(&listing(&provisioner.cache, &specs))?,
+        KernelAction::List(_) => output::print(&listing(&provisioner.cache, &specs))?,
         _ if selection.words.is_empty() => {
             let why = "name a matrix file or a kernel; `kmatrix kernel list` shows the stock ones";
             return Err(Error::Input(why.into()));
         }
-        Action::Fetch(_) => get(&provisioner, &specs, Goal::Source, selection.refresh)?,
-        Action::Build(_) => get(&provisioner, &specs, Goal::Kernel, selection.refresh)?,
+        KernelAction::Fetch(_) => get(&provisioner, &specs, Goal::Source, selection.refresh)?,
+        KernelAction::Build(_) => get(&provisioner, &specs, Goal::Kernel, selection.refresh)?,
     }
     Ok(Exit::Success)
 }

@@ -37,7 +37,7 @@ use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Loaded};
 use kmatrix_core::text::printable;
 use kmatrix_core::yaml::hide_in_argument;
-use progress::Progress;
+use progress::ProgressBars;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -91,10 +91,10 @@ enum Command {
     Shell(shell::Arguments),
     /// List, download or build kernels
     #[command(subcommand)]
-    Kernel(kernel::Action),
+    Kernel(kernel::KernelAction),
     /// Make the image that turns a machine into an appliance
     #[command(subcommand)]
-    Image(image::Action),
+    Image(image::ImageAction),
     /// Make one run of the shards of a matrix
     Merge(merge::Arguments),
     /// Show or prune the cache
@@ -156,7 +156,7 @@ fn parse() -> Result<Cli, clap::Error> {
 
 fn execute(cli: Cli) -> Exit {
     logging::start(cli.verbose, output::tell);
-    let progress = Progress::default();
+    let progress = ProgressBars::default();
     let context = Context::new(move |event| progress.show(event));
     let ending = dispatch(cli.command, &context);
     trim_if_grown(&context);

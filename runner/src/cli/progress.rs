@@ -20,14 +20,14 @@ struct ShownTask {
 }
 
 #[derive(Default)]
-pub struct Progress {
+pub struct ProgressBars {
     /// Those under way.
     tasks: Mutex<BTreeMap<TaskId, ShownTask>>,
     /// On a terminal, a line for each of a run's questions.
     standing: Mutex<Vec<ProgressBar>>,
 }
 
-impl Progress {
+impl ProgressBars {
     pub fn show(&self, event: Event) {
         let mut tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
         let is_terminal = std::io::stderr().is_terminal();
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn each_of_several_tasks_moves_and_ends_its_own_bar() {
-        let progress = Arc::new(Progress::default());
+        let progress = Arc::new(ProgressBars::default());
         let listener = progress.clone();
         let context = Context::new(move |event| listener.show(event));
         let bars = || -> Vec<(String, u64)> {

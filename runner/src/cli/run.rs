@@ -11,7 +11,7 @@ use crate::run::{ActiveRun, RunOptions};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{self, Count, Plan};
 use kmatrix_core::record::CaptureKind;
-use kmatrix_core::rounds::shard::{Part, shard};
+use kmatrix_core::rounds::shard::{ShardNumber, shard};
 use kmatrix_core::text::folder_of;
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ pub struct Arguments {
     refresh: bool,
     /// Run only this part of the cells, for `kmatrix merge`
     #[arg(long, value_name = "I/N", conflicts_with = "executor")]
-    shard: Option<Part>,
+    shard: Option<ShardNumber>,
     /// Where the cells run
     #[arg(long, value_enum)]
     executor: Option<Executor>,

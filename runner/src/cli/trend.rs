@@ -1,7 +1,7 @@
 //! `kmatrix trend`
 
 use super::{Exit, output};
-use crate::report::trend::{Format, Trend};
+use crate::report::trend::{Trend, TrendFormat};
 use kmatrix_core::error::Result;
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ pub struct Arguments {
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "html")]
-    format: Format,
+    format: TrendFormat,
     /// Write to this file in place of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,

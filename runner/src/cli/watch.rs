@@ -4,9 +4,9 @@ use super::suite::SuiteFlags;
 use super::{Exit, output};
 use crate::context::Context;
 use crate::provision::Provisioner;
-use crate::watch::{self, Options, Watched};
+use crate::watch::{self, WatchOptions, Watched};
 use kmatrix_core::error::Result;
-use kmatrix_core::record::watch::Status;
+use kmatrix_core::record::watch::NightStatus;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
 use std::path::{Path, PathBuf};
@@ -66,16 +66,24 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
             name: arguments.r#ref.as_deref().unwrap_or_default(),
         },
     };
-    let options =
-        Options { history, watched, hosting: arguments.suite.hosting.hosting(), budget: arguments.budget };
+    let options = WatchOptions {
+        history,
+        watched,
+        hosting: arguments.suite.hosting.hosting(),
+        budget: arguments.budget,
+    };
     let outcome = watch::watch(&Provisioner::open(context)?, suite, options)?;
     match arguments.json {
         true => output::print_json(&outcome)?,
         false => output::print(&outcome.as_text(output::width()))?,
     }
     Ok(match outcome.status {
-        Status::Regression => Exit::Regression,
-        Status::Undecided => Exit::Undecided,
-        Status::First | Status::Unchanged | Status::Ok | Status::Known | Status::Fixed => Exit::Success,
+        NightStatus::Regression => Exit::Regression,
+        NightStatus::Undecided => Exit::Undecided,
+        NightStatus::First
+        | NightStatus::Unchanged
+        | NightStatus::Ok
+        | NightStatus::Known
+        | NightStatus::Fixed => Exit::Success,
     })
 }

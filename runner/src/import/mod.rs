@@ -36,13 +36,13 @@ const READERS: [Reader; 6] = [
 ];
 
 #[derive(Debug)]
-pub struct Contents {
+pub struct FileContents {
     tables: Vec<Table>,
     /// Each starts with its line's number.
     remarks: Vec<String>,
 }
 
-pub fn read(bytes: &[u8]) -> Result<Contents, String> {
+pub fn read(bytes: &[u8]) -> Result<FileContents, String> {
     let mut lines = document::lines(bytes)?;
     let (mut marks, mut tables) = (Marks::new(lines.len()), Vec::new());
     for reader in READERS {
@@ -57,7 +57,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents, String> {
             let nothing = "it holds no results of iozone, fio, bonnie++, dd, nfsstat or mountstats";
             Err(remarks.first().map_or(nothing.into(), |first| format!("{first}; so {nothing}")))
         }
-        1..=MAX_TABLES => Ok(Contents { tables, remarks }),
+        1..=MAX_TABLES => Ok(FileContents { tables, remarks }),
         _ => Err(format!("it holds more than {MAX_TABLES} tables; split it")),
     }
 }
@@ -103,7 +103,7 @@ impl Input {
 fn trials_in(file: &Path) -> Result<Vec<(String, Trial)>> {
     let bytes = kmatrix_core::text::read_bytes(file, MAX_FILE)
         .or_input(format_args!("cannot read {}", file.display()))?;
-    let Contents { tables, mut remarks } =
+    let FileContents { tables, mut remarks } =
         read(&bytes).or_input(format_args!("cannot import {}", file.display()))?;
     let trial = |mut table: Table| {
         let caveat = table.flag_cached();

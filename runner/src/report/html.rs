@@ -28,7 +28,7 @@ pub fn render(report: &Report) -> Result<String> {
         "setup": setup::with_drivers(run, summary),
         "answers": Vec::from_iter(report.statements()),
         "intervals": IntervalPlot::of(report),
-        "why": why::Section::all_of(report),
+        "why": why::ChartSection::all_of(report),
         "counts": counts::sentences(report, false),
         "all_counts": counts::sentences(report, true),
         "rows": report.shown_pairs().map(|row| verdict(report, row)).collect::<Value>(),

@@ -6,7 +6,9 @@ use super::wording::{at_most, from_to};
 use super::{phrases, setup};
 use crate::store::Run;
 use kmatrix_core::record::check::{Evidence, FindingKind, Standing, Topic};
-use kmatrix_core::record::watch::{Culprit, Follows, News, Night, Regression, Revision, State, Status};
+use kmatrix_core::record::watch::{
+    Follows, KnownCulprit, News, Night, NightStatus, Regression, Revision, State,
+};
 use kmatrix_core::text::counted;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -17,14 +19,14 @@ const MOST_SYMPTOMS_IN_A_MAIL: usize = 12;
 /// As `watch --json` prints it.
 #[derive(Serialize)]
 pub struct NightReport {
-    pub status: Status,
+    pub status: NightStatus,
     night: u32,
     tip: String,
     /// The tip, or the commit that was measured in its place.
     tested: Option<String>,
     pin: Option<String>,
     /// Those that the status is about: the new ones, the fixed ones, or those that are still there.
-    culprits: Vec<Culprit>,
+    culprits: Vec<KnownCulprit>,
     /// All that are open after this night, and those that it found fixed.
     regressions: Vec<Listed>,
     remarks: Vec<String>,
@@ -46,7 +48,7 @@ struct Listed {
     news: Option<News>,
     /// The night that first saw it.
     night: u32,
-    culprit: Option<Culprit>,
+    culprit: Option<KnownCulprit>,
     /// Whether the next call goes on looking for its culprit.
     searching: bool,
     symptoms: Vec<Evidence>,
@@ -96,9 +98,9 @@ impl NightReport {
         };
         let regressions = Vec::from_iter(state.iter().flat_map(State::open).chain(gone).map(listed));
         let is_meant = |it: &&Listed| match night.status {
-            Status::Regression => it.news == Some(News::Regression),
-            Status::Fixed => it.news == Some(News::Fixed),
-            Status::Known => true,
+            NightStatus::Regression => it.news == Some(News::Regression),
+            NightStatus::Fixed => it.news == Some(News::Fixed),
+            NightStatus::Known => true,
             _ => it.news == Some(News::Culprit),
         };
         let mut remarks = night.remarks.clone();
@@ -162,13 +164,13 @@ impl NightReport {
 fn heading(night: &Night, pin: Option<&Revision>) -> String {
     let new = night.news.iter().filter(|(news, _)| *news == News::Regression).count();
     let meaning = match night.status {
-        Status::First => "the tip is now the pin, which later tips are compared with".into(),
-        Status::Unchanged => "the tip has not moved".into(),
-        Status::Ok => "no regression against the pin".into(),
-        Status::Regression => counted(new, "new regression"),
-        Status::Known => "nothing new, and what was told is still there".into(),
-        Status::Fixed => "a regression has gone".into(),
-        Status::Undecided => "the next call goes on".to_owned(),
+        NightStatus::First => "the tip is now the pin, which later tips are compared with".into(),
+        NightStatus::Unchanged => "the tip has not moved".into(),
+        NightStatus::Ok => "no regression against the pin".into(),
+        NightStatus::Regression => counted(new, "new regression"),
+        NightStatus::Known => "nothing new, and what was told is still there".into(),
+        NightStatus::Fixed => "a regression has gone".into(),
+        NightStatus::Undecided => "the next call goes on".to_owned(),
     };
     let pin = pin.map(|pin| format!("pin: {}\n", pin.cited())).unwrap_or_default();
     format!("{}: {meaning} (night {}).\ntip: {}\n{pin}", night.status, night.number, night.tip.cited())

@@ -4,13 +4,13 @@ use super::*;
 use crate::cli::Exit;
 use crate::store::tests::new_run;
 use kmatrix_core::bisect::{
-    self, Built, Candidates, Conclusion, Halt, Progress, Replay, RevisionKind, Setup,
+    self, Built, Candidates, Conclusion, Halt, Replay, RevisionKind, SearchProgress, Setup,
 };
 use kmatrix_core::matrix;
 use kmatrix_core::metric::{Headline, work};
-use kmatrix_core::record::bisection::{Between, Header, Question, Scope};
+use kmatrix_core::record::bisection::{Between, Question, Scope, SearchHeader};
 use kmatrix_core::record::check::{Check, CheckedKernel, Evidence, Standing};
-use kmatrix_core::record::watch::{Comparison, Revision, State};
+use kmatrix_core::record::watch::{NightRun, Revision, State};
 use kmatrix_core::record::{
     CrashKind, CrashReport, Failure, FailureKind, KernelWarning, Sample, Status, Trial,
 };
@@ -136,8 +136,8 @@ impl Stored {
             "format": 1, "question": question, "host": run.header.host, "inputs": {}, "tag": "",
             "invocation": run.invocations().unwrap()[0],
         });
-        let header: Header = serde_json::from_value(header).unwrap();
-        let revisions = KERNELS.map(|name| bisect::Revision::new(name.into(), String::new()));
+        let header: SearchHeader = serde_json::from_value(header).unwrap();
+        let revisions = KERNELS.map(|name| bisect::Candidate::new(name.into(), String::new()));
         let candidates = Candidates::line(RevisionKind::Kernel, revisions.into());
         self.booted = 0;
         let explored = bisect::bisect(self, &candidates.graph, &question.target, question.side).unwrap();
@@ -145,7 +145,7 @@ impl Stored {
     }
 }
 
-impl bisect::Backend for Stored {
+impl bisect::SearchBackend for Stored {
     fn build(&mut self, _: Setup) -> Result<Built, Halt> {
         Ok(Ok(()))
     }
@@ -156,10 +156,10 @@ impl bisect::Backend for Stored {
         Ok(setups.iter().map(|setup| round[setup.client.unwrap()].clone()).collect())
     }
 
-    fn report(&mut self, _: Progress) {}
+    fn report(&mut self, _: SearchProgress) {}
 }
 
-impl watch::Backend for Stored {
+impl watch::NightBackend for Stored {
     fn build(&mut self, _: &Revision) -> Result<Result<(), String>> {
         Ok(Ok(()))
     }
@@ -168,9 +168,9 @@ impl watch::Backend for Stored {
         Ok(Vec::new())
     }
 
-    fn compare(&mut self, old: &Revision, _: &Revision, _: u32) -> Result<Comparison> {
+    fn compare(&mut self, old: &Revision, _: &Revision, _: u32) -> Result<NightRun> {
         let (run, host, troubles) = Default::default();
-        Ok(Comparison { baseline: old.clone(), run, host, readings: self.evidence(), troubles })
+        Ok(NightRun { baseline: old.clone(), run, host, readings: self.evidence(), troubles })
     }
 
     fn search(&mut self, _: &[Revision; 2], symptom: &Evidence) -> Result<Search> {

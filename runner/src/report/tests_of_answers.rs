@@ -118,7 +118,7 @@ fn slight_difference_in_one_pair_takes_more_rounds_beside_answers_but_not_in_a_r
         (1..20).find(|rounds| {
             let figures = |cell: usize, _| [if cell == 1 { speed } else { 20.0 }, 4.0];
             let mut made_up = MadeUp::new(TWO_AXES, &trials(4, *rounds, figures));
-            made_up.run.header.plan.thresholds.caution.take_if(|_| was_released);
+            made_up.run.header.plan.thresholds.small_effect_penalty.take_if(|_| was_released);
             made_up.report().comparisons[0].effect.verdict.is_a_difference()
         })
     };

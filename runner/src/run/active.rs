@@ -13,7 +13,7 @@ use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Count, Plan};
 use kmatrix_core::record::check::Check;
 use kmatrix_core::record::{CaptureKind, Header, Limits, Shard, Trial};
-use kmatrix_core::rounds::{History, Next};
+use kmatrix_core::rounds::{Next, PastRounds};
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
 use std::collections::BTreeSet;
@@ -72,7 +72,7 @@ pub struct ActiveRun {
     run: RunContext,
     plan: Plan,
     writer: Writer,
-    history: History,
+    history: PastRounds,
     limits: Limits,
     /// On top of the plan's.
     capture: BTreeSet<CaptureKind>,

@@ -9,7 +9,7 @@ use kmatrix_core::matrix::{self, Guest, KernelSource, KernelSpec};
 use kmatrix_core::record::Failure;
 
 /// How to tell whether a kernel needs its fixups.
-pub enum Check<'a> {
+pub enum FixupTest<'a> {
     /// It had this key when it was measured before.
     Key(&'a str),
     /// By booting it, with the CPUs and the command line of this guest.
@@ -21,7 +21,7 @@ pub fn if_needed(
     provisioner: &Provisioner,
     spec: &KernelSpec,
     kernel: Kernel,
-    check: Check,
+    check: FixupTest,
 ) -> Result<Kernel> {
     let names_fixups = matches!(&spec.source, KernelSource::Build(build) if !build.fixups.is_empty());
     if !names_fixups || kernel.has_fixups() {
@@ -39,9 +39,9 @@ pub fn if_needed(
         }
     };
     let like = match check {
-        Check::Key(key) if key == kernel.identity.key => return Ok(kernel),
-        Check::Key(_) => return Ok(with_fixups()?.unwrap_or(kernel)),
-        Check::Boot(like) => like,
+        FixupTest::Key(key) if key == kernel.identity.key => return Ok(kernel),
+        FixupTest::Key(_) => return Ok(with_fixups()?.unwrap_or(kernel)),
+        FixupTest::Boot(like) => like,
     };
     let Some(failure) = boot_failure(provisioner, spec, &kernel, like)? else { return Ok(kernel) };
     context.note(format!("{name} does not boot as it is ({}); trying with its fixups", failure.title));
@@ -79,5 +79,5 @@ fn boot_failure(
         .context
         .begin(format!("checking that {} boots", spec.name), crate::context::Extent::Unknown);
     Ok(trial::boot_once(&run, &plan.cells[0].settings)?
-        .filter(|failure| failure.is_fault() && !failure.is_the_hosts()))
+        .filter(|failure| failure.is_fault() && !failure.is_host_failure()))
 }

@@ -4,7 +4,7 @@ use crate::store::Run;
 use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::Result;
 use kmatrix_core::record::Limits;
-use kmatrix_core::rounds::{History, Next};
+use kmatrix_core::rounds::{Next, PastRounds};
 use kmatrix_core::text::slug;
 use std::path::PathBuf;
 
@@ -20,8 +20,8 @@ pub fn new_folder(name: &str) -> PathBuf {
     names.find(|folder| !taken(folder)).unwrap_or_default().into()
 }
 
-pub fn history(run: &Run) -> Result<History> {
-    let mut history = History::with(Summary::for_run(&run.header, &run.header.plan.metrics));
+pub fn history(run: &Run) -> Result<PastRounds> {
+    let mut history = PastRounds::with(Summary::for_run(&run.header, &run.header.plan.metrics));
     for trial in run.trials()? {
         history.add(&run.header.plan, trial?);
     }

@@ -1,6 +1,6 @@
 //! The hypervisor and the kernels for a plan, and for a resumed run the same ones again.
 
-use super::fixups::{self, Check};
+use super::fixups::{self, FixupTest};
 use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
@@ -83,7 +83,7 @@ pub fn for_new_run(
     for (kernel, spec) in kernel::resolve_all(provisioner, &specs, refresh)?.into_iter().zip(specs) {
         let kernel = with_named_modules(provisioner, plan, spec, kernel)?;
         let widest = guests_with(plan, spec).max_by_key(|guest| guest.cpus);
-        let kernel = fixups::if_needed(provisioner, spec, kernel, Check::Boot(widest))?;
+        let kernel = fixups::if_needed(provisioner, spec, kernel, FixupTest::Boot(widest))?;
         records.push(KernelRecord { spec: spec.clone(), identity: kernel.identity.clone() });
         run.kernels.insert(spec.clone(), kernel);
     }
@@ -198,7 +198,7 @@ pub fn for_resumed_run(
             check_builds_alike(header.build_rules, matches!(spec.source, KernelSource::Build(_)))?;
             let kernel =
                 with_named_modules(provisioner, plan, spec, kernel::resolve(provisioner, spec, false)?)?;
-            fixups::if_needed(provisioner, spec, kernel, Check::Key(&identity.key))
+            fixups::if_needed(provisioner, spec, kernel, FixupTest::Key(&identity.key))
         };
         let kernel = kernel::recorded(provisioner, spec, identity)?.map_or_else(anew, Ok)?;
         if (&kernel.identity.key, &kernel.identity.sha256) != (&identity.key, &identity.sha256) {

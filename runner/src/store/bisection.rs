@@ -4,7 +4,7 @@ use super::{is_left_from_a_start, lines, read_whole_header, write_header};
 use crate::{atomic, logging};
 use kmatrix_core::bisect::Ending;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::record::bisection::{Entry, Header};
+use kmatrix_core::record::bisection::{SearchEntry, SearchHeader};
 use kmatrix_core::text::{printable, slug};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -21,11 +21,11 @@ fn cannot_write(folder: &Path) -> String {
 }
 
 /// The header of the bisection that the folder holds, if it holds one. Its settings have their secrets.
-pub fn header_in(folder: &Path) -> Result<Option<Header>> {
+pub fn header_in(folder: &Path) -> Result<Option<SearchHeader>> {
     if !folder.join(HEADER).exists() {
         return Ok(None);
     }
-    let header: Header = read_whole_header(folder, HEADER, "a bisection")?;
+    let header: SearchHeader = read_whole_header(folder, HEADER, "a bisection")?;
     if header.question.plan.cells.is_empty() {
         return Err(Error::Input(format!("{} is damaged: it has no cell", folder.join(HEADER).display())));
     }
@@ -34,18 +34,18 @@ pub fn header_in(folder: &Path) -> Result<Option<Header>> {
 }
 
 /// None where no bisection has begun.
-pub fn entries_in(folder: &Path) -> Result<Vec<Entry>> {
+pub fn entries_in(folder: &Path) -> Result<Vec<SearchEntry>> {
     if !folder.join(HEADER).exists() {
         return Ok(Vec::new());
     }
-    let mut entries: Vec<Entry> = lines::read(folder.join(JOURNAL))?.collect::<Result<_>>()?;
-    entries.iter_mut().for_each(Entry::upgrade);
+    let mut entries: Vec<SearchEntry> = lines::read(folder.join(JOURNAL))?.collect::<Result<_>>()?;
+    entries.iter_mut().for_each(SearchEntry::upgrade);
     Ok(entries)
 }
 
 pub fn has_measured(folder: &Path) -> Result<bool> {
     let entries = [entries_in(folder)?, entries_in(&folder.join(RELEASES))?];
-    Ok(entries.iter().flatten().any(|entry| matches!(entry, Entry::Round { .. })))
+    Ok(entries.iter().flatten().any(|entry| matches!(entry, SearchEntry::Round { .. })))
 }
 
 fn config_path(folder: &Path, key: &str) -> PathBuf {
@@ -90,7 +90,7 @@ pub struct Journal {
 
 impl Journal {
     /// `header` is written if the folder has none.
-    pub fn open(folder: &Path, header: &Header) -> Result<Self> {
+    pub fn open(folder: &Path, header: &SearchHeader) -> Result<Self> {
         fs::create_dir_all(folder).or_host(cannot_write(folder))?;
         let (header_file, journal) = (folder.join(HEADER), folder.join(JOURNAL));
         if header_file.exists() {
@@ -106,7 +106,7 @@ impl Journal {
         Ok(Self { folder: folder.to_owned(), file })
     }
 
-    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+    pub fn add(&mut self, entry: &SearchEntry) -> Result<()> {
         lines::append(&mut self.file, std::slice::from_ref(entry)).or_host(cannot_write(&self.folder))
     }
 

@@ -5,7 +5,7 @@ use crate::atomic;
 use crate::provision::cache;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::record::FORMAT;
-use kmatrix_core::record::watch::{Entry, Follows, Header};
+use kmatrix_core::record::watch::{Follows, HistoryEntry, HistoryHeader};
 use kmatrix_core::text::printable;
 use kmatrix_core::watch::Past;
 use regex_lite::Regex;
@@ -32,7 +32,7 @@ pub fn is_history(folder: &Path) -> bool {
 
 /// What the journal says so far. A `watch` may be adding to it.
 pub fn read(folder: &Path) -> Result<Past> {
-    read_header::<Header>(folder, HEADER, "a history")?;
+    read_header::<HistoryHeader>(folder, HEADER, "a history")?;
     let (journal, mut past) = (folder.join(JOURNAL), Past::default());
     lines::check_kept(&journal)?;
     for entry in lines::read(journal.clone())? {
@@ -48,7 +48,7 @@ pub fn read(folder: &Path) -> Result<Past> {
 /// The right to add to a history. One runner has it at a time.
 pub struct History {
     pub folder: PathBuf,
-    pub header: Header,
+    pub header: HistoryHeader,
     journal: File,
 }
 
@@ -66,7 +66,7 @@ impl History {
             fs::create_dir_all(folder).or_host(&doing)?;
             let _claim = lines::claim(&folder.join(JOURNAL))?;
             if !is_history(folder) {
-                write_header(folder, HEADER, &Header { format: FORMAT, follows, tag })?;
+                write_header(folder, HEADER, &HistoryHeader { format: FORMAT, follows, tag })?;
             }
         }
         let history = Self::open(folder)?;
@@ -91,7 +91,7 @@ impl History {
         format!("cannot write to {}", self.folder.display())
     }
 
-    pub fn add(&mut self, entry: Entry) -> Result<()> {
+    pub fn add(&mut self, entry: HistoryEntry) -> Result<()> {
         lines::append(&mut self.journal, &[entry]).or_host(self.cannot_write())
     }
 

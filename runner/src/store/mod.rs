@@ -107,7 +107,8 @@ impl Run {
     pub fn matrix(&self) -> Option<String> {
         let text = fs::read_to_string(self.folder.join(MATRIX)).ok()?;
         // Earlier releases left secrets in it, and writing it again takes them out.
-        let tree = yaml::parse(yaml::Source { name: MATRIX.into(), folder: PathBuf::new(), text }).ok()?;
+        let tree =
+            yaml::parse(yaml::SourceText { name: MATRIX.into(), folder: PathBuf::new(), text }).ok()?;
         Some(yaml::write(&tree))
     }
 

@@ -4,7 +4,7 @@ use super::{Run, profiles};
 use kmatrix_core::analysis::{Basis, CellSummary, Row, SizePair, Subject};
 use kmatrix_core::record::{Capture, Profile, Trial};
 use kmatrix_core::stats::Paired;
-use kmatrix_core::why::{Case, MOST_BOOTS, MOST_PAIRS, PairEvidence, boots_for, sole_difference};
+use kmatrix_core::why::{ComparedTest, MOST_BOOTS, MOST_PAIRS, PairRecords, boots_for, sole_difference};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -70,7 +70,7 @@ impl<'a> Recordings<'a> {
             .cloned()
     }
 
-    pub fn case(&self, basis: &Basis<'a, '_>) -> Case<'a> {
+    pub fn case(&self, basis: &Basis<'a, '_>) -> ComparedTest<'a> {
         let (size, boots) = (basis.size, boots_for(basis.rows.len().min(MOST_PAIRS)));
         let pair = |row: &&Row<'a>| {
             let subject = &row.subject;
@@ -83,7 +83,7 @@ impl<'a> Recordings<'a> {
             let cells = self.runs.zip(Paired { baseline: pair.baseline, cell: pair.cell });
             let captures =
                 self.captures().zip(pair.indexes).map(|(trials, cell)| Self::capture(trials, cell, subject));
-            Some(PairEvidence {
+            Some(PairRecords {
                 series: [baseline, cell],
                 settings: settings.before_and_after(),
                 // A name can stand for another kernel in another run.
@@ -100,6 +100,6 @@ impl<'a> Recordings<'a> {
         let Subject { workload, test, figure, .. } = basis.subject();
         let spread_out = basis.rows.iter().step_by(basis.rows.len().div_ceil(MOST_PAIRS));
         let (metric, verdict) = (figure.metric.clone(), basis.estimate.verdict);
-        Case { workload, test, size, metric, verdict, pairs: spread_out.filter_map(pair).collect() }
+        ComparedTest { workload, test, size, metric, verdict, pairs: spread_out.filter_map(pair).collect() }
     }
 }

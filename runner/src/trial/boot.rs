@@ -8,7 +8,7 @@ use crate::provision::Provisioner;
 use crate::provision::image::Initramfs;
 use crate::runtime::block_on;
 use crate::vm::placement::{self, Core};
-use crate::vm::vfio::{self, Function};
+use crate::vm::vfio::{self, PciFunction};
 use crate::vm::{self, GuestConfig, Launch, Machine, NodeEvent, Port};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Server, Settings};
@@ -62,8 +62,8 @@ pub fn boot_once(run: &RunContext, settings: &Settings) -> Result<Option<Failure
     }
 }
 
-fn real_ports(node: &Node) -> Vec<Function> {
-    node.passthrough.iter().map(|address| Function::at(address)).collect()
+fn real_ports(node: &Node) -> Vec<PciFunction> {
+    node.passthrough.iter().map(|address| PciFunction::at(address)).collect()
 }
 
 impl<'a> Booter<'a> {
@@ -96,7 +96,7 @@ impl<'a> Booter<'a> {
     ) -> Result<&'s mut CellSession<'a>, Stop> {
         let Self { run, settings, topology, .. } = *self;
         run.obstacle(topology).map_or(Ok(()), Err)?;
-        let wanted: Vec<(Vec<Function>, u64)> =
+        let wanted: Vec<(Vec<PciFunction>, u64)> =
             topology.nodes.iter().map(|node| (real_ports(node), node.guest.memory.0)).collect();
         let ports = vfio::claim(&self.provisioner.context, &wanted, settings.link.bind)?;
         // The images are held until the guests have read them, so that no `cache prune` takes them.
@@ -169,7 +169,7 @@ impl<'a> Booter<'a> {
 
     fn give_out_cores(&self, guests: &mut BTreeMap<NodeId, &mut GuestConfig>) {
         let cpus_and_memory_node =
-            |node: &Node| (node.guest.cpus, real_ports(node).first().and_then(Function::node));
+            |node: &Node| (node.guest.cpus, real_ports(node).first().and_then(PciFunction::node));
         let wanted =
             Vec::from_iter(guests.keys().map(|node| cpus_and_memory_node(&self.topology.nodes[*node])));
         for (guest, pinning) in guests.values_mut().zip(placement::pinnings(self.cores, &wanted)) {

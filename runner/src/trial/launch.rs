@@ -5,7 +5,7 @@ use crate::provision::image::{Contents, Initramfs};
 use crate::provision::kernel::modules;
 use crate::provision::{Provisioner, scratch};
 use crate::vm::appliance::Remote;
-use crate::vm::vfio::Function;
+use crate::vm::vfio::PciFunction;
 use crate::vm::{self, Drive, GuestConfig, Launch};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Appliance, OwnServer, Settings};
@@ -88,7 +88,7 @@ impl<'a> Launcher<'a, '_> {
         let Self { run, provisioner, settings, node, .. } = *self;
         let kernel = &run.kernels[&node.guest.kernel];
         let driver = |address: &String| {
-            let alias = Function::at(address).modalias();
+            let alias = PciFunction::at(address).modalias();
             provisioner.pinned(&(&kernel.identity.key, &alias), false, || {
                 modules::driver_for(&provisioner.context, kernel, &alias, Need::Cards.modules())
             })

@@ -8,7 +8,7 @@ use crate::vm::placement::{self, Core};
 use crate::vm::{Hypervisor, plugin};
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{KernelSpec, Measure, Plan, Profiling};
-use kmatrix_core::profile::{Machines, Method};
+use kmatrix_core::profile::{HostAbilities, Method};
 use kmatrix_core::record::{Accel, Failure};
 use kmatrix_core::support::{self, Parts};
 use kmatrix_core::topology::{Node, Topology};
@@ -30,7 +30,7 @@ pub struct RunContext {
 
 fn profiling(context: &Context, hypervisor: &Hypervisor, plan: &Plan) -> Result<Option<Method>> {
     let is_emulated = hypervisor.accel == Accel::Tcg;
-    let method = |plugin_version| Method::of(plan, Machines { is_emulated, plugin_version });
+    let method = |plugin_version| Method::of(plan, HostAbilities { is_emulated, plugin_version });
     if !method(Some(1)).is_some_and(Method::uses_plugin) {
         return Ok(method(None));
     }

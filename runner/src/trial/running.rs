@@ -3,7 +3,7 @@
 use super::boot::Booter;
 use super::cluster::Stop;
 use super::failed_tests::FailedTests;
-use super::session::{CellSession, Measured, Prepared};
+use super::session::{CellSession, Prepared, UncheckedSample};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Cell;
 use kmatrix_core::record::{Failure, FailureKind, Mask, Profile, Secrets, Trial};
@@ -27,7 +27,7 @@ pub struct RunningTrial<'a> {
     /// The sample of its next turn.
     prepared: Option<Prepared>,
     /// The sample of its last turn.
-    unchecked: Option<(&'a Step<'a>, Measured)>,
+    unchecked: Option<(&'a Step<'a>, UncheckedSample)>,
     failed: FailedTests,
 }
 

@@ -7,7 +7,7 @@ use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Appliance;
 use kmatrix_core::text::quoted;
 use kmatrix_core::units::{MIB, Span};
-use kmatrix_protocol::appliance::{self, Credentials, Inventory, Part, TOKEN};
+use kmatrix_protocol::appliance::{self, BootFile, Credentials, Inventory, TOKEN};
 use kmatrix_protocol::{Reply, Request, receive, send};
 use rustls::{ClientConnection, StreamOwned};
 use std::io::{self, Read};
@@ -117,7 +117,7 @@ impl Remote {
         })
     }
 
-    fn upload(&mut self, context: &Context, part: Part, path: &Path) -> Result<()> {
+    fn upload(&mut self, context: &Context, part: BootFile, path: &Path) -> Result<()> {
         let doing = format!("cannot send {} to the appliance {}", path.display(), self.address);
         let file = std::fs::File::open(path).or_host(&doing)?;
         loop {
@@ -137,8 +137,8 @@ impl Remote {
         initramfs: &Path,
         cmdline: &str,
     ) -> Result<Option<Booting>> {
-        self.upload(context, Part::Kernel, kernel)?;
-        self.upload(context, Part::Initramfs, initramfs)?;
+        self.upload(context, BootFile::Kernel, kernel)?;
+        self.upload(context, BootFile::Initramfs, initramfs)?;
         let token = format!("{:016x}", fastrand::u64(..));
         match self.order(context, &Request::Kexec { cmdline: format!("{TOKEN}{token} {cmdline}") })? {
             Ok(()) => Ok(Some(Booting { address: self.address, credentials: self.credentials, token })),

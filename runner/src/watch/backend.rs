@@ -1,8 +1,8 @@
 //! A night's comparisons and searches, as run folders and bisections in its history. Each is named after what it asks,
 //! so asking again takes it up where it stopped.
 
-use super::Options;
-use super::source::Source;
+use super::WatchOptions;
+use super::source::RevisionSource;
 use crate::check::Suite;
 use crate::provision::{Provisioner, cache, kernel};
 use crate::report::{self, Report, troubles};
@@ -17,17 +17,17 @@ use kmatrix_core::matrix::KernelSpec;
 use kmatrix_core::outcome::Outcome;
 use kmatrix_core::record::bisection::Question;
 use kmatrix_core::record::check::{Check, Evidence};
-use kmatrix_core::record::watch::{Bisection, Comparison, Entry, Revision, State};
+use kmatrix_core::record::watch::{Bisection, HistoryEntry, NightRun, Revision, State};
 use kmatrix_core::rounds::Next;
 use kmatrix_core::units::Span;
-use kmatrix_core::watch::{Backend, Search, is_worth_repeating};
+use kmatrix_core::watch::{NightBackend, Search, is_worth_repeating};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-pub struct Machines<'a> {
+pub struct NightMachines<'a> {
     provisioner: &'a Provisioner,
     suite: &'a Suite,
-    source: &'a dyn Source,
+    source: &'a dyn RevisionSource,
     history: &'a mut History,
     hosting: &'a Hosting,
     left: Span,
@@ -37,13 +37,13 @@ pub struct Machines<'a> {
     tonights: BTreeSet<String>,
 }
 
-impl<'a> Machines<'a> {
+impl<'a> NightMachines<'a> {
     pub fn new(
         provisioner: &'a Provisioner,
         suite: &'a Suite,
-        source: &'a dyn Source,
+        source: &'a dyn RevisionSource,
         history: &'a mut History,
-        options: &'a Options,
+        options: &'a WatchOptions,
         also_needed: Vec<Revision>,
     ) -> Self {
         let (hosting, left) = (&options.hosting, options.budget);
@@ -128,7 +128,7 @@ impl<'a> Machines<'a> {
     }
 }
 
-impl Backend for Machines<'_> {
+impl NightBackend for NightMachines<'_> {
     fn build(&mut self, revision: &Revision) -> Result<Result<(), String>> {
         let check = self.check_of([revision; 2])?;
         let plan = self.suite.load(&check)?.plan;
@@ -146,7 +146,7 @@ impl Backend for Machines<'_> {
         self.source.fallbacks(tip, judged)
     }
 
-    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<Comparison> {
+    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<NightRun> {
         let check = self.check_of([old, new])?;
         let (latest, free) = self.folders(RUNS, [old, new], &self.suite.load(&check)?.plan);
         let budget = Some(Span(self.left.0 / shares));
@@ -170,7 +170,7 @@ impl Backend for Machines<'_> {
         let mut report = Report::within(&run, &summary)?;
         report::save_with_reproducers(&mut report)?;
         let faults = troubles::of(&report).into_iter().filter(|trouble| trouble.is_fault);
-        Ok(Comparison {
+        Ok(NightRun {
             baseline: old.clone(),
             run: name,
             host: report::runs::hosts(&run.header).unwrap_or_default(),
@@ -228,6 +228,6 @@ impl Backend for Machines<'_> {
 
     fn keep(&mut self, state: &State) -> Result<()> {
         self.source.hold(self.history, &Vec::from_iter(state.revisions().chain(&self.also_needed)))?;
-        self.history.add(Entry::State(Box::new(state.clone())))
+        self.history.add(HistoryEntry::State(Box::new(state.clone())))
     }
 }

@@ -1,6 +1,6 @@
 //! A branch of the user's repository, which may be rebased between any two nights.
 
-use super::source::Source;
+use super::source::RevisionSource;
 use crate::bisect::commits;
 use crate::check::Suite;
 use crate::context::Context;
@@ -93,7 +93,7 @@ impl Branch {
     }
 }
 
-impl Source for Branch {
+impl RevisionSource for Branch {
     fn tip(&self, _: &History) -> Result<Revision> {
         self.fetch()?;
         Ok(self.describe(&[commits::hash_of(&self.context, &self.folder, &self.name)?])?.remove(0))

@@ -1,7 +1,7 @@
 //! The builds of a named kernel, such as a distribution's newest. The history keeps a copy of each, since an old build
 //! leaves its mirror and may leave the cache.
 
-use super::source::Source;
+use super::source::RevisionSource;
 use crate::check::Suite;
 use crate::provision::kernel::{self, Kernel};
 use crate::provision::{Provisioner, cache};
@@ -33,7 +33,7 @@ impl Builds {
     }
 }
 
-impl Source for Builds {
+impl RevisionSource for Builds {
     fn tip(&self, history: &History) -> Result<Revision> {
         let kernel = kernel::resolve(&self.provisioner, &self.spec, true)?;
         let identity = kernel.identity.clone();

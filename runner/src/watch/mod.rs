@@ -12,14 +12,14 @@ use crate::run;
 use crate::store::history::{self, History};
 use crate::store::{self, Run};
 use crate::vm::Hosting;
-use backend::Machines;
+use backend::NightMachines;
 use branch::Branch;
 use builds::Builds;
 use kmatrix_core::error::Result;
-use kmatrix_core::record::watch::{Entry, Follows, Revision};
+use kmatrix_core::record::watch::{Follows, HistoryEntry, Revision};
 use kmatrix_core::units::Span;
 use kmatrix_core::watch;
-use source::Source;
+use source::RevisionSource;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -29,7 +29,7 @@ pub enum Watched<'a> {
     Kernel(&'a str),
 }
 
-pub struct Options<'a> {
+pub struct WatchOptions<'a> {
     pub history: &'a Path,
     pub watched: Watched<'a>,
     pub hosting: Hosting,
@@ -38,10 +38,10 @@ pub struct Options<'a> {
 }
 
 /// One night's work.
-pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> Result<NightReport> {
+pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: WatchOptions) -> Result<NightReport> {
     // A night has a budget, and stops when it knows.
     suite.sets_of_run.push("rounds=auto".into());
-    let (source, follows): (Box<dyn Source>, _) = match options.watched {
+    let (source, follows): (Box<dyn RevisionSource>, _) = match options.watched {
         Watched::Branch { repository, name } => {
             (Box::new(Branch::open(&provisioner.context, repository, name)?), Follows::Commits)
         }
@@ -56,7 +56,7 @@ pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> R
 
     let also_needed =
         Vec::from_iter(past.last_judged().map(|(last, _)| last.clone()).into_iter().chain([tip.clone()]));
-    let mut machines = Machines::new(provisioner, &suite, &*source, &mut history, &options, also_needed);
+    let mut machines = NightMachines::new(provisioner, &suite, &*source, &mut history, &options, also_needed);
     let (night, state) =
         watch::night(&mut machines, &past, tip, store::to_the_second(jiff::Timestamp::now()))?;
 
@@ -71,7 +71,8 @@ pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: Options) -> R
         let judged = night.tested.iter().chain(past.last_judged().map(|(last, _)| last));
         source.hold(&history, &Vec::from_iter(state.revisions().chain(judged)))?;
     }
-    history.add(Entry::Night { night: Box::new(night.clone()), state: state.clone().map(Box::new) })?;
+    history
+        .add(HistoryEntry::Night { night: Box::new(night.clone()), state: state.clone().map(Box::new) })?;
     Ok(NightReport::of(night, state, mails, options.history))
 }
 
@@ -80,7 +81,7 @@ pub fn accept(folder: &Path, typed: &str) -> Result<(Vec<u32>, Revision)> {
     let mut history = History::open(folder)?;
     let (state, numbers) = history::read(folder)?.accepting(typed)?;
     let (pin, date) = (state.pin.clone(), store::to_the_second(jiff::Timestamp::now()));
-    history.add(Entry::Accepted { date, numbers: numbers.clone(), state: Box::new(state) })?;
+    history.add(HistoryEntry::Accepted { date, numbers: numbers.clone(), state: Box::new(state) })?;
     Ok((numbers, pin))
 }
 

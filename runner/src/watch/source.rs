@@ -8,7 +8,7 @@ use kmatrix_core::record::bisection::Between;
 use kmatrix_core::record::watch::Revision;
 
 /// A branch, or the builds of a named kernel. The methods with a default are about history, which only a branch has.
-pub trait Source {
+pub trait RevisionSource {
     /// Looks for the newest.
     fn tip(&self, history: &History) -> Result<Revision>;
     fn kernel(&self, suite: &Suite, revision: &Revision) -> Result<KernelSource>;

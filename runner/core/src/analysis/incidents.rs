@@ -23,7 +23,7 @@ pub struct Incident {
 impl Incident {
     /// A failure of the host's is none, and nor is a cell that a kernel does not support.
     pub fn all_in(trial: &Trial) -> impl Iterator<Item = Self> {
-        let ending = trial.failure.iter().filter(|failure| failure.is_fault() && !failure.is_the_hosts());
+        let ending = trial.failure.iter().filter(|failure| failure.is_fault() && !failure.is_host_failure());
         let warnings = trial.warnings.iter().map(|warning| Self {
             kind: FindingKind::Warning,
             signature: warning.report.title(),

@@ -106,7 +106,7 @@ impl CellSummary {
             return;
         }
         SeenIncident::gather(&mut self.incidents, &trial);
-        let is_lost = trial.failure.as_ref().is_some_and(Failure::is_the_hosts);
+        let is_lost = trial.failure.as_ref().is_some_and(Failure::is_host_failure);
         self.boots.insert(
             trial.round,
             Boot {
@@ -116,7 +116,7 @@ impl CellSummary {
                 is_lost,
             },
         );
-        self.forgive_the_host();
+        self.clear_host_failure();
         if trial.round != Trial::SWEEP {
             self.round_seconds = trial.repeat_seconds;
         }
@@ -153,12 +153,12 @@ impl CellSummary {
     }
 
     /// Forgets a failure that was the host's, since the cell is being tried again. Says whether there was one.
-    pub fn forgive_the_host(&mut self) -> bool {
-        self.failure.take_if(|(failure, _)| failure.is_the_hosts()).is_some()
+    pub fn clear_host_failure(&mut self) -> bool {
+        self.failure.take_if(|(failure, _)| failure.is_host_failure()).is_some()
     }
 
     pub fn is_cut_short_by_the_host(&self) -> bool {
-        self.failure.as_ref().is_some_and(|(failure, _)| failure.is_the_hosts())
+        self.failure.as_ref().is_some_and(|(failure, _)| failure.is_host_failure())
     }
 
     /// How many of its boots the host did not cut short.

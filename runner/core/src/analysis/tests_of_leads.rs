@@ -3,8 +3,8 @@
 use super::*;
 use crate::matrix::Plan;
 use crate::record::{Limits, Sample, Trial};
-use crate::rounds::{History, Next};
-use crate::stats::noise::{Host, MODELS};
+use crate::rounds::{Next, PastRounds};
+use crate::stats::noise::{MODELS, NoisyHost};
 use crate::stats::verdict::Verdict;
 use std::collections::BTreeMap;
 
@@ -27,8 +27,8 @@ struct Ended {
 
 /// `planted` gives the factors on the speed and on the instructions, and the calls, of a round, a cell and a test.
 fn run(planted: impl Fn(u32, usize, &str) -> [f64; 3]) -> Ended {
-    let (plan, mut host, mut boots) = (plan(), Host::new(MODELS[0], 3), BTreeMap::new());
-    let mut history = History::new(&plan);
+    let (plan, mut host, mut boots) = (plan(), NoisyHost::new(MODELS[0], 3), BTreeMap::new());
+    let mut history = PastRounds::new(&plan);
     while let Next::Round(round, owed) = history.next(&plan, Limits { rounds: plan.rounds, budget: None }) {
         for (cell, tests) in owed {
             let sample = |(workload, test): (String, String)| {

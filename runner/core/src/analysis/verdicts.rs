@@ -247,7 +247,10 @@ fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
 
 /// Pairs from two runs are never pooled, so they skip the stricter threshold for small effects.
 fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds {
-    metric.thresholds(Thresholds { caution: pair.step.and(plan.thresholds.caution), ..plan.thresholds })
+    metric.thresholds(Thresholds {
+        small_effect_penalty: pair.step.and(plan.thresholds.small_effect_penalty),
+        ..plan.thresholds
+    })
 }
 
 /// One for each judged metric of each judged test that both cells have.

@@ -7,11 +7,11 @@ use crate::record::bisection::{Scope, Side};
 use crate::role::Role;
 
 /// Real machines, or a model of them.
-pub trait Backend {
+pub trait SearchBackend {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt>;
     /// A trial of each, taking turns. A QEMU that broke is never among them.
     fn boot(&mut self, setups: &[Setup], scope: &Scope) -> Result<Vec<Trial>, Halt>;
-    fn report(&mut self, progress: Progress);
+    fn report(&mut self, progress: SearchProgress);
 }
 
 /// The error is why the source gives no kernel.
@@ -65,7 +65,7 @@ impl Focus {
     }
 }
 
-pub enum Progress<'a> {
+pub enum SearchProgress<'a> {
     /// The endpoints differ by this `d`.
     Following(&'a Signal, f64),
     Searching(Side),

@@ -16,7 +16,7 @@ pub enum RevisionKind {
 }
 
 #[derive(Debug, Clone)]
-pub struct Revision {
+pub struct Candidate {
     /// A commit's hash, a patch's number, an option with its value, or a kernel's name.
     pub id: String,
     pub subject: String,
@@ -24,7 +24,7 @@ pub struct Revision {
     pub author: Option<String>,
 }
 
-impl Revision {
+impl Candidate {
     pub fn new(id: String, subject: String) -> Self {
         Self { id, subject, author: None }
     }
@@ -34,12 +34,12 @@ pub struct Candidates {
     pub kind: RevisionKind,
     pub graph: Graph,
     /// By their numbers in the graph.
-    pub revisions: Vec<Revision>,
+    pub revisions: Vec<Candidate>,
 }
 
 impl Candidates {
     /// The good end comes first, and the bad end last.
-    pub fn line(kind: RevisionKind, revisions: Vec<Revision>) -> Self {
+    pub fn line(kind: RevisionKind, revisions: Vec<Candidate>) -> Self {
         Self { kind, graph: Graph::line(revisions.len()), revisions }
     }
 

@@ -11,7 +11,7 @@ use crate::record::{Profile, Trial};
 use crate::role::Role;
 use crate::stats::extremes;
 use crate::stats::verdict::Verdict;
-use crate::why::{Case, Explanation, MOST_BOOTS, PairEvidence};
+use crate::why::{ComparedTest, Explanation, MOST_BOOTS, PairRecords};
 use serde::Serialize;
 
 /// One kernel against another.
@@ -112,7 +112,7 @@ fn explain(
             .filter_map(|pairing| (sources.profile_of)(&pairing.trials[which]))
             .collect()
     };
-    let pair = PairEvidence {
+    let pair = PairRecords {
         series,
         settings: [Some(sources.settings); 2],
         differs_only_in: if let [role] = side.roles() { Some(*role) } else { None },
@@ -120,5 +120,6 @@ fn explain(
         captures: [None, None],
     };
     let TestMetric { workload, test, metric, point, .. } = followed;
-    Case { workload, test, size: *point, metric: metric.clone(), verdict, pairs: vec![pair] }.explain()
+    ComparedTest { workload, test, size: *point, metric: metric.clone(), verdict, pairs: vec![pair] }
+        .explain()
 }

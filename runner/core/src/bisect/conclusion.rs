@@ -9,7 +9,7 @@ use super::search::Explored;
 use super::signal::Signal;
 use crate::kconfig::{self, Difference};
 use crate::metric::Metric;
-use crate::record::bisection::{Header, Side};
+use crate::record::bisection::{SearchHeader, Side};
 use crate::record::{Profile, Trial};
 use crate::role::Role;
 use serde::{Deserialize, Serialize};
@@ -127,11 +127,11 @@ pub struct Skipped {
 #[derive(Debug, Serialize)]
 pub struct Track {
     pub side: Side,
-    pub probes: Vec<Probe>,
+    pub probes: Vec<ProbedRevision>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Probe {
+pub struct ProbedRevision {
     #[serde(flatten)]
     pub revision: Named,
     /// One for each pair: its change from the good end, or for a failure 1 if it had it.
@@ -142,7 +142,7 @@ impl Conclusion {
     pub fn new(
         explored: &Explored,
         candidates: &Candidates,
-        header: &Header,
+        header: &SearchHeader,
         replay: &Replay,
         profile_of: &dyn Fn(&Trial) -> Option<Profile>,
         config_of: &dyn Fn(Role, usize) -> Option<String>,
@@ -309,7 +309,7 @@ impl Track {
             (true, false) => d.clamp(0.0, 1.0),
             (true, true) => (1.0 - d).clamp(0.0, 1.0),
         };
-        let probe = |(node, d): (usize, Vec<f64>)| Probe {
+        let probe = |(node, d): (usize, Vec<f64>)| ProbedRevision {
             revision: Named::new(candidates, node),
             values: d.into_iter().map(value).collect(),
         };
@@ -320,12 +320,12 @@ impl Track {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bisect::Revision;
+    use crate::bisect::Candidate;
 
     #[test]
     fn ends_that_are_alike_come_with_what_was_never_booted() {
         let said = |kind: RevisionKind, ids: &[&str]| {
-            let revisions = ids.iter().map(|id| Revision::new((*id).to_owned(), String::new())).collect();
+            let revisions = ids.iter().map(|id| Candidate::new((*id).to_owned(), String::new())).collect();
             with_what_was_not_booted("Alike.", &Candidates::line(kind, revisions))
         };
         assert_eq!(said(RevisionKind::Kernel, &["5.10", "6.12"]), "Alike.");

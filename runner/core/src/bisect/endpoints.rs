@@ -1,11 +1,11 @@
 //! Before any search: whether the endpoints differ, and in what.
 
-use super::backend::{Focus, Halt, Progress, Setup};
+use super::backend::{Focus, Halt, SearchProgress, Setup};
 use super::graph::Graph;
 use super::prober::{MAX_END_PAIRS, Pairing, Prober, typical_difference};
 use super::rules::{Ruling, typical};
 use super::sides;
-use super::signal::{Signal, Subject, first_rejection, scope_of, signatures};
+use super::signal::{Followed, Signal, first_rejection, scope_of, signatures};
 use crate::error::Error;
 use crate::record::Trial;
 use crate::record::bisection::{Scope, Side, Target};
@@ -31,7 +31,7 @@ impl Gap {
 }
 
 /// How the endpoints differ.
-pub struct Difference {
+pub struct EndsDifference {
     pub signal: Signal,
     pub whole: Gap,
     /// One for each side to search.
@@ -48,7 +48,7 @@ pub fn check(
     graph: &Graph,
     target: &Target,
     side: Option<Side>,
-) -> Result<Result<Difference, RuledOut>, Halt> {
+) -> Result<Result<EndsDifference, RuledOut>, Halt> {
     let focus = Focus { side: side.unwrap_or(Side::Both), other: None };
     let setups = focus.setups(graph.ends());
     for (setup, end) in setups.into_iter().zip(END_NAMES) {
@@ -65,12 +65,12 @@ pub fn check(
         prober.mark_proven(setups, &last.trials);
     }
     let whole = Gap { focus, pairings };
-    prober.report(Progress::Following(&signal, whole.size()));
+    prober.report(SearchProgress::Following(&signal, whole.size()));
     let sides = match side {
         Some(_) => vec![whole.clone()],
         None => sides::at_fault(prober, graph, &signal, &whole)?,
     };
-    Ok(Ok(Difference { signal, whole, sides }))
+    Ok(Ok(EndsDifference { signal, whole, sides }))
 }
 
 /// The signal that shows the change, with its pairs.
@@ -96,14 +96,14 @@ impl Watched {
 struct Screening<'a> {
     target: &'a Target,
     rounds: Vec<[Trial; 2]>,
-    watched: BTreeMap<Subject, Watched>,
+    watched: BTreeMap<Followed, Watched>,
     /// It stands for the failures that have yet to show.
     any_failure: Option<Signal>,
 }
 
 impl<'a> Screening<'a> {
     fn new(target: &'a Target) -> Self {
-        let any_failure = target.is_failure().then(|| target.signal(Subject::Failure(String::new())));
+        let any_failure = target.is_failure().then(|| target.signal(Followed::Failure(String::new())));
         Self { target, rounds: Vec::new(), watched: BTreeMap::new(), any_failure }
     }
 

@@ -23,12 +23,12 @@ mod simulation;
 mod step;
 mod target;
 
-pub use backend::{Backend, Built, Halt, Progress, Setup};
-pub use candidates::{Candidates, Revision, RevisionKind};
+pub use backend::{Built, Halt, SearchBackend, SearchProgress, Setup};
+pub use candidates::{Candidate, Candidates, RevisionKind};
 pub use change::Change;
 pub use conclusion::{Conclusion, CrossChecks, Culprit, Ending, Named, Track};
 pub use graph::Graph;
-pub use question::Request;
+pub use question::BisectRequest;
 pub use replay::Replay;
 pub use search::{Explored, bisect};
-pub use step::{Answer, Stepper};
+pub use step::{StepAnswer, Stepper};

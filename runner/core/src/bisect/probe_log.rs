@@ -1,6 +1,6 @@
 //! What has been built and measured on one side, over all the ranges that were searched there.
 
-use super::backend::{Focus, Halt, Progress};
+use super::backend::{Focus, Halt, SearchProgress};
 use super::prober::{Pairing, Prober};
 use super::rules::typical;
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ impl ProbeLog {
     }
 
     pub fn reject(&mut self, prober: &mut Prober, revision: usize, why: String) {
-        prober.report(Progress::Skipping { revision, why: &why });
+        prober.report(SearchProgress::Skipping { revision, why: &why });
         self.tried.insert(revision, Err(why));
     }
 

@@ -1,6 +1,6 @@
 //! Asks for builds and boots, within limits, and tells a kernel that does not work from a host that does not.
 
-use super::backend::{Backend, Built, Focus, Halt, Progress, Setup};
+use super::backend::{Built, Focus, Halt, SearchBackend, SearchProgress, Setup};
 use super::rules::{Ruling, typical};
 use super::signal::{Signal, scope_of};
 use crate::error::Error;
@@ -44,7 +44,7 @@ pub struct Unusable {
 pub type Measured<T> = Result<Result<T, Unusable>, Halt>;
 
 pub struct Prober<'a> {
-    backend: &'a mut dyn Backend,
+    backend: &'a mut dyn SearchBackend,
     pub boots: usize,
     /// Each revision that was tried.
     pub builds: BTreeSet<usize>,
@@ -56,7 +56,7 @@ pub struct Prober<'a> {
 }
 
 impl<'a> Prober<'a> {
-    pub fn new(backend: &'a mut dyn Backend) -> Self {
+    pub fn new(backend: &'a mut dyn SearchBackend) -> Self {
         Self {
             backend,
             boots: 0,
@@ -67,7 +67,7 @@ impl<'a> Prober<'a> {
         }
     }
 
-    pub fn report(&mut self, progress: Progress) {
+    pub fn report(&mut self, progress: SearchProgress) {
         self.backend.report(progress);
     }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// As the command line has it.
 #[derive(Debug, Clone, Default)]
-pub struct Request {
+pub struct BisectRequest {
     pub sets: Vec<String>,
     /// `None` to work it out.
     pub side: Option<Side>,
@@ -24,7 +24,12 @@ pub struct Request {
 }
 
 impl Question {
-    pub fn new(matrix: &Path, request: &Request, between: Between, warn: impl Fn(String)) -> Result<Self> {
+    pub fn new(
+        matrix: &Path,
+        request: &BisectRequest,
+        between: Between,
+        warn: impl Fn(String),
+    ) -> Result<Self> {
         let metric = request.metric_choice()?;
         let mut sets = request.sets.clone();
         if metric.as_ref().is_some_and(MetricChoice::needs_instructions) {
@@ -56,7 +61,7 @@ impl Question {
     }
 }
 
-impl Request {
+impl BisectRequest {
     fn metric_choice(&self) -> Result<Option<MetricChoice>> {
         match (&self.title, &self.metric) {
             (None, metric) => Ok(metric.clone()),

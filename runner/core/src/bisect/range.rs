@@ -1,13 +1,13 @@
 //! Narrows one range down to its culprit, and confirms that against its parents.
 
-use super::backend::{Focus, Halt, Progress};
+use super::backend::{Focus, Halt, SearchProgress};
 use super::endpoints::Gap;
 use super::graph::Graph;
 use super::probe_log::ProbeLog;
 use super::prober::{Pairing, Prober, Unusable, differences};
 use super::rules::Ruling;
 use super::signal::Signal;
-use crate::stats::posterior::{Belief, Model, Posterior};
+use crate::stats::posterior::{Belief, EffectModel, Posterior};
 use std::collections::BTreeMap;
 
 /// A confirmation tells the posterior as much as any probe would, so it begins a little before the end.
@@ -71,10 +71,10 @@ struct Contrast {
     pairs: usize,
 }
 
-pub fn model(signal: &Signal, gap: &Gap) -> Model {
+pub fn model(signal: &Signal, gap: &Gap) -> EffectModel {
     match signal.metric() {
-        Some(_) => Model::shift(signal.thresholds.floor, gap.size()),
-        None => Model::failure(signal.seeks_gain),
+        Some(_) => EffectModel::shift(signal.thresholds.floor, gap.size()),
+        None => EffectModel::failure(signal.seeks_gain),
     }
 }
 
@@ -163,7 +163,7 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
                 continue;
             };
             if last_reported.replace(revision) != Some(revision) {
-                self.prober.report(Progress::Probing { revision, left: belief.left });
+                self.prober.report(SearchProgress::Probing { revision, left: belief.left });
             }
             if self.log.build(self.prober, self.focus, revision)?
                 && let Some(pairing) = self.measure(pair, self.goes_alone)?
@@ -290,7 +290,7 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
         let Bracket { suspects, tip, parents: to_compare } = self.bracket(belief)?;
         let mut parents = Vec::new();
         for revision in to_compare {
-            self.prober.report(Progress::Confirming { revision: tip, against: revision });
+            self.prober.report(SearchProgress::Confirming { revision: tip, against: revision });
             let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());
             while ruling == Ruling::Open && pairings.len() < self.signal.pair_limit(MAX_PAIRS) {
                 let Some(pairing) = self.measure([revision, tip], false)? else {
@@ -327,7 +327,7 @@ impl<'a, 'b> RangeSearch<'a, 'b> {
             Ok(setups) => setups,
             Err(why) => return Ok(Some(Err(why))),
         };
-        self.prober.report(Progress::ConfirmingAgain);
+        self.prober.report(SearchProgress::ConfirmingAgain);
         // Their bias is their own, so the posterior must not pool them with the first builds.
         let contrast = open_contrast(&mut self.posterior, self.graph, pair);
         let (mut ruling, mut pairings) = (Ruling::Open, Vec::new());

@@ -1,6 +1,6 @@
 //! What a bisection's journal knows, so that nothing in it is built or booted again.
 
-use crate::record::bisection::{Entry, Scope, Target};
+use crate::record::bisection::{Scope, SearchEntry, Target};
 use crate::record::{KernelIdentity, Trial};
 use crate::stats::median;
 use crate::units::Span;
@@ -34,15 +34,19 @@ fn is_sound(trial: &Trial) -> bool {
 }
 
 impl Replay {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<SearchEntry>) -> Self {
         let mut replay = Self::default();
         let mut rounds: Vec<(RoundKey, Vec<Trial>)> = Vec::new();
         for entry in entries {
             replay.add(&entry);
             match entry {
-                Entry::Round { cells, scope, trials } => rounds.push(((cells, scope), trials)),
-                Entry::Broke => while rounds.pop_if(|(_, trials)| !trials.iter().all(is_sound)).is_some() {},
-                Entry::Built { .. } | Entry::Unbuildable { .. } | Entry::Answered { .. } => {}
+                SearchEntry::Round { cells, scope, trials } => rounds.push(((cells, scope), trials)),
+                SearchEntry::Aborted => {
+                    while rounds.pop_if(|(_, trials)| !trials.iter().all(is_sound)).is_some() {}
+                }
+                SearchEntry::Built { .. }
+                | SearchEntry::Unbuildable { .. }
+                | SearchEntry::Answered { .. } => {}
             }
         }
         for (key, trials) in rounds {
@@ -52,22 +56,22 @@ impl Replay {
     }
 
     /// Takes note of new work. The search has had a new round already, so only its time is kept.
-    pub fn add(&mut self, entry: &Entry) {
+    pub fn add(&mut self, entry: &SearchEntry) {
         match entry {
-            Entry::Built { kernel, key, seconds, note, identity } => {
+            SearchEntry::Built { kernel, key, seconds, note, identity } => {
                 self.identities.extend(identity.as_deref().map(|it| (key.clone(), it.clone())));
                 self.notes.extend(note.clone().map(|note| (kernel.clone(), note)));
                 self.builds.insert(kernel.clone(), Ok(key.clone()));
                 self.build_seconds.push(*seconds);
             }
-            Entry::Unbuildable { kernel, why, seconds } => {
+            SearchEntry::Unbuildable { kernel, why, seconds } => {
                 self.builds.insert(kernel.clone(), Err(why.clone()));
                 self.build_seconds.push(*seconds);
             }
-            Entry::Round { trials, .. } => {
+            SearchEntry::Round { trials, .. } => {
                 self.round_seconds.push(trials.iter().map(|trial| trial.seconds).sum());
             }
-            Entry::Broke | Entry::Answered { .. } => {}
+            SearchEntry::Aborted | SearchEntry::Answered { .. } => {}
         }
     }
 
@@ -110,10 +114,10 @@ mod tests {
     use super::*;
     use crate::record::{Failure, FailureKind};
 
-    fn round(cell: &str, number: u32, has_failed: bool) -> Entry {
+    fn round(cell: &str, number: u32, has_failed: bool) -> SearchEntry {
         let failure = has_failed.then(|| Failure::new(FailureKind::Hang, "client", "boot", String::new()));
         let trial = Trial { round: number, seconds: 10.0, failure, ..Trial::default() };
-        Entry::Round { cells: vec![cell.into()], scope: Scope::default(), trials: vec![trial] }
+        SearchEntry::Round { cells: vec![cell.into()], scope: Scope::default(), trials: vec![trial] }
     }
 
     fn numbers(replay: &mut Replay, cell: &str) -> Vec<u32> {
@@ -133,7 +137,7 @@ mod tests {
     fn failed_rounds_that_ended_a_command_are_taken_again_but_their_time_counts() {
         let rounds = [(1, true), (2, false), (3, true), (4, true)];
         let mut entries = Vec::from(rounds.map(|(number, has_failed)| round("a", number, has_failed)));
-        entries.extend([Entry::Broke, round("a", 5, true)]);
+        entries.extend([SearchEntry::Aborted, round("a", 5, true)]);
         let mut replay = Replay::new(entries);
         assert_eq!(numbers(&mut replay, "a"), [1, 2, 5]);
         assert_eq!(replay.boot_seconds(), 50.0);
@@ -142,8 +146,14 @@ mod tests {
     #[test]
     fn kernel_is_known_as_built_or_unbuildable_or_not_at_all() {
         let replay = Replay::new(vec![
-            Entry::Built { kernel: "a".into(), key: "k".into(), seconds: 1.0, note: None, identity: None },
-            Entry::Unbuildable { kernel: "b".into(), why: "no".into(), seconds: 2.0 },
+            SearchEntry::Built {
+                kernel: "a".into(),
+                key: "k".into(),
+                seconds: 1.0,
+                note: None,
+                identity: None,
+            },
+            SearchEntry::Unbuildable { kernel: "b".into(), why: "no".into(), seconds: 2.0 },
         ]);
         let known = ["a", "b", "c"].map(|kernel| replay.build_of(kernel).cloned());
         assert_eq!(known, [Some(Ok("k".into())), Some(Err("no".into())), None]);

@@ -1,7 +1,7 @@
 //! A whole bisection: the endpoints, then each side at fault, then whatever a culprit leaves unexplained.
 
-use super::backend::{Backend, Halt, Progress};
-use super::endpoints::{self, Difference, Gap, RuledOut};
+use super::backend::{Halt, SearchBackend, SearchProgress};
+use super::endpoints::{self, EndsDifference, Gap, RuledOut};
 use super::graph::Graph;
 use super::probe_log::ProbeLog;
 use super::prober::Prober;
@@ -32,14 +32,14 @@ pub struct Explored {
 
 /// With no `side`, it is worked out.
 pub fn bisect(
-    backend: &mut dyn Backend,
+    backend: &mut dyn SearchBackend,
     graph: &Graph,
     target: &Target,
     side: Option<Side>,
 ) -> Result<Explored, Halt> {
     let (mut prober, mut explored) = (Prober::new(backend), Explored::default());
     let searched = endpoints::check(&mut prober, graph, target, side).and_then(|checked| match checked {
-        Ok(Difference { signal, whole, sides }) => {
+        Ok(EndsDifference { signal, whole, sides }) => {
             explored.signal = Some((signal.clone(), whole));
             sides.into_iter().try_for_each(|gap| search_side(&mut prober, graph, &signal, gap, &mut explored))
         }
@@ -63,7 +63,7 @@ fn search_side(
     explored: &mut Explored,
 ) -> Result<(), Halt> {
     let focus = gap.focus;
-    prober.report(Progress::Searching(focus.side));
+    prober.report(SearchProgress::Searching(focus.side));
     let log = explored.logs.entry(focus.side).or_insert_with(|| ProbeLog::new(graph.ends()));
     check_merge_bases(prober, log, graph, signal, &gap)?;
 
@@ -82,7 +82,7 @@ fn search_side(
         explored.found.push(found);
         let Some(rest) = rest else { continue };
 
-        prober.report(Progress::SeekingTheRest);
+        prober.report(SearchProgress::SeekingTheRest);
         for ends in parts {
             match prober.compare(signal, focus.setups(ends), signal.margin().max(rest / 2.0))? {
                 Ok((Ruling::Differs, pairings)) => ranges.push(Range { ends, gap: Gap { focus, pairings } }),

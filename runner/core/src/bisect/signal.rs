@@ -15,13 +15,13 @@ use std::fmt;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Signal {
-    pub subject: Subject,
+    pub subject: Followed,
     pub seeks_gain: bool,
     pub thresholds: Thresholds,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum Followed {
     Metric(TestMetric),
     /// The failure with this signature.
     Failure(String),
@@ -100,15 +100,15 @@ impl TestMetric {
 impl Signal {
     pub fn metric(&self) -> Option<&TestMetric> {
         match &self.subject {
-            Subject::Metric(metric) => Some(metric),
-            Subject::Failure(_) | Subject::FailuresWith(_) => None,
+            Followed::Metric(metric) => Some(metric),
+            Followed::Failure(_) | Followed::FailuresWith(_) => None,
         }
     }
 
     pub fn failure(&self) -> Option<&str> {
         match &self.subject {
-            Subject::Metric(_) => None,
-            Subject::Failure(text) | Subject::FailuresWith(text) => Some(text),
+            Followed::Metric(_) => None,
+            Followed::Failure(text) | Followed::FailuresWith(text) => Some(text),
         }
     }
 
@@ -122,9 +122,9 @@ impl Signal {
 
     pub fn has_failed(&self, trial: &Trial) -> bool {
         match &self.subject {
-            Subject::Metric(_) => false,
-            Subject::Failure(wanted) => signatures(trial).any(|signature| signature == *wanted),
-            Subject::FailuresWith(part) => signatures(trial).any(|signature| mentions(&signature, part)),
+            Followed::Metric(_) => false,
+            Followed::Failure(wanted) => signatures(trial).any(|signature| signature == *wanted),
+            Followed::FailuresWith(part) => signatures(trial).any(|signature| mentions(&signature, part)),
         }
     }
 
@@ -184,8 +184,8 @@ impl Signal {
 impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subject {
-            Subject::Failure(text) | Subject::FailuresWith(text) => write!(f, "the failure \"{text}\""),
-            Subject::Metric(TestMetric { workload, test, metric, point, .. }) => {
+            Followed::Failure(text) | Followed::FailuresWith(text) => write!(f, "the failure \"{text}\""),
+            Followed::Metric(TestMetric { workload, test, metric, point, .. }) => {
                 write!(f, "{metric} of {workload} {test}")?;
                 point.and_then(|(size, _)| size).iter().try_for_each(|size| write!(f, " at {size}"))
             }
@@ -198,13 +198,13 @@ mod tests {
     use super::*;
     use crate::record::{Failure, FailureKind};
 
-    fn signal(subject: Subject) -> Signal {
+    fn signal(subject: Followed) -> Signal {
         Signal { subject, seeks_gain: false, thresholds: Thresholds::TIME }
     }
 
     fn following(name: &str) -> Signal {
         let (workload, test, metric) = (String::new(), String::new(), Metric::from(name));
-        signal(Subject::Metric(TestMetric { workload, test, better: metric.better(), metric, point: None }))
+        signal(Followed::Metric(TestMetric { workload, test, better: metric.better(), metric, point: None }))
     }
 
     fn trial_with(name: &str, value: f64) -> Trial {
@@ -254,7 +254,7 @@ mod tests {
             failure: Some(Failure::new(FailureKind::Error, "client", "a test", title.into())),
             ..Trial::default()
         };
-        let signal = signal(Subject::Failure("read at N was short".into()));
+        let signal = signal(Followed::Failure("read at N was short".into()));
         assert_eq!(signal.d(&[Trial::default(), failed("read at 4096 was short")]), Some(1.0));
         assert_eq!(signal.d(&[Trial::default(), failed("no space")]), None);
     }
@@ -263,6 +263,6 @@ mod tests {
     fn wrong_data_is_a_failure_that_the_user_can_name_in_any_case() {
         let sample = Sample { has_wrong_data: true, ..Sample::default() };
         let trial = Trial { samples: vec![sample], ..Trial::default() };
-        assert!(signal(Subject::FailuresWith("WRONG".into())).has_failed(&trial));
+        assert!(signal(Followed::FailuresWith("WRONG".into())).has_failed(&trial));
     }
 }

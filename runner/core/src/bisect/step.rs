@@ -1,7 +1,7 @@
 //! Answers for `git bisect`, one commit at a time. Git takes no answer back, so each needs long odds.
 
-use super::backend::{Backend, Halt, Progress};
-use super::endpoints::{self, Difference, Gap, RuledOut};
+use super::backend::{Halt, SearchBackend, SearchProgress};
+use super::endpoints::{self, EndsDifference, Gap, RuledOut};
 use super::graph::Graph;
 use super::prober::{Prober, Unusable};
 use super::range::{goes_alone, model};
@@ -9,7 +9,7 @@ use super::rules::typical;
 use super::signal::Signal;
 use crate::record::Trial;
 use crate::record::bisection::{Side, Target};
-use crate::stats::posterior::{Evidence, Model, Sizes};
+use crate::stats::posterior::{EffectBelief, EffectModel, Observations};
 use crate::text::counted;
 
 const ODDS: f64 = 200.0;
@@ -18,7 +18,7 @@ const MAX_PAIRS: usize = 40;
 
 /// Each with its reason, in words.
 #[derive(Debug, PartialEq)]
-pub enum Answer {
+pub enum StepAnswer {
     Good(String),
     Bad(String),
     Skip(String),
@@ -29,43 +29,44 @@ pub struct Stepper<'a> {
     signal: Signal,
     gap: Gap,
     good: usize,
-    model: Model,
-    sizes: Sizes,
+    model: EffectModel,
+    sizes: EffectBelief,
 }
 
 impl<'a> Stepper<'a> {
     /// Checks the endpoints. If they do not differ, it halts undecided with what was ruled out.
     pub fn new(
-        backend: &'a mut dyn Backend,
+        backend: &'a mut dyn SearchBackend,
         graph: &Graph,
         target: &Target,
         side: Option<Side>,
     ) -> Result<Self, Halt> {
         let mut prober = Prober::new(backend);
-        let Difference { signal, whole, sides } = endpoints::check(&mut prober, graph, target, side)?
+        let EndsDifference { signal, whole, sides } = endpoints::check(&mut prober, graph, target, side)?
             .map_err(|RuledOut(what)| Halt::Undecided(what))?;
         // Git finds one commit, so of two sides at fault the worse is searched.
         let gap = sides.into_iter().max_by(|a, b| a.size().total_cmp(&b.size())).unwrap_or(whole);
-        prober.report(Progress::Searching(gap.focus.side));
+        prober.report(SearchProgress::Searching(gap.focus.side));
         let model = model(&signal, &gap).about(gap.size());
-        let mut stepper = Self { prober, signal, gap, good: graph.good, model, sizes: Sizes::default() };
+        let mut stepper =
+            Self { prober, signal, gap, good: graph.good, model, sizes: EffectBelief::default() };
         stepper.learn_from_the_ends();
         Ok(stepper)
     }
 
     /// What it learns about the effect and the noise is kept for the next commit.
-    pub fn judge(&mut self, revision: usize) -> Result<Answer, Halt> {
+    pub fn judge(&mut self, revision: usize) -> Result<StepAnswer, Halt> {
         // Git bounds the search, and each answer is bounded here.
         self.prober.reset_limits();
         let setups = self.gap.focus.setups([self.good, revision]);
         if let Err(why) = self.prober.build(setups[1])? {
-            return Ok(Answer::Skip(why));
+            return Ok(StepAnswer::Skip(why));
         }
         let alone = goes_alone(&self.signal, &self.gap);
         let least_pairs = if alone { 1 } else { LEAST_PAIRS };
         let is_settled =
             |odds: f64, pairs: usize| !(1.0 / ODDS..ODDS).contains(&odds) && pairs >= least_pairs;
-        let (mut evidence, mut d, mut odds) = (Evidence::default(), Vec::new(), 1.0);
+        let (mut evidence, mut d, mut odds) = (Observations::default(), Vec::new(), 1.0);
         while !is_settled(odds, d.len()) && d.len() < self.signal.pair_limit(MAX_PAIRS) {
             let measured = match alone {
                 true => self.prober.alone(&self.signal, setups),
@@ -76,7 +77,7 @@ impl<'a> Stepper<'a> {
                 Err(Unusable { which: 0, why }) => {
                     return Err(Halt::Broken(format!("the good end has stopped working: {why}")));
                 }
-                Err(Unusable { why, .. }) => return Ok(Answer::Skip(why)),
+                Err(Unusable { why, .. }) => return Ok(StepAnswer::Skip(why)),
             };
             self.add(&mut evidence, pairing.d, &pairing.trials[1]);
             d.push(pairing.d);
@@ -84,14 +85,14 @@ impl<'a> Stepper<'a> {
         }
         self.sizes.learn(&evidence, None);
         Ok(match is_settled(odds, d.len()) {
-            true if odds > 1.0 => Answer::Bad(self.describe(&d)),
-            true => Answer::Good(self.describe(&d)),
-            false => Answer::Skip(format!("it is undecided after {} pairs", d.len())),
+            true if odds > 1.0 => StepAnswer::Bad(self.describe(&d)),
+            true => StepAnswer::Good(self.describe(&d)),
+            false => StepAnswer::Skip(format!("it is undecided after {} pairs", d.len())),
         })
     }
 
     fn learn_from_the_ends(&mut self) {
-        let (mut of_good, mut of_bad) = (Evidence::default(), Evidence::default());
+        let (mut of_good, mut of_bad) = (Observations::default(), Observations::default());
         for pairing in &self.gap.pairings {
             self.add(&mut of_bad, pairing.d, &pairing.trials[1]);
             if self.signal.is_failure() {
@@ -102,7 +103,7 @@ impl<'a> Stepper<'a> {
         self.sizes.learn(&of_bad, Some(true));
     }
 
-    fn add(&self, evidence: &mut Evidence, d: f64, trial: &Trial) {
+    fn add(&self, evidence: &mut Observations, d: f64, trial: &Trial) {
         evidence.add(&self.model, if self.signal.is_failure() { self.signal.failures_in(trial) } else { d });
     }
 

@@ -1,6 +1,6 @@
 //! From what the user is looking for to the signals that could show it.
 
-use super::signal::{Signal, Subject, TestMetric, mentions, signatures};
+use super::signal::{Followed, Signal, TestMetric, mentions, signatures};
 use crate::metric::Metric;
 use crate::metric::collector::instructions::COST;
 use crate::record::bisection::{MetricChoice, Target};
@@ -38,16 +38,16 @@ impl Target {
         Self { metric: Some(MetricChoice::Failure), ..self.clone() }
     }
 
-    pub(super) fn signal(&self, subject: Subject) -> Signal {
+    pub(super) fn signal(&self, subject: Followed) -> Signal {
         let thresholds = match &subject {
-            Subject::Metric(followed) => followed.metric.thresholds(self.thresholds),
-            Subject::Failure(_) | Subject::FailuresWith(_) => self.thresholds,
+            Followed::Metric(followed) => followed.metric.thresholds(self.thresholds),
+            Followed::Failure(_) | Followed::FailuresWith(_) => self.thresholds,
         };
         Signal { subject, seeks_gain: self.seeks_gain, thresholds }
     }
 
     /// All that could be followed, going by a pair of trials of the endpoints.
-    pub(super) fn subjects(&self, trials: &[Trial; 2]) -> BTreeSet<Subject> {
+    pub(super) fn subjects(&self, trials: &[Trial; 2]) -> BTreeSet<Followed> {
         if self.is_failure() {
             return self.failures_in(if self.seeks_gain { &trials[0] } else { &trials[1] });
         }
@@ -58,18 +58,18 @@ impl Target {
         }
         let mut subjects = BTreeSet::new();
         for (pooled, sizes) in sizes_of_tests {
-            subjects.insert(Subject::Metric(pooled));
+            subjects.insert(Followed::Metric(pooled));
             if sizes.len() > 1 {
-                subjects.extend(sizes.into_iter().map(Subject::Metric));
+                subjects.extend(sizes.into_iter().map(Followed::Metric));
             }
         }
         subjects
     }
 
-    fn failures_in(&self, trial: &Trial) -> BTreeSet<Subject> {
+    fn failures_in(&self, trial: &Trial) -> BTreeSet<Followed> {
         let wanted = |signature: String| match &self.title {
-            Some(part) => mentions(&signature, part).then(|| Subject::FailuresWith(part.clone())),
-            None => Some(Subject::Failure(signature)),
+            Some(part) => mentions(&signature, part).then(|| Followed::FailuresWith(part.clone())),
+            None => Some(Followed::Failure(signature)),
         };
         signatures(trial).filter_map(wanted).collect()
     }

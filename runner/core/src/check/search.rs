@@ -1,16 +1,16 @@
 //! The bisection of one piece of evidence: as a request, and as the command that asks the same.
 
-use crate::bisect::Request;
+use crate::bisect::BisectRequest;
 use crate::metric::collector::kernel_work::INSTRUCTIONS;
 use crate::record::Placement;
 use crate::record::bisection::{Between, MetricChoice, Side};
 use crate::record::check::{Check, CheckedKernel, Evidence, Topic};
 use crate::text::shell_word;
-use crate::yaml::{self, Source};
+use crate::yaml::{self, SourceText};
 use serde_json::json;
 
 impl Check {
-    pub fn request(&self, evidence: &Evidence) -> Request {
+    pub fn request(&self, evidence: &Evidence) -> BisectRequest {
         let ([old, new], side) = (&self.kernels, evidence.place.side.unwrap_or(Side::Both));
         let is_of_kernels = matches!(self.between, Between::Kernels(_));
         let mut sets = self.sets.clone();
@@ -20,12 +20,12 @@ impl Check {
         sets.extend(roles.map(|role| old.given_to(*role)));
         sets.extend(evidence.place.pins.iter().cloned());
         let test = evidence.test().map(|(workload, test)| format!("{workload}.{test}"));
-        let request = Request { sets, side: Some(side), test, ..Request::default() };
+        let request = BisectRequest { sets, side: Some(side), test, ..BisectRequest::default() };
         match &evidence.topic {
             Topic::Metric { metric, .. } => {
-                Request { metric: Some(MetricChoice::Named(metric.clone())), ..request }
+                BisectRequest { metric: Some(MetricChoice::Named(metric.clone())), ..request }
             }
-            Topic::Failure { failure } => Request { title: Some(failure.clone()), ..request },
+            Topic::Failure { failure } => BisectRequest { title: Some(failure.clone()), ..request },
         }
     }
 
@@ -83,7 +83,7 @@ fn defining(kernel: &CheckedKernel) -> Option<String> {
 fn readable(set: &str) -> String {
     let set = &yaml::hide_in_set(set);
     let Some((path, value)) = set.split_once('=') else { return set.to_owned() };
-    let source = Source { name: String::new(), folder: Default::default(), text: value.to_owned() };
+    let source = SourceText { name: String::new(), folder: Default::default(), text: value.to_owned() };
     yaml::parse(source)
         .map_or_else(|_| set.to_owned(), |value| format!("{path}={}", yaml::on_one_line(&value)))
 }

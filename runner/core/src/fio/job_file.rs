@@ -1,8 +1,8 @@
 //! A fio job file: whether it keeps to the mount, and which of its jobs run and report together.
 
-use super::Options;
+use super::JobOptions;
 use crate::units::{Bytes, KIB, MIB};
-use crate::yaml::{Fault, Place, Result, Source};
+use crate::yaml::{Fault, Place, Result, SourceText};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ struct Section {
     /// The heading is the first.
     lines: Vec<Line>,
     /// With those of the global sections before it.
-    options: Options,
+    options: JobOptions,
 }
 
 pub struct JobFile {
@@ -59,7 +59,7 @@ pub struct JobFile {
 /// What a job file refers to.
 pub struct Surroundings<'a> {
     /// Opens the file that an `include` line names.
-    pub include: &'a mut dyn FnMut(&str, &Place) -> Result<Arc<Source>>,
+    pub include: &'a mut dyn FnMut(&str, &Place) -> Result<Arc<SourceText>>,
     pub variables: &'a [(String, String)],
 }
 
@@ -70,7 +70,7 @@ impl Line {
 }
 
 fn add_lines(
-    source: &Arc<Source>,
+    source: &Arc<SourceText>,
     around: &mut Surroundings,
     (lines, includes): (&mut Vec<Line>, &mut usize),
 ) -> Result<()> {
@@ -99,13 +99,13 @@ fn add_lines(
 }
 
 impl JobFile {
-    pub fn parse(source: &Arc<Source>, around: &mut Surroundings) -> Result<Self> {
+    pub fn parse(source: &Arc<SourceText>, around: &mut Surroundings) -> Result<Self> {
         let (mut lines, start) = (Vec::new(), Place { source: source.clone(), line: 1, column: 1 });
         add_lines(source, around, (&mut lines, &mut 0))?;
         if lines.iter().map(|line| line.text.len() as u64 + 1).sum::<u64>() > MAX_TEXT {
             return Err(start.fault(format!("the job is over the limit of {}", Bytes(MAX_TEXT)), "split it"));
         }
-        let (mut sections, mut global) = (Vec::<Section>::new(), Options::default());
+        let (mut sections, mut global) = (Vec::<Section>::new(), JobOptions::default());
         for line in lines {
             if let Some(name) = line.text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
                 if sections.len() == MAX_SECTIONS {

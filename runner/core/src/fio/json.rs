@@ -1,12 +1,12 @@
 //! fio's JSON reports, from version 2 on.
 
-use super::{JobResult, Options, Report, Transfer};
+use super::{FioReport, JobOptions, JobResult, Transfer};
 use crate::units::KIB;
 use serde_json::Value;
 use std::ops::Range;
 
 pub struct JsonReport {
-    pub report: Report,
+    pub report: FioReport,
     /// Where it is in the text.
     pub bytes: Range<usize>,
     /// When it was printed, in seconds since 1970.
@@ -36,7 +36,7 @@ fn report_at(text: &str, start: usize) -> Option<JsonReport> {
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
     let whole = values.next()?.ok()?;
     let jobs = whole["jobs"].as_array().or(whole["client_stats"].as_array())?;
-    let mut report = Report { jobs: jobs.iter().map(|own| job(own, &whole)).collect() };
+    let mut report = FioReport { jobs: jobs.iter().map(|own| job(own, &whole)).collect() };
     report.drop_sum_of_clients();
     let printed = whole["timestamp_ms"].as_f64().map(|time| time / 1e3).or(whole["timestamp"].as_f64());
     // fio rounds it up.
@@ -45,7 +45,7 @@ fn report_at(text: &str, start: usize) -> Option<JsonReport> {
 }
 
 fn job(own: &Value, whole: &Value) -> JobResult {
-    let mut options = Options::default();
+    let mut options = JobOptions::default();
     for (name, value) in [&whole["global options"], &own["job options"]].into_iter().flat_map(entries) {
         options.set(name, value.as_str().unwrap_or_default());
     }

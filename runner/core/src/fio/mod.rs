@@ -7,7 +7,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-pub use report::{Group, JobResult, PERCENTILES, Report, Transfer, time_in_turn};
+pub use report::{FioReport, Group, JobResult, PERCENTILES, Transfer, time_in_turn};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,9 +21,9 @@ const KEPT: &str = "rw size filesize direct verify verify_pattern norandommap bl
 
 /// A job's options, with the global ones that it inherits.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Options(BTreeMap<&'static str, Arc<str>>);
+pub struct JobOptions(BTreeMap<&'static str, Arc<str>>);
 
-impl Options {
+impl JobOptions {
     pub fn set(&mut self, name: &str, value: &str) {
         let name = match name {
             "readwrite" => "rw",
@@ -54,10 +54,10 @@ impl Options {
 
 /// The option with which one of these jobs starts later than another, at a time that no report gives.
 fn staggering_option<'a>(
-    jobs: impl Iterator<Item = (&'a str, &'a Options)>,
+    jobs: impl Iterator<Item = (&'a str, &'a JobOptions)>,
 ) -> Option<(usize, &'static str)> {
     let jobs = Vec::from_iter(jobs);
-    let delay = |options: &'a Options| options.get("startdelay").filter(|delay| *delay != "0");
+    let delay = |options: &'a JobOptions| options.get("startdelay").filter(|delay| *delay != "0");
     jobs.iter().enumerate().find_map(|(index, (_, options))| {
         let waits =
             options.get("wait_for").is_some_and(|awaited| jobs.iter().any(|(name, _)| *name == awaited));

@@ -1,6 +1,6 @@
 //! What one run of fio reports, in whichever format, and the figures of each of its groups.
 
-use super::Options;
+use super::JobOptions;
 use crate::metric::{Metrics, work};
 use crate::units::Bytes;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub const PERCENTILES: [(f64, &str); 3] = [(50.0, "p50"), (90.0, "p90"), (99.0, "p99")];
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Report {
+pub struct FioReport {
     pub jobs: Vec<JobResult>,
 }
 
@@ -25,7 +25,7 @@ pub struct JobResult {
     /// Both together, where `unified_rw_reporting` gives them in no other way.
     pub mixed: Transfer,
     /// JSON has them since fio 2.3. Text output shows only a few.
-    pub options: Options,
+    pub options: JobOptions,
     /// Whether it is known to stand for several jobs.
     pub is_sum: bool,
 }
@@ -47,7 +47,7 @@ pub struct Group<'a> {
     jobs: Vec<&'a JobResult>,
 }
 
-impl Report {
+impl FioReport {
     /// In the order in which they began. With several clients, a group has the jobs of each.
     pub fn groups(&self) -> Vec<Group<'_>> {
         let mut by_id: BTreeMap<u64, Vec<&JobResult>> = BTreeMap::new();

@@ -3,10 +3,10 @@
 use super::job_file::{JobFile, Surroundings};
 use super::*;
 use crate::metric::Metrics;
-use crate::yaml::Source;
+use crate::yaml::SourceText;
 use std::sync::Arc;
 
-fn report(global: &str, jobs: &[&str]) -> Report {
+fn report(global: &str, jobs: &[&str]) -> FioReport {
     let text = format!("note: {{ignore}}\n{{{global} \"jobs\": [{{{}}}]}}\nbye", jobs.join("}, {"));
     json::reports(&text).remove(0).report
 }
@@ -17,7 +17,7 @@ fn listed(metrics: Metrics) -> String {
 
 fn parse(text: &str) -> Result<JobFile, String> {
     let source = |name: &str, text: &str| {
-        Arc::new(Source { name: name.into(), folder: "/".into(), text: text.into() })
+        Arc::new(SourceText { name: name.into(), folder: "/".into(), text: text.into() })
     };
     let mut include =
         |name: &str, _: &_| Ok(source(name, if name == "loop" { "include loop" } else { "stonewall" }));

@@ -3,7 +3,7 @@
 use super::questions::Against;
 use super::{Comparison, cell};
 use crate::text::{one_line, suggestion};
-use crate::yaml::{Entry, Fault, Node, Placed, Result};
+use crate::yaml::{Fault, MapEntry, Placed, Result, YamlNode};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ pub const MAX_CELLS: usize = 100_000;
 const MAX_AXES: usize = 100;
 
 pub struct Axis {
-    pub entry: Entry,
+    pub entry: MapEntry,
     /// Each value as it is shown: on one line, with no credentials, and unlike the others.
     pub labels: Vec<String>,
 }
@@ -25,7 +25,7 @@ impl Axis {
         &self.entry.key
     }
 
-    pub fn value(&self, index: usize) -> &Node {
+    pub fn value(&self, index: usize) -> &YamlNode {
         &self.entry.value.items()[index]
     }
 }
@@ -41,7 +41,7 @@ pub fn schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 /// Reads the key `matrix`.
-pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
+pub fn axes(matrix: Option<&YamlNode>) -> Result<Vec<Axis>> {
     let Some(matrix) = matrix else { return Ok(Vec::new()) };
     let sections = cell::sections();
     let mut axes = Vec::new();
@@ -83,9 +83,9 @@ pub fn axes(matrix: Option<&Node>) -> Result<Vec<Axis>> {
 }
 
 /// Values that differ only in their credentials are told apart by a number.
-fn labels_of(shown: &[Node]) -> Vec<String> {
+fn labels_of(shown: &[YamlNode]) -> Vec<String> {
     let mut counts: HashMap<String, usize> = HashMap::new();
-    let label = |value: &Node| {
+    let label = |value: &YamlNode| {
         let label = one_line(&value.to_string());
         match *counts.entry(label.clone()).and_modify(|count| *count += 1).or_insert(1) {
             1 => label,
@@ -102,7 +102,7 @@ fn find(axes: &[Axis], path: &str) -> std::result::Result<usize, String> {
 }
 
 /// Every combination that no `exclude` entry matches, the first axis changing slowest.
-pub fn choices(axes: &[Axis], exclude: &[Node]) -> Result<Vec<Choice>> {
+pub fn choices(axes: &[Axis], exclude: &[YamlNode]) -> Result<Vec<Choice>> {
     let rules = exclude.iter().map(|rule| exclusion(rule, axes)).collect::<Result<Vec<_>>>()?;
     let mut choices: Vec<Choice> = vec![Vec::new()];
     for axis in axes {
@@ -121,16 +121,16 @@ pub fn choices(axes: &[Axis], exclude: &[Node]) -> Result<Vec<Choice>> {
 }
 
 /// Axes, each with the values that the rule matches.
-fn exclusion(rule: &Node, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
+fn exclusion(rule: &YamlNode, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>> {
     let entries = rule.flattened("an `exclude` entry")?;
     if entries.is_empty() {
         return Err(rule.fault("this entry would exclude every cell", "name an axis and a value in it"));
     }
-    let condition = |Entry { key, place, value }: &Entry| {
+    let condition = |MapEntry { key, place, value }: &MapEntry| {
         let index = find(axes, key).map_err(|fix| place.fault(format!("`{key}` is not an axis"), fix))?;
         let axis = &axes[index];
-        let typed = Vec::from_iter(axis.entry.value.items().iter().map(Node::to_string));
-        let position = |value: &Node| typed.iter().position(|own| *own == value.to_string());
+        let typed = Vec::from_iter(axis.entry.value.items().iter().map(YamlNode::to_string));
+        let position = |value: &YamlNode| typed.iter().position(|own| *own == value.to_string());
         let values = if position(value).is_some() { std::slice::from_ref(value) } else { value.items() };
         // An overlay or `--set` may have taken the value away; within one file, it is a slip.
         let same_file = Arc::ptr_eq(&place.source, &axis.entry.value.place.source);

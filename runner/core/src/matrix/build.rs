@@ -1,7 +1,7 @@
 //! The keys of a kernel that is built from source.
 
 use super::location::{Location, Sha256, location};
-use crate::yaml::{self, Deferred, FilePath, Node, Parsed, Result, Scalar, ValueOrMap};
+use crate::yaml::{self, Deferred, FilePath, Parsed, Result, Scalar, ValueOrMap, YamlNode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct BuildKeys {
     /// A starting config, and then options and fragment files to go on top. Each is a stock config, a file,
     /// CONFIG_NAME=value, or a map of options.
     #[schemars(with = "Vec<ValueOrMap<String, BTreeMap<String, String>>>", extend("examples" = STOCK_CONFIGS))]
-    config: Vec<Node>,
+    config: Vec<YamlNode>,
     /// A program such as gcc-12, or llvm for LLVM=1. By default gcc.
     #[schemars(extend("examples" = ["clang", "llvm"]))]
     compiler: Option<FilePath>,
@@ -39,9 +39,9 @@ struct PatchKeys {
     /// The hash of the download.
     sha256: Option<Deferred<Parsed<Sha256>>>,
     /// A commit to apply. For git and tree.
-    cherry_pick: Option<Parsed<Revision>>,
+    cherry_pick: Option<Parsed<CommitName>>,
     /// A commit to undo. For git and tree.
-    revert: Option<Parsed<Revision>>,
+    revert: Option<Parsed<CommitName>>,
 }
 
 impl BuildKeys {
@@ -63,9 +63,9 @@ impl BuildKeys {
 }
 
 /// One commit, named so that git cannot take it for an option or a range.
-pub struct Revision(pub String);
+pub struct CommitName(pub String);
 
-impl FromStr for Revision {
+impl FromStr for CommitName {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
@@ -81,7 +81,7 @@ impl FromStr for Revision {
     }
 }
 
-impl Scalar for Revision {}
+impl Scalar for CommitName {}
 
 /// make hands this to a shell.
 fn compiler(typed: &FilePath) -> Result<String> {
@@ -113,8 +113,8 @@ fn patch_source(patch: &Patch, has_history: bool) -> Result<PatchSource> {
             let fix = "use `git:` as the source, or give the patch as a file";
             Err(node.fault("this source has no commits", fix))
         }
-        (None, Some(Parsed(Revision(commit))), None) => Ok(PatchSource::CherryPick(commit)),
-        (None, None, Some(Parsed(Revision(commit)))) => Ok(PatchSource::Revert(commit)),
+        (None, Some(Parsed(CommitName(commit))), None) => Ok(PatchSource::CherryPick(commit)),
+        (None, None, Some(Parsed(CommitName(commit)))) => Ok(PatchSource::Revert(commit)),
         _ => {
             let fix = "give a path, or one of `url`, `cherry-pick` and `revert`";
             Err(node.fault("a patch is one thing", fix))
@@ -122,7 +122,7 @@ fn patch_source(patch: &Patch, has_history: bool) -> Result<PatchSource> {
     }
 }
 
-fn config(node: &Node) -> Result<Vec<ConfigItem>> {
+fn config(node: &YamlNode) -> Result<Vec<ConfigItem>> {
     let option = |name: &str, value: &str| {
         let name = name.trim().trim_start_matches("CONFIG_");
         let sound = !name.is_empty()

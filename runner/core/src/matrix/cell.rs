@@ -10,7 +10,7 @@ use super::{Client, Guest, Link, Mount, Proto, Sec, Server, Timeouts, Xprtsec, c
 use crate::role::Role;
 use crate::units::{Bytes, MIB};
 use crate::workload::{self, CellShape, TypedEntry, WorkloadEntry};
-use crate::yaml::{Deferred, Node, Placed, Reading, Result, names_of};
+use crate::yaml::{Deferred, Placed, Reading, Result, YamlNode, names_of};
 use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 pub struct CellKeys {
     /// Named kernels, added to the stock ones.
     #[schemars(with = "BTreeMap<String, KernelKeys>")]
-    kernels: Node,
+    kernels: YamlNode,
     /// The NFS client.
     #[serde(default)]
     pub client: Placed<ClientKeys>,

@@ -4,7 +4,7 @@ use super::guest::{Guest, GuestKeys, Memory, refuse_on_appliance};
 use super::kernels::KernelKeys;
 use crate::role::Role;
 use crate::units::{Bytes, GIB};
-use crate::yaml::{Node, Number, Placed, Result, Size, ValueOrMap};
+use crate::yaml::{Number, Placed, Result, Size, ValueOrMap, YamlNode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub struct ClientKeys {
     count: Placed<Number<1, MAX_CLIENTS>>,
     /// One kernel for each client, in place of kernel and count.
     #[schemars(with = "Vec<ValueOrMap<String, KernelKeys>>")]
-    kernels: Placed<Vec<Node>>,
+    kernels: Placed<Vec<YamlNode>>,
 }
 
 impl Default for ClientKeys {
@@ -37,7 +37,7 @@ impl Default for ClientKeys {
 }
 
 impl ClientKeys {
-    pub fn resolve(&self, kernels: &Node) -> Result<Client> {
+    pub fn resolve(&self, kernels: &YamlNode) -> Result<Client> {
         let count = match u32::try_from(self.kernels.len()) {
             _ if !self.kernels.is_given() => self.count.0,
             _ if self.count.is_given() => {

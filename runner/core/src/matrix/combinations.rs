@@ -2,12 +2,12 @@
 
 use super::cell::CellKeys;
 use super::{Export, Proto, Sec, Settings, Version, Xprtsec};
-use crate::yaml::{Fault, Node, Result};
+use crate::yaml::{Fault, Result, YamlNode};
 
 const OR_EXCLUDE: &str = "or exclude the cell";
 
 /// At the first of these keys that was typed.
-fn fault(section: Option<&Node>, key: &str, what: String, fix: &str) -> Fault {
+fn fault(section: Option<&YamlNode>, key: &str, what: String, fix: &str) -> Fault {
     let fix = format!("{fix}, {OR_EXCLUDE}");
     match section.and_then(|section| section.get(key).or(section.get("options"))).or(section) {
         Some(node) => node.fault(what, fix),

@@ -4,7 +4,7 @@
 //! default tmpfs this would pass for a change in NFS, so such a matrix gets a disk's file system.
 
 use super::{Loaded, OwnServer, Plan, Server, path};
-use crate::yaml::Node;
+use crate::yaml::YamlNode;
 use kmatrix_protocol::FileSystem;
 
 /// The `--set` that gives a matrix the same export where it compares no server kernels.
@@ -24,7 +24,7 @@ pub fn has_axis(plan: &Plan) -> bool {
 }
 
 /// In any cell. The others then keep tmpfs, since the user has set them against that one.
-fn names_export(tree: &Node, plan: &Plan) -> bool {
+fn names_export(tree: &YamlNode, plan: &Plan) -> bool {
     let has_axis = |path: &str| plan.axes.iter().any(|axis| axis == path);
     let sections = match has_axis("server") {
         true => path::lookup(tree, "matrix.server").map(|axis| axis.items().to_vec()).unwrap_or_default(),
@@ -33,7 +33,7 @@ fn names_export(tree: &Node, plan: &Plan) -> bool {
     has_axis("server.export") || sections.iter().any(|section| section.get("export").is_some())
 }
 
-pub fn move_export_to_disk(tree: &Node, Loaded { plan, warnings }: &mut Loaded) {
+pub fn move_export_to_disk(tree: &YamlNode, Loaded { plan, warnings }: &mut Loaded) {
     if names_export(tree, plan) {
         return;
     }

@@ -5,14 +5,14 @@ use super::cell::CellKeys;
 use super::unused::{self, UnusedKeys};
 use super::{Cell, Comparison, Export, Settings, mount_words, path};
 use crate::units::{Bytes, MIB};
-use crate::yaml::{self, Fault, Node, Reading, Result};
+use crate::yaml::{self, Fault, Reading, Result, YamlNode};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// Of all the cells, as a run folder stores them. They are all held in memory, and more than once.
 const MAX_STORED: u64 = 256 * MIB;
 
 pub struct Expansion<'a> {
-    pub tree: &'a Node,
+    pub tree: &'a YamlNode,
     pub axes: &'a [Axis],
     /// Places among the axes.
     pub compared: &'a [usize],
@@ -52,7 +52,7 @@ impl Expansion<'_> {
         Ok(expanded)
     }
 
-    fn tree_of(&self, choice: &Choice) -> Result<Node> {
+    fn tree_of(&self, choice: &Choice) -> Result<YamlNode> {
         // Whole sections first, so that an axis inside one is not overwritten by it.
         let mut order: Vec<(&Axis, usize)> = self.axes.iter().zip(choice.iter().copied()).collect();
         order.sort_by_key(|(axis, _)| axis.path().len());
@@ -61,7 +61,7 @@ impl Expansion<'_> {
         })
     }
 
-    fn cell(&self, tree: &Node, choice: &Choice, reading: &mut Reading) -> Result<Cell> {
+    fn cell(&self, tree: &YamlNode, choice: &Choice, reading: &mut Reading) -> Result<Cell> {
         let values: Vec<String> =
             self.axes.iter().zip(choice).map(|(axis, index)| axis.labels[*index].clone()).collect();
         let id = if values.is_empty() { "default".to_owned() } else { values.join("/") };
@@ -103,7 +103,7 @@ fn differ_in_idle_words(axis: &str, cells: [&Cell; 2]) -> bool {
 }
 
 /// The order of a map's keys does not count.
-fn fingerprint(value: Option<Node>) -> u64 {
+fn fingerprint(value: Option<YamlNode>) -> u64 {
     let mut hasher = DefaultHasher::new();
     match value.as_ref().map(|value| (value, value.flattened(""))) {
         Some((_, Ok(entries))) => {

@@ -4,7 +4,9 @@ use super::kernels::{self, KernelKeys, KernelSpec};
 use crate::role::Role;
 use crate::units::{Bytes, GIB, MIB};
 use crate::yaml::schema::dotted_map;
-use crate::yaml::{self, Deferred, Entry, Fault, FilePath, Node, Number, Placed, Result, Size, ValueOrMap};
+use crate::yaml::{
+    self, Deferred, Fault, FilePath, MapEntry, Number, Placed, Result, Size, ValueOrMap, YamlNode,
+};
 use kmatrix_protocol::ModuleParam;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,10 +24,10 @@ pub type Memory = Placed<Size<{ 128 * MIB }, { 1024 * GIB }, MIB>>;
 pub struct GuestKeys {
     /// A kernel's name, or its definition in place.
     #[schemars(with = "ValueOrMap<String, KernelKeys>", extend("examples" = kernels::stock_names()))]
-    kernel: Option<Node>,
+    kernel: Option<YamlNode>,
     /// HOST or HOST:PORT of a machine that takes the guest's place. The port is 7049 if left out.
     #[schemars(with = "String")]
-    appliance: Option<Node>,
+    appliance: Option<YamlNode>,
     /// The appliance's key file. By default kmatrix/appliance.key in your config folder.
     key: Option<Deferred<FilePath>>,
     /// The guest's CPUs.
@@ -34,15 +36,15 @@ pub struct GuestKeys {
     cmdline: Placed<Vec<String>>,
     /// Sysctls to set, such as { net.core.rmem_max: 4194304 }.
     #[schemars(schema_with = "dotted_map::<Vec<String>>")]
-    sysctl: Option<Node>,
+    sysctl: Option<YamlNode>,
     /// Module parameters, such as { nfs.max_session_slots: 128 }.
     #[schemars(schema_with = "dotted_map::<String>")]
-    module_params: Option<Node>,
+    module_params: Option<YamlNode>,
     /// More modules to load, such as tcp_bbr.
     modules: Vec<Placed<String>>,
     /// Files under /sys and /proc to write once all is set up, such as { /sys/kernel/debug/nfsd/io_cache_read: 2 }.
     #[schemars(schema_with = "dotted_map::<String>")]
-    write: Option<Node>,
+    write: Option<YamlNode>,
 }
 
 impl Default for GuestKeys {
@@ -66,9 +68,9 @@ impl GuestKeys {
     pub fn resolve(
         &self,
         role: Role,
-        listed: Option<&Node>,
+        listed: Option<&YamlNode>,
         memory: &Memory,
-        kernels: &Node,
+        kernels: &YamlNode,
     ) -> Result<Guest> {
         if let Some(kernel) = self.kernel.as_ref().filter(|_| listed.is_some()) {
             return Err(
@@ -140,7 +142,7 @@ fn cmdline(words: &[String]) -> Result<String> {
     Ok(line)
 }
 
-fn each_entry<T>(map: Option<&Node>, subject: &str, read: fn(&Entry) -> Result<T>) -> Result<Vec<T>> {
+fn each_entry<T>(map: Option<&YamlNode>, subject: &str, read: fn(&MapEntry) -> Result<T>) -> Result<Vec<T>> {
     let Some(map) = map else { return Ok(Vec::new()) };
     map.flattened(subject)?.iter().map(read).collect()
 }
@@ -150,7 +152,7 @@ fn is_name(text: &str, also: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c) || also.contains(c))
 }
 
-fn sysctl(entry: &Entry) -> Result<(String, String)> {
+fn sysctl(entry: &MapEntry) -> Result<(String, String)> {
     if !is_name(&entry.key, "./") || entry.key.contains("..") {
         return Err(entry
             .place
@@ -167,7 +169,7 @@ fn module(name: &Placed<String>) -> Result<String> {
     Ok(name.trim().replace('-', "_"))
 }
 
-fn write(entry: &Entry) -> Result<(String, String)> {
+fn write(entry: &MapEntry) -> Result<(String, String)> {
     let path = &entry.key;
     if !(path.starts_with("/sys/") || path.starts_with("/proc/"))
         || path.contains("/../")
@@ -179,7 +181,7 @@ fn write(entry: &Entry) -> Result<(String, String)> {
     Ok((path.clone(), entry.value.text()?.to_owned()))
 }
 
-fn module_param(entry: &Entry) -> Result<ModuleParam> {
+fn module_param(entry: &MapEntry) -> Result<ModuleParam> {
     let parts = entry.key.split_once('.').filter(|(module, name)| is_name(module, "") && is_name(name, ""));
     let Some((module, name)) = parts else {
         let what = format!("`{}` is not a module parameter", entry.key);

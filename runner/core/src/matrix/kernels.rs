@@ -1,13 +1,13 @@
 //! The `kernels` section: where each named kernel comes from.
 
 use super::Tag;
-use super::build::{Build, BuildKeys, Code, Revision};
+use super::build::{Build, BuildKeys, Code, CommitName};
 use super::location::{Location, Sha256, location};
 use crate::text::one_line;
 use crate::text::secrets::hide;
 use crate::yaml::{
-    self, Deferred, Entry, Fault, FilePath, Node, Parsed, Placed, Result, Scalar, Source, Value, Word,
-    names_of,
+    self, Deferred, Fault, FilePath, MapEntry, Parsed, Placed, Result, Scalar, SourceText, Value, Word,
+    YamlNode, names_of,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub struct KernelKeys {
     /// A repository to build from, as a folder or a URL.
     git: Option<FilePath>,
     /// The branch, tag or hash to build. By default HEAD. For git.
-    r#ref: Option<Parsed<Revision>>,
+    r#ref: Option<Parsed<CommitName>>,
     /// A source archive to build from, as a file or a URL.
     tarball: Option<FilePath>,
     /// A source or build folder to build as it is now, with its .config.
@@ -78,7 +78,7 @@ pub fn is_key(key: &str) -> bool {
     names_of::<KernelKeys>().contains(&key) || names_of::<BuildKeys>().contains(&key)
 }
 
-pub fn source(definition: &Node) -> Result<KernelSource> {
+pub fn source(definition: &YamlNode) -> Result<KernelSource> {
     let keys: KernelKeys = yaml::read(definition, "a kernel")?;
     check_one_source(definition)?;
     keys.resolve().map_err(|fault| fault.or_at(&definition.place))
@@ -89,7 +89,7 @@ fn not_one_source() -> Fault {
     Fault::new("a kernel has exactly one source", fix)
 }
 
-fn check_one_source(definition: &Node) -> Result<()> {
+fn check_one_source(definition: &YamlNode) -> Result<()> {
     let mut given = SOURCES.iter().filter(|source| definition.get(source.key).is_some());
     let (Some(source), None) = (given.next(), given.next()) else {
         return Err(not_one_source().or_at(&definition.place));
@@ -132,7 +132,7 @@ impl KernelKeys {
 
     fn code(&self) -> Result<Code> {
         if let Some(repository) = &self.git {
-            let rev = self.r#ref.as_ref().map_or("HEAD", |Parsed(Revision(rev))| rev).to_owned();
+            let rev = self.r#ref.as_ref().map_or("HEAD", |Parsed(CommitName(rev))| rev).to_owned();
             Ok(match is_remote(&repository.text) {
                 true => Code::RemoteGit { url: repository.text.clone(), rev },
                 false => Code::Git { repository: repository.absolute()?, rev },
@@ -265,8 +265,8 @@ pub struct DebianKernel {
     pub flavour: String,
 }
 
-fn stock() -> Result<Node> {
-    yaml::parse(Source { name: "kernels/stock.yaml".into(), folder: PathBuf::new(), text: STOCK.into() })
+fn stock() -> Result<YamlNode> {
+    yaml::parse(SourceText { name: "kernels/stock.yaml".into(), folder: PathBuf::new(), text: STOCK.into() })
 }
 
 pub fn stock_names() -> Vec<String> {
@@ -275,7 +275,7 @@ pub fn stock_names() -> Vec<String> {
 }
 
 /// The matrix's own kernels, and the stock ones whose names it does not take.
-pub fn with_stock(own: Option<&Node>) -> Result<Node> {
+pub fn with_stock(own: Option<&YamlNode>) -> Result<YamlNode> {
     let stock = stock()?;
     let mut entries = own.map_or(Ok(&[][..]), |own| own.entries("`kernels`"))?.to_vec();
     let free = stock
@@ -284,7 +284,7 @@ pub fn with_stock(own: Option<&Node>) -> Result<Node> {
         .filter(|entry| own.is_none_or(|own| own.get(&entry.key).is_none()));
     entries.retain(|entry| !entry.value.is_null());
     entries.extend(free.cloned());
-    Ok(Node::new(Value::Map(entries), &stock.place))
+    Ok(YamlNode::new(Value::Map(entries), &stock.place))
 }
 
 /// The name that the kernel under this key has in a plan.
@@ -293,13 +293,13 @@ pub fn shown_name(key: &str) -> String {
 }
 
 /// The kernel that `client.kernel` or `server.kernel` names, or spells out in place.
-pub fn choose(chosen: &Node, kernels: &Node) -> Result<KernelSpec> {
+pub fn choose(chosen: &YamlNode, kernels: &YamlNode) -> Result<KernelSpec> {
     let name = one_line(&chosen.hidden().to_string());
     if chosen.as_map().is_some() {
         return Ok(KernelSpec { name, source: source(chosen)? });
     }
     chosen.text()?;
-    let is_meant = |entry: &&Entry| shown_name(&entry.key) == name && !entry.value.is_null();
+    let is_meant = |entry: &&MapEntry| shown_name(&entry.key) == name && !entry.value.is_null();
     let Some(definition) = kernels.entries("`kernels`")?.iter().find(is_meant) else {
         let names: Vec<&str> = kernels.entries("`kernels`")?.iter().map(|entry| entry.key.as_str()).collect();
         let fix = format!("add it under `kernels`, or use one of: {}", names.join(", "));

@@ -63,7 +63,7 @@ pub use timeout::Timeouts;
 use crate::error::{Blame, Error, Result};
 use crate::role::Role;
 use crate::units::MIB;
-use crate::yaml::{Entry, Loader, Node, Reading, Source};
+use crate::yaml::{Loader, MapEntry, Reading, SourceText, YamlNode};
 use overlay::Layers;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -75,18 +75,18 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn source(path: &Path, text: String) -> Source {
+fn source(path: &Path, text: String) -> SourceText {
     let folder = path.parent().unwrap_or(Path::new("")).to_owned();
     let here = std::env::current_dir().unwrap_or_default();
-    Source { name: path.strip_prefix(here).unwrap_or(path).display().to_string(), folder, text }
+    SourceText { name: path.strip_prefix(here).unwrap_or(path).display().to_string(), folder, text }
 }
 
-fn read(path: &Path) -> Result<Source, String> {
+fn read(path: &Path) -> Result<SourceText, String> {
     Ok(source(path, crate::text::read(path, MAX_FILE)?))
 }
 
 /// fio takes any bytes in a comment.
-fn read_job(path: &Path) -> Result<Source, String> {
+fn read_job(path: &Path) -> Result<SourceText, String> {
     Ok(source(path, crate::text::decode_anyhow(&crate::text::read_bytes(path, MAX_FILE)?).0))
 }
 
@@ -130,7 +130,7 @@ pub fn whole_text(file: &Path, sets: &[String]) -> Result<String> {
     Ok(text_of(&overlaid(file, sets, &read)?.0))
 }
 
-fn text_of(tree: &Node) -> String {
+fn text_of(tree: &YamlNode) -> String {
     let keys = tree.as_map().unwrap_or_default().iter().map(|entry| entry.key.as_str());
     crate::yaml::write(&tree.with_only(&Vec::from_iter(keys.filter(|key| *key != "extends"))))
 }
@@ -165,7 +165,7 @@ pub fn load_lacking_kernels(file: &Path, sets: &[String], roles: &[Role]) -> Res
 
 /// A matrix that is not in a file. Its relative paths start from the root folder.
 pub fn from_text(text: &str) -> Result<Plan> {
-    let read = |_: &Path| Ok(Source { name: "input".into(), folder: "/".into(), text: text.into() });
+    let read = |_: &Path| Ok(SourceText { name: "input".into(), folder: "/".into(), text: text.into() });
     Ok(load_with(Path::new("input"), &[], &read, &|_| Err("there are no files".into()))?.plan)
 }
 
@@ -174,7 +174,7 @@ fn load_with(file: &Path, sets: &[String], read: Loader, read_job: Loader) -> Re
     planned(file, &tree, &layers, read_job)
 }
 
-fn planned(file: &Path, tree: &Node, layers: &Layers, read_job: Loader) -> Result<Loaded> {
+fn planned(file: &Path, tree: &YamlNode, layers: &Layers, read_job: Loader) -> Result<Loaded> {
     let mut reading = Reading::new(read_job);
     let plan =
         plan::plan(tree, layers, &file.file_stem().unwrap_or_default().to_string_lossy(), &mut reading)?;
@@ -185,7 +185,7 @@ fn planned(file: &Path, tree: &Node, layers: &Layers, read_job: Loader) -> Resul
     Ok(loaded)
 }
 
-fn overlaid(file: &Path, sets: &[String], read: Loader) -> Result<(Node, Layers)> {
+fn overlaid(file: &Path, sets: &[String], read: Loader) -> Result<(YamlNode, Layers)> {
     let source = read(file).or_input(format_args!("cannot read the matrix {}", file.display()))?;
     let mut layers = Layers::default();
     let tree = overlay::flatten(source, read, &mut layers)?;
@@ -217,7 +217,7 @@ pub fn named_kernels(file: Option<&Path>, sets: &[String]) -> Result<Vec<KernelS
     let tree = file.map(|file| overlaid(file, sets, &read)).transpose()?;
     let all = kernels::with_stock(tree.as_ref().and_then(|(tree, _)| tree.get("kernels")))?;
     // One that does not stand alone is completed by an axis.
-    let spec = |entry: &Entry| {
+    let spec = |entry: &MapEntry| {
         Some(KernelSpec { name: shown_name(&entry.key), source: kernels::source(&entry.value).ok()? })
     };
     Ok(all.entries("`kernels`")?.iter().filter_map(spec).collect())

@@ -2,7 +2,7 @@
 
 use super::path;
 use crate::role::Role;
-use crate::yaml::{self, Entry, Loader, Node, Place, Result, Source, Value};
+use crate::yaml::{self, Loader, MapEntry, Place, Result, SourceText, Value, YamlNode};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ const MAX_EXTENDS: usize = 16;
 
 /// The files and the `--set` arguments of a matrix, each over those before it.
 #[derive(Default)]
-pub struct Layers(Vec<Arc<Source>>);
+pub struct Layers(Vec<Arc<SourceText>>);
 
 impl Layers {
     /// What is built in lies beneath them all.
@@ -21,7 +21,7 @@ impl Layers {
 }
 
 /// A file's tree, laid over those that it extends.
-pub fn flatten(source: Source, load: Loader, layers: &mut Layers) -> Result<Node> {
+pub fn flatten(source: SourceText, load: Loader, layers: &mut Layers) -> Result<YamlNode> {
     let file = yaml::parse(source)?;
     let depth = layers.0.len();
     layers.0.insert(0, file.place.source.clone());
@@ -32,8 +32,9 @@ pub fn flatten(source: Source, load: Loader, layers: &mut Layers) -> Result<Node
     };
     // Keys that start with `.` or `x-` only hold anchors.
     let kept = entries.iter().filter(|entry| !entry.key.starts_with('.') && !entry.key.starts_with("x-"));
-    let (dotted, plain): (Vec<Entry>, Vec<Entry>) = kept.cloned().partition(|entry| entry.key.contains('.'));
-    let own = Node::new(Value::Map(plain), &file.place);
+    let (dotted, plain): (Vec<MapEntry>, Vec<MapEntry>) =
+        kept.cloned().partition(|entry| entry.key.contains('.'));
+    let own = YamlNode::new(Value::Map(plain), &file.place);
     let mut tree = match own.get("extends") {
         None => own.clone(),
         Some(extends) if depth == MAX_EXTENDS => {
@@ -47,7 +48,7 @@ pub fn flatten(source: Source, load: Loader, layers: &mut Layers) -> Result<Node
             lay_over(&flatten(parent, load, layers)?, &own)?
         }
     };
-    for Entry { key, place, value } in &dotted {
+    for MapEntry { key, place, value } in &dotted {
         if let Some(other) = path::lookup(&own, key) {
             let fix = format!("keep this one or that on line {}", other.place.line);
             return Err(place.fault(format!("`{key}` is given twice"), fix));
@@ -59,14 +60,14 @@ pub fn flatten(source: Source, load: Loader, layers: &mut Layers) -> Result<Node
     Ok(tree)
 }
 
-fn lay_over(parent: &Node, child: &Node) -> Result<Node> {
+fn lay_over(parent: &YamlNode, child: &YamlNode) -> Result<YamlNode> {
     let mut tree = merge(parent, child);
     // Without this, a child's `mount: { vers: 3 }` would silently lose to its parent's axis.
     let own_axes = axes(child);
     for axis in axes(parent) {
         let is_removed = child
             .get("matrix")
-            .and_then(Node::as_map)
+            .and_then(YamlNode::as_map)
             .unwrap_or_default()
             .iter()
             .any(|own| own.key == axis.key);
@@ -82,30 +83,30 @@ fn lay_over(parent: &Node, child: &Node) -> Result<Node> {
 }
 
 /// Maps merge; anything else replaces.
-fn merge(under: &Node, over: &Node) -> Node {
+fn merge(under: &YamlNode, over: &YamlNode) -> YamlNode {
     let (Some(lower), Some(upper)) = (under.as_map(), over.as_map()) else { return over.clone() };
     let mut entries = lower.to_vec();
     for entry in upper {
         match entries.iter_mut().find(|lower| lower.key == entry.key) {
-            Some(lower) => *lower = Entry { value: merge(&lower.value, &entry.value), ..entry.clone() },
+            Some(lower) => *lower = MapEntry { value: merge(&lower.value, &entry.value), ..entry.clone() },
             None => entries.push(entry.clone()),
         }
     }
-    Node::new(Value::Map(entries), &over.place)
+    YamlNode::new(Value::Map(entries), &over.place)
 }
 
 /// What is wrong with them is told later, when they are read in earnest.
-fn axes(tree: &Node) -> Vec<Entry> {
+fn axes(tree: &YamlNode) -> Vec<MapEntry> {
     tree.get("matrix").and_then(|axes| axes.flattened("`matrix`").ok()).unwrap_or_default()
 }
 
-fn set_axis(tree: &Node, axis: &str, place: &Place, values: Vec<Node>) -> Result<Node> {
-    path::with(tree, &format!("matrix.{axis}"), place, &Node::new(Value::List(values), place))
+fn set_axis(tree: &YamlNode, axis: &str, place: &Place, values: Vec<YamlNode>) -> Result<YamlNode> {
+    path::with(tree, &format!("matrix.{axis}"), place, &YamlNode::new(Value::List(values), place))
 }
 
 /// Applies one `--set PATH=VALUE`.
-pub fn set(tree: &Node, argument: &str, layers: &mut Layers) -> Result<Node> {
-    let source = |text: String| Source { name: "--set".into(), folder: PathBuf::new(), text };
+pub fn set(tree: &YamlNode, argument: &str, layers: &mut Layers) -> Result<YamlNode> {
+    let source = |text: String| SourceText { name: "--set".into(), folder: PathBuf::new(), text };
     let place = Place { source: Arc::new(source(argument.into())), line: 1, column: 1 };
     let Some((path, value)) = argument.split_once('=') else {
         return Err(place.fault("there is no `=`", "write --set PATH=VALUE, such as --set mount.vers=3"));
@@ -124,7 +125,7 @@ pub fn set(tree: &Node, argument: &str, layers: &mut Layers) -> Result<Node> {
         layers.0.push(place.source.clone());
         return assign(tree, path.trim(), &place, known);
     }
-    let value = yaml::parse(Source { name: format!("--set {path}"), ..source(value.into()) })?;
+    let value = yaml::parse(SourceText { name: format!("--set {path}"), ..source(value.into()) })?;
     layers.0.extend([place.source.clone(), value.place.source.clone()]);
     assign(tree, path.trim(), &place, &value)
 }
@@ -138,8 +139,8 @@ pub struct ComparedKernels<'a> {
 }
 
 /// Defines the kernels, and makes them the values of a compared axis for each role.
-pub fn compare(tree: &Node, compared: &ComparedKernels, layers: &mut Layers) -> Result<Node> {
-    let source = |text: &str| Source {
+pub fn compare(tree: &YamlNode, compared: &ComparedKernels, layers: &mut Layers) -> Result<YamlNode> {
+    let source = |text: &str| SourceText {
         name: "the kernels to compare".into(),
         folder: PathBuf::new(),
         text: text.into(),
@@ -154,10 +155,10 @@ pub fn compare(tree: &Node, compared: &ComparedKernels, layers: &mut Layers) -> 
         layers.0.push(definition.place.source.clone());
         tree = path::with_kernel(&tree, name, &place, &definition)?;
     }
-    let scalar = |text: &str| Node::new(Value::Scalar(text.into()), &place);
+    let scalar = |text: &str| YamlNode::new(Value::Scalar(text.into()), &place);
     let axes = Vec::from_iter(compared.roles.iter().map(|role| format!("{role}.kernel")));
     for axis in &axes {
-        let cleared = assign(&tree, axis, &place, &Node::new(Value::Null, &place))?;
+        let cleared = assign(&tree, axis, &place, &YamlNode::new(Value::Null, &place))?;
         tree = set_axis(
             &cleared,
             axis,
@@ -169,7 +170,7 @@ pub fn compare(tree: &Node, compared: &ComparedKernels, layers: &mut Layers) -> 
         &tree,
         "compare",
         &place,
-        &Node::new(Value::List(axes.iter().map(|axis| scalar(axis)).collect()), &place),
+        &YamlNode::new(Value::List(axes.iter().map(|axis| scalar(axis)).collect()), &place),
     )
 }
 
@@ -183,16 +184,16 @@ fn is_inside(path: &str, section: &str) -> bool {
     path.strip_prefix(section).is_some_and(|rest| rest.starts_with('.'))
 }
 
-fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
+fn assign(tree: &YamlNode, path: &str, place: &Place, value: &YamlNode) -> Result<YamlNode> {
     let axes = axes(tree);
-    if let Some(Entry { value: axis, .. }) = axes.iter().find(|axis| axis.key == path) {
+    if let Some(MapEntry { value: axis, .. }) = axes.iter().find(|axis| axis.key == path) {
         // A list gives an axis new values, unless its values are lists themselves.
-        let takes_lists = axis.items().iter().any(Node::is_list) || takes_list(path);
+        let takes_lists = axis.items().iter().any(YamlNode::is_list) || takes_list(path);
         let values =
             if value.is_list() && !takes_lists { value.items().to_vec() } else { vec![value.clone()] };
         // An axis inside this one is applied after it, and would win over what is given here.
         let inner = axes.iter().filter_map(|axis| {
-            let given = path::with(&Node::new(Value::Null, place), path, place, value).ok()?;
+            let given = path::with(&YamlNode::new(Value::Null, place), path, place, value).ok()?;
             Some((&axis.key, path::lookup(&given, &axis.key).filter(|_| is_inside(&axis.key, path))?))
         });
         let mut pinned = set_axis(tree, path, place, values)?;
@@ -203,7 +204,7 @@ fn assign(tree: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> 
     }
     match value.as_map() {
         Some(entries) if !entries.is_empty() && !path::is_kernel(path) => {
-            let each = |tree: Node, entry: &Entry| {
+            let each = |tree: YamlNode, entry: &MapEntry| {
                 let inner = format!("{path}.{}", entry.key);
                 // A kernel's name may end like one of its keys, as `linux.config` does.
                 if path == "kernels"

@@ -2,7 +2,7 @@
 
 use crate::text::{one_line, suggestion};
 use crate::workload::{entry_name, entry_parts};
-use crate::yaml::{Entry, Node, Place, Result, Value};
+use crate::yaml::{MapEntry, Place, Result, Value, YamlNode};
 
 /// Splits at the dots that separate levels. Names of kernels, sysctls, files and axes have dots of their own.
 fn segments(path: &str) -> Vec<&str> {
@@ -33,7 +33,7 @@ pub fn is_kernel(path: &str) -> bool {
 }
 
 /// A copy of the tree with the value at `path` replaced. `place` is where the path was typed.
-pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node> {
+pub fn with(root: &YamlNode, path: &str, place: &Place, value: &YamlNode) -> Result<YamlNode> {
     let segments = segments(path);
     if segments.contains(&"") || segments.len() > 8 {
         return Err(
@@ -43,7 +43,7 @@ pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node
     let ["workloads", name, rest @ ..] = segments.as_slice() else {
         return put(root, &segments, place, value);
     };
-    let mut workloads = root.get("workloads").map_or(&[][..], Node::items).to_vec();
+    let mut workloads = root.get("workloads").map_or(&[][..], YamlNode::items).to_vec();
     let parts = workloads.iter().map(entry_parts).collect::<Result<Vec<_>>>()?;
     let Some(index) = parts.iter().position(|parts| one_line(entry_name(parts)) == one_line(name)) else {
         return Err(place.fault(
@@ -51,17 +51,17 @@ pub fn with(root: &Node, path: &str, place: &Place, value: &Node) -> Result<Node
             suggestion(name, parts.iter().map(entry_name)),
         ));
     };
-    let changed = Entry { value: put(&parts[index].value, rest, place, value)?, ..parts[index].clone() };
-    workloads[index] = Node::new(Value::Map(vec![changed]), &workloads[index].place);
-    put(root, &["workloads"], place, &Node::new(Value::List(workloads), place))
+    let changed = MapEntry { value: put(&parts[index].value, rest, place, value)?, ..parts[index].clone() };
+    workloads[index] = YamlNode::new(Value::Map(vec![changed]), &workloads[index].place);
+    put(root, &["workloads"], place, &YamlNode::new(Value::List(workloads), place))
 }
 
 /// A copy of the tree in which a kernel of any name has this definition.
-pub fn with_kernel(root: &Node, name: &str, place: &Place, definition: &Node) -> Result<Node> {
+pub fn with_kernel(root: &YamlNode, name: &str, place: &Place, definition: &YamlNode) -> Result<YamlNode> {
     put(root, &["kernels", name], place, definition)
 }
 
-fn put(node: &Node, segments: &[&str], place: &Place, value: &Node) -> Result<Node> {
+fn put(node: &YamlNode, segments: &[&str], place: &Place, value: &YamlNode) -> Result<YamlNode> {
     let Some((key, rest)) = segments.split_first() else { return Ok(value.clone()) };
     let mut entries = match &*node.value {
         Value::Map(entries) => entries.clone(),
@@ -74,15 +74,16 @@ fn put(node: &Node, segments: &[&str], place: &Place, value: &Node) -> Result<No
     match entries.iter_mut().find(|entry| entry.key == *key) {
         Some(entry) => entry.value = put(&entry.value, rest, place, value)?,
         None => {
-            let value = put(&Node::new(Value::Null, place), rest, place, value)?;
-            entries.push(Entry { key: (*key).to_owned(), place: place.clone(), value });
+            let value = put(&YamlNode::new(Value::Null, place), rest, place, value)?;
+            entries.push(MapEntry { key: (*key).to_owned(), place: place.clone(), value });
         }
     }
-    Ok(Node::new(Value::Map(entries), &node.place))
+    Ok(YamlNode::new(Value::Map(entries), &node.place))
 }
 
-pub fn lookup(root: &Node, path: &str) -> Option<Node> {
-    let descend = |from: &Node, keys: &[&str]| keys.iter().try_fold(from, |node, key| node.get(key)).cloned();
+pub fn lookup(root: &YamlNode, path: &str) -> Option<YamlNode> {
+    let descend =
+        |from: &YamlNode, keys: &[&str]| keys.iter().try_fold(from, |node, key| node.get(key)).cloned();
     match segments(path).as_slice() {
         ["workloads", name, rest @ ..] => {
             let mut all = root.get("workloads")?.items().iter().filter_map(|item| entry_parts(item).ok());

@@ -8,11 +8,11 @@ use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
 use super::{KernelSpec, Profiling, kernels, path, samples, shadowed};
 use crate::metric::Metric;
-use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds};
+use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds};
 use crate::text::{one_line, secrets, suggestion};
 use crate::units::{Bytes, Span};
 use crate::workload::CaptureKind;
-use crate::yaml::{self, Node, OneOf, Parsed, Placed, Reading, Result, Scalar, names_of};
+use crate::yaml::{self, OneOf, Parsed, Placed, Reading, Result, Scalar, YamlNode, names_of};
 use crate::{metric, workload};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,10 +33,10 @@ struct RunKeys {
     extends: Option<String>,
     /// The axes. Each is a setting's path with its values, such as mount.vers: [3, 4.2].
     #[schemars(schema_with = "axes::schema")]
-    matrix: Placed<Option<Node>>,
+    matrix: Placed<Option<YamlNode>>,
     /// Cells to leave out. An entry names axes, each with one value or several.
     #[schemars(with = "Vec<BTreeMap<String, serde_json::Value>>")]
-    exclude: Placed<Vec<Node>>,
+    exclude: Placed<Vec<YamlNode>>,
     /// The axes along which cells are compared, each against its baseline. By default the kernel axes.
     compare: Option<Vec<Placed<String>>>,
     /// Which value of a compared axis is another's baseline: the first, or the one before it.
@@ -332,7 +332,7 @@ impl Plan {
     }
 }
 
-pub fn plan(tree: &Node, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
+pub fn plan(tree: &YamlNode, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
     let whole = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
     let keys: RunKeys = yaml::read_beside(&whole, "a matrix", &cell::sections())?;
     let axes = axes::axes(keys.matrix.as_ref())?;
@@ -343,7 +343,7 @@ pub fn plan(tree: &Node, layers: &Layers, default_name: &str, reading: &mut Read
 impl RunKeys {
     fn resolve(
         &self,
-        tree: &Node,
+        tree: &YamlNode,
         axes: Vec<axes::Axis>,
         default_name: &str,
         reading: &mut Reading,
@@ -386,7 +386,7 @@ impl RunKeys {
             cells,
         };
         self.check_samples(&plan)?;
-        plan.thresholds.caution = plan.pools_pairs().then_some(CAUTION_BESIDE_ANSWERS);
+        plan.thresholds.small_effect_penalty = plan.pools_pairs().then_some(SMALL_EFFECT_PENALTY);
         Ok(plan)
     }
 

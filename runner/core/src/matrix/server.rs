@@ -5,7 +5,7 @@ use super::mount::Readahead;
 use super::{Export, is_default};
 use crate::role::Role;
 use crate::units::{Bytes, GIB, KIB, MIB, Span};
-use crate::yaml::{self, Deferred, Node, Number, OneOf, Parsed, Placed, Result, Scalar, Size, Time};
+use crate::yaml::{self, Deferred, Number, OneOf, Parsed, Placed, Result, Scalar, Size, Time, YamlNode};
 use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -132,7 +132,7 @@ impl Scalar for Bandwidth {
     const PATTERN: &str = r"^\s*[0-9.]+\s*([KMGTkmgt][Ii]?)?[Bb]?\s*(/s)*$";
 }
 
-pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &Node) -> Result<Server> {
+pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &YamlNode) -> Result<Server> {
     let keys = match section.map(|section| &section.node) {
         None => Placed::default(),
         // `false` lets an axis have our own server in one cell and an external one in another.
@@ -151,7 +151,7 @@ pub fn resolve(section: Option<&Deferred<ServerKeys>>, kernels: &Node) -> Result
     keys.then(|keys| keys.resolve_own(kernels)).map(|own| Server::Own(Box::new(own)))
 }
 
-fn refuse_exports_line(export: &Node) -> Result<()> {
+fn refuse_exports_line(export: &YamlNode) -> Result<()> {
     let Some(line) = export.as_scalar().filter(|text| text.contains(['/', '(', ','])) else { return Ok(()) };
     let words = line.split_once('(').and_then(|(_, rest)| rest.split(')').next()).unwrap_or("rw,async");
     Err(export.fault(
@@ -160,7 +160,7 @@ fn refuse_exports_line(export: &Node) -> Result<()> {
     ))
 }
 
-fn external(node: &Node) -> Result<Server> {
+fn external(node: &YamlNode) -> Result<Server> {
     let malformed =
         || node.unusable("give an IP address and an export, as in 192.0.2.1:/srv/nfs; guests have no DNS");
     let (host, path) = node.text()?.split_once(":/").ok_or_else(malformed)?;
@@ -180,7 +180,7 @@ fn agreed<T>(key: &Placed<T>, name: &str, by_key: bool, by_word: Option<bool>) -
 }
 
 impl ServerKeys {
-    fn resolve_own(&self, kernels: &Node) -> Result<OwnServer> {
+    fn resolve_own(&self, kernels: &YamlNode) -> Result<OwnServer> {
         let ganesha = self.software.0 == Software::Ganesha;
         let (options, export) = self.export_options()?;
         let pnfs = agreed(&self.pnfs, "pnfs", self.pnfs.0 == Layout::Block, export.has_pnfs())?;
@@ -230,7 +230,7 @@ impl ServerKeys {
 
     fn check_disk_to_erase(&self, server: &OwnServer) -> Result<()> {
         let formats_real_disk = server.guest.appliance.is_some() && server.export != FileSystem::Tmpfs;
-        let has_other_keys = self.disk.node().and_then(Node::as_map).is_some_and(|keys| keys.len() > 1);
+        let has_other_keys = self.disk.node().and_then(YamlNode::as_map).is_some_and(|keys| keys.len() > 1);
         if formats_real_disk == server.disk.erase.is_some() && !(formats_real_disk && has_other_keys) {
             return Ok(());
         }

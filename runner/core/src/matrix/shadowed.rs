@@ -3,9 +3,9 @@
 use super::axes::Axis;
 use super::overlay::Layers;
 use super::path;
-use crate::yaml::{Entry, Node, Reading};
+use crate::yaml::{MapEntry, Reading, YamlNode};
 
-pub fn warn(tree: &Node, axes: &[Axis], layers: &Layers, reading: &mut Reading) {
+pub fn warn(tree: &YamlNode, axes: &[Axis], layers: &Layers, reading: &mut Reading) {
     for axis in axes {
         let (name, values) = (axis.path(), axis.entry.value.items());
         let Some(own) = path::lookup(tree, name) else { continue };
@@ -32,9 +32,13 @@ pub fn warn(tree: &Node, axes: &[Axis], layers: &Layers, reading: &mut Reading) 
 }
 
 /// Those of a section's keys that one of the values which replace it lacks.
-fn lost<'a>(section: &str, keys: &'a [Entry], values: &[Option<&Node>]) -> Vec<(String, &'a Node)> {
+fn lost<'a>(
+    section: &str,
+    keys: &'a [MapEntry],
+    values: &[Option<&YamlNode>],
+) -> Vec<(String, &'a YamlNode)> {
     let mut lost_keys = Vec::new();
-    for Entry { key, value, .. } in keys.iter().filter(|entry| !entry.value.is_null()) {
+    for MapEntry { key, value, .. } in keys.iter().filter(|entry| !entry.value.is_null()) {
         let path = format!("{section}.{key}");
         let inner = Vec::from_iter(values.iter().map(|replacing| (*replacing)?.get(key)));
         match value.as_map().filter(|_| !path::is_kernel(&path) && key != "kernels") {

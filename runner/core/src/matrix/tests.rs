@@ -11,11 +11,11 @@ fn load_all(files: &[(&str, &str)], sets: &[&str]) -> Result<Loaded> {
     let read = |path: &Path| {
         let (name, text) = files.iter().find(|(name, _)| path.ends_with(name)).ok_or("no such file")?;
         let folder = path.parent().unwrap().to_owned();
-        Ok(Source { name: (*name).into(), folder, text: (*text).into() })
+        Ok(SourceText { name: (*name).into(), folder, text: (*text).into() })
     };
     let read_job = |path: &Path| match path.to_string_lossy() {
         name if name.ends_with("missing") || name.contains("--") => Err("no such file".into()),
-        name => Ok(Source { name: name.into(), folder: "/".into(), text: "[scan]".into() }),
+        name => Ok(SourceText { name: name.into(), folder: "/".into(), text: "[scan]".into() }),
     };
     let sets = Vec::from_iter(sets.iter().map(|set| (*set).to_owned()));
     load_with(&Path::new("/m").join(files[0].0), &sets, &read, &read_job)

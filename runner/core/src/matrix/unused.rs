@@ -6,7 +6,7 @@ use super::axes::Axis;
 use super::guest::GuestKeys;
 use super::server::ServerKeys;
 use super::{LinkKind, Model, Settings, path};
-use crate::yaml::{Node, Reading, Result, Value, names_of};
+use crate::yaml::{Reading, Result, Value, YamlNode, names_of};
 use std::collections::BTreeMap;
 
 /// A key's path, and why it has no effect in a cell, if it has none.
@@ -62,15 +62,15 @@ pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
 
 /// Follows the keys that were typed through all the cells.
 #[derive(Default)]
-pub struct UnusedKeys(BTreeMap<String, (Node, Option<&'static str>)>);
+pub struct UnusedKeys(BTreeMap<String, (YamlNode, Option<&'static str>)>);
 
 impl UnusedKeys {
     /// Notes the keys of one cell's tree, and gives that without those that have no effect.
-    pub fn take_out(&mut self, mut tree: Node, keys: Vec<Key>) -> Result<Node> {
+    pub fn take_out(&mut self, mut tree: YamlNode, keys: Vec<Key>) -> Result<YamlNode> {
         for (key, why) in keys {
             let Some(value) = path::lookup(&tree, &key) else { continue };
             if why.is_some() {
-                tree = path::with(&tree, &key, &value.place, &Node::new(Value::Null, &value.place))?;
+                tree = path::with(&tree, &key, &value.place, &YamlNode::new(Value::Null, &value.place))?;
             }
             let (_, in_all) = self.0.entry(key).or_insert((value, why));
             *in_all = in_all.and(why);

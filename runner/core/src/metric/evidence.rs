@@ -3,12 +3,12 @@
 use super::Metrics;
 use super::counters::Counters;
 use crate::role::Role;
-use kmatrix_protocol::{MountFacts, Outcome};
+use kmatrix_protocol::{JobReport, MountFacts};
 use std::time::Duration;
 
 #[derive(Debug, Clone, Default)]
-pub struct Evidence {
-    pub nodes: Vec<NodeEvidence>,
+pub struct SampleReadings {
+    pub nodes: Vec<NodeReadings>,
     /// On the host's clock: from asking for the first readings to getting the last.
     pub watched: Duration,
     /// What the full check of the files found.
@@ -17,7 +17,7 @@ pub struct Evidence {
 
 /// One node's part in a sample.
 #[derive(Debug, Clone)]
-pub struct NodeEvidence {
+pub struct NodeReadings {
     pub name: String,
     pub role: Role,
     /// What the collectors counted during the sample.
@@ -28,7 +28,7 @@ pub struct NodeEvidence {
     pub watched: Duration,
     /// On the host's clock: from "go" to its "done". Zero for a node that had no job.
     pub timed: Duration,
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<JobReport>,
     /// Bytes received and sent in each second.
     pub wire_series: Vec<[u64; 2]>,
     /// What a program said of itself.
@@ -47,20 +47,20 @@ pub struct WorkDone {
 /// Nodes of one role, taken together. This is what a collector makes its metrics of.
 pub struct SideEvidence<'a> {
     pub role: Role,
-    pub nodes: Vec<&'a NodeEvidence>,
+    pub nodes: Vec<&'a NodeReadings>,
     /// Summed over the nodes.
     pub counters: Counters,
     /// The work of these clients, or for a server that of all clients.
     pub work: WorkDone,
 }
 
-impl Evidence {
-    pub fn with_role(&self, role: Role) -> Vec<&NodeEvidence> {
+impl SampleReadings {
+    pub fn with_role(&self, role: Role) -> Vec<&NodeReadings> {
         self.nodes.iter().filter(|node| node.role == role).collect()
     }
 }
 
-impl NodeEvidence {
+impl NodeReadings {
     /// With nothing seen yet.
     pub fn new(name: &str, role: Role) -> Self {
         Self {
@@ -77,7 +77,7 @@ impl NodeEvidence {
         }
     }
 
-    pub fn total(&self, of: impl Fn(&Outcome) -> u64) -> u64 {
+    pub fn total(&self, of: impl Fn(&JobReport) -> u64) -> u64 {
         self.outcomes.iter().map(of).fold(0, u64::saturating_add)
     }
 
@@ -95,8 +95,8 @@ impl NodeEvidence {
 }
 
 impl WorkDone {
-    pub fn by(clients: &[&NodeEvidence]) -> Self {
-        let total = |of: fn(&Outcome) -> u64| clients.iter().map(|client| client.total(of) as f64).sum();
+    pub fn by(clients: &[&NodeReadings]) -> Self {
+        let total = |of: fn(&JobReport) -> u64| clients.iter().map(|client| client.total(of) as f64).sum();
         Self {
             bytes: total(|outcome| outcome.bytes),
             operations: total(|outcome| outcome.operations),
@@ -106,7 +106,7 @@ impl WorkDone {
 }
 
 /// From the first client's start to the last one's end.
-fn span(clients: &[&NodeEvidence]) -> Duration {
+fn span(clients: &[&NodeReadings]) -> Duration {
     let longest = clients.iter().map(|client| client.elapsed()).max().unwrap_or_default();
     if clients.len() == 1 || clients.iter().any(|client| client.has_report()) {
         return longest;
@@ -118,7 +118,7 @@ fn span(clients: &[&NodeEvidence]) -> Duration {
 }
 
 impl<'a> SideEvidence<'a> {
-    pub fn new(role: Role, nodes: Vec<&'a NodeEvidence>, work: WorkDone) -> Self {
+    pub fn new(role: Role, nodes: Vec<&'a NodeReadings>, work: WorkDone) -> Self {
         Self { role, counters: Counters::sum(nodes.iter().map(|node| &node.counters)), nodes, work }
     }
 }

@@ -1,6 +1,6 @@
 //! The metrics of the work itself, from what the agent timed and what programs printed.
 
-use super::evidence::{NodeEvidence, SideEvidence};
+use super::evidence::{NodeReadings, SideEvidence};
 use super::{Combine, Family, Metric, Metrics, Per, Unit};
 
 pub static THROUGHPUT: Family = Family::new("throughput", Unit::BytesPerSecond)
@@ -54,7 +54,7 @@ pub fn metrics(clients: &SideEvidence) -> Metrics {
     metrics
 }
 
-fn percentiles(clients: &[&NodeEvidence]) -> Metrics {
+fn percentiles(clients: &[&NodeReadings]) -> Metrics {
     let outcomes = clients.iter().flat_map(|client| &client.outcomes);
     let mut buckets: Vec<(u64, u64)> = outcomes.flat_map(|outcome| outcome.latencies.clone()).collect();
     buckets.sort_unstable();

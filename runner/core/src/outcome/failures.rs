@@ -6,7 +6,7 @@ use super::{Judged, place};
 use crate::analysis::{CellSummary, Incident, Pair, SeenIncident};
 use crate::metric::Unit;
 use crate::record::Status;
-use crate::record::check::{Evidence, FindingKind, Place, Standing, Topic};
+use crate::record::check::{BestCell, Evidence, FindingKind, Standing, Topic};
 use std::collections::BTreeSet;
 
 fn has(cell: &CellSummary, signature: &str) -> bool {
@@ -100,7 +100,7 @@ fn symptom<'a, S>(
         figures: None,
         unit: Unit::Count,
         per: None,
-        place: Place { failed_test: seen.first.test.clone(), ..place::of(run.plan, pair) },
+        place: BestCell { failed_test: seen.first.test.clone(), ..place::of(run.plan, pair) },
         failure_kind: Some(seen.first.kind),
         outside_nfs: false,
     };

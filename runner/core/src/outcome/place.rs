@@ -3,7 +3,7 @@
 use crate::analysis::Pair;
 use crate::matrix::Plan;
 use crate::record::bisection::Side;
-use crate::record::check::Place;
+use crate::record::check::BestCell;
 use crate::role::Role;
 
 fn is_compared<S>(plan: &Plan<S>, axis: &str) -> bool {
@@ -28,9 +28,9 @@ pub(super) fn best<S>(plan: &Plan<S>, pairs: &[(&Pair, f64)]) -> usize {
     (0..pairs.len()).rev().max_by(|a, b| merit(pairs[*a]).total_cmp(&merit(pairs[*b]))).unwrap_or(0)
 }
 
-pub(super) fn of<S>(plan: &Plan<S>, pair: &Pair) -> Place {
+pub(super) fn of<S>(plan: &Plan<S>, pair: &Pair) -> BestCell {
     let values = plan.axes.iter().zip(&plan.cells[pair.indexes.cell].values);
     let pins =
         values.filter(|(axis, _)| !is_compared(plan, axis)).map(|(axis, value)| format!("{axis}={value}"));
-    Place { side: side_of(plan, pair), pins: pins.collect(), failed_test: None }
+    BestCell { side: side_of(plan, pair), pins: pins.collect(), failed_test: None }
 }

@@ -4,7 +4,7 @@ use super::Finding;
 use crate::matrix::{self, Plan, Until};
 use crate::record::check::Topic;
 use crate::workload::{entry_name, entry_parts};
-use crate::yaml::{self, Source};
+use crate::yaml::{self, SourceText};
 use serde_json::json;
 use std::path::Path;
 
@@ -40,7 +40,8 @@ impl Finding<'_> {
 /// The `--set` that leaves a matrix with one of its workloads.
 fn only_workload(matrix: &str, name: &str) -> Option<String> {
     let tree =
-        yaml::parse(Source { name: String::new(), folder: Default::default(), text: matrix.into() }).ok()?;
+        yaml::parse(SourceText { name: String::new(), folder: Default::default(), text: matrix.into() })
+            .ok()?;
     let mut all = tree.get("workloads")?.items().iter();
     let own = all.find(|item| entry_parts(item).is_ok_and(|parts| entry_name(&parts) == name))?;
     Some(format!("workloads=[{}]", yaml::on_one_line(own)))

@@ -6,8 +6,8 @@ use crate::matrix::tests::plan;
 use crate::metric::{Headline, work};
 use crate::record::check::FindingKind;
 use crate::record::{Failure, Limits, Sample, Status, Trial};
-use crate::rounds::{History, Next};
-use crate::why::{Estimate, GroupChange, SideChange};
+use crate::rounds::{Next, PastRounds};
+use crate::why::{GroupChange, SideChange, WorkEstimate};
 
 /// Cells 1 and 3 have the new client, and cells 2 and 3 have v4.2.
 const CLIENTS: &str = "matrix: {mount.vers: [3, 4.2], client.kernel: [debian-6.1, debian-6.12]}\n\
@@ -157,7 +157,7 @@ fn test_that_fails_on_one_side_is_tried_again_until_chance_would_show() {
         "matrix: {client.kernel: [debian-6.1, debian-6.12]}\nworkloads: [command: {name: job, run: ls}]",
     );
     let ending = |fails: fn(usize, u32) -> bool| {
-        let mut history = History::new(&plan);
+        let mut history = PastRounds::new(&plan);
         while let Next::Round(round, owed) = history.next(&plan, Limits { rounds: plan.rounds, budget: None })
         {
             for cell in owed.into_keys() {
@@ -220,7 +220,7 @@ fn slower_program_is_outside_nfs_only_if_neither_its_calls_nor_the_work_in_nfs_e
         let changed = [&[("elapsed", 1.5)], also].concat();
         let summary = summary(&plan, |cell| vec![sample(name, if cell == 1 { &changed } else { &[] })]);
         let explain = &|_: &Basis| {
-            let estimate = Estimate { baseline: 100.0, cell: 150.0, ..Estimate::default() };
+            let estimate = WorkEstimate { baseline: 100.0, cell: 150.0, ..WorkEstimate::default() };
             let side = |name: &str| SideChange {
                 unit: crate::metric::Unit::Instructions,
                 per: Default::default(),

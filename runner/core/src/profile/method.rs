@@ -15,7 +15,7 @@ pub enum Method {
 
 /// What the host can do.
 #[derive(Debug, Clone, Copy)]
-pub struct Machines {
+pub struct HostAbilities {
     pub is_emulated: bool,
     /// The version of QEMU's interface for plugins, if ours loads.
     pub plugin_version: Option<i32>,
@@ -23,7 +23,7 @@ pub struct Machines {
 
 impl Method {
     /// It is one for all cells, so that whatever it costs falls on both sides of each pair.
-    pub fn of(plan: &Plan, machines: Machines) -> Option<Self> {
+    pub fn of(plan: &Plan, machines: HostAbilities) -> Option<Self> {
         let guests = || plan.cells.iter().flat_map(|cell| cell.settings.guests()).map(|(_, guest)| guest);
         let is_all_emulated = machines.is_emulated && guests().all(|guest| guest.appliance.is_none());
         // An emulated guest takes about a tenth of a millisecond over each chain.
@@ -66,7 +66,7 @@ mod tests {
             ("profile: true\nmeasure: cost", true, None, None),
         ] {
             let plan = crate::matrix::tests::plan(matrix);
-            assert_eq!(Method::of(&plan, Machines { is_emulated, plugin_version }), method, "{matrix}");
+            assert_eq!(Method::of(&plan, HostAbilities { is_emulated, plugin_version }), method, "{matrix}");
         }
     }
 }

@@ -8,6 +8,6 @@ pub mod subsystems;
 mod symbols;
 pub mod trace;
 
-pub use method::{Machines, Method};
+pub use method::{HostAbilities, Method};
 pub use recorder::{Counts, Recorder};
 pub use symbols::{AddressMap, Symbols};

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 /// `bisect.json`, which is written once.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Header {
+pub struct SearchHeader {
     pub format: u32,
     pub question: Question,
     pub host: Host,
@@ -162,7 +162,7 @@ impl From<MetricChoice> for String {
 /// A line of `journal.jsonl`. A kernel is named by its role and its revision, and a cell by its kernels.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Entry {
+pub enum SearchEntry {
     Built {
         kernel: String,
         key: String,
@@ -185,14 +185,15 @@ pub enum Entry {
         trials: Vec<Trial>,
     },
     /// The failed rounds just before this ended the command. The next command takes them again.
-    Broke,
+    #[serde(rename = "broke")]
+    Aborted,
     /// `git bisect` had its answer for this commit.
     Answered {
         commit: String,
     },
 }
 
-impl Entry {
+impl SearchEntry {
     /// Every entry that is read from a folder goes through this.
     pub fn upgrade(&mut self) {
         if let Self::Round { trials, .. } = self {
@@ -252,7 +253,7 @@ mod tests {
             r#""broke""#,
             r#"{"answered":{"commit":"abc"}}"#,
         ] {
-            assert_eq!(stored_again::<Entry>(stored), stored);
+            assert_eq!(stored_again::<SearchEntry>(stored), stored);
         }
     }
 }

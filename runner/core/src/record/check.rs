@@ -97,7 +97,7 @@ pub struct Evidence {
     pub unit: Unit,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per: Option<WorkUnit>,
-    pub place: Place,
+    pub place: BestCell,
     /// Of a failure. A metric's follows from the metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure_kind: Option<FindingKind>,
@@ -108,7 +108,7 @@ pub struct Evidence {
 
 /// The cell in which a topic is best bisected.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct BestCell {
     /// Both, where it shows only beside the new kernel on the other side. `None` on an axis of neither side.
     pub side: Option<Side>,
     /// The values of the matrix's own axes, as `--set` takes them.

@@ -48,7 +48,7 @@ impl Failure {
     }
 
     /// Such a failure says nothing about the kernel, so the cell can be tried again.
-    pub fn is_the_hosts(&self) -> bool {
+    pub fn is_host_failure(&self) -> bool {
         matches!(self.kind, FailureKind::Machine | FailureKind::NoMachine | FailureKind::Daemon)
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// `history.json`, which is written once.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Header {
+pub struct HistoryHeader {
     pub format: u32,
     pub follows: Follows,
     /// Sets its refs apart from those of another history of the same repository.
@@ -23,7 +23,7 @@ pub enum Follows {
 /// A line of `journal.jsonl`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Entry {
+pub enum HistoryEntry {
     /// The last state holds, whichever kind of line has it.
     State(Box<State>),
     /// They share a line, so that what a night has told is never stored without the state that knows it.
@@ -90,7 +90,7 @@ pub struct Regression {
     /// Whether an open regression may be behind it. It is then told only with a culprit of its own.
     pub may_be_known: bool,
     pub bisection: Option<Bisection>,
-    pub culprit: Option<Culprit>,
+    pub culprit: Option<KnownCulprit>,
     pub is_culprit_told: bool,
 }
 
@@ -110,7 +110,7 @@ pub struct Bisection {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Culprit {
+pub struct KnownCulprit {
     /// As the branch has it now.
     #[serde(flatten)]
     pub revision: Revision,
@@ -125,7 +125,7 @@ pub struct Culprit {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Status {
+pub enum NightStatus {
     First,
     Unchanged,
     Ok,
@@ -141,14 +141,14 @@ pub struct Night {
     /// From 1.
     pub number: u32,
     pub date: String,
-    pub status: Status,
+    pub status: NightStatus,
     pub tip: Revision,
     /// The tip, or an earlier commit where that does not build. `None` if nothing was measured or pinned.
     pub tested: Option<Revision>,
     /// Whether `tested` needs no more rounds.
     pub is_complete: bool,
     /// Of `tested` against the pin.
-    pub comparison: Option<Comparison>,
+    pub comparison: Option<NightRun>,
     /// What was told on this night.
     pub news: Vec<(News, Regression)>,
     pub remarks: Vec<String>,
@@ -165,7 +165,7 @@ pub enum News {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct NightRun {
     pub baseline: Revision,
     /// The run's folder, within the history.
     pub run: String,

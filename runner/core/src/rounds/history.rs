@@ -10,7 +10,7 @@ use std::time::Duration;
 /// Where `rounds: auto` gives up.
 const MAX_AUTO_ROUNDS: u32 = 40;
 
-pub struct History {
+pub struct PastRounds {
     summary: Summary,
     spent: f64,
     pub last_batch: u32,
@@ -38,7 +38,7 @@ fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
-impl History {
+impl PastRounds {
     #[cfg(test)]
     pub fn new<S>(plan: &Plan<S>) -> Self {
         Self::with(Summary::empty(plan.cells.len(), &plan.metrics))
@@ -76,7 +76,7 @@ impl History {
     /// Gives another try to the cells whose failure was the host's, and says how many there are.
     pub fn revive(&mut self) -> usize {
         let cells = self.summary.cells.iter_mut().zip(0..);
-        self.revived.extend(cells.filter_map(|(cell, index)| cell.forgive_the_host().then_some(index)));
+        self.revived.extend(cells.filter_map(|(cell, index)| cell.clear_host_failure().then_some(index)));
         self.revived.len()
     }
 
@@ -214,13 +214,13 @@ mod tests {
         ))
     }
 
-    fn history(plan: &Plan, trials: &[Trial]) -> History {
-        let mut history = History::new(plan);
+    fn history(plan: &Plan, trials: &[Trial]) -> PastRounds {
+        let mut history = PastRounds::new(plan);
         trials.iter().for_each(|trial| history.add(plan, trial.clone()));
         history
     }
 
-    fn said(plan: &Plan, history: &History, rounds: Count, budget: u64) -> String {
+    fn said(plan: &Plan, history: &PastRounds, rounds: Count, budget: u64) -> String {
         match history.next(plan, Limits { rounds, budget: Some(Span::seconds(budget)) }) {
             Next::Round(round, cells) => {
                 let has = |test: &str| cells.values().flatten().any(|(_, its)| its == test);

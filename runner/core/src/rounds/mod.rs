@@ -4,4 +4,4 @@ pub mod batches;
 mod history;
 pub mod shard;
 
-pub use history::{History, Next};
+pub use history::{Next, PastRounds};

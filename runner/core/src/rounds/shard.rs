@@ -9,9 +9,9 @@ use std::path::Path;
 
 /// `I/N`, from 1.
 #[derive(Debug, Clone, Copy)]
-pub struct Part(pub usize, pub usize);
+pub struct ShardNumber(pub usize, pub usize);
 
-impl std::str::FromStr for Part {
+impl std::str::FromStr for ShardNumber {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -43,7 +43,7 @@ pub fn groups(plan: &Plan) -> Vec<Vec<usize>> {
 }
 
 /// A plan of this part's cells alone. `home` is the matrix's folder, which may differ from host to host.
-pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard) {
+pub fn shard(plan: &Plan, ShardNumber(index, count): ShardNumber, home: &Path) -> (Plan, Shard) {
     let (mut loads, mut cells) = (vec![0; count], Vec::new());
     for group in groups(plan) {
         let lightest = (0..count).min_by_key(|part| loads[*part]).unwrap_or(0);
@@ -72,8 +72,9 @@ pub fn shard(plan: &Plan, Part(index, count): Part, home: &Path) -> (Plan, Shard
         part.until = Until::Cells;
     }
 
-    // The caution is not the matrix's own, so it is no part of the matrix's hash.
-    let as_written = Plan { thresholds: Thresholds { caution: None, ..plan.thresholds }, ..plan.clone() };
+    // The penalty is not the matrix's own, so it is no part of the matrix's hash.
+    let as_written =
+        Plan { thresholds: Thresholds { small_effect_penalty: None, ..plan.thresholds }, ..plan.clone() };
     let text = serde_json::to_string(&as_written).unwrap_or_default();
     let homes = [home.canonicalize().ok(), std::path::absolute(home).ok()];
     let portable = homes
@@ -108,7 +109,7 @@ mod tests {
                 thresholds.verdict(&vec![0.7; *rounds], thresholds.level(rows)) == Verdict::Regression
             })
         };
-        let (part, _) = shard(&plan, Part(1, 2), Path::new("/m"));
+        let (part, _) = shard(&plan, ShardNumber(1, 2), Path::new("/m"));
         assert_eq!([rounds(part.thresholds, 1), rounds(plan.thresholds, 2)], [Some(7); 2]);
     }
 
@@ -117,7 +118,7 @@ mod tests {
         let plan = crate::matrix::tests::plan(
             "matrix: {mount.vers: [3, 4.2], link.ip: [4, 6]}\ncompare: link.ip\nuntil: answers",
         );
-        let [half, whole] = [2, 1].map(|count| shard(&plan, Part(1, count), Path::new("/m")));
+        let [half, whole] = [2, 1].map(|count| shard(&plan, ShardNumber(1, count), Path::new("/m")));
         assert_eq!(
             [half.0.until, half.1.until, whole.0.until],
             [Until::Cells, Until::Answers, Until::Answers]
@@ -129,12 +130,13 @@ mod tests {
         let plan = crate::matrix::tests::plan(
             "matrix: {mount.vers: [3, 4.1, 4.2], link.ip: [4, 6], link.mtu: [1500, 9000]}\ncompare: [link.ip, link.mtu]",
         );
-        let [one, two] = [1, 2].map(|index| shard(&plan, Part(index, 2), Path::new("/m")));
+        let [one, two] = [1, 2].map(|index| shard(&plan, ShardNumber(index, 2), Path::new("/m")));
         assert_eq!([&one.1.cells[..], &two.1.cells[..]], [&[0, 1, 2, 3, 8, 9, 10, 11][..], &[4, 5, 6, 7]]);
         assert_eq!([one.0.pairs().count(), two.0.pairs().count()], [8, 4]);
         assert!((one.0.thresholds.alpha + two.0.thresholds.alpha - 0.05).abs() < 1e-12);
         assert!(
-            shard(&plan, Part(4, 4), Path::new("/m")).0.cells.is_empty() && "0/2".parse::<Part>().is_err()
+            shard(&plan, ShardNumber(4, 4), Path::new("/m")).0.cells.is_empty()
+                && "0/2".parse::<ShardNumber>().is_err()
         );
     }
 }

@@ -9,7 +9,7 @@ pub use validity::{UNDER_DELEGATION, WRONG_DATA};
 
 use crate::matrix::Settings;
 use crate::metric::collector::{self, Facts};
-use crate::metric::evidence::{Evidence, NodeEvidence, SideEvidence, WorkDone};
+use crate::metric::evidence::{NodeReadings, SampleReadings, SideEvidence, WorkDone};
 use crate::metric::{Metric, Metrics, work};
 use crate::record::{Failure, Sample, Status};
 use crate::role::Role;
@@ -17,7 +17,7 @@ use crate::schedule::Step;
 use crate::workload::{ExportState, Work};
 use std::collections::BTreeMap;
 
-pub fn record(step: &Step, work: &dyn Work, evidence: &Evidence, settings: &Settings) -> Sample {
+pub fn record(step: &Step, work: &dyn Work, evidence: &SampleReadings, settings: &Settings) -> Sample {
     let may_be_cached = !step.workload.remount && work.can_be_cached();
     let judgement = validity::judge(evidence, settings, work.traffic(), may_be_cached);
     let numbers = numbers(evidence);
@@ -60,7 +60,7 @@ fn named(step: &Step, sample: Sample) -> Sample {
 }
 
 /// A sample with only its numbers filled in.
-fn numbers(evidence: &Evidence) -> Sample {
+fn numbers(evidence: &SampleReadings) -> Sample {
     let clients = evidence.with_role(Role::Client);
     let work = WorkDone::by(&clients);
     let mut sample = Sample { seconds: by_second(&clients), ..Sample::default() };
@@ -84,7 +84,7 @@ fn numbers(evidence: &Evidence) -> Sample {
     sample
 }
 
-fn counts_instructions(node: &NodeEvidence) -> bool {
+fn counts_instructions(node: &NodeReadings) -> bool {
     Facts(&node.counters).instructions().is_some()
 }
 
@@ -97,7 +97,7 @@ fn metrics(side: &SideEvidence) -> Metrics {
 }
 
 /// Values for each whole second during which every job of every client was at work.
-fn by_second(clients: &[&NodeEvidence]) -> BTreeMap<Metric, Vec<f64>> {
+fn by_second(clients: &[&NodeReadings]) -> BTreeMap<Metric, Vec<f64>> {
     let jobs = || clients.iter().flat_map(|client| &client.outcomes);
     let whole = jobs().map(|job| job.end_ns.saturating_sub(job.start_ns) / 1_000_000_000).min().unwrap_or(0);
     let whole = usize::try_from(whole).unwrap_or(0);

@@ -2,36 +2,36 @@
 
 use crate::matrix::{Mount, Proto, Sec, Settings, Xprtsec};
 use crate::metric::collector::Facts;
-use crate::metric::evidence::NodeEvidence;
+use crate::metric::evidence::NodeReadings;
 
 /// It says what is amiss, if anything.
 type Proof<'a> = &'a dyn Fn() -> Option<String>;
 
 /// Says so unless every mount has this value. The kernel shows the flavour that its RPC client has, not the one asked for.
-fn other_option(client: &NodeEvidence, name: &str, wanted: &str) -> Option<String> {
+fn other_option(client: &NodeReadings, name: &str, wanted: &str) -> Option<String> {
     let found = Facts(&client.counters).other_value(name, wanted)?;
     Some(format!("the mount has {name}={found}, not {wanted}"))
 }
 
-fn without_tls(client: &NodeEvidence, wanted: Xprtsec) -> Option<String> {
+fn without_tls(client: &NodeReadings, wanted: Xprtsec) -> Option<String> {
     let is_plain = Facts(&client.counters).encrypted_connections() == 0;
     other_option(client, "xprtsec", &wanted.to_string())
         .or_else(|| is_plain.then(|| "the kernel encrypts no connection".into()))
 }
 
-fn without_rdma(client: &NodeEvidence) -> Option<String> {
+fn without_rdma(client: &NodeReadings) -> Option<String> {
     let transports = Facts(&client.counters).transports();
     (transports != ["rdma"]).then(|| format!("the mount's transport is {}", transports.join(" and ")))
 }
 
 /// With a layout, no data passes through the server. The caller holds the bytes against the disk's counters.
-fn without_layout(client: &NodeEvidence) -> Option<String> {
+fn without_layout(client: &NodeReadings) -> Option<String> {
     let calls = Facts(&client.counters).calls_with_data();
     (calls > 0).then(|| format!("{calls} READ and WRITE calls went through the server, and not to the disk"))
 }
 
 /// lockd's calls are in no counter of NFS. But a lock takes two of them, each in a packet of its own.
-fn without_lockd(client: &NodeEvidence, mount: &Mount) -> Option<String> {
+fn without_lockd(client: &NodeReadings, mount: &Mount) -> Option<String> {
     let (facts, locks) = (Facts(&client.counters), client.total(|job| job.locks));
     let of_nfs = if mount.proto == Proto::Rdma { 0 } else { facts.calls() };
     let packets = facts.packets_sent().saturating_sub(of_nfs);
@@ -44,7 +44,7 @@ fn without_lockd(client: &NodeEvidence, mount: &Mount) -> Option<String> {
     })
 }
 
-pub fn unproved(client: &NodeEvidence, settings: &Settings) -> Option<String> {
+pub fn unproved(client: &NodeReadings, settings: &Settings) -> Option<String> {
     let mount = &settings.mount;
     let proofs: [(bool, &str, Proof); 5] = [
         (mount.sec != Sec::Sys, "wrong security", &|| other_option(client, "sec", &mount.sec.to_string())),
@@ -58,22 +58,22 @@ pub fn unproved(client: &NodeEvidence, settings: &Settings) -> Option<String> {
 }
 
 /// An NFSv4 client that holds a delegation is right to keep its locks to itself.
-pub fn locks_under_delegation(client: &NodeEvidence, mount: &Mount) -> bool {
+pub fn locks_under_delegation(client: &NodeReadings, mount: &Mount) -> bool {
     mount.vers.is_v4() && Facts(&client.counters).lock_calls() < client.total(|job| job.locks)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metric::collector::{Probes, Subject, tls, wire};
+    use crate::metric::collector::{Probes, SampledNode, tls, wire};
     use crate::role::Role;
-    use kmatrix_protocol::{Outcome, Source};
+    use kmatrix_protocol::{JobReport, Source};
 
     /// Of a client that took 10 locks. `others` are further counters.
     fn fault(matrix: &str, mountstats: &str, others: &[(&str, u64)]) -> Option<String> {
-        let mut client = NodeEvidence::new("client", Role::Client);
-        client.outcomes.push(Outcome { locks: 10, ..Outcome::default() });
-        let probes = Probes::of(Subject {
+        let mut client = NodeReadings::new("client", Role::Client);
+        client.outcomes.push(JobReport { locks: 10, ..JobReport::default() });
+        let probes = Probes::of(SampledNode {
             role: Role::Client,
             is_long: false,
             counts_instructions: false,
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn user_may_keep_the_locks_of_a_program_on_the_client() {
-        let mut client = NodeEvidence::new("client", Role::Client);
+        let mut client = NodeReadings::new("client", Role::Client);
         client.counters.add_level("option.local_lock=flock", 1);
         let fault = |matrix| unproved(&client, &crate::matrix::tests::plan(matrix).cells[0].settings);
         assert_eq!(fault("mount: {vers: 3, options: local_lock=flock}"), None);

@@ -3,20 +3,20 @@
 use super::*;
 use crate::metric::collector::instructions;
 use crate::metric::counters::Counters;
-use kmatrix_protocol::Outcome;
+use kmatrix_protocol::JobReport;
 use std::time::Duration;
 
 /// It moved `bytes` in `seconds`, and the host heard of that `done` seconds after "go".
-fn client(name: &str, bytes: u64, seconds: u64, done: u64) -> NodeEvidence {
-    NodeEvidence {
-        outcomes: vec![Outcome { bytes, end_ns: seconds * 1_000_000_000, ..Outcome::default() }],
+fn client(name: &str, bytes: u64, seconds: u64, done: u64) -> NodeReadings {
+    NodeReadings {
+        outcomes: vec![JobReport { bytes, end_ns: seconds * 1_000_000_000, ..JobReport::default() }],
         timed: Duration::from_secs(done),
-        ..NodeEvidence::new(name, Role::Client)
+        ..NodeReadings::new(name, Role::Client)
     }
 }
 
-fn sample_of(nodes: Vec<NodeEvidence>) -> Sample {
-    numbers(&Evidence { nodes, ..Evidence::default() })
+fn sample_of(nodes: Vec<NodeReadings>) -> Sample {
+    numbers(&SampleReadings { nodes, ..SampleReadings::default() })
 }
 
 fn value(metrics: &Metrics, name: &str) -> Option<f64> {
@@ -45,7 +45,7 @@ fn clients_that_overlap_in_part_are_timed_from_the_first_start_to_the_last_end()
 
 #[test]
 fn figures_that_programs_report_are_summed_averaged_or_the_worst_as_their_metric_says() {
-    let reporting = |name: &str, figure: f64| NodeEvidence {
+    let reporting = |name: &str, figure: f64| NodeReadings {
         reported: ["throughput.read", "latency.p99", "result"].map(|name| (name.into(), figure)).into(),
         ..client(name, 1, 1, 1)
     };
@@ -76,12 +76,12 @@ fn only_whole_seconds_of_all_jobs_are_in_the_series() {
 
 #[test]
 fn counted_instructions_are_per_byte_less_an_empty_sample_and_leave_no_times() {
-    let counting = |node: NodeEvidence, instructions: u64| NodeEvidence {
+    let counting = |node: NodeReadings, instructions: u64| NodeReadings {
         counters: Counters::from([(instructions::COUNTER, instructions)]),
         empty_sample_instructions: 500,
         ..node
     };
-    let server = NodeEvidence::new("server", Role::Server);
+    let server = NodeReadings::new("server", Role::Server);
     let sample = sample_of(vec![counting(client("client", 1000, 2, 2), 7500), counting(server, 3500)]);
     let names = ["cost.client", "cost.server", "bytes", "throughput", "elapsed"];
     assert_eq!(

@@ -3,7 +3,7 @@
 use super::proofs;
 use crate::matrix::Settings;
 use crate::metric::collector::{Direction, Facts, mount_option};
-use crate::metric::evidence::{Evidence, NodeEvidence};
+use crate::metric::evidence::{NodeReadings, SampleReadings};
 use crate::record::Status;
 use crate::role::Role;
 use crate::workload::Traffic;
@@ -23,18 +23,23 @@ const ON_A_WARM_CLIENT: &str =
     "cache-bound: with `remount: false`, the client's cache did some or all of the work";
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Judgement {
+pub struct Validity {
     pub status: Status,
     pub note: String,
     pub has_wrong_data: bool,
 }
 
 /// `may_be_cached` says that the matrix asked for a warm client, and that its caches may rightly do this work.
-pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_cached: bool) -> Judgement {
+pub fn judge(
+    evidence: &SampleReadings,
+    settings: &Settings,
+    traffic: Traffic,
+    may_be_cached: bool,
+) -> Validity {
     let clients = evidence.with_role(Role::Client);
     let in_any_client =
-        |check: &dyn Fn(&NodeEvidence) -> Option<String>| clients.iter().find_map(|client| check(client));
-    let judgement = |status: Status, note: String| Judgement { status, note, has_wrong_data: false };
+        |check: &dyn Fn(&NodeReadings) -> Option<String>| clients.iter().find_map(|client| check(client));
+    let judgement = |status: Status, note: String| Validity { status, note, has_wrong_data: false };
 
     if let Some(fault) = in_any_client(&|client| wrong_mount(client, settings)) {
         return judgement(Status::Invalid, fault);
@@ -42,7 +47,7 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
     let found_in_passing =
         in_any_client(&|client| client.outcomes.iter().find_map(|job| job.wrong_data.clone()));
     if let Some(what) = found_in_passing.or(evidence.wrong_data.clone()) {
-        return Judgement {
+        return Validity {
             has_wrong_data: true,
             ..judgement(Status::Invalid, format!("{WRONG_DATA}: {what}"))
         };
@@ -82,18 +87,18 @@ pub fn judge(evidence: &Evidence, settings: &Settings, traffic: Traffic, may_be_
         let note = "cache-bound: the test revisits records, so only their first use must cross the link";
         return judgement(Status::CacheBound, note.into());
     }
-    Judgement::default()
+    Validity::default()
 }
 
 /// A program that may have gone over its data again is cleared if all of it crossed the link after all.
-fn revisits_records(client: &NodeEvidence) -> bool {
+fn revisits_records(client: &NodeReadings) -> bool {
     let [read, written] = [Direction::In, Direction::Out].map(|way| Facts(&client.counters).nfs_bytes(way));
     let bytes = client.total(|job| job.bytes);
     let distinct = client.total(|job| job.distinct_read.saturating_add(job.distinct_written));
     distinct < bytes && (!client.has_report() || read.saturating_add(written) < bytes)
 }
 
-fn wrong_mount(client: &NodeEvidence, settings: &Settings) -> Option<String> {
+fn wrong_mount(client: &NodeReadings, settings: &Settings) -> Option<String> {
     if client.mounts.is_empty() {
         return Some("wrong mount: nothing was mounted".into());
     }
@@ -114,7 +119,7 @@ fn wrong_mount(client: &NodeEvidence, settings: &Settings) -> Option<String> {
 }
 
 /// The guest's timing lies inside the host's, and the guest's two readings of its counters outside it.
-fn wrong_clock(client: &NodeEvidence, evidence: &Evidence) -> Option<String> {
+fn wrong_clock(client: &NodeReadings, evidence: &SampleReadings) -> Option<String> {
     if super::counts_instructions(client) {
         return None;
     }
@@ -150,7 +155,7 @@ fn shortfall(moved: u64, needed: u64, verb: &str, route: Route) -> Option<String
     (moved < needed).then(|| format!("{moved} of the {needed} bytes {verb} {place}"))
 }
 
-fn moved(node: &NodeEvidence, route: Route, way: Direction) -> u64 {
+fn moved(node: &NodeReadings, route: Route, way: Direction) -> u64 {
     let facts = Facts(&node.counters);
     match route {
         Route::Link => facts.link_bytes(way),
@@ -160,7 +165,7 @@ fn moved(node: &NodeEvidence, route: Route, way: Direction) -> u64 {
     }
 }
 
-fn unread(client: &NodeEvidence, route: Route) -> Option<String> {
+fn unread(client: &NodeReadings, route: Route) -> Option<String> {
     shortfall(
         moved(client, route, Direction::In),
         client.total(|outcome| outcome.distinct_read),
@@ -169,19 +174,19 @@ fn unread(client: &NodeEvidence, route: Route) -> Option<String> {
     )
 }
 
-fn uncalled(client: &NodeEvidence) -> Option<String> {
+fn uncalled(client: &NodeReadings) -> Option<String> {
     let (needed, made) = (client.total(|outcome| outcome.least_calls), Facts(&client.counters).calls());
     (made < needed)
         .then(|| format!("{made} calls reached the server, where the work takes at least {needed}"))
 }
 
-fn unwritten(evidence: &Evidence, route: Route) -> Option<String> {
-    let written = |client: &NodeEvidence| client.total(|outcome| outcome.distinct_written);
+fn unwritten(evidence: &SampleReadings, route: Route) -> Option<String> {
+    let written = |client: &NodeReadings| client.total(|outcome| outcome.distinct_written);
     let clients = evidence.with_role(Role::Client);
     let server = evidence.with_role(Role::Server).first().copied().filter(|_| route != Route::Disk);
     // Before Linux 5.3, virtio-net counts a packet as sent only when it sends a later one. So where there is a
     // server of ours, its card alone tells what crossed the link.
-    let of_client = |client: &&NodeEvidence| {
+    let of_client = |client: &&NodeReadings| {
         let sent = match (server, route) {
             (None, _) => moved(client, route, Direction::Out),
             (Some(_), Route::Nfs) => Facts(&client.counters).nfs_bytes(Direction::Out),
@@ -200,11 +205,11 @@ mod tests {
     use super::*;
     use crate::metric::collector::{rdma, wire};
     use crate::metric::counters::Counters;
-    use kmatrix_protocol::{MountFacts, Outcome};
+    use kmatrix_protocol::{JobReport, MountFacts};
 
     /// A sound sample that reads 1000 bytes and writes 1000, changed by `spoil`.
-    fn verdict(warm: bool, spoil: impl FnOnce(&mut Evidence)) -> (Status, String) {
-        let client = NodeEvidence {
+    fn verdict(warm: bool, spoil: impl FnOnce(&mut SampleReadings)) -> (Status, String) {
+        let client = NodeReadings {
             watched: Duration::from_millis(11),
             counters: Counters::from([
                 ("wire.rx_bytes", 1100),
@@ -212,12 +217,12 @@ mod tests {
                 ("nfs.read_bytes", 1000),
                 ("nfs.written_bytes", 1000),
             ]),
-            outcomes: vec![Outcome {
+            outcomes: vec![JobReport {
                 end_ns: 9_000_000,
                 bytes: 2000,
                 distinct_read: 1000,
                 distinct_written: 1000,
-                ..Outcome::default()
+                ..JobReport::default()
             }],
             mounts: vec![MountFacts {
                 fstype: "nfs4".into(),
@@ -225,26 +230,29 @@ mod tests {
                 readahead_kib: None,
             }],
             timed: Duration::from_millis(10),
-            ..NodeEvidence::new("client", Role::Client)
+            ..NodeReadings::new("client", Role::Client)
         };
-        let server = NodeEvidence {
+        let server = NodeReadings {
             counters: Counters::from([(wire::RECEIVED, 1100)]),
-            ..NodeEvidence::new("server", Role::Server)
+            ..NodeReadings::new("server", Role::Server)
         };
-        let mut evidence =
-            Evidence { nodes: vec![client, server], watched: Duration::from_millis(12), wrong_data: None };
+        let mut evidence = SampleReadings {
+            nodes: vec![client, server],
+            watched: Duration::from_millis(12),
+            wrong_data: None,
+        };
         spoil(&mut evidence);
         let found = judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm);
         assert_eq!(found.has_wrong_data, found.note.starts_with(WRONG_DATA));
         (found.status, found.note)
     }
 
-    fn assert_invalid(reason: &str, spoil: impl FnOnce(&mut Evidence)) {
+    fn assert_invalid(reason: &str, spoil: impl FnOnce(&mut SampleReadings)) {
         let (status, note) = verdict(false, spoil);
         assert!(status == Status::Invalid && note.contains(reason), "{status:?}: {note}");
     }
 
-    fn lower(name: &str, count: u64) -> impl FnOnce(&mut Evidence) {
+    fn lower(name: &str, count: u64) -> impl FnOnce(&mut SampleReadings) {
         move |evidence| {
             let counters = &mut evidence.nodes[0].counters;
             let excess = counters.get(name).unwrap() - count;
@@ -292,7 +300,7 @@ mod tests {
 
     #[test]
     fn bytes_of_a_cards_own_rdma_count_as_on_the_link() {
-        let by_rdma = |evidence: &mut Evidence| {
+        let by_rdma = |evidence: &mut SampleReadings| {
             lower("wire.rx_bytes", 0)(evidence);
             evidence.nodes[0].counters.add(rdma::RECEIVED, 1000);
             evidence.nodes[1].counters = Counters::from([(rdma::RECEIVED, 1000)]);

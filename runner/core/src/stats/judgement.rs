@@ -119,7 +119,7 @@ impl<K> Judgement<K> {
 }
 
 /// The evidence that a difference needs, by what it is claimed of. The chances of a false regression add up to
-/// alpha: about half for the rows, a quarter for the nominated sizes, and what is left for answers and far sizes.
+/// alpha: about half for the rows, a quarter for the retested sizes, and what is left for answers and far sizes.
 #[derive(Debug, Clone, Copy)]
 pub struct Levels {
     pub row: f64,
@@ -131,7 +131,7 @@ impl Levels {
     /// `answers` counts those with more than one pair, and `sizes` those of all rows with more than one.
     pub fn of(thresholds: &Thresholds, rows: usize, answers: usize, sizes: usize) -> Self {
         let sharing = rows.max(2) as f64;
-        let spare = thresholds.alpha * (1.0 - row::NOMINEES_SHARE - sharing / (2.0 * sharing - 1.0));
+        let spare = thresholds.alpha * (1.0 - row::RETESTS_SHARE - sharing / (2.0 * sharing - 1.0));
         // An answer's sizes are tested too, and they are at most half as many as those of its pairs. A shard may
         // have no answer where the merged run has.
         let (for_sizes, sizes) = match answers > 0 || thresholds.merged_level.is_some() {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 #[derive(Clone, Copy)]
-pub struct Model {
+pub struct NoiseModel {
     pub name: &'static str,
     /// Log-normal noise: half of its variance is the boot's, and half each sample's own.
     noise: f64,
@@ -13,30 +13,30 @@ pub struct Model {
     slow_boots: bool,
 }
 
-const fn plain(name: &'static str, noise: f64) -> Model {
-    Model { name, noise, drifts: false, steps: false, outliers: false, slow_boots: false }
+const fn plain(name: &'static str, noise: f64) -> NoiseModel {
+    NoiseModel { name, noise, drifts: false, steps: false, outliers: false, slow_boots: false }
 }
 
-pub const MODELS: [Model; 8] = [
+pub const MODELS: [NoiseModel; 8] = [
     plain("Q3", 0.03),
     plain("L8", 0.08),
     plain("L15", 0.15),
-    Model { drifts: true, ..plain("AR", 0.05) },
-    Model { steps: true, ..plain("STEP", 0.05) },
-    Model { outliers: true, ..plain("OUT", 0.05) },
-    Model { slow_boots: true, ..plain("BI", 0.05) },
-    Model { drifts: true, steps: true, outliers: true, ..plain("UGLY", 0.08) },
+    NoiseModel { drifts: true, ..plain("AR", 0.05) },
+    NoiseModel { steps: true, ..plain("STEP", 0.05) },
+    NoiseModel { outliers: true, ..plain("OUT", 0.05) },
+    NoiseModel { slow_boots: true, ..plain("BI", 0.05) },
+    NoiseModel { drifts: true, steps: true, outliers: true, ..plain("UGLY", 0.08) },
 ];
 
-pub struct Host {
-    model: Model,
+pub struct NoisyHost {
+    model: NoiseModel,
     pub dice: Rng,
     drift: f64,
     level: f64,
 }
 
-impl Host {
-    pub fn new(model: Model, seed: u64) -> Self {
+impl NoisyHost {
+    pub fn new(model: NoiseModel, seed: u64) -> Self {
         Self { model, dice: Rng::with_seed(seed), drift: 0.0, level: 0.0 }
     }
 

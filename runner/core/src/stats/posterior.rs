@@ -17,7 +17,7 @@ const NEGLIGIBLE: f64 = -25.0;
 type Grid = [f64; POINTS];
 
 #[derive(Debug, Clone)]
-pub struct Model {
+pub struct EffectModel {
     effects: [f64; EFFECTS],
     noises: [f64; NOISES],
     kind: Kind,
@@ -44,7 +44,7 @@ fn add_to(sum: &mut Grid, more: &Grid) {
     sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
 }
 
-impl Model {
+impl EffectModel {
     /// `drop` is that between the endpoints. A count can change a hundredfold, so the grids stretch to hold it.
     pub fn shift(floor: f64, drop: f64) -> Self {
         Self {
@@ -92,12 +92,12 @@ impl Model {
 
 /// All the observations of one kernel against one baseline. Each array is without the culprit, and then with it.
 #[derive(Debug, Clone)]
-pub struct Evidence {
+pub struct Observations {
     by_bias: Box<[[Grid; NORMAL.len()]; 2]>,
     likelihood: Box<[Grid; 2]>,
 }
 
-impl Default for Evidence {
+impl Default for Observations {
     fn default() -> Self {
         Self {
             by_bias: Box::new([NORMAL.map(|(_, weight)| [weight.ln(); POINTS]); 2]),
@@ -106,8 +106,8 @@ impl Default for Evidence {
     }
 }
 
-impl Evidence {
-    pub fn add(&mut self, model: &Model, seen: f64) {
+impl Observations {
+    pub fn add(&mut self, model: &EffectModel, seen: f64) {
         for (has_culprit, grids) in self.by_bias.iter_mut().enumerate() {
             for point in 0..POINTS {
                 for (grid, (offset, _)) in grids.iter_mut().zip(NORMAL) {
@@ -121,17 +121,17 @@ impl Evidence {
 
 /// A belief about the effect and the noise alone, for where the graph is git's business.
 #[derive(Debug, Clone)]
-pub struct Sizes(Grid);
+pub struct EffectBelief(Grid);
 
-impl Default for Sizes {
+impl Default for EffectBelief {
     fn default() -> Self {
         Self([0.0; POINTS])
     }
 }
 
-impl Sizes {
+impl EffectBelief {
     /// `has_culprit` is `None` where that is not known.
-    pub fn learn(&mut self, evidence: &Evidence, has_culprit: Option<bool>) {
+    pub fn learn(&mut self, evidence: &Observations, has_culprit: Option<bool>) {
         let [without, with] = &*evidence.likelihood;
         match has_culprit {
             Some(has) => add_to(&mut self.0, if has { with } else { without }),
@@ -142,7 +142,7 @@ impl Sizes {
     }
 
     /// The odds that a further kernel has the culprit, from even ones.
-    pub fn odds(&self, evidence: &Evidence) -> f64 {
+    pub fn odds(&self, evidence: &Observations) -> f64 {
         let [without, with] =
             evidence.likelihood.each_ref().map(|grid| log_sum(grid.iter().zip(&self.0).map(|(a, b)| a + b)));
         (with - without).exp()
@@ -159,15 +159,15 @@ struct Class {
 
 /// The work grows with the number of kernels measured, and hardly with the size of the graph.
 pub struct Posterior {
-    model: Model,
+    model: EffectModel,
     is_candidate: Vec<bool>,
     class_of: Vec<usize>,
     classes: Vec<Class>,
-    contrasts: Vec<Evidence>,
+    contrasts: Vec<Observations>,
 }
 
 impl Posterior {
-    pub fn new(model: Model, is_candidate: Vec<bool>) -> Self {
+    pub fn new(model: EffectModel, is_candidate: Vec<bool>) -> Self {
         let all = Class { candidates: is_candidate.iter().filter(|is| **is).count(), ..Class::default() };
         Self {
             model,
@@ -191,7 +191,7 @@ impl Posterior {
             });
             self.classes[*class].candidates += usize::from(self.is_candidate[node]);
         }
-        self.contrasts.push(Evidence::default());
+        self.contrasts.push(Observations::default());
         self.contrasts.len() - 1
     }
 
@@ -250,7 +250,7 @@ pub struct Belief {
 mod tests {
     use super::*;
 
-    fn after(model: Model, seen: &[(usize, f64, usize)]) -> Belief {
+    fn after(model: EffectModel, seen: &[(usize, f64, usize)]) -> Belief {
         let mut posterior = Posterior::new(model, vec![true; 8]);
         for &(probe, value, times) in seen {
             let contrast = posterior.contrast(|node| node <= probe);
@@ -261,7 +261,7 @@ mod tests {
 
     #[test]
     fn belief_gathers_between_the_last_fast_probe_and_the_first_slow_one() {
-        let belief = after(Model::shift(0.05, 0.2), &[(7, 0.2, 5), (3, 0.0, 3), (5, 0.2, 3)]);
+        let belief = after(EffectModel::shift(0.05, 0.2), &[(7, 0.2, 5), (3, 0.0, 3), (5, 0.2, 3)]);
         assert_eq!((belief.leaders, belief.left), (vec![4, 5], 2));
         assert!(belief.confidence > 0.99 && (belief.chances.iter().sum::<f64>() - 1.0).abs() < 1e-9);
     }
@@ -270,7 +270,7 @@ mod tests {
     fn one_clean_boot_says_little_of_a_rare_failure_and_one_failed_boot_says_much() {
         let rare = [(7, 1.0, 5), (7, 0.0, 20)];
         let [clean, failed] =
-            [0.0, 1.0].map(|seen| after(Model::failure(false), &[&rare[..], &[(3, seen, 1)]].concat()));
+            [0.0, 1.0].map(|seen| after(EffectModel::failure(false), &[&rare[..], &[(3, seen, 1)]].concat()));
         assert!(clean.confidence < 0.6 && failed.confidence > 0.95 && failed.leaders == [0, 1, 2, 3]);
     }
 }

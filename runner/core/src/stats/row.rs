@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 /// A size is far from its pool when their medians are so many margins apart.
 pub(super) const FAR_SIZE: f64 = 2.5;
 /// A lesser fault at one size is lost in the pooling too, so after these rounds the worst sizes are put on trial.
-const NOMINATING_ROUNDS: [u32; 3] = [4, 8, 12];
-const NOMINEES_A_ROUND: usize = 2;
-/// The share of alpha that all the nominees get together.
-pub(super) const NOMINEES_SHARE: f64 = 0.25;
+const PICKING_ROUNDS: [u32; 3] = [4, 8, 12];
+const RETESTS_A_ROUND: usize = 2;
+/// The share of alpha that all the retested sizes get together.
+pub(super) const RETESTS_SHARE: f64 = 0.25;
 
 /// Values of `d` by round.
 pub type ByRound = BTreeMap<u32, f64>;
@@ -50,7 +50,7 @@ impl<K: Ord + Copy> RowValues<K> {
 
     fn estimate(&self, d: &ByRound, level: f64) -> Estimate {
         let d = Vec::from_iter(d.values().copied());
-        let level = self.thresholds.with_caution(level, &d);
+        let level = self.thresholds.with_penalty(level, &d);
         let tested = Estimate::tested(d, level, &self.thresholds);
         match self.is_exact {
             true => Estimate { verdict: self.thresholds.lean(tested.typical()), ..tested },
@@ -74,8 +74,8 @@ impl<K: Ord + Copy> RowValues<K> {
         far.map(|(size, d)| (*size, self.estimate(d, level))).collect()
     }
 
-    /// A nominee that is shown to be worse, or that keeps a pool from being the same until it is cleared.
-    fn nominee(&self, size: K, round: u32, pool: &Estimate) -> Option<Part<K>> {
+    /// A retested size that is shown to be worse, or that keeps a pool from being the same until it is cleared.
+    fn retest(&self, size: K, round: u32, pool: &Estimate) -> Option<Part<K>> {
         let (all, thresholds) = (&self.sizes[&size], &self.thresholds);
         // The rounds that raised the suspicion cannot also confirm it.
         let later: Vec<f64> = all.range(round + 1..).map(|(_, d)| *d).collect();
@@ -83,8 +83,8 @@ impl<K: Ord + Copy> RowValues<K> {
         if typical < Some(thresholds.floor) || pool.verdict == Verdict::Regression {
             return None;
         }
-        let level = (NOMINATING_ROUNDS.len() * NOMINEES_A_ROUND) as f64 / NOMINEES_SHARE / thresholds.alpha;
-        let level = thresholds.with_caution(level, &later);
+        let level = (PICKING_ROUNDS.len() * RETESTS_A_ROUND) as f64 / RETESTS_SHARE / thresholds.alpha;
+        let level = thresholds.with_penalty(level, &later);
         let estimate = Estimate::tested(later, level, thresholds);
         let is_suspect = estimate.verdict != Verdict::Regression;
         (!is_suspect || pool.verdict == Verdict::Same).then_some(Part {
@@ -95,13 +95,13 @@ impl<K: Ord + Copy> RowValues<K> {
         })
     }
 
-    /// `nominated` has each size with the round after which it was picked.
-    fn judge(&self, nominated: impl Iterator<Item = (K, u32)>, levels: Levels) -> JudgedRow<K> {
+    /// `picked` has each size with the round after which it was picked.
+    fn judge(&self, picked: impl Iterator<Item = (K, u32)>, levels: Levels) -> JudgedRow<K> {
         let pooled = self.pooled();
         let pool = self.estimate(&pooled, levels.row);
         let far_sizes = self.far_sizes(&pool, levels.far_size);
-        let nominees = nominated.filter_map(|(size, round)| self.nominee(size, round, &pool));
-        let (suspects, mut parts): (Vec<_>, Vec<_>) = nominees.partition(|part| part.is_suspect);
+        let retests = picked.filter_map(|(size, round)| self.retest(size, round, &pool));
+        let (suspects, mut parts): (Vec<_>, Vec<_>) = retests.partition(|part| part.is_suspect);
         let has_regression = !parts.is_empty();
         let far = far_sizes.iter().filter_map(|(size, its)| size_apart(*size, its, &pool, &self.thresholds));
         for part in far.chain(suspects.into_iter().filter(|_| !has_regression)) {
@@ -133,31 +133,31 @@ pub(super) fn size_apart<K>(
 }
 
 /// A row, one of its sizes, and the round after which it was picked.
-type Nominee<K> = (usize, K, u32);
+type Retest<K> = (usize, K, u32);
 
-fn nominees<K: Ord + Copy>(rows: &[RowValues<K>]) -> Vec<Nominee<K>> {
-    let mut nominees: Vec<Nominee<K>> = Vec::new();
-    for round in NOMINATING_ROUNDS {
-        let mut candidates: Vec<(f64, Nominee<K>)> = Vec::new();
+fn sizes_to_retest<K: Ord + Copy>(rows: &[RowValues<K>]) -> Vec<Retest<K>> {
+    let mut retests: Vec<Retest<K>> = Vec::new();
+    for round in PICKING_ROUNDS {
+        let mut candidates: Vec<(f64, Retest<K>)> = Vec::new();
         for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.sizes.len() > 1 && !row.is_exact) {
             // A row that was decided, and so no longer runs, could not answer a charge.
             let running = row.sizes.iter().filter(|(_, d)| d.contains_key(&round));
-            let fresh = running
-                .filter(|(size, _)| nominees.iter().all(|known| (known.0, known.1) != (index, **size)));
+            let fresh =
+                running.filter(|(size, _)| retests.iter().all(|known| (known.0, known.1) != (index, **size)));
             candidates.extend(fresh.filter_map(|(size, d)| {
                 Some((trimmed_mean(d.range(..=round).map(|(_, d)| *d), 25)?, (index, *size, round)))
             }));
         }
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
-        nominees.extend(candidates.iter().take(NOMINEES_A_ROUND).map(|(_, nominee)| *nominee));
+        retests.extend(candidates.iter().take(RETESTS_A_ROUND).map(|(_, retest)| *retest));
     }
-    nominees
+    retests
 }
 
 pub(super) fn judge<K: Ord + Copy>(rows: &[RowValues<K>], levels: Levels) -> Vec<JudgedRow<K>> {
-    let nominees = nominees(rows);
+    let retests = sizes_to_retest(rows);
     let judged = |(index, row): (usize, &RowValues<K>)| {
-        let own = nominees.iter().filter(|nominee| nominee.0 == index);
+        let own = retests.iter().filter(|retest| retest.0 == index);
         row.judge(own.map(|(_, size, round)| (*size, *round)), levels)
     };
     rows.iter().enumerate().map(judged).collect()

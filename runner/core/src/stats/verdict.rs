@@ -14,8 +14,8 @@ const SLIGHT: f64 = 2.0;
 /// A count is exact once its values of `d` agree this closely, as a share of their size, over so many pairs of boots.
 const EXACT_SPREAD: f64 = 1.0 / 8.0;
 const EXACT_PAIRS: usize = 3;
-/// The caution of a run whose answers pool rows. They find a slight difference long before a row can.
-pub const CAUTION_BESIDE_ANSWERS: f64 = 3.0;
+/// The penalty of a run whose answers pool rows. They find a slight difference long before a row can.
+pub const SMALL_EFFECT_PENALTY: f64 = 3.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Thresholds {
@@ -30,16 +30,22 @@ pub struct Thresholds {
     pub merged_level: Option<f64>,
     /// How many times the usual evidence a row needs for a slight difference. A run stores it, so that its
     /// verdicts stay as they were reached.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub caution: Option<f64>,
+    #[serde(rename = "caution", default, skip_serializing_if = "Option::is_none")]
+    pub small_effect_penalty: Option<f64>,
     /// The floor for counts and instructions, where it is not that of [`Thresholds::COST`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fine_floor: Option<f64>,
 }
 
 impl Thresholds {
-    pub const TIME: Self =
-        Self { floor: 0.05, margin: 0.10, alpha: 0.05, merged_level: None, caution: None, fine_floor: None };
+    pub const TIME: Self = Self {
+        floor: 0.05,
+        margin: 0.10,
+        alpha: 0.05,
+        merged_level: None,
+        small_effect_penalty: None,
+        fine_floor: None,
+    };
     pub const COST: Self = Self { floor: 0.0125, margin: 0.026, ..Self::TIME };
 
     /// The margin that goes with a floor that is given alone.
@@ -65,10 +71,10 @@ impl Thresholds {
     }
 
     /// The evidence that a row with these values needs, where a large difference needs `level`.
-    pub fn with_caution(&self, level: f64, d: &[f64]) -> f64 {
+    pub fn with_penalty(&self, level: f64, d: &[f64]) -> f64 {
         let is_slight =
             median(d.iter().copied()).is_some_and(|typical| typical.abs() < SLIGHT * self.bound());
-        level * self.caution.filter(|_| is_slight).unwrap_or(1.0)
+        level * self.small_effect_penalty.filter(|_| is_slight).unwrap_or(1.0)
     }
 
     /// Whether the values of a count repeat so closely that they have no noise to test.

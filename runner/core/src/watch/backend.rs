@@ -3,16 +3,16 @@
 use crate::bisect::{self, Conclusion, Ending, Named};
 use crate::error::Result;
 use crate::record::check::{Evidence, Standing};
-use crate::record::watch::{Bisection, Comparison, Culprit, Revision, State};
+use crate::record::watch::{Bisection, KnownCulprit, NightRun, Revision, State};
 
 /// A repository and real machines, or a model of them. It keeps the budget.
-pub trait Backend {
+pub trait NightBackend {
     /// The inner error is why the revision gives no kernel.
     fn build(&mut self, revision: &Revision) -> Result<Result<(), String>>;
     /// A few commits to try in place of a tip that does not build, newest first. None is in the history of `judged`.
     fn fallbacks(&mut self, tip: &Revision, judged: &Revision) -> Result<Vec<Revision>>;
     /// Begins the comparison or takes it further, with one of so many `shares` of the time that is left.
-    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<Comparison>;
+    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<NightRun>;
     /// Begins the bisection or takes it further, with all the time that is left.
     fn search(&mut self, ends: &[Revision; 2], symptom: &Evidence) -> Result<Search>;
     fn has_time(&self) -> bool;
@@ -36,7 +36,7 @@ pub enum Ends {
 
 pub struct Search {
     pub ends: Ends,
-    pub culprits: Vec<Culprit>,
+    pub culprits: Vec<KnownCulprit>,
     /// Whether the budget ended it before it had all its culprits.
     pub is_cut_short: bool,
     /// Why these ends cannot be searched.
@@ -56,7 +56,7 @@ impl Search {
             subject: named.subject.clone(),
             author,
         };
-        let culprit = |found: &bisect::Culprit| Culprit {
+        let culprit = |found: &bisect::Culprit| KnownCulprit {
             revision: revision(&found.revision, found.author.clone()),
             found_as: None,
             parent: revision(&found.parents[0], None),

@@ -1,25 +1,20 @@
 //! Which of the open regressions have gone.
 
 use super::Ends;
-use super::night::Work;
+use super::night::NightWork;
 use crate::error::Result;
 use crate::record::check::{Evidence, Standing, Topic};
-use crate::record::watch::{Comparison, Regression, Revision, Stage};
+use crate::record::watch::{NightRun, Regression, Revision, Stage};
 
 /// A gain is put down to a regression by its size alone if neither is this many times the other.
 const LIKE_IN_SIZE: f64 = 1.4;
 
-impl Work<'_> {
+impl NightWork<'_> {
     /// `whole` is the tip against the pin, and `step` against the reference. Says whether both told enough.
     ///
     /// That a tip is clear of the pin is not enough, since a regression near the floor is so on some nights.
     /// It must also be better than the reference, or its source must have undone the culprit.
-    pub(super) fn notice_fixes(
-        &mut self,
-        tip: &Revision,
-        whole: &Comparison,
-        step: &Comparison,
-    ) -> Result<bool> {
+    pub(super) fn notice_fixes(&mut self, tip: &Revision, whole: &NightRun, step: &NightRun) -> Result<bool> {
         let open = Vec::from_iter(
             (0..self.state.regressions.len()).filter(|at| self.state.regressions[*at].is_open()),
         );
@@ -89,7 +84,7 @@ impl Work<'_> {
     }
 
     /// Whether the tip is clear of the pin because the loss has gone, and not because the pin has it too.
-    fn is_shown_gone(&mut self, at: usize, whole: &Comparison) -> Result<bool> {
+    fn is_shown_gone(&mut self, at: usize, whole: &NightRun) -> Result<bool> {
         let Regression { symptoms, culprit: Some(culprit), .. } = &self.state.regressions[at] else {
             return Ok(false);
         };
@@ -112,7 +107,7 @@ impl Work<'_> {
         Ok(search.ends)
     }
 
-    fn is_as_large_as_the_gain(&self, at: usize, topic: &Topic, step: &Comparison) -> bool {
+    fn is_as_large_as_the_gain(&self, at: usize, topic: &Topic, step: &NightRun) -> bool {
         let sizes = self.state.regressions[at].symptom(topic).zip(step.reading(topic));
         sizes.is_some_and(|(loss, gain)| (1.0 / LIKE_IN_SIZE..LIKE_IN_SIZE).contains(&(-gain.d / loss.d)))
     }

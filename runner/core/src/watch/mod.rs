@@ -12,6 +12,6 @@ mod searches;
 #[cfg(test)]
 mod simulation;
 
-pub use backend::{Backend, Ends, Search, is_worth_repeating};
+pub use backend::{Ends, NightBackend, Search, is_worth_repeating};
 pub use night::night;
 pub use past::Past;

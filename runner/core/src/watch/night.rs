@@ -1,16 +1,16 @@
 //! The course of a night: the searches that are left over, the tip against the pin, new searches, and the status.
 
-use super::{Backend, Past};
+use super::{NightBackend, Past};
 use crate::error::Result;
 use crate::record::check::{Evidence, Standing, Topic};
-use crate::record::watch::{Comparison, News, Night, Regression, Revision, Stage, State, Status};
+use crate::record::watch::{News, Night, NightRun, NightStatus, Regression, Revision, Stage, State};
 
 /// A search starts from the last tip if the step from there is at least this share of the regression.
 const SHARE_SINCE_LAST_TIP: f64 = 2.0 / 3.0;
 
 /// A night that is under way.
-pub(super) struct Work<'a> {
-    pub backend: &'a mut dyn Backend,
+pub(super) struct NightWork<'a> {
+    pub backend: &'a mut dyn NightBackend,
     pub past: &'a Past,
     pub state: State,
     pub night: Night,
@@ -19,12 +19,12 @@ pub(super) struct Work<'a> {
     /// Whether the budget ended before a gain was confirmed. The tip is then no worse, and yet needs more rounds.
     pub has_unconfirmed_gain: bool,
     /// The tip against the pin, or against the reference while regressions are open.
-    pub against_the_last_good: Option<Comparison>,
+    pub against_the_last_good: Option<NightRun>,
 }
 
 /// Gives the night's record, and the state that follows it once there is a pin.
 pub fn night(
-    backend: &mut dyn Backend,
+    backend: &mut dyn NightBackend,
     past: &Past,
     tip: Revision,
     date: String,
@@ -32,7 +32,7 @@ pub fn night(
     let mut night = Night {
         number: past.nights.last().map_or(1, |last| last.number + 1),
         date,
-        status: Status::Undecided,
+        status: NightStatus::Undecided,
         tip: tip.clone(),
         tested: None,
         is_complete: false,
@@ -41,7 +41,7 @@ pub fn night(
         remarks: Vec::new(),
     };
     if let Some(state) = past.state.clone() {
-        let mut work = Work {
+        let mut work = NightWork {
             backend,
             past,
             state,
@@ -59,15 +59,15 @@ pub fn night(
         return Ok((night, None));
     }
     let state = State { pin: tip.clone(), reference: None, regressions: Vec::new(), told: 0 };
-    Ok((Night { status: Status::First, tested: Some(tip), is_complete: true, ..night }, Some(state)))
+    Ok((Night { status: NightStatus::First, tested: Some(tip), is_complete: true, ..night }, Some(state)))
 }
 
-impl Work<'_> {
-    fn go(&mut self) -> Result<Status> {
+impl NightWork<'_> {
+    fn go(&mut self) -> Result<NightStatus> {
         let was_searching = self.state.regressions.iter().any(Regression::is_being_searched);
         self.search_on()?;
         if self.follow_a_reset()? {
-            return Ok(Status::First);
+            return Ok(NightStatus::First);
         }
         let is_judged = self.past.has_judged(&self.night.tip);
         if !is_judged {
@@ -78,13 +78,13 @@ impl Work<'_> {
         let is_tip_tested = self.night.tested.as_ref().is_some_and(|tested| tested.is(&self.night.tip));
         let is_judged_tonight = is_tip_tested && self.night.is_complete;
         Ok(match self.state.open().next() {
-            _ if tells(News::Regression) => Status::Regression,
-            _ if tells(News::Fixed) => Status::Fixed,
-            _ if self.has_doubts || self.has_suspicions() => Status::Undecided,
-            _ if !is_judged && !is_judged_tonight => Status::Undecided,
-            _ if is_judged && !was_searching => Status::Unchanged,
-            Some(_) => Status::Known,
-            None => Status::Ok,
+            _ if tells(News::Regression) => NightStatus::Regression,
+            _ if tells(News::Fixed) => NightStatus::Fixed,
+            _ if self.has_doubts || self.has_suspicions() => NightStatus::Undecided,
+            _ if !is_judged && !is_judged_tonight => NightStatus::Undecided,
+            _ if is_judged && !was_searching => NightStatus::Unchanged,
+            Some(_) => NightStatus::Known,
+            None => NightStatus::Ok,
         })
     }
 
@@ -178,7 +178,7 @@ impl Work<'_> {
                 lost.topic
             ));
         }
-        let worse = |comparison: &Comparison| Vec::from_iter(comparison.with(Standing::Worse).cloned());
+        let worse = |comparison: &NightRun| Vec::from_iter(comparison.with(Standing::Worse).cloned());
         if self.state.open().next().is_none() {
             is_decided &= self.is_decided(&whole);
             self.suspect(tip, [&whole, &whole], worse(&whole), false);
@@ -199,7 +199,7 @@ impl Work<'_> {
     }
 
     /// Where a baseline fails in a way that has not been told, its pairs say nothing.
-    fn is_decided(&self, comparison: &Comparison) -> bool {
+    fn is_decided(&self, comparison: &NightRun) -> bool {
         let is_told = |topic: &Topic| self.state.regressions.iter().any(|it| it.symptom(topic).is_some());
         let is_open = |it: &Evidence| {
             it.standing == Standing::Open || (it.is_of_a_lost_baseline() && !is_told(&it.topic))
@@ -213,7 +213,7 @@ impl Work<'_> {
     fn suspect(
         &mut self,
         tip: &Revision,
-        [whole, shown_by]: [&Comparison; 2],
+        [whole, shown_by]: [&NightRun; 2],
         symptoms: Vec<Evidence>,
         may_be_known: bool,
     ) {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::record::check::{Evidence, Standing, Topic};
-use crate::record::watch::{Comparison, Entry, Night, Regression, Revision, Stage, State};
+use crate::record::watch::{HistoryEntry, Night, NightRun, Regression, Revision, Stage, State};
 use crate::text::citation;
 
 #[derive(Debug, Default)]
@@ -15,14 +15,14 @@ pub struct Past {
 }
 
 impl Past {
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: HistoryEntry) {
         match entry {
-            Entry::State(state) => self.state = Some(*state),
-            Entry::Night { night, state } => {
+            HistoryEntry::State(state) => self.state = Some(*state),
+            HistoryEntry::Night { night, state } => {
                 self.nights.push(*night);
                 self.state = state.map(|state| *state);
             }
-            Entry::Accepted { numbers, state, .. } => {
+            HistoryEntry::Accepted { numbers, state, .. } => {
                 self.accepted.extend(numbers);
                 self.state = Some(*state);
             }
@@ -177,7 +177,7 @@ impl Regression {
     }
 }
 
-impl Comparison {
+impl NightRun {
     pub fn reading(&self, topic: &Topic) -> Option<&Evidence> {
         self.readings.iter().find(|reading| reading.topic == *topic)
     }

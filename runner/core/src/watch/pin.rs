@@ -1,11 +1,11 @@
 //! When the pin moves by itself: forwards after a gain, and back with a branch that is reset.
 
-use super::night::Work;
+use super::night::NightWork;
 use crate::error::Result;
 use crate::record::check::Standing;
 use crate::record::watch::{Revision, Stage};
 
-impl Work<'_> {
+impl NightWork<'_> {
     /// Without this, a commit that only gave a gain back would pass for no change. The gain must show again on fresh
     /// boots, since a pin that moved by chance would forgive the small losses that have piled up so far.
     pub(super) fn follow_a_gain(&mut self, tip: &Revision) -> Result<()> {

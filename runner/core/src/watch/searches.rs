@@ -1,12 +1,12 @@
 //! From a suspicion to a regression with its culprit, or to nothing.
 
-use super::night::Work;
+use super::night::NightWork;
 use super::{Ends, Search};
 use crate::error::Result;
 use crate::record::check::Standing;
-use crate::record::watch::{Culprit, Regression, Stage};
+use crate::record::watch::{KnownCulprit, Regression, Stage};
 
-impl Work<'_> {
+impl NightWork<'_> {
     /// Takes every search as far as the budget allows, oldest first.
     pub(super) fn search_on(&mut self) -> Result<()> {
         while let Some(at) = self.state.regressions.iter().position(Regression::is_being_searched)
@@ -71,21 +71,23 @@ impl Work<'_> {
     }
 
     /// The search has ended with these.
-    fn blame(&mut self, at: usize, culprits: Vec<Culprit>) {
+    fn blame(&mut self, at: usize, culprits: Vec<KnownCulprit>) {
         let (regressions, past) = (&mut self.state.regressions, self.past);
-        let holder = |culprit: &Culprit| regressions.iter().position(|it| it.is_caused_by(&culprit.revision));
+        let holder =
+            |culprit: &KnownCulprit| regressions.iter().position(|it| it.is_caused_by(&culprit.revision));
         let last_open = regressions.iter().rposition(Regression::is_open);
         // A kernel's builds have nothing between them, so a search from the pin names the tip whichever is to blame.
-        let is_blind = |it: &Culprit| {
+        let range_has_no_midpoint = |it: &KnownCulprit| {
             regressions[at].may_be_known
                 && last_open.is_some()
                 && it.parent.is(&self.state.pin)
                 && it.revision.is(&regressions[at].ends[1])
         };
-        let is_accepted = |it: &Culprit| regressions[at].may_be_known && past.has_accepted(&it.revision);
+        let is_accepted = |it: &KnownCulprit| regressions[at].may_be_known && past.has_accepted(&it.revision);
         let has_accepted = culprits.iter().any(is_accepted);
-        let (known, new): (Vec<Culprit>, Vec<Culprit>) =
-            culprits.into_iter().partition(|it| holder(it).is_some() || is_blind(it) || is_accepted(it));
+        let (known, new): (Vec<KnownCulprit>, Vec<KnownCulprit>) = culprits
+            .into_iter()
+            .partition(|it| holder(it).is_some() || range_has_no_midpoint(it) || is_accepted(it));
         let owner = known.first().and_then(holder).or(last_open).filter(|_| !has_accepted);
         let regression = &mut regressions[at];
         if !new.is_empty() {
@@ -138,9 +140,9 @@ impl Work<'_> {
 }
 
 /// Each culprit can be fixed or accepted alone. The first keeps the number and the other symptoms.
-fn one_for_each(found: &Regression, culprits: Vec<Culprit>) -> Vec<Regression> {
+fn one_for_each(found: &Regression, culprits: Vec<KnownCulprit>) -> Vec<Regression> {
     let are_several = culprits.len() > 1;
-    let of_culprit = |(index, culprit): (usize, Culprit)| {
+    let of_culprit = |(index, culprit): (usize, KnownCulprit)| {
         let mut own = Regression { stage: Stage::Explaining, may_be_known: false, ..found.clone() };
         if let Some(change) = culprit.change.filter(|_| are_several) {
             own.symptoms[0].d = change.ln_1p().abs();

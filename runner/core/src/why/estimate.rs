@@ -11,7 +11,7 @@ const LEAST_FREEDOM: usize = 4;
 const LEAST_SPREAD: f64 = 0.005;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Estimate {
+pub struct WorkEstimate {
     pub baseline: f64,
     pub cell: f64,
     /// The standard deviation between boots of one cell. It takes two boots.
@@ -32,7 +32,7 @@ fn variance(values: &[f64], quantum: f64) -> f64 {
     seen.max((LEAST_SPREAD * mean).powi(2)).max(quantum * mean)
 }
 
-impl Estimate {
+impl WorkEstimate {
     /// Each pair has a value for each boot of its two cells. Pairs weigh alike, and what sets them apart is no spread.
     pub fn of(pairs: &[[Vec<f64>; 2]], quantum: f64) -> Self {
         let count = pairs.len() as f64;
@@ -70,7 +70,7 @@ impl Estimate {
 }
 
 /// The largest change first.
-pub fn sort_by_change<T>(items: &mut [T], estimate: impl Fn(&T) -> &Estimate) {
+pub fn sort_by_change<T>(items: &mut [T], estimate: impl Fn(&T) -> &WorkEstimate) {
     items.sort_by(|a, b| estimate(b).change().abs().total_cmp(&estimate(a).change().abs()));
 }
 
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn three_boots_show_a_difference_of_many_spreads_and_two_show_none() {
         let is_shown = |pairs: &[[&[f64]; 2]], quantum| {
-            Estimate::of(&Vec::from_iter(pairs.iter().map(|pair| pair.map(<[f64]>::to_vec))), quantum)
+            WorkEstimate::of(&Vec::from_iter(pairs.iter().map(|pair| pair.map(<[f64]>::to_vec))), quantum)
                 .is_beyond_chance
         };
         let apart = [&[99.0, 100.0, 101.0][..], &[109.0, 110.0, 111.0]];

@@ -1,6 +1,6 @@
 //! Sampled call chains as a tree, for a differential flame graph, and any profile as folded stacks.
 
-use super::Case;
+use super::ComparedTest;
 use super::rates::boots_of;
 use crate::record::Profile;
 use crate::role::Role;
@@ -14,7 +14,7 @@ pub struct Frame {
 }
 
 /// `None` unless the side's profiles were sampled.
-pub fn tree(case: &Case, side: Role) -> Option<Frame> {
+pub fn tree(case: &ComparedTest, side: Role) -> Option<Frame> {
     let (pairs, mut root) = (boots_of(case, side), Frame::default());
     pairs.first()?[0][0].profile.period?;
     for (cell, boots) in pairs.iter().flat_map(|pair| pair.iter().enumerate()) {

@@ -1,6 +1,6 @@
 //! Which functions make up a subsystem's change, leaving out work that has only moved between them.
 
-use super::Estimate;
+use super::WorkEstimate;
 use super::estimate::sort_by_change;
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ pub struct FunctionChange {
     pub name: String,
     pub group: String,
     #[serde(flatten)]
-    pub estimate: Estimate,
+    pub estimate: WorkEstimate,
     /// Set where it never ran in the other. It may have another name there, or be part of its caller.
     pub only: Option<Only>,
 }

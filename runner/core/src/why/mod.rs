@@ -12,11 +12,11 @@ mod tests;
 mod tracepoints;
 mod waiting;
 
-pub use estimate::Estimate;
+pub use estimate::WorkEstimate;
 pub use functions::{FunctionChange, Only};
 pub use side::{GroupChange, SideChange};
 pub use tracepoints::EventChange;
-pub use waiting::{Calls, LEAST_SHARE, Place, Wait, Waiting, growth_of_time_in_calls};
+pub use waiting::{CallFigures, LEAST_SHARE, Wait, WaitPlace, Waiting, growth_of_time_in_calls};
 
 use crate::analysis::{Point, Series};
 use crate::matrix::Settings;
@@ -41,17 +41,17 @@ pub fn boots_for(pairs: usize) -> usize {
 }
 
 /// One test, in one pair of cells or in all the pairs that an answer pools.
-pub struct Case<'a> {
+pub struct ComparedTest<'a> {
     pub workload: &'a str,
     pub test: &'a str,
     /// Set where the difference is at one size.
     pub size: Option<Point>,
     pub metric: Metric,
     pub verdict: Verdict,
-    pub pairs: Vec<PairEvidence<'a>>,
+    pub pairs: Vec<PairRecords<'a>>,
 }
 
-pub struct PairEvidence<'a> {
+pub struct PairRecords<'a> {
     /// At the case's size, or else at the largest.
     pub series: [&'a Series; 2],
     pub settings: [Option<&'a Settings>; 2],
@@ -81,7 +81,7 @@ pub struct Explanation {
     pub tracepoints: Vec<EventChange>,
 }
 
-impl Case<'_> {
+impl ComparedTest<'_> {
     fn has_other_speed(&self) -> bool {
         self.verdict.is_a_difference() && self.metric.depends_on_clock()
     }
@@ -103,7 +103,7 @@ impl Case<'_> {
     /// Whether calls take another time, and only a trace can say where.
     pub fn needs_a_trace(&self) -> bool {
         let waiting = waiting::differing_time(self).and_then(|_| self.explain().waiting);
-        self.verdict != Verdict::Same && waiting.is_some_and(|it| it.place == Some(Place::RoundTrip))
+        self.verdict != Verdict::Same && waiting.is_some_and(|it| it.place == Some(WaitPlace::RoundTrip))
     }
 
     pub fn explain(&self) -> Explanation {

@@ -1,6 +1,6 @@
 //! Each function's work for a byte or an operation, in each boot, on one side of a case.
 
-use super::{Case, Estimate, Only};
+use super::{ComparedTest, Only, WorkEstimate};
 use crate::metric::Divisor;
 use crate::profile::subsystems::OTHER;
 use crate::record::{Profile, TestProfile};
@@ -11,13 +11,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub type Function<'a> = (&'a str, &'a str);
 
 /// What one boot has of the case's test.
-pub struct Boot<'a> {
+pub struct BootRates<'a> {
     pub profile: &'a Profile,
     tests: Vec<&'a TestProfile>,
 }
 
-impl<'a> Boot<'a> {
-    fn of(profile: &'a Profile, case: &Case, side: Role) -> Option<Self> {
+impl<'a> BootRates<'a> {
+    fn of(profile: &'a Profile, case: &ComparedTest, side: Role) -> Option<Self> {
         let is_ours =
             |it: &&TestProfile| (&*it.workload, &*it.test, it.side) == (case.workload, case.test, side);
         let mut tests = Vec::from_iter(profile.tests.iter().filter(is_ours));
@@ -44,15 +44,16 @@ impl<'a> Boot<'a> {
 }
 
 /// For each pair in which both cells have a profile of the case, their boots.
-pub fn boots_of<'a>(case: &'a Case, side: Role) -> Vec<[Vec<Boot<'a>>; 2]> {
-    let of_cell =
-        |profiles: &'a [Profile]| Vec::from_iter(profiles.iter().filter_map(|it| Boot::of(it, case, side)));
+pub fn boots_of<'a>(case: &'a ComparedTest, side: Role) -> Vec<[Vec<BootRates<'a>>; 2]> {
+    let of_cell = |profiles: &'a [Profile]| {
+        Vec::from_iter(profiles.iter().filter_map(|it| BootRates::of(it, case, side)))
+    };
     let mut pairs =
         Vec::from_iter(case.pairs.iter().map(|pair| [0, 1].map(|cell| of_cell(&pair.profiles[cell]))));
-    let kind = pairs.iter().flatten().flatten().next().map(Boot::kind);
+    let kind = pairs.iter().flatten().flatten().next().map(BootRates::kind);
     pairs.iter_mut().flatten().for_each(|boots| boots.retain(|boot| Some(boot.kind()) == kind));
     // A pair that failed after one boot has no spread, and must not keep the others from having one.
-    let fewest = |pair: &[Vec<Boot>; 2]| pair[0].len().min(pair[1].len());
+    let fewest = |pair: &[Vec<BootRates>; 2]| pair[0].len().min(pair[1].len());
     let wanted = pairs.iter().map(fewest).max().unwrap_or(0).clamp(1, 2);
     pairs.retain(|pair| fewest(pair) >= wanted);
     pairs
@@ -69,7 +70,7 @@ pub struct Rates<'a> {
 }
 
 impl<'a> Rates<'a> {
-    pub fn of(case: &'a Case, side: Role) -> Option<Self> {
+    pub fn of(case: &'a ComparedTest, side: Role) -> Option<Self> {
         let boots = boots_of(case, side);
         let (is_sampled, per) = boots.first()?[0][0].kind();
         let ran = [0, 1].map(|cell| {
@@ -81,11 +82,11 @@ impl<'a> Rates<'a> {
             }
             ran
         });
-        let quanta = Vec::from_iter(boots.iter().flatten().flatten().map(Boot::quantum));
+        let quanta = Vec::from_iter(boots.iter().flatten().flatten().map(BootRates::quantum));
         let quantum = if is_sampled { quanta.iter().sum::<f64>() / quanta.len() as f64 } else { 0.0 };
         let mut rates = Self { is_sampled, per, pairs: Vec::new(), ran, quantum };
         let of_cell =
-            |boots: &Vec<Boot<'a>>| Vec::from_iter(boots.iter().map(|boot| rates.by_function(boot)));
+            |boots: &Vec<BootRates<'a>>| Vec::from_iter(boots.iter().map(|boot| rates.by_function(boot)));
         rates.pairs = boots.iter().map(|pair| pair.each_ref().map(of_cell)).collect();
         Some(rates)
     }
@@ -100,7 +101,7 @@ impl<'a> Rates<'a> {
         }
     }
 
-    fn by_function(&self, boot: &Boot<'a>) -> BTreeMap<Function<'a>, f64> {
+    fn by_function(&self, boot: &BootRates<'a>) -> BTreeMap<Function<'a>, f64> {
         let mut rates = BTreeMap::new();
         for (chain, rate) in boot.chains() {
             let (name, subsystem) = &boot.profile.functions[chain[chain.len() - 1]];
@@ -115,7 +116,7 @@ impl<'a> Rates<'a> {
     }
 
     /// For each key, of the sum over the functions that have it.
-    pub fn by<K: Ord + Copy>(&self, key: impl Fn(Function<'a>) -> Option<K>) -> BTreeMap<K, Estimate> {
+    pub fn by<K: Ord + Copy>(&self, key: impl Fn(Function<'a>) -> Option<K>) -> BTreeMap<K, WorkEstimate> {
         let zeros = || {
             Vec::from_iter(self.pairs.iter().map(|pair| pair.each_ref().map(|boots| vec![0.0; boots.len()])))
         };
@@ -130,7 +131,7 @@ impl<'a> Rates<'a> {
                 }
             }
         }
-        sums.into_iter().map(|(key, values)| (key, Estimate::of(&values, self.quantum))).collect()
+        sums.into_iter().map(|(key, values)| (key, WorkEstimate::of(&values, self.quantum))).collect()
     }
 
     /// Set for a function that never ran in the other cell. A sampled profile cannot know that.

@@ -3,7 +3,7 @@
 use super::estimate::sort_by_change;
 use super::functions::{self, FunctionChange};
 use super::rates::Rates;
-use super::{Case, Estimate};
+use super::{ComparedTest, WorkEstimate};
 use crate::metric::{Divisor, Unit};
 use crate::profile::subsystems::is_judged;
 use crate::record::Profile;
@@ -20,7 +20,7 @@ const MOST_FUNCTIONS: usize = 40;
 pub struct GroupChange {
     pub name: String,
     #[serde(flatten)]
-    pub estimate: Estimate,
+    pub estimate: WorkEstimate,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -30,7 +30,7 @@ pub struct SideChange {
     pub per: Divisor,
     /// Without what is `apart`.
     #[serde(flatten)]
-    pub total: Estimate,
+    pub total: WorkEstimate,
     /// The fewest that any of the cells had, and whether that is enough to name anything.
     pub boots: usize,
     pub has_enough_boots: bool,
@@ -44,12 +44,12 @@ pub struct SideChange {
 }
 
 impl SideChange {
-    pub(super) fn of(case: &Case, role: Role) -> Option<Self> {
+    pub(super) fn of(case: &ComparedTest, role: Role) -> Option<Self> {
         let rates = Rates::of(case, role)?;
         let total = rates.by(|(_, group)| is_judged(group).then_some(())).remove(&())?;
         let [for_a_side, least] =
             [LEAST_FOR_A_SIDE, LEAST_FOR_A_NAME].map(|share| share * total.baseline.min(total.cell));
-        let group = |(name, estimate): (&str, Estimate)| GroupChange { name: name.to_owned(), estimate };
+        let group = |(name, estimate): (&str, WorkEstimate)| GroupChange { name: name.to_owned(), estimate };
         let mut all = Vec::from_iter(rates.by(|(_, group)| Some(group)).into_iter().map(group));
         sort_by_change(&mut all, |group| &group.estimate);
         let (judged, apart): (Vec<_>, Vec<_>) = all.into_iter().partition(|group| is_judged(&group.name));
@@ -84,7 +84,7 @@ impl SideChange {
             per: rates.per,
             total,
             boots: rates.boots().min().unwrap_or(0),
-            has_enough_boots: Estimate::can_tell(rates.boots()),
+            has_enough_boots: WorkEstimate::can_tell(rates.boots()),
             groups,
             functions,
             unclear,

@@ -96,7 +96,7 @@ impl Cells<'_> {
             summary.add(Trial { cell, round, samples: vec![sample], ..Trial::default() });
         }
         let mut random = fastrand::Rng::with_seed(self.seed);
-        let pair = PairEvidence {
+        let pair = PairRecords {
             series: [0, 1].map(|cell| summary.cells[cell].workloads[0].series().next().unwrap().2),
             settings: [Some(&plan.cells[0].settings); 2],
             differs_only_in: self.differs_only_in,
@@ -105,7 +105,7 @@ impl Cells<'_> {
                 .map(|work| (0..self.boots).map(|_| profile(work, self.noise, &mut random)).collect()),
             captures: self.captures,
         };
-        Case {
+        ComparedTest {
             workload: "iozone",
             test: "read",
             size: None,
@@ -192,7 +192,7 @@ fn renamed_inlined_and_regrouped_functions_are_not_named() {
 
 const IDLER: Figures = &[("elapsed", 4.0), ("cpu.client", 0.13), ("cpu.server", 0.13)];
 
-fn waiting(more: Figures, cells: Cells) -> (Wait, Option<Place>, Option<Role>) {
+fn waiting(more: Figures, cells: Cells) -> (Wait, Option<WaitPlace>, Option<Role>) {
     let found = Cells { figures: [QUICK, &[IDLER, more].concat()], ..cells }.explain();
     let waiting = found.waiting.unwrap();
     (waiting.kind, waiting.place, found.side)
@@ -202,12 +202,12 @@ fn waiting(more: Figures, cells: Cells) -> (Wait, Option<Place>, Option<Role>) {
 fn time_without_work_is_waiting_for_more_calls_for_longer_ones_or_between_them() {
     let (server, longer) = (Some(Role::Server), &[("rtt.client.READ", 0.038)]);
     assert_eq!(waiting(&[("rpc.client.READ", 400.0)], ALIKE), (Wait::CallCount, None, None));
-    assert_eq!(waiting(longer, ALIKE), (Wait::CallTime, Some(Place::RoundTrip), None));
+    assert_eq!(waiting(longer, ALIKE), (Wait::CallTime, Some(WaitPlace::RoundTrip), None));
     assert_eq!(waiting(longer, Cells { differs_only_in: server, ..ALIKE }).2, server);
     assert_eq!(waiting(longer, Cells { differs_only_in: Some(Role::Client), ..ALIKE }).2, None);
     assert_eq!(
         waiting(&[("queue.client.READ", 0.031)], ALIKE),
-        (Wait::CallTime, Some(Place::Queue), Some(Role::Client))
+        (Wait::CallTime, Some(WaitPlace::Queue), Some(Role::Client))
     );
     assert_eq!(waiting(&[], ALIKE), (Wait::BetweenCalls, None, Some(Role::Client)));
 }
@@ -268,25 +268,25 @@ fn traces_tell_the_server_from_the_network_and_list_the_tracepoints_that_differ(
     let longer = &[("rtt.client.READ", 0.038)];
     assert_eq!(
         waiting(longer, traced(0.02, 0.018)),
-        (Wait::CallTime, Some(Place::Server), Some(Role::Server))
+        (Wait::CallTime, Some(WaitPlace::Server), Some(Role::Server))
     );
-    assert_eq!(waiting(longer, traced(0.034, 0.004)), (Wait::CallTime, Some(Place::Network), None));
+    assert_eq!(waiting(longer, traced(0.034, 0.004)), (Wait::CallTime, Some(WaitPlace::Network), None));
     // A server that is a little slower can hold up a hundred calls by that much, but one that was very quick cannot.
-    assert_eq!(waiting(longer, traced(0.033, 0.0055)).1, Some(Place::RoundTrip));
+    assert_eq!(waiting(longer, traced(0.033, 0.0055)).1, Some(WaitPlace::RoundTrip));
     let quick = Cells { captures: [capture(0.008, 0.00005, 1), capture(0.038, 0.0001, 1)], ..ALIKE };
-    assert_eq!(waiting(longer, quick).1, Some(Place::Network));
+    assert_eq!(waiting(longer, quick).1, Some(WaitPlace::Network));
     // Slower calls of another operation hold the threads too.
     let mut behind_commits = traced(0.034, 0.004);
     for (cell, in_server) in behind_commits.captures.iter_mut().flatten().zip([0.001, 0.002]) {
         let times = capture(0.004, in_server, 1).unwrap().latencies["READ"].clone();
         cell.latencies.insert("COMMIT".into(), times);
     }
-    assert_eq!(waiting(longer, behind_commits).1, Some(Place::RoundTrip));
+    assert_eq!(waiting(longer, behind_commits).1, Some(WaitPlace::RoundTrip));
     // One stall in the baseline gives it the higher mean, though most calls are slower in the other cell.
     let mut stalled = traced(0.033, 0.0055);
     stalled.captures[0].as_mut().unwrap().latencies.get_mut("READ").unwrap().server.as_mut().unwrap().mean =
         0.006;
-    assert_eq!(waiting(longer, stalled).1, Some(Place::RoundTrip));
+    assert_eq!(waiting(longer, stalled).1, Some(WaitPlace::RoundTrip));
     let event = EventChange { side: Role::Server, name: "svc_defer".into(), baseline: 1, cell: 9 };
     assert_eq!(traced(0.004, 0.004).explain().tracepoints, [event]);
 }

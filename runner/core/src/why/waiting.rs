@@ -1,6 +1,6 @@
 //! A difference in time that work does not explain: more calls, longer ones, or time between them.
 
-use super::{Case, PairEvidence, SideChange};
+use super::{ComparedTest, PairRecords, SideChange};
 use crate::analysis::Series;
 use crate::matrix::Settings;
 use crate::metric::amount::WorkUnit;
@@ -34,7 +34,7 @@ pub enum Wait {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Place {
+pub enum WaitPlace {
     Queue,
     Network,
     Server,
@@ -44,7 +44,7 @@ pub enum Place {
 
 /// One operation as the client counted it, or several that stand in for each other.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Calls {
+pub struct CallFigures {
     pub operation: String,
     /// For a MiB or an operation, or where `per` is `None` for a sample.
     pub count: [f64; 2],
@@ -59,9 +59,9 @@ pub struct Waiting {
     pub is_slower: bool,
     pub kind: Wait,
     /// The operation whose time changed most.
-    pub calls: Option<Calls>,
+    pub calls: Option<CallFigures>,
     /// Where calls take another time, the part of them that does.
-    pub place: Option<Place>,
+    pub place: Option<WaitPlace>,
     /// How many calls are under way at once, on average.
     pub in_flight: [f64; 2],
     #[serde(skip)]
@@ -69,7 +69,7 @@ pub struct Waiting {
 }
 
 /// Over the pairs, for each cell.
-fn mean(case: &Case, of: impl Fn(&PairEvidence, usize) -> Option<f64>) -> Option<[f64; 2]> {
+fn mean(case: &ComparedTest, of: impl Fn(&PairRecords, usize) -> Option<f64>) -> Option<[f64; 2]> {
     let mean = |cell| {
         Some(case.pairs.iter().map(|pair| of(pair, cell)).sum::<Option<f64>>()? / case.pairs.len() as f64)
     };
@@ -80,7 +80,7 @@ fn per_work(series: &Series, metric: &Metric) -> Option<f64> {
     Some(series.mean_of(metric)? / series.mean_work().map_or(1.0, |work| work.size))
 }
 
-pub(super) fn time_for_the_work(case: &Case) -> Option<[f64; 2]> {
+pub(super) fn time_for_the_work(case: &ComparedTest) -> Option<[f64; 2]> {
     mean(case, |pair, cell| per_work(pair.series[cell], &work::ELAPSED.metric()))
 }
 
@@ -115,7 +115,7 @@ fn busy_cpus(series: &Series, settings: &Settings, role: Role) -> Option<f64> {
     Some(share * f64::from(guest.cpus * nodes))
 }
 
-fn is_clear_without_a_verdict(case: &Case) -> bool {
+fn is_clear_without_a_verdict(case: &ComparedTest) -> bool {
     let rounds =
         Vec::from_iter(case.pairs.iter().flat_map(|pair| pair.series[1].own_log_ratios(pair.series[0])));
     rounds.len() >= CLEAR_ROUNDS
@@ -123,7 +123,7 @@ fn is_clear_without_a_verdict(case: &Case) -> bool {
 }
 
 /// The time for the work, where it differs enough to be put down to waiting.
-pub(super) fn differing_time(case: &Case) -> Option<[f64; 2]> {
+pub(super) fn differing_time(case: &ComparedTest) -> Option<[f64; 2]> {
     time_for_the_work(case).filter(|time| {
         log_ratio(*time).abs() >= LEAST_RATIO.ln()
             && (case.has_other_speed() || is_clear_without_a_verdict(case))
@@ -131,7 +131,7 @@ pub(super) fn differing_time(case: &Case) -> Option<[f64; 2]> {
 }
 
 /// Whether something measures the work, and all that does says that it has not changed with the `time`.
-fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) -> bool {
+fn is_not_work(case: &ComparedTest, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) -> bool {
     let [client, server] = Role::ALL.map(|role| {
         mean(case, |pair, cell| {
             let time = per_work(pair.series[cell], &work::ELAPSED.metric())?;
@@ -162,8 +162,8 @@ fn is_not_work(case: &Case, sides: &BTreeMap<Role, SideChange>, time: [f64; 2]) 
     shares.iter().any(Option::is_some) && shares.into_iter().flatten().all(|share| share < MOST_WORK)
 }
 
-impl Calls {
-    fn of(case: &Case, operation: &str) -> Option<Self> {
+impl CallFigures {
+    fn of(case: &ComparedTest, operation: &str) -> Option<Self> {
         let time = |family: &crate::metric::Family| {
             mean(case, |pair, cell| {
                 Some(pair.series[cell].mean_of(&family.of(Role::Client, operation)).unwrap_or(0.0))
@@ -215,23 +215,23 @@ impl Calls {
     }
 
     /// Calls back up behind a slow part, so the furthest one that has changed is the cause. `way` is 1 or −1.
-    fn place(&self, latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64) -> Place {
+    fn place(&self, latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64) -> WaitPlace {
         if !(change(self.round_trip) * way > 0.0 && log_ratio(self.round_trip) * way >= LEAST_RATIO.ln()) {
-            return Place::Queue;
+            return WaitPlace::Queue;
         }
         let traced = latencies.get(&self.operation);
         let Some((traced, server)) = traced.zip(traced.and_then(times_in_server)) else {
-            return Place::RoundTrip;
+            return WaitPlace::RoundTrip;
         };
         let network = traced.each_ref().map(|it| it.network);
         let [in_server, on_network] = [server, network].map(|times| change(times.map(|it| it.mean)) * way);
         let most_by_server = in_server.max(most_wait_for_a_thread(latencies, way));
         if has_changed(server, way) && in_server >= LEAST_SHARE * on_network {
-            Place::Server
+            WaitPlace::Server
         } else if has_changed(network, way) && most_by_server < LEAST_SHARE * on_network {
-            Place::Network
+            WaitPlace::Network
         } else {
-            Place::RoundTrip
+            WaitPlace::RoundTrip
         }
     }
 }
@@ -257,7 +257,7 @@ fn most_wait_for_a_thread(latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64
 
 impl Waiting {
     pub(super) fn of(
-        case: &Case,
+        case: &ComparedTest,
         sides: &BTreeMap<Role, SideChange>,
         latencies: &BTreeMap<String, [CallTimes; 2]>,
     ) -> Option<Self> {
@@ -266,8 +266,8 @@ impl Waiting {
         let metrics = case.pairs.iter().flat_map(|pair| pair.series).flat_map(Series::metrics);
         let operations =
             BTreeSet::from_iter(metrics.filter(|metric| metric.is(&rpc::ROUND_TRIP)).map(Metric::detail));
-        let all = operations.into_iter().filter_map(|operation| Calls::of(case, operation));
-        let all = Calls::with_stand_ins_pooled(all.collect());
+        let all = operations.into_iter().filter_map(|operation| CallFigures::of(case, operation));
+        let all = CallFigures::with_stand_ins_pooled(all.collect());
         let in_flight = [0, 1].map(|cell| {
             all.iter().map(|it| it.count[cell] * it.time_of_one()[cell]).sum::<f64>() / time[cell]
         });
@@ -277,7 +277,7 @@ impl Waiting {
         if all.is_empty() {
             return waiting(Wait::Other, None, None, None);
         }
-        if all.iter().map(Calls::change_in_time_of_all).filter(|it| it * way > 0.0).sum::<f64>()
+        if all.iter().map(CallFigures::change_in_time_of_all).filter(|it| it * way > 0.0).sum::<f64>()
             / change(time)
             < LEAST_SHARE
         {
@@ -292,11 +292,11 @@ impl Waiting {
         }
         let place = calls.place(latencies, way);
         let side = match place {
-            Place::Queue => Some(Role::Client),
-            Place::Server => Some(Role::Server),
-            Place::Network => None,
+            WaitPlace::Queue => Some(Role::Client),
+            WaitPlace::Server => Some(Role::Server),
+            WaitPlace::Network => None,
             // A client can lengthen a round trip too, by what it asks for, but it is not where the time goes.
-            Place::RoundTrip => only_in.filter(|role| *role == Role::Server),
+            WaitPlace::RoundTrip => only_in.filter(|role| *role == Role::Server),
         };
         waiting(Wait::CallTime, Some(calls), Some(place), side)
     }

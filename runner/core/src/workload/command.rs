@@ -9,8 +9,8 @@ use crate::metric::{Better, Headline, Metrics, work};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::units::Bytes;
-use crate::yaml::{self, Fault, FilePath, Node, OneOf, Parsed, Placed, Reading, Scalar, Word};
-use kmatrix_protocol::{CommandJob, EXPORT, Job, Outcome};
+use crate::yaml::{self, Fault, FilePath, OneOf, Parsed, Placed, Reading, Scalar, Word, YamlNode};
+use kmatrix_protocol::{CommandJob, EXPORT, Job, JobReport};
 use regex_lite::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ struct CommandKeys {
     packages: Vec<Parsed<Package>>,
     /// Environment variables for the command.
     #[schemars(with = "BTreeMap<String, String>")]
-    env: Option<Node>,
+    env: Option<YamlNode>,
     /// Takes the result from the output. Without it the result is the elapsed time.
     metric: Option<Placed<MetricKeys>>,
     /// Bytes that must be read over the link.
@@ -259,7 +259,7 @@ impl Work for CommandWork {
         })
     }
 
-    fn interpret(&self, outcome: &mut Outcome) -> Result<Metrics, String> {
+    fn interpret(&self, outcome: &mut JobReport) -> Result<Metrics, String> {
         outcome.distinct_read = self.command.reads.map_or(0, |size| size.0);
         outcome.distinct_written = self.command.writes.map_or(0, |size| size.0);
         outcome.bytes = outcome.distinct_read.saturating_add(outcome.distinct_written);
@@ -278,7 +278,7 @@ mod tests {
         let work =
             &trial("command: {run: x, metric: {pattern: '^took (.*)$', better: lower, unit: ms}}").samples[0];
         let result =
-            |output: &str| work.interpret(&mut Outcome { output: output.into(), ..Outcome::default() });
+            |output: &str| work.interpret(&mut JobReport { output: output.into(), ..JobReport::default() });
         assert_eq!(result("took 3\ntook 2.5\nbye").unwrap()[&work::RESULT.metric()], 2.5);
         assert!(result("took 0").unwrap_err().contains("not a number above zero"));
         assert!(result("bye").unwrap_err().contains("nothing in the command's output matches"));
@@ -289,7 +289,7 @@ mod tests {
     #[test]
     fn wire_is_checked_only_against_bytes_that_the_user_names() {
         assert_eq!(trial("command: {run: x}").samples[0].traffic(), Traffic::Unknown);
-        let (work, mut outcome) = (&trial("command: {run: x, reads: 1K}").samples[0], Outcome::default());
+        let (work, mut outcome) = (&trial("command: {run: x, reads: 1K}").samples[0], JobReport::default());
         work.interpret(&mut outcome).unwrap();
         assert_eq!((work.traffic(), outcome.distinct_read, outcome.bytes), (Traffic::Nfs, 1024, 1024));
     }

@@ -4,7 +4,9 @@ use super::{AnyWorkload, READERS};
 use crate::role::Role;
 use crate::text::{one_line, suggestion};
 use crate::units::Span;
-use crate::yaml::{self, Entry, Fault, Node, Number, Parsed, Reading, Result, Scalar, Value, names_of};
+use crate::yaml::{
+    self, Fault, MapEntry, Number, Parsed, Reading, Result, Scalar, Value, YamlNode, names_of,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -87,7 +89,7 @@ pub trait WorkloadKeys: DeserializeOwned + JsonSchema {
 /// A [`WorkloadKeys`] type as a value, so that they can be listed. Each workload's file has its `READERS`.
 pub(super) struct Reader {
     kind: &'static str,
-    read: fn(&Node, &mut Reading) -> Result<AnyWorkload>,
+    read: fn(&YamlNode, &mut Reading) -> Result<AnyWorkload>,
     known_tests: fn() -> Vec<&'static str>,
     schema: fn(&mut SchemaGenerator) -> Schema,
 }
@@ -140,7 +142,7 @@ pub fn entries_for<'a>(name: &str, workloads: impl Iterator<Item = &'a WorkloadE
 /// An entry as it is typed. Which keys it may have is known only once its kind is.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct TypedEntry(Node);
+pub struct TypedEntry(YamlNode);
 
 impl JsonSchema for TypedEntry {
     fn schema_name() -> std::borrow::Cow<'static, str> {
@@ -162,12 +164,12 @@ impl JsonSchema for TypedEntry {
 }
 
 /// An entry's kind and its keys. It is written `- iozone` or `- iozone: {…}`.
-pub fn entry_parts(item: &Node) -> Result<Entry> {
+pub fn entry_parts(item: &YamlNode) -> Result<MapEntry> {
     match &*item.value {
-        Value::Scalar(kind) => Ok(Entry {
+        Value::Scalar(kind) => Ok(MapEntry {
             key: kind.clone(),
             place: item.place.clone(),
-            value: Node::new(Value::Null, &item.place),
+            value: YamlNode::new(Value::Null, &item.place),
         }),
         Value::Map(entries) if entries.len() == 1 => Ok(entries[0].clone()),
         _ => Err(item.fault(
@@ -178,8 +180,8 @@ pub fn entry_parts(item: &Node) -> Result<Entry> {
 }
 
 /// The name by which a path finds an entry, before any of it is typed.
-pub fn entry_name(parts: &Entry) -> &str {
-    parts.value.get("name").and_then(Node::as_scalar).unwrap_or(&parts.key)
+pub fn entry_name(parts: &MapEntry) -> &str {
+    parts.value.get("name").and_then(YamlNode::as_scalar).unwrap_or(&parts.key)
 }
 
 pub fn resolve_entries(typed: &[TypedEntry], reading: &mut Reading) -> Result<Vec<WorkloadEntry>> {
@@ -197,8 +199,8 @@ pub fn resolve_entries(typed: &[TypedEntry], reading: &mut Reading) -> Result<Ve
     Ok(entries)
 }
 
-fn resolve_entry(item: &Node, reading: &mut Reading) -> Result<WorkloadEntry> {
-    let Entry { key: kind, place, value: keys } = entry_parts(item)?;
+fn resolve_entry(item: &YamlNode, reading: &mut Reading) -> Result<WorkloadEntry> {
+    let MapEntry { key: kind, place, value: keys } = entry_parts(item)?;
     let Some(reader) = readers().find(|reader| reader.kind == kind) else {
         let fix = suggestion(&kind, readers().map(|reader| reader.kind));
         return Err(place.fault(format!("there is no workload `{kind}`"), fix));

@@ -2,7 +2,7 @@
 
 use super::choice::{TestChoice, chosen};
 use super::export::FileSet;
-use super::sizes::{self, FileSizes, Point, RecordRules, RecordSizes};
+use super::sizes::{self, FileSizes, RecordRules, RecordSizes, SizeAndRecord};
 use super::step::first_of_each_test;
 use super::{
     AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
@@ -11,7 +11,7 @@ use super::{
 use crate::units::{Bytes, KIB, MIB};
 use crate::yaml::{Reading, Result};
 use FileTest::*;
-use kmatrix_protocol::{Access, Action, Calls, Content, DataFile, FileJob, Job, Order, Outcome};
+use kmatrix_protocol::{Access, Action, Calls, Content, DataFile, FileJob, Job, JobReport, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -156,7 +156,7 @@ pub struct Files {
 /// All the tests at one point, and then all at the next.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Sweep {
-    points: Vec<Point>,
+    points: Vec<SizeAndRecord>,
     tests: Vec<FileTest>,
 }
 
@@ -375,7 +375,7 @@ impl Work for FileWork {
         if self.only_reads() { self.files(view, &self.after) } else { Vec::new() }
     }
 
-    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, view: ClientView, _: &[&[JobReport]]) -> Vec<DataFile> {
         if self.only_reads() { Vec::new() } else { self.files(view, &self.after) }
     }
 

@@ -12,8 +12,8 @@ use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::text::quoted;
 use crate::units::Bytes;
-use crate::yaml::{self, Fault, FilePath, Node, Place, Placed, Reading, Source};
-use kmatrix_protocol::{Job, Outcome};
+use crate::yaml::{self, Fault, FilePath, Place, Placed, Reading, SourceText, YamlNode};
+use kmatrix_protocol::{Job, JobReport};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +32,7 @@ struct FioKeys {
     files: Placed<Vec<FilePath>>,
     /// Environment variables for the job.
     #[schemars(with = "BTreeMap<String, String>")]
-    env: Option<Node>,
+    env: Option<YamlNode>,
 }
 
 impl WorkloadKeys for FioKeys {
@@ -67,7 +67,7 @@ impl WorkloadKeys for FioKeys {
     }
 }
 
-fn open(file: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<Source>> {
+fn open(file: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<SourceText>> {
     let path = file.absolute()?;
     reading.open(&path).map_err(|why| {
         let fix =
@@ -76,7 +76,7 @@ fn open(file: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<Source>> {
     })
 }
 
-fn from_command_line(job: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<Source>> {
+fn from_command_line(job: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<SourceText>> {
     let place = &job.node.place;
     let converted = command_line::convert(&job.text).map_err(|fault| fault.or_at(place))?;
     if !converted.dropped.is_empty() {
@@ -85,7 +85,7 @@ fn from_command_line(job: &FilePath, reading: &mut Reading) -> yaml::Result<Arc<
         reading.warn(place.fault(what, "remove it; the report is kept among the run's logs"));
     }
     let name = format!("{}:{}: the command as a job file", place.source.name, place.line);
-    Ok(Arc::new(Source { name, folder: PathBuf::new(), text: converted.job_file }))
+    Ok(Arc::new(SourceText { name, folder: PathBuf::new(), text: converted.job_file }))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -208,7 +208,7 @@ impl Work for FioWork {
         true
     }
 
-    fn interpret(&self, outcome: &mut Outcome) -> Result<Metrics, String> {
+    fn interpret(&self, outcome: &mut JobReport) -> Result<Metrics, String> {
         let report = json::reports(&outcome.output).pop().ok_or("fio printed no JSON report")?.report;
         let (groups, whole) = (report.groups(), report.whole());
         if let Some(problem) = groups.iter().find_map(Group::problem) {
@@ -297,12 +297,12 @@ mod tests {
     fn group_has_its_own_speed_and_the_outcome_of_its_whole_phase() {
         let output = r#"{"jobs": [{"groupid": 0, "read": {"io_bytes": 6000, "runtime": 3000}},
                                   {"groupid": 1, "read": {"io_bytes": 1000, "runtime": 2000}}]}"#;
-        let mut outcome = Outcome { output: output.into(), ..Outcome::default() };
+        let mut outcome = JobReport { output: output.into(), ..JobReport::default() };
         let metrics = trial(PHASES).samples[2].interpret(&mut outcome).unwrap();
         assert_eq!(metrics[&work::THROUGHPUT.metric()], 500.0);
         assert_eq!((outcome.bytes, outcome.distinct_read, outcome.end_ns), (7000, 7000, 3_000_000_000));
         let output = output.replace(r#""groupid": 1"#, r#""groupid": 1, "job options": {"startdelay": "4"}"#);
-        let mut outcome = Outcome { output, end_ns: 6_100_000_000, ..Outcome::default() };
+        let mut outcome = JobReport { output, end_ns: 6_100_000_000, ..JobReport::default() };
         assert_eq!(trial(PHASES).samples[2].interpret(&mut outcome).unwrap(), metrics);
         assert_eq!(outcome.end_ns, 6_100_000_000);
     }

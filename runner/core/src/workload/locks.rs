@@ -5,7 +5,7 @@ use super::{AnyWorkload, CellShape, ClientView, ExportState, Reader, Step, Work,
 use crate::metric::{Headline, work};
 use crate::units::KIB;
 use crate::yaml::{Fault, Number, Reading, Result};
-use kmatrix_protocol::{Content, DataFile, Job, LocksJob, Outcome, SmallFiles};
+use kmatrix_protocol::{Content, DataFile, Job, JobReport, LocksJob, SmallFiles};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -148,7 +148,7 @@ impl Work for LocksWork {
         view.numbered_folders().map(job).map(Job::Locks).collect()
     }
 
-    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, view: ClientView, _: &[&[JobReport]]) -> Vec<DataFile> {
         let of_mount = |mount: (&str, u32)| match self.test {
             Test::Handover => {
                 let files = self.written_by(mount, FILE_SIZE + 1);

@@ -9,7 +9,7 @@ use crate::metric::{Headline, work};
 use crate::units::{Bytes, KIB, MIB};
 use crate::yaml::{Number, Reading, Result, Size};
 use kmatrix_protocol::Operation::{self, *};
-use kmatrix_protocol::{Content, DataFile, Job, MetadataJob, Outcome, SmallFiles};
+use kmatrix_protocol::{Content, DataFile, Job, JobReport, MetadataJob, SmallFiles};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -159,7 +159,7 @@ impl Work for MetadataWork {
         self.jobs_for(view, self.operation, &self.after)
     }
 
-    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, view: ClientView, _: &[&[JobReport]]) -> Vec<DataFile> {
         if !matches!(self.operation, Create | Fsync | Rename) {
             return Vec::new();
         }

@@ -2,7 +2,7 @@
 
 use super::ClientView;
 use crate::text::secrets::is_left_out;
-use crate::yaml::{Entry, FilePath, Node, Placed, Result};
+use crate::yaml::{FilePath, MapEntry, Placed, Result, YamlNode};
 use kmatrix_protocol::{CommandJob, FILES, Job, WORKLOAD_VARIABLE};
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -21,9 +21,9 @@ pub fn files(first: Option<&FilePath>, others: &Placed<Vec<FilePath>>) -> Result
 }
 
 /// Reads the key `env`.
-pub fn variables(env: Option<&Node>) -> Result<Variables> {
+pub fn variables(env: Option<&YamlNode>) -> Result<Variables> {
     let Some(env) = env else { return Ok(Vec::new()) };
-    let variable = |Entry { key, place, value }: &Entry| -> Result<_> {
+    let variable = |MapEntry { key, place, value }: &MapEntry| -> Result<_> {
         if key.is_empty() || key.contains(['=', '\0']) {
             return Err(place.fault(format!("`{key}` cannot name a variable"), "write `NAME: value`"));
         }

@@ -13,7 +13,7 @@ pub type FileSizes = Sizes<{ 1024 * GIB }>;
 pub type RecordSizes = Sizes<{ 64 * MIB }>;
 
 /// A file size and a record size.
-pub type Point = (Bytes, Bytes);
+pub type SizeAndRecord = (Bytes, Bytes);
 
 pub struct SizeRange<const MAX: u64> {
     from: u64,
@@ -85,7 +85,7 @@ pub struct RecordRules {
 
 impl RecordRules {
     /// Each file size with each record size that fits in it.
-    pub fn points(&self, sizes: &FileSizes, records: &RecordSizes) -> Result<Vec<Point>> {
+    pub fn points(&self, sizes: &FileSizes, records: &RecordSizes) -> Result<Vec<SizeAndRecord>> {
         let records = listed(records)?;
         sizes.then(|_| {
             let mut points = Vec::new();
@@ -117,6 +117,6 @@ impl RecordRules {
     }
 }
 
-pub fn largest_file(points: &[Point]) -> u64 {
+pub fn largest_file(points: &[SizeAndRecord]) -> u64 {
     points.iter().map(|(size, _)| size.0).max().unwrap_or(0)
 }

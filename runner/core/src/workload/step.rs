@@ -1,7 +1,7 @@
 //! One sample that a trial is to take.
 
 use super::WorkloadEntry;
-use super::sizes::Point;
+use super::sizes::SizeAndRecord;
 use crate::units::{Bytes, Span};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -23,12 +23,12 @@ pub struct Case {
 }
 
 impl Case {
-    pub(super) fn at(test: &'static str, (size, record): Point) -> Self {
+    pub(super) fn at(test: &'static str, (size, record): SizeAndRecord) -> Self {
         Self { test, size: Some(size), record: Some(record) }
     }
 
     /// The sizes of a case that was made by [`Self::at`].
-    pub(super) fn point(self) -> Point {
+    pub(super) fn point(self) -> SizeAndRecord {
         self.size.zip(self.record).expect("a workload that sweeps gives each of its cases both sizes")
     }
 

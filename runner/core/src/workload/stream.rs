@@ -2,7 +2,7 @@
 
 use super::choice::{TestChoice, chosen};
 use super::export::FileSet;
-use super::sizes::{self, FileSizes, Point, RecordRules, RecordSizes};
+use super::sizes::{self, FileSizes, RecordRules, RecordSizes, SizeAndRecord};
 use super::step::SHORT_TIME;
 use super::{
     AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::units::{Bytes, MIB, Percent, Span};
 use crate::yaml::{Fault, Number, OneOf, Parsed, Reading, Result, Scalar, Time, parse_flag, schema};
-use kmatrix_protocol::{Content, DataFile, Io, Job, Outcome, StreamJob};
+use kmatrix_protocol::{Content, DataFile, Io, Job, JobReport, StreamJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -106,7 +106,7 @@ impl WorkloadKeys for StreamKeys {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
-    points: Vec<Point>,
+    points: Vec<SizeAndRecord>,
     tests: Vec<StreamTest>,
     duration: Span,
     io: Io,
@@ -176,7 +176,7 @@ impl Workload for Stream {
     }
 
     fn cases(&self) -> Vec<Case> {
-        let at_point = |point: Point| self.tests.iter().map(move |test| Case::at(test.name(), point));
+        let at_point = |point: SizeAndRecord| self.tests.iter().map(move |test| Case::at(test.name(), point));
         self.points.iter().copied().flat_map(at_point).collect()
     }
 
@@ -198,7 +198,7 @@ impl Workload for Stream {
             return Ok(());
         }
         // A page that two threads own would be read from the cache by one of them.
-        let is_unfit = |(size, record): &&Point| {
+        let is_unfit = |(size, record): &&SizeAndRecord| {
             size.0.div_ceil(record.0) < sharers.into() || !record.0.is_multiple_of(PAGE)
         };
         let Some((size, record)) = self.points.iter().find(is_unfit) else { return Ok(()) };
@@ -307,7 +307,7 @@ impl Work for StreamWork {
         self.threads(view).iter().map(job).collect()
     }
 
-    fn files_written(&self, view: ClientView, outcomes: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, view: ClientView, outcomes: &[&[JobReport]]) -> Vec<DataFile> {
         let mut ranges: BTreeMap<u32, Vec<Range<u64>>> = BTreeMap::new();
         for (client, outcomes) in (0..).zip(outcomes) {
             for (thread, outcome) in self.threads(ClientView { client, ..view }).iter().zip(*outcomes) {
@@ -349,7 +349,7 @@ mod tests {
     #[test]
     fn first_client_checks_what_all_clients_wrote_to_a_shared_file() {
         let (write, mounts) = (&trial("stream: {shared: true, tests: write}").samples[0], mounts(1));
-        let wrote = |range: Range<u64>| [Outcome { written: vec![range], ..Outcome::default() }];
+        let wrote = |range: Range<u64>| [JobReport { written: vec![range], ..JobReport::default() }];
         let (first, second) = (wrote(8..9), wrote(2..3));
         let written_by = |client| {
             write.files_written(ClientView { client, clients: 2, ..view(&mounts) }, &[&first, &second])

@@ -10,7 +10,7 @@ use crate::metric::{Headline, work};
 use crate::units::{Bytes, KIB};
 use crate::yaml::{Number, Reading, Result};
 use kmatrix_protocol::TreePass::{self, *};
-use kmatrix_protocol::{Content, DataFile, Job, Outcome, SourceTree, TreeJob};
+use kmatrix_protocol::{Content, DataFile, Job, JobReport, SourceTree, TreeJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -133,7 +133,7 @@ impl Work for TreeWork {
         self.checked_after(Read, view)
     }
 
-    fn files_written(&self, view: ClientView, _: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, view: ClientView, _: &[&[JobReport]]) -> Vec<DataFile> {
         self.checked_after(Unpack, view)
     }
 

@@ -2,7 +2,7 @@
 
 use super::ClientView;
 use crate::metric::{Headline, Metrics};
-use kmatrix_protocol::{DataFile, Job, Outcome};
+use kmatrix_protocol::{DataFile, Job, JobReport};
 
 /// A step, bound to the content that it is to find and to leave. The first five methods are used in this order.
 pub trait Work: Send + Sync {
@@ -25,7 +25,7 @@ pub trait Work: Send + Sync {
     }
 
     /// The files that were written, as they should be on the server. `outcomes` are those of each client.
-    fn files_written(&self, _view: ClientView, _outcomes: &[&[Outcome]]) -> Vec<DataFile> {
+    fn files_written(&self, _view: ClientView, _outcomes: &[&[JobReport]]) -> Vec<DataFile> {
         Vec::new()
     }
 
@@ -50,7 +50,7 @@ pub trait Work: Send + Sync {
     }
 
     /// Completes a program's outcome from what it printed, and returns the metrics found there.
-    fn interpret(&self, _outcome: &mut Outcome) -> Result<Metrics, String> {
+    fn interpret(&self, _outcome: &mut JobReport) -> Result<Metrics, String> {
         Ok(Metrics::new())
     }
 }

@@ -12,7 +12,7 @@
 
 use super::placed::{WITH_NODE, hand_over};
 use super::values::VALUE_OR_MAP;
-use super::{Entry, Fault, Node, Result, Value};
+use super::{Fault, MapEntry, Result, Value, YamlNode};
 use crate::text::suggestion;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
@@ -22,13 +22,17 @@ use std::fmt;
 pub(super) const OTHER_KEYS: &str = "..";
 
 /// Reads a `T`. Complaints about its keys call it `subject`, such as "a kernel".
-pub fn read<T: DeserializeOwned>(node: &Node, subject: &str) -> Result<T> {
+pub fn read<T: DeserializeOwned>(node: &YamlNode, subject: &str) -> Result<T> {
     read_beside(node, subject, &[])
 }
 
 /// Reads a `T` from a map that may also have the keys `others`, which the caller reads apart.
-pub fn read_beside<T: DeserializeOwned>(node: &Node, subject: &str, others: &[&'static str]) -> Result<T> {
-    let deserializer = Deserializer { node, subject: Subject::Phrase(subject), taken: others };
+pub fn read_beside<T: DeserializeOwned>(
+    node: &YamlNode,
+    subject: &str,
+    others: &[&'static str],
+) -> Result<T> {
+    let deserializer = Deserializer { node, subject: MapName::Phrase(subject), taken: others };
     T::deserialize(deserializer).map_err(|error| error.at(node))
 }
 
@@ -43,7 +47,7 @@ enum Error {
 }
 
 impl Error {
-    fn at(self, node: &Node) -> Fault {
+    fn at(self, node: &YamlNode) -> Fault {
         match self {
             Self::Fault(fault) => fault.or_at(&node.place),
             Self::Unusable(fix) => node.unusable(fix),
@@ -73,13 +77,13 @@ impl de::Error for Error {
 
 /// What a complaint calls the map that is being read.
 #[derive(Clone, Copy)]
-enum Subject<'a> {
+enum MapName<'a> {
     Phrase(&'a str),
     /// The key that it stands under.
     Key(&'a str),
 }
 
-impl fmt::Display for Subject<'_> {
+impl fmt::Display for MapName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Phrase(phrase) => f.write_str(phrase),
@@ -90,8 +94,8 @@ impl fmt::Display for Subject<'_> {
 
 #[derive(Clone, Copy)]
 struct Deserializer<'a> {
-    node: &'a Node,
-    subject: Subject<'a>,
+    node: &'a YamlNode,
+    subject: MapName<'a>,
     /// Where structs share this map, the keys that the outer ones have taken.
     taken: &'a [&'static str],
 }
@@ -99,12 +103,12 @@ struct Deserializer<'a> {
 type Read<T> = std::result::Result<T, Error>;
 
 impl<'a> Deserializer<'a> {
-    fn new(node: &'a Node, subject: Subject<'a>) -> Self {
+    fn new(node: &'a YamlNode, subject: MapName<'a>) -> Self {
         Self { node, subject, taken: &[] }
     }
 
-    fn of_entry(entry: &'a Entry) -> (&'a str, Self) {
-        (&entry.key, Self::new(&entry.value, Subject::Key(&entry.key)))
+    fn of_entry(entry: &'a MapEntry) -> (&'a str, Self) {
+        (&entry.key, Self::new(&entry.value, MapName::Key(&entry.key)))
     }
 
     /// Reads a key's value or a list's item, and puts any error at its place.
@@ -134,7 +138,7 @@ impl<'a> Deserializer<'a> {
         } else {
             self.refuse_unknown_keys(entries, known)?;
         }
-        let is_own = |entry: &&Entry| entry.key != OTHER_KEYS && fields.contains(&&*entry.key);
+        let is_own = |entry: &&MapEntry| entry.key != OTHER_KEYS && fields.contains(&&*entry.key);
         found
             .extend(entries.iter().filter(is_own).filter(|entry| !entry.value.is_null()).map(Self::of_entry));
         Ok(Entries::new(found))
@@ -146,8 +150,8 @@ impl<'a> Deserializer<'a> {
         Ok(variants.iter().copied().find(|variant| variant.eq_ignore_ascii_case(typed)).unwrap_or(typed))
     }
 
-    fn refuse_unknown_keys(&self, entries: &[Entry], known: &[&str]) -> Result<()> {
-        let Some(Entry { key, place, .. }) = entries.iter().find(|entry| !known.contains(&&*entry.key))
+    fn refuse_unknown_keys(&self, entries: &[MapEntry], known: &[&str]) -> Result<()> {
+        let Some(MapEntry { key, place, .. }) = entries.iter().find(|entry| !known.contains(&&*entry.key))
         else {
             return Ok(());
         };
@@ -222,8 +226,8 @@ impl<'de> de::Deserializer<'de> for Deserializer<'_> {
 
 /// Hands a list's items to serde.
 struct Items<'a> {
-    rest: std::slice::Iter<'a, Node>,
-    subject: Subject<'a>,
+    rest: std::slice::Iter<'a, YamlNode>,
+    subject: MapName<'a>,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// A file, or one `--set` argument.
 #[derive(Debug)]
-pub struct Source {
+pub struct SourceText {
     pub name: String,
     /// What its relative paths start from.
     pub folder: PathBuf,
@@ -16,7 +16,7 @@ pub struct Source {
 
 #[derive(Debug, Clone)]
 pub struct Place {
-    pub source: Arc<Source>,
+    pub source: Arc<SourceText>,
     /// Both from 1.
     pub line: usize,
     pub column: usize,

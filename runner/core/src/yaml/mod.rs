@@ -19,12 +19,12 @@ mod values;
 mod writer;
 
 pub use deserializer::{read, read_beside};
-pub use fault::{Fault, Place, Result, Source};
+pub use fault::{Fault, Place, Result, SourceText};
 pub use names::names_of;
 pub use parse::parse;
 pub use placed::{Deferred, FilePath, Placed};
 pub use reading::{Loader, Reading};
 pub use secrets::{hide_in_argument, hide_in_set};
-pub use tree::{Entry, Node, Value, parse_flag};
+pub use tree::{MapEntry, Value, YamlNode, parse_flag};
 pub use values::{Number, OneOf, Parsed, Scalar, Size, Time, ValueOrMap, Word};
 pub use writer::{on_one_line, write};

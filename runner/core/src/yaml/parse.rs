@@ -1,6 +1,6 @@
 //! From YAML text to the raw tree, with anchors and merge keys resolved.
 
-use super::{Entry, Node, Place, Result, Source, Value};
+use super::{MapEntry, Place, Result, SourceText, Value, YamlNode};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,16 +9,16 @@ const MAX_DEPTH: usize = 32;
 /// Values and text in all, with each alias counted as the whole of what it stands for.
 const MAX_WEIGHT: usize = 4 << 20;
 
-pub fn parse(source: Source) -> Result<Node> {
+pub fn parse(source: SourceText) -> Result<YamlNode> {
     let source = Arc::new(source);
     refuse_pasted_characters(&source)?;
     let parser = Parser::new_from_str(&source.text);
     let mut reader = Reader { parser, source: &source, anchors: HashMap::new(), weight: 0, deepest: 0 };
-    let mut root: Option<Node> = None;
+    let mut root: Option<YamlNode> = None;
     loop {
         let (event, place) = reader.next()?;
         match event {
-            Event::StreamEnd => return Ok(root.unwrap_or_else(|| Node::new(Value::Null, &place))),
+            Event::StreamEnd => return Ok(root.unwrap_or_else(|| YamlNode::new(Value::Null, &place))),
             Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
             event => match reader.node(event, place, 0)? {
                 node if node.is_null() => {}
@@ -30,7 +30,7 @@ pub fn parse(source: Source) -> Result<Node> {
 }
 
 /// Word processors and web pages swap in characters that look like YAML's own but are plain text to it.
-fn refuse_pasted_characters(source: &Arc<Source>) -> Result<()> {
+fn refuse_pasted_characters(source: &Arc<SourceText>) -> Result<()> {
     for (index, line) in source.text.lines().enumerate() {
         let mut previous = ' ';
         let mut quote = None;
@@ -66,14 +66,14 @@ fn refuse_pasted_characters(source: &Arc<Source>) -> Result<()> {
 }
 
 struct Anchor {
-    node: Node,
+    node: YamlNode,
     weight: usize,
     height: usize,
 }
 
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
-    source: &'a Arc<Source>,
+    source: &'a Arc<SourceText>,
     anchors: HashMap<usize, Anchor>,
     weight: usize,
     /// The greatest depth reached within the node being read.
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node> {
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<YamlNode> {
         let weight_before = self.weight;
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.charge(1, depth, &place)?;
@@ -125,13 +125,16 @@ impl<'a> Reader<'a> {
                 self.charge(text.len(), depth, &place)?;
                 let null =
                     style == ScalarStyle::Plain && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
-                (Node::new(if null { Value::Null } else { Value::Scalar(text.into_owned()) }, &place), anchor)
+                (
+                    YamlNode::new(if null { Value::Null } else { Value::Scalar(text.into_owned()) }, &place),
+                    anchor,
+                )
             }
             Event::SequenceStart(anchor, _) => {
-                (Node::new(Value::List(self.children(depth)?), &place), anchor)
+                (YamlNode::new(Value::List(self.children(depth)?), &place), anchor)
             }
             Event::MappingStart(anchor, _) => {
-                (Node::new(Value::Map(entries(&self.children(depth)?)?), &place), anchor)
+                (YamlNode::new(Value::Map(entries(&self.children(depth)?)?), &place), anchor)
             }
             _ => return Err(place.fault("the YAML ends too early", "close what is open")),
         };
@@ -143,7 +146,7 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn children(&mut self, depth: usize) -> Result<Vec<Node>> {
+    fn children(&mut self, depth: usize) -> Result<Vec<YamlNode>> {
         let mut children = Vec::new();
         loop {
             match self.next()? {
@@ -154,7 +157,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn entries(keys_and_values: &[Node]) -> Result<Vec<Entry>> {
+fn entries(keys_and_values: &[YamlNode]) -> Result<Vec<MapEntry>> {
     let mut own: HashMap<&str, usize> = HashMap::new();
     let pairs = keys_and_values.as_chunks::<2>().0;
     for [key, _] in pairs {
@@ -169,8 +172,8 @@ fn entries(keys_and_values: &[Node]) -> Result<Vec<Entry>> {
     for [key, value] in pairs {
         if key.as_scalar() != Some("<<") {
             // YAML puts an empty value wherever the next token is; its key is the place to point at.
-            let value = if value.is_null() { Node::new(Value::Null, &key.place) } else { value.clone() };
-            entries.push(Entry { key: key.to_string(), place: key.place.clone(), value });
+            let value = if value.is_null() { YamlNode::new(Value::Null, &key.place) } else { value.clone() };
+            entries.push(MapEntry { key: key.to_string(), place: key.place.clone(), value });
             continue;
         }
         for map in value.items() {

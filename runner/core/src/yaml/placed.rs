@@ -1,6 +1,6 @@
 //! The types that keep hold of their place in the tree after they have been read.
 
-use super::{Fault, Node, Result, read};
+use super::{Fault, Result, YamlNode, read};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{self, DeserializeOwned, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,12 +15,12 @@ use std::path::PathBuf;
 #[derive(Debug, Default)]
 pub struct Placed<T> {
     pub value: T,
-    node: Option<Node>,
+    node: Option<YamlNode>,
 }
 
 impl<T> Placed<T> {
     /// `None` if it was not typed.
-    pub fn node(&self) -> Option<&Node> {
+    pub fn node(&self) -> Option<&YamlNode> {
         self.node.as_ref()
     }
 
@@ -98,7 +98,7 @@ impl<T: JsonSchema> JsonSchema for Placed<T> {
 /// One matrix often holds keys that only some of its cells use, and the other cells must not refuse them.
 #[derive(Debug)]
 pub struct Deferred<T> {
-    pub node: Node,
+    pub node: YamlNode,
     read_as: PhantomData<T>,
 }
 
@@ -110,7 +110,7 @@ impl<T: DeserializeOwned> Deferred<T> {
 
 impl<'de, T> Deserialize<'de> for Deferred<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        Node::deserialize(deserializer).map(|node| Self { node, read_as: PhantomData })
+        YamlNode::deserialize(deserializer).map(|node| Self { node, read_as: PhantomData })
     }
 }
 
@@ -127,7 +127,7 @@ impl<T: JsonSchema> JsonSchema for Deferred<T> {
 #[schemars(with = "String", inline, description = "")]
 pub struct FilePath {
     pub text: String,
-    pub node: Node,
+    pub node: YamlNode,
 }
 
 impl FilePath {
@@ -144,7 +144,7 @@ impl<'de> Deserialize<'de> for FilePath {
 }
 
 /// A key may take its part of the tree as it is, as it must where the user chooses the keys inside.
-impl<'de> Deserialize<'de> for Node {
+impl<'de> Deserialize<'de> for YamlNode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         with_node(deserializer).map(|(IgnoredAny, node)| node)
     }
@@ -155,21 +155,21 @@ impl<'de> Deserialize<'de> for Node {
 pub(super) const WITH_NODE: &str = "$kmatrix::WithNode";
 
 thread_local! {
-    static HANDED_OVER: Cell<Option<Node>> = const { Cell::new(None) };
+    static HANDED_OVER: Cell<Option<YamlNode>> = const { Cell::new(None) };
 }
 
-pub(super) fn hand_over(node: &Node) {
+pub(super) fn hand_over(node: &YamlNode) {
     HANDED_OVER.set(Some(node.clone()));
 }
 
 /// Reads a `T`, and the node that it comes from.
 fn with_node<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
-) -> std::result::Result<(T, Node), D::Error> {
+) -> std::result::Result<(T, YamlNode), D::Error> {
     struct WithNode<T>(PhantomData<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for WithNode<T> {
-        type Value = (T, Node);
+        type Value = (T, YamlNode);
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             f.write_str("a value in a matrix")
@@ -178,7 +178,7 @@ fn with_node<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
         fn visit_newtype_struct<D: Deserializer<'de>>(
             self,
             inner: D,
-        ) -> std::result::Result<(T, Node), D::Error> {
+        ) -> std::result::Result<(T, YamlNode), D::Error> {
             let node =
                 HANDED_OVER.take().ok_or_else(|| de::Error::custom("only `yaml::read` knows places"))?;
             Ok((T::deserialize(inner)?, node))

@@ -1,17 +1,17 @@
 //! What goes along with the reading of one matrix: the files that it names, and the warnings so far.
 
-use super::{Fault, Source};
+use super::{Fault, SourceText};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Reads a file, or says why not. Passed in, so that the code which uses it does no I/O.
-pub type Loader<'a> = &'a dyn Fn(&Path) -> Result<Source, String>;
+pub type Loader<'a> = &'a dyn Fn(&Path) -> Result<SourceText, String>;
 
 pub struct Reading<'a> {
     load: Loader<'a>,
     /// Every cell would open them again.
-    files: HashMap<PathBuf, Result<Arc<Source>, String>>,
+    files: HashMap<PathBuf, Result<Arc<SourceText>, String>>,
     told: HashSet<(String, usize, usize)>,
     pub warnings: Vec<String>,
     /// Of the cell that is being read: keys that only a file can show to be of no use, each with why, if it is so.
@@ -29,7 +29,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub fn open(&mut self, path: &Path) -> Result<Arc<Source>, String> {
+    pub fn open(&mut self, path: &Path) -> Result<Arc<SourceText>, String> {
         self.files.entry(path.to_owned()).or_insert_with(|| (self.load)(path).map(Arc::new)).clone()
     }
 

@@ -3,7 +3,7 @@
 //! Besides the credentials that any text can have, each value under a key `env` is taken for a secret. The values of
 //! an axis are not, since the results are named after them.
 
-use super::{Entry, Node, Source, Value, on_one_line, parse};
+use super::{MapEntry, SourceText, Value, YamlNode, on_one_line, parse};
 use crate::text::secrets::{SECRET, hide, hide_value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ impl Within {
     }
 }
 
-impl Node {
+impl YamlNode {
     /// A copy with marks in place of its secrets.
     pub fn hidden(&self) -> Self {
         self.hidden_within(Within::Settings)
@@ -50,13 +50,13 @@ impl Node {
             Value::List(items) => Value::List(items.iter().map(|item| item.hidden_within(within)).collect()),
             Value::Map(entries) => {
                 // A setting that `--set` puts inside another axis has the form of an axis, but nothing varies.
-                let is_setting = |entry: &Entry| {
-                    let is_around = |other: &Entry| entry.key.starts_with(&format!("{}.", other.key));
+                let is_setting = |entry: &MapEntry| {
+                    let is_around = |other: &MapEntry| entry.key.starts_with(&format!("{}.", other.key));
                     within == Within::Axis && entry.value.items().len() == 1 && entries.iter().any(is_around)
                 };
-                let hidden = |entry: &Entry| {
+                let hidden = |entry: &MapEntry| {
                     let within = if is_setting(entry) { Within::Settings } else { within };
-                    Entry { value: entry.value.hidden_within(within.key(&entry.key)), ..entry.clone() }
+                    MapEntry { value: entry.value.hidden_within(within.key(&entry.key)), ..entry.clone() }
                 };
                 Value::Map(entries.iter().map(hidden).collect())
             }
@@ -68,7 +68,7 @@ impl Node {
 /// `PATH=VALUE` as it was typed, unless it has a secret.
 pub fn hide_in_set(argument: &str) -> String {
     let Some((path, value)) = argument.split_once('=') else { return hide(argument) };
-    match parse(Source { name: String::new(), folder: Default::default(), text: value.into() }) {
+    match parse(SourceText { name: String::new(), folder: Default::default(), text: value.into() }) {
         Ok(typed) => match on_one_line(&typed.hidden_within(Within::Settings.key(path))) {
             hidden if hidden == on_one_line(&typed) => argument.to_owned(),
             hidden => format!("{path}={hidden}"),
@@ -92,7 +92,7 @@ fn names_env(text: &str) -> bool {
 }
 
 /// The line with this number, unless it may have a secret. It goes by the text alone, which need not be valid YAML.
-pub(super) fn line_to_show(source: &Source, number: usize) -> Option<&str> {
+pub(super) fn line_to_show(source: &SourceText, number: usize) -> Option<&str> {
     let lines = Vec::from_iter(source.text.lines().take(number));
     let (line, earlier) = lines.split_last().filter(|_| lines.len() == number)?;
     let indent = |line: &str| line.len() - line.trim_start().len();
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn lines_under_env_and_lines_with_credentials_are_not_shown() {
         let text = "a:\n  env:\n    B: x\n\n    C: y\n  d: 1\ne: http://t@h\nf: 2";
-        let source = Source { name: "m".into(), folder: "/".into(), text: text.into() };
+        let source = SourceText { name: "m".into(), folder: "/".into(), text: text.into() };
         let shown = Vec::from_iter((1..=9).filter_map(|number| line_to_show(&source, number)));
         assert_eq!(shown, ["a:", "", "  d: 1", "f: 2"]);
     }

@@ -38,7 +38,7 @@ enum Colour {
 }
 
 fn typed(text: &str) -> Result<Outer> {
-    read(&parse(Source { name: "f.yaml".into(), folder: "/home".into(), text: text.into() })?, "a file")
+    read(&parse(SourceText { name: "f.yaml".into(), folder: "/home".into(), text: text.into() })?, "a file")
 }
 
 fn refusal(text: &str) -> String {

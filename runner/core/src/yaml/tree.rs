@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// Cheap to clone: aliases and cells share what they do not change.
 #[derive(Debug, Clone)]
-pub struct Node {
+pub struct YamlNode {
     pub value: Arc<Value>,
     pub place: Place,
 }
@@ -17,18 +17,18 @@ pub enum Value {
     /// An empty value, `~` or `null`: the setting is not given.
     Null,
     Scalar(String),
-    List(Vec<Node>),
-    Map(Vec<Entry>),
+    List(Vec<YamlNode>),
+    Map(Vec<MapEntry>),
 }
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct MapEntry {
     pub key: String,
     pub place: Place,
-    pub value: Node,
+    pub value: YamlNode,
 }
 
-impl Node {
+impl YamlNode {
     pub fn new(value: Value, place: &Place) -> Self {
         Self { value: Arc::new(value), place: place.clone() }
     }
@@ -41,7 +41,7 @@ impl Node {
         matches!(*self.value, Value::List(_))
     }
 
-    pub fn as_map(&self) -> Option<&[Entry]> {
+    pub fn as_map(&self) -> Option<&[MapEntry]> {
         match &*self.value {
             Value::Map(entries) => Some(entries),
             _ => None,
@@ -56,7 +56,7 @@ impl Node {
     }
 
     /// A list's items; anything else is a list of one.
-    pub fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[YamlNode] {
         match &*self.value {
             Value::List(items) => items,
             Value::Null => &[],
@@ -65,7 +65,7 @@ impl Node {
     }
 
     /// The value under a key, unless it is null.
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         let entry = self.as_map()?.iter().find(|entry| entry.key == key)?;
         Some(&entry.value).filter(|value| !value.is_null())
     }
@@ -109,7 +109,7 @@ impl Node {
     }
 
     /// The entries of a map, or none for null. Anything else is refused, under the name `subject`.
-    pub fn entries(&self, subject: impl fmt::Display) -> Result<&[Entry]> {
+    pub fn entries(&self, subject: impl fmt::Display) -> Result<&[MapEntry]> {
         match &*self.value {
             Value::Map(entries) => Ok(entries),
             Value::Null => Ok(&[]),
@@ -121,10 +121,11 @@ impl Node {
     }
 
     /// The entries of a map, with the keys of nested maps joined by dots. A later value replaces an earlier.
-    pub fn flattened(&self, subject: &str) -> Result<Vec<Entry>> {
-        let mut all: Vec<Entry> = Vec::new();
+    pub fn flattened(&self, subject: &str) -> Result<Vec<MapEntry>> {
+        let mut all: Vec<MapEntry> = Vec::new();
         for entry in self.entries(subject)? {
-            let with_prefix = |inner: Entry| Entry { key: format!("{}.{}", entry.key, inner.key), ..inner };
+            let with_prefix =
+                |inner: MapEntry| MapEntry { key: format!("{}.{}", entry.key, inner.key), ..inner };
             let found = match entry.value.as_map() {
                 None => vec![entry.clone()],
                 Some(_) => entry.value.flattened(subject)?.into_iter().map(with_prefix).collect(),
@@ -145,7 +146,8 @@ impl Node {
     /// A copy of a map in which every value is null. Reading it checks only the spelling of the keys.
     pub fn without_values(&self) -> Self {
         let Some(entries) = self.as_map() else { return self.clone() };
-        let emptied = |entry: &Entry| Entry { value: Self::new(Value::Null, &entry.place), ..entry.clone() };
+        let emptied =
+            |entry: &MapEntry| MapEntry { value: Self::new(Value::Null, &entry.place), ..entry.clone() };
         Self::new(Value::Map(entries.iter().map(emptied).collect()), &self.place)
     }
 }
@@ -159,13 +161,13 @@ pub fn parse_flag(text: &str) -> Option<bool> {
 }
 
 /// On one line, in YAML's flow style. A scalar is exactly what was typed.
-impl fmt::Display for Node {
+impl fmt::Display for YamlNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.value {
             Value::Null => f.write_str("null"),
             Value::Scalar(text) => f.write_str(text),
             Value::List(items) => {
-                write!(f, "[{}]", items.iter().map(Node::to_string).collect::<Vec<_>>().join(", "))
+                write!(f, "[{}]", items.iter().map(YamlNode::to_string).collect::<Vec<_>>().join(", "))
             }
             Value::Map(entries) => {
                 let pairs: Vec<String> =

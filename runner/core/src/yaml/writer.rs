@@ -1,12 +1,12 @@
 //! Writes a tree as YAML that reads back to the same tree.
 
-use super::{Node, Value};
+use super::{Value, YamlNode};
 
 /// A list or a map that fits in so many columns goes on one line. That suits a mail.
 const WIDTH: usize = 68;
 
 /// Secrets are left out, since the text is made to be passed on.
-pub fn write(tree: &Node) -> String {
+pub fn write(tree: &YamlNode) -> String {
     block(&tree.hidden(), 0)
 }
 
@@ -18,7 +18,7 @@ fn scalar(text: &str) -> String {
     if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 
-pub fn on_one_line(node: &Node) -> String {
+pub fn on_one_line(node: &YamlNode) -> String {
     match &*node.value {
         Value::Null => "null".into(),
         Value::Scalar(text) => scalar(text),
@@ -31,8 +31,8 @@ pub fn on_one_line(node: &Node) -> String {
     }
 }
 
-fn block(node: &Node, indent: usize) -> String {
-    let line = |label: String, value: &Node| {
+fn block(node: &YamlNode, indent: usize) -> String {
+    let line = |label: String, value: &YamlNode| {
         let (start, short) = (format!("{:indent$}{label}", ""), on_one_line(value));
         let can_be_split =
             value.as_map().map_or(value.is_list() && !value.items().is_empty(), |map| !map.is_empty());
@@ -52,10 +52,10 @@ fn block(node: &Node, indent: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::{Source, parse};
+    use crate::yaml::{SourceText, parse};
 
-    fn tree(text: &str) -> Node {
-        parse(Source { name: "input".into(), folder: "/".into(), text: text.into() }).unwrap()
+    fn tree(text: &str) -> YamlNode {
+        parse(SourceText { name: "input".into(), folder: "/".into(), text: text.into() }).unwrap()
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::provision::kernel::Git;
-use kmatrix_core::bisect::{Candidates, Graph, Revision, RevisionKind};
+use kmatrix_core::bisect::{Candidate, Candidates, Graph, RevisionKind};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Tag;
 use kmatrix_core::record::bisection::Commits;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 const FORMAT: &str = "--format=%H%x00%P%x00%an <%ae>%x00%s";
 
 struct Commit {
-    revision: Revision,
+    revision: Candidate,
     parents: Vec<String>,
 }
 
@@ -25,7 +25,7 @@ impl Commit {
             return None;
         };
         Some(Self {
-            revision: Revision { id: id.into(), subject: one_line(subject), author: Some(one_line(author)) },
+            revision: Candidate { id: id.into(), subject: one_line(subject), author: Some(one_line(author)) },
             parents: parents.split_whitespace().map(str::to_owned).collect(),
         })
     }
@@ -110,16 +110,16 @@ pub fn of_steps(context: &Context, commits: &Commits, asked: &[String]) -> Resul
 }
 
 /// In the order of the `hashes`, which may repeat.
-pub fn describe(git: &Git, hashes: &[&String]) -> Result<Vec<Revision>> {
+pub fn describe(git: &Git, hashes: &[&String]) -> Result<Vec<Candidate>> {
     let input: String = hashes.iter().flat_map(|hash| [hash.as_str(), "\n"]).collect();
     let listing = git.bytes(["rev-list", "--no-walk=unsorted", FORMAT, "--stdin"], input.as_bytes())?;
-    let known: HashMap<String, Revision> = String::from_utf8_lossy(&listing)
+    let known: HashMap<String, Candidate> = String::from_utf8_lossy(&listing)
         .split('\n')
         .filter_map(Commit::parse)
         .map(|commit| (commit.revision.id.clone(), commit.revision))
         .collect();
     let revision = |hash: &String| {
-        known.get(hash).cloned().unwrap_or_else(|| Revision::new(hash.clone(), String::new()))
+        known.get(hash).cloned().unwrap_or_else(|| Candidate::new(hash.clone(), String::new()))
     };
     Ok(hashes.iter().copied().map(revision).collect())
 }

@@ -1,7 +1,7 @@
 //! The way from one config to another, an option at a time.
 
 use crate::provision::kernel::ConfigFile;
-use kmatrix_core::bisect::Revision;
+use kmatrix_core::bisect::Candidate;
 use kmatrix_core::error::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -37,13 +37,13 @@ fn changes(good: &Path, bad: &Path) -> Result<(ConfigFile, Vec<Change>)> {
 }
 
 /// The good config, and then one revision for each change.
-pub fn steps(good: &Path, bad: &Path) -> Result<Vec<Revision>> {
+pub fn steps(good: &Path, bad: &Path) -> Result<Vec<Candidate>> {
     let (before, changes) = changes(good, bad)?;
     let step = |(name, value): Change| {
         let setting = format!("CONFIG_{name}={}", value.as_deref().unwrap_or("its default"));
-        Revision::new(setting, format!("it was {}", before.value(&name).unwrap_or("not set")))
+        Candidate::new(setting, format!("it was {}", before.value(&name).unwrap_or("not set")))
     };
-    let start = Revision::new("the good config".into(), good.display().to_string());
+    let start = Candidate::new("the good config".into(), good.display().to_string());
     Ok(std::iter::once(start).chain(changes.into_iter().map(step)).collect())
 }
 

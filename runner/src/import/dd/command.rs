@@ -4,7 +4,7 @@ const SOURCES: [&str; 3] = ["/dev/zero", "/dev/urandom", "/dev/random"];
 const SINKS: [&str; 2] = ["/dev/null", "/dev/zero"];
 
 #[derive(Clone, Copy)]
-pub struct Command {
+pub struct DdCommand {
     /// `None` if it touches no file.
     pub test: Option<&'static str>,
     pub has_progress: bool,
@@ -12,7 +12,7 @@ pub struct Command {
     pub varies: bool,
 }
 
-impl Command {
+impl DdCommand {
     pub const UNKNOWN: Self = Self { test: Some("copy"), has_progress: false, varies: true };
 
     /// `next` is the line after, onto which mail or a backslash may have wrapped the last of them.

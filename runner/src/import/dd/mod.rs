@@ -4,7 +4,7 @@ mod command;
 
 use super::document::Marks;
 use super::table::{Table, Tables, sample};
-use command::Command;
+use command::DdCommand;
 use kmatrix_core::metric::work;
 use kmatrix_core::record::{Sample, Status};
 use kmatrix_core::units::Bytes;
@@ -26,7 +26,7 @@ struct Summary {
 }
 
 enum Line<'a> {
-    Commands(Vec<Command>),
+    Commands(Vec<DdCommand>),
     /// The whole and the partial ones of a line such as `1000+0 records out`.
     Records([u64; 2]),
     Summary(Summary),
@@ -56,7 +56,7 @@ fn records(text: &str) -> Option<[u64; 2]> {
 /// `None` for a line that says nothing, such as one of `time`'s.
 fn line(lines: &[String], at: usize) -> Option<Line<'_>> {
     let text = lines[at].trim();
-    match Command::all_in(text, lines.get(at + 1).map_or("", String::as_str)) {
+    match DdCommand::all_in(text, lines.get(at + 1).map_or("", String::as_str)) {
         commands if !commands.is_empty() => Some(Line::Commands(commands)),
         _ if text.starts_with("dd: ") => (!text.contains("warning")).then_some(Line::Error(text)),
         _ => summary(text).map(Line::Summary).or(records(text).map(Line::Records)).or_else(|| {
@@ -125,12 +125,12 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
 }
 
 /// Adds the runs that follow some commands. Those that are listed together have their runs in turn.
-fn add(tables: &mut Tables, commands: &[Command], runs: Vec<Run>, marks: &mut Marks) {
+fn add(tables: &mut Tables, commands: &[DdCommand], runs: Vec<Run>, marks: &mut Marks) {
     let in_turn = match commands {
         [.., last] if runs.len() == 1 => std::slice::from_ref(last),
         [_, ..] if runs.len().is_multiple_of(commands.len()) => commands,
         [first, rest @ ..] if rest.iter().all(|it| it.test == first.test) => std::slice::from_ref(first),
-        _ => &[Command::UNKNOWN],
+        _ => &[DdCommand::UNKNOWN],
     };
     for (index, (run, command)) in runs.iter().zip(in_turn.iter().cycle()).enumerate() {
         // SIGUSR1 has dd print a summary while it goes on.

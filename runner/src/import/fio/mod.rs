@@ -6,19 +6,19 @@ mod text_lines;
 
 use super::document::Marks;
 use super::table::{Table, sample};
-use kmatrix_core::fio::{Group, JobResult, Report, json};
+use kmatrix_core::fio::{FioReport, Group, JobResult, json};
 use kmatrix_core::metric::work;
 use kmatrix_core::record::{Sample, Status};
 use std::collections::HashSet;
 
 /// A report, and the line on which it begins.
-type Placed = (usize, Report);
+type Placed = (usize, FioReport);
 
 pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
     // One run may print several formats. The first of these is the most exact.
     let formats = [in_json(lines, marks), terse::reports(lines, marks), text::reports(lines, marks)];
     let times =
-        |report: &Report| Vec::from_iter(report.groups().iter().map(|it| (it.id, it.longest_transfer())));
+        |report: &FioReport| Vec::from_iter(report.groups().iter().map(|it| (it.id, it.longest_transfer())));
     let (mut tables, mut known) = (Vec::new(), HashSet::new());
     for reports in formats {
         for (line, report) in reports.iter().filter(|(_, report)| !known.contains(&times(report))) {

@@ -2,7 +2,7 @@
 
 use super::{Placed, has_gone_on, without_interim};
 use crate::import::document::{Marks, fields};
-use kmatrix_core::fio::{JobResult, Report, Transfer};
+use kmatrix_core::fio::{FioReport, JobResult, Transfer};
 use kmatrix_core::units::KIB;
 
 /// Places within the fields of one direction.
@@ -92,7 +92,7 @@ pub fn reports(lines: &[String], marks: &mut Marks) -> Vec<Placed> {
         is_open = !job.is_sum_of_clients();
         match reports.last_mut().filter(|_| !begins_run) {
             Some((_, report)) => report.jobs.push(job),
-            None => reports.push((at, Report { jobs: vec![job] })),
+            None => reports.push((at, FioReport { jobs: vec![job] })),
         }
     }
     reports.iter_mut().for_each(|(_, report)| report.drop_sum_of_clients());

@@ -3,7 +3,7 @@
 use super::text_lines::{JobLine, Line, unwrapped};
 use super::{Placed, has_gone_on, without_interim};
 use crate::import::document::Marks;
-use kmatrix_core::fio::{JobResult, Report, Transfer};
+use kmatrix_core::fio::{FioReport, JobResult, Transfer};
 use std::collections::BTreeMap;
 
 /// The jobs of one report are printed within so many seconds.
@@ -62,7 +62,7 @@ impl Draft {
                 self.jobs.push(JobResult { name, group, error, is_sum: true, ..total });
             }
         }
-        (self.line, Report { jobs: self.jobs })
+        (self.line, FioReport { jobs: self.jobs })
     }
 
     fn is_interim_of(&self, later: &Self) -> bool {
@@ -254,7 +254,8 @@ fn joined(drafts: Vec<Draft>) -> Vec<Placed> {
         if is_sum {
             let parts = reports.split_off(run_start);
             let line = parts[0].0;
-            let mut report = Report { jobs: parts.into_iter().flat_map(|(_, report)| report.jobs).collect() };
+            let mut report =
+                FioReport { jobs: parts.into_iter().flat_map(|(_, report)| report.jobs).collect() };
             report.drop_sum_of_clients();
             reports.push((line, report));
             run_start = reports.len();

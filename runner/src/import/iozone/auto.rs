@@ -18,7 +18,7 @@ pub struct Heading {
     has_own_command: bool,
 }
 
-pub struct Row {
+pub struct SizeRow {
     /// In KiB: the file's and the record's.
     pub sizes: [u64; 2],
     pub values: Vec<(&'static Test, u64)>,
@@ -81,7 +81,7 @@ impl Heading {
     }
 
     /// `None` unless the first of these lines starts as a row does.
-    pub fn row(&self, lines: &[String]) -> Option<Result<Row, String>> {
+    pub fn row(&self, lines: &[String]) -> Option<Result<SizeRow, String>> {
         let line = &lines[0];
         let own: Vec<String> = match self.is_delimited {
             true => fields(line).into_iter().skip_while(String::is_empty).collect(),
@@ -95,11 +95,11 @@ impl Heading {
         }))
     }
 
-    fn read_row(&self, own: &[String], lines: &[String]) -> Result<Row, String> {
+    fn read_row(&self, own: &[String], lines: &[String]) -> Result<SizeRow, String> {
         let given = own.iter().filter(|word| !word.is_empty()).map(|word| word.parse().ok());
         let given: Vec<u64> =
             given.collect::<Option<_>>().ok_or("a row has something in it that is not a whole number")?;
-        let row = |tests: &[&'static Test], numbers: &[u64], lines: usize| Row {
+        let row = |tests: &[&'static Test], numbers: &[u64], lines: usize| SizeRow {
             sizes: [numbers[0], numbers[1]],
             values: tests.iter().copied().zip(numbers[2..].iter().copied()).collect(),
             lines,
@@ -121,7 +121,7 @@ impl Heading {
             }
             Some(ends) => by_position(&lines[0], ends),
             None if count == self.chosen.len() && count > 0 => {
-                return Ok(Row { is_guessed: true, ..row(&self.chosen, &given, 1) });
+                return Ok(SizeRow { is_guessed: true, ..row(&self.chosen, &given, 1) });
             }
             None => {
                 return Err(format!(
@@ -133,7 +133,10 @@ impl Heading {
         let askew = || format!("a row does not line up with the heading; {fix}");
         let Some([(0, size), (1, record), values @ ..]) = by_column.as_deref() else { return Err(askew()) };
         let values = values.iter().map(|(column, value)| Some((*self.columns.get(column - 2)?, *value)));
-        Ok(Row { values: values.collect::<Option<_>>().ok_or_else(askew)?, ..row(&[], &[*size, *record], 1) })
+        Ok(SizeRow {
+            values: values.collect::<Option<_>>().ok_or_else(askew)?,
+            ..row(&[], &[*size, *record], 1)
+        })
     }
 
     /// A row's numbers with those that mail has put on the next lines, if that makes just so many.

@@ -9,7 +9,7 @@ use super::document::Marks;
 use super::table::{Table, Tables, sample};
 use auto::Heading;
 use kmatrix_core::units::{Bytes, MIB};
-use preamble::{Preamble, Unit, kib};
+use preamble::{IozoneUnit, Preamble, kib};
 use suite::{TESTS, Test, titled};
 
 /// How the lines start that stand among results, and add nothing to them.
@@ -128,13 +128,20 @@ impl Reader<'_> {
     }
 
     /// `unit` is the line's own, if it has one.
-    fn add(&mut self, at: usize, test: &Test, sizes: [Option<Bytes>; 2], value: f64, unit: Option<Unit>) {
+    fn add(
+        &mut self,
+        at: usize,
+        test: &Test,
+        sizes: [Option<Bytes>; 2],
+        value: f64,
+        unit: Option<IozoneUnit>,
+    ) {
         let Some(unit) = unit.or(self.preamble.unit()) else {
             return self.marks.remark(at, "this is in a unit that iozone does not have, and is not used");
         };
         // Zero is also its mark for a size or a second pass that it skipped.
         if value <= 0.0 {
-            if unit == Unit::Microseconds
+            if unit == IozoneUnit::Microseconds
                 && !test.heading.contains("rewrite")
                 && !test.heading.contains("reread")
             {
@@ -186,7 +193,7 @@ impl Reader<'_> {
             return false;
         };
         let (value, unit) = result.trim().split_once(char::is_whitespace).unwrap_or((result.trim(), ""));
-        let known = Unit::named(unit);
+        let known = IozoneUnit::named(unit);
         let Some((test, value)) =
             titled(who).zip(value.parse().ok()).filter(|_| known.is_some() || unit.is_empty())
         else {
@@ -228,7 +235,7 @@ impl Reader<'_> {
         let Some(values) = values.collect::<Option<Vec<_>>>() else { return false };
         values
             .into_iter()
-            .for_each(|(test, value)| self.add(at, test, sizes, value, Some(Unit::BytesPerSecond)));
+            .for_each(|(test, value)| self.add(at, test, sizes, value, Some(IozoneUnit::BytesPerSecond)));
         true
     }
 

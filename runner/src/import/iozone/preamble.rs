@@ -37,7 +37,7 @@ const STARTS: [&str; 25] = [
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Unit {
+pub enum IozoneUnit {
     #[default]
     KibPerSecond,
     BytesPerSecond,
@@ -47,7 +47,7 @@ pub enum Unit {
     Microseconds,
 }
 
-impl Unit {
+impl IozoneUnit {
     /// From such words as `kB/sec` or `operations per second`.
     pub fn named(words: &str) -> Option<Self> {
         match letters(words).as_str() {
@@ -77,7 +77,7 @@ impl Unit {
 #[derive(Default)]
 pub struct Preamble {
     /// `None` after a unit that is not known.
-    unit: Option<Option<Unit>>,
+    unit: Option<Option<IozoneUnit>>,
     /// Whether the unit has been stated since the last result. The line that states it may come before the command.
     has_new_unit: bool,
     /// The numbers after `-i`.
@@ -98,9 +98,9 @@ fn typed_command(text: &str) -> Option<&str> {
 }
 
 impl Preamble {
-    pub fn unit(&mut self) -> Option<Unit> {
+    pub fn unit(&mut self) -> Option<IozoneUnit> {
         self.has_new_unit = false;
-        self.unit.unwrap_or(Some(Unit::default()))
+        self.unit.unwrap_or(Some(IozoneUnit::default()))
     }
 
     /// Says whether the line is one of a preamble.
@@ -112,7 +112,7 @@ impl Preamble {
             return true;
         }
         if let Some((_, unit)) = text.split_once("Output is in") {
-            (self.unit, self.has_new_unit) = (Some(Unit::named(unit)), true);
+            (self.unit, self.has_new_unit) = (Some(IozoneUnit::named(unit)), true);
         } else if text.starts_with("Each ") && text.contains(" writes a ") {
             self.sizes = [numbers().next().flatten(), numbers().nth(1).flatten()];
         } else if text.starts_with("File size set to") {
@@ -132,7 +132,7 @@ impl Preamble {
             let Some(flags) = word.strip_prefix('-') else { continue };
             let (switches, rest) =
                 flags.split_at(flags.find(|c| WITH_VALUES.contains(c)).unwrap_or(flags.len()));
-            let units = [('O', Unit::OperationsPerSecond), ('N', Unit::Microseconds)];
+            let units = [('O', IozoneUnit::OperationsPerSecond), ('N', IozoneUnit::Microseconds)];
             self.unit =
                 units.iter().find(|(flag, _)| switches.contains(*flag)).map(|it| Some(it.1)).or(self.unit);
             let Some((flag, value)) = rest.split_at_checked(1) else { continue };

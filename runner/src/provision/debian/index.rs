@@ -44,7 +44,7 @@ impl Package {
     pub fn download(&self, provisioner: &Provisioner) -> Result<HashedFile> {
         let from = |url: &str| download::file(provisioner, url, &self.sha256);
         match from(&self.url) {
-            Err(Error::NotFound(gone)) => super::Snapshot(provisioner)
+            Err(Error::NotFound(gone)) => super::SnapshotArchive(provisioner)
                 .url_of(self)
                 .and_then(|url| from(&url))
                 .map_err(|error| match error {

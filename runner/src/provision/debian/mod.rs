@@ -9,7 +9,7 @@ mod trust;
 pub use index::packages;
 pub use index::{Package, is_sha256, paragraphs};
 pub use mirror::Mirrors;
-pub use snapshot::Snapshot;
+pub use snapshot::SnapshotArchive;
 
 use crate::provision::Provisioner;
 use crate::provision::{archive, download};

@@ -37,9 +37,9 @@ impl Package {
     }
 }
 
-pub struct Snapshot<'a>(pub &'a Provisioner);
+pub struct SnapshotArchive<'a>(pub &'a Provisioner);
 
-impl Snapshot<'_> {
+impl SnapshotArchive<'_> {
     /// Empty if the archive knows no such thing.
     fn list(&self, path: &str) -> Result<Vec<Item>> {
         let url = format!("{}/mr/{path}", self.0.sites.snapshot);

@@ -29,7 +29,7 @@ impl DiskFormat {
 }
 
 /// The image that the user asks for.
-pub struct Request<'a> {
+pub struct ImageRequest<'a> {
     pub kernel: KernelSpec,
     pub out: &'a Path,
     pub format: DiskFormat,
@@ -57,7 +57,7 @@ pub struct PxeFiles {
 }
 
 /// Gets the kernel, makes the key if there is none, and writes the image.
-pub fn build(provisioner: &Provisioner, request: Request) -> Result<Written> {
+pub fn build(provisioner: &Provisioner, request: ImageRequest) -> Result<Written> {
     let kernel = kernel::resolve(provisioner, &request.kernel.for_kexec(), false)?;
     let key_file = Key::place(request.key_file)?;
     let config = Config {

@@ -4,7 +4,7 @@ use crate::provision::Provisioner;
 use crate::provision::archive;
 use crate::provision::cache::{self, Entry, EntryKind};
 use crate::provision::kernel::Kernel;
-use crate::provision::kernel::modules::Loader;
+use crate::provision::kernel::modules::ModuleOrder;
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::recipe::{self, Need};
 use kmatrix_core::units::MIB;
@@ -133,7 +133,7 @@ fn write(
     add(MODULES, FOLDER, b"")?;
     add(EARLY_MODULES, FOLDER, b"")?;
 
-    let mut loader = Loader::new(kernel)?;
+    let mut loader = ModuleOrder::new(kernel)?;
     // The agent loads early modules in the order of their names, so every number has three digits.
     let mut position = 100;
     let mut firmware = Vec::new();

@@ -3,7 +3,7 @@
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;
 use crate::provision::cache::EntryKind;
-use crate::provision::debian::{Archive, Package, Snapshot, is_sha256};
+use crate::provision::debian::{Archive, Package, SnapshotArchive, is_sha256};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::DebianKernel;
 use kmatrix_core::record::KernelIdentity;
@@ -102,7 +102,7 @@ pub fn as_recorded(
         } else if let Some(listed) = on_mirror.iter().find(|it| it.sha256 == package.sha256) {
             package.url.clone_from(&listed.url);
         } else {
-            package.url = Snapshot(provisioner).url_of(package).map_err(|error| match error {
+            package.url = SnapshotArchive(provisioner).url_of(package).map_err(|error| match error {
                 Error::NotFound(why) => {
                     Error::Input(format!("it has left the mirror, and {why}; start a new run"))
                 }
@@ -159,7 +159,7 @@ pub(super) fn in_snapshot(
 ) -> Result<Option<Vec<Package>>> {
     /// An upload may have failed to build for amd64.
     const MOST_UPLOADS: usize = 5;
-    let snapshot = Snapshot(provisioner);
+    let snapshot = SnapshotArchive(provisioner);
     let mut versions = newest_first(snapshot.kernel_versions()?, &wanted.version);
     if versions.is_empty() {
         // It may be a release as `uname -r` gives it, such as 6.1.0-9-amd64.

@@ -123,13 +123,13 @@ pub fn check_release(folder: &Path, release: &str) -> Result<()> {
 }
 
 /// Hands out modules with their dependencies first, and none twice.
-pub struct Loader {
+pub struct ModuleOrder {
     available: BTreeMap<String, PathBuf>,
     seen: HashSet<String>,
     stripping: Option<Stripping>,
 }
 
-impl Loader {
+impl ModuleOrder {
     pub fn new(kernel: &super::Kernel) -> Result<Self> {
         let stripping = kernel.config().and_then(|config| Stripping::for_config(&config));
         Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), stripping })

@@ -7,7 +7,7 @@ use kmatrix_core::units::MIB;
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Figure {
+pub struct BenchmarkFigure {
     name: String,
     unit: String,
     value: f64,
@@ -17,7 +17,7 @@ pub struct Figure {
 }
 
 /// Of the last entry that measured anything.
-pub fn figures(trend: &Trend) -> Vec<Figure> {
+pub fn figures(trend: &Trend) -> Vec<BenchmarkFigure> {
     let last = trend.series.iter().filter_map(|series| Some(series.points.last()?.entry)).max();
     let figure = |series: &Series| {
         let point = series.points.last().filter(|point| Some(point.entry) == last)?;
@@ -29,7 +29,7 @@ pub fn figures(trend: &Trend) -> Vec<Figure> {
                 .filter(|it| it.is_finite())
         };
         let half_width = point.interval.and_then(|[low, high]| Some((cost(high)? - cost(low)?).abs() / 2.0));
-        Some(Figure {
+        Some(BenchmarkFigure {
             name: series.title.clone(),
             unit,
             value: cost(point.value)?,

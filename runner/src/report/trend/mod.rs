@@ -12,12 +12,12 @@ use super::wording::{amount, percent};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::metric::{Better, Unit};
 use kmatrix_core::record::check::Standing;
-use kmatrix_core::record::watch::Culprit;
+use kmatrix_core::record::watch::KnownCulprit;
 use serde::Serialize;
 
 /// The doc comments are the help of `--format`.
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum TrendFormat {
     /// One file that works offline
     Html,
     Text,
@@ -63,7 +63,7 @@ struct Regression {
     seen: usize,
     fixed: Option<usize>,
     accepted: bool,
-    culprit: Option<Culprit>,
+    culprit: Option<KnownCulprit>,
     /// In words.
     symptom: String,
 }
@@ -92,13 +92,13 @@ struct Point {
 }
 
 impl Trend {
-    pub fn render(&self, format: Format, width: usize) -> Result<String> {
+    pub fn render(&self, format: TrendFormat, width: usize) -> Result<String> {
         let json = |text: serde_json::Result<String>| Ok(text.or_host("cannot write the trend")? + "\n");
         match format {
-            Format::Html => page::render(self),
-            Format::Text => Ok(text::render(self, width)),
-            Format::Json => json(serde_json::to_string_pretty(self)),
-            Format::Benchmark => json(serde_json::to_string_pretty(&benchmark::figures(self))),
+            TrendFormat::Html => page::render(self),
+            TrendFormat::Text => Ok(text::render(self, width)),
+            TrendFormat::Json => json(serde_json::to_string_pretty(self)),
+            TrendFormat::Benchmark => json(serde_json::to_string_pretty(&benchmark::figures(self))),
         }
     }
 
@@ -135,7 +135,7 @@ impl Entry {
 
 impl Regression {
     fn cause(&self) -> String {
-        let known = |it: &Culprit| format!("{} on {}", it.revision.cited(), it.side.phrase());
+        let known = |it: &KnownCulprit| format!("{} on {}", it.revision.cited(), it.side.phrase());
         self.culprit.as_ref().map_or("no culprit is known".into(), known)
     }
 }

@@ -29,11 +29,11 @@ fn run(parent: &Path, day: u32, host: &str, speeds: &[f64]) -> PathBuf {
     folder
 }
 
-fn shown(folders: &[PathBuf], format: Format) -> String {
+fn shown(folders: &[PathBuf], format: TrendFormat) -> String {
     Trend::load(folders).unwrap().render(format, 100).unwrap()
 }
 
-fn json_of(folders: &[PathBuf], format: Format) -> Value {
+fn json_of(folders: &[PathBuf], format: TrendFormat) -> Value {
     serde_json::from_str(&shown(folders, format)).unwrap()
 }
 
@@ -41,12 +41,14 @@ fn json_of(folders: &[PathBuf], format: Format) -> Value {
 fn runs_that_compare_nothing_give_their_medians_in_the_order_of_their_dates() {
     let parent = tempfile::tempdir().unwrap();
     let folders = [run(parent.path(), 2, "a", &[2.0]), run(parent.path(), 1, "a", &[20.0])];
-    let text = shown(&folders, Format::Text);
+    let text = shown(&folders, TrendFormat::Text);
     assert!(
         text.ends_with("iozone read\n  2026-12-01  <b>1  20.0 MiB/s\n  2026-12-02  <b>2  2.00 MiB/s\n"),
         "{text}"
     );
-    let [figure] = &json_of(&folders, Format::Benchmark).as_array().unwrap().clone()[..] else { panic!() };
+    let [figure] = &json_of(&folders, TrendFormat::Benchmark).as_array().unwrap().clone()[..] else {
+        panic!()
+    };
     assert_eq!(
         [&figure["name"], &figure["unit"], &figure["value"]],
         [&json!("iozone read"), &json!("ms/MiB"), &json!(500.0)]
@@ -57,21 +59,21 @@ fn runs_that_compare_nothing_give_their_medians_in_the_order_of_their_dates() {
 fn answers_have_their_verdicts_and_a_halved_speed_costs_twice_as_much() {
     let parent = tempfile::tempdir().unwrap();
     let folders = [run(parent.path(), 1, "a", &[8.0, 8.0]), run(parent.path(), 2, "a", &[8.0, 4.0])];
-    let series = &json_of(&folders, Format::Json)["series"][0];
+    let series = &json_of(&folders, TrendFormat::Json)["series"][0];
     assert_eq!(series["title"], "iozone read, IPv6 against IPv4");
     assert_eq!([&series["points"][0]["standing"], &series["points"][1]["standing"]], ["clear", "worse"]);
-    assert_eq!(json_of(&folders, Format::Benchmark)[0]["value"], 2.0);
+    assert_eq!(json_of(&folders, TrendFormat::Benchmark)[0]["value"], 2.0);
 }
 
 #[test]
 fn no_line_joins_two_hosts_and_each_format_says_so_and_names_stay_text() {
     let parent = tempfile::tempdir().unwrap();
     let folders = [(1, "a"), (2, "a"), (3, "b")].map(|(day, host)| run(parent.path(), day, host, &[8.0]));
-    for format in [Format::Html, Format::Text, Format::Json] {
+    for format in [TrendFormat::Html, TrendFormat::Text, TrendFormat::Json] {
         assert!(shown(&folders, format).contains("2 different hosts"));
         assert!(!shown(&folders[..2], format).contains("different hosts"));
     }
-    let page = shown(&folders, Format::Html);
+    let page = shown(&folders, TrendFormat::Html);
     assert_eq!((page.matches("<polyline").count(), page.matches("<circle").count()), (2, 3));
     assert!(page.contains("&lt;b&gt;3") && !page.contains("<b>3"));
 }

@@ -1,7 +1,7 @@
 //! The geometry of an explanation in the report: bars for each side's subsystems, and a flame graph.
 
 use super::sentence::{signed, total};
-use super::text::{Table, latency_table, tracepoint_table, work_table};
+use super::text::{TextTable, latency_table, tracepoint_table, work_table};
 use crate::report::Report;
 use crate::report::answer::AnswerReport;
 use crate::report::wording::from_to;
@@ -9,7 +9,7 @@ use kmatrix_core::metric::Unit;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
 use kmatrix_core::why::flame::{self, Frame};
-use kmatrix_core::why::{Case, GroupChange, SideChange};
+use kmatrix_core::why::{ComparedTest, GroupChange, SideChange};
 use serde::Serialize;
 
 /// In per cent of the graph. A narrower frame is not drawn.
@@ -21,11 +21,11 @@ const DEEPEST: usize = 64;
 const LEAST_SHARE: f64 = 0.01;
 
 #[derive(Serialize)]
-pub struct Section {
+pub struct ChartSection {
     title: String,
     sides: Vec<SideChart>,
-    latencies: Table,
-    tracepoints: Table,
+    latencies: TextTable,
+    tracepoints: TextTable,
 }
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ struct SideChart {
     role: Role,
     total: String,
     bars: Vec<Bar>,
-    table: Table,
+    table: TextTable,
     flames: Vec<Flame>,
 }
 
@@ -122,7 +122,7 @@ fn flames(root: &Frame, unit: &Unit) -> Vec<Flame> {
     flames
 }
 
-impl Section {
+impl ChartSection {
     /// One for each answer that is a difference, and for the first undecided ones in which the profiles name something.
     pub fn all_of(report: &Report) -> Vec<Self> {
         let of_answer =
@@ -136,7 +136,7 @@ impl Section {
             .collect()
     }
 
-    fn of(answer: &AnswerReport, case: &Case) -> Option<Self> {
+    fn of(answer: &AnswerReport, case: &ComparedTest) -> Option<Self> {
         let (found, names) = (case.explain(), answer.sides.clone().before_and_after());
         let groups =
             found.sides.values().flat_map(|side| side.groups.iter().chain(&side.unclear).chain(&side.apart));

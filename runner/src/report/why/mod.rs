@@ -6,7 +6,7 @@ mod sentence;
 mod tests;
 mod text;
 
-pub(super) use chart::Section;
+pub(super) use chart::ChartSection;
 pub(super) use sentence::sentence;
 pub use text::as_text;
 

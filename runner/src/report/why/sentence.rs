@@ -4,7 +4,7 @@ use crate::report::scale::readable;
 use crate::report::wording::{from_to, percent};
 use kmatrix_core::metric::Unit;
 use kmatrix_core::role::Role;
-use kmatrix_core::why::{Calls, Estimate, Explanation, Place, SideChange, Wait, Waiting};
+use kmatrix_core::why::{CallFigures, Explanation, SideChange, Wait, WaitPlace, Waiting, WorkEstimate};
 
 const MOST_GROUPS: usize = 5;
 const MOST_FUNCTIONS: usize = 2;
@@ -19,14 +19,14 @@ pub fn signed(value: f64, unit: &Unit) -> String {
 
 /// Such as `5.96 → 4.47 instructions/B (-25.0 %)`.
 pub fn total(side: &SideChange) -> String {
-    let Estimate { baseline, cell, .. } = side.total;
+    let WorkEstimate { baseline, cell, .. } = side.total;
     let change = (baseline > 0.0).then(|| format!(" ({})", percent(cell / baseline - 1.0)));
     from_to([baseline, cell], &side.whole_unit(), None) + &change.unwrap_or_default()
 }
 
 fn work(role: Role, side: &SideChange) -> String {
     let (unit, groups) = (side.whole_unit(), &side.groups[..side.groups.len().min(MOST_GROUPS)]);
-    let each = |name: &str, estimate: &Estimate| format!("{name} {}", signed(estimate.change(), &unit));
+    let each = |name: &str, estimate: &WorkEstimate| format!("{name} {}", signed(estimate.change(), &unit));
     let share = groups.iter().map(|group| group.estimate.change()).sum::<f64>() / side.total.change();
     // Where subsystems offset each other, a share of what is left would mean nothing.
     let share = (0.5..1.1).contains(&share).then(|| format!(" ({:.0} % of that)", share * 100.0));
@@ -46,16 +46,18 @@ fn milliseconds(times: [f64; 2]) -> String {
     from_to(times, &Unit::Seconds, None)
 }
 
-fn where_calls_wait(calls: &Calls, place: Option<Place>, found: &Explanation) -> String {
+fn where_calls_wait(calls: &CallFigures, place: Option<WaitPlace>, found: &Explanation) -> String {
     let traced = found.latencies.get(&calls.operation);
     let in_server = traced.and_then(|[before, after]| Some([before.server?.p50, after.server?.p50]));
     let on_network = traced.map(|both| both.each_ref().map(|times| times.network.p50));
     match (place, in_server.zip(on_network)) {
-        (Some(Place::Server), Some((times, _))) => format!("in the server (median {})", milliseconds(times)),
-        (Some(Place::Network), Some((_, times))) => {
+        (Some(WaitPlace::Server), Some((times, _))) => {
+            format!("in the server (median {})", milliseconds(times))
+        }
+        (Some(WaitPlace::Network), Some((_, times))) => {
             format!("on the network (median {})", milliseconds(times))
         }
-        (Some(Place::Queue), _) => format!("in the client's queue ({})", milliseconds(calls.queue)),
+        (Some(WaitPlace::Queue), _) => format!("in the client's queue ({})", milliseconds(calls.queue)),
         _ if found.side == Some(Role::Server) => {
             "in its round trip to the server, which is all that differs".into()
         }

@@ -9,19 +9,19 @@ use kmatrix_core::metric::Unit;
 use kmatrix_core::record::{CallTimes, Times};
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Bytes;
-use kmatrix_core::why::{Estimate, Explanation, GroupChange, Only, SideChange};
+use kmatrix_core::why::{Explanation, GroupChange, Only, SideChange, WorkEstimate};
 
 const MOST_FUNCTIONS: usize = 10;
 const MOST_EVENTS: usize = 12;
 
 /// Rows of text, of which the first has the headings.
-pub type Table = Vec<Vec<String>>;
+pub type TextTable = Vec<Vec<String>>;
 
 /// The subsystems that clearly differ, each with its functions under it, and then what is left. `names` are the
 /// baseline's and the cell's.
-pub fn work_table(side: &SideChange, names: &[String; 2], most_functions: usize) -> Table {
+pub fn work_table(side: &SideChange, names: &[String; 2], most_functions: usize) -> TextTable {
     let unit = side.whole_unit();
-    let row = |name: String, estimate: &Estimate, remark: String| {
+    let row = |name: String, estimate: &WorkEstimate, remark: String| {
         let spread = estimate.spread.map(|spread| readable(spread, &unit)).unwrap_or_default();
         let [baseline, cell] = [estimate.baseline, estimate.cell].map(|rate| readable(rate, &unit));
         vec![name, baseline, cell, signed(estimate.change(), &unit), spread, remark]
@@ -39,8 +39,9 @@ pub fn work_table(side: &SideChange, names: &[String; 2], most_functions: usize)
             rows.push(row(format!("  {}", function.name), &function.estimate, only.unwrap_or_default()));
         }
     }
-    let sum = |of: fn(&Estimate) -> f64| side.unclear.iter().map(|group| of(&group.estimate)).sum();
-    let rest = Estimate { baseline: sum(|it| it.baseline), cell: sum(|it| it.cell), ..Estimate::default() };
+    let sum = |of: fn(&WorkEstimate) -> f64| side.unclear.iter().map(|group| of(&group.estimate)).sum();
+    let rest =
+        WorkEstimate { baseline: sum(|it| it.baseline), cell: sum(|it| it.cell), ..WorkEstimate::default() };
     rows.extend((!side.unclear.is_empty()).then(|| row("the rest".into(), &rest, "no clear change".into())));
     rows.push(row("in all".into(), &side.total, String::new()));
     let apart = |group: &GroupChange| row(group.name.clone(), &group.estimate, "not in the total".into());
@@ -53,7 +54,7 @@ fn parts(calls: &CallTimes) -> [(&'static str, Option<Times>); 3] {
 }
 
 /// Of the operation that is waited for, or else of all.
-pub fn latency_table(found: &Explanation, names: &[String; 2]) -> Table {
+pub fn latency_table(found: &Explanation, names: &[String; 2]) -> TextTable {
     let waited_for = found.waiting.as_ref().and_then(|waiting| Some(&waiting.calls.as_ref()?.operation));
     let mut rows = vec![["ms", "", "calls", "mean", "p50", "p90", "p99"].map(str::to_owned).to_vec()];
     for (operation, both) in
@@ -72,7 +73,7 @@ pub fn latency_table(found: &Explanation, names: &[String; 2]) -> Table {
     if rows.len() > 1 { rows } else { Vec::new() }
 }
 
-pub fn tracepoint_table(found: &Explanation, names: &[String; 2], most: usize) -> Table {
+pub fn tracepoint_table(found: &Explanation, names: &[String; 2], most: usize) -> TextTable {
     let headings = vec!["tracepoint".into(), "on the".into(), names[0].clone(), names[1].clone()];
     let rows = found.tracepoints.iter().take(most).map(|event| {
         vec![event.name.clone(), event.side.to_string(), event.baseline.to_string(), event.cell.to_string()]
@@ -80,7 +81,7 @@ pub fn tracepoint_table(found: &Explanation, names: &[String; 2], most: usize) -
     (!found.tracepoints.is_empty()).then_some(headings).into_iter().chain(rows).collect()
 }
 
-fn indented(rows: Table, width: usize) -> String {
+fn indented(rows: TextTable, width: usize) -> String {
     let text = Grid { rows, keys: 1, numeric: false }.render(width.saturating_sub(4));
     let lines: String = text.lines().map(|line| format!("    {line}\n")).collect();
     if lines.is_empty() { lines } else { format!("\n{lines}") }

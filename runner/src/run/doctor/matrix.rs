@@ -1,6 +1,6 @@
 //! Whether a matrix's kernels can be had, and have what its cells need.
 
-use super::{Check, State};
+use super::{Diagnosis, Health};
 use crate::context::Context;
 use crate::provision::{Provisioner, kernel};
 use crate::trial;
@@ -10,20 +10,21 @@ use kmatrix_core::topology::Topology;
 use std::collections::{BTreeSet, HashMap};
 
 /// Nothing is built or booted.
-pub fn checks(context: &Context, plan: &Plan) -> Result<Vec<Check>> {
+pub fn checks(context: &Context, plan: &Plan) -> Result<Vec<Diagnosis>> {
     let (provisioner, mut checks, mut kernels) = (Provisioner::open(context)?, Vec::new(), HashMap::new());
     for spec in plan.kernels() {
         if let KernelSource::Build(_) = spec.source {
-            checks.push(Check::new(State::Unknown, format!("kernel `{}` is built by the run", spec.name)));
+            checks
+                .push(Diagnosis::new(Health::Unknown, format!("kernel `{}` is built by the run", spec.name)));
             continue;
         }
         match kernel::resolve(&provisioner, spec, false) {
             Ok(kernel) => {
-                checks.push(Check::ok(format!("kernel `{}`: {}", spec.name, kernel.identity)));
+                checks.push(Diagnosis::ok(format!("kernel `{}`: {}", spec.name, kernel.identity)));
                 kernels.insert(spec.clone(), kernel);
             }
             Err(Error::Interrupted) => return Err(Error::Interrupted),
-            Err(why) => checks.push(Check::new(State::Missing, why.to_string())),
+            Err(why) => checks.push(Diagnosis::new(Health::Missing, why.to_string())),
         }
     }
     let mut told = BTreeSet::new();
@@ -33,8 +34,11 @@ pub fn checks(context: &Context, plan: &Plan) -> Result<Vec<Check>> {
             && let Some(failure) = trial::obstacle(&topology, &kernels)
             && told.insert(failure.title.clone())
         {
-            let state = if failure.is_fault() { State::Missing } else { State::Absent };
-            checks.push(Check::new(state, format!("cell {}, {}: {}", cell.id, failure.node, failure.title)));
+            let state = if failure.is_fault() { Health::Missing } else { Health::Absent };
+            checks.push(Diagnosis::new(
+                state,
+                format!("cell {}, {}: {}", cell.id, failure.node, failure.title),
+            ));
         }
     }
     Ok(checks)

@@ -26,17 +26,17 @@ pub struct Checkup {
 pub struct Section {
     /// What its checks matter for, such as "To build kernels".
     pub purpose: &'static str,
-    pub checks: Vec<Check>,
+    pub checks: Vec<Diagnosis>,
 }
 
-pub struct Check {
-    pub state: State,
+pub struct Diagnosis {
+    pub state: Health,
     pub text: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum Health {
     Ok,
     /// The host does not say.
     Unknown,
@@ -47,17 +47,17 @@ pub enum State {
     Missing,
 }
 
-impl Check {
+impl Diagnosis {
     fn ok(text: String) -> Self {
-        Self { state: State::Ok, text }
+        Self { state: Health::Ok, text }
     }
 
-    fn new(state: State, text: impl Into<String>) -> Self {
+    fn new(state: Health, text: impl Into<String>) -> Self {
         Self { state, text: text.into() }
     }
 
     fn of(result: Result<String>) -> Self {
-        result.map_or_else(|why| Self { state: State::Missing, text: why.to_string() }, Self::ok)
+        result.map_or_else(|why| Self { state: Health::Missing, text: why.to_string() }, Self::ok)
     }
 }
 
@@ -65,7 +65,7 @@ impl Checkup {
     /// Adds what its cells need of their kernels. Those that are prebuilt are downloaded for this.
     pub fn with_matrix(mut self, context: &Context, plan: &Plan) -> Result<Self> {
         let checks = matrix::checks(context, plan)?;
-        self.can_run &= checks.iter().all(|check| check.state != State::Missing);
+        self.can_run &= checks.iter().all(|check| check.state != Health::Missing);
         self.sections.push(Section { purpose: "To run this matrix", checks });
         Ok(self)
     }
@@ -75,18 +75,18 @@ pub fn check_host(context: &Context) -> Checkup {
     let free_memory =
         |huge_pages| Bytes(host::free_memory(&Placement { huge_pages, ..Placement::default() }));
     let to_run = vec![
-        Check::of(qemu(context)),
-        Check::of(writable_cache()),
-        Check::ok(format!("{} of memory for guests", free_memory(false).roughly())),
+        Diagnosis::of(qemu(context)),
+        Diagnosis::of(writable_cache()),
+        Diagnosis::ok(format!("{} of memory for guests", free_memory(false).roughly())),
     ];
     let mut steadiness = steadiness(host::tuning());
     steadiness.extend(traps::of_figures(context));
     steadiness
-        .push(Check::ok(format!("{} in free huge pages, for --huge-pages", free_memory(true).roughly())));
+        .push(Diagnosis::ok(format!("{} in free huge pages, for --huge-pages", free_memory(true).roughly())));
     let required = toolchain::REQUIRED.iter().map(|required| tool(required, None));
     let optional = toolchain::OPTIONAL.iter().map(|(optional, benefit)| tool(optional, Some(benefit)));
     let mut checkup = Checkup {
-        can_run: to_run.iter().all(|check| check.state == State::Ok),
+        can_run: to_run.iter().all(|check| check.state == Health::Ok),
         sections: vec![
             Section { purpose: "To run matrices", checks: to_run },
             Section { purpose: "For steady figures", checks: steadiness },
@@ -112,10 +112,10 @@ fn qemu(context: &Context) -> Result<String> {
 }
 
 /// `None` where there is no QEMU to ask.
-fn plugin_support(context: &Context) -> Option<Check> {
+fn plugin_support(context: &Context) -> Option<Diagnosis> {
     Some(match plugin::probe(context, &Hypervisor::detect(context, AccelChoice::Tcg).ok()?.program).ok()? {
-        Ok(_) => Check::ok("QEMU takes the plugin that counts instructions".into()),
-        Err(why) => Check { state: State::Absent, text: format!("a QEMU that takes plugins ({why})") },
+        Ok(_) => Diagnosis::ok("QEMU takes the plugin that counts instructions".into()),
+        Err(why) => Diagnosis { state: Health::Absent, text: format!("a QEMU that takes plugins ({why})") },
     })
 }
 
@@ -136,21 +136,25 @@ fn writable_cache() -> Result<String> {
 }
 
 /// A tool that comes with a `benefit` is optional.
-fn tool(tool: &Tool, benefit: Option<&str>) -> Check {
+fn tool(tool: &Tool, benefit: Option<&str>) -> Diagnosis {
     if tool.is_present() {
-        return Check::ok(tool.name.to_owned());
+        return Diagnosis::ok(tool.name.to_owned());
     }
     let (name, install) = (tool.name, toolchain::install_command(&[tool]));
     match benefit {
-        Some(benefit) => Check { state: State::Absent, text: format!("{name}, which {benefit}: {install}") },
-        None => Check { state: State::Missing, text: format!("{name}: {install}") },
+        Some(benefit) => {
+            Diagnosis { state: Health::Absent, text: format!("{name}, which {benefit}: {install}") }
+        }
+        None => Diagnosis { state: Health::Missing, text: format!("{name}: {install}") },
     }
 }
 
-fn steadiness(tuning: Tuning) -> Vec<Check> {
-    let governor = tuning.governor.map(|name| Reading { is_steady: name == "performance", value: name });
-    let switch = |is_on| Reading { value: if is_on { "on" } else { "off" }.to_owned(), is_steady: !is_on };
-    let load = tuning.load.map(|load| Reading { value: format!("{load:.2}"), is_steady: load < BUSY_LOAD });
+fn steadiness(tuning: Tuning) -> Vec<Diagnosis> {
+    let governor = tuning.governor.map(|name| HostSetting { is_steady: name == "performance", value: name });
+    let switch =
+        |is_on| HostSetting { value: if is_on { "on" } else { "off" }.to_owned(), is_steady: !is_on };
+    let load =
+        tuning.load.map(|load| HostSetting { value: format!("{load:.2}"), is_steady: load < BUSY_LOAD });
     vec![
         source_of_noise("governor", governor, "run `cpupower frequency-set -g performance`"),
         source_of_noise("turbo", tuning.turbo.map(switch), "with it, a core's speed follows its heat"),
@@ -159,17 +163,17 @@ fn steadiness(tuning: Tuning) -> Vec<Check> {
     ]
 }
 
-struct Reading {
+struct HostSetting {
     value: String,
     is_steady: bool,
 }
 
-fn source_of_noise(name: &str, reading: Option<Reading>, advice: &str) -> Check {
+fn source_of_noise(name: &str, reading: Option<HostSetting>, advice: &str) -> Diagnosis {
     match reading {
-        None => Check { state: State::Unknown, text: format!("{name}: this host does not say") },
-        Some(Reading { value, is_steady: true }) => Check::ok(format!("{name}: {value}")),
-        Some(Reading { value, .. }) => {
-            Check { state: State::Noisy, text: format!("{name}: {value}; {advice}") }
+        None => Diagnosis { state: Health::Unknown, text: format!("{name}: this host does not say") },
+        Some(HostSetting { value, is_steady: true }) => Diagnosis::ok(format!("{name}: {value}")),
+        Some(HostSetting { value, .. }) => {
+            Diagnosis { state: Health::Noisy, text: format!("{name}: {value}; {advice}") }
         }
     }
 }
@@ -187,11 +191,11 @@ mod tests {
             smt: Some(is_on),
             load: Some(load),
         };
-        assert_eq!(states(tuning("performance", false, 0.1)), [State::Ok; 4]);
-        assert_eq!(states(tuning("performance, powersave", true, 2.0)), [State::Noisy; 4]);
+        assert_eq!(states(tuning("performance", false, 0.1)), [Health::Ok; 4]);
+        assert_eq!(states(tuning("performance, powersave", true, 2.0)), [Health::Noisy; 4]);
         assert_eq!(
             states(Tuning { governor: None, turbo: None, smt: None, load: None }),
-            [State::Unknown; 4]
+            [Health::Unknown; 4]
         );
     }
 
@@ -199,7 +203,7 @@ mod tests {
     fn tool_that_is_not_there_comes_with_the_command_that_installs_it() {
         let unheard_of = Tool { name: "no-such-program", packages: ["its-package"; 3] };
         let (required, optional) = (tool(&unheard_of, None), tool(&unheard_of, Some("helps")));
-        assert_eq!((required.state, optional.state), (State::Missing, State::Absent));
+        assert_eq!((required.state, optional.state), (Health::Missing, Health::Absent));
         assert!(required.text.ends_with(" its-package"), "{}", required.text);
         assert!(optional.text.starts_with("no-such-program, which helps: sudo "), "{}", optional.text);
     }

@@ -10,7 +10,7 @@ use crate::vm::Hypervisor;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Plan;
 use kmatrix_core::record::Header;
-use kmatrix_core::rounds::shard::{Part, groups, shard};
+use kmatrix_core::rounds::shard::{ShardNumber, groups, shard};
 use std::path::{Path, PathBuf};
 
 pub struct SlurmOptions {
@@ -50,7 +50,8 @@ impl SlurmRun {
         name.push(".shards");
         let (folder, shards) = (PathBuf::from(name), shard_count(plan, slurm.shards));
         for index in 1..=shards {
-            let (own, (part, shard)) = (shard_folder(&folder, index), shard(plan, Part(index, shards), home));
+            let (own, (part, shard)) =
+                (shard_folder(&folder, index), shard(plan, ShardNumber(index, shards), home));
             match Run::open(&own) {
                 Ok(earlier) if earlier.header.shard.as_ref() == Some(&shard) => {
                     provisioner.context.note(format!("going on with {}, as it was begun", own.display()));

@@ -50,7 +50,7 @@ impl From<Failure> for Stop {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct NodeReply {
     pub node: NodeId,
     pub reply: Reply,
     pub at: Instant,
@@ -58,7 +58,7 @@ pub struct Answer {
 
 /// Which came first: a reply, or the other thing that was waited for.
 pub enum First<T> {
-    Answer(Answer),
+    Answer(NodeReply),
     Other(T),
 }
 
@@ -111,7 +111,7 @@ impl<M: MachineControl> Cluster<M> {
         let answers = self.wait(&Vec::from_iter(self.nodes())).await?;
         self.has_booted = true;
         self.watchdog.limit = self.timeouts.stall.0;
-        let release = |answer: Answer| match answer.reply {
+        let release = |answer: NodeReply| match answer.reply {
             Reply::Hello { version, release } if version == kmatrix_protocol::version() => Ok(release),
             _ => {
                 let why = "its agent speaks another version of the protocol";
@@ -126,7 +126,7 @@ impl<M: MachineControl> Cluster<M> {
     }
 
     /// Sends all the requests, and then waits for all the answers, which come in the same order.
-    pub async fn call(&mut self, requests: Vec<(NodeId, Request)>) -> Result<Vec<Answer>, Stop> {
+    pub async fn call(&mut self, requests: Vec<(NodeId, Request)>) -> Result<Vec<NodeReply>, Stop> {
         for (node, request) in &requests {
             self.send(*node, request).await?;
         }
@@ -137,10 +137,10 @@ impl<M: MachineControl> Cluster<M> {
     pub async fn ask<T>(
         &mut self,
         requests: Vec<(NodeId, Request)>,
-        pick: impl Fn(Answer) -> Option<T>,
+        pick: impl Fn(NodeReply) -> Option<T>,
     ) -> Result<Vec<T>, Stop> {
         let answers = self.call(requests).await?;
-        let picked = |answer: Answer| {
+        let picked = |answer: NodeReply| {
             let node = answer.node;
             pick(answer).ok_or_else(|| self.out_of_turn(node))
         };
@@ -204,10 +204,10 @@ impl<M: MachineControl> Cluster<M> {
                 Reply::Failed(why) => Err(self.failure(node, FailureKind::Error, why).into()),
                 // Other nodes may still be at work on that test, and are waited for.
                 reply @ Reply::FailedBecause(Cause::Test { .. }, _) => {
-                    Ok(First::Answer(Answer { node, reply, at }))
+                    Ok(First::Answer(NodeReply { node, reply, at }))
                 }
                 Reply::FailedBecause(cause, why) => Err(self.stop_with_cause(node, cause, why)),
-                reply => Ok(First::Answer(Answer { node, reply, at })),
+                reply => Ok(First::Answer(NodeReply { node, reply, at })),
             },
         }
     }
@@ -218,7 +218,7 @@ impl<M: MachineControl> Cluster<M> {
         loop {
             let next_probe = self.watchdog.next_probe();
             match self.listen(Some(next_probe), tokio::time::timeout_at(next_probe, &mut other)).await? {
-                First::Answer(Answer { node, at, reply: Reply::Progress(progress) }) => {
+                First::Answer(NodeReply { node, at, reply: Reply::Progress(progress) }) => {
                     self.watchdog.probe_answered(node, at, progress);
                 }
                 First::Answer(answer) => {
@@ -234,14 +234,14 @@ impl<M: MachineControl> Cluster<M> {
         }
     }
 
-    async fn wait(&mut self, nodes: &[NodeId]) -> Result<Vec<Answer>, Stop> {
-        let mut answers: Vec<Option<Answer>> = nodes.iter().map(|_| None).collect();
+    async fn wait(&mut self, nodes: &[NodeId]) -> Result<Vec<NodeReply>, Stop> {
+        let mut answers: Vec<Option<NodeReply>> = nodes.iter().map(|_| None).collect();
         let mut first_failure = None;
         self.watchdog.begin_wait();
         while let Some(waiting) = answers.iter().position(Option::is_none) {
             let due = self.watchdog.deadline().min(self.watchdog.next_probe());
             match self.listen(Some(due), sleep_until(due)).await? {
-                First::Answer(Answer { node, at, reply: Reply::Progress(progress) })
+                First::Answer(NodeReply { node, at, reply: Reply::Progress(progress) })
                     if self.watchdog.is_probed(node) =>
                 {
                     self.watchdog.probe_answered(node, at, progress);

@@ -1,6 +1,6 @@
 //! Keeps the packets and the traces of a sample among the trial's logs.
 
-use super::observers::{self, Watch, Watched};
+use super::observers::{self, Observed, Watch};
 use crate::trial::cluster::{Cluster, Stop};
 use kmatrix_core::error::Blame;
 use kmatrix_core::profile::trace::{self, Traces};
@@ -30,7 +30,7 @@ pub async fn keep(
     topology: &Topology<'_>,
     logs: &Path,
     (step, kinds): (&Step<'_>, &BTreeSet<CaptureKind>),
-    watched: &Watched,
+    watched: &Observed,
 ) -> Result<Capture, Stop> {
     let (mut files, mut traces) = (Vec::new(), Traces::default());
     for (id, node) in topology.nodes.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Shares a step's jobs out among the nodes, and starts them together.
 
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::role::Role;
 use kmatrix_core::topology::{NodeId, Topology};
 use kmatrix_core::workload::ClientView;
@@ -62,7 +62,7 @@ pub async fn prepare(cluster: &mut Cluster, jobs: ByNode<Job>) -> Result<Vec<Nod
 
 /// The nodes have all been prepared and are waiting, so this is the barrier on which they start.
 pub async fn go(cluster: &mut Cluster, nodes: &[NodeId]) -> Result<Vec<Done>, Stop> {
-    let done = |Answer { node, reply, at }| match reply {
+    let done = |NodeReply { node, reply, at }| match reply {
         Reply::Finished(finished) => Some(Done { node, finished, at }),
         _ => None,
     };

@@ -1,12 +1,12 @@
 //! The timed part of a sample, and the collectors' readings around it.
 
 use super::jobs::{self, Clients};
-use super::observers::{Watch, Watched};
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use super::observers::{Observed, Watch};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::matrix::{Mount, Proto, Xprtsec};
-use kmatrix_core::metric::collector::{Facts, Probes, QemuCounter, Subject};
+use kmatrix_core::metric::collector::{Facts, Probes, QemuCounter, SampledNode};
 use kmatrix_core::metric::counters::Counters;
-use kmatrix_core::metric::evidence::{Evidence, NodeEvidence};
+use kmatrix_core::metric::evidence::{NodeReadings, SampleReadings};
 use kmatrix_core::record::FailureKind;
 use kmatrix_core::topology::{Node, NodeId, Topology};
 use kmatrix_protocol::{Job, Readings, Reply, Request};
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 const EMPTY_SAMPLES: usize = 3;
 
-pub struct Meter<'a> {
+pub struct SampleMeter<'a> {
     topology: &'a Topology<'a>,
     mount: &'a Mount,
     counts_instructions: bool,
@@ -25,7 +25,7 @@ pub struct Meter<'a> {
     epoch: Instant,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> SampleMeter<'a> {
     pub fn new(topology: &'a Topology<'a>, mount: &'a Mount, counts_instructions: bool) -> Self {
         let empty_sample_instructions = vec![0; topology.nodes.len()];
         Self { topology, mount, counts_instructions, empty_sample_instructions, epoch: Instant::now() }
@@ -55,8 +55,8 @@ impl<'a> Meter<'a> {
         nodes: &[NodeId],
         is_long: bool,
         watch: &Watch,
-    ) -> Result<(Evidence, Watched), Stop> {
-        let subject = |node: &Node| Subject {
+    ) -> Result<(SampleReadings, Observed), Stop> {
+        let subject = |node: &Node| SampledNode {
             role: node.role,
             is_long,
             counts_instructions: self.counts_instructions,
@@ -81,13 +81,13 @@ impl<'a> Meter<'a> {
             probes[id].parse(&guests_before[id].texts, &mut before);
             probes[id].parse(&guests_after[id].texts, &mut after);
             let node = &self.topology.nodes[id];
-            seen.push(NodeEvidence {
+            seen.push(NodeReadings {
                 counters: after.since(&before),
                 empty_sample_instructions: self.empty_sample_instructions[id],
                 watched: Duration::from_nanos(
                     guests_after[id].clock_ns.saturating_sub(guests_before[id].clock_ns),
                 ),
-                ..NodeEvidence::new(&node.name, node.role)
+                ..NodeReadings::new(&node.name, node.role)
             });
         }
         for done in done {
@@ -95,7 +95,7 @@ impl<'a> Meter<'a> {
             node.timed = done.at.duration_since(start);
             (node.outcomes, node.wire_series) = (done.finished.outcomes, done.finished.wire_series);
         }
-        Ok((Evidence { nodes: seen, watched, wrong_data: None }, observed))
+        Ok((SampleReadings { nodes: seen, watched, wrong_data: None }, observed))
     }
 
     async fn read_qemus(&self, cluster: &mut Cluster, probes: &[Probes]) -> Result<Vec<Counters>, Stop> {
@@ -137,6 +137,6 @@ impl<'a> Meter<'a> {
 async fn read_guests(cluster: &mut Cluster, probes: &[Probes]) -> Result<Vec<Readings>, Stop> {
     let requests = probes.iter().map(|probes| Request::Read(probes.sources())).enumerate().collect();
     let readings =
-        |answer: Answer| if let Reply::Readings(readings) = answer.reply { Some(readings) } else { None };
+        |answer: NodeReply| if let Reply::Readings(readings) = answer.reply { Some(readings) } else { None };
     cluster.ask(requests, readings).await
 }

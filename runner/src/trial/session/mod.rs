@@ -13,10 +13,10 @@ mod secrets;
 mod stages;
 mod verify;
 
-pub use stages::{Measured, Prepared};
+pub use stages::{Prepared, UncheckedSample};
 
 use super::RunContext;
-use super::cluster::{Answer, Cluster, Stop};
+use super::cluster::{Cluster, NodeReply, Stop};
 use crate::vm::vfio::Claim;
 use jobs::Clients;
 use kmatrix_core::drivers;
@@ -26,17 +26,17 @@ use kmatrix_core::record::{CardRecord, ReadBacks};
 use kmatrix_core::topology::{NodeId, Topology};
 use kmatrix_core::workload::ExportState;
 use kmatrix_protocol::{Readings, Reply, Request, Source};
-use measure::Meter;
-use mounts::Mounts;
+use measure::SampleMeter;
+use mounts::CellMounts;
 use profiler::Profiler;
-use secrets::Secrets;
+use secrets::TrialKeys;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub struct CellSession<'a> {
     pub cluster: Cluster,
     pub topology: &'a Topology<'a>,
-    pub mounts: Mounts<'a>,
+    pub mounts: CellMounts<'a>,
     /// Of real cards, by node.
     pub cards: BTreeMap<String, Vec<CardRecord>>,
     /// Of ciphers and RDMA, by node. They are known after the first mount.
@@ -47,7 +47,7 @@ pub struct CellSession<'a> {
     run: &'a RunContext,
     settings: &'a Settings,
     clients: Clients<'a>,
-    meter: Meter<'a>,
+    meter: SampleMeter<'a>,
     export: ExportState,
     /// The workload whose files are in the export.
     workload: Option<usize>,
@@ -79,7 +79,7 @@ impl<'a> CellSession<'a> {
         Self {
             cluster,
             topology,
-            mounts: Mounts::new(topology),
+            mounts: CellMounts::new(topology),
             cards: BTreeMap::new(),
             drivers: BTreeMap::new(),
             read_backs: ReadBacks::new(),
@@ -87,7 +87,7 @@ impl<'a> CellSession<'a> {
             profiler: Profiler::new(run, topology, profiling),
             settings,
             clients: Clients { topology, count: settings.client.count, counts_instructions },
-            meter: Meter::new(topology, &settings.mount, counts_instructions),
+            meter: SampleMeter::new(topology, &settings.mount, counts_instructions),
             export: ExportState::new(seed),
             workload: None,
             is_paused: false,
@@ -99,14 +99,14 @@ impl<'a> CellSession<'a> {
     /// Gives the booted nodes their parts. `modules` has a list for each.
     pub async fn set_up(&mut self, modules: Vec<Vec<String>>) -> Result<(), Stop> {
         self.cluster.during = "set-up".into();
-        let secrets = Secrets::new(self.settings, self.topology)?;
+        let secrets = TrialKeys::new(self.settings, self.topology)?;
         let nodes = self.topology.nodes.iter().zip(modules).enumerate();
         let setups =
             nodes.map(|(id, (node, modules))| node.setup(modules, |secret| secrets.text(id, secret)));
         self.cluster.call(setups.map(Box::new).map(Request::Configure).enumerate().collect()).await?;
         secrets::hand_out(&mut self.cluster, self.topology).await?;
         if self.settings.link.is_real() {
-            let cards = |answer: Answer| match answer.reply {
+            let cards = |answer: NodeReply| match answer.reply {
                 Reply::Cards(cards) => Some(cards.into_iter().map(CardRecord::from).collect()),
                 _ => None,
             };
@@ -129,7 +129,7 @@ impl<'a> CellSession<'a> {
             return Ok(());
         }
         let request = Request::Read(vec![Source::File("/proc/crypto".into()), Source::RdmaDrivers]);
-        let drivers = |answer: Answer| {
+        let drivers = |answer: NodeReply| {
             let Reply::Readings(Readings { texts, .. }) = answer.reply else { return None };
             let mut drivers = drivers::crypto_in_use(texts.first()?, mount);
             drivers.extend(texts.get(1)?.lines().map(str::to_owned));
@@ -175,7 +175,7 @@ impl<'a> CellSession<'a> {
         if mounts.has_external_folder {
             mounts.remove_folder(cluster).await?;
         }
-        let log = |answer: Answer| if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None };
+        let log = |answer: NodeReply| if let Reply::KernelLog(log) = answer.reply { Some(log) } else { None };
         let logs = cluster.ask(cluster.to_everyone(&Request::KernelLog), log).await?;
         // An appliance stays up, and must not go on calling a server that is gone.
         if has_appliance(self.topology) {

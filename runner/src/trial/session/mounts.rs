@@ -1,12 +1,12 @@
 //! The clients' mounts, and the folder in the export where they work.
 
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::record::MountRecord;
 use kmatrix_core::topology::{Node, NodeId, Topology};
 use kmatrix_protocol::{MountFacts, Reply, Request};
 use std::collections::BTreeMap;
 
-pub struct Mounts<'a> {
+pub struct CellMounts<'a> {
     topology: &'a Topology<'a>,
     /// Each node's mounts, while they are mounted.
     mounted: Option<BTreeMap<NodeId, Vec<MountFacts>>>,
@@ -16,7 +16,7 @@ pub struct Mounts<'a> {
     pub has_external_folder: bool,
 }
 
-impl<'a> Mounts<'a> {
+impl<'a> CellMounts<'a> {
     pub(super) fn new(topology: &'a Topology<'a>) -> Self {
         Self { topology, mounted: None, first: None, has_external_folder: false }
     }
@@ -38,7 +38,7 @@ impl<'a> Mounts<'a> {
         let during = std::mem::replace(&mut cluster.during, "the mount".into());
         let requests = self
             .requests(|node| Request::Mount(node.mounts.iter().map(|mount| mount.setup.clone()).collect()));
-        let facts = |answer: Answer| match answer.reply {
+        let facts = |answer: NodeReply| match answer.reply {
             Reply::Mounted(facts) => Some((answer.node, facts)),
             _ => None,
         };

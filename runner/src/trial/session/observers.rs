@@ -1,6 +1,6 @@
 //! What watches the nodes from just before a sample's "go" until it is done, and fetching what that recorded.
 
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::record::FailureKind;
 use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::{MAX_RECORDING, Observer, Recording, Reply, Request};
@@ -15,7 +15,7 @@ pub enum Watch {
 }
 
 #[derive(Default)]
-pub struct Watched {
+pub struct Observed {
     /// From the plugin, by node.
     pub blocks: Vec<Vec<u8>>,
     /// What an agent could not do, or lost.
@@ -38,7 +38,7 @@ async fn notes_from(
     cluster: &mut Cluster,
     requests: Vec<(NodeId, Request)>,
 ) -> Result<Vec<(NodeId, String)>, Stop> {
-    let notes = |Answer { node, reply, .. }| match reply {
+    let notes = |NodeReply { node, reply, .. }| match reply {
         Reply::Observed(notes) => Some(Vec::from_iter(notes.into_iter().map(|note| (node, note)))),
         _ => None,
     };
@@ -46,8 +46,8 @@ async fn notes_from(
 }
 
 impl Watch {
-    pub async fn begin(&self, cluster: &mut Cluster) -> Result<Watched, Stop> {
-        let mut watched = Watched::default();
+    pub async fn begin(&self, cluster: &mut Cluster) -> Result<Observed, Stop> {
+        let mut watched = Observed::default();
         match self {
             Self::Nothing => {}
             Self::Plugin => drop(plugin_counts(cluster).await?),
@@ -60,7 +60,7 @@ impl Watch {
         Ok(watched)
     }
 
-    pub async fn end(&self, cluster: &mut Cluster, watched: &mut Watched) -> Result<(), Stop> {
+    pub async fn end(&self, cluster: &mut Cluster, watched: &mut Observed) -> Result<(), Stop> {
         match self {
             Self::Nothing => {}
             Self::Plugin => watched.blocks = plugin_counts(cluster).await?,
@@ -89,7 +89,7 @@ pub async fn fetch_into(
     recording: Recording,
     mut keep: impl FnMut(Vec<u8>) -> Result<(), Stop>,
 ) -> Result<(), Stop> {
-    let chunk = |answer: Answer| if let Reply::Chunk(bytes) = answer.reply { Some(bytes) } else { None };
+    let chunk = |answer: NodeReply| if let Reply::Chunk(bytes) = answer.reply { Some(bytes) } else { None };
     let mut length = 0;
     while length <= MAX_RECORDING {
         let bytes = cluster.ask(vec![(node, Request::Fetch(recording))], chunk).await?.concat();

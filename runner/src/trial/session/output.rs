@@ -2,7 +2,7 @@
 
 use crate::trial::cluster::{Cluster, Stop};
 use kmatrix_core::error::{Blame, Result};
-use kmatrix_core::metric::evidence::Evidence;
+use kmatrix_core::metric::evidence::SampleReadings;
 use kmatrix_core::record::{Failure, FailureKind};
 use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::{printable, slug};
@@ -15,7 +15,7 @@ pub fn keep_and_interpret(
     logs: &Path,
     step: &Step,
     work: &dyn Work,
-    evidence: &mut Evidence,
+    evidence: &mut SampleReadings,
 ) -> Result<(), Stop> {
     for (node, seen) in evidence.nodes.iter_mut().enumerate() {
         for outcome in &mut seen.outcomes {

@@ -1,11 +1,11 @@
 //! Profiles the nodes of one trial, with the plugin or with their agents.
 
-use super::observers::{self, Watch, Watched};
+use super::observers::{self, Observed, Watch};
 use crate::provision::kernel::SymbolCache;
 use crate::trial::RunContext;
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::metric::Divisor;
-use kmatrix_core::metric::evidence::{Evidence, WorkDone};
+use kmatrix_core::metric::evidence::{SampleReadings, WorkDone};
 use kmatrix_core::profile::{AddressMap, Counts, Method, Recorder, Symbols};
 use kmatrix_core::record::{Profile, Sample};
 use kmatrix_core::role::Role;
@@ -42,7 +42,7 @@ impl<'a> Profiler<'a> {
         if self.method.is_none() {
             return Ok(());
         }
-        let text = |answer: Answer| {
+        let text = |answer: NodeReply| {
             if let Reply::Readings(it) = answer.reply { Some(it.texts.concat()) } else { None }
         };
         let request = Request::Read(vec![Source::File("/proc/modules".into())]);
@@ -131,8 +131,8 @@ impl<'a> Profiler<'a> {
         &mut self,
         cluster: &mut Cluster,
         step: &Step<'_>,
-        watched: Watched,
-        evidence: &mut Evidence,
+        watched: Observed,
+        evidence: &mut SampleReadings,
     ) -> Result<Vec<(Role, Counts)>, Stop> {
         let (mut named, is_watched) = (Vec::new(), !matches!(self.watch_for(step), Watch::Nothing));
         for (node, map) in self.maps.iter().enumerate().filter(|_| is_watched) {
@@ -153,7 +153,7 @@ impl<'a> Profiler<'a> {
         Ok(named)
     }
 
-    pub fn add(&mut self, step: &Step, sample: &Sample, evidence: &Evidence, named: &[(Role, Counts)]) {
+    pub fn add(&mut self, step: &Step, sample: &Sample, evidence: &SampleReadings, named: &[(Role, Counts)]) {
         if sample.status.counts() {
             let work = Divisor::of(WorkDone::by(&evidence.with_role(Role::Client)));
             self.recorder.add(sample, step.judged, work, named);

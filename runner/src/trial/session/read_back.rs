@@ -1,7 +1,7 @@
 //! Asks a cell's guests which settings they really have.
 
 use super::CellSession;
-use crate::trial::cluster::{Answer, Stop};
+use crate::trial::cluster::{NodeReply, Stop};
 use kmatrix_core::read_back;
 use kmatrix_core::record::ReadBack;
 use kmatrix_protocol::{Reply, Request};
@@ -17,7 +17,7 @@ impl CellSession<'_> {
         let requests =
             checks.iter().map(|own| Request::Read(own.iter().map(|it| it.source.clone()).collect()));
         let texts =
-            |answer: Answer| if let Reply::Readings(it) = answer.reply { Some(it.texts) } else { None };
+            |answer: NodeReply| if let Reply::Readings(it) = answer.reply { Some(it.texts) } else { None };
         let shown = self.cluster.ask(requests.enumerate().collect(), texts).await?;
         for (node, (checks, texts)) in checks.iter().zip(shown).enumerate() {
             ReadBack::gather(

@@ -1,6 +1,6 @@
 //! The certificates and keys of one trial. They go to its nodes, and into no file of the host's.
 
-use crate::trial::cluster::{Answer, Cluster, Stop};
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::daemon::Secret;
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::{Settings, Xprtsec};
@@ -10,13 +10,13 @@ use kmatrix_protocol::{Reply, Request};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 #[derive(Default)]
-pub struct Secrets {
+pub struct TrialKeys {
     authority: String,
     /// Each node's certificate and key.
     of_nodes: Vec<(String, String)>,
 }
 
-impl Secrets {
+impl TrialKeys {
     pub fn new(settings: &Settings, topology: &Topology) -> Result<Self> {
         if settings.mount.xprtsec == Xprtsec::None {
             return Ok(Self::default());
@@ -52,7 +52,7 @@ pub async fn hand_out(cluster: &mut Cluster, topology: &Topology<'_>) -> Result<
     let Some(server) = topology.server() else { return Ok(()) };
     for path in topology.nodes[server].daemons.iter().filter_map(|daemon| daemon.file_for_clients) {
         let content =
-            |answer: Answer| if let Reply::Chunk(bytes) = answer.reply { Some(bytes) } else { None };
+            |answer: NodeReply| if let Reply::Chunk(bytes) = answer.reply { Some(bytes) } else { None };
         let content = cluster.ask(vec![(server, Request::GetFile(path.into()))], content).await?.concat();
         let put = |client| (client, Request::PutFile(path.into(), content.clone()));
         cluster.call(topology.with_role(Role::Client).map(put).collect()).await?;

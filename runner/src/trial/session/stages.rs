@@ -1,9 +1,9 @@
 //! The three stages of a sample. Only the second is timed, so the others may run beside other cells' work.
 
-use super::observers::Watched;
+use super::observers::Observed;
 use super::{CellSession, capture, jobs, output, verify};
 use crate::trial::cluster::Stop;
-use kmatrix_core::metric::evidence::Evidence;
+use kmatrix_core::metric::evidence::SampleReadings;
 use kmatrix_core::record::{Sample, Status};
 use kmatrix_core::sample;
 use kmatrix_core::schedule::{Purpose, Step};
@@ -19,10 +19,10 @@ pub struct Prepared {
 }
 
 /// A sample whose data is still to be checked.
-pub struct Measured {
+pub struct UncheckedSample {
     work: Box<dyn Work>,
-    evidence: Evidence,
-    watched: Watched,
+    evidence: SampleReadings,
+    watched: Observed,
     /// Its time may then include the suspension.
     pub was_runner_suspended: bool,
 }
@@ -41,7 +41,7 @@ impl CellSession<'_> {
         Ok(Prepared { work, nodes })
     }
 
-    pub async fn measure(&mut self, step: &Step<'_>, prepared: Prepared) -> Result<Measured, Stop> {
+    pub async fn measure(&mut self, step: &Step<'_>, prepared: Prepared) -> Result<UncheckedSample, Stop> {
         let (Prepared { work, nodes }, start) = (prepared, Instant::now());
         let is_long = !step.is_warm_up() && !step.is_short && step.purpose == Purpose::Timing;
         let watch = match &step.purpose {
@@ -49,7 +49,7 @@ impl CellSession<'_> {
             _ => self.profiler.watch_for(step),
         };
         let (evidence, watched) = self.meter.measure(&mut self.cluster, &nodes, is_long, &watch).await?;
-        Ok(Measured {
+        Ok(UncheckedSample {
             work,
             evidence,
             watched,
@@ -57,8 +57,8 @@ impl CellSession<'_> {
         })
     }
 
-    pub async fn check(&mut self, step: &Step<'_>, measured: Measured) -> Result<Sample, Stop> {
-        let Measured { work, mut evidence, watched, .. } = measured;
+    pub async fn check(&mut self, step: &Step<'_>, measured: UncheckedSample) -> Result<Sample, Stop> {
+        let UncheckedSample { work, mut evidence, watched, .. } = measured;
         let Self { cluster, mounts, clients, profiler, .. } = self;
         let mut captured = None;
         if let Purpose::Capture(kinds) = &step.purpose {

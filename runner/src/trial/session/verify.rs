@@ -1,21 +1,21 @@
 //! The check, after a sample, of every byte that it read and wrote.
 
 use super::jobs::{ByNode, Clients};
-use super::mounts::Mounts;
-use crate::trial::cluster::{Answer, Cluster, Stop};
-use kmatrix_core::metric::evidence::Evidence;
+use super::mounts::CellMounts;
+use crate::trial::cluster::{Cluster, NodeReply, Stop};
+use kmatrix_core::metric::evidence::SampleReadings;
 use kmatrix_core::recipe::Need;
 use kmatrix_core::role::Role;
 use kmatrix_core::workload::Work;
-use kmatrix_protocol::{DataFile, Outcome, Reply, Request};
+use kmatrix_protocol::{DataFile, JobReport, Reply, Request};
 
 /// What is wrong with the data, if anything. With `remount`, the sample's unmount belongs in the middle of this.
 pub async fn check_data(
     cluster: &mut Cluster,
-    mounts: &mut Mounts<'_>,
+    mounts: &mut CellMounts<'_>,
     clients: Clients<'_>,
     work: &dyn Work,
-    evidence: &Evidence,
+    evidence: &SampleReadings,
     remount: bool,
 ) -> Result<Option<String>, Stop> {
     // What was read is still in the client's cache, as it came over the link.
@@ -25,7 +25,7 @@ pub async fn check_data(
     if remount {
         mounts.unmount(cluster).await?;
     }
-    let outcomes: Vec<&[Outcome]> =
+    let outcomes: Vec<&[JobReport]> =
         evidence.with_role(Role::Client).into_iter().map(|client| client.outcomes.as_slice()).collect();
     let server = clients.topology.server();
     let written = clients.each_or_on(server, |view| work.files_written(view, &outcomes));
@@ -44,6 +44,6 @@ pub async fn check_data(
 async fn verify(cluster: &mut Cluster, files: ByNode<DataFile>) -> Result<Option<String>, Stop> {
     let requests = files.into_iter().map(|(node, files)| (node, Request::Verify(files))).collect();
     let finding =
-        |answer: Answer| if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None };
+        |answer: NodeReply| if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None };
     Ok(cluster.ask(requests, finding).await?.into_iter().flatten().next())
 }

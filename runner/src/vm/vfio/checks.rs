@@ -1,6 +1,6 @@
 //! Whether ports can be handed to guests, and without harm to the host.
 
-use super::{DRIVER, Function};
+use super::{DRIVER, PciFunction};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::units::{Bytes, MIB};
 use nix::sys::resource::{Resource, getrlimit};
@@ -19,7 +19,7 @@ fn names_in(folder: std::path::PathBuf) -> Vec<String> {
 }
 
 /// `guests` has each one's ports, and its memory.
-pub fn check(guests: &[(Vec<Function>, u64)], may_bind: bool) -> Result<()> {
+pub fn check(guests: &[(Vec<PciFunction>, u64)], may_bind: bool) -> Result<()> {
     let is_root = nix::unistd::geteuid().is_root();
     for (ports, memory) in guests {
         for port in ports {
@@ -50,7 +50,7 @@ pub fn check(guests: &[(Vec<Function>, u64)], may_bind: bool) -> Result<()> {
     Ok(())
 }
 
-impl Function {
+impl PciFunction {
     fn absence(&self) -> Option<String> {
         let why = match () {
             () if !self.0.exists() => "is not in this host; `lspci -D` lists those that are",
@@ -168,7 +168,7 @@ mod tests {
         }
         let guests: Vec<_> = guests
             .iter()
-            .map(|ports| (ports.iter().map(|name| Function(root.path().join(name))).collect(), 0))
+            .map(|ports| (ports.iter().map(|name| PciFunction(root.path().join(name))).collect(), 0))
             .collect();
         check(&guests, false)
             .err()

@@ -23,9 +23,9 @@ echo "$2" > "$1/driver_override"; [ -z "$3" ] || echo "$port" > "$3/bind""#;
 
 /// A PCI function, by its folder in sysfs.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Function(PathBuf);
+pub struct PciFunction(PathBuf);
 
-impl Function {
+impl PciFunction {
     pub fn at(address: &str) -> Self {
         Self(Path::new(BUS).join("devices").join(address))
     }
@@ -107,8 +107,8 @@ pub struct Claim {
 }
 
 /// `guests` has each one's ports, and its memory.
-pub fn claim(context: &Context, guests: &[(Vec<Function>, u64)], may_bind: bool) -> Result<Claim> {
-    let mut ports: Vec<&Function> = guests.iter().flat_map(|(ports, _)| ports).collect();
+pub fn claim(context: &Context, guests: &[(Vec<PciFunction>, u64)], may_bind: bool) -> Result<Claim> {
+    let mut ports: Vec<&PciFunction> = guests.iter().flat_map(|(ports, _)| ports).collect();
     // In one order, so that two runs cannot each hold what the other waits for.
     ports.sort_by_key(|port| &port.0);
     let mut claim = Claim {

@@ -4,7 +4,7 @@
 
 use super::world::{Fault, Shape, World, headline, target};
 use crate::bisect::range::Found;
-use crate::bisect::{Answer, Stepper};
+use crate::bisect::{StepAnswer, Stepper};
 use crate::record::bisection::{Side, Target};
 
 const COMMITS: usize = 1024;
@@ -81,9 +81,9 @@ fn stepped(mut world: World) -> Score {
         {
             builds += 1.0;
             match stepper.judge(next).unwrap() {
-                Answer::Good(_) => good = next,
-                Answer::Bad(_) => bad = next,
-                Answer::Skip(_) => skipped.push(next),
+                StepAnswer::Good(_) => good = next,
+                StepAnswer::Bad(_) => bad = next,
+                StepAnswer::Skip(_) => skipped.push(next),
             }
         }
     }

@@ -1,9 +1,9 @@
 //! A backend made of a history with planted faults, on a host with one of the noise models.
 
-use crate::bisect::{Backend, Built, Explored, Graph, Halt, Progress, Setup, bisect};
+use crate::bisect::{Built, Explored, Graph, Halt, SearchBackend, SearchProgress, Setup, bisect};
 use crate::record::bisection::{Scope, Side, Target};
 use crate::record::{Failure, FailureKind, Sample, Trial};
-use crate::stats::noise::{Host, MODELS};
+use crate::stats::noise::{MODELS, NoisyHost};
 use crate::stats::verdict::Thresholds;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -57,7 +57,7 @@ impl Fault {
 
 pub struct World {
     pub graph: Graph,
-    pub host: Host,
+    pub host: NoisyHost,
     pub faults: Vec<Fault>,
     /// Whether the faults are failures, and leave the speed alone.
     pub fails: bool,
@@ -74,7 +74,7 @@ pub struct World {
 
 impl World {
     pub fn new(model: &str, seed: u64, shape: Shape, commits: usize) -> Self {
-        let mut host = Host::new(MODELS.into_iter().find(|known| known.name == model).unwrap(), seed);
+        let mut host = NoisyHost::new(MODELS.into_iter().find(|known| known.name == model).unwrap(), seed);
         let graph = match shape {
             Shape::Line => Graph::line(commits + 1),
             Shape::Merges => merge_heavy(&mut host.dice, commits),
@@ -141,7 +141,7 @@ impl World {
     }
 }
 
-impl Backend for World {
+impl SearchBackend for World {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let is_unbuildable = setup.revisions().any(|revision| self.unbuildable.contains(&revision));
         let is_refused = setup.layout.is_some() && !self.has_second_builds;
@@ -157,5 +157,5 @@ impl Backend for World {
         Ok(trials.into_values().collect())
     }
 
-    fn report(&mut self, _: Progress) {}
+    fn report(&mut self, _: SearchProgress) {}
 }

@@ -1,8 +1,8 @@
 //! How busy a node's CPUs were, and with what.
 
-use super::{Collector, Probe, QemuCounter, Subject};
+use super::{Collector, Probe, QemuCounter, SampledNode};
 use crate::metric::counters::{Counters, numbers};
-use crate::metric::evidence::{NodeEvidence, SideEvidence};
+use crate::metric::evidence::{NodeReadings, SideEvidence};
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
 use crate::role::Role;
 use kmatrix_protocol::Source;
@@ -29,14 +29,14 @@ pub static BUSY: Family = Family::new("cpu", Unit::Share)
 pub static PART: Family = Family::new("cpu", Unit::Share);
 static THREAD: Family = Family::new("thread", Unit::Share);
 
-pub struct Cpu;
+pub struct CpuCollector;
 
-impl Collector for Cpu {
+impl Collector for CpuCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&BUSY, &PART, &THREAD]
     }
 
-    fn probes(&self, node: Subject) -> Vec<Probe> {
+    fn probes(&self, node: SampledNode) -> Vec<Probe> {
         let mut probes = Vec::from_iter(node.is_long.then_some(Probe::Guest(Source::Threads, threads)));
         probes.extend([
             Probe::Guest(Source::Lines { path: "/proc/stat".into(), starting: "cpu".into() }, stat),
@@ -99,20 +99,20 @@ fn threads(text: &str, counters: &mut Counters) {
     }
 }
 
-fn cpus(node: &NodeEvidence) -> u64 {
+fn cpus(node: &NodeReadings) -> u64 {
     node.counters.get(CPUS).unwrap_or(1).max(1)
 }
 
 /// Ticks as a share of one CPU, if the sample is long enough for them to mean anything.
-fn share_of(node: &NodeEvidence, ticks: u64) -> Option<f64> {
+fn share_of(node: &NodeReadings, ticks: u64) -> Option<f64> {
     (node.watched >= SHORTEST_WINDOW).then(|| ticks as f64 * TICK.div_duration_f64(node.watched))
 }
 
-fn share_in(node: &NodeEvidence, counter: &str) -> Option<f64> {
+fn share_in(node: &NodeReadings, counter: &str) -> Option<f64> {
     share_of(node, node.counters.get(counter)?)
 }
 
-fn busy_share(node: &NodeEvidence) -> Option<f64> {
+fn busy_share(node: &NodeReadings) -> Option<f64> {
     let cpus = cpus(node) as f64;
     let seen_by_host =
         || Some(node.counters.get(BUSY_NS)? as f64 / node.counters.get(HOST_NS)?.max(1) as f64 / cpus);
@@ -121,7 +121,7 @@ fn busy_share(node: &NodeEvidence) -> Option<f64> {
 }
 
 /// The host adds to a running thread's time only at its ticks, which are too coarse for a short sample.
-fn main_thread_share(node: &NodeEvidence) -> Option<f64> {
+fn main_thread_share(node: &NodeReadings) -> Option<f64> {
     let window = Duration::from_nanos(node.counters.get(HOST_NS)?);
     let ran = Duration::from_nanos(node.counters.get(MAIN_THREAD_NS)?);
     (window >= SHORTEST_FOR_QEMU).then(|| ran.div_duration_f64(window))
@@ -136,7 +136,7 @@ fn workload_share(side: &SideEvidence) -> Option<f64> {
 }
 
 /// Each core, softirq, and the busiest thread by name.
-fn parts(node: &NodeEvidence) -> Metrics {
+fn parts(node: &NodeReadings) -> Metrics {
     let (role, cpus, mut parts) = (node.role, cpus(node), Metrics::new());
     for core in (0..cpus).filter(|_| cpus > 1) {
         let idle = share_in(node, &format!("ticks.cpu{core}.idle"));
@@ -151,7 +151,7 @@ fn parts(node: &NodeEvidence) -> Metrics {
     parts
 }
 
-fn busiest_thread(node: &NodeEvidence) -> Option<(&str, f64)> {
+fn busiest_thread(node: &NodeReadings) -> Option<(&str, f64)> {
     let listed = node.counters.under("thread.");
     let listed = listed.filter_map(|(name, ticks)| Some((name.split_once('.')?.1, share_of(node, ticks)?)));
     let mut threads: Vec<(&str, f64)> = listed.filter(|(name, _)| *name != "init").collect();
@@ -171,15 +171,15 @@ mod tests {
     #[test]
     fn qemu_is_the_limit_where_its_main_thread_hardly_rests_in_a_sample_that_is_long_enough() {
         let warnings = |ran_ms: u64, window_ms: u64| {
-            let mut node = NodeEvidence::new("server", Role::Server);
+            let mut node = NodeReadings::new("server", Role::Server);
             node.counters.add(MAIN_THREAD_NS, ran_ms * 1_000_000);
             node.counters.add(HOST_NS, window_ms * 1_000_000);
-            let metrics = Cpu.metrics(&SideEvidence::new(
+            let metrics = CpuCollector.metrics(&SideEvidence::new(
                 Role::Server,
                 vec![&node],
                 crate::metric::evidence::WorkDone::by(&[]),
             ));
-            Cpu.remarks("stream read", &[&metrics])
+            CpuCollector.remarks("stream read", &[&metrics])
         };
         assert!(warnings(95, 100)[0].contains("the server's QEMU was the limit in stream read"));
         assert!(warnings(60, 100).is_empty() && warnings(4, 4).is_empty());

@@ -1,6 +1,6 @@
 //! The requests to the export's disk: the server's, and with pNFS each client's.
 
-use super::{Collector, Probe, Subject, as_counted};
+use super::{Collector, Probe, SampledNode, as_counted};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
@@ -15,14 +15,14 @@ static REQUESTS: Family =
     Family::new("disk", Unit::Count).only(&["reads", "writes"]).explains(|_| Some(Sensitivity::COUNT));
 static BYTES: Family = Family::new("disk", Unit::Bytes).only(&["read_bytes", "written_bytes"]);
 
-pub struct Disk;
+pub struct DiskCollector;
 
-impl Collector for Disk {
+impl Collector for DiskCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&REQUESTS, &BYTES]
     }
 
-    fn probes(&self, _: Subject) -> Vec<Probe> {
+    fn probes(&self, _: SampledNode) -> Vec<Probe> {
         vec![Probe::Guest(Source::ExportDisk, stat)]
     }
 

@@ -1,7 +1,7 @@
 //! The instructions that a guest ran, under `measure: cost`.
 
-use super::{Collector, Probe, QemuCounter, Subject};
-use crate::metric::evidence::{NodeEvidence, SideEvidence, WorkDone};
+use super::{Collector, Probe, QemuCounter, SampledNode};
+use crate::metric::evidence::{NodeReadings, SideEvidence, WorkDone};
 use crate::metric::{Divisor, Family, Headline, Metrics, Per, Unit};
 use crate::role::Role;
 
@@ -9,19 +9,19 @@ pub const COUNTER: &str = "instructions";
 
 pub static COST: Family = Family::new("cost", Unit::Instructions).per(Per::Work);
 
-pub struct Instructions;
+pub struct CostCollector;
 
-impl Collector for Instructions {
+impl Collector for CostCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&COST]
     }
 
-    fn probes(&self, node: Subject) -> Vec<Probe> {
+    fn probes(&self, node: SampledNode) -> Vec<Probe> {
         Vec::from_iter(node.counts_instructions.then_some(Probe::Qemu(QemuCounter::Instructions, COUNTER)))
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics {
-        let of_work = |node: &&NodeEvidence| {
+        let of_work = |node: &&NodeReadings| {
             Some(node.counters.get(COUNTER)?.saturating_sub(node.empty_sample_instructions) as f64)
         };
         let instructions: Option<f64> = side.nodes.iter().map(of_work).sum();

@@ -16,9 +16,9 @@ pub fn has(metric: &Metric) -> bool {
     metric.is(&INSTRUCTIONS) || metric.is(&CPU_TIME)
 }
 
-pub struct KernelWork;
+pub struct KernelWorkCollector;
 
-impl Collector for KernelWork {
+impl Collector for KernelWorkCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&INSTRUCTIONS, &CPU_TIME]
     }

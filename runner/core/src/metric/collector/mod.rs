@@ -20,23 +20,23 @@ pub use instructions::headline as headline_when_counting;
 pub use mount::option as mount_option;
 
 use super::counters::Counters;
-use super::evidence::{NodeEvidence, SideEvidence};
+use super::evidence::{NodeReadings, SideEvidence};
 use super::{Family, Metric, Metrics};
 use crate::role::Role;
 use kmatrix_protocol::Source;
 
 /// They are read in this order. The CPU's ticks come last, next to the reading of the guest's clock.
 pub static ALL: &[&dyn Collector] = &[
-    &mount::Mount,
-    &tcp::Tcp,
-    &tls::Tls,
-    &rdma::Rdma,
-    &disk::Disk,
-    &wire::Wire,
-    &rpc::Rpc,
-    &cpu::Cpu,
-    &instructions::Instructions,
-    &kernel_work::KernelWork,
+    &mount::MountCollector,
+    &tcp::TcpCollector,
+    &tls::TlsCollector,
+    &rdma::RdmaCollector,
+    &disk::DiskCollector,
+    &wire::WireCollector,
+    &rpc::RpcCollector,
+    &cpu::CpuCollector,
+    &instructions::CostCollector,
+    &kernel_work::KernelWorkCollector,
 ];
 
 pub trait Collector: Sync {
@@ -44,14 +44,14 @@ pub trait Collector: Sync {
     fn families(&self) -> Vec<&'static Family>;
 
     /// What to read in a node, each with its parser.
-    fn probes(&self, _node: Subject) -> Vec<Probe> {
+    fn probes(&self, _node: SampledNode) -> Vec<Probe> {
         Vec::new()
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics;
 
     /// The clients' values for each second of a sample, as far as all of them have one.
-    fn by_second(&self, _clients: &[&NodeEvidence]) -> Vec<(Metric, Vec<f64>)> {
+    fn by_second(&self, _clients: &[&NodeReadings]) -> Vec<(Metric, Vec<f64>)> {
         Vec::new()
     }
 
@@ -63,7 +63,7 @@ pub trait Collector: Sync {
 
 /// The node and the sample that readings are wanted for.
 #[derive(Debug, Clone, Copy)]
-pub struct Subject {
+pub struct SampledNode {
     pub role: Role,
     /// Only around a long sample is a slow reading worth its time.
     pub is_long: bool,
@@ -94,7 +94,7 @@ pub enum QemuCounter {
 pub struct Probes(Vec<Probe>);
 
 impl Probes {
-    pub fn of(node: Subject) -> Self {
+    pub fn of(node: SampledNode) -> Self {
         Self(ALL.iter().flat_map(|collector| collector.probes(node)).collect())
     }
 

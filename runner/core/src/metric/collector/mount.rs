@@ -10,9 +10,9 @@ pub static SIZE: Family = Family::new("mount", Unit::Bytes)
     .higher_is_better()
     .explains(|_| Some(Sensitivity { least: 0.001, offset: 0.0, rank: 0.8 }));
 
-pub struct Mount;
+pub struct MountCollector;
 
-impl Collector for Mount {
+impl Collector for MountCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&SIZE]
     }

@@ -1,6 +1,6 @@
 //! The bytes of a card's own RDMA, which pass its network device by. Those of soft-RoCE are on the wire's counters.
 
-use super::{Collector, Probe, Subject, as_counted};
+use super::{Collector, Probe, SampledNode, as_counted};
 use crate::metric::counters::Counters;
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metrics, Unit};
@@ -14,14 +14,14 @@ const WORD: u64 = 4;
 
 static BYTES: Family = Family::new("rdma", Unit::Bytes).only(&["rx_bytes", "tx_bytes"]);
 
-pub struct Rdma;
+pub struct RdmaCollector;
 
-impl Collector for Rdma {
+impl Collector for RdmaCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&BYTES]
     }
 
-    fn probes(&self, node: Subject) -> Vec<Probe> {
+    fn probes(&self, node: SampledNode) -> Vec<Probe> {
         Vec::from_iter(node.has_rdma.then_some(Probe::Guest(Source::RdmaCounters, port_counters)))
     }
 

@@ -1,6 +1,6 @@
 //! NFS calls by operation, as the client and the server count them.
 
-use super::{Collector, Probe, Subject};
+use super::{Collector, Probe, SampledNode};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metric, Metrics, Per, Sensitivity, Unit};
@@ -58,14 +58,14 @@ fn carries_data(metric: &Metric) -> bool {
     DATA_OPERATIONS.contains(&metric.detail())
 }
 
-pub struct Rpc;
+pub struct RpcCollector;
 
-impl Collector for Rpc {
+impl Collector for RpcCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&CALLS, &PAYLOAD, &ROUND_TRIP, &QUEUE]
     }
 
-    fn probes(&self, node: Subject) -> Vec<Probe> {
+    fn probes(&self, node: SampledNode) -> Vec<Probe> {
         vec![match node.role {
             Role::Client => Probe::Guest(Source::File("/proc/self/mountstats".into()), mountstats),
             // nfs-ganesha keeps no such file, and so gives no counts.

@@ -1,6 +1,6 @@
 //! TCP's retransmissions and open connections.
 
-use super::{Collector, Probe, Subject, as_counted};
+use super::{Collector, Probe, SampledNode, as_counted};
 use crate::metric::counters::Counters;
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metrics, Per, Sensitivity, Unit};
@@ -11,14 +11,14 @@ pub static RETRANSMITTED: Family =
     Family::new("tcp", Unit::Count).only(&["retrans"]).explains(|_| Some(Sensitivity::COUNT));
 static CONNECTIONS: Family = Family::new("tcp", Unit::Count).only(&["connections"]).per(Per::Level);
 
-pub struct Tcp;
+pub struct TcpCollector;
 
-impl Collector for Tcp {
+impl Collector for TcpCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&RETRANSMITTED, &CONNECTIONS]
     }
 
-    fn probes(&self, _: Subject) -> Vec<Probe> {
+    fn probes(&self, _: SampledNode) -> Vec<Probe> {
         vec![Probe::Guest(Source::InEachNamespace("snmp".into()), snmp)]
     }
 

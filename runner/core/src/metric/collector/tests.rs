@@ -1,13 +1,13 @@
 //! From the kernel's text, before and after a sample, to metrics.
 
 use super::*;
-use crate::metric::evidence::{NodeEvidence, WorkDone};
-use kmatrix_protocol::Outcome;
+use crate::metric::evidence::{NodeReadings, WorkDone};
+use kmatrix_protocol::JobReport;
 use std::time::Duration;
 
 /// A node that was watched for a second. `text` gives each source as it is before and after.
-fn node(role: Role, text: impl Fn(&Source) -> [String; 2]) -> NodeEvidence {
-    let probes = Probes::of(Subject {
+fn node(role: Role, text: impl Fn(&Source) -> [String; 2]) -> NodeReadings {
+    let probes = Probes::of(SampledNode {
         role,
         is_long: true,
         counts_instructions: false,
@@ -20,19 +20,19 @@ fn node(role: Role, text: impl Fn(&Source) -> [String; 2]) -> NodeEvidence {
         probes.parse(&texts, &mut counters);
         counters
     });
-    NodeEvidence {
+    NodeReadings {
         counters: after.since(&before),
         watched: Duration::from_secs(1),
-        ..NodeEvidence::new("n", role)
+        ..NodeReadings::new("n", role)
     }
 }
 
 /// A node that has text only in the sources that `is_it` picks.
-fn node_with(role: Role, is_it: fn(&Source) -> bool, texts: [&str; 2]) -> NodeEvidence {
+fn node_with(role: Role, is_it: fn(&Source) -> bool, texts: [&str; 2]) -> NodeReadings {
     node(role, |source| if is_it(source) { texts.map(str::to_owned) } else { Default::default() })
 }
 
-fn values<const N: usize>(node: &NodeEvidence, names: [&str; N]) -> [Option<f64>; N] {
+fn values<const N: usize>(node: &NodeReadings, names: [&str; N]) -> [Option<f64>; N] {
     let metrics = metrics(&SideEvidence::new(node.role, vec![node], WorkDone::by(&[node])));
     names.map(|name| metrics.get(&name.into()).copied())
 }
@@ -83,7 +83,7 @@ fn wire_is_summed_over_ports_and_its_rate_is_over_the_time_of_the_work() {
     let after =
         "port0_0:12345678 10 1 2 0 0 0 0 900 9 0 0 0 0 0 0\nport1_0: 22 1 0 0 0 0 0 0 100 1 0 0 0 0 0 0\n";
     let mut client = node_with(Role::Client, |source| *source == Source::Ports, ["port0_0: 700 1", after]);
-    client.outcomes = vec![Outcome { end_ns: 500_000_000, ..Outcome::default() }];
+    client.outcomes = vec![JobReport { end_ns: 500_000_000, ..JobReport::default() }];
     let names =
         ["wire.client.rx_bytes", "wire.client.rx_packets", "wire.client.rx_drops", "wire.client.tx_rate"];
     assert_eq!(values(&client, names), [12_345_000.0, 10.0, 2.0, 2000.0].map(Some));

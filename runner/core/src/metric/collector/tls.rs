@@ -1,6 +1,6 @@
 //! The connections that the kernel encrypts with TLS.
 
-use super::{Collector, Probe, Subject, as_counted};
+use super::{Collector, Probe, SampledNode, as_counted};
 use crate::metric::counters::Counters;
 use crate::metric::evidence::SideEvidence;
 use crate::metric::{Family, Metrics, Per, Unit};
@@ -11,14 +11,14 @@ pub const CONNECTIONS: &str = "tls.connections";
 
 static FAMILY: Family = Family::new("tls", Unit::Count).only(&["connections"]).per(Per::Level);
 
-pub struct Tls;
+pub struct TlsCollector;
 
-impl Collector for Tls {
+impl Collector for TlsCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&FAMILY]
     }
 
-    fn probes(&self, node: Subject) -> Vec<Probe> {
+    fn probes(&self, node: SampledNode) -> Vec<Probe> {
         let source = Source::Lines { path: "/proc/net/tls_stat".into(), starting: "TlsCurrTx".into() };
         Vec::from_iter(node.has_tls.then_some(Probe::Guest(source, tls_stat)))
     }

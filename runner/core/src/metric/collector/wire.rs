@@ -1,8 +1,8 @@
 //! What a node's network cards received and sent.
 
-use super::{Collector, Probe, Subject, as_counted};
+use super::{Collector, Probe, SampledNode, as_counted};
 use crate::metric::counters::{Counters, numbers};
-use crate::metric::evidence::{NodeEvidence, SideEvidence};
+use crate::metric::evidence::{NodeReadings, SideEvidence};
 use crate::metric::{Family, Metric, Metrics, Per, Unit};
 use crate::role::Role;
 use kmatrix_protocol::Source;
@@ -21,14 +21,14 @@ pub static RATE: Family = Family::new("wire", Unit::BytesPerSecond)
 pub(super) static RPC_BYTES: Family = Family::new("wire", Unit::Bytes).only(&["rpc_bytes"]);
 static PACKETS: Family = Family::new("wire", Unit::Count);
 
-pub struct Wire;
+pub struct WireCollector;
 
-impl Collector for Wire {
+impl Collector for WireCollector {
     fn families(&self) -> Vec<&'static Family> {
         vec![&BYTES, &RATE, &RPC_BYTES, &PACKETS]
     }
 
-    fn probes(&self, _: Subject) -> Vec<Probe> {
+    fn probes(&self, _: SampledNode) -> Vec<Probe> {
         vec![Probe::Guest(Source::Ports, net_dev)]
     }
 
@@ -47,7 +47,7 @@ impl Collector for Wire {
         metrics
     }
 
-    fn by_second(&self, clients: &[&NodeEvidence]) -> Vec<(Metric, Vec<f64>)> {
+    fn by_second(&self, clients: &[&NodeReadings]) -> Vec<(Metric, Vec<f64>)> {
         let seconds = clients.iter().map(|client| client.wire_series.len()).min().unwrap_or(0);
         let series = |(way, detail): (usize, &str)| {
             let at =

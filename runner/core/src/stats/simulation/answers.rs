@@ -2,9 +2,9 @@
 
 use super::{MAX_ROUNDS, SIZES, empty_row};
 use crate::stats::judgement::{Judgement, Judgements, judge};
-use crate::stats::noise::{Host, MODELS, Model};
+use crate::stats::noise::{MODELS, NoiseModel, NoisyHost};
 use crate::stats::row::RowValues;
-use crate::stats::verdict::{CAUTION_BESIDE_ANSWERS, Thresholds, Verdict};
+use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds, Verdict};
 
 const CELLS: usize = 8;
 /// A cell's number has a bit for each axis. These are the cells with their baselines, four on each compared axis.
@@ -36,9 +36,9 @@ struct Matrix {
 }
 
 /// Runs as `rounds: auto` does. Returns the judgements, and the last round in which the first answer was open.
-fn run(model: Model, seed: u32, matrix: Matrix) -> (Judgements<usize>, u32) {
-    let mut host = Host::new(model, seed.into());
-    let thresholds = Thresholds { caution: Some(CAUTION_BESIDE_ANSWERS), ..Thresholds::TIME };
+fn run(model: NoiseModel, seed: u32, matrix: Matrix) -> (Judgements<usize>, u32) {
+    let mut host = NoisyHost::new(model, seed.into());
+    let thresholds = Thresholds { small_effect_penalty: Some(SMALL_EFFECT_PENALTY), ..Thresholds::TIME };
     let mut rows = vec![RowValues { thresholds, ..empty_row() }; PAIRS.len() * matrix.tests];
     let questions: Vec<Vec<usize>> = Vec::from_iter(0..rows.len()).chunks(4).map(Vec::from).collect();
     let (mut judged, mut last) = (judge(&rows, &questions, &thresholds), 0);
@@ -74,13 +74,13 @@ fn raises_an_alarm(judgement: &Judgement<usize>) -> bool {
         || judgement.parts.iter().any(|part| part.estimate.verdict.is_a_difference())
 }
 
-fn false_alarms(model: Model, seeds: u32, tests: usize, until_answers: bool) -> f64 {
+fn false_alarms(model: NoiseModel, seeds: u32, tests: usize, until_answers: bool) -> f64 {
     let runs = (0..seeds).map(|seed| run(model, seed, Matrix { tests, until_answers, plant: NOTHING }).0);
     let alarms = runs.filter(|judged| judged.rows.iter().chain(&judged.answers).any(raises_an_alarm));
     alarms.count() as f64 / f64::from(seeds)
 }
 
-fn median_rounds(model: Model, seeds: u32, plant: Plant) -> u32 {
+fn median_rounds(model: NoiseModel, seeds: u32, plant: Plant) -> u32 {
     let matrix = Matrix { tests: 2, until_answers: true, plant };
     let mut rounds = Vec::from_iter((0..seeds).map(|seed| run(model, seed, matrix).1));
     rounds.sort_unstable();
@@ -88,7 +88,7 @@ fn median_rounds(model: Model, seeds: u32, plant: Plant) -> u32 {
 }
 
 /// Of the answers that have a halving in them: the share that end as the same or better, and as a regression.
-fn fate_of(plant: Plant, model: Model, seeds: u32, tests: usize) -> [f64; 2] {
+fn fate_of(plant: Plant, model: NoiseModel, seeds: u32, tests: usize) -> [f64; 2] {
     let matrix = Matrix { tests, until_answers: true, plant };
     let runs = (0..seeds.div_ceil(u32::try_from(tests).unwrap())).map(|seed| run(model, seed, matrix).0);
     let verdicts =

@@ -2,7 +2,7 @@
 
 use super::{MAX_ROUNDS, SIZES, empty_row};
 use crate::stats::judgement::{self, Judgement};
-use crate::stats::noise::{Host, MODELS, Model};
+use crate::stats::noise::{MODELS, NoiseModel, NoisyHost};
 use crate::stats::row::RowValues;
 use crate::stats::verdict::{Thresholds, Verdict};
 
@@ -17,8 +17,8 @@ fn judge(rows: &[RowValues<usize>]) -> Vec<Judgement<usize>> {
 struct Plant(f64, usize);
 
 /// Runs as `rounds: auto` does. Returns the judgements, and the round in which the first row was last run.
-fn run(model: Model, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement<usize>>, u32) {
-    let mut host = Host::new(model, seed);
+fn run(model: NoiseModel, seed: u64, Plant(factor, sizes): Plant) -> (Vec<Judgement<usize>>, u32) {
+    let mut host = NoisyHost::new(model, seed);
     let mut rows = vec![empty_row(); ROWS];
     let (mut judgements, mut last) = (judge(&rows), 0);
     for round in 1..=MAX_ROUNDS {

@@ -1,7 +1,7 @@
 //! Scripted nights on a quiet host, each with what it must tell.
 
 use super::world::{Patch, World};
-use crate::record::watch::{Entry, Regression};
+use crate::record::watch::{HistoryEntry, Regression};
 use crate::stats::noise::MODELS;
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ fn after(world: &mut World, commits: &[(&'static str, Patch)]) -> String {
 fn accept(world: &mut World, typed: &str) -> String {
     let (state, numbers) = world.past.accepting(typed).unwrap();
     let pin = state.pin.commit.clone();
-    world.past.add(Entry::Accepted { date: String::new(), numbers, state: Box::new(state) });
+    world.past.add(HistoryEntry::Accepted { date: String::new(), numbers, state: Box::new(state) });
     pin
 }
 

@@ -2,43 +2,43 @@
 //! sample a boot, which is the least that a matrix can have and gives the most false alarms.
 
 use super::world::{Patch, World};
-use crate::record::watch::Status;
-use crate::stats::noise::{MODELS, Model};
+use crate::record::watch::NightStatus;
+use crate::stats::noise::{MODELS, NoiseModel};
 
 const CREEP: Patch = Patch::Scales([0.97; 2]);
 const A_WEEK: u32 = 7;
 /// A creep that is not caught by then counts as caught on this night.
 const LAST_NIGHT: u32 = 28;
 
-fn pinned(model: Model, seed: u32) -> World {
+fn pinned(model: NoiseModel, seed: u32) -> World {
     let mut world = World::new(model, seed.into(), "[read]");
     world.night();
     world
 }
 
 /// The false alerts, and the nights that ended undecided.
-fn quiet_nights(model: Model, seed: u32, nights: u32) -> [u32; 2] {
+fn quiet_nights(model: NoiseModel, seed: u32, nights: u32) -> [u32; 2] {
     let (mut world, mut counts) = (pinned(model, seed), [0; 2]);
     for _ in 0..nights {
         world.add_harmless(1);
         let status = world.night().unwrap().status;
-        counts[0] += u32::from(status == Status::Regression);
-        counts[1] += u32::from(status == Status::Undecided);
+        counts[0] += u32::from(status == NightStatus::Regression);
+        counts[1] += u32::from(status == NightStatus::Undecided);
     }
     counts
 }
 
-fn night_that_catches_a_creep(model: Model, seed: u32) -> u32 {
+fn night_that_catches_a_creep(model: NoiseModel, seed: u32) -> u32 {
     let mut world = pinned(model, seed);
     let is_caught = |_: &u32| {
         world.commit("creep", CREEP);
-        world.night().unwrap().status == Status::Regression
+        world.night().unwrap().status == NightStatus::Regression
     };
     (1..LAST_NIGHT).find(is_caught).unwrap_or(LAST_NIGHT)
 }
 
 /// The table's row, and whether it meets the targets.
-fn row(model: Model, seeds: u32, nights: u32) -> (String, bool) {
+fn row(model: NoiseModel, seeds: u32, nights: u32) -> (String, bool) {
     let mean = |sum: u32| f64::from(sum) / f64::from(seeds);
     let years = Vec::from_iter((0..seeds).map(|seed| quiet_nights(model, seed, nights)));
     let [alerts, undecided] = [0, 1].map(|kind| mean(years.iter().map(|year| year[kind]).sum()));
@@ -54,7 +54,7 @@ fn row(model: Model, seeds: u32, nights: u32) -> (String, bool) {
     (text, alerts <= 2.0 * f64::from(nights) / 365.0 && night <= f64::from(A_WEEK))
 }
 
-fn check(models: &[Model], seeds: u32, nights: u32) {
+fn check(models: &[NoiseModel], seeds: u32, nights: u32) {
     let rows = std::thread::scope(|scope| {
         let threads =
             Vec::from_iter(models.iter().map(|model| scope.spawn(move || row(*model, seeds, nights))));

@@ -1,19 +1,19 @@
 //! A backend made of a branch with planted faults, on a host with one of the noise models.
 
 use crate::bisect::{
-    self, Built, Candidates, Conclusion, Graph, Halt, Progress, Replay, RevisionKind, Setup,
+    self, Built, Candidates, Conclusion, Graph, Halt, Replay, RevisionKind, SearchProgress, Setup,
 };
 use crate::error::{Error, Result};
 use crate::matrix::{Count, Plan};
 use crate::outcome::Outcome;
-use crate::record::bisection::{Between, Header, MetricChoice, Question, Scope, Side, Target};
+use crate::record::bisection::{Between, MetricChoice, Question, Scope, SearchHeader, Side, Target};
 use crate::record::check::{Evidence, Topic};
-use crate::record::watch::{Bisection, Comparison, Entry, Night, Revision, State};
+use crate::record::watch::{Bisection, HistoryEntry, Night, NightRun, Revision, State};
 use crate::record::{Failure, FailureKind, Limits, Sample, Trial};
-use crate::rounds::{History, Next};
-use crate::stats::noise::{Host, Model};
+use crate::rounds::{Next, PastRounds};
+use crate::stats::noise::{NoiseModel, NoisyHost};
 use crate::units::Span;
-use crate::watch::{Backend, Past, Search, is_worth_repeating, night};
+use crate::watch::{NightBackend, Past, Search, is_worth_repeating, night};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ struct Commit {
 }
 
 pub struct World {
-    host: Host,
+    host: NoisyHost,
     plan: Plan,
     commits: Vec<Commit>,
     pub tip: usize,
@@ -62,7 +62,7 @@ pub struct World {
     /// These built once, and do so no more.
     pub lost_kernels: Vec<usize>,
     pub refuses_searches: bool,
-    runs: BTreeMap<[usize; 2], History>,
+    runs: BTreeMap<[usize; 2], PastRounds>,
     journals: BTreeMap<([usize; 2], Topic), Vec<Vec<Trial>>>,
     kept: Option<State>,
     pub past: Past,
@@ -74,13 +74,13 @@ fn index_of(revision: &Revision) -> usize {
 
 impl World {
     /// `tests` are those of the matrix, as it lists them.
-    pub fn new(model: Model, seed: u64, tests: &str) -> Self {
+    pub fn new(model: NoiseModel, seed: u64, tests: &str) -> Self {
         let plan = crate::matrix::tests::plan(&format!(
             "matrix: {{client.kernel: [debian-6.1, debian-6.12]}}\nuntil: answers\nrepeats: 1\n\
              workloads: [iozone: {{sizes: 1M, tests: {tests}}}]"
         ));
         Self {
-            host: Host::new(model, seed),
+            host: NoisyHost::new(model, seed),
             plan,
             commits: vec![Commit {
                 parent: None,
@@ -159,7 +159,7 @@ impl World {
         self.left = self.budget;
         let tip_now = self.tip;
         let (plan, limits) = (&self.plan, Limits { rounds: Count::Auto, budget: None });
-        let is_stale = |run: &History| {
+        let is_stale = |run: &PastRounds| {
             run.next(plan, limits) == Next::Complete
                 && is_worth_repeating(&Outcome::of_trials(plan, run.summary()).evidence)
         };
@@ -168,7 +168,7 @@ impl World {
         let is_whole = ended.is_some();
         past.state = self.kept.take().or(past.state);
         if let Some((night, state)) = ended {
-            past.add(Entry::Night { night: Box::new(night), state: state.map(Box::new) });
+            past.add(HistoryEntry::Night { night: Box::new(night), state: state.map(Box::new) });
         }
         (self.past, self.killed_after) = (past, None);
         self.past.nights.last().filter(|_| is_whole)
@@ -234,7 +234,7 @@ impl World {
         (commits, graph)
     }
 
-    fn header(&self, target: &Target) -> Header {
+    fn header(&self, target: &Target) -> SearchHeader {
         let (plan, between) = (self.plan.clone(), Between::Kernels(Vec::new()));
         let question =
             Question { plan, between, side: None, target: target.clone(), config: None, prebuilt: false };
@@ -250,7 +250,7 @@ impl World {
     }
 }
 
-impl Backend for World {
+impl NightBackend for World {
     fn build(&mut self, revision: &Revision) -> Result<Result<(), String>> {
         let is_lost = self.lost_kernels.contains(&index_of(revision));
         Ok(if is_lost || self.has(index_of(revision), Patch::Unbuildable) {
@@ -266,9 +266,9 @@ impl Backend for World {
         Ok(earlier.take(4).map(|at| self.revision(at)).collect())
     }
 
-    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<Comparison> {
+    fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<NightRun> {
         let (pair, plan) = ([old, new].map(index_of), self.plan.clone());
-        let mut history = self.runs.remove(&pair).unwrap_or_else(|| History::new(&plan));
+        let mut history = self.runs.remove(&pair).unwrap_or_else(|| PastRounds::new(&plan));
         let limits = Limits { rounds: Count::Auto, budget: Some(Span(history.spent() + self.left / shares)) };
         let ending = loop {
             let (round, owed) = match history.next(&plan, limits) {
@@ -288,7 +288,7 @@ impl Backend for World {
         if matches!(ending?, Next::OutOfTime(_)) && shares == 1 {
             self.left = Duration::ZERO;
         }
-        Ok(Comparison {
+        Ok(NightRun {
             baseline: old.clone(),
             run: String::new(),
             host: String::new(),
@@ -314,7 +314,7 @@ impl Backend for World {
         self.journals.insert(key, journal);
         let findings = findings
             .map_err(|halt| if let Halt::Error(error) = halt { error } else { panic!("{halt:?}") })?;
-        let revision = |at: &usize| bisect::Revision::new(at.to_string(), self.commits[*at].subject.into());
+        let revision = |at: &usize| bisect::Candidate::new(at.to_string(), self.commits[*at].subject.into());
         let candidates = Candidates {
             kind: RevisionKind::Commit,
             graph,
@@ -366,7 +366,7 @@ struct Probes<'a> {
     replayed: usize,
 }
 
-impl bisect::Backend for Probes<'_> {
+impl bisect::SearchBackend for Probes<'_> {
     fn build(&mut self, setup: Setup) -> Result<Built, Halt> {
         let is_broken = setup.revisions().any(|node| self.world.has(self.commits[node], Patch::Unbuildable));
         Ok(if is_broken { Err(String::new()) } else { Ok(()) })
@@ -384,5 +384,5 @@ impl bisect::Backend for Probes<'_> {
         Ok(self.journal[self.replayed - 1].clone())
     }
 
-    fn report(&mut self, _: Progress) {}
+    fn report(&mut self, _: SearchProgress) {}
 }

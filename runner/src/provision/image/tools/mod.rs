@@ -77,7 +77,7 @@ fn write(provisioner: &Provisioner, packages: &[Package], folder: &Path) -> Resu
         begin_step(package);
         package.download(quiet).map(drop)
     })?;
-    let mut image = squashfs::Builder::new(folder)?;
+    let mut image = squashfs::Squashfs::new(folder)?;
     for package in packages {
         begin_step(package);
         image.add_package(&quiet.context, &package.download(&quiet)?.path)?;

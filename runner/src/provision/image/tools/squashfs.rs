@@ -25,13 +25,13 @@ enum Node {
     Symlink(String),
 }
 
-pub struct Builder {
+pub struct Squashfs {
     /// The content of all the files, one after another.
     scratch: File,
     nodes: BTreeMap<String, Node>,
 }
 
-impl Builder {
+impl Squashfs {
     /// `folder` is where there is room for the scratch file.
     pub fn new(folder: &Path) -> Result<Self> {
         Ok(Self { scratch: tempfile::tempfile_in(folder).or_host(DOING)?, nodes: BTreeMap::new() })

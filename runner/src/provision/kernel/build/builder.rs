@@ -1,7 +1,7 @@
 //! One kernel's build, in a workspace that it has to itself.
 
 use super::compiler::Compiler;
-use super::era::{self, Flags, Version};
+use super::era::{self, Flags, KernelVersion};
 use super::make::{BuildFailure, Make};
 use super::workspace::Workspace;
 use super::{Recipe, apply, layout};
@@ -13,7 +13,7 @@ use kmatrix_core::text::counted;
 /// The source does not build with this compiler, fixups and all.
 pub struct Refusal {
     pub why: String,
-    pub version: Option<Version>,
+    pub version: Option<KernelVersion>,
 }
 
 pub struct Builder<'a> {
@@ -25,7 +25,7 @@ pub struct Builder<'a> {
 
 /// What the kernel's version asks of a build.
 struct Era {
-    version: Option<Version>,
+    version: Option<KernelVersion>,
     flags: Flags,
     /// For make's command line.
     variables: Vec<String>,
@@ -76,7 +76,7 @@ impl Builder<'_> {
 
     fn era_of(&self, tree: &str) -> Result<Era> {
         let makefile = self.workspace.git.attempt(["cat-file", "blob", &format!("{tree}:Makefile")], b"")?;
-        let version = Version::of_makefile(&String::from_utf8_lossy(&makefile.stdout));
+        let version = KernelVersion::of_makefile(&String::from_utf8_lossy(&makefile.stdout));
         let (context, compiler) = (self.context, self.compiler);
         let Some(known) = version else {
             let flags = Flags::default();
@@ -84,7 +84,7 @@ impl Builder<'_> {
         };
         let other = compiler.for_host_tools(context)?;
         let host = other.as_ref().unwrap_or(compiler);
-        let flags = Flags::of(known, compiler.habits(context)?, host.habits(context)?);
+        let flags = Flags::of(known, compiler.defaults(context)?, host.defaults(context)?);
         Ok(Era { version, variables: compiler.variables(Some(host), &flags), flags })
     }
 

@@ -1,6 +1,6 @@
 //! The compiler of a build: which it is, what it does unless it is told otherwise, and which others there are.
 
-use super::era::{Flags, Habits};
+use super::era::{CompilerDefaults, Flags};
 use super::toolchain::{locate, on_path};
 use crate::context::Context;
 use crate::process;
@@ -60,10 +60,10 @@ impl Compiler {
         self
     }
 
-    pub fn habits(&self, context: &Context) -> Result<Habits> {
+    pub fn defaults(&self, context: &Context) -> Result<CompilerDefaults> {
         let macros = ask(context, &self.program, &["-dM", "-E", "-x", "c", "-"], "")?.stdout;
         let object = self.compile(context, &["-c"], "int f(void) { return 0; }")?.unwrap_or_default();
-        Ok(Habits::of(&String::from_utf8_lossy(&macros), &object))
+        Ok(CompilerDefaults::of(&String::from_utf8_lossy(&macros), &object))
     }
 
     /// The file that it makes of `source`, if it makes one.

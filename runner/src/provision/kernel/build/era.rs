@@ -8,9 +8,9 @@ use std::fmt;
 
 /// A release such as 5.4, with all the commits whose Makefile names it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(u32, u32);
+pub struct KernelVersion(u32, u32);
 
-impl Version {
+impl KernelVersion {
     pub fn of_makefile(text: &str) -> Option<Self> {
         let number = |name: &str| {
             let value =
@@ -22,21 +22,21 @@ impl Version {
 
     /// The newest gcc that there was when it was released.
     pub fn gcc_of_its_day(self) -> u32 {
-        const FIRST_KERNEL_AFTER: [(u32, Version); 8] = [
-            (16, Version(7, 1)),
-            (15, Version(6, 15)),
-            (14, Version(6, 9)),
-            (13, Version(6, 4)),
-            (12, Version(5, 18)),
-            (11, Version(5, 13)),
-            (10, Version(5, 7)),
-            (9, Version(5, 1)),
+        const FIRST_KERNEL_AFTER: [(u32, KernelVersion); 8] = [
+            (16, KernelVersion(7, 1)),
+            (15, KernelVersion(6, 15)),
+            (14, KernelVersion(6, 9)),
+            (13, KernelVersion(6, 4)),
+            (12, KernelVersion(5, 18)),
+            (11, KernelVersion(5, 13)),
+            (10, KernelVersion(5, 7)),
+            (9, KernelVersion(5, 1)),
         ];
         FIRST_KERNEL_AFTER.iter().find(|(_, first)| self >= *first).map_or(8, |(gcc, _)| *gcc)
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for KernelVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)
     }
@@ -44,7 +44,7 @@ impl fmt::Display for Version {
 
 /// What a compiler does unless it is told otherwise.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Habits {
+pub struct CompilerDefaults {
     /// Its major version, unless it is clang.
     pub gcc: Option<u32>,
     is_c23: bool,
@@ -53,7 +53,7 @@ pub struct Habits {
     notes_instructions: bool,
 }
 
-impl Habits {
+impl CompilerDefaults {
     /// From its predefined macros, and an object file that it made.
     pub fn of(macros: &str, object: &[u8]) -> Self {
         /// The start of the property `GNU_PROPERTY_X86_FEATURE_2_USED`.
@@ -88,8 +88,8 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn of(version: Version, kernel: Habits, host: Habits) -> Self {
-        let before = |major: u32, minor: u32| version < Version(major, minor);
+    pub fn of(version: KernelVersion, kernel: CompilerDefaults, host: CompilerDefaults) -> Self {
+        let before = |major: u32, minor: u32| version < KernelVersion(major, minor);
         let chosen = |flags: &[(bool, &'static str)]| {
             flags.iter().filter(|(is_needed, _)| *is_needed).map(|(_, flag)| *flag).collect()
         };
@@ -130,7 +130,7 @@ impl Flags {
 }
 
 /// Those that do not fit a tree are left out: it has its own fix.
-pub fn stock_fixups(version: Version) -> Vec<Patch> {
+pub fn stock_fixups(version: KernelVersion) -> Vec<Patch> {
     macro_rules! before {
         ($first_without:expr, $name:literal) => {
             (version < $first_without).then(|| {
@@ -138,42 +138,45 @@ pub fn stock_fixups(version: Version) -> Vec<Patch> {
             })
         };
     }
-    [before!(Version(5, 12), "objtool-no-symbol-table"), before!(Version(5, 8), "objtool-no-section-symbol")]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        before!(KernelVersion(5, 12), "objtool-no-symbol-table"),
+        before!(KernelVersion(5, 8), "objtool-no-section-symbol"),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn gcc(major: u32, more: &str) -> Habits {
-        Habits::of(&format!("#define __GNUC_MINOR__ 2\n#define __GNUC__ {major}\n{more}"), b"")
+    fn gcc(major: u32, more: &str) -> CompilerDefaults {
+        CompilerDefaults::of(&format!("#define __GNUC_MINOR__ 2\n#define __GNUC__ {major}\n{more}"), b"")
     }
 
-    fn flags(version: Version, habits: Habits) -> Vec<String> {
-        Flags::of(version, habits, habits).in_words()
+    fn flags(version: KernelVersion, defaults: CompilerDefaults) -> Vec<String> {
+        Flags::of(version, defaults, defaults).in_words()
     }
 
     #[test]
     fn version_is_read_from_the_makefile_and_ordered_by_number() {
-        let of = Version::of_makefile;
-        assert_eq!(of("# x\nVERSION = 5\nPATCHLEVEL = 10\nSUBLEVEL = 2\n"), Some(Version(5, 10)));
-        assert!(of("VERSION=5\nPATCHLEVEL=9") < Some(Version(5, 10)));
+        let of = KernelVersion::of_makefile;
+        assert_eq!(of("# x\nVERSION = 5\nPATCHLEVEL = 10\nSUBLEVEL = 2\n"), Some(KernelVersion(5, 10)));
+        assert!(of("VERSION=5\nPATCHLEVEL=9") < Some(KernelVersion(5, 10)));
         assert_eq!(of("VERSION_OF_OTHERS = 5\nPATCHLEVEL = 1"), None);
     }
 
     #[test]
     fn kernel_gets_no_flags_from_a_compiler_of_its_day() {
-        assert!(flags(Version(4, 19), gcc(8, "")).is_empty());
-        assert!(flags(Version(6, 1), gcc(12, "#define __STDC_VERSION__ 201710L")).is_empty());
+        assert!(flags(KernelVersion(4, 19), gcc(8, "")).is_empty());
+        assert!(flags(KernelVersion(6, 1), gcc(12, "#define __STDC_VERSION__ 201710L")).is_empty());
     }
 
     #[test]
     fn old_kernel_gets_flags_from_a_newer_compiler() {
         assert_eq!(
-            flags(Version(5, 4), gcc(12, "")),
+            flags(KernelVersion(5, 4), gcc(12, "")),
             ["CC += -fcommon", "HOSTCC += -fcommon -w", "CFLAGS_smpboot.o=-fno-stack-protector"]
         );
     }
@@ -181,7 +184,7 @@ mod tests {
     #[test]
     fn flags_that_shape_the_code_are_the_same_in_every_version() {
         let newest = gcc(16, "#define __STDC_VERSION__ 202311L\n#define __CET__ 3");
-        for version in [Version(5, 10), Version(6, 12), Version(7, 2)] {
+        for version in [KernelVersion(5, 10), KernelVersion(6, 12), KernelVersion(7, 2)] {
             assert_eq!(
                 flags(version, newest)[0],
                 "CC += -std=gnu11 -fcf-protection=none -fzero-init-padding-bits=all"

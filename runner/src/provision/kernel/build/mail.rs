@@ -67,20 +67,20 @@ fn messages(text: &[u8]) -> Vec<Vec<u8>> {
 
 /// What `[PATCH v2 3/7]` says.
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Tag {
+pub(super) struct PatchTag {
     version: Option<u32>,
     position: Option<u32>,
     total: Option<u32>,
     is_reply: bool,
 }
 
-fn tag(subject: &str) -> Tag {
+fn tag(subject: &str) -> PatchTag {
     let inside = subject
         .rsplit_once("PATCH")
         .or(subject.split_once('['))
         .map_or("", |(_, rest)| rest.split(']').next().unwrap_or_default());
     let words = || inside.split([' ', ',']);
-    Tag {
+    PatchTag {
         version: words().find_map(|word| word.strip_prefix(['v', 'V'])?.parse().ok()),
         position: words().find_map(|word| word.split_once('/')?.0.parse().ok()),
         total: words().find_map(|word| word.split_once('/')?.1.parse().ok()),
@@ -140,7 +140,7 @@ pub(super) fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) 
     if patches.iter().any(|patch| !patch.tag.is_reply) {
         patches.retain(|patch| !patch.tag.is_reply);
     }
-    let distinct = |of: fn(&Tag) -> Option<u32>| {
+    let distinct = |of: fn(&PatchTag) -> Option<u32>| {
         patches.iter().map(|patch| of(&patch.tag)).collect::<std::collections::BTreeSet<_>>()
     };
     let (versions, positions, totals) =

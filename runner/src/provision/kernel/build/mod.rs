@@ -27,13 +27,13 @@ use crate::provision::Provisioner;
 use crate::provision::cache;
 use builder::{Builder, Refusal};
 use compiler::Compiler;
-use config::Config;
-use era::Version;
+use config::BuildConfig;
+use era::KernelVersion;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::Build;
 use patches::Patch;
-use source::Source;
+use source::BuildSource;
 use std::collections::BTreeMap;
 use workspace::Workspace;
 
@@ -48,7 +48,7 @@ pub struct Building {
 
 /// Gets the source, and builds nothing.
 pub fn fetch(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<String> {
-    let source = Source::find(provisioner, build, refresh)?;
+    let source = BuildSource::find(provisioner, build, refresh)?;
     source.open(provisioner).map(|_| source.origin.clone())
 }
 
@@ -58,8 +58,8 @@ pub fn resolve(provisioner: &Provisioner, name: &str, build: &Build, refresh: bo
     let compiler = Compiler::find(context, name_of_compiler)?.standing_in(
         (*name_of_compiler != build.compiler).then(|| format!("chosen over {}", build.compiler)),
     );
-    let source = Source::find(provisioner, build, refresh)?;
-    let config = Config::of(&build.config, source.own_config.as_deref())?;
+    let source = BuildSource::find(provisioner, build, refresh)?;
+    let config = BuildConfig::of(&build.config, source.own_config.as_deref())?;
     let recipe = Recipe {
         name,
         build,
@@ -83,8 +83,8 @@ struct Recipe<'a> {
     name: &'a str,
     build: &'a Build,
     building: &'a Building,
-    source: Source,
-    config: Config,
+    source: BuildSource,
+    config: BuildConfig,
     patches: Vec<Patch>,
     fixups: Vec<Patch>,
 }
@@ -130,7 +130,7 @@ impl Recipe<'_> {
         if self.provenance(first).is_cached(provisioner)? {
             return made(first);
         }
-        let Some(newest) = first.habits(context)?.gcc else { return made(first) };
+        let Some(newest) = first.defaults(context)?.gcc else { return made(first) };
         let (mut older, is_free) = (Vec::new(), fixed.is_none() && self.build.has_default_compiler());
         for (major, name) in compiler::gccs_before(newest).into_iter().filter(|_| is_free) {
             let refused_by = Some(format!("refused by {}", first.key));
@@ -180,7 +180,7 @@ impl Recipe<'_> {
 }
 
 /// `None` if a gcc as old as the kernel has failed too. With `is_free`, one that is installed is tried unasked.
-fn older_gcc_advice(version: Version, oldest_tried: u32, is_free: bool) -> Option<String> {
+fn older_gcc_advice(version: KernelVersion, oldest_tried: u32, is_free: bool) -> Option<String> {
     let gcc = version.gcc_of_its_day();
     let then = if is_free { String::new() } else { format!(" and set `compiler: gcc-{gcc}`") };
     (gcc < oldest_tried).then(|| {

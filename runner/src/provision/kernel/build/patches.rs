@@ -1,8 +1,8 @@
 //! Patches as people have them, each brought to a plain diff.
 
 pub use super::mail::patches_in;
-use super::mail::{Tag, as_series, is_cover_or_reply, unix_lines};
-use super::source::Source;
+use super::mail::{PatchTag, as_series, is_cover_or_reply, unix_lines};
+use super::source::BuildSource;
 use crate::provision::Provisioner;
 use crate::provision::archive;
 use crate::provision::cache;
@@ -27,7 +27,7 @@ pub struct Patch {
     pub reverse: bool,
     /// A commit's diff can be merged, as git's own cherry-pick would.
     pub from_commit: bool,
-    pub(super) tag: Tag,
+    pub(super) tag: PatchTag,
 }
 
 impl Patch {
@@ -41,7 +41,7 @@ impl Patch {
     }
 }
 
-pub fn load(provisioner: &Provisioner, wanted: &[PatchSource], source: &Source) -> Result<Vec<Patch>> {
+pub fn load(provisioner: &Provisioner, wanted: &[PatchSource], source: &BuildSource) -> Result<Vec<Patch>> {
     let of_commit = |verb: &str, rev: &str| {
         let (subject, diff) = source.commit_diff(rev, verb == "revert")?;
         Ok(vec![Patch {

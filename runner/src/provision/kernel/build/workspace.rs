@@ -1,8 +1,8 @@
 //! A checkout with its build folder, kept between builds so that only what changed is compiled.
 
-use super::era::Version;
+use super::era::KernelVersion;
 use super::git::Git;
-use super::source::SourceTree;
+use super::source::FetchedTree;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, Entry, EntryKind};
 use crate::provision::kernel::entry::Staging;
@@ -29,7 +29,7 @@ impl Workspace {
     pub fn claim(
         provisioner: &Provisioner,
         key: &impl serde::Serialize,
-        code: &SourceTree,
+        code: &FetchedTree,
         label: &str,
     ) -> Result<Self> {
         let entry = provisioner.claim(EntryKind::Builds, &cache::key_of(key), label)?;
@@ -67,7 +67,7 @@ impl Workspace {
     }
 
     /// Kbuild misreads what another version of it left. This says whether anything is kept.
-    pub fn keep_only_output_of(&self, version: Option<Version>) -> Result<bool> {
+    pub fn keep_only_output_of(&self, version: Option<KernelVersion>) -> Result<bool> {
         let (file, version) =
             (self.entry.path.join(VERSION), version.map(|it| it.to_string()).unwrap_or_default());
         if fs::read_to_string(&file).is_ok_and(|earlier| earlier != version) {

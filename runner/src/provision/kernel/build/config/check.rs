@@ -1,13 +1,13 @@
 //! Checks that Kconfig kept what a config asked for.
 
 use super::file::Setting;
-use super::{Config, StartingPoint};
+use super::{BuildConfig, StartingPoint};
 use crate::provision::kernel::build::patches::Patch;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::kconfig;
 use std::collections::BTreeMap;
 
-impl Config {
+impl BuildConfig {
     /// Under whichever name this version has for it.
     fn value_in<'a>(&self, result: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
         kconfig::names_of(name).into_iter().find_map(|name| result.get(name)).map(String::as_str)
@@ -103,7 +103,7 @@ mod tests {
     use kmatrix_core::kconfig;
 
     fn check(requested: &str, result: &str) -> Result<()> {
-        let config = Config {
+        let config = BuildConfig {
             start: StartingPoint::Base,
             defaults: fragment("CONFIG_NFSD=y", "kmatrix", true).unwrap(),
             requested: fragment(requested, "the matrix", false).unwrap(),

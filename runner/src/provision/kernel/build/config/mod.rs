@@ -56,7 +56,7 @@ enum StartingPoint {
 
 /// Serialised, this is part of a kernel's key in the cache, so the serialised names must not change.
 #[derive(Debug, Serialize)]
-pub struct Config {
+pub struct BuildConfig {
     start: StartingPoint,
     /// kmatrix's own settings, which yield to the user's.
     #[serde(rename = "ours")]
@@ -66,7 +66,7 @@ pub struct Config {
     requested: Vec<Setting>,
 }
 
-impl Config {
+impl BuildConfig {
     /// `own` is the starting point unless the items name another.
     pub fn of(items: &[ConfigItem], own: Option<&Path>) -> Result<Self> {
         let (mut starts, mut requested) = (Vec::new(), Vec::new());
@@ -193,7 +193,7 @@ mod tests {
     #[test]
     fn config_keeps_the_form_that_cache_keys_are_made_from() {
         let requested = fragment("CONFIG_A=y", "the matrix", false).unwrap();
-        let config = Config { start: StartingPoint::Base, defaults: Vec::new(), requested };
+        let config = BuildConfig { start: StartingPoint::Base, defaults: Vec::new(), requested };
         assert_eq!(
             serde_json::to_string(&config).unwrap(),
             r#"{"start":"Base","ours":[],"theirs":[{"name":"A","value":"y","required":true}]}"#
@@ -202,21 +202,21 @@ mod tests {
 
     #[test]
     fn base_config_keeps_the_key_that_users_caches_have() {
-        let config = Config::of(&[], None).unwrap();
+        let config = BuildConfig::of(&[], None).unwrap();
         assert_eq!(crate::provision::cache::key_of(&config), "ec5690eaac58c564628900cf");
     }
 
     #[test]
     fn base_turns_mitigations_off_unless_one_is_asked_for_under_any_of_its_names() {
         let turns_off = |items: &[ConfigItem]| {
-            let config = Config::of(items, None).unwrap();
+            let config = BuildConfig::of(items, None).unwrap();
             config.defaults.iter().any(|setting| setting.value.contains("mitigations=off"))
         };
         let option = |name: &str, value: &str| [ConfigItem::Option(name.into(), value.into())];
         assert!(turns_off(&[]) && turns_off(&option("RETPOLINE", "n")));
         assert!(!turns_off(&option("RETPOLINE", "y")) && !turns_off(&option("CPU_MITIGATIONS", "y")));
         assert!(!turns_off(&[ConfigItem::Stock("distro".into())]));
-        let all_on = Config::of(&option("SPECULATION_MITIGATIONS", "y"), None).unwrap();
+        let all_on = BuildConfig::of(&option("SPECULATION_MITIGATIONS", "y"), None).unwrap();
         assert!(all_on.defaults.iter().any(|setting| setting.name == "MITIGATION_RETPOLINE"));
     }
 }

@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use tarball::Tarball;
 
-pub struct Source {
+pub struct BuildSource {
     /// Changes when, and only when, the content may have.
     pub id: String,
     pub origin: String,
@@ -30,7 +30,7 @@ enum Kind {
     /// `id` is a tree among `objects`.
     Git {
         objects: Vec<PathBuf>,
-        history: Option<History>,
+        history: Option<CommitSource>,
         /// Keeps `objects` in the cache.
         _entry: Option<Entry>,
     },
@@ -38,21 +38,21 @@ enum Kind {
 }
 
 /// Where commits to cherry-pick or revert come from.
-struct History {
+struct CommitSource {
     git: Git,
     /// By the name that the matrix gives them.
     commits: HashMap<String, String>,
 }
 
 /// A source, ready to be checked out.
-pub struct SourceTree {
+pub struct FetchedTree {
     pub objects: Vec<PathBuf>,
     pub tree: String,
     /// Keeps `objects` in the cache.
     _entry: Option<Entry>,
 }
 
-impl Source {
+impl BuildSource {
     pub fn find(provisioner: &Provisioner, build: &Build, refresh: bool) -> Result<Self> {
         // The commits that patches are taken from must be fetched too.
         let picks = build.patches.iter().chain(&build.fixups).filter_map(|patch| match patch {
@@ -76,7 +76,7 @@ impl Source {
         Self { lineage: id.clone(), id, origin, own_config: None, kind: Kind::Tarball(tarball) }
     }
 
-    fn of_commit(history: History, rev: &str, place: &str, entry: Option<Entry>) -> Result<Self> {
+    fn of_commit(history: CommitSource, rev: &str, place: &str, entry: Option<Entry>) -> Result<Self> {
         let commit = &history.commits[rev];
         let origin = if commit.starts_with(rev) {
             format!("{place} at {commit:.12}")
@@ -89,10 +89,10 @@ impl Source {
         Ok(Self { id, origin, lineage: place.to_owned(), own_config: None, kind })
     }
 
-    pub fn open(&self, provisioner: &Provisioner) -> Result<SourceTree> {
+    pub fn open(&self, provisioner: &Provisioner) -> Result<FetchedTree> {
         match &self.kind {
             Kind::Git { objects, .. } => {
-                Ok(SourceTree { objects: objects.clone(), tree: self.id.clone(), _entry: None })
+                Ok(FetchedTree { objects: objects.clone(), tree: self.id.clone(), _entry: None })
             }
             Kind::Tarball(tarball) => tarball.import(provisioner),
         }
@@ -100,7 +100,7 @@ impl Source {
 
     /// A commit's subject, and the diff that applies or reverts it. A merge is taken against its first parent.
     pub fn commit_diff(&self, rev: &str, revert: bool) -> Result<(String, Vec<u8>)> {
-        let Kind::Git { history: Some(History { git, commits }), .. } = &self.kind else {
+        let Kind::Git { history: Some(CommitSource { git, commits }), .. } = &self.kind else {
             return Err(Error::Input(format!(
                 "{} is not a git repository, so it has no commit {rev}",
                 self.origin
@@ -127,7 +127,7 @@ fn objects_of(git: &Git) -> Result<PathBuf> {
 }
 
 /// The user's repository, with `revs` looked up in it.
-fn history_in(context: &Context, folder: &Path, revs: &[&str]) -> Result<History> {
+fn history_in(context: &Context, folder: &Path, revs: &[&str]) -> Result<CommitSource> {
     let git = Git::theirs(context, folder);
     let probe = git.attempt(["rev-parse", "--git-dir"], b"")?;
     if !probe.status.success() {
@@ -144,11 +144,11 @@ fn history_in(context: &Context, folder: &Path, revs: &[&str]) -> Result<History
             folder.display()
         ))),
     };
-    Ok(History { commits: revs.iter().map(commit).collect::<Result<_>>()?, git })
+    Ok(CommitSource { commits: revs.iter().map(commit).collect::<Result<_>>()?, git })
 }
 
-fn local(context: &Context, repository: &Path, rev: &str, picks: &[&str]) -> Result<Source> {
-    Source::of_commit(
+fn local(context: &Context, repository: &Path, rev: &str, picks: &[&str]) -> Result<BuildSource> {
+    BuildSource::of_commit(
         history_in(context, repository, &[&[rev], picks].concat())?,
         rev,
         &repository.to_string_lossy(),

@@ -1,6 +1,6 @@
 //! Source from a remote git repository, of which as little is fetched as will do.
 
-use super::{History, Source};
+use super::{BuildSource, CommitSource};
 use crate::context::{Context, Extent};
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
@@ -16,7 +16,7 @@ pub fn fetch(
     rev: &str,
     picks: &[&str],
     refresh: bool,
-) -> Result<Source> {
+) -> Result<BuildSource> {
     // A password could be guessed from its hash. Parameters stay, since they may choose the repository.
     let key = if url.contains('?') { url.to_owned() } else { hide(url) };
     let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&key), &hide(url))?;
@@ -26,7 +26,7 @@ pub fn fetch(
     let commit =
         |rev: &&str| Ok(((*rev).to_owned(), fetch_commit(&provisioner.context, &git, url, rev, refresh)?));
     let commits = [&[rev], picks].concat().iter().map(commit).collect::<Result<_>>()?;
-    Source::of_commit(History { git, commits }, rev, &hide(url), Some(entry))
+    BuildSource::of_commit(CommitSource { git, commits }, rev, &hide(url), Some(entry))
 }
 
 /// A branch may have moved, so any name but a hash is asked for each time.

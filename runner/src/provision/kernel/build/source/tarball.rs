@@ -1,12 +1,12 @@
 //! Source from a tarball, such as Debian's.
 
-use super::SourceTree;
+use super::FetchedTree;
 use super::fast_import::{BRANCH, FastImport};
 use crate::context::{Context, Extent};
 use crate::provision::Provisioner;
 use crate::provision::archive::{self, Body};
 use crate::provision::cache::{self, EntryKind};
-use crate::provision::debian::{Archive, Package, Snapshot};
+use crate::provision::debian::{Archive, Package, SnapshotArchive};
 use crate::provision::kernel::build::git::Git;
 use crate::provision::kernel::{debian, hash_of, obtain};
 use kmatrix_core::error::{Blame, Error, Result, blame_file};
@@ -55,7 +55,7 @@ impl Tarball {
             Err(Error::Input(format!("Debian has no source of {version} in {}", suites.join(", "))))
         };
         let in_snapshot = || {
-            let snapshot = Snapshot(provisioner);
+            let snapshot = SnapshotArchive(provisioner);
             let newest = debian::newest_first(snapshot.versions_of(&name)?, version).into_iter().next();
             let wanted = Vec::from_iter(newest.map(|version| Package {
                 name: name.clone(),
@@ -75,7 +75,7 @@ impl Tarball {
         Ok(Self { sha256, origin: format!("Debian's {name} {version}"), location, package: Some(package) })
     }
 
-    pub fn import(&self, provisioner: &Provisioner) -> Result<SourceTree> {
+    pub fn import(&self, provisioner: &Provisioner) -> Result<FetchedTree> {
         let entry = provisioner.entry(
             EntryKind::Sources,
             &self.sha256,
@@ -94,7 +94,7 @@ impl Tarball {
             },
         )?;
         let tree = std::fs::read_to_string(entry.path.join(TREE)).or_host("cannot read the cache")?;
-        Ok(SourceTree { objects: vec![entry.path.join("git/objects")], tree, _entry: Some(entry) })
+        Ok(FetchedTree { objects: vec![entry.path.join("git/objects")], tree, _entry: Some(entry) })
     }
 
     /// Makes the tarball in `file` a commit of `git`'s.

@@ -1,6 +1,6 @@
 //! Source from a developer's own tree, with its uncommitted changes.
 
-use super::{Kind, Source, history_in, objects_of};
+use super::{BuildSource, Kind, history_in, objects_of};
 use crate::context::Extent;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
@@ -12,7 +12,7 @@ use std::path::Path;
 const FILES_AT_ONCE: usize = 4000;
 
 /// Records a work tree as it is now, in an index and a repository of our own.
-pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Result<Source> {
+pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Result<BuildSource> {
     // `make O=` leaves a link to the source in the build folder.
     let source = [folder.join("source"), folder.to_owned()]
         .into_iter()
@@ -54,7 +54,7 @@ pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Res
     let origin =
         head.map_or_else(|| format!("the tree {place}"), |head| format!("the tree {place} on {head:.12}"));
     let own_config = Some(folder.join(".config")).filter(|config| config.is_file());
-    Ok(Source {
+    Ok(BuildSource {
         id,
         origin,
         lineage: place,
