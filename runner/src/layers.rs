@@ -130,7 +130,8 @@ fn upward_import_is_found_however_it_is_written() {
 fn no_two_public_types_have_one_name() {
     let public = Regex::new(r"(?m)^pub\S* (?:struct|enum|trait|type) (\w+)").unwrap();
     let files = ["src", "core/src", "../guest-agent/src", "../guest-agent/protocol/src"].map(sources);
-    let files = files.iter().flatten().filter(|file| !file.path.to_string_lossy().contains("tests"));
+    let of_tests = Regex::new("tests|simulation").unwrap();
+    let files = files.iter().flatten().filter(|file| !of_tests.is_match(&file.path.to_string_lossy()));
     let mut names =
         Vec::from_iter(files.flat_map(|it| public.captures_iter(&it.code)).map(|it| it[1].to_owned()));
     names.sort();

@@ -95,13 +95,15 @@ fn check_of_a_kernel_against_itself_finds_nothing_three_times_running() {
 }
 
 #[test]
-#[ignore = "slow: the stock suite, for its whole budget"]
+#[ignore = "slow: eight cells"]
 fn check_calls_twelve_more_bytes_for_each_folder_entry_a_change() {
-    let sandbox = Sandbox::alone("");
-    checked(&sandbox, "debian-6.12 debian-7.2", "run")
+    let sandbox = Sandbox::new("");
+    let folder = "metadata: {name: folder, files: 400, size: 0, tests: [readdir-stat]}";
+    let counts = "metrics=[rpc.client.calls,wire.client.rpc_bytes]";
+    checked(&sandbox, &format!("debian-6.12 debian-7.2 --set 'workloads=[{folder}]' --set {counts}"), "run")
         .exits(0)
-        .says("On v4.2, listing a folder moves 5.8 % more bytes");
-    println!("{}", sandbox.read("run/mail.txt"));
+        .says("On v4.2, listing a folder moves 5.9 % more bytes with client 7.2");
+    assert!(sandbox.read("run/mail.txt").lines().next().unwrap().contains(": no regression found, 1 change"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn panic_ends_its_cell_and_the_others_go_on() {
     let sandbox = Sandbox::new(
         "timeout: {boot: 1h}\nmatrix: {client.cmdline: [quiet, rdinit=/nonexistent panic=0]}\ncompare: client.cmdline",
     );
-    let finished = sandbox.start("run m.yaml --out run").finish().exits(3);
+    let finished = sandbox.start("run m.yaml --out run").finish().exits(1);
     let finished = finished.says(
         "the client kernel panicked during boot (Kernel panic - not syncing: VFS: Unable to mount root fs",
     );

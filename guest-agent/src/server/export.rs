@@ -27,7 +27,10 @@ fn format_and_mount(setup: &ServerSetup) -> Result<()> {
     let (fstype, format, options): (&str, &[&str], &str) = match setup.file_system {
         FileSystem::Tmpfs => return init::mount_new("tmpfs", EXPORT, "mode=0777"),
         FileSystem::Ext4 => {
-            ("ext4", &["-F", "-b4096", "-O", "^orphan_file", "-E", &extended], "noinit_itable")
+            // An emulated CPU has no instruction for checksums. They would be a third of a small write's work, and their
+            // fallback code differs between kernels.
+            const FEATURES: &str = "^orphan_file,^metadata_csum,^metadata_csum_seed,uninit_bg";
+            ("ext4", &["-F", "-b4096", "-O", FEATURES, "-E", &extended], "noinit_itable")
         }
         FileSystem::Xfs => ("xfs", &["-f", "-K", "-i", "nrext64=0", "-m", "bigtime=0,inobtcount=0"], ""),
         FileSystem::Btrfs => ("btrfs", &["-f", "-K", "-O", "^block-group-tree"], ""),

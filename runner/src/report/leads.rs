@@ -56,7 +56,7 @@ pub fn notes(report: &Report) -> Vec<String> {
         0 => "No undecided question looked worse.".to_owned(),
         _ => format!(
             "{worse} of {all} looked worse{}.",
-            open.map(|list| format!(": {list}")).unwrap_or_default()
+            open.map(|list| format!(", including {list}")).unwrap_or_default()
         ),
     };
     let least = verdicts.least_loss_in_time().map(|loss| {

@@ -47,16 +47,17 @@ pub fn clarity(metric: &Metric, d: f64) -> f64 {
 
 /// A count that goes by timing can repeat by chance, each cell with another figure. Over n boots that chance is at
 /// most 1 in 4ⁿ, which tells among many counts. So one that differs needs the boots that keep them all within alpha.
+/// A few more bytes blame nobody, and need no more boots than in any run.
 pub(super) fn distrust_early_repeats(subjects: &mut [Subject], last_round: u32) {
     let counts = subjects.iter().filter(|subject| subject.figure.metric.is_count()).count();
     for subject in subjects.iter_mut().filter(|subject| subject.is_exact) {
         let thresholds = subject.thresholds;
         let boots = (counts as f64 / thresholds.alpha).log(4.0);
-        subject.is_exact = subject
-            .values(last_round)
-            .sizes
-            .values()
-            .all(|d| d.len() as f64 >= boots || d.values().all(|d| thresholds.lean(*d) == Verdict::Same));
+        let is_harmless =
+            |d: &f64| thresholds.lean(*d) == Verdict::Same || (*d > 0.0 && subject.is_tolerable(*d));
+        let values = subject.values(last_round);
+        subject.is_exact =
+            values.sizes.values().all(|d| d.len() as f64 >= boots || d.values().all(is_harmless));
     }
 }
 
