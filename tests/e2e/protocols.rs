@@ -117,7 +117,9 @@ fn clients_with_different_kernels_count_right_under_contended_locks_unless_those
     assert_eq!(statuses(1)[1..], ["valid"; 2]);
     assert!(samples(&trials[1])[1]["metrics"]["rpc.client.LOCK"].as_f64().unwrap() >= 200.0);
     assert!(samples(&trials[1])[2]["metrics"]["rpc.server.DELEGRETURN"].as_f64().unwrap() >= 16.0);
-    let [.., alone, contended, _] = &faults(&sandbox)[..] else { panic!("{:?}", faults(&sandbox)) };
+    // A handover takes no lock.
+    assert_eq!(statuses(2).last(), Some(&"valid"));
+    let [.., alone, contended] = &faults(&sandbox)[..] else { panic!("{:?}", faults(&sandbox)) };
     assert_eq!(alone, "not locked on the server: the mount has local_lock=all, not none");
     assert!(contended.starts_with("wrong data") && contended.contains("should have 200"), "{contended}");
 }

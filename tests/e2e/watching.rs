@@ -126,7 +126,8 @@ fn watch_follows_a_named_kernel_from_its_own_copies_of_each_build() {
     assert!(night_with("5.10", "undecided")["remarks"].to_string().contains("--accept all"));
     sandbox.kmatrix("trend history --format text").exits(0).says("undecided");
     sandbox.kmatrix("watch --history history --accept all").exits(0);
-    night_with("5.10", "unchanged");
+    let after = night_with("5.10", "ok");
+    assert_eq!(after["pin"], after["tip"]);
 }
 
 const MATRIX: &str = "server: {kernel: debian-6.1}\nworkloads: [iozone: {sizes: 2M, tests: [write, read]}]\n\

@@ -47,18 +47,26 @@ pub fn clarity(metric: &Metric, d: f64) -> f64 {
 
 /// A count that goes by timing can repeat by chance, each cell with another figure. Over n boots that chance is at
 /// most 1 in 4ⁿ, which tells among many counts. So one that differs needs the boots that keep them all within alpha.
-/// A few more bytes blame nobody, and need no more boots than in any run.
+/// A few more bytes blame nobody, and need no more boots than in any run, unless their test has a worse count to settle.
 pub(super) fn distrust_early_repeats(subjects: &mut [Subject], last_round: u32) {
-    let counts = subjects.iter().filter(|subject| subject.figure.metric.is_count()).count();
-    for subject in subjects.iter_mut().filter(|subject| subject.is_exact) {
-        let thresholds = subject.thresholds;
-        let boots = (counts as f64 / thresholds.alpha).log(4.0);
-        let is_harmless =
-            |d: &f64| thresholds.lean(*d) == Verdict::Same || (*d > 0.0 && subject.is_tolerable(*d));
+    let counts = Vec::from_iter(subjects.iter().filter(|subject| subject.figure.metric.is_count()));
+    let may_blame = |subject: &&&Subject| {
         let values = subject.values(last_round);
-        subject.is_exact =
-            values.sizes.values().all(|d| d.len() as f64 >= boots || d.values().all(is_harmless));
-    }
+        let mut all = values.sizes.values().flat_map(BTreeMap::values);
+        all.any(|d| subject.thresholds.lean(*d) == Verdict::Regression && !subject.is_tolerable(*d))
+    };
+    let blaming = Vec::from_iter(counts.iter().filter(may_blame));
+    let is_trusted = |subject: &Subject| {
+        let boots = (counts.len() as f64 / subject.thresholds.alpha).log(4.0);
+        let is_harmless = |d: &f64| match subject.thresholds.lean(*d) {
+            Verdict::Same => true,
+            lean => lean == Verdict::Regression && !blaming.iter().any(|it| it.shares_its_test_with(subject)),
+        };
+        let values = subject.values(last_round);
+        values.sizes.values().all(|d| d.len() as f64 >= boots || d.values().all(is_harmless))
+    };
+    let exact = Vec::from_iter(subjects.iter().map(|subject| subject.is_exact && is_trusted(subject)));
+    subjects.iter_mut().zip(exact).for_each(|(subject, is_exact)| subject.is_exact = is_exact);
 }
 
 impl Row<'_> {
@@ -103,9 +111,11 @@ impl<'a> Verdicts<'a> {
             let mut weigh = |estimate: &Estimate, rows: &[usize]| {
                 let (d, count) = (estimate.typical(), estimate.d.len());
                 let lean = thresholds.lean(d);
-                let is_known = [answer.judgement.verdict, answer.judgement.pool.verdict]
-                    .iter()
-                    .any(|known| *known == lean || (known.is_worse() && lean.is_worse()));
+                let is_known =
+                    [answer.judgement.verdict, answer.judgement.pool.verdict].iter().any(|known| {
+                        *known == lean
+                            || (*known == Verdict::Changed && lean.is_worse() && subject.is_tolerable(d))
+                    });
                 let noise = if count >= OWN_SPREAD_FROM { noise.max(spread(&estimate.d)) } else { noise };
                 let errors = if d > 0.0 { ERRORS_OF_A_LOSS } else { ERRORS_OF_A_GAIN };
                 let stands_out = lean.is_a_difference() && d.abs() * (count as f64).sqrt() >= errors * noise;
@@ -128,9 +138,9 @@ impl<'a> Verdicts<'a> {
         leads
     }
 
-    /// Whether some metric of the same test is worse, for the same value of the same axis.
+    /// Whether some metric of the same test has a regression, for the same value of the same axis.
     fn has_regression_beside(&self, answer: &Answer) -> bool {
-        let mut losses = self.answers.iter().filter(|it| it.judgement.verdict.is_worse());
+        let mut losses = self.answers.iter().filter(|it| it.judgement.verdict == Verdict::Regression);
         losses.any(|other| self.subject_of(other).shares_its_test_with(self.subject_of(answer)))
     }
 

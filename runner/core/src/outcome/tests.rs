@@ -90,16 +90,20 @@ fn few_more_bytes_are_one_change_unless_they_cost_something_or_reach_a_tenth() {
 #[test]
 fn check_tells_a_few_more_bytes_after_two_boots_and_blames_many_more_only_later() {
     let plan = plan(&format!("{CLIENTS}\nuntil: leads"));
-    let after_two_boots = |factor: f64| {
+    let after_two_boots = |(of_v3, factor): (&[(&str, f64)], f64)| {
         let mut summary = Summary::empty(4, &plan.metrics);
         for (round, cell) in (1..=2).flat_map(|round| (0..4).map(move |cell| (round, cell))) {
-            let samples = vec![sample("folder readdir", &bytes(if cell == 3 { factor } else { 1.0 }))];
+            let changed = [&[], of_v3, &[], &bytes(factor)][cell].to_vec();
+            let samples = vec![sample("folder readdir", &changed)];
             summary.add(Trial { cell, round, samples, ..Trial::default() });
         }
         let Outcome { status, changes, .. } = Outcome::of_trials(&plan, &summary);
         (status, changes.len())
     };
-    assert_eq!([1.058, 1.5].map(after_two_boots), [(RunStatus::Clear, 1), (RunStatus::Undecided, 0)]);
+    assert_eq!(after_two_boots((&[], 1.058)), (RunStatus::Clear, 1));
+    assert_eq!(after_two_boots((&[], 1.5)), (RunStatus::Undecided, 0));
+    // A verdict on the few bytes would keep the run from following the storm in the other pair.
+    assert_eq!(after_two_boots((&more("rpc.client.GETATTR"), 1.058)), (RunStatus::Undecided, 0));
 }
 
 #[test]
