@@ -62,7 +62,7 @@ pub fn follow(active: ActiveRun, flags: &ResultFlags, context: &Context) -> Resu
     let ending = active.run_rounds(between_rounds);
     context.show_standing(Vec::new());
     let ending = ending.inspect_err(|_| tell_how_to_resume(&folder))?;
-    let exit = present_after(&folder, flags, before_the_sweep)?;
+    let exit = present_after(&Run::open(&folder)?, flags, before_the_sweep)?;
     output::print(&how_to_go_further(&folder, &ending))?;
     Ok(exit)
 }
@@ -109,24 +109,24 @@ fn show_so_far(
 
 /// Prints a run's results, and writes its report.
 pub fn present(folder: &Path, flags: &ResultFlags) -> Result<Exit> {
-    Run::open(folder)?.accept(&flags.accepted.ids()?)?;
-    present_after(folder, flags, None)
+    let run = Run::open(folder)?;
+    run.accept(&flags.accepted.ids()?)?;
+    present_after(&run, flags, None)
 }
 
 /// What was `told` is not printed again, unless the sweep has brought another finding.
-fn present_after(folder: &Path, flags: &ResultFlags, told: Option<Told>) -> Result<Exit> {
-    let run = Run::open(folder)?;
+fn present_after(run: &Run, flags: &ResultFlags, told: Option<Told>) -> Result<Exit> {
     let summary = run.summary()?;
-    let mut report = Report::within(&run, &summary)?;
+    let mut report = Report::within(run, &summary)?;
     output::print(&match told.filter(|told| told.findings == report.findings.len()) {
         Some(told) => troubles::of(&report)
             .iter()
             .filter(|it| !told.troubles.contains(it))
             .map(Trouble::line_by_name)
             .collect(),
-        None => report::render(&report, flags.format(&run), output::width())?,
+        None => report::render(&report, flags.format(run), output::width())?,
     })?;
-    output::print(&where_to_look(&run, &report::save_with_reproducers(&mut report)?))?;
+    output::print(&where_to_look(run, &report::save_with_reproducers(&mut report)?))?;
     Ok(Exit::of(&report.outcome, flags.strict))
 }
 

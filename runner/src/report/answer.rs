@@ -3,9 +3,10 @@
 use super::model::Statement;
 use super::row::{TOO_NEAR, obstacle};
 use super::wording::{from_to, tag};
-use super::{Report, names, phrases};
+use super::{Report, names, phrases, why};
 use kmatrix_core::analysis::{Answer, Basis, Effect, Point, Subject, clarity};
 use kmatrix_core::metric::{Better, Metric};
+use kmatrix_core::outcome::Shown;
 use kmatrix_core::stats::Paired;
 use kmatrix_core::stats::judgement::Part;
 use kmatrix_core::stats::verdict::Verdict;
@@ -157,8 +158,8 @@ impl<'a> AnswerReport<'a> {
         let setting =
             (pair.step.is_none() && !names.setting.is_empty()).then(|| format!(" on {}", names.setting));
         let more_rounds = more_rounds(report, answer, &basis);
-        let symptoms = report.outcome.findings.iter().flat_map(|finding| &finding.symptoms);
-        let mut own = symptoms.filter(|symptom| symptom.answer() == Some(index));
+        let mut symptoms = report.outcome.findings.iter().flat_map(|finding| &finding.symptoms);
+        let own = symptoms.find(|symptom| symptom.answer() == Some(index));
         Self {
             axis: pair.step.map_or("run", |step| step.axis),
             value: values.cell,
@@ -176,8 +177,11 @@ impl<'a> AnswerReport<'a> {
             more_rounds,
             sentence: sentence(report, &basis),
             remarks: remarks(report, answer, &basis, more_rounds),
-            why: report.why(&basis),
-            bisect: own.next().and_then(|symptom| report.bisect_command(&symptom.evidence)),
+            why: match own.map(|symptom| &symptom.shown) {
+                Some(Shown::Figure { explanation, .. }) => why::sentence(explanation),
+                _ => report.why(&basis),
+            },
+            bisect: own.and_then(|symptom| report.bisect_command(&symptom.evidence)),
             is_shown: true,
             what: phrases::what(&figure.metric, &phrases::test_name(workload, test))
                 + &setting.unwrap_or_default(),

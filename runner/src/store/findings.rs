@@ -1,7 +1,8 @@
 //! What a run folder keeps of its findings: the ids that the user has accepted, and a matrix for each.
 
 use super::Run;
-use kmatrix_core::error::{Blame, Error, Result};
+use crate::atomic;
+use kmatrix_core::error::{Error, Result};
 use kmatrix_core::text;
 use kmatrix_core::units::MIB;
 use regex_lite::Regex;
@@ -81,8 +82,6 @@ impl Run {
     }
 
     pub fn save_reproducer(&self, id: &str, matrix: &str) -> Result<()> {
-        let folder = self.folder.join("findings").join(id);
-        std::fs::create_dir_all(&folder).or_host(format_args!("cannot make {}", folder.display()))?;
-        self.save_derived(&reproducer_of(id), matrix).map(drop)
+        atomic::write_with_folder(&self.folder.join(reproducer_of(id)), matrix)
     }
 }
