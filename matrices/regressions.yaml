@@ -10,7 +10,15 @@ workloads:
   - stream: { name: mixed, tests: [random-mixed], sizes: 2M, record: 4K, duration: 200ms }
   # More calls in flight than nfsd has threads.
   - stream:
-      { name: parallel, tests: [read], sizes: 512K, record: 64K, duration: 200ms, io: direct, threads: 16, shared: true }
+      name: parallel
+      tests: [read]
+      sizes: 512K
+      record: 64K
+      duration: 200ms
+      simulated_duration: 50ms
+      io: direct
+      threads: 16
+      shared: true
   # nfsd's cache of open files. Only v4 fills it with those that are held, and there only an open looks into it.
   - metadata: { name: open-files, files: 10, tests: [fsync], held_open: 300 }
   # The size of each READDIR, and attributes that are asked for again.
@@ -20,7 +28,8 @@ workloads:
   - tree: { files: 24, tests: [read] }
   - locks: { count: 20, tests: [uncontended] }
   # Buffered reads through io_uring.
-  - stream: { name: uring, tests: [random-read], sizes: 4M, record: 4K, duration: 200ms, io: uring }
+  - stream:
+      { name: uring, tests: [random-read], sizes: 4M, record: 4K, duration: 200ms, simulated_duration: 100ms, io: uring }
 matrix:
   mount.vers: [3, 4.2]
 metrics:
@@ -34,6 +43,5 @@ metrics:
   - cpu_time.client
   - cpu_time.server
 thresholds: { fine_floor: 5% }
-repeats: 1
 until: leads
 budget: 10m

@@ -6,7 +6,7 @@ kernels:
 client: { kernel: built }
 server: { export: ext4 }
 workloads:
-  - stream: { tests: [read, write], sizes: 8M, record: 64K, io: direct, duration: 1500ms }
+  - stream: { tests: [read, write], sizes: 8M, record: 64K, io: direct, duration: 1500ms, simulated_duration: 150ms }
 matrix:
   server.software: [nfsd, ganesha]
   server.kernel: [built, debian-6.1]

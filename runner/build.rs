@@ -27,7 +27,15 @@ fn describes_this_build(name: &OsStr) -> bool {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let workspace = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
     // The last two are embedded whole, and a new file in them would go unnoticed.
-    for input in ["guest-agent", "runner/plugin", "Cargo.toml", "Cargo.lock", "matrices", "kernels/patches"] {
+    for input in [
+        "guest-agent",
+        "runner/clock",
+        "runner/plugin",
+        "Cargo.toml",
+        "Cargo.lock",
+        "matrices",
+        "kernels/patches",
+    ] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     // A target folder of its own, since the outer cargo holds the lock on the usual one.

@@ -53,6 +53,7 @@ pub fn progress() -> Progress {
         steps: STEPS.load(Ordering::Relaxed) + requests,
         wire_bytes: wire_bytes().iter().sum(),
         busy_seconds: BUSY_SECONDS.load(Ordering::Relaxed),
+        clock_ns: clock_ns(),
     }
 }
 

@@ -8,6 +8,17 @@ use crate::workload::Jobs;
 use crate::{daemon, init, kernel_files, modules, pipes, readings, rpc, server, tools, workload};
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, Reply, Request};
+use std::time::Duration;
+
+/// The wait does not count as a stall.
+fn sleep(mut left: Duration) {
+    while !left.is_zero() {
+        let part = left.min(Duration::from_secs(1));
+        std::thread::sleep(part);
+        left -= part;
+        crate::counters::step();
+    }
+}
 
 pub struct ThisNode {
     alarm: Alarm,
@@ -49,6 +60,8 @@ impl ThisNode {
                 self.jobs.close_all();
                 workload::clear(&folder, remove)?;
             }
+            Request::Sleep(time) => sleep(time),
+            Request::RenewThreads => server::renew_threads()?,
             Request::DropCaches => server::drop_caches()?,
             Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network).map_err(of_test)?,
             Request::Read(sources) => return Ok(Reply::Readings(readings::read(&sources, &self.network)?)),

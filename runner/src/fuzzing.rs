@@ -55,13 +55,7 @@ pub fn guest(bytes: &[u8]) -> bool {
         scanner.fatal.iter().chain(&scanner.warnings).map(|report| report.title()).collect();
     let mut counters = Counters::default();
     for role in Role::ALL {
-        let probes = Probes::of(SampledNode {
-            role,
-            is_long: true,
-            counts_instructions: false,
-            has_tls: true,
-            has_rdma: true,
-        });
+        let probes = Probes::of(SampledNode { role, is_long: true, has_tls: true, has_rdma: true });
         probes.parse(&vec![text.clone(); probes.sources().len()], &mut counters);
     }
     let is_report = json::reports(&text).iter().any(|found| found.report.whole().distinct_bytes() != [0; 2]);

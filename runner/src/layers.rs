@@ -160,7 +160,7 @@ fn trials_and_samples_know_no_workload_or_collector_by_name() {
     let workloads = stems("core/src/workload", "impl Workload for");
     let collectors = stems("core/src/metric/collector", "impl Collector for");
     let by_name = Regex::new(&format!(
-        r"\bworkload::(\{{[^}}]*\b)?({workloads})\b|\bcollector::(\{{[^}}]*\b)?({collectors})\b|\b(AnyWorkload|Job)::[A-MO-Z]"
+        r"\bworkload::(\{{[^}}]*\b)?({workloads})\b|\bcollector::(\{{[^}}]*\b)?({collectors})\b|\b(AnyWorkload|Job)::[A-Z]"
     ))
     .unwrap();
     assert!(

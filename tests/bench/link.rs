@@ -20,7 +20,10 @@ pub fn iperf3() {
     };
     sandbox.write(
         "m.yaml",
-        format!("extends: base.yaml\nworkloads:\n{}", (0..turns(15)).map(pair).collect::<String>()),
+        format!(
+            "extends: base.yaml\nclock: real\nworkloads:\n{}",
+            (0..turns(15)).map(pair).collect::<String>()
+        ),
     );
     sandbox.run().exits(0);
     let export = sandbox.export();
@@ -49,7 +52,7 @@ pub fn backends() {
         ("tcp", "TCP on loopback"),
     ];
     let mut sandbox = Sandbox::new(&format!(
-        "repeats: {}\nworkloads: [tcp-stream: {{tests: [send], duration: 1s}}]\nmatrix: {{client.cmdline: [{}]}}\ncompare: client.cmdline",
+        "clock: real\nrepeats: {}\nworkloads: [tcp-stream: {{tests: [send], duration: 1s}}]\nmatrix: {{client.cmdline: [{}]}}\ncompare: client.cmdline",
         turns(9),
         links.map(|(kind, _)| format!("relink={kind}")).join(", ")
     ));

@@ -2,6 +2,7 @@
 //! An argument picks those whose names contain it.
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod answers;
 mod builds;
 #[path = "../e2e/history.rs"]
 #[expect(dead_code, reason = "shared with the tests, which use the rest")]
@@ -11,7 +12,6 @@ mod link;
 mod peers;
 mod plain_cell;
 mod plugin;
-mod round;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod scale;
@@ -28,7 +28,7 @@ fn main() {
         ("sweep", peers::sweep),
         ("layout", layout::run),
         ("turnaround", turnaround::run),
-        ("judged-round", round::run),
+        ("answers", answers::run),
         ("plain-cell", plain_cell::run),
         ("plugin", plugin::run),
         ("iperf3", link::iperf3),

@@ -19,8 +19,7 @@ const TESTS: [&str; 13] = [
     "fread",
     "freread",
 ];
-const PLAIN: &str =
-    "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nrounds: 1\nrepeats: 1\nworkloads:\n";
+const PLAIN: &str = "client: {kernel: debian-6.1}\nserver: {kernel: debian-6.1}\nrounds: 1\nrepeats: 1\nclock: real\nworkloads:\n";
 
 /// `iozone -U` runs `umount` and `mount` around each test. Ours also note what crossed the link in between.
 const MOUNT: &str = r#"#!/bin/sh

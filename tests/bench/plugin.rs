@@ -6,7 +6,8 @@ use crate::{median, turns};
 const TESTS: [&str; 2] = ["write", "read"];
 
 pub fn run() {
-    let sandbox = Sandbox::new("workloads: [iozone: {sizes: 8M, tests: [write, read]}]\nrepeats: 4");
+    let sandbox =
+        Sandbox::new("workloads: [iozone: {sizes: 8M, tests: [write, read]}]\nrepeats: 4\nclock: real");
     let mut ratios: [Vec<f64>; 2] = Default::default();
     for turn in 0..turns(15) {
         let mut speeds = [[0.0; 2]; 2];

@@ -16,7 +16,7 @@ pub fn run() {
     );
     for name in ["debian-6.1", "debian-6.12"] {
         let sandbox = Sandbox::new(&format!(
-            "client: {{kernel: {name}}}\nserver: {{kernel: {name}}}\nworkloads: [iozone: {{sizes: 64K, tests: [write]}}]"
+            "client: {{kernel: {name}}}\nserver: {{kernel: {name}}}\nworkloads: [iozone: {{sizes: 64K, tests: [write]}}]\nclock: real"
         ));
         let (here, kernel) = (sandbox.path(""), sandbox.kernel(name));
         let identity: serde_json::Value =

@@ -89,6 +89,10 @@ fn each_matrix_has_the_released_hash_in_its_shards() {
     let mut changed = Vec::new();
     for matrix in matrices() {
         let name = matrix.file_stem().unwrap().display().to_string();
+        // The release measured cost in another way, so those shards are not to merge with today's.
+        if read(matrix.clone()).contains("measure: cost") {
+            continue;
+        }
         // These have cells of NFSv3, whose locks the release turned off unasked.
         let as_then = if ["mounts", "run"].contains(&name.as_str()) { "--set mount.lock=false" } else { "" };
         // No cell falls to the last of so many shards, so it needs no kernel and no boot.

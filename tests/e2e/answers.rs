@@ -57,7 +57,7 @@ fn answers_on_meaningless_axes_raise_one_alarm_in_ten_runs_at_most() {
     let sandbox = Sandbox::alone(
         "workloads: [iozone: {sizes: [256K, 1M], tests: [write, read]}]\nrounds: auto\nrepeats: auto\n\
          matrix: {client.cmdline: [a=1, a=2], timeout.stall: [100s, 101s]}\n\
-         compare: [client.cmdline, timeout.stall]\nuntil: answers\nbudget: 2m",
+         compare: [client.cmdline, timeout.stall]\nuntil: answers\nbudget: 2m\nclock: real",
     );
     let raises_an_alarm = |number: &u32| {
         let run = format!("run{number}");

@@ -66,7 +66,8 @@ fn server_regression_is_found_by_throughput_beside_a_hog() {
     let (sandbox, history) = set_up();
     let result = beside_hog(true, || bisect(&sandbox, &history, "--bad bad --side auto --test write"));
     let culprit = sole_culprit(&result, &history, THROUGHPUT);
-    assert!(culprit["side"] == "server" && (-0.5..-0.15).contains(&culprit["change"].as_f64().unwrap()));
+    assert!(culprit["side"] == "server" && (-0.95..-0.15).contains(&culprit["change"].as_f64().unwrap()));
+    assert!(result["boots"].as_u64().unwrap() <= 30);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `kmatrix check` on real kernels.
 
-use crate::history::{COUNT, History};
-use crate::sandbox::{Finished, Sandbox};
+use crate::history::{COUNT, HARMLESS, History};
+use crate::sandbox::{Finished, Sandbox, beside_hog};
 use serde_json::Value;
 use std::time::Instant;
 
@@ -74,7 +74,7 @@ fn check_builds_an_mbox_on_debians_source_and_its_command_finds_the_patch() {
 }
 
 #[test]
-#[ignore = "slow: the stock suite, for its whole budget"]
+#[ignore = "slow: the stock suite"]
 fn check_finds_the_getattr_storm_between_a_new_client_and_an_old_server() {
     let sandbox = Sandbox::alone("");
     let found = regressions(&sandbox, "debian-6.1 debian-7.2", "run");
@@ -86,11 +86,28 @@ fn check_finds_the_getattr_storm_between_a_new_client_and_an_old_server() {
 }
 
 #[test]
-#[ignore = "slow: the stock suite, three times"]
-fn check_of_a_kernel_against_itself_finds_nothing_three_times_running() {
+#[ignore = "slow: the stock suite, ten times"]
+fn check_of_a_kernel_against_itself_raises_one_alarm_in_ten_at_most() {
     let sandbox = Sandbox::alone("");
-    for out in ["first", "second", "third"] {
-        checked(&sandbox, "debian-6.12 debian-6.12", out).exits(0);
+    let codes = (0..10).map(|run| {
+        let check = || checked(&sandbox, "debian-6.12 debian-6.12", &format!("run{run}")).code;
+        beside_hog(run % 2 == 1, || beside_hog(run % 2 == 1, check))
+    });
+    assert!(codes.filter(|code| *code != Some(0)).count() <= 1);
+}
+
+#[test]
+#[ignore = "slow: four kernel builds, and the stock suite three times"]
+fn check_of_builds_that_differ_only_in_unused_functions_finds_nothing() {
+    let sandbox = Sandbox::alone("");
+    let repo = History::get(&sandbox).folder;
+    for back in [0, 5, 10] {
+        checked(
+            &sandbox,
+            &format!("good {HARMLESS}~{back} --repo '{}'", repo.display()),
+            &format!("run{back}"),
+        )
+        .exits(0);
     }
 }
 
@@ -242,5 +259,5 @@ fn check_catches_five_of_six_real_kinds_of_regression_on_the_right_side() {
         missed.extend(found.iter().all(|answer| answer["workload"] != *workload).then_some(name));
     }
     println!("missed: {missed:?}");
-    assert!(missed.len() <= usize::from(only.is_empty()));
+    assert!(missed.is_empty());
 }

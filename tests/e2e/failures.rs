@@ -41,8 +41,16 @@ fn link_that_carries_nothing_is_a_hang_with_the_stuck_task_on_the_console() {
     let sandbox = Sandbox::new(
         "timeout: {stall: 4s}\nlink: {loss: 100%}\nclient: {sysctl: {net.ipv4.neigh.port0_0.mcast_solicit: 100}}",
     );
-    sandbox.run().exits(3).says("the client hung during the mount (no progress for 4s");
+    sandbox
+        .kmatrix("run m.yaml --out run --set clock=real")
+        .exits(3)
+        .says("the client hung during the mount (no progress for 4s");
     assert!(sandbox.read("run/logs/round-1/1-default/client.log").contains("sysrq: Show"));
+    // The simulated clock skips the minutes after which the kernel gives up.
+    sandbox
+        .kmatrix("run m.yaml --set timeout.stall=60s --set clock=simulated")
+        .exits(3)
+        .says("Connection timed out");
 }
 
 /// A run that goes on until it is stopped, and its client's and server's QEMU once they are measuring.

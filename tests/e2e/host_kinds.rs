@@ -52,8 +52,9 @@ fn host_whose_disk_fills_up_in_a_build_is_blamed_and_builds_once_there_is_room()
 /// The stored model stands for that of an agent which was built with RHEL 10's C library.
 #[test]
 fn host_whose_programs_need_a_later_cpu_keeps_it_when_the_run_is_resumed() {
-    let sandbox =
-        Sandbox::new("workloads: [command: {run: 'ls; /files/0/later', files: [later], warm_up: false}]");
+    let sandbox = Sandbox::new(
+        "workloads: [command: {run: 'ls; /files/0/later', files: [later], warm_up: false}]\nclock: real",
+    );
     sandbox
         .write("later.c", r#"int main(void) { __asm__("vpaddd %ymm0, %ymm0, %ymm0; popcnt %eax, %eax"); }"#);
     sh(&sandbox.path(""), "cc -static -o later later.c");

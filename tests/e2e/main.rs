@@ -16,6 +16,7 @@ mod bisecting;
 mod building;
 mod captures;
 mod checking;
+mod clock;
 mod crashes;
 mod deployments;
 mod downloads;

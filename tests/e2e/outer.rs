@@ -34,9 +34,6 @@ struct Outer<'a> {
     modules: &'a str,
     cmdline: &'a str,
     cpus: u32,
-    /// With `cost`, instructions drive its clock. On the real one, emulated inner guests would do little
-    /// but tick; those under KVM need it.
-    measure: &'a str,
 }
 
 impl Outer<'_> {
@@ -51,8 +48,8 @@ impl Outer<'_> {
         );
         let files = sh(&sandbox.path(""), "ls -m modules/*").replace('\n', " ");
         let client = format!(
-            "client: {{memory: 4G, cpus: {}, cmdline: 'outermost {}'}}\nserver: {{memory: 1G}}\ntimeout: {{boot: 10m, stall: 10m}}\nmeasure: {}",
-            self.cpus, self.cmdline, self.measure
+            "client: {{memory: 4G, cpus: {}, cmdline: 'outermost {}'}}\nserver: {{memory: 1G}}\ntimeout: {{boot: 10m, stall: 10m}}",
+            self.cpus, self.cmdline
         );
         sandbox.write(
             "outer.yaml",
@@ -73,13 +70,8 @@ impl Outer<'_> {
     }
 }
 
-const WITH_KVM: Outer = Outer {
-    hardware: ["", "-cpu max"],
-    modules: "kvm_amd bridge tun vhost_net",
-    cmdline: "",
-    cpus: 1,
-    measure: "time",
-};
+const WITH_KVM: Outer =
+    Outer { hardware: ["", "-cpu max"], modules: "kvm_amd bridge tun vhost_net", cmdline: "", cpus: 1 };
 
 const SMALL: &str = "client: {memory: 256M}\nserver: {memory: 256M}\ntimeout: {boot: 30m, stall: 10m}\nworkloads: [iozone: {sizes: 256K, tests: [read]}]";
 
@@ -177,13 +169,13 @@ fn real_ports_are_checked_bound_measured_and_given_back_even_after_a_kill() {
     let mut sandbox = Sandbox::alone(&format!(
         "{SMALL}\nlink: {{kind: vfio, client: ['01:00.0'], server: ['0000:02:00.0']}}"
     ));
-    let iommu = "-device intel-iommu,intremap=on,caching-mode=on";
+    // Instructions drive the outer guest's clock. On the real one, emulated inner guests would do little but tick.
+    let iommu = "-icount shift=0,sleep=on -device intel-iommu,intremap=on,caching-mode=on";
     let outer = Outer {
         hardware: [iommu, TWO_CARDS],
         modules: "e1000e vfio_pci vfio_iommu_type1",
-        cmdline: "intel_iommu=on",
+        cmdline: "intel_iommu=on tsc_early_khz=1000000 noapictimer",
         cpus: 1,
-        measure: "cost",
     };
     let finished = outer.run(&mut sandbox, PASS_THROUGH).exits(0);
     let said = [

@@ -16,7 +16,7 @@ fn run_that_the_release_began_is_finished() {
     sandbox.kmatrix("run --resume run").exits(0).says("2 rounds");
     assert!(sandbox.read("run/trials.jsonl").starts_with(&released));
     let export = sandbox.export();
-    let samples = export.rows("metric=throughput valid=true");
+    let samples = export.rows("metric=throughput valid=true clock=real");
     let samples: Vec<_> = samples.iter().map(|row| format!("{} {}", row["round"], row["test"])).collect();
     assert_eq!(samples, ["1 write", "1 read", "2 write", "2 read"]);
 }
@@ -60,23 +60,19 @@ fn bisection_goes_on_with_the_build_that_it_recorded_when_its_series_has_moved_o
 }
 
 #[test]
-fn costs_that_the_release_counted_are_not_mixed_with_those_of_batched_packets() {
+fn costs_that_a_release_counted_are_not_mixed_with_those_of_the_simulated_wire() {
     let sandbox = Sandbox::new("measure: cost\nworkloads: [iozone: {sizes: 64K, tests: [read]}]");
     sandbox.kmatrix("run m.yaml --out new").exits(0);
-    assert!(sandbox.read("new/debug.log").contains("filter-buffer"));
 
-    // The release's header lacks the field.
+    // A release's header names no clock.
     let mut header = sandbox.read_json("new/run.json");
-    header["host"].as_object_mut().unwrap().remove("batches_packets").unwrap();
+    ["host", "plan"]
+        .iter()
+        .for_each(|part| drop(header[part].as_object_mut().unwrap().remove("clock").unwrap()));
     sandbox.write("run/run.json", header.to_string());
     sandbox.write("run/commands.jsonl", sandbox.read("new/commands.jsonl"));
     sandbox.write("run/trials.jsonl", "");
-    sandbox
-        .kmatrix("run --resume run")
-        .exits(2)
-        .says("without sending packets in batches")
-        .says("start it anew");
+    sandbox.kmatrix("run --resume run").exits(2).says("without the simulated wire").says("start it anew");
     assert_eq!(sandbox.read("run/trials.jsonl"), "");
-
-    sandbox.kmatrix("compare run new").exits(2).says("with packets in batches").says("--across-hosts");
+    sandbox.kmatrix("compare run new --across-hosts").exits(2).says("cannot be compared");
 }

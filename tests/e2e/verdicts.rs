@@ -17,16 +17,13 @@ fn planted_loss_is_a_regression_with_the_read_count_named_first() {
     assert_eq!(finding["moved"][0]["metric"], "rpc.client.READ");
 }
 
-const COUNTED: &str =
-    "measure: cost\ntimeout: {boot: 10m}\nworkloads: [iozone: {sizes: 16M, tests: [write, read]}]";
-
 #[test]
-fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
-    let sandbox = Sandbox::new(&COUNTED.replace("16M", "[1M, 4M]"));
-    sandbox.kmatrix("plan m.yaml --set link.delay=1ms").exits(2).says("cannot be counted");
+fn cost_gives_instructions_a_byte_beside_the_simulated_times() {
+    let sandbox = Sandbox::new("measure: cost\nworkloads: [iozone: {sizes: [1M, 4M], tests: [write, read]}]");
+    sandbox.kmatrix("plan m.yaml --set client.cpus=2").exits(2).says("cannot be counted");
     sandbox.run().exits(0).says("median instructions/B");
     let export = sandbox.export();
-    assert!(export.rows("metric=throughput").is_empty() && export.rows("unit=s").is_empty());
+    assert_eq!(export.rows("metric=throughput clock=simulated valid=true").len(), 4);
     let [by_qemu, by_plugin] = ["cost", "instructions"]
         .map(|it| export.value(&format!("test=read size=4194304 metric={it}.client")));
     assert!((0.5..1.0).contains(&(by_plugin / by_qemu)), "{by_plugin} of {by_qemu}");
@@ -35,27 +32,6 @@ fn cost_gives_instructions_a_byte_and_nothing_that_goes_by_the_clock() {
         println!("{filter}: {small:.2} at 1M, {large:.2} at 4M");
         assert!((1.0..50.0).contains(&large) && (0.5..2.0).contains(&(small / large)));
     }
-}
-
-#[test]
-#[ignore = "slow: ten boots"]
-fn cost_repeats_whether_or_not_the_host_is_busy() {
-    let sandbox = Sandbox::alone(COUNTED);
-    sandbox.kmatrix("run m.yaml --out run --rounds 5").exits(0);
-    beside_hog(true, || sandbox.kmatrix("run --resume run --rounds 10").exits(0));
-    let export = sandbox.export();
-    let mut misses = Vec::new();
-    for (test, limit, side) in [("read", 0.02), ("write", 0.03)]
-        .into_iter()
-        .flat_map(|(test, limit)| ["client", "server"].map(|side| (test, limit, side)))
-    {
-        let values = export.values(&format!("test={test} metric=cost.{side}"));
-        let mean = values.iter().sum::<f64>() / 10.0;
-        let variation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 9.0).sqrt() / mean;
-        println!("{test}, {side}: {mean:.2} instructions a byte, varying by {:.1} %", variation * 100.0);
-        misses.extend((variation > limit).then_some((test, side)));
-    }
-    assert_eq!(misses, []);
 }
 
 /// Writes a matrix that compares a built client with one whose reads take about 5 % more instructions.
@@ -75,7 +51,7 @@ pub fn with_slower_reads(sandbox: &Sandbox, settings: &str) {
 
 #[test]
 #[ignore = "slow: two kernel builds"]
-fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rounds() {
+fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_five_rounds() {
     let sandbox = Sandbox::alone("");
     with_slower_reads(&sandbox, "measure: cost\nrepeats: 2\nworkloads: [iozone: {sizes: 4M, tests: [read]}]");
     sandbox.run().exits(1);
@@ -85,7 +61,7 @@ fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rou
     assert_eq!((&client["metric"], &client["verdict"]), (&"cost.client".into(), &"regression".into()));
     assert!(
         (0.035..0.065).contains(&client["change"].as_f64().unwrap())
-            && client["rounds"].as_u64().unwrap() <= 12
+            && client["rounds"].as_u64().unwrap() <= 5
     );
     assert_ne!(server["verdict"], "regression");
 }
@@ -95,7 +71,7 @@ fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_twelve_rou
 fn kernel_compared_with_itself_is_the_same() {
     let sandbox = Sandbox::alone(
         "kernels: {one: {debian_source: 6.1}, twin: {debian_source: 6.1}}\nserver: {kernel: one}\n\
-         workloads: [iozone: {sizes: 1M, tests: [read]}]\nmatrix: {client.kernel: [one, twin]}\nrounds: auto\nrepeats: auto",
+         workloads: [iozone: {sizes: 1M, tests: [read]}]\nmatrix: {client.kernel: [one, twin]}\nrounds: auto\nrepeats: auto\nclock: real",
     );
     let verdict = |number: u32| {
         let finished =

@@ -33,8 +33,6 @@ macro_rules! declare_job {
         /// One thread's work in a sample.
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         pub enum Job {
-            /// For measuring what starting and reporting a job costs.
-            Nothing,
             $($($kind($job),)?)*
         }
     };

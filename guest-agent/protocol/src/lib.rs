@@ -99,7 +99,7 @@ pub enum Request {
     Reboot,
     /// The first step of [`Request::Configure`] alone, for a guest that is about to be copied.
     LoadModules(Vec<String>, Vec<ModuleParam>),
-    /// For a copy of a guest, whose clock stands where it was saved: the time since 1970. It is answered with
+    /// The time since 1970, for a guest that is a copy or is on the simulated clock. It is answered with
     /// [`Reply::Hello`], as a boot is.
     Wake(std::time::Duration),
     /// Starts them all. This and the next are answered with [`Reply::Observed`].
@@ -113,6 +113,10 @@ pub enum Request {
     /// Kills the programs that have this value in [`WORKLOAD_VARIABLE`], even in the middle of other work. It gets no
     /// answer.
     EndPrograms(String),
+    /// Lets so much time pass. Only the simulated clock needs it, since that stands still unless an agent is at work.
+    Sleep(std::time::Duration),
+    /// Replaces nfsd's threads. One that last served a large call would replace all its pages when it next wakes.
+    RenewThreads,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -188,6 +192,8 @@ pub struct Progress {
     pub wire_bytes: u64,
     /// The seconds in which a program has been computing, outside the kernel.
     pub busy_seconds: u64,
+    /// The guest's monotonic clock.
+    pub clock_ns: u64,
 }
 
 /// Where in a guest there is text to read. The host does the parsing, off the guest's clock.

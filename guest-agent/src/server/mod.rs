@@ -7,6 +7,8 @@ use anyhow::Result;
 use kmatrix_protocol::ServerSetup;
 
 /// Of the user's `writes`, it does those that nfsd takes only before it runs.
+pub use nfsd::renew_threads;
+
 pub fn start(setup: &ServerSetup, writes: &[(String, String)]) -> Result<()> {
     export::make(setup)?;
     crate::workload::tcp::start_peer()?;

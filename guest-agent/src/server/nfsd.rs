@@ -54,6 +54,16 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
     outlast_first_second()
 }
 
+/// One thread stays, since nfsd would shut down with its last.
+pub fn renew_threads() -> Result<()> {
+    let path = format!("{NFSD}/threads");
+    let count = fs::read_to_string(&path).context(path.clone())?;
+    match count.trim() {
+        "0" => Ok(()),
+        count => set(&path, "1").and_then(|()| set(&path, count)),
+    }
+}
+
 /// What nfsd offers by itself, at the least: a 4096th of the memory, rounded down to a power of two, up to 1M. It
 /// does not show that before it runs.
 fn own_block_size() -> u64 {

@@ -36,14 +36,12 @@ macro_rules! declare_jobs {
 
         fn has_series(job: &Job) -> bool {
             match job {
-                Job::Nothing => false,
                 $($(Job::$kind(_) => $job::HAS_SERIES,)?)*
             }
         }
 
         fn prepare(job: Job, pattern: &mut Pattern, network: &Network) -> Result<Ready> {
             match job {
-                Job::Nothing => Ok(Box::new(|_| timed(|| Ok(())))),
                 $($(Job::$kind(job) => $job::prepare(job, pattern, network),)?)*
             }
         }

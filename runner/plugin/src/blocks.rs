@@ -8,7 +8,7 @@ const NO_ROOM: usize = 1;
 const FIRST_BLOCK: usize = 2;
 /// Half of them stay empty, so that a search soon ends.
 const BUCKETS: usize = 2 * SLOTS;
-const KERNEL_START: u64 = 1 << 63;
+pub const KERNEL_START: u64 = 1 << 63;
 
 /// Slots are given out in order, which keeps the counters of code that runs together in few cache lines.
 pub struct Blocks {

@@ -1,12 +1,12 @@
-//! A counter for each slot and CPU, and the code in each block that adds to it.
+//! A counter for each slot and CPU, and the code in each block that adds to it. They count eighths of an instruction.
 
 use crate::blocks::SLOTS;
 use crate::qemu::{self, Block};
 use core::ffi::{c_uint, c_void};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
-/// A callback's one argument has the slot above these bits, and the instructions in them. A block has 512 at most.
-const INSTRUCTION_BITS: usize = 16;
+/// A callback's one argument has the slot above these bits, and the count in them. A block has 512 instructions at most.
+const COUNT_BITS: usize = 16;
 
 static CPUS: AtomicU32 = AtomicU32::new(1);
 /// QEMU's scoreboard where it has those, and else our own counters, one CPU's after another's.
@@ -50,21 +50,21 @@ pub fn of_each_cpu() -> impl Iterator<Item = &'static [AtomicU64]> {
     })
 }
 
-pub fn attach(block: Block, slot: usize, instructions: usize) {
+pub fn attach(block: Block, slot: usize, eighths: usize) {
     let memory = MEMORY.load(Ordering::Relaxed);
     if qemu::has_scoreboards() {
-        qemu::add_in_scoreboard(block, memory, slot * size_of::<u64>(), instructions as u64);
+        qemu::add_in_scoreboard(block, memory, slot * size_of::<u64>(), eighths as u64);
     } else if cpus() == 1 {
-        qemu::add_at(block, own_counters(memory, 0).wrapping_add(slot).cast(), instructions as u64);
+        qemu::add_at(block, own_counters(memory, 0).wrapping_add(slot).cast(), eighths as u64);
     } else {
         // All CPUs run the same translation, and would lose each other's additions to one counter.
-        qemu::call(block, add_for_cpu, slot << INSTRUCTION_BITS | instructions);
+        qemu::call(block, add_for_cpu, slot << COUNT_BITS | eighths);
     }
 }
 
 extern "C" fn add_for_cpu(cpu: c_uint, argument: usize) {
-    let (slot, instructions) = (argument >> INSTRUCTION_BITS, argument % (1 << INSTRUCTION_BITS));
+    let (slot, eighths) = (argument >> COUNT_BITS, argument % (1 << COUNT_BITS));
     // SAFETY: `attach` made the argument from a slot, after the counters of every CPU had been allocated.
     let counter = unsafe { &*own_counters(MEMORY.load(Ordering::Relaxed), cpu).add(slot) };
-    counter.store(counter.load(Ordering::Relaxed) + instructions as u64, Ordering::Relaxed);
+    counter.store(counter.load(Ordering::Relaxed) + eighths as u64, Ordering::Relaxed);
 }

@@ -1,7 +1,8 @@
-//! The functions that QEMU gives its plugins. Each is looked up when it is first called, since no version has them all.
+//! QEMU's supported interface for plugins, in its versions 1 to 7.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use crate::symbols::{Symbol, call};
+use core::ffi::{c_char, c_int, c_uint, c_void};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub type Id = u64;
 
@@ -26,51 +27,47 @@ struct Entry(*mut c_void, usize);
 const ADD: c_int = 0;
 const NO_REGISTERS: c_int = 0;
 
-unsafe extern "C" {
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+static ID: AtomicU64 = AtomicU64::new(0);
+/// From version 7, a callback gets a word of the plugin's last, where it had the plugin's id first. Registering takes
+/// that word too, and an earlier QEMU ignores it.
+static HAS_USER_DATA: AtomicBool = AtomicBool::new(false);
+
+pub fn set_up(id: Id, info: &Info) {
+    ID.store(id, Ordering::Relaxed);
+    HAS_USER_DATA.store(info.version >= 7, Ordering::Relaxed);
 }
 
-/// Null if QEMU has no such function. `known` keeps the answer, with its own address standing for null.
-fn look_up(name: &CStr, known: &AtomicPtr<c_void>) -> *mut c_void {
-    let absent = known.as_ptr().cast();
-    let mut found = known.load(Ordering::Relaxed);
-    if found.is_null() {
-        // SAFETY: the name is a C string, and no library means the whole program.
-        found = unsafe { dlsym(core::ptr::null_mut(), name.as_ptr()) };
-        found = if found.is_null() { absent } else { found };
-        known.store(found, Ordering::Relaxed);
-    }
-    if found == absent { core::ptr::null_mut() } else { found }
-}
-
-/// Calls one of QEMU's functions, with each argument as the type that QEMU declares for it.
-macro_rules! call {
-    ($name:literal($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
-        static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
-        type Function = Option<extern "C" fn($($type),*) $(-> $result)?>;
-        // SAFETY: this is the function's type in every version that has it.
-        let function = unsafe { core::mem::transmute::<*mut c_void, Function>(look_up($name, &KNOWN)) };
-        function.expect("this version has it")($($argument),*)
-    }};
+fn id() -> Id {
+    ID.load(Ordering::Relaxed)
 }
 
 /// From QEMU 9.0, which has no other way to count inline.
 pub fn has_scoreboards() -> bool {
-    static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
-    !look_up(c"qemu_plugin_scoreboard_new", &KNOWN).is_null()
+    static SYMBOL: Symbol = Symbol::named(&[c"qemu_plugin_scoreboard_new"]);
+    SYMBOL.find().is_some()
 }
 
-pub fn on_wake(id: Id, callback: extern "C" fn(Id, c_uint)) {
-    call!(c"qemu_plugin_register_vcpu_resume_cb"(id => Id, callback => extern "C" fn(Id, c_uint)))
+/// It is never called under icount.
+pub fn on_wake(callback: extern "C" fn()) {
+    call!(c"qemu_plugin_register_vcpu_resume_cb"(id() => Id, callback => extern "C" fn(), 0 => usize))
 }
 
-pub fn on_translation(id: Id, callback: extern "C" fn(Id, Block)) {
-    call!(c"qemu_plugin_register_vcpu_tb_trans_cb"(id => Id, callback => extern "C" fn(Id, Block)))
+pub fn on_translation() {
+    extern "C" fn translating(first: Block, second: Block) {
+        crate::instrument(if HAS_USER_DATA.load(Ordering::Relaxed) { first } else { second });
+    }
+    call!(c"qemu_plugin_register_vcpu_tb_trans_cb"(id() => Id, translating => extern "C" fn(Block, Block), 0 => usize))
 }
 
 /// Drops every callback and all translated code, and then calls `then`.
-pub fn reset(id: Id, then: extern "C" fn(Id)) {
-    call!(c"qemu_plugin_reset"(id => Id, then => extern "C" fn(Id)))
+pub fn reset(then: extern "C" fn()) {
+    call!(c"qemu_plugin_reset"(id() => Id, then => extern "C" fn(), 0 => usize))
+}
+
+/// Where the host has the bytes of one of a block's instructions, or null if they are not in memory.
+pub fn code_of(block: Block, index: usize) -> *const u8 {
+    let instruction = call!(c"qemu_plugin_tb_get_insn"(block => Block, index => usize) -> *mut c_void);
+    call!(c"qemu_plugin_insn_haddr"(instruction => *mut c_void) -> *const u8)
 }
 
 pub fn address_of(block: Block) -> u64 {

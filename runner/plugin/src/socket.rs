@@ -52,7 +52,7 @@ fn send_counts(socket: c_int) {
     let cpus = of_cpus.iter_mut().zip(counters::of_each_cpu()).map(|(place, own)| *place = own).count();
     let (mut pairs, mut length) = ([[0; 2]; PAIRS_AT_ONCE], 0);
     for (slot, told) in TOLD.iter().enumerate().take(BLOCKS.slots_in_use()) {
-        let total: u64 = of_cpus[..cpus].iter().map(|own| own[slot].load(Ordering::Relaxed)).sum();
+        let total = of_cpus[..cpus].iter().map(|own| own[slot].load(Ordering::Relaxed)).sum::<u64>() / 8;
         let more = total - told.load(Ordering::Relaxed);
         if more > 0 {
             told.store(total, Ordering::Relaxed);

@@ -247,7 +247,7 @@ impl SearchBackend for JournaledBackend<'_> {
     }
 
     fn report(&mut self, progress: SearchProgress) {
-        let time_for = |left| self.replay.time_for(left, &self.header.question.target);
+        let time_for = |left| self.replay.time_for(left, &self.header.target());
         self.held_notes.push(notes::describe(progress, self.kernels.candidates, time_for));
     }
 }

@@ -32,12 +32,12 @@ impl Machines {
         hosting: &Hosting,
         budget: Option<Span>,
     ) -> Result<(Self, SearchHeader)> {
-        let plan = &question.plan;
+        let plan = &mut question.plan.clone();
         let hypervisor = run::hypervisor(&provisioner.context, plan, hosting)?;
         let default_link_is_tap = run::default_link::is_tap(&provisioner.context, plan, hypervisor.accel)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, run::new_tag(), false)?;
         let host = host::facts(&run_context.hypervisor, Some(plan));
-        let crowding = Crowding::of(question.settings(), host.cores);
+        let crowding = Crowding::of(question.settings(), host.cores).filter(|_| !plan.is_simulated());
         if let Some(why) = Crowding::obstacle(crowding, crowding).filter(|_| question.target.needs_cores()) {
             let fix = "use fewer CPUs or a larger host, or give --metric a count or `failure`";
             return Err(Error::Host(format!("{why}; {fix}")));
@@ -65,7 +65,8 @@ impl Machines {
             !searches_prebuilt || plan.kernels().into_iter().any(is_built),
         )?;
         run::check_same_block_size(header.build_rules, plan)?;
-        let hosting = run::same_hosting(&header.host, hosting)?;
+        let hosting = run::same_hosting(&header.host, plan, hosting)?;
+        let plan = &mut plan.clone();
         let hypervisor = run::hypervisor(&provisioner.context, plan, &hosting)?;
         let run_context = RunContext::new(provisioner, hypervisor, plan, header.tag.clone(), false)?;
         run::check_unchanged(&run_context, &header.host, &header.inputs)?;
@@ -119,7 +120,7 @@ impl Machines {
         number: u32,
         folder: &Path,
     ) -> Result<Vec<Trial>> {
-        let mut plan = plan_of(question, cells);
+        let mut plan = Plan { clock: self.run.hypervisor.clock, ..plan_of(question, cells) };
         if self.default_link_is_tap {
             plan.settle_default_links(true);
         }

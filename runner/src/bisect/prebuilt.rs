@@ -165,7 +165,8 @@ fn stage(
     question: Question,
 ) -> Concluded {
     let (header, top) = (whole.header(), whole.kernels().folder);
-    let (folder, hosting) = (top.join(subfolder), run::same_hosting(&header.host, &Hosting::default())?);
+    let (folder, hosting) =
+        (top.join(subfolder), run::same_hosting(&header.host, &question.plan, &Hosting::default())?);
     if stored::header_in(&folder)?.is_some_and(|earlier| earlier.question != question) {
         return Err(Error::Input(format!(
             "a tag has moved since {} was begun; put it back, or start anew",

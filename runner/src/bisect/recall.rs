@@ -79,7 +79,7 @@ fn replayed(context: &Context, header: &SearchHeader, folder: &Path) -> Result<R
     let (kernels, replay) =
         (Kernels { question, candidates, folder }, Replay::new(stored::entries_in(folder)?));
     let mut backend = JournalAlone { kernels, replay, has_run_out: false };
-    let explored = match bisect(&mut backend, &candidates.graph, &question.target, question.side) {
+    let explored = match bisect(&mut backend, &candidates.graph, &header.target(), question.side) {
         Ok(explored) => explored,
         Err(Halt::Error(error)) => return Err(error),
         Err(Halt::Broken(why) | Halt::Undecided(why)) => {

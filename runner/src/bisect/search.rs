@@ -83,7 +83,8 @@ pub type Concluded = Result<Result<Conclusion, String>>;
 
 pub(super) fn conclude(backend: &mut JournaledBackend) -> Concluded {
     let Kernels { question, candidates, .. } = *backend.kernels();
-    let explored = match bisect(backend, &candidates.graph, &question.target, question.side) {
+    let target = backend.header().target();
+    let explored = match bisect(backend, &candidates.graph, &target, question.side) {
         Ok(explored) => explored,
         Err(Halt::Error(error)) => return Err(error),
         Err(Halt::Broken(why) | Halt::Undecided(why)) => {

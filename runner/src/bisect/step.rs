@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::provision::{Provisioner, cache, stock};
 use crate::store::bisection as stored;
 use crate::vm::Hosting;
-use kmatrix_core::bisect::{BisectRequest, Candidates, Halt, SearchBackend, StepAnswer, Stepper};
+use kmatrix_core::bisect::{BisectRequest, Candidates, Halt, StepAnswer, Stepper};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::record::bisection::{Between, Question, SearchEntry};
 use std::path::{Path, PathBuf};
@@ -63,11 +63,12 @@ fn answered_in(folder: &Path) -> Result<Vec<String>> {
 
 /// The earlier commits are judged again from the journal, which teaches the stepper the effect and the noise.
 fn judge_last(
-    backend: &mut dyn SearchBackend,
+    backend: &mut JournaledBackend,
     candidates: &Candidates,
     question: &Question,
 ) -> Result<StepAnswer, Halt> {
-    let mut stepper = Stepper::new(backend, &candidates.graph, &question.target, question.side)?;
+    let target = backend.header().target();
+    let mut stepper = Stepper::new(backend, &candidates.graph, &target, question.side)?;
     let last = candidates.revisions.len() - 1;
     for earlier in candidates.graph.bad + 1..last {
         stepper.judge(earlier)?;

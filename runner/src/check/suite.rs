@@ -154,7 +154,7 @@ impl Suite {
     pub fn begin(&self, provisioner: &Provisioner, check: Check, options: RunOptions) -> Result<ActiveRun> {
         let context = &provisioner.context;
         // A host that cannot run it is told so before any build.
-        run::hypervisor(context, &self.load(&check)?.plan, &options.hosting)?;
+        run::hypervisor(context, &mut self.load(&check)?.plan, &options.hosting)?;
         let check = self.fitted(provisioner, check, options.refresh)?;
         let (loaded, text) = self.load_with_text(&check)?;
         let (plan, matrix) = (loaded.telling(|warning| context.warn(warning)), Some(text));

@@ -153,6 +153,7 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         metrics: Vec::new(),
         until: Default::default(),
         measure: Measure::Time,
+        clock: Default::default(),
         thresholds: Thresholds::TIME,
         rounds: Count::Fixed(1),
         repeats: Count::Fixed(1),

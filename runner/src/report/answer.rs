@@ -256,12 +256,8 @@ pub fn elsewhere<'a>(report: &Report<'a>, answer: &Answer, own: &Basis<'a, '_>) 
         _ => format!("{place}: {}.", figures(basis, true)),
     };
     let pool = verdicts.basis_of_part(answer, None);
-    let rest = match judgement.decisive_part().map(|_| judgement.pool.verdict) {
-        Some(Verdict::Same) => Some("In the rest it is the same.".to_owned()),
-        Some(Verdict::Improvement) => Some(say("Over all", &pool)),
-        _ => None,
-    };
-    let mut remarks = Vec::from_iter(rest);
+    let rest = judgement.decisive_part().map(|_| judgement.pool.verdict);
+    let mut remarks = Vec::from_iter((rest == Some(Verdict::Improvement)).then(|| say("Over all", &pool)));
     let mut others = Vec::from_iter(
         judgement
             .other_parts()
@@ -278,6 +274,7 @@ pub fn elsewhere<'a>(report: &Report<'a>, answer: &Answer, own: &Basis<'a, '_>) 
     let more = others.split_off(others.len().min(MOST_PARTS)).len();
     remarks.extend(others.iter().map(|it| say(&phrases::capitalised(&report.place_of(it)), it)));
     remarks.extend((more > 0).then(|| format!("The report has {} like these.", counted(more, "more part"))));
+    remarks.extend((rest == Some(Verdict::Same)).then(|| "In the rest it is the same.".to_owned()));
     remarks
 }
 

@@ -11,7 +11,7 @@ use kmatrix_core::units::Bytes;
 use std::io::Write;
 
 const DOING: &str = "cannot write the export";
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 19] = [
     "round",
     "workload",
     "test",
@@ -30,6 +30,7 @@ const COLUMNS: [&str; 18] = [
     "date",
     "client_version",
     "server_version",
+    "clock",
 ];
 
 /// A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text.
@@ -51,7 +52,7 @@ struct Value<'a> {
 /// What the rows of one sample have in common, on either side of their [`Value`].
 struct SharedFields {
     before: Vec<String>,
-    after: [String; 8],
+    after: [String; 9],
 }
 
 struct Export<'a, W: Write> {
@@ -139,6 +140,7 @@ impl<W: Write> Export<'_, W> {
                 self.date.clone(),
                 version(Role::Client),
                 version(Role::Server),
+                header.plan.clock_name().to_owned(),
             ],
         }
     }

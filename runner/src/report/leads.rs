@@ -59,7 +59,7 @@ pub fn notes(report: &Report) -> Vec<String> {
             open.map(|list| format!(", including {list}")).unwrap_or_default()
         ),
     };
-    let least = verdicts.least_loss_in_time().map(|loss| {
+    let least = verdicts.least_loss_in_time().filter(|_| report.plan().follows_leads()).map(|loss| {
         format!(" A loss that shows in time alone is followed only from about {:.0} % on.", loss * 100.0)
     });
     vec![first + &least.unwrap_or_default()]

@@ -12,7 +12,7 @@ use crate::store::Run;
 use crate::store::recordings::Recordings;
 use kmatrix_core::analysis::{self, Basis, CountChange, Pair, Summary};
 use kmatrix_core::error::Result;
-use kmatrix_core::matrix::{Measure, Plan, Settings, Until};
+use kmatrix_core::matrix::{Plan, Settings, Until};
 use kmatrix_core::metric::collector::instructions::COST;
 use kmatrix_core::metric::collector::kernel_work;
 use kmatrix_core::outcome::{Judged, Outcome, RunStatus};
@@ -124,7 +124,7 @@ impl<'a> Report<'a> {
         let outcome = Outcome::of(Judged { plan, summary, pairs, is_check, accepted, explain });
         let mut report = Self {
             status: outcome.status,
-            clock: if plan.measure == Measure::Cost { "simulated" } else { "real" },
+            clock: plan.clock_name(),
             tally: String::new(),
             findings: Vec::new(),
             changes: Vec::new(),
@@ -270,7 +270,7 @@ impl<'a> Report<'a> {
         let is_crowded = pairs.iter().all(|pair| pair.crowding().is_some());
         notes.extend(missing_metrics.iter().filter(|_| !is_crowded).map(|metric| {
             let hint = match metric {
-                _ if metric.is(&COST) => " Instructions are counted under `measure: cost`.",
+                _ if metric.is(&COST) => " Instructions are counted on the simulated clock.",
                 _ if kernel_work::has(metric) => {
                     " Profiles give `instructions` under emulation, and `cpu_time` elsewhere."
                 }

@@ -4,6 +4,7 @@ use super::grid::{Grid, paragraph};
 use kmatrix_core::matrix::{Count, Plan, Settings, Until};
 use kmatrix_core::schedule;
 use kmatrix_core::stats::judgement::Levels;
+use kmatrix_core::stats::precision::Precision;
 use kmatrix_core::stats::verdict::fewest_values;
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Span;
@@ -60,6 +61,7 @@ pub fn json<'a>(plan: &'a Plan, warnings: &'a [String]) -> Json<'a> {
         metrics,
         until,
         measure,
+        clock,
         thresholds,
         rounds,
         repeats,
@@ -79,7 +81,7 @@ pub fn json<'a>(plan: &'a Plan, warnings: &'a [String]) -> Json<'a> {
         comparisons: comparisons.collect(),
         warnings,
         run: json!({
-            "judge": judge, "metrics": metrics, "until": until, "measure": measure, "thresholds": thresholds,
+            "judge": judge, "metrics": metrics, "until": until, "measure": measure, "clock": clock, "thresholds": thresholds,
             "rounds": rounds, "repeats": repeats, "budget": budget, "show": show, "profile": profile, "capture": capture,
         }),
         settings: plan.cells.iter().map(|cell| &cell.settings).collect(),
@@ -116,7 +118,10 @@ fn headline(plan: &Plan) -> String {
 fn outlook(plan: &Plan) -> Option<String> {
     let rows = Some(plan.rows()).filter(|rows| *rows > 0)?;
     let of_answers = (plan.until != Until::Cells).then(|| fewest_rounds_of_answers(plan));
-    let rounds = of_answers.map_or(plan.thresholds.fewest_rounds(rows), |(_, rounds)| rounds);
+    let real = of_answers.map_or(plan.thresholds.fewest_rounds(rows), |it| it.rounds);
+    let values = Precision::alone(plan.thresholds.alpha).values.try_into().unwrap_or(u32::MAX);
+    let simulated = values.div_ceil(of_answers.map_or(1, |it| it.fewest_pairs)).max(2);
+    let rounds = if plan.is_simulated() { simulated } else { real };
     let least_time = quickest_round(plan).saturating_mul(rounds);
     let obstacle = match plan.rounds {
         Count::Fixed(allowed) if allowed < rounds => {
@@ -127,12 +132,27 @@ fn outlook(plan: &Plan) -> Option<String> {
         }
         _ => String::new(),
     };
-    let rows = of_answers.map_or(counted(rows, "row"), |(answers, _)| counted(answers, "question"));
-    Some(format!("With {rows} to judge, a regression takes at least {rounds} rounds to show.{obstacle}"))
+    let rows = of_answers.map_or(counted(rows, "row"), |it| counted(it.count, "question"));
+    let other_clock = match plan.clock.is_auto() && plan.obstacle_to_simulation().is_none() {
+        true => format!(
+            " That is on the real clock. On the simulated one, which emulation gets, it takes {simulated}."
+        ),
+        false => String::new(),
+    };
+    Some(format!(
+        "With {rows} to judge, a regression takes at least {rounds} rounds to show.{obstacle}{other_clock}"
+    ))
 }
 
-/// How many answers there are, and the fewest rounds in which the slowest of them can be a regression.
-fn fewest_rounds_of_answers(plan: &Plan) -> (usize, u32) {
+#[derive(Clone, Copy)]
+struct Answers {
+    count: usize,
+    fewest_pairs: u32,
+    /// The fewest in which the slowest of them can be a regression, on the real clock.
+    rounds: u32,
+}
+
+fn fewest_rounds_of_answers(plan: &Plan) -> Answers {
     let mut steps: BTreeMap<(&str, &str), (u32, usize)> = BTreeMap::new();
     for (pair, _) in plan.pairs() {
         let (pairs, answers) = steps.entry((&pair.axis, plan.value_of(pair.cell, &pair.axis))).or_default();
@@ -144,7 +164,11 @@ fn fewest_rounds_of_answers(plan: &Plan) -> (usize, u32) {
         1 => fewest_values(levels.row),
         _ => fewest_values(levels.answer).div_ceil(pairs).max(2),
     };
-    (steps.values().map(|(_, answers)| answers).sum(), steps.values().map(rounds).max().unwrap_or(0))
+    Answers {
+        count: steps.values().map(|(_, answers)| answers).sum(),
+        fewest_pairs: steps.values().map(|(pairs, _)| *pairs).min().unwrap_or(1),
+        rounds: steps.values().map(rounds).max().unwrap_or(0),
+    }
 }
 
 /// The least time that the judged tests of all compared cells can take.
@@ -186,7 +210,10 @@ mod tests {
     #[test]
     fn outlook_names_the_limit_that_would_keep_a_verdict_out_of_reach() {
         let axis = "matrix: {mount.vers: [3, 4.2]}\ncompare: [mount.vers]";
-        let compared = |limit| outlook_with(&format!("{axis}\n{limit}")).unwrap();
+        let compared = |limit| outlook_with(&format!("{axis}\nclock: real\n{limit}")).unwrap();
+        let on = |clock| outlook_with(&format!("{axis}\nrounds: 3\nclock: {clock}")).unwrap();
+        assert!(on("simulated").ends_with("at least 3 rounds to show."));
+        assert!(on("auto").ends_with("which emulation gets, it takes 3."));
         assert!(compared("budget: 10h").ends_with("rounds to show."));
         assert!(compared("rounds: 1").ends_with("So 1 round cannot reach one."));
         assert!(compared("budget: 1s").ends_with("so the budget cannot reach one."));

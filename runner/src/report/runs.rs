@@ -25,6 +25,7 @@ impl LoadedRuns {
             return Ok(Self { summary: first.summary()?, run: first, earlier: None });
         };
         let run = Run::open(second)?;
+        check_clocks(&first.header, &run.header)?;
         if !any_host {
             check_hosts(&first.header, &run.header)?;
         }
@@ -51,6 +52,24 @@ pub fn as_text(report: &Report, width: usize) -> String {
         + &brief::after_tables(report, width)
 }
 
+/// An import gets only ratios, and may stand beside a run on any clock.
+fn check_clocks(earlier: &Header, later: &Header) -> Result<()> {
+    let [one, other] = [earlier, later].map(|header| header.plan.clock_name());
+    let (what, fix) = if earlier.host.is_none() || later.host.is_none() {
+        return Ok(());
+    } else if one != other {
+        (
+            format!("one run was on the {one} clock, and the other on the {other} one"),
+            "give both the same `clock`",
+        )
+    } else if earlier.plan.is_simulated() != later.plan.is_simulated() {
+        ("an earlier kmatrix counted one run's cost without the simulated wire".into(), "run that one again")
+    } else {
+        return Ok(());
+    };
+    Err(Error::Input(format!("{what}, so their figures cannot be compared; {fix}")))
+}
+
 fn check_hosts(earlier: &Header, later: &Header) -> Result<()> {
     match (hosts(earlier), hosts(later)) {
         (Some(one), Some(other)) if one != other => Err(Error::Input(format!(
@@ -68,6 +87,10 @@ pub fn hosts(header: &Header) -> Option<String> {
         header.merged.iter().chain([host]).map(|host| host.name.as_str()).collect();
     names.extend(host.appliances.iter().map(String::as_str));
     let names = Vec::from_iter(names).join(", ");
-    let batches = if host.batches_packets { " with packets in batches" } else { "" };
-    Some(format!("{names} ({}) under {} {}{batches}", host.cpu, host.accel.name(), host.qemu))
+    let clock = match (header.plan.is_simulated(), host.batches_packets) {
+        (true, _) => " on the simulated clock",
+        (false, true) => " with packets in batches",
+        (false, false) => "",
+    };
+    Some(format!("{names} ({}) under {} {}{clock}", host.cpu, host.accel.name(), host.qemu))
 }

@@ -89,7 +89,7 @@ impl ActiveRun {
         if let Some(folder) = &options.out {
             Writer::check_free(folder)?;
         }
-        let hypervisor = prepare::hypervisor(&provisioner.context, &plan, &options.hosting)?;
+        let hypervisor = prepare::hypervisor(&provisioner.context, &mut plan, &options.hosting)?;
         default_link::settle(&provisioner.context, &mut plan, hypervisor.accel)?;
         let (run, header) = prepare::for_new_run(provisioner, hypervisor, &plan, options.refresh)?;
         let folder = options.out.clone().unwrap_or_else(|| new_folder(&plan.name));
@@ -118,18 +118,18 @@ impl ActiveRun {
         let here = nix::unistd::gethostname().unwrap_or_default();
         let is_free = header.host.as_ref().is_none_or(|host| anew_if_elsewhere && here != *host.name);
         if is_free && header.shard.is_some() {
-            let hypervisor = prepare::hypervisor(context, &plan, &options.hosting)?;
+            let hypervisor = prepare::hypervisor(context, &mut plan, &options.hosting)?;
             if header.node_chooses_link {
                 plan.settle_default_links(default_link::host_takes_taps(context, hypervisor.accel)?);
-                writer.run.header.plan = prepare::stored(&plan);
             }
+            writer.run.header.plan = prepare::stored(&plan);
             writer.hand_to(host::facts(&hypervisor, Some(&plan)))?;
         }
 
         let header = &writer.run.header;
         let first_host = header.host.as_ref().ok_or_else(imported)?;
-        let hypervisor =
-            prepare::hypervisor(context, &plan, &prepare::same_hosting(first_host, &options.hosting)?)?;
+        let hosting = prepare::same_hosting(first_host, &plan, &options.hosting)?;
+        let hypervisor = prepare::hypervisor(context, &mut plan, &hosting)?;
         let mut history = folder::history(&writer.run)?;
         if let revived @ 1.. = history.revive() {
             context.note(format!("trying {} again that the host had cut short", counted(revived, "cell")));

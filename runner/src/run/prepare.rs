@@ -5,9 +5,9 @@ use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{self, Kernel};
 use crate::trial::RunContext;
-use crate::vm::{AccelChoice, CpuLevel, Hosting, Hypervisor, host};
+use crate::vm::{AccelChoice, CpuLevel, Hosting, Hypervisor, clock_proof, host};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::{Cell, Guest, KernelSource, KernelSpec, Measure, Plan, Settings};
+use kmatrix_core::matrix::{Cell, Clock, Guest, KernelSource, KernelSpec, Measure, Plan, Settings};
 use kmatrix_core::record::{Accel, BuildRules, FORMAT, Header, Host, KernelRecord, Placement};
 use kmatrix_core::topology::Topology;
 use kmatrix_core::units::{Bytes, MIB};
@@ -19,7 +19,8 @@ fn guest_memory(cell: &Cell) -> u64 {
     guests.filter(|guest| guest.appliance.is_none()).map(|guest| guest.memory.0).sum()
 }
 
-pub fn hypervisor(context: &Context, plan: &Plan, hosting: &Hosting) -> Result<Hypervisor> {
+/// It settles the plan's clock too.
+pub fn hypervisor(context: &Context, plan: &mut Plan, hosting: &Hosting) -> Result<Hypervisor> {
     let (choice, placement) = (hosting.accel, &hosting.placement);
     let (most, free) = (plan.cells.iter().map(guest_memory).max(), host::free_memory(placement));
     let needed = most.unwrap_or(0) * u64::from(placement.jobs.unwrap_or(1));
@@ -29,21 +30,59 @@ pub fn hypervisor(context: &Context, plan: &Plan, hosting: &Hosting) -> Result<H
             "--huge-pages: the guests need {needed} of them, and {free} is free; raise the sysctl vm.nr_hugepages"
         )));
     }
-    let hypervisor = match (plan.measure, choice) {
+    if hosting.clock != Clock::Auto && plan.measure == Measure::Time {
+        plan.clock = hosting.clock;
+    }
+    let hypervisor = match (plan.clock, choice) {
         _ if most == Some(0) => Hypervisor::absent(),
-        (Measure::Time, _) => Hypervisor::detect(context, choice)?,
-        (Measure::Cost, AccelChoice::Kvm) => {
-            return Err(Error::Input("`measure: cost` needs emulation; leave --accel out".into()));
+        (Clock::Simulated, AccelChoice::Kvm) => {
+            return Err(Error::Input(format!(
+                "{} needs emulation; leave --accel out",
+                key_that_simulates(plan)
+            )));
         }
-        (Measure::Cost, _) => Hypervisor {
-            reason: "to count instructions".into(),
-            batches_packets: true,
+        (Clock::Simulated, _) => Hypervisor {
+            reason: "for the simulated clock".into(),
             ..Hypervisor::detect(context, AccelChoice::Tcg)?
         },
+        _ => Hypervisor::detect(context, choice)?,
     };
     let cpu_level = hypervisor.cpu_level.max(hosting.cpu_level);
     let hypervisor = Hypervisor { placement: placement.clone(), cpu_level, ..hypervisor };
-    hypervisor.check_cpu_level().map(|()| hypervisor)
+    hypervisor.check_cpu_level()?;
+    let (clock, clock_reason) = clock_for(context, plan, &hypervisor)?;
+    plan.clock = clock;
+    Ok(Hypervisor { clock, clock_reason, ..hypervisor })
+}
+
+fn key_that_simulates(plan: &Plan) -> &'static str {
+    if plan.measure == Measure::Cost { "`measure: cost`" } else { "`clock: simulated`" }
+}
+
+/// With the reason, where emulated guests get the real clock and did not ask for it.
+fn clock_for(context: &Context, plan: &Plan, hypervisor: &Hypervisor) -> Result<(Clock, Option<String>)> {
+    if plan.clock == Clock::Real || hypervisor.accel != Accel::Tcg {
+        return Ok((Clock::Real, None));
+    }
+    match (plan.obstacle_to_simulation(), plan.clock) {
+        (None, _) => {}
+        (Some(obstacle), Clock::Auto) => {
+            return Ok((Clock::Real, Some(format!("it cannot be simulated {obstacle}"))));
+        }
+        (Some(obstacle), _) => {
+            return Err(Error::Input(format!(
+                "this goes on from work on the simulated clock, which cannot be had {obstacle}; change the matrix back"
+            )));
+        }
+    }
+    match clock_proof::prove(context, hypervisor)? {
+        Ok(()) => Ok((Clock::Simulated, None)),
+        Err(why) if plan.clock == Clock::Auto => Ok((Clock::Real, Some(why))),
+        Err(why) => Err(Error::Host(format!(
+            "{} cannot be had here: {why}; name a QEMU with plugins and modules in KMATRIX_QEMU, such as Debian's",
+            key_that_simulates(plan)
+        ))),
+    }
 }
 
 /// Sets a run apart on an external server.
@@ -108,8 +147,8 @@ pub fn stored(plan: &Plan) -> Plan<Option<Settings>> {
     plan.convert(|settings| Some(Some(settings.clone()))).expect("no cell is refused")
 }
 
-/// The accelerator, the CPU and the placement that a run began with. Asking for others is an error.
-pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
+/// The accelerator, the clock, the CPU and the placement that a run began with. Asking for others is an error.
+pub fn same_hosting(then: &Host, plan: &Plan, asked: &Hosting) -> Result<Hosting> {
     let accel = if then.accel == Accel::Kvm { AccelChoice::Kvm } else { AccelChoice::Tcg };
     if ![accel, AccelChoice::Auto].contains(&asked.accel) && then.accel != Accel::None {
         let why = format!("the run began under {}; leave --accel out, or start a new run", then.accel.name());
@@ -119,7 +158,19 @@ pub fn same_hosting(then: &Host, asked: &Hosting) -> Result<Hosting> {
         let why = "the run began with other --jobs, --pin, --cores or --huge-pages; leave them out, or start a new run";
         return Err(Error::Input(why.into()));
     }
-    Ok(Hosting { accel, cpu_level: CpuLevel::of_model(&then.guest_cpu), placement: then.placement.clone() })
+    let clock = match (then.clock, plan.measure) {
+        (Clock::Auto, Measure::Cost) => {
+            return Err(cannot_go_on("counted instructions without the simulated wire"));
+        }
+        (Clock::Auto, Measure::Time) => Clock::Real,
+        (clock, _) => clock,
+    };
+    Ok(Hosting {
+        accel,
+        clock,
+        cpu_level: CpuLevel::of_model(&then.guest_cpu),
+        placement: then.placement.clone(),
+    })
 }
 
 /// For work that an earlier release began, and did in a way that this one does not.
@@ -158,9 +209,6 @@ pub fn check_same_block_size(rules: BuildRules, plan: &Plan) -> Result<()> {
 /// Whether the host and the workloads' files give the same numbers as when a run began.
 pub fn check_unchanged(run: &RunContext, then: &Host, inputs: &BTreeMap<String, String>) -> Result<()> {
     let now = host::facts(&run.hypervisor, None);
-    if then.batches_packets != now.batches_packets {
-        return Err(cannot_go_on("counted instructions without sending packets in batches"));
-    }
     let facts = [
         ("CPU", &then.cpu, &now.cpu),
         ("QEMU", &then.qemu, &now.qemu),

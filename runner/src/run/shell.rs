@@ -5,7 +5,7 @@ use crate::provision::Provisioner;
 use crate::trial::RunContext;
 use crate::vm::{AccelChoice, Hosting};
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::matrix::{Plan, Profiling};
+use kmatrix_core::matrix::{Clock, Measure, Plan, Profiling};
 use kmatrix_core::text::suggestion;
 
 /// An error names no more cells than this.
@@ -43,7 +43,8 @@ pub fn prepare_shell(
     modules: &[String],
     accel: AccelChoice,
 ) -> Result<RunContext> {
-    plan.profile = Profiling::False;
+    // A person at a prompt lives in real time.
+    (plan.profile, plan.clock, plan.measure) = (Profiling::False, Clock::Real, Measure::Time);
     let hypervisor =
         prepare::hypervisor(&provisioner.context, plan, &Hosting { accel, ..Hosting::default() })?;
     default_link::settle(&provisioner.context, plan, hypervisor.accel)?;

@@ -23,6 +23,8 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         accel: Accel::Tcg,
         accel_reason: "asked for".into(),
         guest_cpu: "qemu64".into(),
+        clock: Default::default(),
+        clock_reason: None,
         batches_packets: false,
         tuning: Tuning::default(),
         placement: Default::default(),

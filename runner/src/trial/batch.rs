@@ -4,7 +4,6 @@ use super::boot::Booter;
 use super::cluster::Stop;
 use super::running::RunningTrial;
 use super::{RunContext, SharedBoots};
-use crate::context::{Extent, Task};
 use crate::runtime::{block_on, share_out};
 use crate::vm::placement::Core;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -12,7 +11,6 @@ use kmatrix_core::error::Result;
 use kmatrix_core::matrix::Cell;
 use kmatrix_core::record::{Profile, Trial};
 use kmatrix_core::schedule::{Purpose, Step};
-use kmatrix_core::topology::Topology;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -21,9 +19,14 @@ pub struct PlannedTrial<'a> {
     pub cell: &'a Cell,
     pub steps: Vec<Step<'a>>,
     pub logs: PathBuf,
+    /// For the content of the files. Cells that are compared have the same.
+    pub seed: u64,
     /// The record so far: which cell and round this is.
     pub record: Trial,
 }
+
+/// It is told how many more steps have been begun, and what the batch is doing.
+pub type BatchProgress<'a> = dyn Fn(u64, String) + Sync + 'a;
 
 /// Returns the trials' records and profiles in the same order. A cell that fails leaves the others to go on.
 pub fn run_batch(
@@ -31,17 +34,13 @@ pub fn run_batch(
     planned: &[PlannedTrial],
     cores: &[Core],
     shared_boots: &SharedBoots,
-    title: &str,
+    progress: &BatchProgress,
 ) -> Result<Vec<(Trial, Option<Profile>)>> {
-    let total = planned.iter().map(|trial| trial.steps.len() as u64).sum();
-    let task = run.context().begin(title, Extent::Steps(total));
-    let topologies = Vec::from_iter(planned.iter().map(|trial| Topology::of(&trial.cell.settings, &run.tag)));
-    // The same data for all, and new data in each batch.
-    let seed = fastrand::u64(..);
+    let topologies = Vec::from_iter(planned.iter().map(|trial| run.topology(&trial.cell.settings)));
     let mut trials = Vec::new();
-    for (PlannedTrial { cell, steps, logs, record }, topology) in planned.iter().zip(&topologies) {
+    for (PlannedTrial { cell, steps, logs, seed, record }, topology) in planned.iter().zip(&topologies) {
         let mut booter = Booter::new(run, &cell.settings, topology, logs.clone());
-        (booter.seed, booter.cores, booter.shared_boots) = (seed, cores, Some(shared_boots));
+        (booter.seed, booter.cores, booter.shared_boots) = (*seed, cores, Some(shared_boots));
         booter.is_for_capture = steps.iter().any(|step| matches!(step.purpose, Purpose::Capture(_)));
         trials.push(RunningTrial::new(cell, steps, record.clone(), booter, planned.len() > 1));
     }
@@ -49,18 +48,18 @@ pub fn run_batch(
     let host_cores = std::thread::available_parallelism().map_or(1, usize::from);
     let at_once = if cores.is_empty() { host_cores } else { 1 };
     let mut order = Vec::from_iter(&mut trials);
-    let result =
-        boot_all(&mut order, at_once, &task).and_then(|()| block_on(take_turns(&mut order, at_once, &task)));
+    let result = boot_all(&mut order, at_once, progress)
+        .and_then(|()| block_on(take_turns(&mut order, at_once, progress)));
     trials.iter_mut().for_each(|trial| block_on(trial.shut_down()));
     result.map(|()| trials.into_iter().map(|trial| (trial.record, trial.profile)).collect())
 }
 
 /// Boots have threads, since one may have to make an initramfs or wait for a lock.
-fn boot_all(trials: &mut [&mut RunningTrial], at_once: usize, task: &Task) -> Result<()> {
+fn boot_all(trials: &mut [&mut RunningTrial], at_once: usize, progress: &BatchProgress<'_>) -> Result<()> {
     fastrand::shuffle(trials);
     let (start, count) = (Instant::now(), trials.len());
     share_out(0..at_once.min(count), trials.iter_mut(), |_, trial| {
-        task.advance(0, format!("booting {}", trial.cell.id));
+        progress(0, format!("booting {}", trial.cell.id));
         block_on(trial.attempt(async |trial| trial.boot().await))
     })?;
     let seconds = start.elapsed().as_secs_f64() / count as f64;
@@ -69,21 +68,23 @@ fn boot_all(trials: &mut [&mut RunningTrial], at_once: usize, task: &Task) -> Re
 }
 
 /// Only one cell is awake while a sample is timed. Several do the rest of their work at once.
-async fn take_turns(trials: &mut [&mut RunningTrial<'_>], at_once: usize, task: &Task) -> Result<()> {
+async fn take_turns(
+    trials: &mut [&mut RunningTrial<'_>],
+    at_once: usize,
+    progress: &BatchProgress<'_>,
+) -> Result<()> {
     let longest = trials.iter().map(|trial| trial.steps.len()).max().unwrap_or(0);
-    let mut done = 0;
     for index in 0..longest {
         side_by_side(trials, at_once, index, async |trial| trial.get_ready_for(index).await).await?;
         fastrand::shuffle(trials);
         for trial in trials.iter_mut() {
             let Some(step) = trial.steps.get(index) else { continue };
-            task.advance(done, format!("{} {step}", trial.cell.id));
+            progress(1, format!("{} {step}", trial.cell.id));
             if !step.is_warm_up() {
                 let start = Instant::now();
                 trial.attempt(async |trial| trial.take_turn(step).await).await?;
                 trial.charge(start.elapsed().as_secs_f64(), step.judged);
             }
-            done += 1;
         }
     }
     side_by_side(trials, at_once, longest, async |trial| trial.finish().await).await

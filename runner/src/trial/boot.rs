@@ -9,13 +9,14 @@ use crate::provision::image::Initramfs;
 use crate::runtime::block_on;
 use crate::vm::placement::{self, Core};
 use crate::vm::vfio::{self, PciFunction};
-use crate::vm::{self, GuestConfig, Launch, Machine, NodeEvent, Port};
+use crate::vm::{self, GuestConfig, Launch, Machine, NodeEvent, Port, SimulatedClock};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Server, Settings};
 use kmatrix_core::record::{Failure, FailureKind, KernelWarning};
 use kmatrix_core::topology::{Node, NodeId, Topology};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use tokio::sync::mpsc;
 
 /// A guest that prints faster than its output is taken has to wait, once this many events are queued.
@@ -32,6 +33,8 @@ pub struct Booter<'a> {
     pub logs: PathBuf,
     /// For the content of the files.
     pub seed: u64,
+    /// For the simulated clock's small delays.
+    pub shake: u32,
     /// The cores of this trial's job. With none, nothing is pinned.
     pub cores: &'a [Core],
     pub shared_boots: Option<&'a SharedBoots>,
@@ -45,7 +48,7 @@ pub struct Booter<'a> {
 /// Boots a cell and sets it up, only to see whether that fails.
 pub fn boot_once(run: &RunContext, settings: &Settings) -> Result<Option<Failure>> {
     let logs = tempfile::tempdir().or_host("cannot make a folder for the consoles")?;
-    let topology = Topology::of(settings, &run.tag);
+    let topology = run.topology(settings);
     let (booter, mut slot) = (Booter::new(run, settings, &topology, logs.path().to_owned()), None);
     let booted = block_on(async {
         let booted = booter.boot(&mut slot).await.map(drop);
@@ -81,6 +84,7 @@ impl<'a> Booter<'a> {
             topology,
             logs,
             seed: 0,
+            shake: fastrand::u32(..),
             cores: &[],
             shared_boots: None,
             with_shell: false,
@@ -186,6 +190,7 @@ impl<'a> Booter<'a> {
         };
         let mut launches = Vec::from_iter(launches.into_iter().enumerate());
         launches.sort_by_cached_key(|(_, launch)| shared_shape(launch).is_some());
+        let clock = self.clock(|shake| SimulatedClock::of_cell(self.topology, &self.settings.link, shake))?;
         let mut machines = BTreeMap::new();
         for (id, mut launch) in launches {
             if let (Some((shape, boots)), Launch::Guest(config)) = (shared_shape(&launch), &mut launch) {
@@ -193,18 +198,28 @@ impl<'a> Booter<'a> {
             }
             let name = self.topology.nodes[id].name.clone();
             let log = self.logs.join(format!("{name}.log"));
-            machines.insert(id, (name, Machine::start(hypervisor, launch, &log, id, &sender)?));
+            machines
+                .insert(id, (name, Machine::start(hypervisor, launch, &log, id, &sender, clock.as_ref())?));
         }
-        Ok(self.cluster(machines.into_values().collect(), events))
+        Ok(self.cluster(machines.into_values().collect(), events, clock))
+    }
+
+    /// `None` on the real clock.
+    pub(super) fn clock(
+        &self,
+        make: impl FnOnce(u32) -> std::io::Result<Arc<SimulatedClock>>,
+    ) -> Result<Option<Arc<SimulatedClock>>> {
+        let clock = self.run.hypervisor.is_simulated().then(|| make(self.shake));
+        clock.transpose().or_host("cannot make the simulated clock")
     }
 
     pub(super) fn cluster(
         &self,
         machines: Vec<(String, Machine)>,
         events: mpsc::Receiver<NodeEvent>,
+        clock: Option<Arc<SimulatedClock>>,
     ) -> Cluster {
-        let counts_instructions = self.run.hypervisor.counts_instructions;
-        Cluster::new(&self.provisioner.context, machines, events, self.settings.timeout, counts_instructions)
+        Cluster::new(&self.provisioner.context, machines, events, self.settings.timeout, clock)
     }
 
     /// Until each node is up, in the kernel that it was given.

@@ -4,10 +4,10 @@ use super::inputs::Inputs;
 use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::provision::kernel::{Kernel, SymbolCache};
+use crate::vm::Hypervisor;
 use crate::vm::placement::{self, Core};
-use crate::vm::{Hypervisor, plugin};
 use kmatrix_core::error::Result;
-use kmatrix_core::matrix::{KernelSpec, Measure, Plan, Profiling};
+use kmatrix_core::matrix::{KernelSpec, Measure, Plan, Profiling, Settings};
 use kmatrix_core::profile::{HostAbilities, Method};
 use kmatrix_core::record::{Accel, Failure};
 use kmatrix_core::support::{self, Parts};
@@ -18,6 +18,7 @@ use std::sync::{Mutex, PoisonError};
 pub struct RunContext {
     pub provisioner: Provisioner,
     pub hypervisor: Hypervisor,
+    pub measure: Measure,
     pub cores_by_job: Vec<Vec<Core>>,
     /// A cell's kernels must be here before its trial.
     pub kernels: HashMap<KernelSpec, Kernel>,
@@ -28,24 +29,20 @@ pub struct RunContext {
     told: Mutex<HashSet<String>>,
 }
 
-fn profiling(context: &Context, hypervisor: &Hypervisor, plan: &Plan) -> Result<Option<Method>> {
+fn profiling(context: &Context, hypervisor: &Hypervisor, plan: &Plan) -> Option<Method> {
     let is_emulated = hypervisor.accel == Accel::Tcg;
     let method = |plugin_version| Method::of(plan, HostAbilities { is_emulated, plugin_version });
-    if !method(Some(1)).is_some_and(Method::uses_plugin) {
-        return Ok(method(None));
-    }
-    let version = plugin::probe(context, &hypervisor.program)?.inspect_err(|why| {
-        let instead = match plan.profile {
-            Profiling::Auto if plan.measure == Measure::Time => {
-                "; with `profile: true`, the guests sample themselves"
-            }
-            _ => "",
+    if let (Err(why), true) = (&hypervisor.plugin_version, method(Some(1)).is_some_and(Method::uses_plugin)) {
+        let instead = if plan.profile == Profiling::Auto {
+            "; with `profile: true`, the guests sample themselves"
+        } else {
+            ""
         };
         context.note(format!(
             "no function's instructions are counted, since this QEMU takes no plugin ({why}){instead}"
         ));
-    });
-    Ok(method(version.ok()))
+    }
+    method(hypervisor.plugin_version.clone().ok())
 }
 
 /// What a cell's kernels lack, as far as their files tell.
@@ -68,21 +65,23 @@ impl RunContext {
         tag: String,
         refresh: bool,
     ) -> Result<Self> {
-        let profiling = profiling(&provisioner.context, &hypervisor, plan)?;
+        let profiling = profiling(&provisioner.context, &hypervisor, plan);
         Ok(Self {
             provisioner: provisioner.clone(),
             cores_by_job: placement::cores_by_job(&hypervisor.placement)?,
-            hypervisor: Hypervisor {
-                counts_instructions: plan.measure == Measure::Cost,
-                profiling,
-                ..hypervisor
-            },
+            hypervisor: Hypervisor { profiling, ..hypervisor },
+            measure: plan.measure,
             kernels: HashMap::new(),
             inputs: Inputs::gather(provisioner, plan, refresh)?,
             tag,
             symbols: SymbolCache::default(),
             told: Mutex::default(),
         })
+    }
+
+    pub fn topology<'a>(&self, settings: &'a Settings) -> Topology<'a> {
+        let topology = Topology::of(settings, &self.tag);
+        if self.hypervisor.is_simulated() { topology.without_shaping() } else { topology }
     }
 
     pub fn obstacle(&self, topology: &Topology) -> Option<Failure> {

@@ -102,6 +102,7 @@ impl<'a> RunningTrial<'a> {
         tracing::debug!(cell = self.cell.id, round = self.record.round, "booting");
         self.record.vhost =
             crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
+        self.record.shake = self.booter.run.hypervisor.is_simulated().then_some(self.booter.shake);
         self.record.started = jiff::Timestamp::now().to_string();
         let mask = Mask::of(self.cell).ok_or_else(|| {
             Error::Input(format!(
@@ -128,7 +129,7 @@ impl<'a> RunningTrial<'a> {
             self.is_up() && step.purpose == Purpose::Timing && step.turn == Some(1) && !self.failed.has(step);
         if let Some(test) = self.failed.spoiling(step).filter(|_| is_owed) {
             let note = format!("not run, since \"{test}\" failed before it on the same mount");
-            self.record.samples.push(sample::not_taken(step, note, self.counts_instructions()));
+            self.record.samples.push(sample::not_taken(step, note, self.booter.run.measure));
         }
         self.try_step(step, async |trial| trial.sample(step).await).await
     }
@@ -144,7 +145,10 @@ impl<'a> RunningTrial<'a> {
         step: &'a Step<'a>,
         work: impl AsyncFnOnce(&mut Self) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        if self.failed.has(step) || self.failed.spoiling(step).is_some() {
+        if self.failed.has(step)
+            || self.failed.spoiling(step).is_some()
+            || sample::is_needless(step, &self.record.samples)
+        {
             return Ok(());
         }
         match work(self).await {
@@ -161,13 +165,9 @@ impl<'a> RunningTrial<'a> {
         if let Some(step) = self.failed.add(step, self.steps).filter(|_| !is_only_a_symptom) {
             let (cell, Failure { node, title, .. }) = (&self.cell.id, &failure);
             self.booter.run.warn_once(format!("cell {cell}: {step} failed on the {node}: {title}"));
-            self.record.samples.push(sample::failed(step, failure, self.counts_instructions()));
+            self.record.samples.push(sample::failed(step, failure, self.booter.run.measure));
         }
         recovered
-    }
-
-    fn counts_instructions(&self) -> bool {
-        self.booter.run.hypervisor.counts_instructions
     }
 
     async fn prepare(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {

@@ -8,11 +8,11 @@ use super::boot::{Booter, EVENT_QUEUE};
 use super::cluster::{Cluster, Stop};
 use crate::context::Extent;
 use crate::runtime::block_on;
-use crate::vm::{Launch, Machine, SavedState, Snapshot};
+use crate::vm::{Launch, Machine, SavedState, SimulatedClock, Snapshot};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::Settings;
 use kmatrix_core::record::{Accel, FailureKind};
-use kmatrix_core::topology::{NodeId, Topology};
+use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::Request;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -54,7 +54,7 @@ impl SharedBoots {
 /// The shapes of guest that every cell has. A cell that cannot be launched says why in its own trial.
 fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<String>> {
     // Only an emulated boot is slow enough to be worth saving, and nothing real can be copied.
-    let is_emulated = run.hypervisor.accel == Accel::Tcg && !run.hypervisor.counts_instructions;
+    let is_emulated = run.hypervisor.accel == Accel::Tcg;
     let is_virtual =
         |cell: &&Settings| !cell.link.is_real() && cell.guests().all(|(_, guest)| guest.appliance.is_none());
     if cells.len() < 2 || !is_emulated || !cells.iter().all(is_virtual) {
@@ -67,7 +67,7 @@ fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<Strin
     for (cell, done) in cells.iter().zip(0..) {
         run.context().check().ok()?;
         task.iter().for_each(|task| task.advance(done, String::new()));
-        let topology = Topology::of(cell, &run.tag);
+        let topology = run.topology(cell);
         if run.obstacle(&topology).is_none() {
             let (launches, _) = Booter::new(run, cell, &topology, PathBuf::new()).launches().ok()?;
             let mut shapes = BTreeSet::from_iter(launches.iter().filter_map(Launch::shape));
@@ -85,8 +85,10 @@ fn boot_for_all(booter: &Booter, id: NodeId) -> Result<Saved> {
         (booter.logs.join(format!("{}.shared.log", node.name)), mpsc::channel(EVENT_QUEUE));
     // The others hold the far ends of its cables, without which it would be saved with its links down.
     let (mut others, images) = booter.launches()?;
-    let machine = Machine::start(&booter.run.hypervisor, others.remove(id), &log, 0, &sender)?;
-    let mut cluster = booter.cluster(vec![(node.name.clone(), machine)], events);
+    let clock = booter.clock(SimulatedClock::alone)?;
+    let machine =
+        Machine::start(&booter.run.hypervisor, others.remove(id), &log, 0, &sender, clock.as_ref())?;
+    let mut cluster = booter.cluster(vec![(node.name.clone(), machine)], events, clock);
     let load = Request::LoadModules(images[id].modules.clone(), node.guest.module_params.clone());
     let state = block_on(async {
         let state = boot_and_save(&mut cluster, load).await;

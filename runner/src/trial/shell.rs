@@ -43,7 +43,7 @@ pub enum ShellEnding {
 
 impl ShellSession<'_> {
     pub fn run(&self, run: &RunContext, terminal: Terminal) -> Result<ShellEnding> {
-        let topology = Topology::of(&self.cell.settings, &run.tag);
+        let topology = run.topology(&self.cell.settings);
         let node = self.first_node(&topology)?;
         let mut booter = Booter::new(run, &self.cell.settings, &topology, self.logs.to_owned());
         (booter.with_shell, booter.gdb) = (true, self.gdb_port.map(|port| (node, port)));

@@ -1,5 +1,6 @@
 //! QEMU's command line. Channels and links go as descriptors, so there are no sockets on disk.
 
+use super::clock::ClockSeat;
 use super::devices::{Drive, Plug, Port};
 use super::placement::Pinning;
 use super::{Hypervisor, Snapshot};
@@ -8,7 +9,7 @@ use kmatrix_core::matrix::{Guest, Model, Offloads};
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::Accel;
 use kmatrix_core::topology::root_port_slot;
-use kmatrix_core::units::MIB;
+use kmatrix_core::units::{Bytes, MIB};
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -24,8 +25,6 @@ const SKIPPED_INITCALLS: &str =
     "jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
 /// These fill tracefs and `/sys/kernel/slab`, which only a program or a tracing option has any use for.
 const INITCALLS_FOR_PROGRAMS: &str = "tracer_init_tracefs,slab_sysfs_init";
-/// How long a counting guest's card gathers what it receives, in microseconds of that guest's clock.
-const RECEIVE_EVERY: u32 = 1000;
 
 /// All that one guest is made of.
 pub struct GuestConfig<'a> {
@@ -70,32 +69,77 @@ pub struct Channels {
 struct Arguments {
     command: Command,
     descriptors: Vec<FdMapping>,
+    is_simulated: bool,
+    plugin_options: Vec<String>,
 }
 
-pub fn command(hypervisor: &Hypervisor, config: GuestConfig, mut channels: Channels) -> io::Result<Command> {
-    let mut arguments = Arguments { command: Command::new(&hypervisor.program), descriptors: Vec::new() };
-    arguments.machine(hypervisor, config.settings);
-    if hypervisor.has_sandbox {
-        arguments.add("-sandbox", super::hypervisor::SANDBOX);
-    }
+pub fn command(
+    hypervisor: &Hypervisor,
+    config: GuestConfig,
+    mut channels: Channels,
+    seat: Option<&ClockSeat>,
+) -> io::Result<Command> {
+    let mut arguments =
+        Arguments::new(hypervisor, config.settings.cpus, config.settings.memory, seat.is_some());
     arguments.memory(hypervisor.placement.huge_pages, &config);
     arguments.boot(hypervisor, &config);
     config.passthrough.iter().enumerate().for_each(|(index, address)| arguments.real_card(index, address));
-    // A copy has no boot to keep fast, and would only have to translate the same code twice.
-    let counts_at_once = hypervisor.counts_instructions
-        || (channels.saved_state.is_some() && hypervisor.profiling == Some(Method::Counting));
-    channels.plugin.take().map(|socket| arguments.plugin(socket, counts_at_once)).transpose()?;
-    arguments.channels(channels);
-    for (index, port) in config.ports.into_iter().enumerate() {
-        arguments.port(index, port, hypervisor.batches_packets);
+    if let Some(socket) = channels.plugin.take() {
+        let descriptor = arguments.pass(socket);
+        arguments.plugin_options.push(format!("fd={descriptor}"));
     }
-    config.drives.into_iter().for_each(|drive| arguments.drive(drive));
-    let Arguments { mut command, descriptors } = arguments;
-    command.fd_mappings(descriptors).map_err(io::Error::other)?;
-    Ok(command)
+    // A copy has no boot to keep fast, and would only have to translate the same code twice.
+    if channels.saved_state.is_some() && (seat.is_some() || hypervisor.profiling == Some(Method::Counting)) {
+        arguments.plugin_options.push("start=on".into());
+    }
+    arguments.channels(channels, seat)?;
+    config.ports.into_iter().enumerate().for_each(|(index, port)| arguments.port(index, port));
+    config.drives.into_iter().enumerate().for_each(|(index, drive)| arguments.drive(index, drive));
+    arguments.finish(hypervisor)
+}
+
+/// For the guest that proves the simulated clock. It boots from the `drive`, and writes to the socket through port 0xe9.
+pub fn for_proof(
+    hypervisor: &Hypervisor,
+    seat: &ClockSeat,
+    socket: UnixStream,
+    port: Port,
+    drive: Drive,
+) -> io::Result<Command> {
+    let mut arguments = Arguments::new(hypervisor, 1, Bytes(16 * MIB), true);
+    arguments.agents_channel(socket, Some(seat))?;
+    arguments.add("-device", "isa-debugcon,chardev=agent");
+    arguments.add("-device", "isa-debug-exit,iobase=0xf4");
+    arguments.plugin_options.push("start=on".into());
+    arguments.port(0, port);
+    arguments.drive(0, drive);
+    arguments.finish(hypervisor)
 }
 
 impl Arguments {
+    fn new(hypervisor: &Hypervisor, cpus: u32, memory: Bytes, is_simulated: bool) -> Self {
+        let command = Command::new(&hypervisor.program);
+        let mut arguments =
+            Self { command, descriptors: Vec::new(), is_simulated, plugin_options: Vec::new() };
+        arguments.machine(hypervisor, cpus, memory);
+        arguments
+    }
+
+    fn finish(mut self, hypervisor: &Hypervisor) -> io::Result<Command> {
+        if let (false, Ok(version)) = (self.plugin_options.is_empty(), &hypervisor.plugin_version) {
+            let file = self.pass(super::plugin::file()?);
+            self.add("-plugin", format!("file=/proc/self/fd/{file},{}", self.plugin_options.join(",")));
+            super::plugin::declare_version(&mut self.command, *version);
+        }
+        self.command.fd_mappings(self.descriptors).map_err(io::Error::other)?;
+        Ok(self.command)
+    }
+
+    /// On the simulated clock a device is served by the CPU's own thread, at the very instruction that asks.
+    fn virtio_device(&mut self, device: &str) {
+        self.add("-device", format!("{device}{}", if self.is_simulated { ",ioeventfd=off" } else { "" }));
+    }
+
     fn add(&mut self, option: &str, value: impl AsRef<OsStr>) {
         self.command.arg(option).arg(value);
     }
@@ -107,14 +151,21 @@ impl Arguments {
         child_fd
     }
 
-    fn machine(&mut self, hypervisor: &Hypervisor, settings: &Guest) {
+    fn machine(&mut self, hypervisor: &Hypervisor, cpus: u32, memory: Bytes) {
         self.command.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]);
         self.add("-machine", "q35,sata=off,smbus=off,usb=off,vmport=off");
         self.add("-accel", hypervisor.accel.name());
         self.add("-cpu", hypervisor.cpu_model());
-        self.add("-smp", settings.cpus.to_string());
-        self.add("-m", format!("{}M", settings.memory.0 / MIB));
-        self.add("-device", "virtio-rng-pci");
+        self.add("-smp", cpus.to_string());
+        self.add("-m", format!("{}M", memory.0 / MIB));
+        self.virtio_device("virtio-rng-pci");
+        if hypervisor.has_sandbox {
+            self.add("-sandbox", super::hypervisor::SANDBOX);
+        }
+        if self.is_simulated {
+            self.add("-icount", "shift=0,sleep=off");
+            self.add("-rtc", "clock=vm");
+        }
     }
 
     fn memory(&mut self, huge_pages: bool, config: &GuestConfig) {
@@ -153,44 +204,42 @@ impl Arguments {
         if let Some(port) = config.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
         }
-        if hypervisor.counts_instructions {
-            self.add("-icount", "shift=0,sleep=on");
-        }
         self.add("-kernel", &config.kernel);
         self.add("-initrd", &config.initramfs);
         self.add("-append", words.join(" "));
     }
 
-    fn plugin(&mut self, socket: UnixStream, counts_at_once: bool) -> io::Result<()> {
-        let (file, socket) = (self.pass(super::plugin::file()?), self.pass(socket));
-        let start = if counts_at_once { ",start=on" } else { "" };
-        self.add("-plugin", format!("file=/proc/self/fd/{file},fd={socket}{start}"));
+    fn socket(&mut self, name: &str, socket: UnixStream) -> i32 {
+        let descriptor = self.pass(socket);
+        self.add("-chardev", format!("socket,id={name},fd={descriptor}"));
+        descriptor
+    }
+
+    fn agents_channel(&mut self, socket: UnixStream, seat: Option<&ClockSeat>) -> io::Result<()> {
+        let replies = self.socket("agent", socket);
+        if let Some(ClockSeat { clock, node, requests }) = seat {
+            let (memory, requests) = (self.pass(clock.memory.try_clone()?), self.pass(requests.try_clone()?));
+            self.plugin_options.push(format!("clock={memory}:{node}:{}:{requests}:{replies}", clock.shake));
+        }
         Ok(())
     }
 
-    fn channels(&mut self, channels: Channels) {
-        for (name, socket) in
-            [("qmp", channels.qmp), ("console", channels.console), ("agent", channels.agent)]
-        {
-            let descriptor = self.pass(socket);
-            self.add("-chardev", format!("socket,id={name},fd={descriptor}"));
-        }
+    fn channels(&mut self, channels: Channels, seat: Option<&ClockSeat>) -> io::Result<()> {
+        self.socket("qmp", channels.qmp);
+        self.socket("console", channels.console);
+        self.agents_channel(channels.agent, seat)?;
         if let Some(stream) = channels.saved_state {
             let descriptor = self.pass(stream);
             self.add("-incoming", format!("fd:{descriptor}"));
         }
-        self.add("-mon", "chardev=qmp,mode=control");
+        self.add("-qmp", "chardev:qmp");
         self.add("-serial", "chardev:console");
-        self.add("-device", "virtio-serial-pci,max_ports=2");
+        self.virtio_device("virtio-serial-pci,max_ports=2");
         self.add("-device", "virtserialport,chardev=agent,name=kmatrix");
+        Ok(())
     }
 
-    /// A packet costs less the more come with it. With `in_batches`, the guest's own clock decides how many do,
-    /// and not the host's scheduler.
-    fn port(&mut self, index: usize, port: Port, in_batches: bool) {
-        // QEMU filters neither vhost nor several queues.
-        let in_batches =
-            in_batches && !matches!(&port.plug, Plug::Tap { queues, vhost } if *vhost || queues.len() > 1);
+    fn port(&mut self, index: usize, port: Port) {
         let (backend, queues) = match port.plug {
             Plug::Socket(socket) => (format!("socket,fd={}", self.pass(socket)), 1),
             Plug::Tap { queues, vhost } => {
@@ -213,33 +262,35 @@ impl Arguments {
                     .iter()
                     .flat_map(|(names, state)| names.split(' ').map(|name| format!(",{name}={}", on(*state))))
                     .collect();
-                let sending = if in_batches { ",tx=timer,ioeventfd=off" } else { "" };
+                // Otherwise QEMU's main thread would send, at a moment of the host's choosing.
+                let on_a_timer = format!(",ioeventfd=off,tx=timer,x-txtimer={}", kmatrix_clock::SENDING_TIME);
+                let sending = if self.is_simulated { &on_a_timer } else { "" };
                 format!("virtio-net-pci,mq={},vectors={}{switches}{sending}", on(queues > 1), 2 * queues + 2)
             }
         };
         let mac = kmatrix_protocol::mac_text(port.mac);
         self.add("-netdev", format!("{backend},id=net{index}"));
         self.add("-device", format!("{card},netdev=net{index},mac={mac},romfile="));
-        if in_batches {
-            self.add(
-                "-object",
-                format!("filter-buffer,id=batch{index},netdev=net{index},queue=tx,interval={RECEIVE_EVERY}"),
-            );
-        }
     }
 
     /// The host's page cache takes every write at once, so the disk is as fast as its limits and no
     /// slower, whatever the host's own disk is doing.
-    fn drive(&mut self, drive: Drive) {
+    fn drive(&mut self, index: usize, drive: Drive) {
         let (descriptor, serial) = (self.pass(drive.file), drive.serial);
         let mut options = format!(
             "if=none,id={serial},format=raw,file.filename=/proc/self/fd/{descriptor},file.locking=off,cache=unsafe"
         );
         options += if drive.read_only { ",readonly=on" } else { ",werror=report" };
-        options.extend(drive.iops.map(|iops| format!(",throttling.iops-total={iops}")));
-        options.extend(drive.bandwidth.map(|bandwidth| format!(",throttling.bps-total={}", bandwidth.0)));
+        let (requests, bytes) = (drive.iops, drive.bandwidth.map(|bandwidth| bandwidth.0));
+        if self.is_simulated {
+            let (requests, bytes) = (requests.unwrap_or(0), bytes.unwrap_or(0));
+            self.plugin_options.push(format!("disk={serial}:{descriptor}:{requests}:{bytes}"));
+        } else {
+            options.extend(requests.map(|limit| format!(",throttling.iops-total={limit}")));
+            options.extend(bytes.map(|limit| format!(",throttling.bps-total={limit}")));
+        }
         self.add("-drive", options);
-        self.add("-device", format!("virtio-blk-pci,drive={serial},serial={serial}"));
+        self.virtio_device(&format!("virtio-blk-pci,id=disk{index},drive={serial},serial={serial}"));
     }
 }
 
@@ -253,11 +304,11 @@ fn runners_words(hypervisor: &Hypervisor, needs_tracefs: bool) -> Vec<String> {
         words.push("tsc=reliable".into());
         // A kernel on one CPU takes a tenth of its boot to remove its lock prefixes, which cost an emulator nothing.
         words.push("noreplace-smp".into());
-        // A counting guest takes a nanosecond for an instruction, and ticks once in each.
-        let tsc_khz = if hypervisor.counts_instructions { Some(1_000_000) } else { hypervisor.tsc_khz };
+        // On the simulated clock the counter ticks once in each nanosecond.
+        let tsc_khz = if hypervisor.is_simulated() { Some(1_000_000) } else { hypervisor.tsc_khz };
         words.extend(tsc_khz.map(|khz| format!("tsc_early_khz={khz}")));
     }
-    if hypervisor.counts_instructions {
+    if hypervisor.is_simulated() {
         // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
         words.push("noapictimer".into());
     }
@@ -278,8 +329,12 @@ mod tests {
             kmatrix_core::kconfig::options(include_str!("../../../kernels/config/unmitigated.config"));
         let (built_in, own) =
             (config["CMDLINE"].trim_matches('"'), "x".repeat(kmatrix_core::matrix::MAX_OWN_CMDLINE));
-        let counting = Hypervisor { accel: Accel::Tcg, counts_instructions: true, ..Hypervisor::absent() };
-        let whole = format!("{built_in} {} {own}", runners_words(&counting, false).join(" "));
+        let simulated = Hypervisor {
+            accel: Accel::Tcg,
+            clock: kmatrix_core::matrix::Clock::Simulated,
+            ..Hypervisor::absent()
+        };
+        let whole = format!("{built_in} {} {own}", runners_words(&simulated, false).join(" "));
         assert!(whole.len() <= 2047, "{}", whole.len());
     }
 }

@@ -6,6 +6,7 @@ use crate::context::Context;
 use crate::provision::image::AGENT;
 use crate::provision::kernel::toolchain::{self, Tool};
 use kmatrix_core::error::{Error, Result};
+use kmatrix_core::matrix::Clock;
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::{Accel, Placement};
 use std::ffi::OsString;
@@ -34,6 +35,8 @@ pub enum AccelChoice {
 #[derive(Debug, Clone, Default)]
 pub struct Hosting {
     pub accel: AccelChoice,
+    /// That of earlier work which this goes on from. It overrides the matrix's.
+    pub clock: Clock,
     /// That of the emulated CPU that a resumed run began with.
     pub cpu_level: CpuLevel,
     pub placement: Placement,
@@ -51,10 +54,12 @@ pub struct Hypervisor {
     pub cpu_level: CpuLevel,
     /// The rate of an emulated guest's time stamp counter, which is the host's.
     pub tsc_khz: Option<u64>,
-    /// Whether guests run on a clock that their instructions drive. It needs emulation.
-    pub counts_instructions: bool,
-    /// Whether cards send and receive at set times of that clock.
-    pub batches_packets: bool,
+    /// The version of QEMU's interface that the plugin declares, or why there is no plugin.
+    pub plugin_version: Result<i32, String>,
+    /// `Auto` until a plan has been looked at.
+    pub clock: Clock,
+    /// Why it is the real one, where the simulated one was wanted.
+    pub clock_reason: Option<String>,
     pub profiling: Option<Method>,
     pub placement: Placement,
 }
@@ -71,16 +76,28 @@ impl Hypervisor {
             reason,
             cpu_level: CpuLevel::default(),
             tsc_khz: None,
-            counts_instructions: false,
-            batches_packets: false,
+            plugin_version: Err("no guest is emulated".into()),
+            clock: Clock::Auto,
+            clock_reason: None,
             profiling: None,
             placement,
         }
     }
 
+    pub fn is_simulated(&self) -> bool {
+        self.clock == Clock::Simulated
+    }
+
+    /// Before 8.0, QEMU's `cmpxchg16b` leaves rubbish in the flags until the next instruction that sets them. On the
+    /// simulated clock an interrupt can come in between, and the kernel then dies of a double fault that is not its own.
+    pub fn spoils_flags(&self) -> bool {
+        numbers_of(&self.version) < vec![8]
+    }
+
     pub fn cpu_model(&self) -> &'static str {
         match self.accel {
             Accel::Kvm => "host",
+            Accel::Tcg if self.is_simulated() && self.spoils_flags() => "qemu64,-cx16",
             Accel::Tcg => self.cpu_level.model(),
             Accel::None => "",
         }
@@ -88,8 +105,10 @@ impl Hypervisor {
 
     /// The agent would die at its first instruction that the emulator lacks.
     pub fn check_cpu_level(&self) -> Result<()> {
-        let version: Vec<u32> = self.version.split('.').map_while(|number| number.parse().ok()).collect();
-        if self.accel == Accel::Tcg && self.cpu_level == CpuLevel::V3 && version < vec![7, 2] {
+        if self.accel == Accel::Tcg
+            && self.cpu_level == CpuLevel::V3
+            && numbers_of(&self.version) < vec![7, 2]
+        {
             let why = format!(
                 "this build's guest agent needs x86-64-v3, which QEMU {} cannot emulate",
                 self.version
@@ -131,6 +150,10 @@ impl Hypervisor {
             (_, None) => (Accel::Kvm, "the CPU and /dev/kvm allow it".to_owned()),
         };
         let tsc_khz = clock.filter(|_| accel == Accel::Tcg).and_then(TscStopwatch::khz);
+        let plugin_version = match accel {
+            Accel::Tcg => super::plugin::probe(context, &program, &numbers_of(&version))?,
+            _ => Self::absent().plugin_version,
+        };
         Ok(Self {
             program,
             version,
@@ -139,12 +162,14 @@ impl Hypervisor {
             reason,
             cpu_level: CpuLevel::needed_by(AGENT),
             tsc_khz,
-            counts_instructions: false,
-            batches_packets: false,
-            profiling: None,
-            placement: Placement::default(),
+            plugin_version,
+            ..Self::absent()
         })
     }
+}
+
+fn numbers_of(version: &str) -> Vec<u32> {
+    version.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
 fn program() -> OsString {

@@ -2,6 +2,7 @@
 
 use super::appliance::Booting;
 use super::arguments::GuestConfig;
+use super::clock::{ClockSeat, Hold, SimulatedClock};
 use super::plugin::Plugin;
 use super::qemu::{Qemu, QemuExit};
 use super::snapshot::SavedState;
@@ -16,6 +17,7 @@ use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::OwnedWriteHalf;
@@ -35,6 +37,8 @@ pub struct NodeEvent {
     pub node: NodeId,
     pub at: Instant,
     pub kind: NodeEventKind,
+    /// No simulated time passes until the event has been seen.
+    pub hold: Option<Hold>,
 }
 
 pub enum NodeEventKind {
@@ -49,12 +53,20 @@ pub enum NodeEventKind {
 pub(super) struct EventSender {
     node: NodeId,
     events: mpsc::Sender<NodeEvent>,
+    clock: Option<Arc<SimulatedClock>>,
 }
 
 impl EventSender {
+    pub fn hold(&self) -> Option<Hold> {
+        self.clock.as_ref().map(SimulatedClock::hold)
+    }
+
     /// The time is taken before any wait for room in the queue.
     pub async fn send(&self, kind: NodeEventKind) {
-        let _ = self.events.send(NodeEvent { node: self.node, at: Instant::now(), kind }).await;
+        let _ = self
+            .events
+            .send(NodeEvent { node: self.node, at: Instant::now(), kind, hold: self.hold() })
+            .await;
     }
 }
 
@@ -108,6 +120,8 @@ pub struct Machine {
     /// Whether it was started from a snapshot.
     pub is_copy: bool,
     requests: OwnedWriteHalf,
+    /// On the simulated clock, requests go this way.
+    seat: Option<ClockSeat>,
     keyboard: OwnedWriteHalf,
     /// Our ends of the agent's channel and of the console, to shut them down by.
     sockets: [UnixStream; 2],
@@ -131,8 +145,9 @@ impl Machine {
         log: &Path,
         node: NodeId,
         events: &mpsc::Sender<NodeEvent>,
+        clock: Option<&Arc<SimulatedClock>>,
     ) -> Result<Self> {
-        let events = EventSender { node, events: events.clone() };
+        let events = EventSender { node, events: events.clone(), clock: clock.cloned() };
         Self::wire_up(hypervisor, launch, log, events).or_host("cannot start QEMU")
     }
 
@@ -142,12 +157,22 @@ impl Machine {
         let (screen, keyboard) = asynchronous(console)?.into_split();
         let (replies, requests) = asynchronous(agent)?.into_split();
         let (log, mut tasks) = (std::fs::File::create(log)?, JoinSet::new());
+        let seat = events.clock.as_ref().map(|clock| clock.seat(events.node)).transpose()?;
         let mut snapshot = None;
         let (qemu, relayed_console) = match launch {
             Launch::Guest(mut config) => {
                 snapshot = config.snapshot.take();
                 let state = snapshot.as_ref().map(|it| it.state.send()).transpose()?;
-                (Some(Qemu::start(hypervisor, config, [their_console, their_agent], state)?), None)
+                (
+                    Some(Qemu::start(
+                        hypervisor,
+                        config,
+                        [their_console, their_agent],
+                        state,
+                        seat.as_ref(),
+                    )?),
+                    None,
+                )
             }
             Launch::Appliance(booting) => {
                 tasks.spawn(booting.attach(their_agent));
@@ -158,20 +183,19 @@ impl Machine {
         let is_copy = snapshot.is_some();
         let screen = io::Cursor::new(snapshot.map(|it| it.console.clone()).unwrap_or_default()).chain(screen);
         let console = tokio::spawn(console::watch(screen, log.into(), events));
-        Ok(Self { qemu, is_copy, requests, keyboard, sockets, console, stopped: None, _tasks: tasks })
+        Ok(Self { qemu, is_copy, requests, seat, keyboard, sockets, console, stopped: None, _tasks: tasks })
     }
 
     /// Has QEMU begin to send events, so that it can say later why it ended, and sets a copy going.
     pub async fn connect_monitor(&mut self) {
-        let Some(qemu) = &mut self.qemu else { return };
         let connect = async {
+            let Some(qemu) = &mut self.qemu else { return Ok(()) };
             if !self.is_copy {
                 return qemu.qmp.connect().await;
             }
             runtime::timeout(TRANSFER_LIMIT, qemu.qmp.await_transfer()).await??;
             qemu.qmp.set_paused(false).await?;
-            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-            agent::send(&mut self.requests, &Request::Wake(now)).await
+            self.send(&Request::Wake(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())).await
         };
         // A QEMU that does not start is reported by the wait for its agent.
         let _ = connect.await;
@@ -182,15 +206,18 @@ impl Machine {
         let qmp = &mut self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp;
         let (ours, theirs) = UnixStream::pair()?;
         let save = async {
+            // The plugin must leave its wait before QEMU can pause the guest, so it does that itself.
+            if let Some(seat) = &self.seat {
+                seat.clock.timeline.ask_to_pause();
+                while qmp.state().await? == RunState::Running {
+                    sleep(Duration::from_millis(1)).await;
+                }
+            }
             qmp.begin_saving(theirs).await?;
             let state = SavedState::receive(ours).await?;
             qmp.await_transfer().await.map(|()| state)
         };
         runtime::timeout(TRANSFER_LIMIT, save).await?
-    }
-
-    pub async fn instructions(&mut self) -> io::Result<u64> {
-        self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp.instructions().await
     }
 
     pub fn plugin(&mut self) -> io::Result<&mut Plugin> {
@@ -223,7 +250,10 @@ impl Machine {
 
 impl MachineControl for Machine {
     async fn send(&mut self, request: &Request) -> io::Result<()> {
-        agent::send(&mut self.requests, request).await
+        match &self.seat {
+            Some(seat) => seat.send(&kmatrix_protocol::encode(request)?),
+            None => agent::send(&mut self.requests, request).await,
+        }
     }
 
     async fn state(&mut self) -> Option<RunState> {

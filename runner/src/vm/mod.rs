@@ -5,6 +5,8 @@
 mod agent;
 pub mod appliance;
 mod arguments;
+mod clock;
+pub mod clock_proof;
 mod console;
 mod cpu_level;
 mod devices;
@@ -21,6 +23,7 @@ mod tsc;
 pub mod vfio;
 
 pub use arguments::GuestConfig;
+pub use clock::{Hold, SimulatedClock};
 pub use cpu_level::CpuLevel;
 pub use devices::{Drive, Port, blank_disk, cable, open_vhost, uses_vhost};
 pub use hypervisor::{AccelChoice, Hosting, Hypervisor};

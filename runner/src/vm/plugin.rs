@@ -1,4 +1,4 @@
-//! The plugin that counts an emulated guest's instructions: its file, and the socket to it.
+//! QEMU's plugin: its file, and the socket on which it gives an emulated guest's counts of instructions.
 //!
 //! `runner/plugin` has the other end, and says what is sent.
 
@@ -25,20 +25,48 @@ pub fn file() -> io::Result<File> {
     process::memory_file(PLUGIN)
 }
 
-/// The version of this QEMU's interface for plugins, or else why it does not load ours.
-pub fn probe(context: &Context, program: &OsStr) -> kmatrix_core::error::Result<Result<i32, String>> {
+/// Has the plugin declare this version of QEMU's interface.
+pub(super) fn declare_version(command: &mut Command, version: i32) {
+    command.env("KMATRIX_PLUGIN_VERSION", version.to_string());
+}
+
+/// The version that the plugin must declare to this QEMU, or else why that does not load it.
+pub fn probe(
+    context: &Context,
+    program: &OsStr,
+    release: &[u32],
+) -> kmatrix_core::error::Result<Result<i32, String>> {
     use kmatrix_core::error::Blame;
     let doing = "cannot hand QEMU its plugin";
-    let mut command = Command::new(program);
-    command.args(["-nodefaults", "-no-user-config", "-machine", "none", "-display", "none", "-accel", "tcg"]);
-    command.args(["-plugin", "file=/proc/self/fd/3,probe=on"]);
-    command
-        .fd_mappings(vec![FdMapping { parent_fd: file().or_host(doing)?.into(), child_fd: 3 }])
-        .or_host(doing)?;
-    let output = process::output(context, command, b"", PATIENCE)?;
-    let version = output.status.code().map(|code| code - PROBED).filter(|version| *version > 0);
-    Ok(version
-        .ok_or_else(|| String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned()))
+    // Each QEMU takes only a narrow range. The change to 7 came between 11.0 and 11.1.
+    let versions: &[i32] = match release {
+        [..9, ..] => &[1],
+        [9 | 10, ..] => &[2],
+        _ => &[7, 2],
+    };
+    let mut refusal = None;
+    for &version in versions {
+        let mut command = Command::new(program);
+        command.args([
+            "-nodefaults",
+            "-no-user-config",
+            "-machine",
+            "none",
+            "-display",
+            "none",
+            "-accel",
+            "tcg",
+        ]);
+        declare_version(command.args(["-plugin", "file=/proc/self/fd/3,probe=on"]), version);
+        let plugin = FdMapping { parent_fd: file().or_host(doing)?.into(), child_fd: 3 };
+        command.fd_mappings(vec![plugin]).or_host(doing)?;
+        let output = process::output(context, command, b"", PATIENCE)?;
+        if output.status.code() > Some(PROBED) {
+            return Ok(Ok(version));
+        }
+        refusal = refusal.or(String::from_utf8_lossy(&output.stderr).lines().next().map(str::to_owned));
+    }
+    Ok(Err(refusal.unwrap_or_default()))
 }
 
 pub struct Plugin(UnixStream);

@@ -2,6 +2,7 @@
 
 use super::Hypervisor;
 use super::arguments::{self, Channels, GuestConfig};
+use super::clock::ClockSeat;
 use super::machine::asynchronous;
 use super::placement::{self, Pinning};
 use super::plugin::Plugin;
@@ -54,13 +55,18 @@ impl Qemu {
         config: GuestConfig,
         [console, agent]: [UnixStream; 2],
         saved_state: Option<UnixStream>,
+        seat: Option<&ClockSeat>,
     ) -> io::Result<Self> {
         let ((ours, qmp), complaints, pinning) =
             (UnixStream::pair()?, process::memory_file(b"")?, config.pinning.clone());
         let (our_plugin, plugin) =
             hypervisor.profiling.is_some_and(Method::uses_plugin).then(UnixStream::pair).transpose()?.unzip();
-        let mut command =
-            arguments::command(hypervisor, config, Channels { qmp, console, agent, saved_state, plugin })?;
+        let mut command = arguments::command(
+            hypervisor,
+            config,
+            Channels { qmp, console, agent, saved_state, plugin },
+            seat,
+        )?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
         // From its first instruction it keeps off the cores of other jobs.
         if let Some(cores) = pinning.as_ref().map(|pinning| [&pinning.cpus[..], &[pinning.io]].concat()) {

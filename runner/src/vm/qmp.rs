@@ -36,7 +36,6 @@ macro_rules! command {
 command!(Capabilities {}, "qmp_capabilities", Value);
 command!(QueryStatus {}, "query-status", Status);
 command!(QueryCpus {}, "query-cpus-fast", Vec<Cpu>);
-command!(QueryReplay {}, "query-replay", Replay);
 command!(Pause {}, "stop", Value);
 command!(Continue {}, "cont", Value);
 command!(NameDescriptor { fdname: &'static str }, "getfd", Value);
@@ -60,11 +59,6 @@ struct Migration {
 struct Cpu {
     #[serde(rename = "thread-id")]
     thread: u32,
-}
-
-#[derive(Deserialize)]
-struct Replay {
-    icount: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, strum::Display)]
@@ -187,11 +181,6 @@ impl Qmp {
         Ok(self.execute(QueryCpus {}).await?.iter().map(|cpu| cpu.thread).collect())
     }
 
-    /// The instructions that the guest has run, under `-icount`. Time spent halted adds none.
-    pub async fn instructions(&mut self) -> io::Result<u64> {
-        Ok(self.execute(QueryReplay {}).await?.icount)
-    }
-
     /// A break on the serial line, which makes the next character a SysRq key.
     pub async fn send_break(&mut self) -> io::Result<()> {
         self.execute(SendBreak { id: "console" }).await.map(drop)
@@ -223,12 +212,12 @@ mod tests {
             r#"{"event": "STOP"}"#,
             r#"{"return": {"status": "paused"}, "id": 2}"#,
             r#"{"return": {"status": "internal-error"}, "id": 3}"#,
-            r#"{"error": {"desc": "no replay"}, "id": 4}"#,
+            r#"{"error": {"desc": "no CPUs"}, "id": 4}"#,
         ])
         .await;
         assert_eq!(qmp.state().await.unwrap().to_string(), "paused");
         assert_eq!(qmp.state().await.unwrap(), RunState::InternalError);
-        assert_eq!(qmp.instructions().await.unwrap_err().to_string(), "no replay");
+        assert_eq!(qmp.cpu_threads().await.unwrap_err().to_string(), "no CPUs");
     }
 
     #[tokio::test]

@@ -131,8 +131,8 @@ impl<'a> NightMachines<'a> {
 impl NightBackend for NightMachines<'_> {
     fn build(&mut self, revision: &Revision) -> Result<Result<(), String>> {
         let check = self.check_of([revision; 2])?;
-        let plan = self.suite.load(&check)?.plan;
-        run::hypervisor(&self.provisioner.context, &plan, self.hosting)?;
+        let mut plan = self.suite.load(&check)?.plan;
+        run::hypervisor(&self.provisioner.context, &mut plan, self.hosting)?;
         for spec in plan.kernels().into_iter().filter(|spec| spec.name == check.kernels[0].name) {
             match kernel::resolve(self.provisioner, spec, false) {
                 Err(Error::Input(why)) => return Ok(Err(why)),

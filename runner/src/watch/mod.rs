@@ -16,6 +16,7 @@ use backend::NightMachines;
 use branch::Branch;
 use builds::Builds;
 use kmatrix_core::error::Result;
+use kmatrix_core::matrix::Clock;
 use kmatrix_core::record::watch::{Follows, HistoryEntry, Revision};
 use kmatrix_core::units::Span;
 use kmatrix_core::watch;
@@ -38,7 +39,7 @@ pub struct WatchOptions<'a> {
 }
 
 /// One night's work.
-pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: WatchOptions) -> Result<NightReport> {
+pub fn watch(provisioner: &Provisioner, mut suite: Suite, mut options: WatchOptions) -> Result<NightReport> {
     // A night has a budget, and stops when it knows.
     suite.sets_of_run.push("rounds=auto".into());
     let (source, follows): (Box<dyn RevisionSource>, _) = match options.watched {
@@ -54,6 +55,11 @@ pub fn watch(provisioner: &Provisioner, mut suite: Suite, options: WatchOptions)
     let tip = source.tip(&history)?;
     source.check_has(&Vec::from_iter(past.state.iter().flat_map(|state| state.revisions())))?;
 
+    // A loss may show on only one clock, and would seem to have gone on the other.
+    let first_open = past.state.iter().flat_map(|state| &state.regressions).next();
+    if let Some(Ok(run)) = first_open.map(|it| Run::open(&history.folder.join(&it.run))) {
+        options.hosting.clock = if run.header.plan.is_simulated() { Clock::Simulated } else { Clock::Real };
+    }
     let also_needed =
         Vec::from_iter(past.last_judged().map(|(last, _)| last.clone()).into_iter().chain([tip.clone()]));
     let mut machines = NightMachines::new(provisioner, &suite, &*source, &mut history, &options, also_needed);

@@ -1,11 +1,11 @@
 //! All the samples of one test at one size, in one cell.
 
-use super::ratio::Figure;
+use super::ratio::{Figure, between_boots};
 use super::summary::find_or_add;
 use crate::metric::amount::{Amount, Counted};
 use crate::metric::{Divisor, Metric, Metrics};
 use crate::record::{Sample, Status};
-use crate::stats::{TRIMMED, median, quartiles, trimmed_mean};
+use crate::stats::{median, quartiles};
 use std::collections::BTreeMap;
 
 /// By round and turn.
@@ -141,17 +141,20 @@ impl Series {
         Some([paired(theirs, ours)?, paired(ours, theirs)?])
     }
 
-    /// For each round, ln(this ÷ baseline): a trimmed mean over the turns in which both samples count.
-    pub fn log_ratios(&self, baseline: &Self, metric: &Metric) -> BTreeMap<u32, f64> {
+    /// For each round, ln(this ÷ baseline).
+    pub fn log_ratios(&self, baseline: &Self, metric: &Metric, is_simulated: bool) -> BTreeMap<u32, f64> {
         let Some((ours, theirs)) = self.values(metric).zip(baseline.values(metric)) else {
             return BTreeMap::new();
         };
-        let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for (turn, figure) in ours {
-            let ratio = theirs.get(turn).and_then(|before| figure.log_ratio(*before, metric));
-            rounds.entry(turn.0).or_default().extend(ratio);
-        }
-        rounds.into_iter().filter_map(|(round, turns)| Some((round, trimmed_mean(turns, TRIMMED)?))).collect()
+        let mut rounds = Vec::from_iter(ours.keys().map(|(round, _)| *round));
+        rounds.dedup();
+        let of_round = |round: u32| {
+            let [before, after] = [theirs, ours].map(|all| {
+                Vec::from_iter(all.range((round, 0)..=(round, u32::MAX)).map(|((_, turn), it)| (*turn, *it)))
+            });
+            Some((round, between_boots([&before, &after], metric, is_simulated)?))
+        };
+        rounds.into_iter().filter_map(of_round).collect()
     }
 
     /// Of a metric that is judged: the logarithm of each round's value, where a round has one turn.
@@ -160,12 +163,12 @@ impl Series {
         values.filter(|(_, it)| it.value > 0.0).map(|((round, _), it)| (*round, it.value.ln()))
     }
 
-    /// [`Self::log_ratios`] of the headline.
+    /// [`Self::log_ratios`] of the headline, from the turns that both have.
     pub fn own_log_ratios(&self, baseline: &Self) -> Vec<f64> {
         self.judged
             .iter()
             .take(1)
-            .flat_map(|(metric, _)| self.log_ratios(baseline, metric).into_values())
+            .flat_map(|(metric, _)| self.log_ratios(baseline, metric, false).into_values())
             .collect()
     }
 

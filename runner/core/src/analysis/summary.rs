@@ -70,6 +70,8 @@ impl Summary {
     pub fn for_run(header: &Header, metrics: &[Metric]) -> Self {
         let mut summary = Self::empty(header.plan.cells.len(), metrics);
         let cores = header.host.iter().chain(&header.merged).map(|host| host.cores).min();
+        // The host's cores have no part in simulated time.
+        let cores = cores.filter(|_| !header.plan.is_simulated());
         for (own, cell) in summary.cells.iter_mut().zip(&header.plan.cells) {
             own.crowding = cell.settings.as_ref().zip(cores).and_then(|(it, cores)| Crowding::of(it, cores));
         }

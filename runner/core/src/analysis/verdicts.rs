@@ -8,7 +8,8 @@ use crate::matrix::{Measure, Plan, Until};
 use crate::metric::{Better, Headline, Metric, work};
 use crate::record::check::FindingKind;
 use crate::stats::judgement::{self, Estimate, Judgement, Judgements};
-use crate::stats::row::{ByRound, RowValues};
+use crate::stats::precision::Precision;
+use crate::stats::row::{self, ByRound, RowValues};
 use crate::stats::verdict::{Thresholds, Verdict};
 use crate::stats::{Paired, unpaired};
 use std::collections::HashMap;
@@ -59,7 +60,7 @@ impl Subject<'_> {
 
     pub(super) fn values(&self, last_round: u32) -> RowValues<Point> {
         let worsening = |SizePair { point, cell, baseline }: &SizePair| -> (Point, ByRound) {
-            let ratios = cell.log_ratios(baseline, &self.figure.metric);
+            let ratios = cell.log_ratios(baseline, &self.figure.metric, self.thresholds.precision.is_some());
             (
                 *point,
                 ratios.range(..=last_round).map(|(round, ratio)| (*round, self.oriented(*ratio))).collect(),
@@ -67,7 +68,13 @@ impl Subject<'_> {
         };
         let Self { thresholds, is_exact, .. } = *self;
         let sizes = self.sizes.iter().map(worsening).collect();
-        RowValues { sizes, thresholds, is_exact, is_cut_short: self.pair.has_failed() }
+        RowValues {
+            sizes,
+            thresholds,
+            precision_of_sizes: None,
+            is_exact,
+            is_cut_short: self.pair.has_failed(),
+        }
     }
 
     /// Whether each cell has given the same figure on two boots, or the pairs nearly the same ratio on more.
@@ -121,18 +128,23 @@ impl<'a> Verdicts<'a> {
             .filter(|pair| pair.obstacle().is_none())
             .flat_map(|pair| subjects(plan, *pair))
             .collect();
-        for subject in subjects.iter_mut().filter(|it| it.figure.metric.is_count() && !plan.unpaired) {
+        // Among the many counts of a run that has leads, one may repeat by chance. The simulated clock's test allows for that.
+        let takes_repeats = !(plan.unpaired || (plan.is_simulated() && plan.until == Until::Leads));
+        for subject in subjects.iter_mut().filter(|it| it.figure.metric.is_count() && takes_repeats) {
             subject.is_exact = subject.repeats(last_round);
         }
-        if plan.until == Until::Leads {
+        if plan.follows_leads() {
             leads::distrust_early_repeats(&mut subjects, last_round);
         }
         let questions = questions(&subjects);
         let judged = if plan.unpaired {
             judge_unpaired(&subjects, &questions)
         } else {
-            let rows: Vec<RowValues<Point>> =
-                subjects.iter().map(|subject| subject.values(last_round)).collect();
+            let mut rows = Vec::from_iter(subjects.iter().map(|subject| subject.values(last_round)));
+            if plan.is_simulated() {
+                row::give_precision(&mut rows, &kinds(&subjects), &questions, plan.thresholds.alpha);
+                subjects.iter_mut().zip(&rows).for_each(|(subject, row)| subject.thresholds = row.thresholds);
+            }
             judgement::judge(&rows, &questions, &plan.thresholds)
         };
         let rows = subjects.into_iter().zip(judged.rows);
@@ -207,6 +219,16 @@ impl<'a> Verdicts<'a> {
     }
 }
 
+/// For each subject, a number for its test and one for its metric.
+fn kinds(subjects: &[Subject]) -> Vec<(usize, usize)> {
+    let (mut tests, mut metrics) = (HashMap::new(), HashMap::new());
+    let of_subject = |(place, it): (usize, &Subject)| {
+        let test = *tests.entry((it.workload.to_owned(), it.test.to_owned())).or_insert(place);
+        (test, *metrics.entry(it.figure.metric.name().to_owned()).or_insert(place))
+    };
+    subjects.iter().enumerate().map(of_subject).collect()
+}
+
 /// An import has one axis, so each of its answers is one row.
 fn judge_unpaired(subjects: &[Subject], questions: &[Vec<usize>]) -> Judgements<Point> {
     let tests = subjects.iter().map(|it| if it.sizes.len() > 1 { it.sizes.len() + 1 } else { 1 }).sum();
@@ -249,6 +271,7 @@ fn questions(subjects: &[Subject]) -> Vec<Vec<usize>> {
 fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds {
     metric.thresholds(Thresholds {
         small_effect_penalty: pair.step.and(plan.thresholds.small_effect_penalty),
+        precision: plan.is_simulated().then(|| Precision::alone(plan.thresholds.alpha)),
         ..plan.thresholds
     })
 }

@@ -212,7 +212,7 @@ fn screen(prober: &mut Prober, target: &Target, setups: [Setup; 2]) -> Result<Sc
     }
     let pairs = counted(screening.rounds.len(), "pair");
     Err(Halt::Undecided(format!(
-        "{pairs} of the endpoints neither showed a change nor ruled one out; use a quieter host, `--metric cost` or a counter"
+        "{pairs} of the endpoints neither showed a change nor ruled one out; use a quieter host, `--set clock=simulated` or a counter"
     )))
 }
 

@@ -121,8 +121,16 @@ impl<'a> Prober<'a> {
     /// Boots only the second. Where the host's speed has no part in the signal, the baseline's last trial
     /// serves again.
     pub fn alone(&mut self, signal: &Signal, setups: [Setup; 2]) -> Measured<Pairing> {
-        if let Some(baseline) = self.proven.get(&setups[0]).cloned() {
+        if let Some(mut baseline) = self.proven.get(&setups[0]).cloned() {
             let [trial] = self.boot([setups[1]], &scope_of([signal]))?;
+            // A precise figure shows what the tests before it have left in the guests, so both must have run the same.
+            if signal.is_precise() && trial.failure.is_none() && trial.samples.len() != baseline.samples.len()
+            {
+                [baseline] = self.boot([setups[0]], &scope_of([signal]))?;
+                if signal.problem(&baseline).is_none() {
+                    self.proven.insert(setups[0], baseline.clone());
+                }
+            }
             // A host that stalls, or a server that is away, fails any kernel in these ways.
             let kind = trial.failure.as_ref().map(|failure| failure.kind);
             let is_doubtful = matches!(kind, Some(FailureKind::Hang | FailureKind::Error));

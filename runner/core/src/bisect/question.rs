@@ -1,7 +1,7 @@
 //! Checks what the user asks of a bisection, and spells it out as a [`Question`].
 
 use crate::error::{Error, Result};
-use crate::matrix::{self, Cell, Count, Measure, Plan, Settings};
+use crate::matrix::{self, Cell, Count, Plan, Settings};
 use crate::record::bisection::{Between, MetricChoice, Question, Side, Target};
 use crate::role::Role;
 use crate::text::{quoted, suggestion};
@@ -45,12 +45,8 @@ impl Question {
         let (title, seeks_gain) = (request.title.clone(), request.seeks_gain);
         let target = Target { metric, title, seeks_gain, thresholds: plan.thresholds };
         // Repeats are there to average out the host's changing speed, which has no part in a count.
-        if plan.repeats == Count::Auto {
-            if plan.measure == Measure::Cost {
-                plan.repeats = Count::Fixed(3);
-            } else if target.is_count() {
-                plan.repeats = Count::Fixed(1);
-            }
+        if plan.repeats == Count::Auto && target.is_count() {
+            plan.repeats = Count::Fixed(1);
         }
         Ok(Self { plan, between, side, target, config: request.config.clone(), prebuilt: request.prebuilt })
     }

@@ -22,6 +22,9 @@ const COOLING: usize = 4;
 /// After this many of the last suspects have proved unusable, the rest are not tried.
 const MAX_UNUSABLE: usize = 20;
 
+/// As a share of the gap.
+const UNPAIRED_SPREAD: f64 = 0.25;
+
 /// Two revisions that have been shown to differ.
 pub struct Range {
     pub ends: [usize; 2],
@@ -80,7 +83,14 @@ pub fn model(signal: &Signal, gap: &Gap) -> EffectModel {
 
 /// Whether a probe needs no baseline booted beside it.
 pub fn goes_alone(signal: &Signal, gap: &Gap) -> bool {
-    signal.is_failure() || signal.is_exact(&differences(&gap.pairings))
+    signal.is_failure() || signal.is_exact(&differences(&gap.pairings)) || repeats_unpaired(signal, gap)
+}
+
+/// On the simulated clock: whether the gap is much the same between boots of different rounds as within each round.
+pub fn repeats_unpaired(signal: &Signal, gap: &Gap) -> bool {
+    let crossed = |two: &[Pairing]| signal.d(&[two[0].trials[0].clone(), two[1].trials[1].clone()]);
+    let all = || gap.pairings.windows(2).filter_map(crossed).chain(differences(&gap.pairings));
+    signal.is_precise() && all().all(|d| (d - gap.size()).abs() <= UNPAIRED_SPREAD * gap.size())
 }
 
 fn suspects(belief: &Belief) -> impl Iterator<Item = usize> {

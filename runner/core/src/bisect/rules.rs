@@ -40,6 +40,11 @@ impl Signal {
         if self.is_failure() { 3 * pairs } else { pairs }
     }
 
+    /// Whether it is a figure on the simulated clock.
+    pub fn is_precise(&self) -> bool {
+        !self.is_failure() && self.thresholds.precision.is_some()
+    }
+
     pub fn is_exact(&self, d: &[f64]) -> bool {
         self.is_count() && self.thresholds.is_exact(d)
     }
@@ -76,7 +81,9 @@ impl Signal {
             return self.ruling(d, 1, self.margin());
         }
         let (thresholds, bias) = (&self.thresholds, BUILD_BIAS * self.thresholds.floor);
-        if self.is_hopeless(d, -bias) {
+        let is_cleared =
+            self.is_precise() && thresholds.shows(d, -1.0, thresholds.floor, 1.0 / thresholds.alpha);
+        if is_cleared || self.is_hopeless(d, -bias) {
             return Ruling::Same;
         }
         let is_shown =
@@ -84,9 +91,10 @@ impl Signal {
         if is_shown && thresholds.interval(d).is_some() { Ruling::Differs } else { Ruling::Open }
     }
 
-    /// More boots of the same two builds cannot rule that out.
+    /// More boots of the same two builds cannot rule that out. The simulated clock has no caches for a layout to matter in.
     pub fn may_be_layout(&self, d: &[f64]) -> bool {
-        self.metric().is_some_and(|followed| followed.metric.depends_on_clock())
+        !self.is_precise()
+            && self.metric().is_some_and(|followed| followed.metric.depends_on_clock())
             && typical(d) < LAYOUTS_REACH * self.thresholds.floor
     }
 

@@ -4,6 +4,7 @@ use super::backend::{Focus, Halt};
 use super::endpoints::Gap;
 use super::graph::Graph;
 use super::prober::{Prober, differences};
+use super::range::repeats_unpaired;
 use super::rules::Ruling;
 use super::signal::Signal;
 use crate::record::bisection::Side;
@@ -25,14 +26,15 @@ impl SideTest {
 
 /// A gap for each side that has a part in the `whole`, or the whole itself if it takes both together.
 pub fn at_fault(prober: &mut Prober, graph: &Graph, signal: &Signal, whole: &Gap) -> Result<Vec<Gap>, Halt> {
-    let half = whole.size() / 2.0;
+    let (half, goes_alone) = (whole.size() / 2.0, repeats_unpaired(signal, whole));
     let mut tests = [Side::Client, Side::Server].map(|side| SideTest {
         gap: Gap { focus: Focus { side, other: Some(graph.good) }, pairings: Vec::new() },
         ruling: Ruling::Open,
     });
     for _ in 0..(2 * whole.pairings.len()).max(LEAST_PAIR_LIMIT) {
         for test in tests.iter_mut().filter(|test| test.ruling == Ruling::Open) {
-            match prober.pair(signal, test.gap.focus.setups(graph.ends()))? {
+            let setups = test.gap.focus.setups(graph.ends());
+            match if goes_alone { prober.alone(signal, setups) } else { prober.pair(signal, setups) }? {
                 Ok(pairing) => test.gap.pairings.push(pairing),
                 // The two do not work together, so they can only be changed together.
                 Err(_) => return Ok(vec![whole.clone()]),

@@ -85,15 +85,17 @@ impl TestMetric {
         })
     }
 
-    /// The log of the second trial's value over the first one's, from the turns that both have.
-    fn log_ratio(&self, trials: &[Trial; 2]) -> Option<f64> {
-        let [before, after] = trials.each_ref().map(|trial| self.values(trial));
-        let mut by_size: BTreeMap<Point, Vec<f64>> = BTreeMap::new();
-        for (turn, after) in after {
-            let ratio = before.get(&turn).and_then(|before| after.log_ratio(*before, &self.metric));
-            by_size.entry(turn.0).or_default().extend(ratio);
+    /// The log of the second trial's value over the first one's.
+    fn log_ratio(&self, trials: &[Trial; 2], is_simulated: bool) -> Option<f64> {
+        let mut by_size: BTreeMap<Point, [Vec<(u32, Figure)>; 2]> = BTreeMap::new();
+        for (end, trial) in trials.iter().enumerate() {
+            for ((size, turn), figure) in self.values(trial) {
+                by_size.entry(size).or_default()[end].push((turn, figure));
+            }
         }
-        trimmed_mean(by_size.into_values().filter_map(|turns| trimmed_mean(turns, TRIMMED)), TRIMMED)
+        let of_size =
+            |[before, after]: &[Vec<_>; 2]| ratio::between_boots([before, after], &self.metric, is_simulated);
+        trimmed_mean(by_size.values().filter_map(of_size), TRIMMED)
     }
 }
 
@@ -164,7 +166,7 @@ impl Signal {
             return None;
         }
         let rise = match self.metric() {
-            Some(metric) => metric.log_ratio(trials)?,
+            Some(metric) => metric.log_ratio(trials, self.thresholds.precision.is_some())?,
             None => self.failures_in(&trials[1]) - self.failures_in(&trials[0]),
         };
         Some(self.direction() * rise)

@@ -1,10 +1,13 @@
 //! From what the user is looking for to the signals that could show it.
 
 use super::signal::{Followed, Signal, TestMetric, mentions, signatures};
+use crate::matrix::Clock;
 use crate::metric::Metric;
 use crate::metric::collector::instructions::COST;
-use crate::record::bisection::{MetricChoice, Target};
+use crate::record::bisection::{MetricChoice, SearchHeader, Target};
 use crate::record::{Sample, Trial};
+use crate::stats::precision::Precision;
+use crate::stats::verdict::Thresholds;
 use std::collections::{BTreeMap, BTreeSet};
 
 impl MetricChoice {
@@ -17,7 +20,20 @@ impl MetricChoice {
     }
 }
 
+impl SearchHeader {
+    /// That of its question, with the test that its clock allows.
+    pub fn target(&self) -> Target {
+        self.question.target.clone().on(self.host.clock)
+    }
+}
+
 impl Target {
+    pub fn on(mut self, clock: Clock) -> Self {
+        self.thresholds.precision =
+            (clock == Clock::Simulated).then(|| Precision::alone(self.thresholds.alpha));
+        self
+    }
+
     /// Whether a host with too few cores would bend what it follows.
     pub fn needs_cores(&self) -> bool {
         !self.is_failure()
@@ -41,7 +57,9 @@ impl Target {
     pub(super) fn signal(&self, subject: Followed) -> Signal {
         let thresholds = match &subject {
             Followed::Metric(followed) => followed.metric.thresholds(self.thresholds),
-            Followed::Failure(_) | Followed::FailuresWith(_) => self.thresholds,
+            Followed::Failure(_) | Followed::FailuresWith(_) => {
+                Thresholds { precision: None, ..self.thresholds }
+            }
         };
         Signal { subject, seeks_gain: self.seeks_gain, thresholds }
     }

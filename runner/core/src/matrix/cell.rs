@@ -105,18 +105,6 @@ impl Settings {
         Bytes(self.link.rate.map_or(u64::MAX, |rate| rate.0 / 16).min(16 * MIB) / u64::from(self.mounts()))
     }
 
-    /// While instructions are counted, a guest has one CPU and a clock that they drive.
-    pub fn obstacle_to_counting(&self) -> Option<&'static str> {
-        let obstacles = [
-            (self.guests().any(|(_, guest)| guest.cpus > 1), "in a guest with several CPUs"),
-            (self.link.is_shaped(), "on a link with a rate, delay or loss"),
-            (self.link.is_real() && self.server.own().is_some(), "with real ports or on an appliance"),
-            (self.server.own().is_none(), "on an external server"),
-        ];
-        let of_cell = obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle));
-        of_cell.or_else(|| self.workloads.iter().find_map(|workload| workload.kind.obstacle_to_counting()))
-    }
-
     /// One for each role that kmatrix boots.
     pub fn guests(&self) -> impl Iterator<Item = (Role, &Guest)> {
         let server = self.server.own().map(|server| (Role::Server, &server.guest));

@@ -6,7 +6,7 @@ use super::expansion::Expansion;
 use super::overlay::Layers;
 use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
-use super::{KernelSpec, Profiling, kernels, path, samples, shadowed};
+use super::{Clock, KernelSpec, Profiling, kernels, path, samples, shadowed};
 use crate::metric::Metric;
 use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds};
 use crate::text::{one_line, secrets, suggestion};
@@ -45,8 +45,10 @@ struct RunKeys {
     judge: Vec<Placed<String>>,
     /// The metrics that get verdicts, such as throughput or rpc.client.calls. By default each test's own figure.
     metrics: Vec<Parsed<JudgedMetric>>,
-    /// What is compared: time, or cost in guest instructions.
+    /// What is compared: time, or cost in guest instructions. Cost takes the simulated clock.
     measure: Placed<OneOf<Measure>>,
+    /// The guests' clock. With auto it is simulated under emulation wherever that is possible, and else real.
+    clock: Placed<OneOf<Clock>>,
     /// Boots of each cell. With auto, what is undecided goes on while the budget lasts.
     rounds: Parsed<Count>,
     /// What must be decided before rounds: auto stops: the answer for each axis, every pair of cells, or only the leads,
@@ -82,6 +84,7 @@ impl Default for RunKeys {
             metrics: Vec::new(),
             until: OneOf(Until::Cells),
             measure: OneOf(Measure::Time).into(),
+            clock: OneOf(Clock::Auto).into(),
             rounds: Parsed(Count::Auto),
             repeats: Parsed(Count::Auto).into(),
             budget: Parsed(Span::seconds(30 * 60)),
@@ -153,6 +156,8 @@ pub struct Plan<S = Settings> {
     #[serde(default, skip_serializing_if = "Until::is_default")]
     pub until: Until,
     pub measure: Measure,
+    #[serde(default, skip_serializing_if = "Clock::is_auto")]
+    pub clock: Clock,
     pub thresholds: Thresholds,
     pub rounds: Count,
     /// Samples of each judged test and size in a trial.
@@ -243,7 +248,7 @@ impl<S> Plan<S> {
                 settings: convert(&cell.settings)?,
             })
         };
-        let Self { until, measure, thresholds, rounds, repeats, short_file, budget, .. } = *self;
+        let Self { until, measure, clock, thresholds, rounds, repeats, short_file, budget, .. } = *self;
         let (name, axes, comparisons) = (self.name.clone(), self.axes.clone(), self.comparisons.clone());
         let (cells, judge, show) =
             (self.cells.iter().map(cell).collect::<Option<_>>()?, self.judge.clone(), self.show.clone());
@@ -256,6 +261,7 @@ impl<S> Plan<S> {
             metrics: self.metrics.clone(),
             until,
             measure,
+            clock,
             thresholds,
             rounds,
             repeats,
@@ -358,7 +364,7 @@ impl RunKeys {
         }
         let mut cells = expanded.cells;
         self.check_ids(&cells)?;
-        self.check_measure(&cells)?;
+        let clock = self.clock_for(&cells)?;
         // Every cell gets what any needs, or those that are compared would not have the same kernel.
         let mut fragments =
             BTreeSet::from_iter(cells.iter().flat_map(|cell| cell.settings.config_fragments()));
@@ -374,6 +380,7 @@ impl RunKeys {
             metrics: questions::each_once(&self.metrics),
             until: self.until.0,
             measure: self.measure.0,
+            clock,
             thresholds: self.thresholds.then(|keys| keys.resolve(self.measure.0))?,
             rounds: self.rounds.0,
             repeats: self.repeats.0,
@@ -405,18 +412,23 @@ impl RunKeys {
         Err(self.repeats.fault(what, "lower `repeats`, or run fewer sizes or tests"))
     }
 
-    fn check_measure(&self, cells: &[Cell]) -> Result<()> {
-        if (self.measure.0, self.profile.0) == (Measure::Cost, Profiling::Sampling) {
-            return Err(self
-                .profile
-                .fault("sampling needs a real clock", "remove this, or use `measure: time`"));
+    fn clock_for(&self, cells: &[Cell]) -> Result<Clock> {
+        let obstacle = cells.iter().find_map(|cell| cell.settings.obstacle_to_simulation());
+        match (self.measure.0, self.clock.0, obstacle) {
+            (Measure::Cost, Clock::Real, _) => Err(self
+                .clock
+                .fault("`measure: cost` needs the simulated clock", "remove this, or use `measure: time`")),
+            (Measure::Cost, _, Some(obstacle)) => Err(self.measure.fault(
+                format!("instructions cannot be counted {obstacle}"),
+                "change that, or use `measure: time`",
+            )),
+            (Measure::Cost, ..) => Ok(Clock::Simulated),
+            (_, Clock::Simulated, Some(obstacle)) => Err(self.clock.fault(
+                format!("the clock cannot be simulated {obstacle}"),
+                "change that, or use `clock: auto`",
+            )),
+            (_, clock, _) => Ok(clock),
         }
-        let mut counted = cells.iter().filter(|_| self.measure.0 == Measure::Cost);
-        let Some(obstacle) = counted.find_map(|cell| cell.settings.obstacle_to_counting()) else {
-            return Ok(());
-        };
-        let what = format!("instructions cannot be counted {obstacle}");
-        Err(self.measure.fault(what, "change that, or use `measure: time`"))
     }
 
     /// The entries of `judge` that name something. If none does, all tests are judged.

@@ -193,7 +193,7 @@ fn mistakes_are_told_with_place_cause_and_fix() {
         ("workloads: [iozone: {remuont: no}]", &["m.yaml:1:22:", "`iozone` has no key", "`remount`"]),
         ("workloads: [records: {tests: fread}]", &["m.yaml:1:30:", "did you mean `read`?"]),
         ("workloads: [fio]", &["m.yaml:1:13:", "add `job: my.fio`"]),
-        ("workloads: [tcp-stream]\nmeasure: cost", &["m.yaml:2:10:", "goes by the guest's clock"]),
+        ("clock: real\nmeasure: cost", &["m.yaml:", "simulated"]),
         ("link: {ip: 6, mtu: 1000}", &["m.yaml:1:20:", "1280"]),
         ("link: {kind: vfio, client: '3b:00.0', server: '0000:3B:00.0'}", &["m.yaml:1:47:", "named twice"]),
         ("client: {appliance: a, cpus: 2}", &["m.yaml:1:30:", "one whole machine"]),

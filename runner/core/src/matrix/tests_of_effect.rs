@@ -41,18 +41,18 @@ const KEYS: &str = "
     iozone.remount=false; iozone.pause=1s; iozone.held_open=3; iozone.name=own
     bonnie.sizes=1M; bonnie.record=4K; bonnie.tests=[putc]; bonnie.char_size=1M; bonnie.byte_size=1K
     records.sizes=20M; records.record=1M; records.tests=[read]
-    stream.sizes=2M; stream.record=4K; stream.tests=[read]; stream.duration=1s; stream.io=mmap; stream.threads=2; stream.shared=true
+    stream.sizes=2M; stream.record=4K; stream.tests=[read]; stream.duration=1s; stream.simulated_duration=1s; stream.io=mmap; stream.threads=2; stream.shared=true
     stream.reads=10% | stream.tests=[mixed]
     metadata.files=3; metadata.size=2K; metadata.tests=[stat]; tree.files=3; tree.tests=[FIRST]
     locks.count=3; locks.files=3; locks.tests=[contended] | client.count=2
-    tcp-stream.tests=[send]; tcp-stream.duration=1s; tcp-stream.streams=2
+    tcp-stream.tests=[send]; tcp-stream.duration=1s; tcp-stream.simulated_duration=1s; tcp-stream.streams=2
     fio.job=b.fio; fio.files=[c]; fio.env={LD_A: 1} | fio.job=a.fio
     command.run=b; command.setup=b; command.server_setup=b; command.files=[b]; command.packages=[jq] | command.run=a
     command.env={A: 1}; command.reads=1M; command.writes=1M; command.warm_up=false | command.run=a
     command.metric.pattern=(b); command.metric.unit=ms; command.metric.better=lower | \
         command.run=a; command.metric.pattern=(a); command.metric.better=higher
     name=own; judge=[read]; metrics=[rate]; measure=cost; rounds=3; until=answers; repeats=3; budget=1m; show=[rpc]
-    profile=false; capture=[pcap]; thresholds.floor=2%; thresholds.margin=20%; thresholds.alpha=1%; thresholds.fine_floor=5%
+    clock=real; profile=false; capture=[pcap]; thresholds.floor=2%; thresholds.margin=20%; thresholds.alpha=1%; thresholds.fine_floor=5%
     compare=[link.ip]; exclude=[{link.ip: 6}] | matrix={link.ip: [4, 6]}
     against=previous | matrix={link.mtu: [1500, 2000, 3000]}; compare=link.mtu
     matrix={link.ip: [4, 6]}

@@ -24,7 +24,7 @@ impl Divisor {
         }
     }
 
-    /// The same, from what is stored. Under `measure: cost` there is no rate, and the headline's unit tells.
+    /// The same, from what is stored. An old run under `measure: cost` has no rate, and the headline's unit tells.
     pub fn of_sample(metrics: &Metrics, headline: &Unit) -> Self {
         let has = |family: &Family| metrics.contains_key(&family.metric());
         match (has(&work::RATE) || *headline == Unit::InstructionsPerOperation, has(&work::BYTES)) {

@@ -9,8 +9,10 @@ use std::time::Duration;
 #[derive(Debug, Clone, Default)]
 pub struct SampleReadings {
     pub nodes: Vec<NodeReadings>,
-    /// On the host's clock: from asking for the first readings to getting the last.
+    /// On the host's clock, or the simulated wire's: from asking for the first readings to getting the last.
     pub watched: Duration,
+    /// On the simulated wire: the packets that arrived after they were due.
+    pub late_packets: u64,
     /// What the full check of the files found.
     pub wrong_data: Option<String>,
 }
@@ -22,11 +24,9 @@ pub struct NodeReadings {
     pub role: Role,
     /// What the collectors counted during the sample.
     pub counters: Counters,
-    /// The instructions that a sample with nothing in it takes, where they are counted.
-    pub empty_sample_instructions: u64,
     /// On its own clock: from the first readings to the last.
     pub watched: Duration,
-    /// On the host's clock: from "go" to its "done". Zero for a node that had no job.
+    /// On the host's clock, or the simulated wire's: from "go" to its "done". Zero for a node that had no job.
     pub timed: Duration,
     pub outcomes: Vec<JobReport>,
     /// Bytes received and sent in each second.
@@ -67,7 +67,6 @@ impl NodeReadings {
             name: name.to_owned(),
             role,
             counters: Counters::default(),
-            empty_sample_instructions: 0,
             watched: Duration::ZERO,
             timed: Duration::ZERO,
             outcomes: Vec::new(),

@@ -108,7 +108,7 @@ impl Metric {
         self.family.combine
     }
 
-    /// Whether a guest's clock has a part in it. Such metrics mean nothing while instructions drive that clock.
+    /// Whether a guest's clock has a part in it.
     pub fn depends_on_clock(&self) -> bool {
         self.per() == Per::Second
             || matches!(self.unit(), Unit::Seconds | Unit::Share)
@@ -124,8 +124,11 @@ impl Metric {
     /// takes the fine floor and margin. So do instructions, which have little, unless the user has given other limits.
     pub fn thresholds(&self, of_run: Thresholds) -> Thresholds {
         let is_usual = (of_run.floor, of_run.margin) == (Thresholds::TIME.floor, Thresholds::TIME.margin);
-        let are_instructions = self.is(&collector::kernel_work::INSTRUCTIONS) && self.detail().is_empty();
-        let is_fine = self.is_count() || (are_instructions && (is_usual || of_run.fine_floor.is_some()));
+        let counting = [&collector::kernel_work::INSTRUCTIONS, &collector::instructions::COST];
+        let are_instructions = counting.iter().any(|family| self.is(family)) && self.detail().is_empty();
+        // Under `measure: cost` the run's own limits are those for instructions.
+        let takes_fine_floor = of_run.fine_floor.is_some() && !self.is(counting[1]);
+        let is_fine = self.is_count() || (are_instructions && (is_usual || takes_fine_floor));
         if is_fine { of_run.fine() } else { of_run }
     }
 

@@ -1,6 +1,6 @@
 //! How the cells of a plan are profiled on a given host.
 
-use crate::matrix::{Measure, Plan, Profiling};
+use crate::matrix::{Plan, Profiling};
 use std::time::Duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,13 +26,14 @@ impl Method {
     pub fn of(plan: &Plan, machines: HostAbilities) -> Option<Self> {
         let guests = || plan.cells.iter().flat_map(|cell| cell.settings.guests()).map(|(_, guest)| guest);
         let is_all_emulated = machines.is_emulated && guests().all(|guest| guest.appliance.is_none());
-        // An emulated guest takes about a tenth of a millisecond over each chain.
-        let sampling = Self::Sampling(Duration::from_micros(if machines.is_emulated { 1000 } else { 100 }));
+        // An emulated guest takes about a tenth of a real millisecond over each chain.
+        let is_slow = machines.is_emulated && !plan.is_simulated();
+        let sampling = Self::Sampling(Duration::from_micros(if is_slow { 1000 } else { 100 }));
         match (plan.profile, machines.plugin_version) {
             (Profiling::False, _) => None,
             (Profiling::Sampling, _) => Some(sampling),
             _ if !is_all_emulated => Some(sampling),
-            (Profiling::True, None) if plan.measure == Measure::Time => Some(sampling),
+            (Profiling::True, None) => Some(sampling),
             (_, None) => None,
             // Before version 2, only a call can count for each CPU apart.
             (_, Some(..=1)) if guests().any(|guest| guest.cpus > 1) => Some(Self::CountingApart),
@@ -63,7 +64,7 @@ mod tests {
             ("profile: true", true, None, slow),
             ("profile: sampling", true, Some(1), slow),
             ("profile: off", true, Some(1), None),
-            ("profile: true\nmeasure: cost", true, None, None),
+            ("profile: sampling\nclock: simulated", true, Some(1), fast),
         ] {
             let plan = crate::matrix::tests::plan(matrix);
             assert_eq!(Method::of(&plan, HostAbilities { is_emulated, plugin_version }), method, "{matrix}");

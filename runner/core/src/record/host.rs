@@ -1,5 +1,6 @@
 //! The machine that a run was on, and how its guests ran there.
 
+use crate::matrix::Clock;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -15,7 +16,12 @@ pub struct Host {
     pub accel: Accel,
     pub accel_reason: String,
     pub guest_cpu: String,
-    /// Whether cards sent and received at set times of a counting guest's clock, which changes what a packet costs.
+    #[serde(default, skip_serializing_if = "Clock::is_auto")]
+    pub clock: Clock,
+    /// Why an emulated run that left the choice to the host has the real clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_reason: Option<String>,
+    /// Set only in old runs that measured cost, whose cards sent and received at set times. That changed what a packet costs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub batches_packets: bool,
     #[serde(default)]

@@ -17,8 +17,11 @@ pub struct Trial {
     pub cell: usize,
     /// From 1, or [`Trial::SWEEP`].
     pub round: u32,
-    /// Trials that were booted together and took turns have the same number.
+    /// Trials that were booted together and took turns have the same number. On the simulated clock it is 0 for all.
     pub batch: u32,
+    /// On the simulated clock: the seed of the small delays that make this boot unlike any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shake: Option<u32>,
     pub started: String,
     /// How often the run had been resumed by then. A reader works it out from the times where it is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,6 +2,7 @@
 
 use super::check::Topic;
 use super::{Accel, CrashKind, Failure, FailureKind, Header, Host};
+use crate::matrix::Clock;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -50,7 +51,13 @@ impl Host {
             .map(|flags| format!("with {flags}"));
         let addresses = Some(self.appliances.iter().cloned().collect::<Vec<_>>().join(" and "))
             .filter(|addresses| !addresses.is_empty());
-        [guests, flags, addresses.map(|addresses| format!("kexec on {addresses}"))]
+        let clock = match (self.clock, &self.clock_reason) {
+            (Clock::Auto, _) => None,
+            (Clock::Simulated, _) => Some("on the simulated clock".to_owned()),
+            (Clock::Real, None) => Some("on the real clock".to_owned()),
+            (Clock::Real, Some(reason)) => Some(format!("on the real clock ({reason})")),
+        };
+        [guests, flags, addresses.map(|addresses| format!("kexec on {addresses}")), clock]
             .into_iter()
             .flatten()
             .collect::<Vec<_>>()

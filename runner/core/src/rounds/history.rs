@@ -127,7 +127,7 @@ impl PastRounds {
                     owed.entry(cell).or_default().insert(test.clone());
                 }
             };
-            for Row { subject, .. } in Verdicts::of(plan, &pairs, round - 1).wanted(plan.until) {
+            for Row { subject, .. } in Verdicts::of(plan, &pairs, round - 1).wanted(plan.waits_for()) {
                 want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
             }
             let boots = plan.thresholds.fewest_rounds(1) as usize;
@@ -293,7 +293,11 @@ mod tests {
         let failure = Failure::new(FailureKind::Error, "client", "", "EIO".into());
         let mut trials = round(1, [1.0; 4])[..2].to_vec();
         for trial in &mut trials {
-            trial.samples.push(crate::sample::failed(steps.last().unwrap(), failure.clone(), false));
+            trial.samples.push(crate::sample::failed(
+                steps.last().unwrap(),
+                failure.clone(),
+                crate::matrix::Measure::Time,
+            ));
         }
         let Next::Round(2, owed) =
             history(&plan, &trials).next(&plan, Limits { rounds: Count::Auto, budget: None })

@@ -1,6 +1,6 @@
 //! Divides a plan's cells among hosts. Cells that are compared stay together, so that pairs remain pairs.
 
-use crate::matrix::{Comparison, Plan, Until};
+use crate::matrix::{Clock, Comparison, Plan, Until};
 use crate::record::Shard;
 use crate::stats::verdict::Thresholds;
 use sha2::{Digest, Sha256};
@@ -60,6 +60,10 @@ pub fn shard(plan: &Plan, ShardNumber(index, count): ShardNumber, home: &Path) -
         comparisons: comparisons.collect(),
         ..plan.clone()
     };
+    // A run has one clock, whichever shard has the cell that needs the real one.
+    if plan.obstacle_to_simulation().is_some() {
+        part.clock = Clock::Real;
+    }
     // The shards share one chance of a false alarm, and none stops on less evidence than the merged run will ask for.
     let share = part.pairs().count().max(1) as f64 / plan.pairs().count().max(1) as f64;
     part.thresholds = Thresholds {

@@ -1,14 +1,16 @@
 //! From what was seen around a sample to the record that is stored.
 
+mod agreement;
 mod proofs;
 mod together;
 mod validity;
 
+pub use agreement::is_needless;
 pub use together::complete;
 pub use validity::{UNDER_DELEGATION, WRONG_DATA};
 
-use crate::matrix::Settings;
-use crate::metric::collector::{self, Facts};
+use crate::matrix::{Measure, Settings};
+use crate::metric::collector;
 use crate::metric::evidence::{NodeReadings, SampleReadings, SideEvidence, WorkDone};
 use crate::metric::{Metric, Metrics, work};
 use crate::record::{Failure, Sample, Status};
@@ -17,30 +19,39 @@ use crate::schedule::Step;
 use crate::workload::{ExportState, Work};
 use std::collections::BTreeMap;
 
-pub fn record(step: &Step, work: &dyn Work, evidence: &SampleReadings, settings: &Settings) -> Sample {
+pub fn record(
+    step: &Step,
+    work: &dyn Work,
+    evidence: &SampleReadings,
+    settings: &Settings,
+    measure: Measure,
+) -> Sample {
     let may_be_cached = !step.workload.remount && work.can_be_cached();
     let judgement = validity::judge(evidence, settings, work.traffic(), may_be_cached);
-    let numbers = numbers(evidence);
+    let headline = match measure {
+        Measure::Cost => Some(collector::headline_of_cost(WorkDone::by(&evidence.with_role(Role::Client)))),
+        Measure::Time => work.headline(),
+    };
     Sample {
         status: judgement.status,
         note: judgement.note,
         has_wrong_data: judgement.has_wrong_data,
-        headline: numbers.headline.clone().or(work.headline().map(Into::into)),
-        ..named(step, numbers)
+        headline: headline.map(Into::into),
+        ..named(step, numbers(evidence))
     }
 }
 
 /// Of a test that could not be done.
-pub fn failed(step: &Step, failure: Failure, counts_instructions: bool) -> Sample {
-    let sample = not_taken(step, failure.title.clone(), counts_instructions);
+pub fn failed(step: &Step, failure: Failure, measure: Measure) -> Sample {
+    let sample = not_taken(step, failure.title.clone(), measure);
     Sample { failure: Some(Box::new(failure)), ..sample }
 }
 
 /// Of a test that gives no figure, for the reason in `note`.
-pub fn not_taken(step: &Step, note: String, counts_instructions: bool) -> Sample {
-    let headline = match counts_instructions {
-        true => Some(collector::headline_when_counting(WorkDone::default())),
-        false => ExportState::new(0).work(step).headline(),
+pub fn not_taken(step: &Step, note: String, measure: Measure) -> Sample {
+    let headline = match measure {
+        Measure::Cost => Some(collector::headline_of_cost(WorkDone::default())),
+        Measure::Time => ExportState::new(0).work(step).headline(),
     };
     named(
         step,
@@ -74,18 +85,7 @@ fn numbers(evidence: &SampleReadings) -> Sample {
             sample.metrics.extend(metrics(&SideEvidence::new(role, nodes, work)));
         }
     }
-    // While instructions are counted they drive the guest's clock, which is then not real time.
-    if clients.iter().any(|client| counts_instructions(client)) {
-        for metrics in std::iter::once(&mut sample.metrics).chain(sample.nodes.values_mut()) {
-            metrics.retain(|metric, _| !metric.depends_on_clock());
-        }
-        sample.headline = Some(collector::headline_when_counting(work).into());
-    }
     sample
-}
-
-fn counts_instructions(node: &NodeReadings) -> bool {
-    Facts(&node.counters).instructions().is_some()
 }
 
 fn metrics(side: &SideEvidence) -> Metrics {

@@ -73,13 +73,8 @@ mod tests {
     fn fault(matrix: &str, mountstats: &str, others: &[(&str, u64)]) -> Option<String> {
         let mut client = NodeReadings::new("client", Role::Client);
         client.outcomes.push(JobReport { locks: 10, ..JobReport::default() });
-        let probes = Probes::of(SampledNode {
-            role: Role::Client,
-            is_long: false,
-            counts_instructions: false,
-            has_tls: false,
-            has_rdma: false,
-        });
+        let probes =
+            Probes::of(SampledNode { role: Role::Client, is_long: false, has_tls: false, has_rdma: false });
         let text = |source: &Source| match source {
             Source::File(path) if path.ends_with("mountstats") => mountstats.to_owned(),
             _ => String::new(),

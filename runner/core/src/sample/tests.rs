@@ -75,20 +75,18 @@ fn only_whole_seconds_of_all_jobs_are_in_the_series() {
 }
 
 #[test]
-fn counted_instructions_are_per_byte_less_an_empty_sample_and_leave_no_times() {
+fn cost_is_the_instructions_for_each_byte_and_stands_beside_the_times() {
     let counting = |node: NodeReadings, instructions: u64| NodeReadings {
         counters: Counters::from([(instructions::COUNTER, instructions)]),
-        empty_sample_instructions: 500,
         ..node
     };
     let server = NodeReadings::new("server", Role::Server);
-    let sample = sample_of(vec![counting(client("client", 1000, 2, 2), 7500), counting(server, 3500)]);
+    let sample = sample_of(vec![counting(client("client", 1000, 2, 2), 7000), counting(server, 3000)]);
     let names = ["cost.client", "cost.server", "bytes", "throughput", "elapsed"];
     assert_eq!(
         names.map(|name| value(&sample.metrics, name)),
-        [Some(7.0), Some(3.0), Some(1000.0), None, None]
+        [Some(7.0), Some(3.0), Some(1000.0), Some(500.0), Some(2.0)]
     );
-    assert_eq!(sample.headline().unit.to_string(), "instructions/B");
 }
 
 #[test]
@@ -116,7 +114,7 @@ fn failed_test_is_an_invalid_sample_with_its_headline_and_no_metrics() {
     let plan = crate::matrix::tests::plan("workloads: [metadata: {tests: create}]");
     let steps = crate::schedule::steps(&plan, &plan.cells[0].settings, &|_, _| true);
     let failure = Failure::new(crate::record::FailureKind::Error, "client", "", "EIO".into());
-    let sample = failed(&steps[1], failure.clone(), false);
+    let sample = failed(&steps[1], failure.clone(), Measure::Time);
     assert_eq!(
         (&*sample.test, sample.turn, sample.status, &*sample.note),
         ("create", 1, Status::Invalid, "EIO")

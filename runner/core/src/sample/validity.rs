@@ -61,6 +61,7 @@ pub fn judge(
         in_any_client(&|client| proofs::unproved(client, settings)).filter(|_| route != Route::Link);
     if let Some(fault) = unproved
         .or_else(|| in_any_client(&|client| wrong_clock(client, evidence)))
+        .or_else(|| out_of_step(evidence))
         .or_else(|| unwritten(evidence, route))
     {
         return judgement(Status::Invalid, fault);
@@ -120,9 +121,6 @@ fn wrong_mount(client: &NodeReadings, settings: &Settings) -> Option<String> {
 
 /// The guest's timing lies inside the host's, and the guest's two readings of its counters outside it.
 fn wrong_clock(client: &NodeReadings, evidence: &SampleReadings) -> Option<String> {
-    if super::counts_instructions(client) {
-        return None;
-    }
     let watched = client.watched;
     // fio gives its time in whole milliseconds.
     let rounding = Duration::from_millis(client.has_report().into());
@@ -131,12 +129,29 @@ fn wrong_clock(client: &NodeReadings, evidence: &SampleReadings) -> Option<Strin
     let slow = client.elapsed().is_zero() || watched.mul_f64(CLOCK_TOLERANCE) < client.timed;
     (fast || slow).then(|| {
         format!(
-            "wrong clock: the {} timed {:.1?} where the host saw {:.1?}",
+            "wrong clock: the {} timed {:.1?} where the {} saw {:.1?}",
             client.name,
             client.elapsed(),
+            if is_simulated(client) { "wire" } else { "host" },
             client.timed
         )
     })
+}
+
+fn is_simulated(node: &NodeReadings) -> bool {
+    Facts(&node.counters).instructions().is_some()
+}
+
+/// On the simulated clock every node keeps the wire's time, the server too, and no packet is late.
+fn out_of_step(evidence: &SampleReadings) -> Option<String> {
+    let timed = evidence.nodes.iter().map(|node| node.timed).max()?;
+    let allowed = timed.div_f64(CLOCK_TOLERANCE)..=evidence.watched.mul_f64(CLOCK_TOLERANCE);
+    let stray = evidence.nodes.iter().find(|node| is_simulated(node) && !allowed.contains(&node.watched));
+    let of_node = |NodeReadings { name, watched, .. }: &NodeReadings| {
+        format!("wrong clock: the {name} saw {watched:.1?} pass where the wire saw {:.1?}", evidence.watched)
+    };
+    let late = || format!("wrong clock: {} of the simulated wire's packets came late", evidence.late_packets);
+    stray.map(of_node).or_else(|| (evidence.late_packets > 0).then(late))
 }
 
 /// The way that a sample's bytes must take.
@@ -239,7 +254,7 @@ mod tests {
         let mut evidence = SampleReadings {
             nodes: vec![client, server],
             watched: Duration::from_millis(12),
-            wrong_data: None,
+            ..SampleReadings::default()
         };
         spoil(&mut evidence);
         let found = judge(&evidence, &crate::matrix::tests::plan("").cells[0].settings, Traffic::Nfs, warm);
@@ -330,6 +345,21 @@ mod tests {
     fn guest_clock_that_runs_fast_or_slow_is_invalid() {
         assert_invalid("wrong clock", |evidence| evidence.nodes[0].outcomes[0].end_ns = 11_000_000);
         assert_invalid("wrong clock", |evidence| evidence.nodes[0].watched = Duration::from_millis(9));
+    }
+
+    #[test]
+    fn on_the_simulated_clock_the_servers_time_must_be_the_wires_and_no_packet_late() {
+        let simulated = |server_milliseconds: u64, late_packets: u64| {
+            move |evidence: &mut SampleReadings| {
+                evidence.nodes.iter_mut().for_each(|node| node.counters.add("instructions", 1));
+                evidence.nodes[1].watched = Duration::from_millis(server_milliseconds);
+                evidence.late_packets = late_packets;
+            }
+        };
+        assert_eq!(verdict(false, simulated(11, 0)).0, Status::Valid);
+        assert_invalid("the server saw 9.0ms pass where the wire saw 12.0ms", simulated(9, 0));
+        assert_invalid("the server saw 13.0ms", simulated(13, 0));
+        assert_invalid("2 of the simulated wire's packets came late", simulated(11, 2));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use super::judgement::{Estimate, Judgement, Levels, Part};
 use super::median;
-use super::row::{ByRound, FAR_SIZE, JudgedRow, RowValues, size_apart};
+use super::row::{ByRound, JudgedRow, RowValues, far_size, size_apart};
 use super::verdict::{Thresholds, Verdict};
 use std::collections::BTreeSet;
 
@@ -41,12 +41,36 @@ pub(super) fn judge<K: Ord + Copy>(
     let parts = question.parts(&pool, levels.far_size);
     let judgement = Judgement::new(pool, parts);
     match question.pairs.iter().any(|(.., judged)| judged.judgement.is_open()) {
+        true if question.thresholds.precision.is_some() => question.with_fewest_pairs_open(judgement),
         true => judgement,
         false => judgement.settled_by_its_parts(),
     }
 }
 
 impl<K: Ord + Copy> Question<'_, K> {
+    /// On the simulated clock a pair's own values soon decide it, so it goes on only if it could change the answer.
+    fn with_fewest_pairs_open(&self, mut judgement: Judgement<K>) -> Judgement<K> {
+        let Thresholds { floor, alpha, .. } = *self.thresholds;
+        let is_no_loss = |(_, row, judged): &(usize, &RowValues<K>, &JudgedRow<K>)| {
+            let is_cleared = |it: &Estimate| {
+                it.typical() < floor && row.thresholds.shows(&it.d, -1.0, row.thresholds.bound(), 1.0 / alpha)
+            };
+            judged.judgement.estimates().all(is_cleared)
+        };
+        let has_gain = judgement.estimates().any(|it| it.verdict == Verdict::Improvement);
+        if judgement.verdict == Verdict::Regression {
+            // A lesser loss elsewhere is told as undecided.
+            let shown = judgement.estimate().typical();
+            judgement.parts.iter_mut().for_each(|part| part.is_suspect &= part.estimate.typical() > shown);
+        } else if has_gain && self.pairs.iter().all(is_no_loss) {
+            judgement.parts.iter_mut().for_each(|part| part.is_suspect = false);
+            return Judgement::new(judgement.pool, judgement.parts).settled_by_its_parts();
+        }
+        let finished = self.pairs.iter().filter(|(.., judged)| !judged.judgement.is_open());
+        judgement.finished = finished.map(|(row, ..)| *row).collect();
+        judgement
+    }
+
     /// All of the first round's values, then all of the second's, and so on.
     fn in_order_of_rounds<'a>(&self, pairs: impl Iterator<Item = &'a ByRound>) -> Vec<f64> {
         let mut values = Vec::from_iter(pairs.flatten().filter(|(round, _)| self.rounds.contains(round)));
@@ -92,8 +116,15 @@ impl<K: Ord + Copy> Question<'_, K> {
     /// A pair as a part of its answer, if it has another verdict, or is far off and leans another way.
     fn pair_apart(&self, pair: &Estimate, pool: &Estimate) -> Option<Part<K>> {
         let [lean, pools_lean] = [pair, pool].map(|estimate| self.thresholds.lean(estimate.typical()));
-        let is_far = (pair.typical() - pool.typical()).abs() >= FAR_PAIR * self.thresholds.bound();
+        // On the simulated clock it is not noise that sets two pairs apart.
+        let is_far = self.thresholds.precision.is_some()
+            || (pair.typical() - pool.typical()).abs() >= FAR_PAIR * self.thresholds.bound();
+        // Nor is a gain within the margin any news, and one near the floor would come and go from run to run.
+        let is_slight_gain = lean == Verdict::Improvement && -pair.typical() < self.thresholds.bound();
         let is_apart = match pair.verdict {
+            _ if self.thresholds.precision.is_some() && is_slight_gain && pools_lean == Verdict::Same => {
+                false
+            }
             Verdict::Undecided => is_far && lean != pools_lean,
             Verdict::Same => pools_lean != Verdict::Same,
             verdict => verdict != pool.verdict,
@@ -104,7 +135,7 @@ impl<K: Ord + Copy> Question<'_, K> {
 
     /// The sizes that are far from the pool, with every pair at least half as far on the same side.
     fn far_sizes(&self, pool: &Estimate, level: f64) -> Vec<Part<K>> {
-        let (centre, far) = (pool.typical(), FAR_SIZE * self.thresholds.bound());
+        let (centre, far) = (pool.typical(), far_size(self.thresholds));
         let apart = |size: &K| {
             let of_pairs: Vec<&ByRound> =
                 self.pairs.iter().map(|(_, row, _)| row.sizes.get(size)).collect::<Option<_>>()?;
@@ -114,7 +145,12 @@ impl<K: Ord + Copy> Question<'_, K> {
                 median(d.values().copied()).is_some_and(|own| (own - centre) * distance.signum() >= far / 2.0)
             };
             (distance.abs() >= far && of_pairs.iter().all(agrees)).then(|| {
-                size_apart(*size, &Estimate::tested(d, level, self.thresholds), pool, self.thresholds)
+                size_apart(
+                    *size,
+                    &Estimate::tested(d, level, &self.pairs[0].1.thresholds_of_sizes()),
+                    pool,
+                    self.thresholds,
+                )
             })?
         };
         self.pairs[0].1.sizes.keys().filter_map(apart).collect()

@@ -47,6 +47,8 @@ pub struct Judgement<K> {
     pub parts: Vec<Part<K>>,
     /// The place among `parts` of the one that the verdict is about, where it is not about the pool.
     decisive: Option<usize>,
+    /// In an answer: the places of pairs that need no more rounds, though the pool does.
+    pub(super) finished: Vec<usize>,
 }
 
 impl<K> Judgement<K> {
@@ -66,7 +68,7 @@ impl<K> Judgement<K> {
             Verdict::Same => with(Verdict::Regression).or(suspect).or(with(Verdict::Improvement)),
         };
         let verdict = decisive.map_or(pool.verdict, |part| parts[part].estimate.verdict);
-        Self { verdict, pool, parts, decisive }
+        Self { verdict, pool, parts, decisive, finished: Vec::new() }
     }
 
     /// Lets the parts speak for a pool that cannot be decided, because they differ and each has been.
@@ -114,7 +116,8 @@ impl<K> Judgement<K> {
     /// Whether further rounds of this row have anything to tell. A suspect part needs only its own pair.
     pub fn wants(&self, row: usize) -> bool {
         let is_pool_open = self.verdict == Verdict::Undecided && self.pool.verdict == Verdict::Undecided;
-        is_pool_open || self.parts.iter().any(|part| part.is_suspect && part.row.is_none_or(|own| own == row))
+        (is_pool_open && !self.finished.contains(&row))
+            || self.parts.iter().any(|part| part.is_suspect && part.row.is_none_or(|own| own == row))
     }
 }
 

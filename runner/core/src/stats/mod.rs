@@ -6,6 +6,7 @@ pub mod judgement;
 pub mod noise;
 mod paired;
 pub mod posterior;
+pub mod precision;
 pub mod row;
 #[cfg(test)]
 mod simulation;

@@ -28,6 +28,9 @@ pub const MODELS: [NoiseModel; 8] = [
     NoiseModel { drifts: true, steps: true, outliers: true, ..plain("UGLY", 0.08) },
 ];
 
+/// The simulated clock, on which only the shaking of each boot is left.
+pub const SHAKEN: NoiseModel = plain("shaken", 0.01);
+
 pub struct NoisyHost {
     model: NoiseModel,
     pub dice: Rng,

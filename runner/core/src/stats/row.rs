@@ -1,12 +1,14 @@
 //! The verdict on a row: one test of one cell against its baseline, pooled over its sizes.
 
 use super::judgement::{Estimate, Judgement, Levels, Part};
+use super::precision::{Precision, Shaken};
 use super::verdict::{Thresholds, Verdict};
 use super::{TRIMMED, median, trim_and_average, trimmed_mean};
 use std::collections::BTreeMap;
 
 /// A size is far from its pool when their medians are so many margins apart.
 pub(super) const FAR_SIZE: f64 = 2.5;
+const FAR_SIZE_IF_PRECISE: f64 = 1.0;
 /// A lesser fault at one size is lost in the pooling too, so after these rounds the worst sizes are put on trial.
 const PICKING_ROUNDS: [u32; 3] = [4, 8, 12];
 const RETESTS_A_ROUND: usize = 2;
@@ -20,6 +22,8 @@ pub type ByRound = BTreeMap<u32, f64>;
 pub struct RowValues<K> {
     pub sizes: BTreeMap<K, ByRound>,
     pub thresholds: Thresholds,
+    /// On the simulated clock: in place of that in its thresholds, for one of its sizes alone.
+    pub precision_of_sizes: Option<Precision>,
     /// Whether it is a count that repeats from boot to boot, and so has no noise to test.
     pub is_exact: bool,
     /// Whether one of its cells has failed, so that no answer should wait for it.
@@ -34,7 +38,43 @@ pub(super) struct JudgedRow<K> {
     pub far_sizes: Vec<(K, Estimate)>,
 }
 
+pub(super) fn far_size(thresholds: &Thresholds) -> f64 {
+    thresholds.bound() * if thresholds.precision.is_some() { FAR_SIZE_IF_PRECISE } else { FAR_SIZE }
+}
+
+/// For a run on the simulated clock. `kinds` has the numbers of each row's test and metric, and each question lists the
+/// rows of one answer.
+pub fn give_precision<K: Ord + Copy>(
+    rows: &mut [RowValues<K>],
+    kinds: &[(usize, usize)],
+    questions: &[Vec<usize>],
+    alpha: f64,
+) {
+    let (mut of_rows, mut of_sizes, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, (row, &(test, metric))) in rows.iter().zip(kinds).enumerate() {
+        let shaken = |d: &ByRound| Shaken {
+            d: d.values().copied().collect(),
+            floor: row.thresholds.floor,
+            test,
+            metric,
+        };
+        of_rows.push(shaken(&row.pooled()));
+        of_sizes.extend(row.sizes.values().map(shaken));
+        owners.extend(row.sizes.values().map(|_| index));
+    }
+    let mut precisions = Precision::of_each(&of_rows, alpha);
+    questions.iter().for_each(|question| Precision::share_evidence(&mut precisions, &of_rows, question));
+    rows.iter_mut().zip(precisions).for_each(|(row, it)| row.thresholds.precision = Some(it));
+    for (owner, precision) in owners.into_iter().zip(Precision::of_each(&of_sizes, alpha)) {
+        rows[owner].precision_of_sizes = Some(precision);
+    }
+}
+
 impl<K: Ord + Copy> RowValues<K> {
+    pub(super) fn thresholds_of_sizes(&self) -> Thresholds {
+        Thresholds { precision: self.precision_of_sizes, ..self.thresholds }
+    }
+
     fn pooled(&self) -> ByRound {
         let mut sizes: Vec<_> = self.sizes.values().map(|size| size.iter().peekable()).collect();
         let (mut pooled, mut of_round) = (ByRound::new(), Vec::new());
@@ -48,10 +88,10 @@ impl<K: Ord + Copy> RowValues<K> {
         pooled
     }
 
-    fn estimate(&self, d: &ByRound, level: f64) -> Estimate {
+    fn estimate(&self, d: &ByRound, level: f64, thresholds: &Thresholds) -> Estimate {
         let d = Vec::from_iter(d.values().copied());
         let level = self.thresholds.with_penalty(level, &d);
-        let tested = Estimate::tested(d, level, &self.thresholds);
+        let tested = Estimate::tested(d, level, thresholds);
         match self.is_exact {
             true => Estimate { verdict: self.thresholds.lean(tested.typical()), ..tested },
             false => tested,
@@ -60,8 +100,8 @@ impl<K: Ord + Copy> RowValues<K> {
 
     /// Every size has its share of alpha from the start, so the rounds that set one apart count for it too.
     fn far_sizes(&self, pool: &Estimate, level: f64) -> Vec<(K, Estimate)> {
-        let (thresholds, centre) = (&self.thresholds, pool.typical());
-        let distance = |d: f64| (d - centre).abs() / (FAR_SIZE * thresholds.bound());
+        let (thresholds, centre) = (&self.thresholds_of_sizes(), pool.typical());
+        let distance = |d: f64| (d - centre).abs() / far_size(thresholds);
         let is_far = |d: &ByRound| match median(d.values().copied()) {
             None => false,
             Some(typical) if self.is_exact => thresholds.lean(typical) != pool.verdict,
@@ -71,12 +111,12 @@ impl<K: Ord + Copy> RowValues<K> {
             }
         };
         let far = self.sizes.iter().filter(|(_, d)| is_far(d));
-        far.map(|(size, d)| (*size, self.estimate(d, level))).collect()
+        far.map(|(size, d)| (*size, self.estimate(d, level, thresholds))).collect()
     }
 
     /// A retested size that is shown to be worse, or that keeps a pool from being the same until it is cleared.
     fn retest(&self, size: K, round: u32, pool: &Estimate) -> Option<Part<K>> {
-        let (all, thresholds) = (&self.sizes[&size], &self.thresholds);
+        let (all, thresholds) = (&self.sizes[&size], &self.thresholds_of_sizes());
         // The rounds that raised the suspicion cannot also confirm it.
         let later: Vec<f64> = all.range(round + 1..).map(|(_, d)| *d).collect();
         let typical = median(later.iter().copied()).or_else(|| median(all.values().copied()));
@@ -98,7 +138,7 @@ impl<K: Ord + Copy> RowValues<K> {
     /// `picked` has each size with the round after which it was picked.
     fn judge(&self, picked: impl Iterator<Item = (K, u32)>, levels: Levels) -> JudgedRow<K> {
         let pooled = self.pooled();
-        let pool = self.estimate(&pooled, levels.row);
+        let pool = self.estimate(&pooled, levels.row, &self.thresholds);
         let far_sizes = self.far_sizes(&pool, levels.far_size);
         let retests = picked.filter_map(|(size, round)| self.retest(size, round, &pool));
         let (suspects, mut parts): (Vec<_>, Vec<_>) = retests.partition(|part| part.is_suspect);

@@ -9,6 +9,7 @@ const HALVED: f64 = 0.69;
 fn row(rounds: u32, sizes: &[f64]) -> RowValues<usize> {
     let sizes = sizes.iter().map(|d| (1..=rounds).map(|round| (round, *d)).collect());
     RowValues {
+        precision_of_sizes: None,
         sizes: sizes.enumerate().collect(),
         thresholds: Thresholds::TIME,
         is_exact: false,
@@ -121,4 +122,23 @@ fn one_wild_round_of_two_does_not_clear_a_halved_size() {
     let mut rows = vec![row(2, &[0.0; 7]); 4];
     rows[3].sizes.insert(6, [(1, HALVED), (2, -0.3)].into());
     assert_eq!(said(&answer(&rows)), (Undecided, Some(3), Some(6)));
+}
+
+/// The answer on the simulated clock, with the pairs that go on.
+fn shaken(pairs: [&[f64]; 4]) -> (Verdict, Vec<usize>) {
+    let sizes = |d: &[f64]| [(0, (1..).zip(d.iter().copied()).collect())].into();
+    let mut rows = pairs.map(|d| RowValues { sizes: sizes(d), ..row(0, &[]) });
+    super::row::give_precision(&mut rows, &[(0, 0); 4], &[vec![0, 1, 2, 3]], 0.05);
+    let judged = answer(&rows);
+    (judged.verdict, (0..4).filter(|pair| judged.wants(*pair)).collect())
+}
+
+#[test]
+fn on_the_simulated_clock_only_pairs_that_could_change_their_answer_go_on() {
+    let (same, gain, loss): (&[f64], &[f64], &[f64]) = (&[0.0; 3], &[-0.3; 3], &[0.2; 3]);
+    let (near_a_gain, near_a_loss): (&[f64], &[f64]) = (&[-0.04, -0.052, -0.06], &[0.04, 0.052, 0.06]);
+    assert_eq!(shaken([near_a_gain, same, gain, gain]), (Improvement, vec![]));
+    assert_eq!(shaken([near_a_loss, same, gain, gain]), (Undecided, vec![0]));
+    assert_eq!(shaken([near_a_loss, same, same, loss]), (Regression, vec![]));
+    assert_eq!(shaken([&[0.6, 0.2, 1.0], gain, gain, loss]), (Regression, vec![0]));
 }

@@ -1,6 +1,7 @@
 //! Verdicts from paired rounds, by e-values, which stay valid however often they are looked at.
 //! `docs/verdicts.md` has the method. Every `d` here is a log ratio in which positive is worse.
 
+use super::precision::{self, Precision};
 use super::{extremes, median};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,9 @@ pub struct Thresholds {
     /// The floor for counts and instructions, where it is not that of [`Thresholds::COST`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fine_floor: Option<f64>,
+    /// Set on the simulated clock, from the run's own values. It is not stored.
+    #[serde(skip)]
+    pub precision: Option<Precision>,
 }
 
 impl Thresholds {
@@ -45,6 +49,7 @@ impl Thresholds {
         merged_level: None,
         small_effect_penalty: None,
         fine_floor: None,
+        precision: None,
     };
     pub const COST: Self = Self { floor: 0.0125, margin: 0.026, ..Self::TIME };
 
@@ -99,13 +104,28 @@ impl Thresholds {
         })
     }
 
-    /// Whether the evidence that `sign × d + shift` leans above zero has at some time reached `level`.
+    /// Whether the evidence that `sign × d + shift` leans above zero has at some time reached `level`. On the simulated clock
+    /// that is left for rows that are too noisy for its own test.
     pub fn shows(&self, d: &[f64], sign: f64, shift: f64, level: f64) -> bool {
-        self.evidence(d.iter().map(|d| sign * d + shift)).any(|evidence| evidence >= level)
+        let values = || d.iter().map(|d| sign * d + shift);
+        let reaches = |level: f64| self.evidence(values()).any(|evidence| evidence >= level);
+        match self.precision {
+            None => reaches(level),
+            Some(precision) if shift > 0.0 => {
+                precision.shows_within_margin(&Vec::from_iter(values())) || reaches(level)
+            }
+            Some(precision) => {
+                precision.shows_a_difference(&Vec::from_iter(values()), level)
+                    || reaches(level / precision::SHARE_OF_ALPHA)
+            }
+        }
     }
 
     /// The values of `d` that the rounds do not rule out, once they rule out any.
     pub fn interval(&self, d: &[f64]) -> Option<[f64; 2]> {
+        if let Some(precision) = self.precision {
+            return precision.interval(d);
+        }
         let edge = |sign: f64| {
             let rules_out = |theta: f64| {
                 self.evidence(d.iter().map(|d| sign * d - theta)).last() >= Some(2.0 / self.alpha)
@@ -140,7 +160,8 @@ impl Thresholds {
             }
             _ => self.shows(d, typical.signum(), 0.0, level),
         };
-        if is_shown { lean } else { Verdict::Undecided }
+        let is_near = self.precision.is_some_and(|precision| precision.is_near(d, typical, self.floor));
+        if is_shown && !is_near { lean } else { Verdict::Undecided }
     }
 
     /// The interval, less all that the verdict has ruled out. The interval goes by the latest evidence and the

@@ -137,6 +137,15 @@ impl<'a> Topology<'a> {
         topology
     }
 
+    /// For the simulated clock, whose wire has the link's rate, delay and loss, so that no guest needs to add them.
+    pub fn without_shaping(mut self) -> Self {
+        for node in &mut self.nodes {
+            node.needs.retain(|need| *need != Need::Shaping);
+            node.links.iter_mut().for_each(|link| link.shaping = None);
+        }
+        self
+    }
+
     /// Each client has a cable of its own on each link.
     fn cables_of(&self, settings: &Settings, link: u32) -> Vec<Vec<(NodeId, Mac)>> {
         let cable = |client: NodeId| {

@@ -219,7 +219,10 @@ impl NightWork<'_> {
     ) {
         let Some(first) = symptoms.first() else { return };
         let is_recent = |night: &Night| {
-            let earlier = night.comparison.as_ref().filter(|earlier| earlier.baseline.is(&whole.baseline))?;
+            let earlier = night
+                .comparison
+                .as_ref()
+                .filter(|it| it.baseline.is(&whole.baseline) && it.host == whole.host)?;
             let before = match (earlier.reading(&first.topic), &first.topic) {
                 (Some(reading), _) => reading.d,
                 (None, Topic::Failure { .. }) => 0.0,

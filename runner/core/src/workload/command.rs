@@ -185,6 +185,11 @@ impl Workload for Command {
         if self.warm_up { cases.to_vec() } else { Vec::new() }
     }
 
+    /// The first run reads its programs from the tools image.
+    fn warms_its_own_caches(&self) -> bool {
+        true
+    }
+
     fn check(&self, cell: CellShape) -> yaml::Result<()> {
         if self.server_setup.is_some() && !cell.has_own_server {
             return Err(Fault::new(

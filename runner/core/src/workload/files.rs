@@ -365,7 +365,7 @@ impl Work for FileWork {
                 before: before.content,
                 record: self.record.0,
                 direct: self.direct,
-                checks_as_it_goes: !view.counts_instructions,
+                checks_as_it_goes: true,
             })
         };
         self.files(view, &self.before).into_iter().zip(self.files(view, &self.after)).map(job).collect()

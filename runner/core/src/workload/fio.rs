@@ -125,10 +125,6 @@ impl Workload for Fio {
         Vec::new()
     }
 
-    fn obstacle_to_counting(&self) -> Option<&'static str> {
-        Some("for `fio`, which goes by the guest's clock")
-    }
-
     fn files(&self) -> &[PathBuf] {
         &self.files
     }

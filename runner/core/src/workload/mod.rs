@@ -9,6 +9,7 @@ mod data_file;
 mod entry;
 mod export;
 mod program;
+mod run_time;
 mod sizes;
 mod step;
 #[cfg(test)]
@@ -64,6 +65,11 @@ pub trait Workload {
         step::first_of_each_test(cases)
     }
 
+    /// Whether its warm-up fills caches that a remount leaves alone, and so is needed on any clock.
+    fn warms_its_own_caches(&self) -> bool {
+        false
+    }
+
     /// Whether a sample is too short to average out the host's noise, and so should be repeated.
     fn is_short(&self, _case: Case, _short_file: Bytes) -> bool {
         false
@@ -82,11 +88,6 @@ pub trait Workload {
     /// Refuses a cell in which it cannot run.
     fn check(&self, _cell: CellShape) -> Result<()> {
         Ok(())
-    }
-
-    /// Why it cannot be measured in instructions, as the end of "instructions cannot be counted …".
-    fn obstacle_to_counting(&self) -> Option<&'static str> {
-        None
     }
 
     /// The user's files that go into the guests.

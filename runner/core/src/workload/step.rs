@@ -2,7 +2,7 @@
 
 use super::WorkloadEntry;
 use super::sizes::SizeAndRecord;
-use crate::units::{Bytes, Span};
+use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,9 +10,6 @@ use std::time::Duration;
 
 /// A sample that runs for longer averages the host's noise for itself. A timed warm-up stops here too.
 pub(super) const SHORT_TIME: Duration = Duration::from_millis(500);
-
-/// A sample that is only observed stops here.
-const OBSERVED_TIME: Duration = Duration::from_secs(2);
 
 /// One test of a workload, at one size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,6 +74,9 @@ pub struct Step<'a> {
     pub turn: Option<u32>,
     pub judged: bool,
     pub is_short: bool,
+    /// Whether it is left out if its test's samples so far agree.
+    pub is_spare: bool,
+    pub is_simulated: bool,
     pub purpose: Purpose,
 }
 
@@ -90,15 +90,6 @@ impl Step<'_> {
     pub fn least_time(&self) -> Duration {
         let pause = if self.is_warm_up() { Duration::ZERO } else { self.workload.pause.0 };
         pause + self.workload.kind.least_time(self)
-    }
-
-    /// How long it runs, in a workload whose samples are set to run for `duration`.
-    pub(super) fn time_out_of(&self, duration: Span) -> Duration {
-        match self.purpose {
-            _ if self.is_warm_up() => duration.0.min(SHORT_TIME),
-            Purpose::Timing => duration.0,
-            Purpose::Profile | Purpose::Capture(_) => duration.0.min(OBSERVED_TIME),
-        }
     }
 }
 

@@ -2,14 +2,14 @@
 
 use super::choice::{TestChoice, chosen};
 use super::export::FileSet;
+use super::run_time::{RunTime, RunTimeKey};
 use super::sizes::{self, FileSizes, RecordRules, RecordSizes, SizeAndRecord};
-use super::step::SHORT_TIME;
 use super::{
     AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
     data_file,
 };
-use crate::units::{Bytes, MIB, Percent, Span};
-use crate::yaml::{Fault, Number, OneOf, Parsed, Reading, Result, Scalar, Time, parse_flag, schema};
+use crate::units::{Bytes, MIB, Percent};
+use crate::yaml::{Fault, Number, OneOf, Parsed, Reading, Result, Scalar, parse_flag, schema};
 use kmatrix_protocol::{Content, DataFile, Io, Job, JobReport, StreamJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,10 @@ struct StreamKeys {
     record: RecordSizes,
     /// The tests to run. By default read and write.
     tests: TestChoice<StreamKeys>,
-    /// How long a sample runs.
-    duration: Time<10, 86_400_000>,
+    /// How long a sample runs. By default 5s, or 500ms on the simulated clock.
+    duration: RunTimeKey,
+    /// In place of `duration` on the simulated clock, where a busy second takes the host five to ten.
+    simulated_duration: RunTimeKey,
     /// How the files are read and written.
     io: OneOf<Io>,
     /// Threads on each client. By default one for each mount.
@@ -53,7 +55,8 @@ impl Default for StreamKeys {
             sizes: sizes::single(32 * MIB),
             record: sizes::single(MIB),
             tests: TestChoice::default(),
-            duration: Time(Span::seconds(5)),
+            duration: None,
+            simulated_duration: None,
             io: OneOf(Io::Buffered),
             threads: None,
             shared: Parsed(SharedFiles(0)),
@@ -91,7 +94,7 @@ impl WorkloadKeys for StreamKeys {
         Ok(AnyWorkload::Stream(Stream {
             points: RULES.points(&self.sizes, &self.record)?,
             tests,
-            duration: self.duration.0,
+            time: RunTime::new(&self.duration, &self.simulated_duration),
             io: self.io.0,
             threads: self.threads.map(|threads| threads.0),
             shared: (shared > 0).then_some(shared),
@@ -108,7 +111,8 @@ impl WorkloadKeys for StreamKeys {
 pub struct Stream {
     points: Vec<SizeAndRecord>,
     tests: Vec<StreamTest>,
-    duration: Span,
+    #[serde(flatten)]
+    time: RunTime,
     io: Io,
     /// On each client. By default there is one for each mount.
     threads: Option<u32>,
@@ -181,11 +185,11 @@ impl Workload for Stream {
     }
 
     fn is_short(&self, _: Case, _: Bytes) -> bool {
-        self.duration.0 <= SHORT_TIME
+        self.time.is_short()
     }
 
     fn least_time(&self, step: &Step) -> Duration {
-        step.time_out_of(self.duration)
+        self.time.of(step)
     }
 
     fn footprint(&self, cell: CellShape) -> Bytes {
@@ -208,10 +212,6 @@ impl Workload for Stream {
         ))
     }
 
-    fn obstacle_to_counting(&self) -> Option<&'static str> {
-        Some("for `stream`, which goes by the guest's clock")
-    }
-
     fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
         let test = step.case.test_among(&self.tests, StreamTest::name);
         let (size, record) = step.case.point();
@@ -223,7 +223,7 @@ impl Workload for Stream {
         if test.reads(self.reads) >= 1.0 {
             export.leave(FileSet { extent: size.0, content: content.clone(), generation: 0 });
         }
-        let duration = step.time_out_of(self.duration);
+        let duration = self.time.of(step);
         Box::new(StreamWork { stream: self.clone(), test, size, record, duration, must_make_files, content })
     }
 }
@@ -371,7 +371,7 @@ mod tests {
         let duration = |work: &dyn Work| jobs(work, view(&mounts))[0].duration;
         assert_eq!(
             [duration(&*trial.warm_ups[0].1), duration(&*trial.samples[0])],
-            [SHORT_TIME, Span::seconds(9).0]
+            [500, 9000].map(Duration::from_millis)
         );
     }
 }

@@ -1,7 +1,7 @@
 //! The `tcp-stream` workload: what the link can carry with no NFS in the way.
 
 use super::choice::{TestChoice, chosen};
-use super::step::SHORT_TIME;
+use super::run_time::{RunTime, RunTimeKey};
 use super::{
     AnyWorkload, Case, CellShape, ClientMount, ClientView, ExportState, Reader, Step, Traffic, Work,
     Workload, WorkloadKeys, Yardstick,
@@ -10,8 +10,8 @@ use crate::metric::collector::wire;
 use crate::metric::{Metrics, work};
 use crate::role::Role;
 use crate::stats::median;
-use crate::units::{Bytes, Span};
-use crate::yaml::{Fault, Number, Reading, Result, Time};
+use crate::units::Bytes;
+use crate::yaml::{Fault, Number, Reading, Result};
 use kmatrix_protocol::{Job, TcpJob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,15 +32,17 @@ fn test_name(sends: bool) -> &'static str {
 struct TcpKeys {
     /// The directions, as the client sees them. By default both.
     tests: TestChoice<TcpKeys>,
-    /// How long a sample runs.
-    duration: Time<10, 86_400_000>,
+    /// How long a sample runs. By default 5s, or 500ms on the simulated clock.
+    duration: RunTimeKey,
+    /// In place of `duration` on the simulated clock, where a busy second takes the host five to ten.
+    simulated_duration: RunTimeKey,
     /// Connections for each mount.
     streams: Number<1, 64>,
 }
 
 impl Default for TcpKeys {
     fn default() -> Self {
-        Self { tests: TestChoice::default(), duration: Time(Span::seconds(5)), streams: Number(1) }
+        Self { tests: TestChoice::default(), duration: None, simulated_duration: None, streams: Number(1) }
     }
 }
 
@@ -49,7 +51,11 @@ impl WorkloadKeys for TcpKeys {
 
     fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let sends = chosen(&self.tests, &TESTS, test_name)?;
-        Ok(AnyWorkload::Tcp(Tcp { sends, duration: self.duration.0, streams: self.streams.0 }))
+        Ok(AnyWorkload::Tcp(Tcp {
+            sends,
+            time: RunTime::new(&self.duration, &self.simulated_duration),
+            streams: self.streams.0,
+        }))
     }
 
     fn known_tests() -> Vec<&'static str> {
@@ -61,7 +67,8 @@ impl WorkloadKeys for TcpKeys {
 pub struct Tcp {
     /// For each test, whether the client sends.
     sends: Vec<bool>,
-    duration: Span,
+    #[serde(flatten)]
+    time: RunTime,
     /// For each mount.
     streams: u32,
 }
@@ -72,11 +79,11 @@ impl Workload for Tcp {
     }
 
     fn is_short(&self, _: Case, _: Bytes) -> bool {
-        self.duration.0 <= SHORT_TIME
+        self.time.is_short()
     }
 
     fn least_time(&self, step: &Step) -> Duration {
-        step.time_out_of(self.duration)
+        self.time.of(step)
     }
 
     fn check(&self, cell: CellShape) -> Result<()> {
@@ -86,17 +93,13 @@ impl Workload for Tcp {
         Ok(())
     }
 
-    fn obstacle_to_counting(&self) -> Option<&'static str> {
-        Some("for `tcp-stream`, which goes by the guest's clock")
-    }
-
     fn yardstick(&self) -> Option<Yardstick> {
         Some(share_of_raw)
     }
 
     fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
         let sends = step.case.test_among(&self.sends, test_name);
-        Box::new(TcpWork { sends, duration: step.time_out_of(self.duration), streams: self.streams })
+        Box::new(TcpWork { sends, duration: self.time.of(step), streams: self.streams })
     }
 }
 

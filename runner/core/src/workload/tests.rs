@@ -47,7 +47,7 @@ pub fn mounts(count: u32) -> Vec<ClientMount> {
 
 /// The view of the only client.
 pub fn view(mounts: &[ClientMount]) -> ClientView<'_> {
-    ClientView { mounts, client: 0, clients: 1, local: None, counts_instructions: false }
+    ClientView { mounts, client: 0, clients: 1, local: None }
 }
 
 #[test]

@@ -20,7 +20,6 @@ pub struct ClientView<'a> {
     pub clients: u32,
     /// The server's own path to the files, where it is the server that looks.
     pub local: Option<&'a str>,
-    pub counts_instructions: bool,
 }
 
 impl<'a> ClientView<'a> {

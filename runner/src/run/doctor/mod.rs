@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::provision::cache::{self, Cache};
 use crate::provision::kernel::toolchain::{self, Tool};
 use crate::provision::scratch;
-use crate::vm::{AccelChoice, Hypervisor, host, plugin};
+use crate::vm::{AccelChoice, Hypervisor, clock_proof, host};
 use kmatrix_core::error::{Blame, Result};
 use kmatrix_core::matrix::Plan;
 use kmatrix_core::record::{Placement, Tuning};
@@ -113,9 +113,14 @@ fn qemu(context: &Context) -> Result<String> {
 
 /// `None` where there is no QEMU to ask.
 fn plugin_support(context: &Context) -> Option<Diagnosis> {
-    Some(match plugin::probe(context, &Hypervisor::detect(context, AccelChoice::Tcg).ok()?.program).ok()? {
-        Ok(_) => Diagnosis::ok("QEMU takes the plugin that counts instructions".into()),
-        Err(why) => Diagnosis { state: Health::Absent, text: format!("a QEMU that takes plugins ({why})") },
+    let hypervisor = Hypervisor::detect(context, AccelChoice::Tcg).ok()?;
+    let absent = |text: String| Diagnosis { state: Health::Absent, text };
+    Some(match (&hypervisor.plugin_version, clock_proof::prove(context, &hypervisor).ok()?) {
+        (Err(why), _) => absent(format!("a QEMU that takes plugins ({why})")),
+        (Ok(_), Err(why)) => absent(format!("a QEMU that keeps the simulated clock ({why})")),
+        (Ok(_), Ok(())) => Diagnosis::ok(
+            "QEMU takes the plugin that counts instructions, and keeps the simulated clock".into(),
+        ),
     })
 }
 

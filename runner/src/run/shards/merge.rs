@@ -95,6 +95,8 @@ fn check_alike(first: &Run, shard: &Run) -> Result<()> {
     let [one, other] = [first, shard].map(|run| run.header.host.as_ref());
     let (difference, fix) = if one.map(|host| host.accel) != other.map(|host| host.accel) {
         ("ran under different accelerators", "give all shards the same --accel")
+    } else if first.header.plan.clock_name() != shard.header.plan.clock_name() {
+        ("ran on different clocks", "give all shards the same `clock`")
     } else if one.map(|host| host.batches_packets) != other.map(|host| host.batches_packets) {
         ("counted instructions with and without packets in batches", "run the older one again")
     } else if versions(first)? != versions(shard)? {

@@ -43,15 +43,16 @@ impl<M: MachineControl> Cluster<M> {
         // A client waits for a dead server, so the node that has stopped answering is the one to name.
         let silent = self.watchdog.silent_for(limit.0 / 2);
         let node = silent.unwrap_or(waiting);
-        match self.machines[node].state().await {
-            Some(RunState::Running) => {}
-            Some(state) => {
-                return self
-                    .failure(node, FailureKind::Machine, format!("QEMU is in the state `{state}`"))
-                    .into();
-            }
-            None => return self.failure(node, FailureKind::Machine, "QEMU does not answer").into(),
+        // On the simulated clock all nodes fall silent when the host stops one of them.
+        for node in [node].into_iter().chain(self.nodes().filter(|other| *other != node)) {
+            let title = match self.machines[node].state().await {
+                Some(RunState::Running) => continue,
+                Some(state) => format!("QEMU is in the state `{state}`"),
+                None => "QEMU does not answer".to_owned(),
+            };
+            return self.failure(node, FailureKind::Machine, title).into();
         }
+        self.let_time_run();
         for machine in &mut self.machines {
             machine.dump_tasks().await;
         }
@@ -77,12 +78,13 @@ impl<M: MachineControl> Cluster<M> {
 
     /// Of a node that crashed, or whose channel broke.
     pub(super) async fn post_mortem(&mut self, node: NodeId, channel_error: &str) -> Stop {
+        self.let_time_run();
         let stopped = self.machines[node].stop(LAST_WORDS).await;
         if let Some(report) = stopped.crash {
             // A guest that is frozen along with the runner sees its clock jump, and reports a lockup.
             let just_woke =
                 self.watchdog.last_suspension.is_some_and(|woke| woke.elapsed() < self.watchdog.limit);
-            if report.kind == CrashKind::Lockup && just_woke {
+            if report.kind == CrashKind::Lockup && just_woke && self.clock.is_none() {
                 return self
                     .failure(node, FailureKind::Machine, "it was frozen while the runner was suspended")
                     .into();

@@ -1,15 +1,17 @@
 //! A cell's booted nodes, and the one way to wait for them: until they answer, crash or stall.
 
 mod diagnosis;
+mod simulated_time;
 mod watchdog;
 
 use crate::context::Context;
-use crate::vm::{Machine, MachineControl, NodeEvent, NodeEventKind, RunState};
+use crate::vm::{Hold, Machine, MachineControl, NodeEvent, NodeEventKind, RunState, SimulatedClock};
 use kmatrix_core::error::Error;
 use kmatrix_core::matrix::Timeouts;
 use kmatrix_core::record::{Failure, FailureKind, KernelWarning, Mask};
 use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::{Cause, Reply, Request};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -72,6 +74,10 @@ pub struct Cluster<M = Machine> {
     pub context: Context,
     /// For what the user's programs print.
     pub mask: Mask,
+    /// `None` on the real clock.
+    pub clock: Option<Arc<SimulatedClock>>,
+    /// It is given up only while the nodes are listened to.
+    hold: Option<Hold>,
     events: mpsc::Receiver<NodeEvent>,
     timeouts: Timeouts,
     watchdog: Watchdog,
@@ -85,11 +91,13 @@ impl<M: MachineControl> Cluster<M> {
         nodes: Vec<(String, M)>,
         events: mpsc::Receiver<NodeEvent>,
         timeouts: Timeouts,
-        counts_instructions: bool,
+        clock: Option<Arc<SimulatedClock>>,
     ) -> Self {
         let (names, machines): (Vec<String>, Vec<M>) = nodes.into_iter().unzip();
         Self {
-            watchdog: Watchdog::new(names.len(), timeouts.boot.0, counts_instructions),
+            watchdog: Watchdog::new(names.len(), timeouts.boot.0, clock.is_some()),
+            hold: clock.as_ref().map(SimulatedClock::hold),
+            clock,
             names,
             machines,
             during: "boot".into(),
@@ -159,9 +167,9 @@ impl<M: MachineControl> Cluster<M> {
         Ok(())
     }
 
-    /// Whether the runner has been suspended since then, during a wait.
+    /// Whether the runner has been suspended since then, during a wait, and the guests' clocks may show it.
     pub fn was_suspended_since(&self, then: Instant) -> bool {
-        self.watchdog.last_suspension.is_some_and(|woke| woke > then)
+        self.clock.is_none() && self.watchdog.last_suspension.is_some_and(|woke| woke > then)
     }
 
     pub async fn send(&mut self, node: NodeId, request: &Request) -> Result<(), Stop> {
@@ -184,16 +192,18 @@ impl<M: MachineControl> Cluster<M> {
     ) -> Result<First<T>, Stop> {
         // A probe may have waited past that time for a frozen QEMU, and the runner was not suspended then.
         let due = due.map(|due| due.max(Instant::now()));
+        self.hold = None;
         let first = tokio::select! {
             biased;
             () = self.context.cancelled() => return Err(Error::Interrupted.into()),
             Some(event) = self.events.recv() => Ok(event),
             output = other => Err(output),
         };
+        self.hold = self.clock.as_ref().map(SimulatedClock::hold);
         if let Some(due) = due {
             self.watchdog.woke(due);
         }
-        let NodeEvent { node, at, kind } = match first {
+        let NodeEvent { node, at, kind, hold: _hold } = match first {
             Ok(event) => event,
             Err(output) => return Ok(First::Other(output)),
         };

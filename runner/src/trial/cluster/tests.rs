@@ -27,7 +27,7 @@ impl Scripted {
         let (node, events) = (self.node, self.events.clone());
         tokio::spawn(async move {
             tokio::time::sleep(Duration::from_secs(seconds)).await;
-            let _ = events.send(NodeEvent { node, at: Instant::now(), kind }).await;
+            let _ = events.send(NodeEvent { node, at: Instant::now(), kind, hold: None }).await;
         });
     }
 
@@ -38,12 +38,14 @@ impl Scripted {
 
 impl MachineControl for Scripted {
     async fn send(&mut self, request: &Request) -> io::Result<()> {
-        if let (Request::Probe, Some(Progress { steps, wire_bytes, busy_seconds })) = (request, self.gain) {
+        if let (Request::Probe, Some(Progress { steps, wire_bytes, busy_seconds, .. })) = (request, self.gain)
+        {
             self.probes += 1;
             let total = Progress {
                 steps: steps * self.probes,
                 wire_bytes: wire_bytes * self.probes,
                 busy_seconds: busy_seconds * self.probes,
+                clock_ns: 0,
             };
             self.replies_after(0, Reply::Progress(total));
         }
@@ -87,7 +89,7 @@ fn started() -> Cluster<Scripted> {
     };
     let nodes = vec![("client".into(), machine(CLIENT)), ("server".into(), machine(SERVER))];
     let timeouts = Timeouts { boot: Span::seconds(90), stall: Span::seconds(30) };
-    Cluster::new(&Context::silent(), nodes, events, timeouts, false)
+    Cluster::new(&Context::silent(), nodes, events, timeouts, None)
 }
 
 fn hello(release: &str) -> Reply {
@@ -164,7 +166,7 @@ async fn keep_alives_are_no_progress_and_traffic_or_computing_alone_buys_only_so
         [(0, 0, 30), (200, 0, 30), (1 << 20, 0, 40 * 30), (0, 2, 40 * 30)]
     {
         let mut cluster = booted().await;
-        cluster.machines[CLIENT].gain = Some(Progress { steps: 0, wire_bytes, busy_seconds });
+        cluster.machines[CLIENT].gain = Some(Progress { steps: 0, wire_bytes, busy_seconds, clock_ns: 0 });
         let (failure, took) = failed_go(&mut cluster).await;
         assert_eq!((failure.kind, &*failure.node, took), (FailureKind::Hang, "client", seconds));
         assert!(failure.title.starts_with("no progress for 30s"), "{}", failure.title);
@@ -346,4 +348,18 @@ async fn wait_for_a_frozen_qemu_is_not_taken_for_a_suspension() {
     let (failure, _) = tokio::time::timeout(Duration::from_secs(100), failed_go(&mut cluster)).await.unwrap();
     assert_eq!((failure.kind, &*failure.node), (FailureKind::Machine, "server"));
     assert!(!cluster.was_suspended_since(start));
+}
+
+#[tokio::test(start_paused = true)]
+async fn simulated_guest_is_stuck_only_if_its_own_clock_has_run_on_with_nothing_but_keep_alives() {
+    let is_alive = |simulated_ms: u64, wire_bytes: u64| {
+        let (start, limit) = (Instant::now(), Duration::from_secs(30));
+        let mut watchdog = Watchdog::new(1, limit, true);
+        let progress = Progress { wire_bytes, clock_ns: simulated_ms * 1_000_000, ..Progress::default() };
+        watchdog.probe_answered(CLIENT, start + limit / 4, progress);
+        watchdog.deadline() > start + limit
+    };
+    // It computes; it sleeps; it sends a keep-alive each second for an hour; it sends data.
+    let guests = [(900, 0), (3_600_000, 0), (3_600_000, 3600 * 200), (3000, 1 << 20)];
+    assert_eq!(guests.map(|(time, bytes)| is_alive(time, bytes)), [true, false, false, true]);
 }

@@ -11,13 +11,15 @@ const PROBE_EVERY: Duration = Duration::from_secs(2);
 const WIRE_PROGRESS: u64 = 8 << 10;
 /// Retransmissions can keep a link busy for ever, and a loop a program, so these alone buy only this many stall periods.
 const WIRE_ONLY_STALLS: u32 = 40;
+/// An agent looks at its programs once in each second of its own clock.
+const PROGRAMS_REPORT_WITHIN: Duration = Duration::from_millis(2100);
 /// A runner that wakes this much after its timer was not running: it was suspended, or its cgroup was frozen.
 const OVERSLEPT: Duration = Duration::from_secs(1);
 
 pub struct Watchdog {
     /// How long there may be no sign of progress.
     pub limit: Duration,
-    counts_instructions: bool,
+    is_simulated: bool,
     /// Each node's last answer.
     progress: Vec<Progress>,
     /// When each node was sent a probe that it has not answered.
@@ -27,16 +29,19 @@ pub struct Watchdog {
     last_step: Instant,
     /// When that, traffic on the link or a program that computes was last seen.
     last_sign: Instant,
+    /// Each node's own clock when it last gave such a sign.
+    clocks_at_last_sign: Vec<u64>,
     /// When the runner last woke from a suspension.
     pub last_suspension: Option<Instant>,
 }
 
 impl Watchdog {
-    pub fn new(nodes: usize, limit: Duration, counts_instructions: bool) -> Self {
+    pub fn new(nodes: usize, limit: Duration, is_simulated: bool) -> Self {
         let now = Instant::now();
         Self {
             limit,
-            counts_instructions,
+            is_simulated,
+            clocks_at_last_sign: vec![0; nodes],
             progress: vec![Progress::default(); nodes],
             probed: vec![None; nodes],
             last_probe: now,
@@ -68,9 +73,9 @@ impl Watchdog {
     }
 
     pub fn next_probe(&self) -> Instant {
-        // Answering a probe takes instructions, so a counting guest gets as few as can be.
+        // Answering a probe takes simulated time, so such a guest gets as few as can be.
         let seldom = self.limit / 4;
-        self.last_probe + if self.counts_instructions { seldom } else { seldom.min(PROBE_EVERY) }
+        self.last_probe + if self.is_simulated { seldom } else { seldom.min(PROBE_EVERY) }
     }
 
     pub fn is_probed(&self, node: NodeId) -> bool {
@@ -94,7 +99,16 @@ impl Watchdog {
             self.last_step = self.last_step.max(at);
         }
         let has_computed = now.busy_seconds != before.busy_seconds;
-        if has_worked || has_computed || now.wire_bytes >= before.wire_bytes.saturating_add(WIRE_PROGRESS) {
+        // The simulated clock races through a stuck mount's keep-alives, and crawls while a program computes.
+        let since = |then: u64| Duration::from_nanos(now.clock_ns.saturating_sub(then));
+        let periods =
+            if self.is_simulated { since(before.clock_ns).as_secs() / PROBE_EVERY.as_secs() } else { 1 };
+        let has_sent = now.wire_bytes.saturating_sub(before.wire_bytes) >= WIRE_PROGRESS * periods.max(1);
+        let has_sign = has_worked || has_computed || has_sent;
+        if has_sign {
+            self.clocks_at_last_sign[node] = now.clock_ns;
+        }
+        if has_sign || (self.is_simulated && since(self.clocks_at_last_sign[node]) < PROGRAMS_REPORT_WITHIN) {
             self.last_sign = self.last_sign.max(at);
         }
     }

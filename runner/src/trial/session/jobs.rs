@@ -14,19 +14,12 @@ pub type ByNode<T> = Vec<(NodeId, Vec<T>)>;
 pub struct Clients<'a> {
     pub topology: &'a Topology<'a>,
     pub count: u32,
-    pub counts_instructions: bool,
 }
 
 impl<'a> Clients<'a> {
     fn view(self, client: NodeId, local: Option<&'a str>) -> ClientView<'a> {
         let node = &self.topology.nodes[client];
-        ClientView {
-            mounts: &node.mounts,
-            client: node.number,
-            clients: self.count,
-            local,
-            counts_instructions: self.counts_instructions,
-        }
+        ClientView { mounts: &node.mounts, client: node.number, clients: self.count, local }
     }
 
     /// What `of` gives for each client.

@@ -52,6 +52,8 @@ pub struct CellSession<'a> {
     /// The workload whose files are in the export.
     workload: Option<usize>,
     is_paused: bool,
+    /// Seeded by the simulated clock's shake.
+    dice: fastrand::Rng,
     logs: PathBuf,
     /// After the cluster, whose machines must have gone before the ports are given back.
     _ports: Claim,
@@ -75,8 +77,8 @@ fn has_appliance(topology: &Topology) -> bool {
 impl<'a> CellSession<'a> {
     pub fn new(cluster: Cluster, ports: Claim, setup: SessionSetup<'a>) -> Self {
         let SessionSetup { settings, topology, logs, seed, run, profiling } = setup;
-        let counts_instructions = run.hypervisor.counts_instructions;
         Self {
+            dice: fastrand::Rng::with_seed(cluster.clock.as_ref().map_or(0, |clock| clock.shake.into())),
             cluster,
             topology,
             mounts: CellMounts::new(topology),
@@ -86,8 +88,8 @@ impl<'a> CellSession<'a> {
             run,
             profiler: Profiler::new(run, topology, profiling),
             settings,
-            clients: Clients { topology, count: settings.client.count, counts_instructions },
-            meter: SampleMeter::new(topology, &settings.mount, counts_instructions),
+            clients: Clients { topology, count: settings.client.count },
+            meter: SampleMeter::new(topology, &settings.mount),
             export: ExportState::new(seed),
             workload: None,
             is_paused: false,
@@ -114,7 +116,7 @@ impl<'a> CellSession<'a> {
             self.cards = self.cluster.names.iter().cloned().zip(cards).collect();
         }
         self.profiler.set_up(&mut self.cluster).await?;
-        self.meter.calibrate(&mut self.cluster, self.clients).await
+        self.cluster.start_clock().await
     }
 
     /// The server, if its files may be changed in place while nothing is mounted. nfs-ganesha's cache would not see that.

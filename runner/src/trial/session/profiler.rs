@@ -83,9 +83,9 @@ impl<'a> Profiler<'a> {
         Ok(symbols)
     }
 
-    /// A pause makes every CPU wake, even one that is never idle.
+    /// A pause makes every CPU wake, even one that is never idle. On the simulated clock the plugin starts by itself.
     async fn start_counting(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
-        if std::mem::replace(&mut self.is_counting, true) || self.run.hypervisor.counts_instructions {
+        if std::mem::replace(&mut self.is_counting, true) || cluster.clock.is_some() {
             return Ok(());
         }
         cluster.set_paused(true).await?;

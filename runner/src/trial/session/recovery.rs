@@ -12,15 +12,21 @@ impl CellSession<'_> {
         if !printed.is_empty() {
             output::keep(&self.cluster, &self.logs, node, step, printed)?;
         }
-        let own_nfsd = self.own_nfsd();
-        let Self { cluster, mounts, .. } = self;
+        let cluster = &mut self.cluster;
         cluster.during = format!("the clean-up after {step}");
         cluster.end_programs(&Vec::from_iter(cluster.nodes())).await?;
         cluster.call(cluster.to_everyone(&Request::EndObserving)).await?;
+        self.empty_export().await
+    }
+
+    /// Our own nfsd's guest does it itself. That is sooner, and works even if a client cannot remove files.
+    pub(super) async fn empty_export(&mut self) -> Result<(), Stop> {
         self.export.forget();
-        // The client may be unable to remove files, if that is what failed.
-        let Some(server) = own_nfsd else { return mounts.empty_folder(cluster).await };
-        mounts.unmount(cluster).await?;
-        cluster.call(vec![(server, Request::Clear { folder: EXPORT.into(), remove: false })]).await.map(drop)
+        let Some(server) = self.own_nfsd() else { return self.mounts.empty_folder(&mut self.cluster).await };
+        self.mounts.unmount(&mut self.cluster).await?;
+        self.cluster
+            .call(vec![(server, Request::Clear { folder: EXPORT.into(), remove: false })])
+            .await
+            .map(drop)
     }
 }

@@ -10,7 +10,13 @@ use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::topology::NodeId;
 use kmatrix_core::workload::Work;
 use kmatrix_protocol::Request;
+use std::time::Duration;
 use tokio::time::Instant;
+
+/// On the simulated clock no time passes between two requests, so what a mount or the last sample has left to timers and
+/// RCU would fall into the next sample. It gets this long, and a random part of a few ticks more.
+const SETTLING: Duration = Duration::from_millis(60);
+const SETTLING_SHAKE: Duration = Duration::from_millis(20);
 
 /// A sample whose clients have mounted and opened their files, and wait for the word to go.
 pub struct Prepared {
@@ -38,6 +44,9 @@ impl CellSession<'_> {
         self.find_drivers().await?;
         self.read_settings_back().await?;
         let nodes = jobs::prepare(&mut self.cluster, self.clients.each(|view| work.jobs(view))).await?;
+        if self.cluster.clock.is_some() {
+            self.cluster.pass_time(SETTLING + SETTLING_SHAKE.mul_f64(self.dice.f64())).await?;
+        }
         Ok(Prepared { work, nodes })
     }
 
@@ -75,7 +84,7 @@ impl CellSession<'_> {
         }
         evidence.wrong_data =
             verify::check_data(cluster, mounts, *clients, &*work, &evidence, step.workload.remount).await?;
-        let mut sample = sample::record(step, &*work, &evidence, self.settings);
+        let mut sample = sample::record(step, &*work, &evidence, self.settings, self.run.measure);
         profiler.add(step, &sample, &evidence, &named);
         if let Some(mut captured) = captured {
             sample.metrics.retain(|metric, _| metric.is_count());
@@ -92,8 +101,10 @@ impl CellSession<'_> {
         let earlier = self.workload.replace(workload);
         if earlier != Some(workload) && (earlier.is_some() || self.topology.server().is_none()) {
             self.mounts.release(&mut self.cluster).await?;
-            self.mounts.empty_folder(&mut self.cluster).await?;
-            self.export.forget();
+            self.empty_export().await?;
+            if let Some(server) = self.own_nfsd().filter(|_| self.cluster.clock.is_some()) {
+                self.cluster.call(vec![(server, Request::RenewThreads)]).await?;
+            }
         }
         self.cluster.workload = workload;
         Ok(())
@@ -135,7 +146,7 @@ impl CellSession<'_> {
         }
         // Even a sleep of no time would last until the timer's next tick.
         if !step.is_warm_up() && !step.workload.pause.0.is_zero() {
-            cluster.context.sleep(step.workload.pause.0).await?;
+            cluster.pass_time(step.workload.pause.0).await?;
         }
         mounts.mount(cluster).await?;
         if step.workload.held_open > 0 {

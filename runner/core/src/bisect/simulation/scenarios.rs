@@ -3,6 +3,7 @@
 use super::world::{Shape, World, headline, target};
 use crate::bisect::backend::Focus;
 use crate::bisect::{Explored, Graph, Halt, bisect};
+use crate::matrix::Clock;
 use crate::record::bisection::{Side, Target};
 
 fn line(commits: usize) -> World {
@@ -27,6 +28,20 @@ fn each_side_gets_its_own_culprit_and_a_fault_of_both_together_is_searched_on_bo
         blamed(&line(64).plant_at(64, Side::Both, 0.7).search(&headline(), None)),
         [(Side::Both, vec![64])]
     );
+}
+
+#[test]
+fn on_the_simulated_clock_72_commits_take_at_most_30_boots_and_harmless_ones_blame_nobody() {
+    let target = headline().on(Clock::Simulated);
+    for seed in 0..20 {
+        let world = || World::new("shaken", seed, Shape::Line, 72);
+        let mut planted = world().plant(Side::Server, 0.7);
+        assert_eq!(blamed(&planted.search(&target, None)), [(Side::Server, vec![planted.faults[0].commit])]);
+        assert!(planted.boots <= 30, "{} boots with the seed {seed}", planted.boots);
+        let mut slight = world().plant(Side::Client, 0.9);
+        assert_eq!(blamed(&slight.search(&target, None)), [(Side::Client, vec![slight.faults[0].commit])]);
+        assert!(world().search(&target, None).ruled_out.is_some());
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::bisect::{Built, Explored, Graph, Halt, SearchBackend, SearchProgress, Setup, bisect};
 use crate::record::bisection::{Scope, Side, Target};
 use crate::record::{Failure, FailureKind, Sample, Trial};
-use crate::stats::noise::{MODELS, NoisyHost};
+use crate::stats::noise::{MODELS, NoisyHost, SHAKEN};
 use crate::stats::verdict::Thresholds;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -74,7 +74,10 @@ pub struct World {
 
 impl World {
     pub fn new(model: &str, seed: u64, shape: Shape, commits: usize) -> Self {
-        let mut host = NoisyHost::new(MODELS.into_iter().find(|known| known.name == model).unwrap(), seed);
+        let mut host = NoisyHost::new(
+            MODELS.into_iter().chain([SHAKEN]).find(|known| known.name == model).unwrap(),
+            seed,
+        );
         let graph = match shape {
             Shape::Line => Graph::line(commits + 1),
             Shape::Merges => merge_heavy(&mut host.dice, commits),

@@ -1,6 +1,6 @@
 //! How busy a node's CPUs were, and with what.
 
-use super::{Collector, Probe, QemuCounter, SampledNode};
+use super::{Collector, Facts, Probe, QemuCounter, SampledNode};
 use crate::metric::counters::{Counters, numbers};
 use crate::metric::evidence::{NodeReadings, SideEvidence};
 use crate::metric::{Family, Metrics, Sensitivity, Unit};
@@ -64,7 +64,7 @@ impl Collector for CpuCollector {
 
     fn metrics(&self, side: &SideEvidence) -> Metrics {
         let mut metrics = Metrics::new();
-        let busy: Option<f64> = side.nodes.iter().map(|node| busy_share(node)).sum();
+        let busy: Option<f64> = side.nodes.iter().map(|node| busy_share(node, side.work.elapsed)).sum();
         metrics.extend(busy.map(|sum| (BUSY.of(side.role, ""), sum / side.nodes.len() as f64)));
         metrics.extend(workload_share(side).map(|share| (PART.of(side.role, "workload"), share)));
         let of_qemu = side.nodes.iter().filter_map(|node| main_thread_share(node)).max_by(f64::total_cmp);
@@ -112,12 +112,14 @@ fn share_in(node: &NodeReadings, counter: &str) -> Option<f64> {
     share_of(node, node.counters.get(counter)?)
 }
 
-fn busy_share(node: &NodeReadings) -> Option<f64> {
+fn busy_share(node: &NodeReadings, elapsed: Duration) -> Option<f64> {
     let cpus = cpus(node) as f64;
+    let simulated =
+        Facts(&node.counters).instructions().map(|count| count as f64 / elapsed.as_nanos().max(1) as f64);
     let seen_by_host =
         || Some(node.counters.get(BUSY_NS)? as f64 / node.counters.get(HOST_NS)?.max(1) as f64 / cpus);
     let seen_by_guest = || Some(1.0 - share_in(node, "ticks.cpu.idle")? / cpus);
-    seen_by_host().or_else(seen_by_guest).map(|share| share.clamp(0.0, 1.0))
+    simulated.or_else(seen_by_host).or_else(seen_by_guest).map(|share| share.clamp(0.0, 1.0))
 }
 
 /// The host adds to a running thread's time only at its ticks, which are too coarse for a short sample.

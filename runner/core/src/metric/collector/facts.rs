@@ -73,7 +73,7 @@ impl<'a> Facts<'a> {
         Some(found.unwrap_or("none").to_owned())
     }
 
-    /// Where they are counted. They then drive the guest's clock, which is not real time.
+    /// On the simulated clock, where each takes a nanosecond.
     pub fn instructions(self) -> Option<u64> {
         self.0.get(instructions::COUNTER)
     }

@@ -1,8 +1,8 @@
-//! The instructions that a guest ran, under `measure: cost`.
+//! The instructions that a guest ran, on the simulated clock.
 
 use super::{Collector, Probe, QemuCounter, SampledNode};
-use crate::metric::evidence::{NodeReadings, SideEvidence, WorkDone};
-use crate::metric::{Divisor, Family, Headline, Metrics, Per, Unit};
+use crate::metric::evidence::{SideEvidence, WorkDone};
+use crate::metric::{Divisor, Family, Headline, Metric, Metrics, Per, Unit};
 use crate::role::Role;
 
 pub const COUNTER: &str = "instructions";
@@ -16,24 +16,22 @@ impl Collector for CostCollector {
         vec![&COST]
     }
 
-    fn probes(&self, node: SampledNode) -> Vec<Probe> {
-        Vec::from_iter(node.counts_instructions.then_some(Probe::Qemu(QemuCounter::Instructions, COUNTER)))
+    fn probes(&self, _: SampledNode) -> Vec<Probe> {
+        vec![Probe::Qemu(QemuCounter::Instructions, COUNTER)]
     }
 
     fn metrics(&self, side: &SideEvidence) -> Metrics {
-        let of_work = |node: &&NodeReadings| {
-            Some(node.counters.get(COUNTER)?.saturating_sub(node.empty_sample_instructions) as f64)
-        };
-        let instructions: Option<f64> = side.nodes.iter().map(of_work).sum();
+        let instructions: Option<f64> = side.counters.get(COUNTER).map(|count| count as f64);
         let (amount, _) = Divisor::of(side.work);
-        Metrics::from_iter(instructions.map(|count| (COST.of(side.role, ""), count.max(1.0) / amount)))
+        Metrics::from_iter(instructions.map(|count| (cost_of(side.role), count.max(1.0) / amount)))
     }
 }
 
-/// Of a sample whose instructions were counted.
+pub fn cost_of(role: Role) -> Metric {
+    COST.of(role, "")
+}
+
+/// Of a sample under `measure: cost`.
 pub fn headline(work: WorkDone) -> Headline {
-    Headline {
-        unit: Divisor::of(work).1.under(&Unit::Instructions),
-        ..Headline::of(COST.of(Role::Client, ""))
-    }
+    Headline { unit: Divisor::of(work).1.under(&Unit::Instructions), ..Headline::of(cost_of(Role::Client)) }
 }

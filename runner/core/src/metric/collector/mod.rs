@@ -16,7 +16,7 @@ pub mod tls;
 pub mod wire;
 
 pub use facts::{Direction, Facts};
-pub use instructions::headline as headline_when_counting;
+pub use instructions::{cost_of, headline as headline_of_cost};
 pub use mount::option as mount_option;
 
 use super::counters::Counters;
@@ -67,7 +67,6 @@ pub struct SampledNode {
     pub role: Role,
     /// Only around a long sample is a slow reading worth its time.
     pub is_long: bool,
-    pub counts_instructions: bool,
     pub has_tls: bool,
     pub has_rdma: bool,
 }
@@ -87,6 +86,7 @@ pub enum QemuCounter {
     MainThreadTime,
     /// The host's own clock, in nanoseconds, at this point among the readings.
     HostClock,
+    /// The nanoseconds for which the guest was not idle. Only the simulated clock has it.
     Instructions,
 }
 

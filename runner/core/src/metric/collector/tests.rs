@@ -7,13 +7,7 @@ use std::time::Duration;
 
 /// A node that was watched for a second. `text` gives each source as it is before and after.
 fn node(role: Role, text: impl Fn(&Source) -> [String; 2]) -> NodeReadings {
-    let probes = Probes::of(SampledNode {
-        role,
-        is_long: true,
-        counts_instructions: false,
-        has_tls: false,
-        has_rdma: false,
-    });
+    let probes = Probes::of(SampledNode { role, is_long: true, has_tls: false, has_rdma: false });
     let [before, after] = [0, 1].map(|when| {
         let texts: Vec<String> = probes.sources().iter().map(|source| text(source)[when].clone()).collect();
         let mut counters = Counters::default();

@@ -1,14 +1,12 @@
 //! A matrix like the stock one: eight cells on three axes, two of them compared.
 
-use super::{MAX_ROUNDS, SIZES, empty_row};
+use super::{MAX_ROUNDS, PAIRS, SIZES, empty_row};
 use crate::stats::judgement::{Judgement, Judgements, judge};
 use crate::stats::noise::{MODELS, NoiseModel, NoisyHost};
 use crate::stats::row::RowValues;
 use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds, Verdict};
 
 const CELLS: usize = 8;
-/// A cell's number has a bit for each axis. These are the cells with their baselines, four on each compared axis.
-const PAIRS: [(usize, usize); 8] = [(1, 0), (3, 2), (5, 4), (7, 6), (2, 0), (3, 1), (6, 4), (7, 5)];
 
 /// The factor on a cell's speed at one size.
 type Plant = fn(usize, usize) -> f64;

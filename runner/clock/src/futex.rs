@@ -1,0 +1,62 @@
+//! A lock and a bell in memory that several processes share.
+
+use core::ffi::{c_int, c_long};
+use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+const FUTEX: c_long = 202;
+const WAIT: c_int = 0;
+const WAKE: c_int = 1;
+
+unsafe extern "C" {
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+fn futex(word: &AtomicU32, operation: c_int, value: u32, limit: Option<&[i64; 2]>) {
+    // SAFETY: the kernel only reads the word and the limit, and both outlive the call.
+    unsafe {
+        syscall(FUTEX, word.as_ptr(), operation, value, limit.map_or(core::ptr::null(), core::ptr::from_ref))
+    };
+}
+
+#[repr(C)]
+pub struct Lock(AtomicU32);
+
+impl Lock {
+    const FREE: u32 = 0;
+    const TAKEN: u32 = 1;
+    const WANTED: u32 = 2;
+
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.0.compare_exchange(Self::FREE, Self::TAKEN, SeqCst, SeqCst).is_err() {
+            while self.0.swap(Self::WANTED, SeqCst) != Self::FREE {
+                futex(&self.0, WAIT, Self::WANTED, None);
+            }
+        }
+        let result = work();
+        if self.0.swap(Self::FREE, SeqCst) == Self::WANTED {
+            futex(&self.0, WAKE, 1, None);
+        }
+        result
+    }
+}
+
+/// It has one listener.
+#[repr(C)]
+pub struct Bell(AtomicU32);
+
+impl Bell {
+    pub fn rings(&self) -> u32 {
+        self.0.load(SeqCst)
+    }
+
+    pub fn ring(&self) {
+        self.0.fetch_add(1, SeqCst);
+        futex(&self.0, WAKE, 1, None);
+    }
+
+    /// Whether it has rung more than so often, within less than a second of the host's time.
+    pub fn wait(&self, rings: u32, nanoseconds: u32) -> bool {
+        futex(&self.0, WAIT, rings, Some(&[0, nanoseconds.into()]));
+        self.rings() != rings
+    }
+}
