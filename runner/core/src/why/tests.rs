@@ -212,6 +212,27 @@ fn time_without_work_is_waiting_for_more_calls_for_longer_ones_or_between_them()
     assert_eq!(waiting(&[], ALIKE), (Wait::BetweenCalls, None, Some(Role::Client)));
 }
 
+#[test]
+fn slightly_longer_calls_are_waiting_in_the_server_on_the_simulated_clock_alone() {
+    let longer = [("elapsed", 1.06), ("cpu.client", 0.47), ("cpu.server", 0.47), ("rtt.client.READ", 0.0086)];
+    let side_on = |clock: Figures| {
+        let figures = [[QUICK, clock].concat(), [QUICK, clock, &longer].concat()];
+        let (differs_only_in, verdict) = (Some(Role::Server), Verdict::Regression);
+        Cells { figures: [&figures[0], &figures[1]], differs_only_in, verdict, ..ALIKE }.explain().side
+    };
+    assert_eq!([side_on(&[]), side_on(&[("cost.client", 6.0)])], [None, Some(Role::Server)]);
+
+    // A millisecond more in all is within the rounding of the client's counters.
+    let brief = |elapsed| {
+        [QUICK, &[("cost.client", 6.0), ("elapsed", elapsed), ("cpu.client", 0.0), ("cpu.server", 0.0)]]
+            .concat()
+    };
+    let figures = [brief(0.017), brief(0.018)];
+    let found =
+        Cells { figures: [&figures[0], &figures[1]], verdict: Verdict::Regression, ..ALIKE }.explain();
+    assert_eq!(found.waiting, None);
+}
+
 /// As with more readahead on a long link. Each wake-up keeps an emulated CPU busy for a while, on both sides.
 #[test]
 fn gain_from_calls_that_overlap_is_less_waiting_though_both_sides_are_busy_for_less_time() {

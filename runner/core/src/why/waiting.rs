@@ -4,7 +4,7 @@ use super::{ComparedTest, PairRecords, SideChange};
 use crate::analysis::Series;
 use crate::matrix::Settings;
 use crate::metric::amount::WorkUnit;
-use crate::metric::collector::{cpu, rpc};
+use crate::metric::collector::{cost_of, cpu, rpc};
 use crate::metric::{Metric, Unit, work};
 use crate::record::{CallTimes, Times};
 use crate::role::Role;
@@ -16,6 +16,9 @@ const CLEAR_RATIO: f64 = 1.25;
 const CLEAR_ROUNDS: usize = 3;
 /// A smaller change is too near the noise to be put down to waiting.
 const LEAST_RATIO: f64 = 1.1;
+const LEAST_SIMULATED_RATIO: f64 = 1.02;
+/// The client gives each operation's total time in whole milliseconds, and a simulated sample may take only a few.
+const LEAST_SIMULATED_SECONDS: f64 = 0.004;
 /// It is waiting where work explains less than this share of the change.
 const MOST_WORK: f64 = 0.5;
 /// A cause must account for this share of a change to be named.
@@ -122,11 +125,20 @@ fn is_clear_without_a_verdict(case: &ComparedTest) -> bool {
         && [1.0, -1.0].iter().any(|way| rounds.iter().all(|d| d * way >= CLEAR_RATIO.ln()))
 }
 
+/// Only that clock gives a cost.
+fn is_simulated(case: &ComparedTest) -> bool {
+    mean(case, |pair, cell| pair.series[cell].mean_of(&cost_of(Role::Client))).is_some()
+}
+
 /// The time for the work, where it differs enough to be put down to waiting.
 pub(super) fn differing_time(case: &ComparedTest) -> Option<[f64; 2]> {
+    let [elapsed, _] = mean(case, |pair, cell| pair.series[cell].mean_of(&work::ELAPSED.metric()))?;
+    let least = match is_simulated(case) {
+        true => LEAST_SIMULATED_RATIO.max(1.0 + LEAST_SIMULATED_SECONDS / elapsed),
+        false => LEAST_RATIO,
+    };
     time_for_the_work(case).filter(|time| {
-        log_ratio(*time).abs() >= LEAST_RATIO.ln()
-            && (case.has_other_speed() || is_clear_without_a_verdict(case))
+        log_ratio(*time).abs() >= least.ln() && (case.has_other_speed() || is_clear_without_a_verdict(case))
     })
 }
 
@@ -216,7 +228,10 @@ impl CallFigures {
 
     /// Calls back up behind a slow part, so the furthest one that has changed is the cause. `way` is 1 or −1.
     fn place(&self, latencies: &BTreeMap<String, [CallTimes; 2]>, way: f64) -> WaitPlace {
-        if !(change(self.round_trip) * way > 0.0 && log_ratio(self.round_trip) * way >= LEAST_RATIO.ln()) {
+        let is_longer = log_ratio(self.round_trip) * way >= LEAST_RATIO.ln();
+        if !(change(self.round_trip) * way > 0.0
+            && (is_longer || change(self.round_trip) * way > change(self.queue) * way))
+        {
             return WaitPlace::Queue;
         }
         let traced = latencies.get(&self.operation);
