@@ -8,6 +8,7 @@ use kmatrix_core::text::counted;
 use std::collections::BTreeSet;
 
 const MOST_OPEN: usize = 3;
+const SLIGHT: f64 = 0.01;
 
 fn losses(report: &Report) -> Vec<Lead> {
     let leads = if report.follows_leads() { report.outcome.verdicts.leads() } else { Vec::new() };
@@ -74,5 +75,7 @@ pub fn is_worth_telling(report: &Report, count: &CountChange) -> bool {
         (it.pair.ids.cell, it.pair.ids.baseline, it.workload, it.test)
             == (count.cell, count.baseline, count.workload, count.test)
     };
-    count.per.is_none() || rows.any(|row| is_of_it(&row.subject))
+    // On the simulated clock such a test may do the same work in both cells, and still make a call more or less.
+    (count.per.is_none() && (count.to - count.from).abs() >= SLIGHT * count.from)
+        || rows.any(|row| is_of_it(&row.subject))
 }

@@ -91,6 +91,15 @@ fn count_shows_in_the_first_round_and_is_marked_in_the_second() {
 }
 
 #[test]
+fn check_does_not_tell_one_call_more_among_hundreds() {
+    let told = |calls: f64| {
+        let trials = trials(4, 2, |cell, _| [20.0, [435.0, calls][cell % 2]]);
+        counts::sentences(&MadeUp::new(&format!("{TWO_AXES}\nuntil: leads"), &trials).report(), false).len()
+    };
+    assert_eq!([told(436.0), told(450.0)], [0, 1]);
+}
+
+#[test]
 fn undecided_answer_says_what_is_ruled_out() {
     let said = slower_over_ipv6(3).only_answer();
     assert!(
