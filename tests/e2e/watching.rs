@@ -69,6 +69,29 @@ fn watch_fetches_its_branch_tells_a_culprit_once_and_goes_on_from_it_when_accept
     night(&sandbox, &watch, "unchanged", &[]);
 }
 
+#[test]
+#[ignore = "slow: three nights"]
+fn open_regression_keeps_the_clock_that_it_was_found_on() {
+    let mut sandbox = crate::bisect_ranges::set_up();
+    let git = |sandbox: &Sandbox, script: &str| sh(&sandbox.path("linux"), script);
+    // Until it is mended, this QEMU fails the clock's test.
+    let (mended, qemu) = (sandbox.path("mended").display().to_string(), crate::sandbox::qemu());
+    let script = format!("[[ -e '{mended}' ]] || set -- \"${{@/shift=0/shift=1}}\"\nexec '{qemu}' \"$@\"");
+    sandbox.write_program("qemu", &format!("#!/bin/bash\n{script}\n"));
+    sandbox.set_path("KMATRIX_QEMU", &sandbox.path("qemu"));
+    let watch = format!("watch m.yaml --repo linux --ref nightly {COUNT}");
+    git(&sandbox, "git branch nightly b");
+    night(&sandbox, &watch, "first", &[]);
+    git(&sandbox, "git branch -f nightly c");
+    night(&sandbox, &watch, "regression", &[&git(&sandbox, "git rev-parse culprit")]);
+    sandbox.write("mended", "");
+    git(&sandbox, "git checkout -q nightly; git commit -q --allow-empty -m later");
+    sandbox.kmatrix(&watch).says("Still there: regression 1");
+    let clocks =
+        sh(&sandbox.path("history"), r#"cat runs/*/run.json | grep -o '"clock": *"[a-z]*"' | sort -u"#);
+    assert!(clocks.contains("real") && !clocks.contains("simulated"), "{clocks}");
+}
+
 /// No guest boots in the second night's bisection. This gives the folder in which the third night finds the culprit.
 fn bisection_after_a_broken_one(by_day: &str) -> String {
     let mut sandbox = crate::bisect_ranges::set_up();
