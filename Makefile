@@ -61,5 +61,5 @@ schema:
 lint: format-check clippy
 	@scripts/setup lint
 	cargo check --workspace --locked
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* images/suites/*
 	scripts/lint-schemas

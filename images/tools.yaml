@@ -14,6 +14,10 @@ sets:
   gssd: [nfs-common, libtirpc-common, netbase]
   tlshd: [ktls-utils]
   debugging: [linux-perf, tcpdump, nfs-common, trace-cmd]
+  pynfs: [python3, python3-ply, python3-standard-xdrlib]
+  fstests: [acl, attr, bc, diffutils, e2fsprogs, findutils, gawk, grep, hostname, libaio1t64, libcap2-bin, libgdbm-compat4t64,
+    liburing2, mount, nfs4-acl-tools, perl, procps, psmisc, sed, util-linux, xfsprogs]
+  rust-programs: [libgcc-s1]
 
 # Dependencies that serve installation or other uses than ours. Naming one in `packages` still gets it.
 skip: [dbus, debconf, dpkg, init-system-helpers, libicu76, nfs-common, perl, python3, python3-dbus, rpcbind, ucf]

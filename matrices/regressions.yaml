@@ -30,11 +30,14 @@ workloads:
   # Buffered reads through io_uring.
   - stream:
       { name: uring, tests: [random-read], sizes: 4M, record: 4K, duration: 200ms, simulated_duration: 100ms, io: uring }
+  # Locks and data through a restart of nfsd. recovery.yaml has the other faults.
+  - recovery: { tests: [nfsd-restart], grace: 10s, rival: false, optional: true }
 matrix:
   mount.vers: [3, 4.2]
 metrics:
   - throughput
   - rate
+  - stall
   - rpc.client.calls
   - wire.client.rpc_bytes
   # A run has instructions under emulation, and CPU time elsewhere.

@@ -50,8 +50,8 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
     let (queue, work) = mpsc::channel::<Request>();
     let answer_work = answer.clone();
     std::thread::spawn(move || {
-        let answer_alarm = answer_work.clone();
-        let mut node = ThisNode::new(Arc::new(move |error| drop(answer_alarm(failure::reply(&error)))));
+        let messenger = answer_work.clone();
+        let mut node = ThisNode::new(Arc::new(move |reply| drop(messenger(reply))));
         for request in work {
             if let Err(error) = answer_work(or_failed(node.handle(request))) {
                 let _ = answer_work(Reply::Failed(format!("cannot send the reply: {error}")));

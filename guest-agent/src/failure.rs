@@ -76,16 +76,24 @@ fn errno_in(text: &str) -> Option<i32> {
     (1..=libc::EHWPOISON).filter_map(found).max().map(|(.., code)| code)
 }
 
+fn root_errno(error: &anyhow::Error) -> Option<i32> {
+    let root = error.root_cause();
+    let code = root.downcast_ref::<Errno>().map(|errno| *errno as i32);
+    code.or_else(|| root.downcast_ref::<std::io::Error>()?.raw_os_error())
+}
+
+/// Such as `EIO`.
+pub fn root_name(error: &anyhow::Error) -> String {
+    root_errno(error).map_or_else(|| error.root_cause().to_string(), symbol)
+}
+
 /// Marks an error as that of a test, after which the guest can go on.
 pub fn of_test(error: anyhow::Error) -> anyhow::Error {
     if let Some(OfProgram { how, output }) = error.downcast_ref() {
         return because(Cause::Test { signature: how.clone(), output: output.clone() }, format!("{error:#}"));
     }
-    let root = error.root_cause();
-    let code = root.downcast_ref::<Errno>().map(|errno| *errno as i32);
-    let code = code.or_else(|| root.downcast_ref::<std::io::Error>()?.raw_os_error());
     // The places before the cause have the numbers of files and bytes, which differ from boot to boot.
-    let signature = code.map_or_else(|| root.to_string(), symbol);
+    let (code, signature) = (root_errno(&error), root_name(&error));
     let mut words = Vec::from_iter(error.chain().map(ToString::to_string));
     if let Some((code, last)) = code.zip(words.last_mut()) {
         *last = format!("{signature} ({})", description(code));

@@ -14,9 +14,11 @@ mod node;
 mod observer;
 mod pipes;
 mod readings;
+mod recovery;
 mod rpc;
 mod server;
 mod shell;
+mod suite;
 mod tools;
 mod workload;
 

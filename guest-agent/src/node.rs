@@ -4,10 +4,16 @@ use crate::client::Mounts;
 use crate::failure::{Alarm, of_test};
 use crate::network::Network;
 use crate::observer::Observers;
+use crate::recovery::{self, Holder, Rival};
+use crate::rpc::{self, statd};
+use crate::suite::{self, Messenger};
 use crate::workload::Jobs;
-use crate::{daemon, init, kernel_files, modules, pipes, readings, rpc, server, tools, workload};
+use crate::{
+    daemon, failure, init, kernel_files, modules, network, pipes, readings, server, tools, workload,
+};
 use anyhow::{Context, Result, bail};
-use kmatrix_protocol::{NodeSetup, Reply, Request};
+use kmatrix_protocol::{NodeSetup, RecoveryReply, RecoveryStep, Remembered, Reply, Request};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The wait does not count as a stall.
@@ -21,7 +27,10 @@ fn sleep(mut left: Duration) {
 }
 
 pub struct ThisNode {
-    alarm: Alarm,
+    messenger: Messenger,
+    setup: Option<Box<NodeSetup>>,
+    holder: Option<Holder>,
+    rival: Option<Rival>,
     network: Network,
     mounts: Mounts,
     jobs: Jobs,
@@ -29,9 +38,9 @@ pub struct ThisNode {
 }
 
 impl ThisNode {
-    pub fn new(alarm: Alarm) -> Self {
-        let (network, mounts, jobs, observers) = Default::default();
-        Self { alarm, network, mounts, jobs, observers }
+    pub fn new(messenger: Messenger) -> Self {
+        let (setup, holder, rival, network, mounts, jobs, observers) = Default::default();
+        Self { messenger, setup, holder, rival, network, mounts, jobs, observers }
     }
 
     pub fn handle(&mut self, request: Request) -> Result<Reply> {
@@ -49,9 +58,17 @@ impl ThisNode {
                 bail!("the channel answers this request itself")
             }
             Request::LoadModules(names, params) => init::hurried(|| modules::load_all(&names, &params))?,
-            Request::Configure(setup) => init::hurried(|| self.configure(&setup))?,
+            Request::Configure(setup) => {
+                init::hurried(|| self.configure(&setup))?;
+                self.setup = Some(setup);
+            }
+            Request::Suite(job) => suite::run(job, &self.messenger)?,
+            Request::Recovery(step) => {
+                return Ok(self.take_step(step).map_err(of_test)?.map_or(Reply::Done, Reply::Recovery));
+            }
             Request::Mount(setups) => return Ok(Reply::Mounted(self.mounts.mount(&setups, &self.network)?)),
             Request::Unmount => {
+                (self.holder, self.rival) = (None, None);
                 self.jobs.close_all();
                 self.mounts.unmount()?;
             }
@@ -78,6 +95,43 @@ impl ThisNode {
         Ok(Reply::Done)
     }
 
+    fn take_step(&mut self, step: RecoveryStep) -> Result<Option<RecoveryReply>> {
+        let holder = self.holder.as_ref().context("this client holds nothing");
+        match step {
+            RecoveryStep::Hold(files) => self.holder = Some(Holder::new(files)?),
+            RecoveryStep::Work => holder?.work(),
+            RecoveryStep::Settle(patience) => {
+                return Ok(Some(RecoveryReply::Settled(holder?.settle(patience))));
+            }
+            RecoveryStep::Contend(path) => self.rival = Some(Rival::new(path)?),
+            RecoveryStep::AwaitLock(patience) => {
+                let rival = self.rival.as_ref().context("this client asks for no lock")?;
+                return Ok(Some(RecoveryReply::Waited(rival.await_lock(patience))));
+            }
+            RecoveryStep::IsLocked(path) => {
+                return Ok(Some(RecoveryReply::Locked(recovery::is_locked(&path)?)));
+            }
+            RecoveryStep::Remember => {
+                let mut remembered = Remembered { clients: server::known_clients(), ..Remembered::default() };
+                statd::add_to(&mut remembered);
+                return Ok(Some(RecoveryReply::Remembered(remembered)));
+            }
+            RecoveryStep::RestartNfsd(comeback) => {
+                let setup = self.setup.as_ref().context("this node has no part")?;
+                let nfsd =
+                    setup.server.as_ref().and_then(|it| it.nfsd.as_ref()).context("this node has no nfsd")?;
+                statd::come_back(&comeback.remembered);
+                server::restart(nfsd, &setup.writes, &comeback)?;
+                statd::notify(&comeback.remembered)?;
+            }
+            RecoveryStep::Reset => {
+                match nix::sys::reboot::reboot(nix::sys::reboot::RebootMode::RB_AUTOBOOT)? {}
+            }
+            RecoveryStep::Cut(time) => network::without_first_port(|| sleep(time))?,
+        }
+        Ok(None)
+    }
+
     fn configure(&mut self, setup: &NodeSetup) -> Result<()> {
         nix::unistd::sethostname(&setup.hostname)?;
         modules::load_all(&setup.modules, &setup.module_params)?;
@@ -98,6 +152,8 @@ impl ThisNode {
         if setup.has_layout_disk {
             pipes::start_block_mapping()?;
         }
+        let comeback = setup.comeback.as_ref();
+        comeback.iter().for_each(|it| statd::come_back(&it.remembered));
         // Any server registers with rpcbind as soon as it has a port, and gives up if nobody answers.
         match (setup.has_lockd, &setup.server) {
             (true, _) => rpc::start_for_locks(&self.network)?,
@@ -105,9 +161,12 @@ impl ThisNode {
             (false, None) => {}
         }
         if let Some(own) = &setup.server {
-            server::start(own, &setup.writes).context("cannot start the NFS server")?;
+            server::start(own, &setup.writes, comeback).context("cannot start the NFS server")?;
         }
-        setup.daemons.iter().try_for_each(|it| daemon::start(it, &self.alarm))?;
+        comeback.iter().try_for_each(|it| statd::notify(&it.remembered))?;
+        let messenger = self.messenger.clone();
+        let alarm: Alarm = Arc::new(move |error| messenger(failure::reply(&error)));
+        setup.daemons.iter().try_for_each(|it| daemon::start(it, &alarm))?;
         let has_nfsd = setup.server.as_ref().is_some_and(|server| server.nfsd.is_some());
         kernel_files::write_all(
             setup.writes.iter().filter(|(path, _)| !(has_nfsd && kernel_files::is_of_nfsd(path))),

@@ -1,4 +1,4 @@
-//! Answers the kernel's questions in place of nfsdcld, blkmapd and idmapd.
+//! Answers the kernel's questions in place of blkmapd and idmapd.
 
 use crate::{counters, init};
 use anyhow::{Context, Result};
@@ -11,23 +11,8 @@ pub fn mount() -> Result<()> {
     if fs::exists(format!("{PIPEFS}/nfs"))? { Ok(()) } else { init::mount_new("rpc_pipefs", PIPEFS, "") }
 }
 
-fn open(name: &str) -> io::Result<File> {
+pub fn open(name: &str) -> io::Result<File> {
     File::options().read(true).write(true).open(format!("{PIPEFS}/{name}"))
-}
-
-/// Told that no client has state to reclaim, nfsd skips its grace period.
-pub fn start_client_tracking() -> Result<()> {
-    mount()?;
-    // The pipe appears while nfsd's threads are being started, and must be open within a second.
-    std::thread::spawn(|| {
-        if fs::exists("/proc/fs/nfsd/nfsv4leasetime").unwrap_or(false)
-            && let Ok(pipe) = init::wait_for("nfsd's client tracking pipe", || open("nfsd/cld").ok())
-        {
-            // An upcall arrives with a status of zero, so sending it back says "done" (`linux/nfsd/cld.h`).
-            let _ = answer(pipe, <[u8]>::to_vec);
-        }
-    });
-    Ok(())
 }
 
 /// Whatever volume a layout names, it is the export's disk.
@@ -42,7 +27,7 @@ pub fn start_block_mapping() -> Result<()> {
     let pipe = open("nfs/blocklayout").context("this kernel has no block layout (CONFIG_PNFS_BLOCK)")?;
     let reply_to = move |_: &[u8]| {
         let_others_fall_asleep();
-        reply.clone()
+        [reply.clone()]
     };
     std::thread::spawn(move || answer(pipe, reply_to));
     Ok(())
@@ -62,7 +47,7 @@ fn let_others_fall_asleep() {
 pub fn start_id_mapping() -> Result<()> {
     let channel = File::options().read(true).write(true).open("/proc/net/rpc/nfs4.nametoid/channel");
     match channel {
-        Ok(channel) => drop(std::thread::spawn(move || answer(channel, owner_by_number))),
+        Ok(channel) => drop(std::thread::spawn(move || answer(channel, |it| [owner_by_number(it)]))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error).context("cannot answer for idmapd"),
     }
@@ -76,7 +61,7 @@ fn owner_by_number(question: &[u8]) -> Vec<u8> {
     format!("{} {} {}\n", question.trim(), i32::MAX, number.unwrap_or_default()).into_bytes()
 }
 
-fn answer(mut pipe: File, reply_to: impl Fn(&[u8]) -> Vec<u8>) -> io::Result<()> {
+pub fn answer<R: AsRef<[Vec<u8>]>>(mut pipe: File, replies_to: impl Fn(&[u8]) -> R) -> io::Result<()> {
     use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
     use std::os::fd::AsFd;
     let mut message = [0; 2048];
@@ -85,7 +70,7 @@ fn answer(mut pipe: File, reply_to: impl Fn(&[u8]) -> Vec<u8>) -> io::Result<()>
         poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
         let length = pipe.read(&mut message)?;
         if length > 0 {
-            pipe.write_all(&reply_to(&message[..length]))?;
+            replies_to(&message[..length]).as_ref().iter().try_for_each(|reply| pipe.write_all(reply))?;
         }
     }
 }

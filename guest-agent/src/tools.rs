@@ -80,6 +80,36 @@ pub fn command(program: &str) -> Command {
 
 const PATH: &str = "/usr/sbin:/usr/bin:/busybox";
 
+pub enum Activity {
+    Calling,
+    Computing,
+    Idle,
+}
+
+/// A program cannot say how far it has come, but finished calls show that it is not stuck.
+#[derive(Default)]
+pub struct Signs {
+    calls: u64,
+    ticks: u64,
+}
+
+impl Signs {
+    /// Call it once a second. It adds what it sees to the agent's progress.
+    pub fn look(&mut self) -> Activity {
+        let now = Self { calls: counters::nfs_calls(), ticks: counters::user_ticks() };
+        let before = std::mem::replace(self, now);
+        if self.calls > before.calls + 1 {
+            counters::step();
+            Activity::Calling
+        } else if self.ticks >= before.ticks + BUSY_TICKS {
+            counters::busy_second();
+            Activity::Computing
+        } else {
+            Activity::Idle
+        }
+    }
+}
+
 /// Runs a program to its end and returns the end of what it printed. It is an error unless it exits with 0.
 pub fn run(mut command: Command, name: &str) -> Result<String> {
     let mut log =
@@ -93,17 +123,9 @@ pub fn run(mut command: Command, name: &str) -> Result<String> {
         .with_context(|| format!("cannot start {name}"))?;
     let (running, ended) = mpsc::channel::<()>();
     std::thread::spawn(move || {
-        // A program cannot say how far it has come, but finished calls show that it is not stuck.
-        let (mut before, mut ticks_before) = (0, 0);
+        let mut signs = Signs::default();
         while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            let calls = counters::nfs_calls();
-            if calls > std::mem::replace(&mut before, calls) + 1 {
-                counters::step();
-            }
-            let ticks = counters::user_ticks();
-            if ticks >= std::mem::replace(&mut ticks_before, ticks) + BUSY_TICKS {
-                counters::busy_second();
-            }
+            signs.look();
         }
     });
     let status = child.wait()?;

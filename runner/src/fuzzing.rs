@@ -8,8 +8,11 @@ use kmatrix_core::fio::job_file::{JobFile, Surroundings};
 use kmatrix_core::fio::{command_line, json};
 use kmatrix_core::metric::collector::{Probes, SampledNode};
 use kmatrix_core::metric::counters::Counters;
+use kmatrix_core::record::{Failure, FailureKind};
 use kmatrix_core::role::Role;
+use kmatrix_core::suite_output::{self, Printed};
 use kmatrix_core::text::{decode, decode_anyhow};
+use kmatrix_core::workload::suite::SuiteFormat;
 use kmatrix_core::yaml::SourceText;
 use kmatrix_protocol::Reply;
 use std::sync::Arc;
@@ -63,6 +66,23 @@ pub fn guest(bytes: &[u8]) -> bool {
     !titles.is_empty() | counters.get("rpc.READ").is_some() | is_report | is_frame
 }
 
+/// What a test suite prints, or writes to `$RESULTS`.
+pub fn suite(bytes: &[u8]) -> bool {
+    let mut printed = Printed::default();
+    printed.add(false, bytes);
+    printed.add_results(bytes);
+    printed.close(str::to_owned);
+    let bailed = |title| Failure::new(FailureKind::Error, "client", "a suite", title);
+    let formats = [
+        SuiteFormat::Tap,
+        SuiteFormat::Junit,
+        SuiteFormat::Pynfs,
+        SuiteFormat::Fstests,
+        SuiteFormat::Pjdfstest,
+    ];
+    formats.map(|format| suite_output::read(format, &printed, &[], None, bailed).is_ok()).contains(&true)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,6 +96,7 @@ mod tests {
             ("patches", patches),
             ("archive", archive),
             ("guest", guest),
+            ("suite", suite),
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for (name, target) in targets {

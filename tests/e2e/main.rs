@@ -37,6 +37,7 @@ mod logging;
 mod measuring;
 mod outer;
 mod protocols;
+mod recovery;
 mod reports;
 mod resuming;
 #[path = "../sandbox/mod.rs"]
@@ -45,6 +46,7 @@ mod settings;
 mod shared_boots;
 mod shell;
 mod soak;
+mod suites;
 mod taps;
 #[path = "../../runner/src/provision/test_server.rs"]
 #[expect(dead_code, reason = "the unit tests use the rest")]

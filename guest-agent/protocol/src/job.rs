@@ -24,6 +24,8 @@ macro_rules! for_workloads {
             tcp: Tcp(TcpJob),
             fio: Fio,
             command: Command(CommandJob),
+            suite: Suite,
+            recovery: Recovery,
         }
     };
 }
@@ -274,6 +276,13 @@ pub struct CommandJob {
     pub folder: String,
     pub shared_folder: String,
     pub environment: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SuiteJob {
+    pub command: CommandJob,
+    /// For how long the suite may print nothing, make no NFS call and do no work.
+    pub patience: Duration,
 }
 
 /// What one job did.

@@ -13,6 +13,7 @@ pub mod appliance;
 mod frame;
 mod job;
 mod observer;
+mod recovery;
 #[cfg(test)]
 mod released;
 mod setup;
@@ -21,6 +22,7 @@ pub use appliance::version;
 pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
 pub use observer::*;
+pub use recovery::*;
 pub use setup::*;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,10 @@ pub const EXPORT: &str = "/export";
 pub const BUSYBOX: &str = "/busybox/busybox";
 /// Where the initramfs has the user's files, in a folder for each workload.
 pub const FILES: &str = "/files";
+/// Where a suite may write its results.
+pub const SUITE_RESULTS: &str = "/tmp/results.xml";
+/// In bytes. The agent passes on little more than this, and the runner then refuses it all.
+pub const MOST_SUITE_OUTPUT: u64 = 64 << 20;
 /// Where the initramfs has the tools, on a machine that gets no disk for them.
 pub const TOOLS_IMAGE: &str = "/tools.img";
 /// Where it has what drivers ask for.
@@ -117,6 +123,9 @@ pub enum Request {
     Sleep(std::time::Duration),
     /// Replaces nfsd's threads. One that last served a large call would replace all its pages when it next wakes.
     RenewThreads,
+    /// Answered with [`Reply::Output`] as it comes, then with [`Reply::Results`], and at last with [`Reply::Done`].
+    Suite(SuiteJob),
+    Recovery(RecoveryStep),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -158,6 +167,9 @@ pub enum Reply {
     Observed(Vec<String>),
     /// It is empty at the end.
     Chunk(Vec<u8>),
+    /// The next bytes of [`SUITE_RESULTS`].
+    Results(Vec<u8>),
+    Recovery(RecoveryReply),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -172,6 +184,8 @@ pub enum Cause {
     NoSuchFile,
     /// A test could not be done, and the guest can go on. The signature is the same for the same fault on any boot.
     Test { signature: String, output: String },
+    /// A program has given no sign of life for too long.
+    Stuck,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What turns a blank guest into a client or a server.
 
-use crate::Feature;
+use crate::{Comeback, Feature};
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 
@@ -68,6 +68,8 @@ pub struct NodeSetup {
     pub daemons: Vec<DaemonSetup>,
     /// Files of the kernel's, and what the user wants written to them.
     pub writes: Vec<(String, String)>,
+    /// Set after a reset. A server then finds its export as it was left, and has a grace period.
+    pub comeback: Option<Comeback>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

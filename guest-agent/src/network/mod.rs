@@ -109,15 +109,26 @@ pub fn prepare_namespace() -> Result<Netlink> {
     Ok(netlink)
 }
 
+fn port_name(link: usize, index: usize) -> String {
+    format!("{PORT_PREFIX}{link}_{index}")
+}
+
+/// On a server's bridge this is a pulled cable, of which the first client sees nothing but silence.
+pub fn without_first_port(meanwhile: impl FnOnce()) -> Result<()> {
+    let (netlink, port) = (Netlink::open()?, port_name(0, 0));
+    netlink.set_down(&port)?;
+    meanwhile();
+    netlink.set_up(&port)
+}
+
 /// Brings up a link's ports, and returns the device that carries its addresses.
 fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String> {
     let bridge = (link.ports.len() > 1).then(|| format!("bridge{number}"));
     if let Some(bridge) = &bridge {
         netlink.add_bridge(bridge)?;
     }
-    let port_name = |index: usize| format!("{PORT_PREFIX}{number}_{index}");
     for (index, card) in link.ports.iter().enumerate() {
-        let name = port_name(index);
+        let name = port_name(number, index);
         let found = cards::find(netlink, card)?;
         netlink.adopt(&found, &name, link.mtu, bridge.as_deref())?;
         let _ = init::set(&format!("/proc/sys/net/ipv6/conf/{name}/accept_dad"), "0");
@@ -130,6 +141,6 @@ fn bring_up(netlink: &Netlink, number: usize, link: &LinkSetup) -> Result<String
     }
     match bridge {
         Some(bridge) => netlink.set_up(&bridge).map(|()| bridge),
-        None => Ok(port_name(0)),
+        None => Ok(port_name(number, 0)),
     }
 }

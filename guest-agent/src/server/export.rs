@@ -7,8 +7,9 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, umask};
 use std::os::unix::fs::PermissionsExt;
 
-pub fn make(setup: &ServerSetup) -> Result<()> {
-    format_and_mount(setup)?;
+/// A disk that is not new has its file system already.
+pub fn make(setup: &ServerSetup, is_new: bool) -> Result<()> {
+    format_and_mount(setup, is_new)?;
     // A squashed client must be able to change the files that the agent makes for it.
     if setup.nfsd.as_ref().is_some_and(|nfsd| nfsd.export.squashes) {
         umask(Mode::empty());
@@ -17,7 +18,7 @@ pub fn make(setup: &ServerSetup) -> Result<()> {
     Ok(())
 }
 
-fn format_and_mount(setup: &ServerSetup) -> Result<()> {
+fn format_and_mount(setup: &ServerSetup, is_new: bool) -> Result<()> {
     // The runner's disks are new and sparse. A real one holds anything.
     let extended =
         if setup.disk == EXPORT_DISK { "nodiscard,assume_storage_prezeroed=1" } else { "lazy_itable_init=1" };
@@ -38,9 +39,11 @@ fn format_and_mount(setup: &ServerSetup) -> Result<()> {
     let disk = init::disk(&setup.disk)?;
     crate::counters::watch_disk(&disk);
     let device = format!("/dev/{disk}");
-    let mut mkfs = tools::command(&format!("/usr/sbin/mkfs.{fstype}"));
-    mkfs.arg("-q").args(format).arg(&device);
-    tools::run(mkfs, "mkfs")?;
+    if is_new {
+        let mut mkfs = tools::command(&format!("/usr/sbin/mkfs.{fstype}"));
+        mkfs.arg("-q").args(format).arg(&device);
+        tools::run(mkfs, "mkfs")?;
+    }
     if let Some(kib) = setup.readahead_kib {
         init::set(&format!("/sys/block/{disk}/queue/read_ahead_kb"), &kib.to_string())?;
     }

@@ -2,17 +2,19 @@
 
 mod export;
 mod nfsd;
+mod tracking;
 
 use anyhow::Result;
-use kmatrix_protocol::ServerSetup;
+use kmatrix_protocol::{Comeback, ServerSetup};
+
+pub use nfsd::{renew_threads, restart};
+pub use tracking::known_clients;
 
 /// Of the user's `writes`, it does those that nfsd takes only before it runs.
-pub use nfsd::renew_threads;
-
-pub fn start(setup: &ServerSetup, writes: &[(String, String)]) -> Result<()> {
-    export::make(setup)?;
+pub fn start(setup: &ServerSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
+    export::make(setup, comeback.is_none())?;
     crate::workload::tcp::start_peer()?;
-    setup.nfsd.as_ref().map_or(Ok(()), |nfsd| nfsd::start(nfsd, writes))
+    setup.nfsd.as_ref().map_or(Ok(()), |nfsd| nfsd::start(nfsd, writes, comeback))
 }
 
 /// Leaves the next sample to read from the disk.

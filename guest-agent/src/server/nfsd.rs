@@ -1,9 +1,10 @@
 //! Starts the kernel's NFS server with none of nfs-utils.
 
+use super::tracking;
 use crate::init::{self, mount_new, set};
 use crate::{failure, kernel_files, pipes, rpc};
 use anyhow::{Context, Result, bail, ensure};
-use kmatrix_protocol::{EXPORT, ExportSetup, Feature, NFS_PORT, NfsdSetup, RDMA_PORT};
+use kmatrix_protocol::{Comeback, EXPORT, ExportSetup, Feature, NFS_PORT, NfsdSetup, RDMA_PORT};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -12,8 +13,22 @@ const NFSD: &str = "/proc/fs/nfsd";
 /// The name under which all clients are known to the export caches.
 const DOMAIN: &str = "kmatrix";
 
-pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
+pub fn start(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
     mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
+    rpc::start_mountd(handle_of, &setup.export.flavours)?;
+    start_threads(setup, writes, comeback)?;
+    outlast_first_second()
+}
+
+/// nfsd forgets its clients, its ports and its exports when its last thread ends, and lockd ends with it.
+pub fn restart(setup: &NfsdSetup, writes: &[(String, String)], comeback: &Comeback) -> Result<()> {
+    set(&format!("{NFSD}/threads"), "0")?;
+    // A client connects again at once, and waits 3 s if it is refused. Without this pause that would be a race.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    start_threads(setup, writes, Some(comeback))
+}
+
+fn start_threads(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
     if let Some(size) = setup.max_block_size {
         let path = format!("{NFSD}/max_block_size");
         set(&path, &size.to_string())?;
@@ -30,6 +45,11 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
     if let Some(seconds) = setup.lease_seconds {
         set(&format!("{NFSD}/nfsv4leasetime"), &seconds.to_string())?;
     }
+    for path in [&format!("{NFSD}/nfsv4gracetime"), "/proc/sys/fs/nfs/nlm_grace_period"] {
+        if let (Some(comeback), true) = (comeback, fs::exists(path)?) {
+            set(path, &comeback.grace_seconds.to_string())?;
+        }
+    }
     if setup.version_2 {
         set(&format!("{NFSD}/versions"), "+2")
             .map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
@@ -44,14 +64,20 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)]) -> Result<()> {
             .map_err(|error| failure::unsupported(Feature::Rdma, format!("{error:#}")))?;
     }
     fill_export_caches(setup)?;
-    rpc::start_mountd(root_handle(32)?, &root_handle(64)?, &setup.export.flavours)?;
-    pipes::start_client_tracking()?;
+    handle_of(EXPORT, 64)?;
+    tracking::start(comeback.map(|it| it.remembered.clients.clone()).unwrap_or_default())?;
     if !setup.export.flavours.is_empty() {
         pipes::start_id_mapping()?;
     }
     set(&format!("{NFSD}/threads"), &setup.threads.to_string())?;
-    end_grace()?;
-    outlast_first_second()
+    if comeback.is_none() {
+        end_grace(&format!("{NFSD}/v4_end_grace"))?;
+    }
+    // As sm-notify does. lockd's grace period would hold up the locks of NFSv4 too.
+    if comeback.is_none_or(|it| it.remembered.peers.is_empty()) {
+        end_grace("/proc/fs/lockd/nlm_end_grace")?;
+    }
+    Ok(())
 }
 
 /// One thread stays, since nfsd would shut down with its last.
@@ -102,9 +128,9 @@ fn fill_export_caches(setup: &NfsdSetup) -> Result<()> {
     cache("nfsd.fh", format!("{DOMAIN} 1 \\x00000000 {expiry} {EXPORT}"))
 }
 
-fn root_handle(longest: usize) -> Result<Vec<u8>> {
+fn handle_of(path: &str, longest: usize) -> Result<Vec<u8>> {
     let mut file = File::options().read(true).write(true).open(format!("{NFSD}/filehandle"))?;
-    file.write_all(format!("{DOMAIN} {EXPORT} {longest}\n").as_bytes())
+    file.write_all(format!("{DOMAIN} {path} {longest}\n").as_bytes())
         .context("no file handle for the export")?;
     let mut answer = String::new();
     file.read_to_string(&mut answer)?;
@@ -117,14 +143,12 @@ fn root_handle(longest: usize) -> Result<Vec<u8>> {
 
 /// While any grace period lasts, opens wait and no delegation is granted: a server in that state
 /// would be measured as slow.
-fn end_grace() -> Result<()> {
-    for path in [format!("{NFSD}/v4_end_grace"), "/proc/fs/lockd/nlm_end_grace".to_owned()] {
-        if fs::exists(&path)? {
-            init::wait_for("the end of the server's grace period", || {
-                let ended = fs::read(&path).is_ok_and(|state| state.starts_with(b"Y"));
-                ended.then_some(()).or_else(|| set(&path, "Y").ok().and(None))
-            })?;
-        }
+fn end_grace(path: &str) -> Result<()> {
+    if !fs::exists(path)? {
+        return Ok(());
     }
-    Ok(())
+    init::wait_for("the end of the server's grace period", || {
+        let ended = fs::read(path).is_ok_and(|state| state.starts_with(b"Y"));
+        ended.then_some(()).or_else(|| set(path, "Y").ok().and(None))
+    })
 }

@@ -2,7 +2,7 @@
 
 mod buffer;
 mod meter;
-mod pattern;
+pub mod pattern;
 mod ring;
 mod stdio;
 

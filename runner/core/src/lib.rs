@@ -23,6 +23,7 @@ pub mod rounds;
 pub mod sample;
 pub mod schedule;
 pub mod stats;
+pub mod suite_output;
 pub mod support;
 pub mod text;
 pub mod topology;

@@ -84,6 +84,9 @@ pub enum ToolSet {
     Gssd,
     Tlshd,
     Debugging,
+    Pynfs,
+    Fstests,
+    RustPrograms,
 }
 
 impl ToolSet {

@@ -1,7 +1,7 @@
 //! Which samples a trial takes, and in what order.
 
 pub use crate::matrix::samples::{Tally, tallies};
-pub use crate::workload::{Case, Purpose, Step};
+pub use crate::workload::{Case, Purpose, Step, SuiteRequest, SuiteRequests};
 
 use crate::matrix::samples::repeated_steps;
 use crate::matrix::{Plan, Settings};
@@ -31,9 +31,24 @@ pub fn steps_at<'a>(
     repeated_steps(plan, settings, wanted, point).into_iter().flat_map(each_turn).collect()
 }
 
+/// Puts the runs that are asked of a suite in place of its usual ones.
+pub fn with_requests<'a>(steps: Vec<Step<'a>>, requests: &SuiteRequests) -> Vec<Step<'a>> {
+    let runs_of = |step: Step<'a>| match requests.get(&step.workload.name) {
+        None => vec![step],
+        Some(own) => {
+            let runs = own.iter().flat_map(|request| (0..request.times).map(|_| request.cases.clone()));
+            let runs = runs.zip(1..).filter(|_| step.turn == Some(1));
+            runs.map(|(asked, turn)| Step { asked, turn: Some(turn), ..step.clone() }).collect()
+        }
+    };
+    steps.into_iter().flat_map(runs_of).collect()
+}
+
 /// The first sample of each judged test at each size, less those for which `prefers` has another of that test.
 fn firsts<'a>(steps: &[Step<'a>], prefers: impl Fn(Case, Case) -> bool) -> Vec<Step<'a>> {
-    let firsts = Vec::from_iter(steps.iter().filter(|step| step.judged && step.turn == Some(1)));
+    let is_first =
+        |step: &&Step| step.judged && step.turn == Some(1) && step.workload.kind.procedure().is_none();
+    let firsts = Vec::from_iter(steps.iter().filter(is_first));
     let is_beaten = |step: &Step| {
         let test = |step: &Step| (step.workload_index, step.case.test);
         firsts.iter().any(|other| test(other) == test(step) && prefers(other.case, step.case))

@@ -126,7 +126,9 @@ impl Machines {
         }
         let tests = if scope.tests.is_empty() { plan.judged_tests(0) } else { scope.tests.clone() };
         let tests = (0..cells.len()).map(|cell| (cell, tests.clone())).collect();
-        let round = Round { number, tests, point: scope.point, last_batch: 0, capture: Default::default() };
+        let suites = (0..cells.len()).map(|cell| (cell, question.suite_requests())).collect();
+        let round =
+            Round { number, tests, suites, point: scope.point, last_batch: 0, capture: Default::default() };
         let mut why = String::new();
         for _ in 0..HOST_TRIES {
             let mut trials = Vec::new();

@@ -1,6 +1,6 @@
 //! Which two kernels the words OLD and NEW stand for, and what lies between them.
 
-use super::Suite;
+use super::CheckedMatrix;
 use crate::bisect::commits;
 use crate::context::Context;
 use crate::provision::{Provisioner, kernel};
@@ -20,7 +20,7 @@ enum Meaning {
 
 pub fn meant_by(
     provisioner: &Provisioner,
-    suite: &Suite,
+    suite: &CheckedMatrix,
     [old, new]: [&str; 2],
     repository: Option<&Path>,
 ) -> Result<([CheckedKernel; 2], Between)> {
@@ -51,7 +51,12 @@ fn stem(path: &Path) -> String {
     name.map_or("patched".into(), |name| name.to_string_lossy().into_owned())
 }
 
-fn meaning(context: &Context, suite: &Suite, typed: &str, repository: Option<&Path>) -> Result<Meaning> {
+fn meaning(
+    context: &Context,
+    suite: &CheckedMatrix,
+    typed: &str,
+    repository: Option<&Path>,
+) -> Result<Meaning> {
     if let Some(known) = suite.known.iter().find(|spec| spec.name == typed) {
         return Ok(Meaning::Kernel(KernelSpec {
             source: suite.configured(known.source.clone()),
@@ -92,7 +97,7 @@ fn meaning(context: &Context, suite: &Suite, typed: &str, repository: Option<&Pa
 }
 
 /// Both sides of a series must be built alike, so one of Debian's kernels gives way to its source.
-fn from_source(context: &Context, suite: &Suite, old: KernelSpec) -> Result<KernelSpec> {
+fn from_source(context: &Context, suite: &CheckedMatrix, old: KernelSpec) -> Result<KernelSpec> {
     match old.source {
         KernelSource::Build(_) => Ok(old),
         KernelSource::Debian(debian) => {
@@ -108,7 +113,7 @@ fn from_source(context: &Context, suite: &Suite, old: KernelSpec) -> Result<Kern
     }
 }
 
-fn pair(suite: &Suite, specs: [KernelSpec; 2]) -> ([CheckedKernel; 2], Between) {
+fn pair(suite: &CheckedMatrix, specs: [KernelSpec; 2]) -> ([CheckedKernel; 2], Between) {
     let kernels = suite.named(specs.clone());
     if let [KernelSource::Build(old), KernelSource::Build(new)] = [&specs[0].source, &specs[1].source]
         && let Code::Git { repository, rev: good } = &old.code

@@ -3,7 +3,7 @@
 mod kernels;
 mod suite;
 
-pub use suite::{Suite, SuiteOptions};
+pub use suite::{CheckedMatrix, CheckedMatrixOptions};
 
 use crate::provision::Provisioner;
 use crate::run::{ActiveRun, RunOptions};
@@ -14,7 +14,7 @@ use std::path::Path;
 /// Gets the two kernels, each as the user typed it, and makes the run folder.
 pub fn begin(
     provisioner: &Provisioner,
-    suite: &Suite,
+    suite: &CheckedMatrix,
     typed: [&str; 2],
     repository: Option<&Path>,
     options: RunOptions,

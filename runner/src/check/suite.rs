@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 const URING_CASE: &str = "workloads.uring.io";
 const IO_OF_ALL_KERNELS: &str = "buffered";
 
-pub struct SuiteOptions<'a> {
+pub struct CheckedMatrixOptions<'a> {
     /// A file, or a stock matrix's name.
     pub matrix: &'a Path,
     pub sets: &'a [String],
@@ -28,7 +28,7 @@ pub struct SuiteOptions<'a> {
     pub config: Option<&'a str>,
 }
 
-pub struct Suite {
+pub struct CheckedMatrix {
     pub file: PathBuf,
     /// As a later command can name it.
     name: String,
@@ -50,10 +50,10 @@ fn is_built(spec: &KernelSpec) -> bool {
     matches!(spec.source, KernelSource::Build(_))
 }
 
-impl Suite {
+impl CheckedMatrix {
     pub const STOCK: &str = "regressions";
 
-    pub fn open(context: &Context, options: &SuiteOptions) -> Result<Self> {
+    pub fn open(context: &Context, options: &CheckedMatrixOptions) -> Result<Self> {
         let (file, sets) = (stock::matrix_file(context, options.matrix)?, options.sets);
         let plan = matrix::load_lacking_kernels(&file, sets, &Role::ALL)?.plan;
         let (left_out, is_given) = (matrix::roles_left_out(&file, sets)?, matrix::givens(&file, sets)?);

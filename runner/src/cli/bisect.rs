@@ -45,6 +45,9 @@ pub struct SearchFlags {
     /// Follow the failure whose title has this text
     #[arg(long, value_name = "TEXT")]
     failure: Option<String>,
+    /// Follow the failure of this case of a suite
+    #[arg(long, value_name = "NAME", conflicts_with = "failure", allow_hyphen_values = true)]
+    case: Option<String>,
     /// Which way the change goes from the good end to the bad one
     #[arg(long, value_enum, default_value = "regression")]
     find: Find,
@@ -69,6 +72,7 @@ impl SearchFlags {
             metric: self.metric.clone(),
             test: self.test.clone(),
             title: self.failure.clone(),
+            case: self.case.clone(),
             seeks_gain: self.find == Find::Improvement,
             config: self.config.clone(),
             prebuilt: false,
@@ -116,7 +120,7 @@ pub struct Arguments {
     out: Option<PathBuf>,
     /// Go on with the bisection in this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = [
-        "matrix", "repo", "good", "path", "first_parent", "set", "side", "metric", "test", "failure", "find", "out",
+        "matrix", "repo", "good", "path", "first_parent", "set", "side", "metric", "test", "failure", "case", "find", "out",
         "config", "prebuilt",
     ])]
     resume: Option<PathBuf>,

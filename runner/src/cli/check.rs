@@ -4,7 +4,7 @@ use super::accepting::AcceptFlags;
 use super::results::{how_to_go_further, tell_how_to_resume};
 use super::suite::SuiteFlags;
 use super::{Exit, compare, output};
-use crate::check::{self, Suite};
+use crate::check::{self, CheckedMatrix};
 use crate::context::Context;
 use crate::provision::Provisioner;
 use crate::report::{self, runs::LoadedRuns};
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
     /// The workloads and settings. It needs no kernels
-    #[arg(long, value_name = "M", default_value = Suite::STOCK)]
+    #[arg(long, value_name = "M", default_value = CheckedMatrix::STOCK)]
     matrix: PathBuf,
     #[command(flatten)]
     suite: SuiteFlags,

@@ -2,7 +2,7 @@
 
 use super::Overrides;
 use super::hosting::HostingFlags;
-use crate::check::{Suite, SuiteOptions};
+use crate::check::{CheckedMatrix, CheckedMatrixOptions};
 use crate::context::Context;
 use kmatrix_core::error::Result;
 use kmatrix_core::record::bisection::Side;
@@ -31,13 +31,13 @@ pub struct SuiteFlags {
 }
 
 impl SuiteFlags {
-    pub fn open(&self, context: &Context, matrix: &Path, keeps_prebuilt: bool) -> Result<Suite> {
+    pub fn open(&self, context: &Context, matrix: &Path, keeps_prebuilt: bool) -> Result<CheckedMatrix> {
         let side = self.side.map(|side| match side {
             SideChoice::Client => Side::Client,
             SideChoice::Server => Side::Server,
             SideChoice::Both => Side::Both,
         });
         let (sets, config) = (&self.overrides.set, self.config.as_deref());
-        Suite::open(context, &SuiteOptions { matrix, sets, side, keeps_prebuilt, config })
+        CheckedMatrix::open(context, &CheckedMatrixOptions { matrix, sets, side, keeps_prebuilt, config })
     }
 }

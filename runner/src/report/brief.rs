@@ -15,6 +15,7 @@ const MOST_LEADS_LISTED: usize = 4;
 const MOST_SYMPTOMS: usize = 4;
 const MOST_COUNTS: usize = 3;
 const MOST_NOTES: usize = 4;
+const MOST_SUITES: usize = 8;
 /// The longest verdict, and a gap.
 const TAG_WIDTH: usize = 13;
 
@@ -32,7 +33,7 @@ pub fn render(report: &Report, width: usize) -> String {
 
 /// What follows the verdicts on pairs, where those are printed.
 pub fn after_tables(report: &Report, width: usize) -> String {
-    if report.answers.is_empty() && report.findings.is_empty() {
+    if report.answers.is_empty() && report.findings.is_empty() && report.suites.is_empty() {
         return String::new();
     }
     format!(
@@ -64,7 +65,8 @@ fn answers(report: &Report, width: usize) -> String {
         !report.follows_leads() && (is_telling || report.answers.len() <= MOST_IN_FULL)
     };
     let (whole, listed): (Vec<_>, Vec<_>) = report.other_answers().partition(is_in_full);
-    let statements = report.losses().chain(whole.into_iter().map(AnswerReport::statement));
+    let statements =
+        report.losses().chain(report.other_cases()).chain(whole.into_iter().map(AnswerReport::statement));
     let mut text = String::from(if report.statements().next().is_none() { "" } else { "\n" });
     text.extend(statements.map(|statement| in_full(statement, width)));
     let key = |it: &AnswerReport| (it.effect.verdict, names::against(&it.sides));
@@ -77,6 +79,10 @@ fn answers(report: &Report, width: usize) -> String {
     let counts = shortened(counts::sentences(report, false), MOST_COUNTS, "test");
     text += if counts.is_empty() { "" } else { "\nCalls that differ:\n" };
     text.extend(counts.iter().map(|sentence| hanging("- ", sentence, width)));
+    let suites =
+        shortened(report.suites.iter().map(|it| it.sentence.clone()).collect(), MOST_SUITES, "count");
+    text += if suites.is_empty() { "" } else { "\nCases:\n" };
+    text.extend(suites.iter().map(|sentence| hanging("- ", sentence, width)));
     text
 }
 
@@ -99,7 +105,7 @@ pub fn standing(report: &Report) -> Vec<String> {
     };
     let mut lines =
         vec![format!("after {}: {}", counted(report.summary.rounds() as usize, "round"), report.tally)];
-    let losses = report.losses().map(|it| line(it.tag, it.sentence));
+    let losses = report.losses().chain(report.other_cases()).map(|it| line(it.tag, it.sentence));
     lines.extend(losses.chain(report.other_answers().map(of_answer)).take(MOST_IN_FULL));
     lines.extend(leads::open(report).iter().take(MOST_COUNTS).map(|lead| line("looks worse", lead)));
     lines.extend(counts::sentences(report, false).iter().take(MOST_COUNTS).map(|calls| line("calls", calls)));

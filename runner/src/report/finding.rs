@@ -4,7 +4,7 @@ use super::answer::{elsewhere, figures, moved_with, opening};
 use super::model::Statement;
 use super::phrases::{self, activity, test_name};
 use super::wording::{at_most, tag};
-use super::{Report, names, why};
+use super::{Report, cases, names, why};
 use crate::store::findings::reproducer_of;
 use kmatrix_core::analysis::{Incident, Row, SeenIncident};
 use kmatrix_core::outcome::{Finding, Shown, Symptom};
@@ -17,6 +17,8 @@ use serde::Serialize;
 
 /// Of what ended a cell or made a kernel warn.
 const MOST_CONSOLE_LINES: usize = 40;
+/// A broken kernel may fail every case of a suite.
+const MOST_SYMPTOMS: usize = 100;
 
 #[derive(Serialize)]
 pub struct FindingReport {
@@ -79,10 +81,14 @@ impl FindingReport {
                 let console = at_most(seen.first.console.iter().cloned(), MOST_CONSOLE_LINES);
                 (of_failure(report, first, &seen.first), Verdict::Regression, console)
             }
+            Shown::Case(index) => {
+                let (sentence, console) = cases::of_finding(report, finding, &report.outcome.cases[*index]);
+                (sentence, Verdict::Regression, at_most(console, MOST_CONSOLE_LINES))
+            }
         };
         let explained = finding.symptoms.iter().filter_map(|symptom| match &symptom.shown {
             Shown::Figure { explanation, .. } => Some(explanation),
-            Shown::Failure(_) => None,
+            Shown::Failure(_) | Shown::Case(_) => None,
         });
         // A count needs no profile to explain it, so one that explains nothing is left out.
         let mut explained = explained.filter(|it| {
@@ -93,12 +99,14 @@ impl FindingReport {
             kind: finding.kind(),
             side: finding.side,
             sentence,
-            symptoms: finding
-                .symptoms
-                .iter()
-                .enumerate()
-                .map(|(at, it)| of_symptom(report, it, &finding.symptoms[..at]))
-                .collect(),
+            symptoms: at_most(
+                finding
+                    .symptoms
+                    .iter()
+                    .enumerate()
+                    .map(|(at, it)| of_symptom(report, it, &finding.symptoms[..at])),
+                MOST_SYMPTOMS,
+            ),
             remarks: of_speed(report, finding).into_iter().collect(),
             accepted: finding.is_accepted,
             outside_nfs: finding.is_outside_nfs(),
@@ -136,7 +144,7 @@ fn of_figures<'a>(report: &Report<'a>, finding: &Finding<'a>, answer: usize) -> 
     let (workload, test) = (basis.subject().workload, basis.subject().test);
     let predicate = |it: &Symptom| match &it.evidence.topic {
         Topic::Metric { metric, .. } => phrases::predicate(metric, it.evidence.change),
-        Topic::Failure { .. } => String::new(),
+        Topic::Failure { .. } | Topic::Case { .. } => String::new(),
     };
     let mut later = finding.symptoms[1..].iter().filter(|it| it.evidence.kind() != first.evidence.kind());
     let predicate = match later.find(|it| {
@@ -207,6 +215,7 @@ fn of_symptom<'a>(report: &Report<'a>, symptom: &Symptom<'a>, earlier: &[Symptom
         earlier.first().filter(|first| first.step() != symptom.step()).map(|_| format!(" with {cell}"));
     let answer = match &symptom.shown {
         Shown::Figure { answer, .. } => *answer,
+        Shown::Case(_) => return cases::of_symptom(report, symptom),
         Shown::Failure(seen) => return of_incident(symptom, seen, &with.unwrap_or_default()),
     };
     let basis = report.basis(answer);

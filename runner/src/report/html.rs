@@ -6,9 +6,13 @@ use super::row::RowReport;
 use super::troubles::Trouble;
 use super::{Report, counts, details, names, repeat_command, scale, setup, terminal, troubles, why};
 use crate::store::Run;
+use kmatrix_core::analysis::cases::CaseVerdict;
 use kmatrix_core::analysis::{self, Summary};
 use kmatrix_core::error::{Blame, Result};
 use serde_json::{Value, json};
+
+/// The JSON and JUnit have them all.
+const MOST_CASES: usize = 2000;
 
 pub fn render(report: &Report) -> Result<String> {
     let (run, summary, plan) = (report.runs.cell, report.summary, report.plan());
@@ -33,6 +37,8 @@ pub fn render(report: &Report) -> Result<String> {
         "all_counts": counts::sentences(report, true),
         "rows": report.shown_pairs().map(|row| verdict(report, row)).collect::<Value>(),
         "notes": report.notes,
+        "suites": Vec::from_iter(report.suites.iter().map(|counts| &counts.sentence)),
+        "cases": Vec::from_iter(report.cases.iter().take_while(|it| it.verdict != CaseVerdict::Same).take(MOST_CASES)),
         "differences": report.distinct_kernel_differences(),
         "troubles": troubles::of(report).iter().map(trouble).collect::<Value>(),
         "maps": judged.iter().flat_map(|test| test.kernel_tables()).collect::<Vec<_>>(),

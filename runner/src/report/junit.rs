@@ -1,19 +1,23 @@
-//! The report as JUnit: a case for each finding, each cell, each verdict on a pair, and each answer that pools several.
+//! The report as JUnit: a case for each finding, each cell, each verdict on a pair, each answer that pools several,
+//! and each case of a suite.
 
 use super::answer::AnswerReport;
+use super::cases::CaseReport;
 use super::finding::FindingReport;
 use super::row::RowReport;
 use super::troubles::{self, Trouble};
 use super::{Report, names};
+use kmatrix_core::analysis::cases::CaseVerdict;
 use kmatrix_core::error::{Blame, Result};
+use kmatrix_core::record::check::Topic;
 use kmatrix_core::stats::verdict::Verdict;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use std::collections::BTreeSet;
 
 pub fn render(report: &Report) -> Result<String> {
     let (plan, troubles) = (report.plan(), troubles::of(report));
-    let [mut of_findings, mut of_cells, mut of_rows, mut of_answers] =
-        ["findings", "cells", "verdicts", "answers"].map(TestSuite::new);
+    let [mut of_findings, mut of_cells, mut of_rows, mut of_answers, mut of_cases] =
+        ["findings", "cells", "verdicts", "answers", "cases"].map(TestSuite::new);
     of_findings.add_test_cases(report.findings.iter().map(|finding| finding_case(finding, &plan.name)));
     for (index, cell) in plan.cells.iter().enumerate() {
         let own: Vec<&Trouble> = troubles.iter().filter(|trouble| trouble.cell == index).collect();
@@ -23,6 +27,13 @@ pub fn render(report: &Report) -> Result<String> {
     }
     let accepted =
         report.outcome.findings.iter().filter(|finding| finding.is_accepted).flat_map(|it| &it.symptoms);
+    let accepted_cases = BTreeSet::from_iter(accepted.clone().filter_map(|it| match &it.evidence.topic {
+        Topic::Case { workload, case } => Some((workload.as_str(), case.as_str())),
+        _ => None,
+    }));
+    of_cases.add_test_cases(
+        report.cases.iter().map(|it| suite_case(it, accepted_cases.contains(&(it.workload, it.name)))),
+    );
     let accepted =
         BTreeSet::from_iter(accepted.filter_map(|it| it.answer()).flat_map(|at| &report.answer(at).rows));
     let status = |verdict: Verdict, row: &usize| {
@@ -37,7 +48,8 @@ pub fn render(report: &Report) -> Result<String> {
         }
     }
     let mut suites = vec![of_cells, of_rows];
-    suites.extend([of_answers, of_findings].into_iter().filter(|suite| !suite.test_cases.is_empty()));
+    suites
+        .extend([of_answers, of_cases, of_findings].into_iter().filter(|suite| !suite.test_cases.is_empty()));
     for suite in &mut suites {
         suite.add_properties([("machines", report.machines.as_str()), ("tally", &report.tally)]);
     }
@@ -59,6 +71,26 @@ fn finding_case(finding: &FindingReport, name: &str) -> TestCase {
         .set_description(Vec::from_iter(lines).join("\n"));
     let mut case = TestCase::new(&finding.id, status);
     case.set_classname(name).set_system_out(message);
+    case
+}
+
+/// A known or flaky case is skipped, so that it neither fails the job nor passes for sound.
+fn suite_case(judged: &CaseReport, is_accepted: bool) -> TestCase {
+    let CaseReport { workload, name, cell, baseline, verdict, change, runs, failures, output, .. } = judged;
+    let mut status = status_of(match verdict {
+        CaseVerdict::Regression if !is_accepted => Verdict::Regression,
+        CaseVerdict::Fixed | CaseVerdict::Same if runs[1] > 0 => Verdict::Same,
+        _ => Verdict::Undecided,
+    });
+    let counts = format!(
+        "it failed in {} of {} runs, and in {} of the baseline's {}",
+        failures[1], runs[1], failures[0], runs[0]
+    );
+    status
+        .set_message(format!("{}: {counts}", change.map_or(verdict.to_string(), |it| it.to_string())))
+        .set_description(*output);
+    let mut case = TestCase::new(*name, status);
+    case.set_classname(format!("{workload}: {cell} against {baseline}"));
     case
 }
 

@@ -50,8 +50,10 @@ pub fn render(report: &Report) -> Result<String> {
     let rounds = counted(summary.rounds() as usize, "round");
     let mut text = wrapped("", &format!("NFS, {}: {}, after {rounds}.", run.header.plan.name, report.tally));
     text.extend(report.findings.iter().chain(&report.changes).map(|it| told(it.statement(), &it.console)));
+    text.extend(report.other_cases().map(|cases| told(cases, &[])));
     text.extend(report.other_answers().map(|answer| told(answer.statement(), &[])));
     text += &section("Calls that differ:", counts::sentences(report, false).into_iter().take(MOST_COUNTS));
+    text += &section("Cases:", report.suites.iter().map(|counts| counts.sentence.clone()));
     for (pair, lines) in report.distinct_kernel_differences() {
         text += &section(&format!("The kernels differ, {pair}:"), lines);
     }

@@ -35,6 +35,7 @@ pub fn render(report: &Report) -> Result<String> {
     text.extend(
         counts::sentences(report, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
     );
+    text.extend(report.suites.iter().map(|counts| format!("- {}\n", plain(&counts.sentence))));
     text += &format!("\n{}\n\n", plain(&report.provenance().join(" ")));
     if report.shown_pairs().next().is_some() {
         text += "| Verdict | Cell | Baseline | Test | Change | Moved with it |\n|---|---|---|---|---|---|\n";

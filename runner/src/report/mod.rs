@@ -3,6 +3,7 @@
 mod answer;
 pub mod bisection;
 pub mod brief;
+mod cases;
 mod counts;
 pub mod csv;
 mod details;
@@ -90,8 +91,10 @@ pub fn save(report: &Report) -> Result<PathBuf> {
 /// The same at the end of a run, when each finding also gets the matrix that shows it.
 pub fn save_with_reproducers(report: &mut Report) -> Result<PathBuf> {
     let run = report.runs.cell;
+    let settings = run.header.plan.cells.iter().flat_map(|cell| &cell.settings);
+    let files = Vec::from_iter(settings.flat_map(|it| &it.workloads).flat_map(|workload| workload.files()));
     for (finding, shown) in report.outcome.findings.iter().zip(&mut report.findings) {
-        if let Some(matrix) = finding.reproducer(&run.header.plan, &run.matrix_file()) {
+        if let Some(matrix) = finding.reproducer(&run.header.plan, &run.matrix_file(), &files) {
             run.save_reproducer(&finding.id, &matrix)?;
             shown.reproducer = Some(store::findings::reproducer_of(&finding.id));
         }

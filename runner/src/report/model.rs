@@ -1,6 +1,7 @@
 //! An outcome in words and figures: one model, from which each format takes what it needs. Nothing is decided here.
 
 use super::answer::AnswerReport;
+use super::cases::{self, CaseGroup, CaseReport, SuiteCounts};
 use super::finding::{FindingReport, NewFailure};
 use super::grid::paragraph;
 use super::names::{self, PairNames};
@@ -44,6 +45,11 @@ pub struct Report<'a> {
     pub counts: Vec<CountChange<'a>>,
     /// The worst first.
     pub comparisons: Vec<RowReport<'a>>,
+    /// The worst first.
+    pub cases: Vec<CaseReport<'a>>,
+    pub suites: Vec<SuiteCounts<'a>>,
+    #[serde(skip)]
+    case_groups: Vec<CaseGroup>,
     pub kernel_differences: Vec<Differences<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     new_failures: Vec<NewFailure>,
@@ -134,6 +140,9 @@ impl<'a> Report<'a> {
             answers: Vec::new(),
             counts: outcome.pairs.iter().flat_map(analysis::count_changes).collect(),
             comparisons: Vec::new(),
+            cases: Vec::new(),
+            suites: Vec::new(),
+            case_groups: Vec::new(),
             kernel_differences: Vec::new(),
             new_failures: Vec::new(),
             names: outcome.pairs.iter().map(|pair| (pair.ids, PairNames::of(runs, pair))).collect(),
@@ -147,6 +156,8 @@ impl<'a> Report<'a> {
         report.answers = AnswerReport::all(&report);
         report.findings = report.outcome.findings.iter().map(|it| FindingReport::of(&report, it)).collect();
         report.changes = report.outcome.changes.iter().map(|it| FindingReport::of(&report, it)).collect();
+        (report.cases, report.suites) = (CaseReport::all(&report), SuiteCounts::all(&report));
+        report.case_groups = cases::groups(&report);
         report.new_failures = NewFailure::all(&report);
         report.kernel_differences = report.kernel_differences();
         report.tally = report.tally();
@@ -182,9 +193,23 @@ impl<'a> Report<'a> {
         self.findings.iter().chain(&self.changes).map(FindingReport::statement)
     }
 
+    /// The cases that are neither the same nor a finding, by their verdicts.
+    pub fn other_cases(&self) -> impl Iterator<Item = Statement<'_>> {
+        self.case_groups.iter().map(|CaseGroup { tag, verdict, sentence }| Statement {
+            tag,
+            verdict: *verdict,
+            sentence,
+            symptoms: &[],
+            remarks: &[],
+            why: None,
+            bisect: None,
+            id: None,
+        })
+    }
+
     /// All that is told, the worst first.
     pub fn statements(&self) -> impl Iterator<Item = Statement<'_>> {
-        self.losses().chain(self.other_answers().map(AnswerReport::statement))
+        self.losses().chain(self.other_cases()).chain(self.other_answers().map(AnswerReport::statement))
     }
 
     pub(super) fn is_measured(&self) -> bool {
@@ -252,7 +277,9 @@ impl<'a> Report<'a> {
             ),
             false => "Imported results are single samples, so they get ratios and no verdict.".to_owned(),
         }));
-        let compared: HashSet<Paired<&str>> = verdicts.rows.iter().map(|row| row.subject.pair.ids).collect();
+        let mut compared: HashSet<Paired<&str>> =
+            verdicts.rows.iter().map(|row| row.subject.pair.ids).collect();
+        compared.extend(self.outcome.cases.iter().map(|case| pairs[case.pair].ids));
         for pair @ Pair { ids: Paired { baseline, cell }, .. } in pairs {
             let why = match (pair.obstacle(), pair.crowding()) {
                 (None, Some(crowding)) => {
@@ -338,10 +365,11 @@ impl<'a> Report<'a> {
         );
         let mut rest =
             self.answers.iter().map(|it| it.effect.verdict).filter(|verdict| !verdict.is_worse()).peekable();
-        if parts.is_empty() || rest.peek().is_some() {
+        let of_cases = cases::tally(self);
+        if (parts.is_empty() && of_cases.is_empty()) || rest.peek().is_some() {
             parts.push(tally(rest));
         }
-        parts.join(", ")
+        [parts, of_cases].concat().join(", ")
     }
 
     /// The first line of the formats for people. A tally alone would make a failure sound like a slowdown.
@@ -359,8 +387,12 @@ impl<'a> Report<'a> {
             true => self.names_of(ids).whole.as_ref().map(String::as_str),
             false => ids,
         };
-        let mut text =
-            say(&format!("Verdicts: {}", tally(self.comparisons.iter().map(|it| it.effect.verdict))));
+        let verdicts = format!("Verdicts: {}", tally(self.comparisons.iter().map(|it| it.effect.verdict)));
+        let mut text = if self.comparisons.is_empty() && !self.cases.is_empty() {
+            String::new()
+        } else {
+            say(&verdicts)
+        };
         for line in &self.comparisons {
             let remark = if line.remark.is_empty() { String::new() } else { format!("; {}", line.remark) };
             let (verdict, cells) = (tag(line.effect.verdict), names::against(&named(line.ids())));

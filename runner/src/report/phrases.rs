@@ -35,6 +35,11 @@ pub fn activity(workload: &str, test: &str) -> String {
         "unpack" => "unpacking a tree of files",
         "walk" => "walking a tree of files",
         "uncontended" | "contended" => "locking a file",
+        "nfsd-restart" => "recovery from a restart of nfsd",
+        "server-reset" => "recovery from a reset of the server",
+        "link-cut" => "recovery from a short cut of the link",
+        "long-link-cut" => "recovery from a long cut of the link",
+        "client-reset" => "recovery from a reset of a client",
         "handover" => "taking files over from another client",
         _ => return test_name(workload, test),
     };
@@ -62,7 +67,9 @@ impl Words {
         let number_of = |verb, noun: String| words(&format!("the number of {noun}"), verb, &noun, counted);
         let is_work = kernel_work::has(metric) || metric.is(&COST);
         match FindingKind::of_metric(metric) {
-            _ if metric.is(&work::ELAPSED) => words("", "takes", "time", ["more", "less"]),
+            _ if metric.is(&work::ELAPSED) || metric.is(&work::STALL) => {
+                words("", "takes", "time", ["more", "less"])
+            }
             _ if work::has(metric) && metric.per() == Per::Second && detail.is_empty() => {
                 words("", "is", "", ["faster", "slower"])
             }
@@ -154,6 +161,11 @@ pub fn of_evidence(evidence: &Evidence) -> String {
             let side = side.map(|side| format!(", as the {side}")).unwrap_or_default();
             format!("{} {}{side}", activity(workload, test), predicate(metric, evidence.change))
         }
+        Topic::Case { .. } => match evidence.kind() {
+            FindingKind::Crash => format!("{} crashes a kernel", evidence.topic),
+            FindingKind::Hang => format!("{} hangs", evidence.topic),
+            _ => format!("{} fails", evidence.topic),
+        },
         Topic::Failure { failure } => match (evidence.kind(), evidence.test()) {
             (FindingKind::WrongData, Some((workload, test))) => {
                 format!("{} gives wrong data", activity(workload, test))

@@ -12,7 +12,8 @@ use kmatrix_core::record::bisection::{Between, Question, Scope, SearchHeader};
 use kmatrix_core::record::check::{Check, CheckedKernel, Evidence, Standing};
 use kmatrix_core::record::watch::{NightRun, Revision, State};
 use kmatrix_core::record::{
-    CrashKind, CrashReport, Failure, FailureKind, KernelWarning, Sample, Status, Trial,
+    CaseOutcome, CaseResult, CrashKind, CrashReport, Failure, FailureKind, KernelWarning, Sample, Status,
+    SuiteRun, Trial,
 };
 use kmatrix_core::role::Role;
 use kmatrix_core::watch::{self, Past, Search};
@@ -21,6 +22,7 @@ const KERNELS: [&str; 2] = ["debian-6.1", "debian-6.12"];
 const ROUNDS: u32 = 7;
 const TIME: &str = "metrics: [elapsed]";
 const CALLS: &str = "metrics: [rpc.client.calls]";
+const SUITE: &str = "workloads: [suite: {name: job, run: ls}]";
 
 /// Changes a trial of the new kernel.
 type Plant = fn(&mut Trial);
@@ -39,7 +41,7 @@ fn error(title: &str) -> Failure {
 }
 
 /// Each has the matrix's further keys, and the kind of finding, or else `clear` or `undecided`.
-const TABLE: [(&str, Plant, &str); 10] = [
+const TABLE: [(&str, Plant, &str); 11] = [
     (TIME, |_| {}, "clear"),
     (
         TIME,
@@ -72,6 +74,7 @@ const TABLE: [(&str, Plant, &str); 10] = [
         },
         "fails",
     ),
+    (SUITE, |trial| trial.samples[0].suite.as_mut().unwrap().cases[0].outcome = CaseOutcome::Failed, "fails"),
     (CALLS, |trial| set(trial, "rpc.client.calls", 153.0), "more-calls"),
     (TIME, |trial| set(trial, "elapsed", 1.06), "slower"),
     (TIME, |trial| set(trial, "elapsed", 1.02), "clear"),
@@ -92,11 +95,8 @@ impl Stored {
     fn new(keys: &str, plant: Plant, rounds: u32) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("m.yaml");
-        std::fs::write(
-            &file,
-            format!("server.kernel: debian-6.1\nworkloads: [command: {{name: job, run: ls}}]\n{keys}"),
-        )
-        .unwrap();
+        let command = if keys == SUITE { "" } else { "workloads: [command: {name: job, run: ls}]" };
+        std::fs::write(&file, format!("server.kernel: debian-6.1\n{command}\n{keys}")).unwrap();
         let kernels = KERNELS.map(|name| CheckedKernel { name: name.into(), definition: None });
         let (matrix, between) = (file.display().to_string(), Between::Kernels(Vec::new()));
         let check = Check { matrix, sets: Vec::new(), roles: vec![Role::Client], kernels, between };
@@ -109,6 +109,13 @@ impl Stored {
                 metrics: [("elapsed".into(), 1.0), ("rpc.client.calls".into(), 0.0)].into(),
                 headline: Some(Headline::of(work::ELAPSED.metric()).into()),
                 ..Sample::default()
+            };
+            let cases =
+                vec![CaseResult { name: "a".into(), outcome: CaseOutcome::Passed, output: String::new() }];
+            let suite = Some(Box::new(SuiteRun { cases, ..SuiteRun::default() }));
+            let sample = match keys {
+                SUITE => Sample { workload: "job".into(), test: "suite".into(), suite, ..Sample::default() },
+                _ => sample,
             };
             let mut trial = Trial { cell, round, samples: vec![sample], ..Trial::default() };
             if cell == 1 {
@@ -125,6 +132,21 @@ impl Stored {
 
     fn evidence(&self) -> Vec<Evidence> {
         Report::within(&self.run, &self.run.summary().unwrap()).unwrap().outcome.evidence
+    }
+
+    /// The status of a night whose pin and tip are the two kernels.
+    fn night(&mut self) -> String {
+        let [pin, tip] = KERNELS.map(|name| Revision {
+            commit: name.into(),
+            name: name.into(),
+            subject: String::new(),
+            author: None,
+        });
+        let past = Past {
+            state: Some(State { pin, reference: None, regressions: Vec::new(), told: 0 }),
+            ..Past::default()
+        };
+        watch::night(self, &past, tip, String::new()).unwrap().0.status.to_string()
     }
 
     /// As the command that the check prints would.
@@ -201,7 +223,7 @@ impl watch::NightBackend for Stored {
 #[test]
 fn every_command_and_output_gives_the_same_judgement_of_the_same_trials() {
     for (row, (keys, plant, expected)) in TABLE.into_iter().enumerate() {
-        let mut stored = Stored::new(keys, plant, if keys == TIME { 20 } else { ROUNDS });
+        let mut stored = Stored::new(keys, plant, if [TIME, SUITE].contains(&keys) { 20 } else { ROUNDS });
         let (status, exit, night, subject) = match expected {
             "clear" => ("clear", Exit::Success, "ok", "1 same"),
             "undecided" => ("undecided", Exit::Undecided, "undecided", "1 undecided"),
@@ -242,21 +264,7 @@ fn every_command_and_output_gives_the_same_judgement_of_the_same_trials() {
         };
         assert_eq!(of_ends, status, "row {row}");
 
-        let [pin, tip] = KERNELS.map(|name| Revision {
-            commit: name.into(),
-            name: name.into(),
-            subject: String::new(),
-            author: None,
-        });
-        let past = Past {
-            state: Some(State { pin, reference: None, regressions: Vec::new(), told: 0 }),
-            ..Past::default()
-        };
-        assert_eq!(
-            watch::night(&mut stored, &past, tip, String::new()).unwrap().0.status.to_string(),
-            night,
-            "row {row}"
-        );
+        assert_eq!(stored.night(), night, "row {row}");
     }
 }
 
@@ -282,4 +290,9 @@ fn culprit_of_a_loss_of_6_per_cent_is_found_with_an_interval_that_leaves_out_zer
     let conclusion = stored.bisect(&stored.evidence()[0]);
     let [culprit] = &conclusion.culprits[..] else { panic!("{conclusion:?}") };
     assert!(culprit.revision.name == "debian-6.12" && culprit.change.interval.unwrap()[0] >= 0.0);
+}
+
+#[test]
+fn night_of_a_suite_in_which_no_case_differs_is_ok() {
+    assert_eq!(Stored::new(SUITE, |_| {}, 1).night(), "ok");
 }

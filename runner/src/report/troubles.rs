@@ -5,6 +5,7 @@ use kmatrix_core::analysis::CellSummary;
 use kmatrix_core::record::Status;
 use kmatrix_core::record::check::FindingKind;
 use kmatrix_core::text::counted;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 /// Reasons listed for a cell; the export has them all.
@@ -77,6 +78,16 @@ pub fn of(report: &Report) -> Vec<Trouble> {
                 ..about(format!("the {} kernel warned ({})", seen.first.node, seen.first.title))
             },
         ));
+        let mut titles = HashSet::new();
+        for stored in results.suites.iter().flat_map(|suite| &suite.runs) {
+            let ending = stored.run.ending.as_ref().map(|ending| &ending.failure);
+            all.extend(ending.filter(|failure| titles.insert(&failure.signature)).map(|failure| Trouble {
+                console_file: Some(console_of(&stored.logs, &failure.node)),
+                console: failure.excerpt.clone(),
+                is_fault: true,
+                ..about(failure.in_words())
+            }));
+        }
         all.extend(results.failure.iter().map(|(failure, logs)| Trouble {
             console_file: failure.is_fault().then(|| console_of(logs, &failure.node)),
             console: failure.excerpt.clone(),

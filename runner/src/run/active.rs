@@ -175,6 +175,7 @@ impl ActiveRun {
             let round = Round {
                 number,
                 tests,
+                suites: self.history.suite_requests(&self.plan, self.limits.rounds, number),
                 point: None,
                 last_batch: self.history.last_batch,
                 capture: BTreeSet::new(),

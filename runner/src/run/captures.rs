@@ -70,6 +70,7 @@ pub fn owed(
     }
     tests.retain(|cell, tests| !tests.is_empty() && summary.cells[*cell].failure.is_none());
     Ok((!tests.is_empty()).then(|| Round {
+        suites: Default::default(),
         number: summary.rounds(),
         tests,
         point: None,

@@ -12,7 +12,7 @@ use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{Plan, Tests};
 use kmatrix_core::record::{CaptureKind, Placement, Trial};
 use kmatrix_core::rounds::batches::{batches, cells_at_once};
-use kmatrix_core::schedule::{self, Step};
+use kmatrix_core::schedule::{self, Step, SuiteRequests};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,6 +22,8 @@ pub struct Round {
     pub number: u32,
     /// The cells, each with the tests that it needs.
     pub tests: BTreeMap<usize, Tests>,
+    /// What a cell runs of its suites, where that is not one whole run of each.
+    pub suites: BTreeMap<usize, SuiteRequests>,
     /// Set where only one size is wanted.
     pub point: Option<Point>,
     pub last_batch: u32,
@@ -161,7 +163,14 @@ fn steps_of<'a>(
     tests: &Tests,
 ) -> Vec<Step<'a>> {
     let wanted = |workload: &str, test: &str| tests.contains(&(workload.to_owned(), test.to_owned()));
-    let steps = schedule::steps_at(plan, &plan.cells[cell].settings, &wanted, round.point);
+    let mut steps = schedule::steps_at(plan, &plan.cells[cell].settings, &wanted, round.point);
+    // A suite takes no turn, so a cell does not run it for the sake of the others in its batch.
+    steps.retain(|it| {
+        !it.is_suite() || round.tests[&cell].iter().any(|(workload, _)| *workload == it.workload.name)
+    });
+    if let Some(requests) = round.suites.get(&cell) {
+        steps = schedule::with_requests(steps, requests);
+    }
     match round.capture.is_empty() {
         true => schedule::with_profiling(steps, run.hypervisor.profiling),
         false => schedule::for_capture(steps, &round.capture),

@@ -101,7 +101,7 @@ async fn side_by_side<'a>(
     stream::iter(&mut up).map(Ok).try_for_each_concurrent(at_once, |trial| trial.attempt(&work)).await?;
     let seconds = start.elapsed().as_secs_f64() / up.len() as f64;
     for trial in up {
-        trial.charge(seconds, trial.steps.get(index).is_none_or(|step| step.judged));
+        trial.charge(seconds, trial.steps.get(index).is_none_or(Step::recurs));
     }
     Ok(())
 }

@@ -116,11 +116,7 @@ impl<'a> Booter<'a> {
         let session = slot.insert(CellSession::new(self.start(launches)?, ports, setup));
         self.await_kernels(&mut session.cluster).await?;
         tracing::debug!(logs = %self.logs.display(), "every agent has spoken");
-        let still_to_load = |(image, machine): (Initramfs, &Machine)| {
-            if machine.is_copy { Vec::new() } else { image.modules }
-        };
-        let modules = images.into_iter().zip(&session.cluster.machines).map(still_to_load).collect();
-        session.set_up(modules).await?;
+        session.set_up(images.into_iter().map(|image| image.modules).collect()).await?;
         tracing::debug!(logs = %self.logs.display(), "every node is set up");
         Ok(session)
     }

@@ -1,7 +1,7 @@
 //! What guests are given besides a kernel: the tools images, and the files of the user's workloads.
 
 use crate::provision::Provisioner;
-use crate::provision::cache::sha256;
+use crate::provision::cache::{key_of, sha256};
 use crate::provision::image::Tools;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::Plan;
@@ -13,19 +13,24 @@ use std::path::{Path, PathBuf};
 
 /// The user's files live in the guest's memory.
 const MAX_FILE: u64 = 128 * MIB;
+const MAX_FOLDER: u64 = 256 * MIB;
 
 pub struct Inputs {
     /// By the packages asked for.
     pub(super) tools: BTreeMap<BTreeSet<String>, Tools>,
     /// Read once, so that an edit in mid-run cannot give cells different jobs.
-    pub(super) files: BTreeMap<PathBuf, Vec<u8>>,
+    pub(super) files: BTreeMap<PathBuf, FileTree>,
 }
+
+/// A file, or each file in a folder. Their paths start with its own name.
+type FileTree = Vec<(PathBuf, Vec<u8>)>;
 
 impl Inputs {
     pub(super) fn gather(provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<Self> {
         let workloads = plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
         let paths: BTreeSet<&PathBuf> = workloads.flat_map(|workload| workload.files()).collect();
-        let files = paths.into_iter().map(|path| Ok((path.clone(), read(path)?))).collect::<Result<_>>()?;
+        let files =
+            paths.into_iter().map(|path| Ok((path.clone(), read_tree(path)?))).collect::<Result<_>>()?;
 
         let nodes = plan.cells.iter().flat_map(|cell| Topology::of(&cell.settings, "").nodes);
         let package_sets: BTreeSet<BTreeSet<String>> = nodes.map(|node| node.tools).collect();
@@ -45,9 +50,50 @@ impl Inputs {
         }
         let packages =
             packages.into_iter().map(|(name, versions)| (name.clone(), Vec::from_iter(versions).join(", ")));
-        let files = self.files.iter().map(|(path, bytes)| (path.display().to_string(), sha256(bytes)));
+        let hash = |tree: &FileTree| match &tree[..] {
+            [(_, bytes)] => sha256(bytes),
+            _ => key_of(&Vec::from_iter(
+                tree.iter().map(|(path, bytes)| (path.to_string_lossy(), sha256(bytes))),
+            )),
+        };
+        let files = self.files.iter().map(|(path, tree)| (path.display().to_string(), hash(tree)));
         packages.chain(files).collect()
     }
+}
+
+/// Links are followed. What git, a compiler or an earlier run of a suite has left in a folder is of no use in a guest.
+fn read_tree(top: &Path) -> Result<FileTree> {
+    let name = Path::new(top.file_name().unwrap_or_default());
+    if !top.is_dir() {
+        return Ok(vec![(name.to_owned(), read(top)?)]);
+    }
+    let is_left_over = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        [".git", "__pycache__"].contains(&&*name)
+            || name.ends_with(".o")
+            || (entry.depth() == 1 && name == "results")
+    };
+    let entries = walkdir::WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter();
+    let (mut tree, mut bytes) = (FileTree::new(), 0);
+    for entry in entries.filter_entry(|entry| !is_left_over(entry)) {
+        let entry = match entry {
+            // A link that leads nowhere.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
+            entry => entry.or_input(format_args!("cannot read the workload's folder {}", top.display()))?,
+        };
+        if entry.file_type().is_file() {
+            let content = read(entry.path())?;
+            bytes += content.len() as u64 + 4096;
+            if bytes > MAX_FOLDER {
+                let (top, limit) = (top.display(), Bytes(MAX_FOLDER));
+                return Err(Error::Input(format!(
+                    "the workload's folder {top} is over the limit of {limit}; give a copy with less in it"
+                )));
+            }
+            tree.push((name.join(entry.path().strip_prefix(top).unwrap_or(name)), content));
+        }
+    }
+    Ok(tree)
 }
 
 /// A script or a fio job that was saved on Windows would not run, so those become plain UTF-8. Other files stay as they are.

@@ -15,7 +15,6 @@ use kmatrix_core::topology::Node;
 use kmatrix_core::units::{Bytes, GIB};
 use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
 use std::io::Read;
-use std::path::Path;
 
 /// A panic takes it back to the image's kernel. An oops does not, so that the report can still be sent.
 const APPLIANCE_CMDLINE: &str = "panic=2 sysrq_always_enabled printk.time=1 nokaslr";
@@ -60,10 +59,11 @@ impl<'a> Launcher<'a, '_> {
         let workloads = settings.workloads.iter().enumerate().filter(|_| node.role == Role::Client);
         let files =
             workloads.flat_map(|(index, workload)| workload.files().iter().map(move |file| (index, file)));
-        let place = |index: usize, file: &Path| {
-            format!("{FILES}/{index}/{}", file.file_name().unwrap_or_default().display())
-        };
-        let files = files.map(|(index, file)| (place(index, file), run.inputs.files[file].as_slice()));
+        let files = files.flat_map(|(index, file)| {
+            run.inputs.files[file]
+                .iter()
+                .map(move |(path, bytes)| (format!("{FILES}/{index}/{}", path.display()), &bytes[..]))
+        });
         let named = node.guest.module_params.iter().map(|param| &param.module).chain(&node.guest.modules);
         let kernel = &run.kernels[&node.guest.kernel];
         // A trial finds this out when it reads its settings back.

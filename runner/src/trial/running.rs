@@ -10,6 +10,7 @@ use kmatrix_core::record::{Failure, FailureKind, Mask, Profile, Secrets, Trial};
 use kmatrix_core::sample;
 use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::text::printable;
+use kmatrix_core::workload::Procedure;
 
 /// A host that is so loaded that the runner always seems suspended must still get on.
 const RETAKES: u32 = 2;
@@ -29,6 +30,13 @@ pub struct RunningTrial<'a> {
     /// The sample of its last turn.
     unchecked: Option<(&'a Step<'a>, UncheckedSample)>,
     failed: FailedTests,
+    /// Whether a suite or a fault has left its guests of no use, so that the next step needs new ones.
+    needs_boot: bool,
+    boots: u32,
+}
+
+fn folder_of_boot(number: u32) -> String {
+    format!("boot-{number}")
 }
 
 impl<'a> RunningTrial<'a> {
@@ -50,11 +58,13 @@ impl<'a> RunningTrial<'a> {
             prepared: None,
             unchecked: None,
             failed: FailedTests::default(),
+            needs_boot: false,
+            boots: 1,
         }
     }
 
     pub fn is_up(&self) -> bool {
-        self.session.is_some()
+        self.session.is_some() || self.needs_boot
     }
 
     /// `recurs` is whether later rounds have this work too.
@@ -104,6 +114,21 @@ impl<'a> RunningTrial<'a> {
             crate::vm::uses_vhost(&self.cell.settings.link, self.booter.run.hypervisor.accel)?;
         self.record.shake = self.booter.run.hypervisor.is_simulated().then_some(self.booter.shake);
         self.record.started = jiff::Timestamp::now().to_string();
+        self.start_guests().await
+    }
+
+    /// The consoles of the earlier guests stay where they are.
+    async fn boot_again(&mut self) -> Result<(), Stop> {
+        if self.boots > 1 {
+            self.booter.logs.pop();
+        }
+        self.boots += 1;
+        self.booter.logs.push(folder_of_boot(self.boots));
+        std::fs::create_dir_all(&self.booter.logs).or_host(self.booter.logs.display())?;
+        self.start_guests().await
+    }
+
+    async fn start_guests(&mut self) -> Result<(), Stop> {
         let mask = Mask::of(self.cell).ok_or_else(|| {
             Error::Input(format!(
                 "a secret was left out of its settings; put it back in the matrix, or resume where the folder's {} can be read",
@@ -121,10 +146,16 @@ impl<'a> RunningTrial<'a> {
     pub async fn get_ready_for(&mut self, index: usize) -> Result<(), Stop> {
         self.check_last_turn().await?;
         let Some(step) = self.steps.get(index) else { return Ok(()) };
+        if std::mem::take(&mut self.needs_boot) {
+            self.boot_again().await?;
+        }
         self.try_step(step, async |trial| trial.prepare(step).await).await
     }
 
     pub async fn take_turn(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
+        if step.workload.kind.procedure().is_some() {
+            return Ok(());
+        }
         let is_owed =
             self.is_up() && step.purpose == Purpose::Timing && step.turn == Some(1) && !self.failed.has(step);
         if let Some(test) = self.failed.spoiling(step).filter(|_| is_owed) {
@@ -172,7 +203,26 @@ impl<'a> RunningTrial<'a> {
 
     async fn prepare(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
         let Some(session) = &mut self.session else { return Ok(()) };
-        if step.is_warm_up() {
+        if let Some(procedure) = step.workload.kind.procedure() {
+            let (mut sample, is_lost) = match procedure {
+                Procedure::Suite(suite) => session.run_suite(step, suite).await?,
+                Procedure::Recovery(recovery) => session.test_recovery(step, recovery).await?,
+            };
+            // A service manager signals QEMU along with the runner, and that is no failure of a case.
+            self.booter.run.context().check()?;
+            if let Some(run) = sample.suite.as_mut().filter(|_| self.boots > 1) {
+                run.logs = folder_of_boot(self.boots);
+            }
+            self.record.samples.push(sample);
+            if is_lost {
+                // The kernels' logs tell how a recovery went. Guests that a suite has brought down give none.
+                if !step.is_suite() {
+                    self.keep_kernel_logs().await?;
+                }
+                self.shut_down().await;
+                self.needs_boot = true;
+            }
+        } else if step.is_warm_up() {
             self.measure(step).await?;
             self.check().await?;
         } else if session.can_rest_mounted() {
@@ -256,24 +306,29 @@ impl<'a> RunningTrial<'a> {
 
     pub async fn finish(&mut self) -> Result<(), Stop> {
         self.check_last_turn().await?;
+        self.keep_kernel_logs().await?;
+        self.shut_down().await;
+        Ok(())
+    }
+
+    async fn keep_kernel_logs(&mut self) -> Result<(), Stop> {
         let Some(session) = &mut self.session else { return Ok(()) };
         for (log, name) in session.finish().await?.iter().zip(&session.cluster.names) {
             let path = self.booter.logs.join(format!("{name}.dmesg"));
             std::fs::write(&path, printable(&session.cluster.mask.apply(log)))
                 .or_host(format_args!("cannot write {}", path.display()))?;
         }
-        self.shut_down().await;
         Ok(())
     }
 
     pub async fn shut_down(&mut self) {
         let Some(mut session) = self.session.take() else { return };
-        self.profile = session.profiler.finish();
+        self.profile = self.profile.take().or(session.profiler.finish());
         self.record.mount = session.mounts.first.take();
         self.record.cards = std::mem::take(&mut session.cards);
         self.record.settings = std::mem::take(&mut session.read_backs);
         self.record.drivers = std::mem::take(&mut session.drivers);
         sample::complete(&mut self.record, &self.cell.settings);
-        self.record.warnings = self.booter.shut_down(session).await;
+        self.record.warnings.extend(self.booter.shut_down(session).await);
     }
 }

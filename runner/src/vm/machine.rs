@@ -220,6 +220,11 @@ impl Machine {
         runtime::timeout(TRANSFER_LIMIT, save).await?
     }
 
+    /// Otherwise QEMU ends when its guest resets.
+    pub async fn let_reboot(&mut self, is_allowed: bool) -> io::Result<()> {
+        self.qemu.as_mut().ok_or(io::ErrorKind::Unsupported)?.qmp.let_reboot(is_allowed).await
+    }
+
     pub fn plugin(&mut self) -> io::Result<&mut Plugin> {
         self.qemu.as_mut().and_then(|qemu| qemu.plugin.as_mut()).ok_or(io::ErrorKind::Unsupported.into())
     }

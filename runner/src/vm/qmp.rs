@@ -42,6 +42,7 @@ command!(NameDescriptor { fdname: &'static str }, "getfd", Value);
 command!(LimitMigration { max_bandwidth: u64 }, "migrate-set-parameters", Value);
 command!(Migrate { uri: String }, "migrate", Value);
 command!(QueryMigration {}, "query-migrate", Migration);
+command!(SetAction { reboot: &'static str }, "set-action", Value);
 command!(SendBreak { id: &'static str }, "chardev-send-break", Value);
 
 #[derive(Deserialize)]
@@ -145,6 +146,10 @@ impl Qmp {
         } else {
             self.execute(Continue {}).await.map(drop)
         }
+    }
+
+    pub async fn let_reboot(&mut self, is_allowed: bool) -> io::Result<()> {
+        self.execute(SetAction { reboot: if is_allowed { "reset" } else { "shutdown" } }).await.map(drop)
     }
 
     /// Pauses the guest, and has QEMU begin to write its state to the stream.

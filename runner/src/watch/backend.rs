@@ -3,7 +3,7 @@
 
 use super::WatchOptions;
 use super::source::RevisionSource;
-use crate::check::Suite;
+use crate::check::CheckedMatrix;
 use crate::provision::{Provisioner, cache, kernel};
 use crate::report::{self, Report, troubles};
 use crate::run::{ActiveRun, RunOptions};
@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 
 pub struct NightMachines<'a> {
     provisioner: &'a Provisioner,
-    suite: &'a Suite,
+    suite: &'a CheckedMatrix,
     source: &'a dyn RevisionSource,
     history: &'a mut History,
     hosting: &'a Hosting,
@@ -40,7 +40,7 @@ pub struct NightMachines<'a> {
 impl<'a> NightMachines<'a> {
     pub fn new(
         provisioner: &'a Provisioner,
-        suite: &'a Suite,
+        suite: &'a CheckedMatrix,
         source: &'a dyn RevisionSource,
         history: &'a mut History,
         options: &'a WatchOptions,

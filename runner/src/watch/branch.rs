@@ -2,7 +2,7 @@
 
 use super::source::RevisionSource;
 use crate::bisect::commits;
-use crate::check::Suite;
+use crate::check::CheckedMatrix;
 use crate::context::Context;
 use crate::provision::kernel::Git;
 use crate::store::history::History;
@@ -99,7 +99,7 @@ impl RevisionSource for Branch {
         Ok(self.describe(&[commits::hash_of(&self.context, &self.folder, &self.name)?])?.remove(0))
     }
 
-    fn kernel(&self, suite: &Suite, revision: &Revision) -> Result<KernelSource> {
+    fn kernel(&self, suite: &CheckedMatrix, revision: &Revision) -> Result<KernelSource> {
         suite.built(&Code::Git { repository: self.repository.clone(), rev: revision.commit.clone() })
     }
 

@@ -2,7 +2,7 @@
 //! leaves its mirror and may leave the cache.
 
 use super::source::RevisionSource;
-use crate::check::Suite;
+use crate::check::CheckedMatrix;
 use crate::provision::kernel::{self, Kernel};
 use crate::provision::{Provisioner, cache};
 use crate::store::history::{History, KERNELS};
@@ -25,7 +25,7 @@ pub fn folder_of(build: &Revision) -> String {
 }
 
 impl Builds {
-    pub fn of(provisioner: &Provisioner, suite: &Suite, name: &str, history: &Path) -> Result<Self> {
+    pub fn of(provisioner: &Provisioner, suite: &CheckedMatrix, name: &str, history: &Path) -> Result<Self> {
         let named = matrix::kernel_named(&suite.known, name)?;
         let spec = KernelSpec { source: suite.configured(named.source), ..named };
         let history = std::path::absolute(history).or_input(history.display())?;
@@ -56,7 +56,7 @@ impl RevisionSource for Builds {
         Ok(build)
     }
 
-    fn kernel(&self, _: &Suite, build: &Revision) -> Result<KernelSource> {
+    fn kernel(&self, _: &CheckedMatrix, build: &Revision) -> Result<KernelSource> {
         Ok(Kernel::source_of_copy(&self.history.join(folder_of(build))))
     }
 

@@ -5,7 +5,7 @@ mod branch;
 mod builds;
 mod source;
 
-use crate::check::Suite;
+use crate::check::CheckedMatrix;
 use crate::provision::Provisioner;
 use crate::report::night::{self, NightReport};
 use crate::run;
@@ -39,7 +39,11 @@ pub struct WatchOptions<'a> {
 }
 
 /// One night's work.
-pub fn watch(provisioner: &Provisioner, mut suite: Suite, mut options: WatchOptions) -> Result<NightReport> {
+pub fn watch(
+    provisioner: &Provisioner,
+    mut suite: CheckedMatrix,
+    mut options: WatchOptions,
+) -> Result<NightReport> {
     // A night has a budget, and stops when it knows.
     suite.sets_of_run.push("rounds=auto".into());
     let (source, follows): (Box<dyn RevisionSource>, _) = match options.watched {

@@ -1,6 +1,6 @@
 //! Where the watched kernels come from.
 
-use crate::check::Suite;
+use crate::check::CheckedMatrix;
 use crate::store::history::History;
 use kmatrix_core::error::Result;
 use kmatrix_core::matrix::{KernelSource, KernelSpec};
@@ -11,7 +11,7 @@ use kmatrix_core::record::watch::Revision;
 pub trait RevisionSource {
     /// Looks for the newest.
     fn tip(&self, history: &History) -> Result<Revision>;
-    fn kernel(&self, suite: &Suite, revision: &Revision) -> Result<KernelSource>;
+    fn kernel(&self, suite: &CheckedMatrix, revision: &Revision) -> Result<KernelSource>;
     /// What a bisection from the first to the second searches. `specs` are their kernels.
     fn between(&self, ends: [&Revision; 2], specs: [KernelSpec; 2]) -> Between;
 

@@ -20,6 +20,14 @@ pub struct Incident {
     pub console: Vec<String>,
 }
 
+pub fn kind_of_ending(failure: &Failure) -> FindingKind {
+    match failure.kind {
+        FailureKind::Hang | FailureKind::Crash(CrashKind::Lockup) => FindingKind::Hang,
+        FailureKind::Crash(_) | FailureKind::Vanished => FindingKind::Crash,
+        _ => FindingKind::Fails,
+    }
+}
+
 impl Incident {
     /// A failure of the host's is none, and nor is a cell that a kernel does not support.
     pub fn all_in(trial: &Trial) -> impl Iterator<Item = Self> {
@@ -37,11 +45,7 @@ impl Incident {
     }
 
     fn ending(failure: &Failure) -> Self {
-        let kind = match failure.kind {
-            FailureKind::Hang | FailureKind::Crash(CrashKind::Lockup) => FindingKind::Hang,
-            FailureKind::Crash(_) | FailureKind::Vanished => FindingKind::Crash,
-            _ => FindingKind::Fails,
-        };
+        let kind = kind_of_ending(failure);
         let Failure { signature, title, node, during, excerpt, .. } = failure.clone();
         Self { kind, signature, title, node, test: None, ended_during: Some(during), console: excerpt }
     }

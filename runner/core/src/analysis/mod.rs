@@ -1,5 +1,6 @@
 //! What a run's samples say: summaries, verdicts, and what moved along with a difference.
 
+pub mod cases;
 mod counts;
 mod crowding;
 mod differences;
@@ -21,7 +22,7 @@ pub use counts::{CountChange, count_changes};
 pub use crowding::Crowding;
 pub use differences::{KernelDifference, KernelFiles, kernel_differences};
 pub use effect::{Basis, Effect};
-pub use incidents::{Incident, SeenIncident};
+pub use incidents::{Incident, SeenIncident, kind_of_ending};
 pub use leads::{Lead, SCREENING_ROUNDS, clarity};
 pub use movers::{Mover, movers_between};
 pub use pairs::{AxisStep, Pair, SizePair, pairs_across, pairs_within};

@@ -2,6 +2,7 @@
 
 pub use crate::record::Point;
 
+use super::cases::{StoredRun, SuiteSummary};
 use super::crowding::Crowding;
 use super::incidents::SeenIncident;
 use super::series::Series;
@@ -48,6 +49,7 @@ pub struct CellSummary {
     /// Real cards, by node.
     pub cards: BTreeMap<String, Vec<CardRecord>>,
     pub workloads: Vec<WorkloadSummary>,
+    pub suites: Vec<SuiteSummary>,
     /// With the folder of the trial's logs.
     pub failure: Option<(Failure, String)>,
     pub incidents: Vec<SeenIncident>,
@@ -137,7 +139,20 @@ impl CellSummary {
         }
         self.mount = self.mount.take().or(trial.mount);
         self.failure = self.failure.take().or(trial.failure.map(|failure| (failure, trial.logs.clone())));
-        for sample in trial.samples {
+        for mut sample in trial.samples {
+            if let Some(run) = sample.suite.take() {
+                let new = || SuiteSummary { workload: sample.workload.clone(), runs: Vec::new() };
+                let stored = StoredRun {
+                    round: trial.round,
+                    turn: sample.turn,
+                    logs: format!("{}/{}", trial.logs, run.logs),
+                    run: *run,
+                };
+                find_or_add(&mut self.suites, |suite| suite.workload == sample.workload, new)
+                    .runs
+                    .push(stored);
+                continue;
+            }
             let new = || WorkloadSummary {
                 name: sample.workload.clone(),
                 headline: sample.headline(),
@@ -171,12 +186,17 @@ impl CellSummary {
     /// How many of its boots ran this test, to whatever end.
     pub fn boots_of(&self, workload: &str, test: &str) -> usize {
         self.workload(workload).and_then(|it| it.rounds.get(test)).map_or(0, BTreeSet::len)
+            + self.suite(workload).map_or(0, SuiteSummary::rounds)
     }
 
-    /// Whether a sample of this test counts.
+    pub fn suite(&self, workload: &str) -> Option<&SuiteSummary> {
+        self.suites.iter().find(|suite| suite.workload == workload)
+    }
+
+    /// Whether a sample of this test counts, or it is a suite and has given results.
     pub fn has_figure_of(&self, workload: &str, test: &str) -> bool {
         let mut all = self.workload(workload).into_iter().flat_map(WorkloadSummary::series);
-        all.any(|(its, _, series)| its == test && series.has_figures())
+        all.any(|(its, _, series)| its == test && series.has_figures()) || self.suite(workload).is_some()
     }
 
     pub fn incidents_in(&self, workload: &str, test: &str) -> impl Iterator<Item = &SeenIncident> {

@@ -103,7 +103,8 @@ struct Screening<'a> {
 
 impl<'a> Screening<'a> {
     fn new(target: &'a Target) -> Self {
-        let any_failure = target.is_failure().then(|| target.signal(Followed::Failure(String::new())));
+        let any = target.case.clone().map_or(Followed::Failure(String::new()), Followed::Case);
+        let any_failure = target.is_failure().then(|| target.signal(any));
         Self { target, rounds: Vec::new(), watched: BTreeMap::new(), any_failure }
     }
 
@@ -253,6 +254,12 @@ fn without_results(
             return Err(Halt::Broken(format!("the {end} end gives no result: {why}")));
         }
     }
+    if let Some(case) = &target.case {
+        let why = format!(
+            "--case: an end skips `{case}`, or has no such case; `kmatrix compare --json` of a run lists them"
+        );
+        return Err(Error::Input(why).into());
+    }
     let samples = trials.iter().flat_map(|trial| &trial.samples);
     let known: BTreeSet<&str> =
         samples.flat_map(|sample| sample.metrics.keys()).map(|metric| metric.name()).collect();
@@ -270,7 +277,8 @@ mod tests {
     #[test]
     fn count_that_leaves_zero_has_no_percentage_and_any_other_has_its_true_one() {
         let metric = Some("rpc.client.OPEN".to_owned().into());
-        let target = Target { metric, title: None, seeks_gain: true, thresholds: Thresholds::TIME };
+        let target =
+            Target { metric, title: None, case: None, seeks_gain: true, thresholds: Thresholds::TIME };
         let trial = |opens: f64| {
             let metrics = [("rpc.client.OPEN".into(), opens), ("rpc.client.calls".into(), 20.0)].into();
             Trial { samples: vec![Sample { metrics, ..Sample::default() }], ..Trial::default() }

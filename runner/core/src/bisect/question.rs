@@ -2,11 +2,16 @@
 
 use crate::error::{Error, Result};
 use crate::matrix::{self, Cell, Count, Plan, Settings};
+use crate::record::WHOLE_SUITE;
 use crate::record::bisection::{Between, MetricChoice, Question, Side, Target};
 use crate::role::Role;
 use crate::text::{quoted, suggestion};
+use crate::workload::{Procedure, SuiteRequest, SuiteRequests, WorkloadEntry, suite};
 use std::collections::BTreeSet;
 use std::path::Path;
+
+/// In each boot. A case that fails only now and then costs fewer boots so.
+const RUNS_OF_A_CASE: u32 = 3;
 
 /// As the command line has it.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +23,8 @@ pub struct BisectRequest {
     pub test: Option<String>,
     /// A part of a failure's title.
     pub title: Option<String>,
+    /// The name of a suite's case.
+    pub case: Option<String>,
     pub seeks_gain: bool,
     pub config: Option<String>,
     pub prebuilt: bool,
@@ -36,14 +43,18 @@ impl Question {
             sets.push("measure=cost".into());
         }
         let searched = request.side.unwrap_or(Side::Both).roles();
-        let mut plan =
-            one_cell(matrix::load_lacking_kernels(matrix, &sets, searched)?.telling(warn), searched, matrix)?;
+        let mut plan = matrix::load_lacking_kernels(matrix, &sets, searched)?.telling(warn);
+        if request.case.is_some() {
+            keep_the_first_part(&mut plan);
+        }
+        let mut plan = one_cell(plan, searched, matrix)?;
         let side = possible_side(request.side, &plan.cells[0].settings)?;
         if let Some(test) = &request.test {
             judge_only(&mut plan, test)?;
         }
-        let (title, seeks_gain) = (request.title.clone(), request.seeks_gain);
-        let target = Target { metric, title, seeks_gain, thresholds: plan.thresholds };
+        let (title, case, seeks_gain) = (request.title.clone(), request.case.clone(), request.seeks_gain);
+        let target = Target { metric, title, case, seeks_gain, thresholds: plan.thresholds };
+        judge_suites_or_the_rest(&mut plan, &target)?;
         // Repeats are there to average out the host's changing speed, which has no part in a count.
         if plan.repeats == Count::Auto && target.is_count() {
             plan.repeats = Count::Fixed(1);
@@ -55,15 +66,28 @@ impl Question {
     pub fn settings(&self) -> &Settings {
         &self.plan.cells[0].settings
     }
+
+    /// What each boot runs of the suites, where one case is followed.
+    pub fn suite_requests(&self) -> SuiteRequests {
+        let request = |workload: &WorkloadEntry| {
+            let (Procedure::Suite(suite), name) = (workload.kind.procedure()?, self.target.case.as_ref()?)
+            else {
+                return None;
+            };
+            let alone = SuiteRequest { cases: [name.clone()].into(), times: RUNS_OF_A_CASE };
+            (suite.alone && name != WHOLE_SUITE).then(|| (workload.name.clone(), vec![alone]))
+        };
+        self.settings().workloads.iter().filter_map(request).collect()
+    }
 }
 
 impl BisectRequest {
     fn metric_choice(&self) -> Result<Option<MetricChoice>> {
-        match (&self.title, &self.metric) {
+        match (self.title.as_ref().or(self.case.as_ref()), &self.metric) {
             (None, metric) => Ok(metric.clone()),
             (Some(_), None | Some(MetricChoice::Failure)) => Ok(Some(MetricChoice::Failure)),
             (Some(_), Some(_)) => {
-                Err(Error::Input("--failure picks among failures; leave --metric out".into()))
+                Err(Error::Input("--failure and --case pick among failures; leave --metric out".into()))
             }
         }
     }
@@ -87,6 +111,27 @@ fn judge_only(plan: &mut Plan, test: &str) -> Result<()> {
     }
     let known: BTreeSet<&str> = workloads.iter().flat_map(|workload| workload.tests()).collect();
     Err(Error::Input(format!("--test: the matrix has no test `{test}`; {}", suggestion(test, known))))
+}
+
+/// A case that is asked for by name runs in any part of its suite.
+fn keep_the_first_part(plan: &mut Plan) {
+    let is_of_parts = |axis: &String| axis.starts_with("workloads.") && axis.ends_with(".part");
+    let (first, axes) = (plan.cells[0].values.clone(), &plan.axes);
+    plan.cells
+        .retain(|cell| (0..axes.len()).all(|at| !is_of_parts(&axes[at]) || cell.values[at] == first[at]));
+}
+
+/// A suite has no figure, so it is run only for one of its cases or for a failure.
+fn judge_suites_or_the_rest(plan: &mut Plan, target: &Target) -> Result<()> {
+    let (suites, rest): (Vec<_>, Vec<_>) =
+        plan.judged_tests(0).into_iter().partition(|(_, test)| test == suite::TEST);
+    let (wanted, complaint) = match target.case {
+        Some(_) => (suites, "--case follows a case of a `suite` workload, and none is judged"),
+        None if suites.is_empty() || target.is_failure() => return Ok(()),
+        None => (rest, "a suite has no figure to follow; name one of its cases with --case"),
+    };
+    plan.judge = wanted.iter().map(|(workload, test)| format!("{workload}.{test}")).collect();
+    if wanted.is_empty() { Err(Error::Input(complaint.into())) } else { Ok(()) }
 }
 
 /// The first cell, if the others differ from it only in the kernels of the `searched` roles.

@@ -27,6 +27,8 @@ pub enum Followed {
     Failure(String),
     /// All failures whose signatures have this text of the user's.
     FailuresWith(String),
+    /// The failure of a suite's case.
+    Case(String),
 }
 
 /// One metric of one test.
@@ -52,6 +54,11 @@ pub fn scope_of<'a>(signals: impl IntoIterator<Item = &'a Signal>) -> Scope {
 /// The signatures of all that went wrong in a trial, whether or not it ended it.
 pub fn signatures(trial: &Trial) -> impl Iterator<Item = String> {
     Incident::all_in(trial).map(|incident| incident.signature)
+}
+
+/// For each run of the case, whether it failed.
+fn results_of(case: &str, trial: &Trial) -> impl Iterator<Item = bool> {
+    trial.samples.iter().filter_map(move |sample| sample.suite.as_ref()?.has_failed(case))
 }
 
 pub fn mentions(signature: &str, part: &str) -> bool {
@@ -103,14 +110,14 @@ impl Signal {
     pub fn metric(&self) -> Option<&TestMetric> {
         match &self.subject {
             Followed::Metric(metric) => Some(metric),
-            Followed::Failure(_) | Followed::FailuresWith(_) => None,
+            Followed::Failure(_) | Followed::FailuresWith(_) | Followed::Case(_) => None,
         }
     }
 
     pub fn failure(&self) -> Option<&str> {
         match &self.subject {
             Followed::Metric(_) => None,
-            Followed::Failure(text) | Followed::FailuresWith(text) => Some(text),
+            Followed::Failure(text) | Followed::FailuresWith(text) | Followed::Case(text) => Some(text),
         }
     }
 
@@ -127,6 +134,7 @@ impl Signal {
             Followed::Metric(_) => false,
             Followed::Failure(wanted) => signatures(trial).any(|signature| signature == *wanted),
             Followed::FailuresWith(part) => signatures(trial).any(|signature| mentions(&signature, part)),
+            Followed::Case(name) => results_of(name, trial).any(|has_failed| has_failed),
         }
     }
 
@@ -139,7 +147,9 @@ impl Signal {
     fn is_hidden_in(&self, trial: &Trial) -> bool {
         let has_lost_all =
             || !trial.samples.is_empty() && trial.samples.iter().all(|it| it.failure.is_some());
-        (trial.failure.is_some() || has_lost_all()) && !self.has_failed(trial)
+        let has_not_run =
+            matches!(&self.subject, Followed::Case(name) if results_of(name, trial).next().is_none());
+        (trial.failure.is_some() || has_lost_all() || has_not_run) && !self.has_failed(trial)
     }
 
     /// Why the trial says nothing about this signal, if it does not.
@@ -151,7 +161,12 @@ impl Signal {
             return Some(failure.describe(trial.logs.as_ref()));
         }
         let is_silent = self.is_hidden_in(trial) || self.metric()?.values(trial).is_empty();
-        is_silent.then(|| first_rejection(trial).unwrap_or_else(|| format!("it gave no {self}")))
+        is_silent.then(|| {
+            first_rejection(trial).unwrap_or_else(|| match &self.subject {
+                Followed::Case(name) => format!("it skipped the case \"{name}\", or has none of that name"),
+                _ => format!("it gave no {self}"),
+            })
+        })
     }
 
     /// 1 if the change sought makes the metric rise, and −1 if it makes it fall.
@@ -187,6 +202,7 @@ impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.subject {
             Followed::Failure(text) | Followed::FailuresWith(text) => write!(f, "the failure \"{text}\""),
+            Followed::Case(name) => write!(f, "the failure of the case \"{name}\""),
             Followed::Metric(TestMetric { workload, test, metric, point, .. }) => {
                 write!(f, "{metric} of {workload} {test}")?;
                 point.and_then(|(size, _)| size).iter().try_for_each(|size| write!(f, " at {size}"))

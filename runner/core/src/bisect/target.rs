@@ -57,7 +57,7 @@ impl Target {
     pub(super) fn signal(&self, subject: Followed) -> Signal {
         let thresholds = match &subject {
             Followed::Metric(followed) => followed.metric.thresholds(self.thresholds),
-            Followed::Failure(_) | Followed::FailuresWith(_) => {
+            Followed::Failure(_) | Followed::FailuresWith(_) | Followed::Case(_) => {
                 Thresholds { precision: None, ..self.thresholds }
             }
         };
@@ -85,6 +85,9 @@ impl Target {
     }
 
     fn failures_in(&self, trial: &Trial) -> BTreeSet<Followed> {
+        if let Some(case) = self.case.clone().map(Followed::Case) {
+            return BTreeSet::from_iter(self.signal(case.clone()).has_failed(trial).then_some(case));
+        }
         let wanted = |signature: String| match &self.title {
             Some(part) => mentions(&signature, part).then(|| Followed::FailuresWith(part.clone())),
             None => Some(Followed::Failure(signature)),

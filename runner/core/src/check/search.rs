@@ -19,12 +19,16 @@ impl Check {
         let roles = self.roles.iter().filter(|role| !is_of_kernels || !side.roles().contains(role));
         sets.extend(roles.map(|role| old.given_to(*role)));
         sets.extend(evidence.place.pins.iter().cloned());
-        let test = evidence.test().map(|(workload, test)| format!("{workload}.{test}"));
+        let test = evidence.test().map(|(workload, test)| match evidence.topic {
+            Topic::Case { .. } => workload.to_owned(),
+            _ => format!("{workload}.{test}"),
+        });
         let request = BisectRequest { sets, side: Some(side), test, ..BisectRequest::default() };
         match &evidence.topic {
             Topic::Metric { metric, .. } => {
                 BisectRequest { metric: Some(MetricChoice::Named(metric.clone())), ..request }
             }
+            Topic::Case { case, .. } => BisectRequest { case: Some(case.clone()), ..request },
             Topic::Failure { failure } => BisectRequest { title: Some(failure.clone()), ..request },
         }
     }
@@ -57,6 +61,7 @@ impl Check {
         flags.extend(request.test.map(|test| ("test", test)));
         flags.extend(request.metric.map(|metric| ("metric", metric.to_string())));
         flags.extend(request.title.map(|title| ("failure", title)));
+        flags.extend(request.case.map(|case| ("case", case)));
         let needs_emulation =
             matches!(&evidence.topic, Topic::Metric { metric, .. } if metric.is(&INSTRUCTIONS));
         flags.extend(needs_emulation.then(|| ("accel", "tcg".into())));

@@ -63,8 +63,12 @@ impl CellKeys {
         }
         let has_appliance =
             client.guest.appliance.is_some() || server.own().is_some_and(|own| own.guest.appliance.is_some());
-        let settings =
+        let mut settings =
             Settings { client, server, link, mount, workloads, timeout: self.timeout.resolve(has_appliance) };
+        let shape = settings.shape();
+        if !settings.workloads.iter().all(|it| it.kind.is_optional()) {
+            settings.workloads.retain(|it| !it.kind.is_optional() || it.kind.check(shape).is_ok());
+        }
         fit::check(self, &settings)?;
         combinations::check(self, &settings)?;
         Ok(settings)
@@ -87,7 +91,33 @@ impl Settings {
             clients: self.client.count,
             mounts_each: self.mount.count,
             has_own_server: self.server.own().is_some(),
+            has_disk: self.server.own().is_some_and(|server| server.export != FileSystem::Tmpfs),
+            is_v4: self.mount.vers.is_v4(),
+            obstacle_to_recovery: self.obstacle_to_recovery(),
         }
+    }
+
+    /// The agent must be able to start each node again by itself, and the server must see the client's locks.
+    fn obstacle_to_recovery(&self) -> Option<&'static str> {
+        let (Some(server), Self { mount, link, .. }) = (self.server.own(), self) else {
+            return Some("an external server");
+        };
+        let has_local_locks =
+            mount.options.iter().any(|it| ["local_lock=all", "local_lock=posix"].contains(&&**it));
+        let obstacles = [
+            (server.ganesha, "nfs-ganesha"),
+            (
+                link.is_real() || self.guests().any(|(_, guest)| guest.appliance.is_some()),
+                "real ports or machines",
+            ),
+            (mount.sec != Sec::Sys || mount.xprtsec != Xprtsec::None, "Kerberos or TLS"),
+            (mount.proto == Proto::Rdma || server.pnfs, "RDMA or pNFS"),
+            (mount.count > 1 || link.count > 1, "several mounts or links in a client"),
+            (mount.vers == super::Version::V2, "NFSv2"),
+            (has_local_locks || !(mount.vers.is_v4() || mount.lock), "locks that stay on the client"),
+            (mount.options.iter().any(|it| it.starts_with("soft")), "a soft mount, which may rightly fail"),
+        ];
+        obstacles.into_iter().find_map(|(holds, what)| holds.then_some(what))
     }
 
     /// Over all clients.

@@ -19,6 +19,7 @@ mod expansion;
 mod exports;
 mod fit;
 mod guest;
+mod implied;
 mod kernels;
 mod link;
 mod location;

@@ -339,6 +339,7 @@ impl Plan {
 }
 
 pub fn plan(tree: &YamlNode, layers: &Layers, default_name: &str, reading: &mut Reading) -> Result<Plan> {
+    let tree = &super::implied::add(tree)?;
     let whole = path::with(tree, "kernels", &tree.place, &kernels::with_stock(tree.get("kernels"))?)?;
     let keys: RunKeys = yaml::read_beside(&whole, "a matrix", &cell::sections())?;
     let axes = axes::axes(keys.matrix.as_ref())?;

@@ -39,6 +39,7 @@ pub(crate) fn repeated_steps<'a>(
             is_spare,
             is_simulated: plan.is_simulated(),
             purpose: Purpose::Timing,
+            asked: Default::default(),
         };
         // QEMU's first translation of some code takes no simulated time.
         if !plan.is_simulated() || !workload.remount || workload.kind.warms_its_own_caches() {

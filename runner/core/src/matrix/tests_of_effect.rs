@@ -51,6 +51,11 @@ const KEYS: &str = "
     command.env={A: 1}; command.reads=1M; command.writes=1M; command.warm_up=false | command.run=a
     command.metric.pattern=(b); command.metric.unit=ms; command.metric.better=lower | \
         command.run=a; command.metric.pattern=(a); command.metric.better=higher
+    suite.run=b; suite.setup=b; suite.server_setup=b; suite.files=[b]; suite.packages=[jq]; suite.env={A: 1} | suite.run=a
+    suite.format=junit; suite.cases=[b]; suite.alone=false; suite.patience=9s | suite.run=a
+    suite.parts=3; suite.part=2 | suite.run=a; suite.parts=2; suite.part=1
+    recovery.tests=[nfsd-restart]; recovery.grace=20s; recovery.forget=true; recovery.optional=true
+    recovery.rival=false | recovery.tests=[nfsd-restart]
     name=own; judge=[read]; metrics=[rate]; measure=cost; rounds=3; until=answers; repeats=3; budget=1m; show=[rpc]
     clock=real; profile=false; capture=[pcap]; thresholds.floor=2%; thresholds.margin=20%; thresholds.alpha=1%; thresholds.fine_floor=5%
     compare=[link.ip]; exclude=[{link.ip: 6}] | matrix={link.ip: [4, 6]}
@@ -58,8 +63,20 @@ const KEYS: &str = "
     matrix={link.ip: [4, 6]}
 ";
 
-const KINDS: [&str; 10] =
-    ["iozone", "bonnie", "records", "stream", "metadata", "tree", "locks", "tcp-stream", "fio", "command"];
+const KINDS: [&str; 12] = [
+    "iozone",
+    "bonnie",
+    "records",
+    "stream",
+    "metadata",
+    "tree",
+    "locks",
+    "tcp-stream",
+    "fio",
+    "command",
+    "suite",
+    "recovery",
+];
 
 #[derive(Clone)]
 struct Setting {
@@ -233,6 +250,9 @@ fn that_test_has_every_key_of_the_schema() {
     let mut all = BTreeSet::from_iter(paths(&schema, &schema, ""));
     assert!(all.len() > 150);
     all.retain(|path| !tested.contains(path) && !is_shared(path));
+    // These name files that must be there, and `known_suites.rs` tests them.
+    let of_suites = ["fstests", "fsx", "pjdfstest", "pynfs"].map(|name| format!("workloads.suite.{name}"));
+    all.retain(|path| !of_suites.contains(path));
     assert_eq!(Vec::from_iter(all), ["extends"]);
 }
 

@@ -13,14 +13,16 @@ pub static RATE: Family = Family::new("rate", Unit::OperationsPerSecond)
     .combined_as(Combine::Sum);
 pub static BYTES: Family = Family::new("bytes", Unit::Bytes).higher_is_better();
 pub static ELAPSED: Family = Family::new("elapsed", Unit::Seconds);
+/// Through a fault: the longest time for which the application made no progress.
+pub static STALL: Family = Family::new("stall", Unit::Seconds).combined_as(Combine::Largest);
 /// A command's own figure. Its unit and direction are in the sample's headline.
 pub static RESULT: Family = Family::new("result", Unit::Count);
 pub static LATENCY: Family = Family::new("latency", Unit::Seconds).combined_as(Combine::Largest);
 /// Throughput as a share of the trial's raw TCP.
 pub static TCP_SHARE: Family = Family::new("tcp_share", Unit::Share).higher_is_better();
 
-pub(super) static FAMILIES: [&Family; 7] =
-    [&THROUGHPUT, &RATE, &BYTES, &ELAPSED, &RESULT, &LATENCY, &TCP_SHARE];
+pub(super) static FAMILIES: [&Family; 8] =
+    [&THROUGHPUT, &RATE, &BYTES, &ELAPSED, &STALL, &RESULT, &LATENCY, &TCP_SHARE];
 
 /// Whether a metric is of the work itself, and so of neither role.
 pub fn has(metric: &Metric) -> bool {

@@ -10,6 +10,8 @@ use crate::role::Role;
 const ALIKE: f64 = 0.25;
 
 pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Vec<Finding<'a>> {
+    let (of_cases, symptoms): (Vec<_>, Vec<_>) =
+        symptoms.into_iter().partition(|it| matches!(it.shown, Shown::Case(_)));
     let mut groups: Vec<Vec<Symptom>> = Vec::new();
     for symptom in symptoms {
         let is_related = |group: &mut Vec<Symptom>| group.iter().any(|other| have_one_cause(&symptom, other));
@@ -18,6 +20,7 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
         groups.push(group);
     }
     let mut findings = Vec::from_iter(groups.into_iter().map(|group| finding(group, run)));
+    findings.extend(super::cases::findings(of_cases, run));
     let rank = |it: &Finding| (it.is_accepted, it.is_outside_nfs(), it.kind().min(FindingKind::MoreCalls));
     let size = |it: &Finding| it.symptoms.iter().map(|symptom| symptom.evidence.d).fold(0.0, f64::max);
     findings.sort_by(|a, b| rank(a).cmp(&rank(b)).then(size(b).total_cmp(&size(a))));
@@ -31,7 +34,7 @@ fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a
     let ids = Vec::from_iter(symptoms.iter().map(|it| (rank(it), it.id(run.is_check))));
     let by_work = || match &symptoms[0].shown {
         Shown::Figure { explanation, .. } => explanation.side,
-        Shown::Failure(_) => None,
+        Shown::Failure(_) | Shown::Case(_) => None,
     };
     let by_work = || by_work().map(|role| if role == Role::Client { Side::Client } else { Side::Server });
     Finding {

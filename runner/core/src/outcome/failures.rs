@@ -20,7 +20,7 @@ fn is_spared(cell: &CellSummary, incident: &Incident) -> bool {
             cell.has_figure_of(workload, test) && cell.incidents_in(workload, test).next().is_none()
         }
         None if incident.kind == FindingKind::Warning => {
-            !cell.workloads.is_empty() && !has(cell, &incident.signature)
+            cell.workloads.len() + cell.suites.len() > 0 && !has(cell, &incident.signature)
         }
         None => cell.whole_boots() > 0 && cell.failure.is_none(),
     }

@@ -52,7 +52,7 @@ pub(super) fn judge<'a, S>(run: &Judged<'a, '_, S>, verdicts: &Verdicts<'a>) -> 
     let mut all = Vec::from_iter(verdicts.answers.iter().zip(0..).filter_map(symptom));
     let rank = |Symptom { evidence, .. }: &Symptom| match &evidence.topic {
         Topic::Metric { metric, .. } => analysis::clarity(metric, evidence.d.max(0.0)),
-        Topic::Failure { .. } => 0.0,
+        Topic::Failure { .. } | Topic::Case { .. } => 0.0,
     };
     all.sort_by(|a, b| a.evidence.standing.cmp(&b.evidence.standing).then(rank(b).total_cmp(&rank(a))));
     all

@@ -26,6 +26,8 @@ pub enum Shown<'a> {
     },
     /// As the cell of the first pair had it.
     Failure(&'a SeenIncident),
+    /// By the case that has this place among the outcome's.
+    Case(usize),
 }
 
 /// All that one cause has made worse.
@@ -74,14 +76,14 @@ impl Evidence {
     pub fn kind(&self) -> FindingKind {
         match &self.topic {
             Topic::Metric { metric, .. } => FindingKind::of_metric(metric),
-            Topic::Failure { .. } => self.failure_kind.unwrap_or(FindingKind::Fails),
+            Topic::Failure { .. } | Topic::Case { .. } => self.failure_kind.unwrap_or(FindingKind::Fails),
         }
     }
 
     pub fn test(&self) -> Option<(&str, &str)> {
         match &self.topic {
             Topic::Metric { workload, test, .. } => Some((workload, test)),
-            Topic::Failure { .. } => {
+            Topic::Failure { .. } | Topic::Case { .. } => {
                 self.place.failed_test.as_ref().map(|(workload, test)| (&**workload, &**test))
             }
         }
@@ -97,6 +99,7 @@ impl Evidence {
         let test = self.test().map(|(workload, test)| format!("{workload} {test}"));
         let (what, detail) = match &self.topic {
             Topic::Metric { side, .. } => (test.unwrap_or_default(), side.map_or("", |side| side.name())),
+            Topic::Case { workload, case } => (case.clone(), workload.as_str()),
             Topic::Failure { failure } => (test.unwrap_or_else(|| failure.clone()), failure.as_str()),
         };
         let (kind, name) = (self.kind().to_string(), slug(&what).to_lowercase());

@@ -1,8 +1,9 @@
 //! The one judge of a run: whether any cell is worse than its baseline, and in what.
 //!
-//! Figures and failures both become [`Evidence`]. The evidence of a loss is a [`Symptom`], and the symptoms of one
+//! Figures, failures and the cases of suites all become [`Evidence`]. The evidence of a loss is a [`Symptom`], and the symptoms of one
 //! cause are a [`Finding`]. The exit code, every report and `watch` read the [`Outcome`], and decide nothing more.
 
+mod cases;
 mod causes;
 mod failures;
 mod figures;
@@ -14,10 +15,11 @@ mod tests;
 
 pub use finding::{Finding, Shown, Symptom};
 
+use crate::analysis::cases::{JudgedCase, judge_cases};
 use crate::analysis::{self, Basis, Pair, Summary, Verdicts};
 use crate::matrix::{Plan, Until};
-use crate::metric::Metric;
 use crate::metric::collector::kernel_work;
+use crate::metric::{Metric, work};
 use crate::record::FailureKind;
 use crate::record::check::{Evidence, Standing, Topic};
 use crate::stats::verdict::Verdict;
@@ -65,12 +67,16 @@ pub struct Outcome<'a> {
     pub missing_metrics: Vec<&'a Metric>,
     pub pairs: Vec<Pair<'a>>,
     pub verdicts: Verdicts<'a>,
+    pub cases: Vec<JudgedCase<'a>>,
 }
 
 impl<'a> Outcome<'a> {
     pub fn of<S>(run: Judged<'a, '_, S>) -> Self {
         let verdicts = Verdicts::of(run.plan, &run.pairs, u32::MAX);
-        let (of_failures, failed_cells) = failures::judge(&run);
+        let cases = judge_cases(run.plan, &run.pairs, u32::MAX);
+        let (mut of_failures, mut failed_cells) = failures::judge(&run);
+        of_failures.extend(cases::judge(&run, &cases));
+        failed_cells.extend(cases::failed_cells(&run));
         let of_figures = figures::judge(&run, &verdicts);
         let mut evidence = Vec::from_iter(of_failures.iter().map(|it| it.evidence.clone()));
         evidence.dedup_by(|next, kept| next.topic == kept.topic);
@@ -93,6 +99,7 @@ impl<'a> Outcome<'a> {
             missing_metrics: missing_metrics(run.plan, &verdicts),
             pairs: run.pairs,
             verdicts,
+            cases,
         };
         outcome.status = outcome.status(run.plan.until);
         outcome
@@ -116,9 +123,11 @@ impl<'a> Outcome<'a> {
             [pair.cell, pair.baseline].iter().any(|cell| cell.boots.is_empty())
                 || pair.obstacle().or_else(|| pair.crowding()).is_some()
         };
+        let has_only_cases = self.verdicts.rows.is_empty() && !self.cases.is_empty();
         let is_open = self.pairs.iter().any(lacks_verdicts)
+            || self.cases.iter().any(JudgedCase::is_open)
             || !self.missing_metrics.is_empty()
-            || !self.verdicts.is_decided(until);
+            || !(self.verdicts.is_decided(until) || has_only_cases);
         match () {
             () if self.findings.iter().any(|finding| !finding.is_accepted) => RunStatus::Regression,
             () if !self.failed_cells.is_empty() => RunStatus::Failed,
@@ -131,15 +140,17 @@ impl<'a> Outcome<'a> {
 fn missing_metrics<'a, S>(plan: &'a Plan<S>, verdicts: &Verdicts) -> Vec<&'a Metric> {
     let judged = BTreeSet::from_iter(verdicts.rows.iter().map(|row| &row.subject.figure.metric));
     // A host gives either instructions or CPU time, so a matrix for any host names both.
-    let has_stand_in = |metric: &Metric| {
-        plan.until == Until::Leads && kernel_work::has(metric) && judged.iter().any(|it| kernel_work::has(it))
-    };
-    plan.metrics.iter().filter(|metric| !judged.contains(metric) && !has_stand_in(metric)).collect()
+    let has_stand_in =
+        |metric: &Metric| kernel_work::has(metric) && judged.iter().any(|it| kernel_work::has(it));
+    // Not every cell can run a test of recovery.
+    let may_be_missing =
+        |metric: &Metric| plan.until == Until::Leads && (has_stand_in(metric) || metric.is(&work::STALL));
+    plan.metrics.iter().filter(|metric| !judged.contains(metric) && !may_be_missing(metric)).collect()
 }
 
 impl Evidence {
     pub fn is_of_a_failure(&self) -> bool {
-        matches!(self.topic, Topic::Failure { .. })
+        !matches!(self.topic, Topic::Metric { .. })
     }
 
     /// Whether the baseline alone failed, so that the cell was compared with nothing there.

@@ -29,8 +29,10 @@ impl Method {
         // An emulated guest takes about a tenth of a real millisecond over each chain.
         let is_slow = machines.is_emulated && !plan.is_simulated();
         let sampling = Self::Sampling(Duration::from_micros(if is_slow { 1000 } else { 100 }));
+        let mut workloads = plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
         match (plan.profile, machines.plugin_version) {
             (Profiling::False, _) => None,
+            _ if workloads.all(|workload| workload.kind.procedure().is_some()) => None,
             (Profiling::Sampling, _) => Some(sampling),
             _ if !is_all_emulated => Some(sampling),
             (Profiling::True, None) => Some(sampling),

@@ -117,6 +117,9 @@ pub struct Target {
     pub metric: Option<MetricChoice>,
     /// A part of the failure's title.
     pub title: Option<String>,
+    /// The name of a suite's case, whose failure is followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
     /// Whether the change sought is an improvement or a fix.
     pub seeks_gain: bool,
     /// For all but counts.

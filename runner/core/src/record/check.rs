@@ -35,6 +35,8 @@ pub enum Topic {
     Metric { side: Option<Role>, workload: String, test: String, metric: Metric },
     /// By its signature.
     Failure { failure: String },
+    /// Of a test suite.
+    Case { workload: String, case: String },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

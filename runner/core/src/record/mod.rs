@@ -13,6 +13,7 @@ mod host;
 mod profile;
 mod run;
 mod secrets;
+mod suite;
 mod trial;
 mod upgrade;
 pub mod watch;
@@ -25,6 +26,7 @@ pub use host::{Accel, Host, Placement, Tuning};
 pub use profile::{Profile, TestProfile};
 pub use run::{BuildRules, Header, Invocation, KernelIdentity, KernelRecord, Limits, Shard};
 pub use secrets::{Mask, Secrets};
+pub use suite::{CaseOutcome, CaseResult, EarlyEnd, EndPlace, SuiteRun, WHOLE_SUITE};
 pub use trial::{CardRecord, HeadlineRecord, MountRecord, Point, ReadBack, ReadBacks, Sample, Status, Trial};
 
 /// Raised only when an older kmatrix would misread a folder.

@@ -1,6 +1,6 @@
 //! `trials.jsonl`: each boot of a cell, with its samples.
 
-use super::{Capture, Failure, KernelWarning};
+use super::{Capture, Failure, KernelWarning, SuiteRun};
 use crate::metric::{Better, Divisor, Headline, Metric, Metrics, Unit};
 use crate::units::Bytes;
 use kmatrix_protocol::{CardFacts, MountFacts};
@@ -148,6 +148,9 @@ pub struct Sample {
     /// Only in `captures.jsonl`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capture: Option<Box<Capture>>,
+    /// A run of a test suite has this in place of metrics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<Box<SuiteRun>>,
 }
 
 impl Sample {

@@ -108,6 +108,7 @@ impl std::fmt::Display for Topic {
                 write!(f, "{metric} of {workload} {test}")?;
                 side.iter().try_for_each(|side| write!(f, ", as the {side}"))
             }
+            Self::Case { workload, case } => write!(f, "the case \"{case}\" of {workload}"),
             Self::Failure { failure } => write!(f, "the failure \"{failure}\""),
         }
     }

@@ -1,9 +1,11 @@
 //! What a run has done so far, and from that what it does next. There is no other state, so a
 //! resumed run goes on just as an unbroken one would.
 
+use super::reruns::reruns;
 use crate::analysis::{self, Pair, Row, Summary, Verdicts};
 use crate::matrix::{Count, Plan, Tests, Until};
 use crate::record::{Limits, Trial};
+use crate::workload::{SuiteRequests, suite};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -64,10 +66,9 @@ impl PastRounds {
         self.swept.extend((is_sweep && trial.failure.is_none()).then_some(trial.cell));
         self.revived.remove(&trial.cell);
         if trial.round != Trial::SWEEP {
-            let failed = trial
-                .samples
-                .iter()
-                .filter(|it| it.metrics.is_empty() && plan.judges(&it.workload, &it.test));
+            let failed = trial.samples.iter().filter(|it| {
+                it.metrics.is_empty() && it.suite.is_none() && plan.judges(&it.workload, &it.test)
+            });
             self.failed.insert(trial.cell, failed.map(|it| (it.workload.clone(), it.test.clone())).collect());
         }
         self.summary.add(trial);
@@ -107,6 +108,14 @@ impl PastRounds {
         with_partners(plan, &(0..plan.cells.len()).filter(is_short).collect())
     }
 
+    /// The cases that each cell runs in this round, where that is not all of a suite.
+    pub fn suite_requests(&self, plan: &Plan, rounds: Count, round: u32) -> BTreeMap<usize, SuiteRequests> {
+        match (rounds, round) {
+            (Count::Auto, 2..=MAX_AUTO_ROUNDS) => reruns(plan, &self.summary, round - 1),
+            _ => BTreeMap::new(),
+        }
+    }
+
     /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead, or
     /// of the first, where there are no answers to wait for.
     fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> Owed {
@@ -117,6 +126,17 @@ impl PastRounds {
         };
         let cells = if round <= least { (0..plan.cells.len()).collect() } else { self.short_of(plan, least) };
         let mut owed: Owed = cells.into_iter().map(|cell| (cell, plan.judged_tests(cell))).collect();
+        if rounds == Count::Auto {
+            // A suite runs whole only once.
+            owed.iter_mut().for_each(|(cell, tests)| {
+                tests.retain(|(name, _)| self.summary.cells[*cell].suite(name).is_none())
+            });
+        }
+        for (cell, requests) in self.suite_requests(plan, rounds, round) {
+            owed.entry(cell)
+                .or_default()
+                .extend(requests.into_keys().map(|name| (name, suite::TEST.to_owned())));
+        }
         if rounds == Count::Fixed(round) || plan.pairs().next().is_none() {
             owed.iter_mut().for_each(|(cell, tests)| tests.extend(self.sweep_of(plan, *cell)));
         }

@@ -2,6 +2,9 @@
 
 pub mod batches;
 mod history;
+mod reruns;
 pub mod shard;
+#[cfg(test)]
+mod tests_of_cases;
 
 pub use history::{Next, PastRounds};

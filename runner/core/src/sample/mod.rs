@@ -2,10 +2,12 @@
 
 mod agreement;
 mod proofs;
+mod recovery;
 mod together;
 mod validity;
 
 pub use agreement::is_needless;
+pub use recovery::Aftermath;
 pub use together::complete;
 pub use validity::{UNDER_DELEGATION, WRONG_DATA};
 
@@ -13,7 +15,7 @@ use crate::matrix::{Measure, Settings};
 use crate::metric::collector;
 use crate::metric::evidence::{NodeReadings, SampleReadings, SideEvidence, WorkDone};
 use crate::metric::{Metric, Metrics, work};
-use crate::record::{Failure, Sample, Status};
+use crate::record::{Failure, Sample, Status, SuiteRun};
 use crate::role::Role;
 use crate::schedule::Step;
 use crate::workload::{ExportState, Work};
@@ -39,6 +41,10 @@ pub fn record(
         headline: headline.map(Into::into),
         ..named(step, numbers(evidence))
     }
+}
+
+pub fn of_suite(step: &Step, run: SuiteRun) -> Sample {
+    named(step, Sample { suite: Some(Box::new(run)), ..Sample::default() })
 }
 
 /// Of a test that could not be done.

@@ -121,6 +121,7 @@ impl<'a> Node<'a> {
             has_layout_disk: self.needs.contains(&Need::PnfsClient),
             daemons: self.daemons.iter().map(with_secrets).collect(),
             writes: self.guest.writes.clone(),
+            comeback: None,
         }
     }
 }

@@ -204,8 +204,9 @@ impl NightWork<'_> {
         let is_open = |it: &Evidence| {
             it.standing == Standing::Open || (it.is_of_a_lost_baseline() && !is_told(&it.topic))
         };
-        let says_something =
-            |it: &Evidence| !it.is_of_a_failure() || it.standing == Standing::Worse || is_told(&it.topic);
+        let says_something = |it: &Evidence| {
+            !matches!(it.topic, Topic::Failure { .. }) || it.standing == Standing::Worse || is_told(&it.topic)
+        };
         comparison.readings.iter().any(says_something) && !comparison.readings.iter().any(is_open)
     }
 
@@ -225,7 +226,7 @@ impl NightWork<'_> {
                 .filter(|it| it.baseline.is(&whole.baseline) && it.host == whole.host)?;
             let before = match (earlier.reading(&first.topic), &first.topic) {
                 (Some(reading), _) => reading.d,
-                (None, Topic::Failure { .. }) => 0.0,
+                (None, Topic::Failure { .. } | Topic::Case { .. }) => 0.0,
                 // A tip that gave no figure is no good end.
                 (None, Topic::Metric { .. }) => return None,
             };

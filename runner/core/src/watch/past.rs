@@ -186,7 +186,7 @@ impl NightRun {
     pub(super) fn standing(&self, topic: &Topic) -> Standing {
         match (self.reading(topic), topic) {
             (Some(reading), _) => reading.standing,
-            (None, Topic::Failure { .. }) => Standing::Clear,
+            (None, Topic::Failure { .. } | Topic::Case { .. }) => Standing::Clear,
             (None, Topic::Metric { .. }) => Standing::Open,
         }
     }

@@ -36,7 +36,7 @@ struct CommandKeys {
     /// Files to copy into $FILES, which is first on the PATH.
     files: Placed<Vec<FilePath>>,
     /// Debian packages, as NAME, contrib/NAME or non-free/NAME.
-    packages: Vec<Parsed<Package>>,
+    packages: Vec<Parsed<PackageName>>,
     /// Environment variables for the command.
     #[schemars(with = "BTreeMap<String, String>")]
     env: Option<YamlNode>,
@@ -67,9 +67,9 @@ enum Direction {
     Lower,
 }
 
-struct Package(String);
+pub(super) struct PackageName(pub String);
 
-impl FromStr for Package {
+impl FromStr for PackageName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -82,7 +82,7 @@ impl FromStr for Package {
     }
 }
 
-impl Scalar for Package {}
+impl Scalar for PackageName {}
 
 /// A regular expression that has a group.
 struct Pattern(String);
@@ -110,7 +110,7 @@ impl WorkloadKeys for CommandKeys {
             setup: self.setup.clone(),
             server_setup: self.server_setup.clone(),
             files: program::files(None, &self.files)?,
-            packages: self.packages.iter().map(|Parsed(Package(name))| name.clone()).collect(),
+            packages: self.packages.iter().map(|Parsed(PackageName(name))| name.clone()).collect(),
             env: program::variables(self.env.as_ref())?,
             metric: self.metric.as_ref().map(|keys| keys.then(MetricKeys::resolve)).transpose()?,
             reads: self.reads.map(|size| size.0),
@@ -176,6 +176,40 @@ impl PrintedResult {
     }
 }
 
+impl Command {
+    /// For a workload that has its keys, and no figure.
+    pub(super) fn without_figure(
+        run: String,
+        [setup, server_setup]: [Option<String>; 2],
+        files: Vec<PathBuf>,
+        packages: Vec<String>,
+        env: Variables,
+    ) -> Self {
+        Self {
+            run,
+            setup,
+            server_setup,
+            files,
+            packages,
+            env,
+            metric: None,
+            reads: None,
+            writes: None,
+            warm_up: false,
+        }
+    }
+
+    /// With no `script`, it runs the user's line.
+    pub(super) fn job(&self, script: Option<&str>, workload_index: usize, view: ClientView) -> CommandJob {
+        program::job(script.unwrap_or(&self.run), &self.env, workload_index, view)
+    }
+
+    /// Its work, less the timed job.
+    pub(super) fn setup_alone(&self, step: &Step) -> Box<dyn Work> {
+        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index, is_timed: false })
+    }
+}
+
 impl Workload for Command {
     fn tests(&self) -> Vec<&'static str> {
         vec![TEST]
@@ -210,18 +244,19 @@ impl Workload for Command {
     }
 
     fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
-        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index })
+        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index, is_timed: true })
     }
 }
 
 struct CommandWork {
     command: Command,
     workload_index: usize,
+    is_timed: bool,
 }
 
 impl CommandWork {
     fn job(&self, script: &str, view: ClientView) -> Job {
-        program::job(script, &self.command.env, self.workload_index, view)
+        Job::Command(self.command.job(Some(script), self.workload_index, view))
     }
 }
 
@@ -238,7 +273,7 @@ impl Work for CommandWork {
     }
 
     fn jobs(&self, view: ClientView) -> Vec<Job> {
-        vec![self.job(&self.command.run, view)]
+        Vec::from_iter(self.is_timed.then(|| self.job(&self.command.run, view)))
     }
 
     fn runs_program(&self) -> bool {

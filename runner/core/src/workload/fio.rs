@@ -176,7 +176,7 @@ impl FioWork {
     }
 
     fn job(&self, script: &str, view: ClientView) -> Vec<Job> {
-        vec![program::job(script, &self.fio.env, self.workload_index, view)]
+        vec![Job::Command(program::job(script, &self.fio.env, self.workload_index, view))]
     }
 }
 

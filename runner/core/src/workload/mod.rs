@@ -8,6 +8,7 @@ mod choice;
 mod data_file;
 mod entry;
 mod export;
+mod known_suites;
 mod program;
 mod run_time;
 mod sizes;
@@ -22,7 +23,7 @@ pub use entry::{
     resolve_entries,
 };
 pub use export::ExportState;
-pub use step::{CaptureKind, Case, Purpose, Step};
+pub use step::{CaptureKind, Case, Purpose, Step, SuiteRequest, SuiteRequests};
 pub use view::{ClientMount, ClientView};
 pub use work::{Traffic, Work};
 
@@ -53,6 +54,16 @@ pub trait Workload {
 
     /// What the guests do for one step. `export` has what earlier steps left, and is told what this one leaves.
     fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work>;
+
+    /// Set where its steps are no timed jobs.
+    fn procedure(&self) -> Option<Procedure<'_>> {
+        None
+    }
+
+    /// Whether it is left out of a cell that [`Self::check`] refuses.
+    fn is_optional(&self) -> bool {
+        false
+    }
 
     /// Each test at each of its sizes, in the order in which they run.
     fn cases(&self) -> Vec<Case> {
@@ -111,6 +122,13 @@ pub trait Workload {
     }
 }
 
+/// A step that the runner leads in a way of its own. It takes no turn, and is neither profiled nor captured.
+#[derive(Clone, Copy)]
+pub enum Procedure<'a> {
+    Suite(&'a suite::Suite),
+    Recovery(&'a recovery::Recovery),
+}
+
 /// From the valid samples of a yardstick, and a sample of another workload, to more metrics for that sample.
 pub type Yardstick = fn(&[&Metrics], &Metrics) -> Metrics;
 
@@ -121,6 +139,11 @@ pub struct CellShape {
     pub mounts_each: u32,
     /// An external server has no agent.
     pub has_own_server: bool,
+    /// Whether the export outlasts a reset.
+    pub has_disk: bool,
+    pub is_v4: bool,
+    /// What in the cell rules out a test of recovery, such as `nfs-ganesha`.
+    pub obstacle_to_recovery: Option<&'static str>,
 }
 
 impl CellShape {

@@ -3,7 +3,7 @@
 use super::ClientView;
 use crate::text::secrets::is_left_out;
 use crate::yaml::{FilePath, MapEntry, Placed, Result, YamlNode};
-use kmatrix_protocol::{CommandJob, FILES, Job, WORKLOAD_VARIABLE};
+use kmatrix_protocol::{CommandJob, FILES, WORKLOAD_VARIABLE};
 use std::collections::HashSet;
 use std::path::PathBuf;
 
@@ -62,7 +62,7 @@ pub fn mark(workload_index: usize) -> (String, String) {
 }
 
 /// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
-pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> Job {
+pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> CommandJob {
     // Each client gets a folder of its own, or two would run the same job on the same names.
     let folder = format!("{}/client.{}", view.folder(0), view.client);
     let (shared_folder, files) = (shared_folder(view.folder(0)), format!("{FILES}/{workload_index}"));
@@ -81,5 +81,5 @@ pub fn job(script: &str, variables: &Variables, workload_index: usize, view: Cli
     ];
     let ours = OWN_VARIABLES.into_iter().map(str::to_owned).zip(values);
     let environment = ours.chain([mark(workload_index)]).chain(variables.iter().cloned()).collect();
-    Job::Command(CommandJob { script: script.to_owned(), folder, shared_folder, environment })
+    CommandJob { script: script.to_owned(), folder, shared_folder, environment }
 }

@@ -4,8 +4,9 @@ use super::WorkloadEntry;
 use super::sizes::SizeAndRecord;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A sample that runs for longer averages the host's noise for itself. A timed warm-up stops here too.
@@ -64,6 +65,17 @@ pub enum Purpose {
     Capture(BTreeSet<CaptureKind>),
 }
 
+/// Some runs of a test suite.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SuiteRequest {
+    /// With none, the whole suite runs.
+    pub cases: Arc<[String]>,
+    pub times: u32,
+}
+
+/// By the name of the suite's workload.
+pub type SuiteRequests = BTreeMap<String, Vec<SuiteRequest>>;
+
 #[derive(Debug, Clone)]
 pub struct Step<'a> {
     pub workload: &'a WorkloadEntry,
@@ -78,12 +90,23 @@ pub struct Step<'a> {
     pub is_spare: bool,
     pub is_simulated: bool,
     pub purpose: Purpose,
+    /// Of a suite: the cases that are to run alone.
+    pub asked: Arc<[String]>,
 }
 
 impl Step<'_> {
     /// A warm-up is not recorded, so it may do less than its workload's settings say.
     pub fn is_warm_up(&self) -> bool {
         self.turn.is_none()
+    }
+
+    pub fn is_suite(&self) -> bool {
+        matches!(self.workload.kind.procedure(), Some(super::Procedure::Suite(_)))
+    }
+
+    /// Whether later rounds are likely to have it too. They run only a few of a suite's cases.
+    pub fn recurs(&self) -> bool {
+        self.judged && !(self.is_suite() && self.asked.is_empty())
     }
 
     /// What it takes on any host.
@@ -97,6 +120,7 @@ impl fmt::Display for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.case.size {
             Some(size) => write!(f, "\"{}\" of {size}", self.case.test),
+            None if self.is_suite() => f.write_str(&self.workload.name),
             None => write!(f, "\"{}\" of {}", self.case.test, self.workload.name),
         }
     }

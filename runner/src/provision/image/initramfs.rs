@@ -157,12 +157,14 @@ fn write(
                 .map(|()| modules.push(module.name))
         })?;
     }
+    let mut folders = std::collections::HashSet::new();
     for (path, bytes) in files
         .iter()
         .map(|(path, bytes)| (path, *bytes))
         .chain(firmware.iter().map(|(path, bytes)| (path, &bytes[..])))
     {
-        path.match_indices('/').skip(1).try_for_each(|(end, _)| add(&path[..end], FOLDER, b""))?;
+        let parents = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]);
+        parents.filter(|parent| folders.insert(*parent)).try_for_each(|parent| add(parent, FOLDER, b""))?;
         add(path, PROGRAM, bytes)?;
     }
     cpio::newc::trailer(out).and_then(|mut out| out.flush()).or_host(doing)?;

@@ -25,6 +25,7 @@ impl<M: MachineControl> Cluster<M> {
                 return Stop::Test(Box::new(failure), output);
             }
             Cause::Unsupported(feature) => support::refused(&self.names[node], feature, &message),
+            Cause::Stuck => self.failure(node, FailureKind::Hang, message),
             Cause::NoSuchFile => support::unsupported(&self.names[node], message),
             Cause::Daemon(excerpt) => Failure { excerpt, ..self.failure(node, FailureKind::Daemon, message) },
             Cause::Program(signature) => {

@@ -9,8 +9,9 @@ use crate::vm::{Hold, Machine, MachineControl, NodeEvent, NodeEventKind, RunStat
 use kmatrix_core::error::Error;
 use kmatrix_core::matrix::Timeouts;
 use kmatrix_core::record::{Failure, FailureKind, KernelWarning, Mask};
+use kmatrix_core::suite_output::Printed;
 use kmatrix_core::topology::NodeId;
-use kmatrix_protocol::{Cause, Reply, Request};
+use kmatrix_protocol::{Cause, RecoveryStep, Reply, Request};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;
@@ -82,6 +83,10 @@ pub struct Cluster<M = Machine> {
     timeouts: Timeouts,
     watchdog: Watchdog,
     has_booted: bool,
+    /// The date at the simulated clock's zero.
+    origin: Duration,
+    /// By the suite that is being run.
+    printed: Printed,
 }
 
 impl<M: MachineControl> Cluster<M> {
@@ -107,6 +112,8 @@ impl<M: MachineControl> Cluster<M> {
             events,
             timeouts,
             has_booted: false,
+            origin: Duration::ZERO,
+            printed: Printed::default(),
         }
     }
 
@@ -256,6 +263,12 @@ impl<M: MachineControl> Cluster<M> {
                 {
                     self.watchdog.probe_answered(node, at, progress);
                 }
+                First::Answer(NodeReply {
+                    reply: reply @ (Reply::Output { .. } | Reply::Results(_)),
+                    ..
+                }) => {
+                    self.keep_printed(&reply);
+                }
                 First::Answer(answer) => {
                     let place = nodes.iter().position(|asked| *asked == answer.node);
                     let place = place.filter(|place| answers[*place].is_none());
@@ -278,6 +291,24 @@ impl<M: MachineControl> Cluster<M> {
             }
         }
         first_failure.map_or_else(|| Ok(answers.into_iter().flatten().collect()), Err)
+    }
+
+    fn keep_printed(&mut self, reply: &Reply) {
+        match reply {
+            Reply::Output { is_error, bytes } => self.printed.add(*is_error, bytes),
+            Reply::Results(bytes) => self.printed.add_results(bytes),
+            _ => {}
+        }
+    }
+
+    /// `has_failed` says that the wait for the suite ended in a failure, which may have overtaken its last words.
+    pub fn take_printed(&mut self, has_failed: bool) -> Printed {
+        while has_failed && let Ok(event) = self.events.try_recv() {
+            if let NodeEventKind::Reply(reply) = event.kind {
+                self.keep_printed(&reply);
+            }
+        }
+        std::mem::take(&mut self.printed)
     }
 
     /// Those of the workload that is being run.
@@ -313,6 +344,27 @@ impl<M: MachineControl> Cluster<M> {
             warnings.extend(reports.map(|report| KernelWarning { node: node.clone(), report }));
         }
         warnings
+    }
+}
+
+impl Cluster {
+    /// Resets a guest, and waits until its agent speaks again. Its QEMU and its disks stay.
+    pub async fn reset(&mut self, node: NodeId) -> Result<(), Stop> {
+        self.let_reboot(node, true).await?;
+        // A probe would be lost with the old agent.
+        (self.has_booted, self.watchdog.limit) = (false, self.timeouts.boot.0);
+        let booted = self.call(vec![(node, Request::Recovery(RecoveryStep::Reset))]).await;
+        (self.has_booted, self.watchdog.limit) = (true, self.timeouts.stall.0);
+        booted?;
+        self.let_reboot(node, false).await?;
+        self.set_date(node).await
+    }
+
+    async fn let_reboot(&mut self, node: NodeId, is_allowed: bool) -> Result<(), Stop> {
+        match self.context.unless_cancelled(self.machines[node].let_reboot(is_allowed)).await? {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.lost_monitor(node, &error).await),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Cluster, Stop};
 use crate::runtime;
 use crate::vm::MachineControl;
+use kmatrix_core::topology::NodeId;
 use kmatrix_protocol::Request;
 use std::io;
 use std::time::Duration;
@@ -39,8 +40,15 @@ impl<M: MachineControl> Cluster<M> {
     pub async fn start_clock(&mut self) -> Result<(), Stop> {
         let Some(clock) = &self.clock else { return Ok(()) };
         clock.timeline.end_set_up();
-        let date = Request::Wake(std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
-        self.call(self.to_everyone(&date)).await.map(drop)
+        let date = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.origin = date.saturating_sub(Duration::from_nanos(clock.timeline.now()));
+        self.call(self.to_everyone(&Request::Wake(date))).await.map(drop)
+    }
+
+    /// Gives a guest that has booted again the date that the others have.
+    pub(super) async fn set_date(&mut self, node: NodeId) -> Result<(), Stop> {
+        let Some(now) = self.simulated_time().await? else { return Ok(()) };
+        self.call(vec![(node, Request::Wake(self.origin + now))]).await.map(drop)
     }
 
     /// For the last words of a cell that has failed.

@@ -25,7 +25,7 @@ impl<'a> SampleMeter<'a> {
     }
 
     /// On the clock that the guests' own are held against: the simulated wire's, or else the host's.
-    async fn time(&self, cluster: &mut Cluster) -> Result<Duration, Stop> {
+    pub async fn time(&self, cluster: &mut Cluster) -> Result<Duration, Stop> {
         Ok(cluster.simulated_time().await?.unwrap_or_else(|| self.epoch.elapsed()))
     }
 

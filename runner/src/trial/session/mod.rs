@@ -1,6 +1,7 @@
 //! One booted cell, from the set-up of its nodes through its samples to its end.
 
 mod capture;
+mod clean_up;
 mod jobs;
 mod measure;
 mod mounts;
@@ -11,12 +12,14 @@ mod read_back;
 mod recovery;
 mod secrets;
 mod stages;
+mod suites;
 mod verify;
 
 pub use stages::{Prepared, UncheckedSample};
 
 use super::RunContext;
 use super::cluster::{Cluster, NodeReply, Stop};
+use crate::vm::Machine;
 use crate::vm::vfio::Claim;
 use jobs::Clients;
 use kmatrix_core::drivers;
@@ -25,7 +28,7 @@ use kmatrix_core::profile::Method;
 use kmatrix_core::record::{CardRecord, ReadBacks};
 use kmatrix_core::topology::{NodeId, Topology};
 use kmatrix_core::workload::ExportState;
-use kmatrix_protocol::{Readings, Reply, Request, Source};
+use kmatrix_protocol::{NodeSetup, Readings, Reply, Request, Source};
 use measure::SampleMeter;
 use mounts::CellMounts;
 use profiler::Profiler;
@@ -49,6 +52,8 @@ pub struct CellSession<'a> {
     clients: Clients<'a>,
     meter: SampleMeter<'a>,
     export: ExportState,
+    /// What each node is told after a boot.
+    setups: Vec<NodeSetup>,
     /// The workload whose files are in the export.
     workload: Option<usize>,
     is_paused: bool,
@@ -91,6 +96,7 @@ impl<'a> CellSession<'a> {
             clients: Clients { topology, count: settings.client.count },
             meter: SampleMeter::new(topology, &settings.mount),
             export: ExportState::new(seed),
+            setups: Vec::new(),
             workload: None,
             is_paused: false,
             logs,
@@ -103,9 +109,14 @@ impl<'a> CellSession<'a> {
         self.cluster.during = "set-up".into();
         let secrets = TrialKeys::new(self.settings, self.topology)?;
         let nodes = self.topology.nodes.iter().zip(modules).enumerate();
-        let setups =
-            nodes.map(|(id, (node, modules))| node.setup(modules, |secret| secrets.text(id, secret)));
-        self.cluster.call(setups.map(Box::new).map(Request::Configure).enumerate().collect()).await?;
+        self.setups =
+            nodes.map(|(id, (node, modules))| node.setup(modules, |it| secrets.text(id, it))).collect();
+        let request = |(setup, machine): (&NodeSetup, &Machine)| {
+            let modules = if machine.is_copy { Vec::new() } else { setup.modules.clone() };
+            Request::Configure(Box::new(NodeSetup { modules, ..setup.clone() }))
+        };
+        let requests = self.setups.iter().zip(&self.cluster.machines).map(request).enumerate().collect();
+        self.cluster.call(requests).await?;
         secrets::hand_out(&mut self.cluster, self.topology).await?;
         if self.settings.link.is_real() {
             let cards = |answer: NodeReply| match answer.reply {

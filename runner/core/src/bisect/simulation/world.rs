@@ -11,7 +11,7 @@ use std::ops::Range;
 
 /// As with no `--metric`.
 pub fn headline() -> Target {
-    Target { metric: None, title: None, seeks_gain: false, thresholds: Thresholds::TIME }
+    Target { metric: None, title: None, case: None, seeks_gain: false, thresholds: Thresholds::TIME }
 }
 
 pub fn target(metric: &str) -> Target {

@@ -304,9 +304,10 @@ impl NightBackend for World {
         let key = (ends.each_ref().map(index_of), symptom.topic.clone());
         let (tests, metric) = match &symptom.topic {
             Topic::Metric { test, .. } => (vec![test.as_str()], None),
-            Topic::Failure { .. } => (TESTS.to_vec(), Some(MetricChoice::Failure)),
+            Topic::Failure { .. } | Topic::Case { .. } => (TESTS.to_vec(), Some(MetricChoice::Failure)),
         };
-        let target = Target { metric, title: None, seeks_gain: false, thresholds: self.plan.thresholds };
+        let target =
+            Target { metric, title: None, case: None, seeks_gain: false, thresholds: self.plan.thresholds };
         let ((commits, graph), journal) = (self.range(key.0), self.journals.remove(&key).unwrap_or_default());
         let mut probes = Probes { world: self, commits: &commits, tests, journal, replayed: 0 };
         let findings = bisect::bisect(&mut probes, &graph, &target, Some(Side::Client));

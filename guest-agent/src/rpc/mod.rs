@@ -1,11 +1,13 @@
 //! The side services of NFSv2 and v3, as small as they can be: rpcbind, statd and MOUNT.
 
+pub mod statd;
+
 use crate::init;
 use crate::network::{self, Network};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{LOCKD_PORT, MOUNT_PORT};
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, TcpListener, UdpSocket};
 use std::sync::Arc;
 
 const RPCBIND_PORT: u16 = 111;
@@ -13,13 +15,25 @@ const LOCKD: u32 = 100_021;
 const STATD: u32 = 100_024;
 const LONGEST_CALL: u32 = 4096;
 
-struct Call {
+struct Call<'a> {
     program: u32,
     version: u32,
     procedure: u32,
-    first_argument: Option<u32>,
-    /// Whether a lookup in rpcbind is for `tcp6` or `udp6`.
-    is_for_ipv6: bool,
+    /// Those that have not been taken yet.
+    arguments: &'a [u8],
+    /// Known for a datagram.
+    caller: Option<IpAddr>,
+}
+
+impl<'a> Call<'a> {
+    fn word(&mut self) -> Option<u32> {
+        Some(u32::from_be_bytes(self.arguments.split_off(..4)?.try_into().ok()?))
+    }
+
+    fn text(&mut self) -> Option<&'a str> {
+        let length = self.word()? as usize;
+        str::from_utf8(&self.arguments.split_off(..length.next_multiple_of(4))?[..length]).ok()
+    }
 }
 
 /// From a call to the encoded result, or `None` if there is no such procedure.
@@ -36,21 +50,24 @@ fn with_length(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Agrees to every registration, and knows the ports of lockd and statd. Clients are told all others. statd shares
-/// the port, and agrees to watch any host, since none reboots.
-fn rpcbind_and_statd(call: Call) -> Option<Vec<u8>> {
-    let port = match call.first_argument {
+/// the port.
+fn rpcbind_and_statd(mut call: Call) -> Option<Vec<u8>> {
+    if call.program == STATD && call.procedure != 0 {
+        return statd::answer(call);
+    }
+    let port = match call.word() {
         Some(LOCKD) => LOCKD_PORT,
         Some(STATD) => RPCBIND_PORT,
         _ => 0,
     };
-    match (call.program, call.procedure) {
-        (_, 0) => Some(Vec::new()),
-        (STATD, 2) => Some(words(&[0, 1])),
-        (STATD, 3 | 4) | (_, 1 | 2) => Some(words(&[1])),
-        (_, 3) if call.version == 2 => Some(words(&[port.into()])),
-        (_, 3) => {
+    match call.procedure {
+        0 => Some(Vec::new()),
+        1 | 2 => Some(words(&[1])),
+        3 if call.version == 2 => Some(words(&[port.into()])),
+        3 => {
+            let (_version, transport) = (call.word()?, call.text()?);
             // The caller takes only the port, but libtirpc wants an address of the family that it asked for.
-            let anywhere = if call.is_for_ipv6 { "::" } else { "0.0.0.0" };
+            let anywhere = if transport.ends_with('6') { "::" } else { "0.0.0.0" };
             Some(with_length(format!("{anywhere}.{}.{}", port >> 8, port & 0xff).as_bytes()))
         }
         _ => None,
@@ -93,19 +110,22 @@ pub fn start_for_locks(network: &Network) -> Result<()> {
     listen_for_programs()
 }
 
-/// Gives every client the root of the one export, which admits these security flavours.
-pub fn start_mountd(mut handle_v2: Vec<u8>, handle_v3: &[u8], flavours: &[u32]) -> Result<()> {
+/// Gives every client any folder of the one export, which admits these security flavours. `handle_of` takes a path,
+/// and the most bytes that its handle may have.
+pub fn start_mountd(handle_of: fn(&str, usize) -> Result<Vec<u8>>, flavours: &[u32]) -> Result<()> {
     const AUTH_SYS: u32 = 1;
+    const NO_SUCH_FILE: u32 = 2;
     let flavours = if flavours.is_empty() { &[AUTH_SYS] } else { flavours };
-    handle_v2.resize(32, 0);
-    let mounted_v2 = [words(&[0]), handle_v2].concat();
-    let mounted_v3 =
-        [words(&[0]), with_length(handle_v3), words(&[flavours.len().try_into()?]), words(flavours)].concat();
+    let flavours = [words(&[flavours.len().try_into()?]), words(flavours)].concat();
+    let mounted = move |path: &str, version: u32| match handle_of(path, if version == 3 { 64 } else { 32 }) {
+        Err(_) => words(&[NO_SUCH_FILE]),
+        Ok(handle) if version == 3 => [words(&[0]), with_length(&handle), flavours.clone()].concat(),
+        Ok(handle) => [&words(&[0]), &handle[..], &[0; 32][handle.len().min(32)..]].concat(),
+    };
     let listener = network::listen(MOUNT_PORT)?;
-    let service = move |call: Call| match (call.procedure, call.version) {
-        (0 | 3 | 4, _) => Some(Vec::new()),
-        (1, 3) => Some(mounted_v3.clone()),
-        (1, _) => Some(mounted_v2.clone()),
+    let service = move |mut call: Call| match call.procedure {
+        0 | 3 | 4 => Some(Vec::new()),
+        1 => Some(mounted(call.text()?, call.version)),
         _ => None,
     };
     listen(move || Ok(listener.accept()?.0), Arc::new(service));
@@ -116,7 +136,7 @@ fn answer_datagrams(socket: &UdpSocket, service: &Service) -> io::Result<()> {
     let mut call = [0; LONGEST_CALL as usize];
     loop {
         let (length, caller) = socket.recv_from(&mut call)?;
-        if let Some(reply) = reply_to(&call[..length], service) {
+        if let Some(reply) = reply_to(&call[..length], Some(caller.ip().to_canonical()), service) {
             socket.send_to(&reply, caller)?;
         }
     }
@@ -145,29 +165,27 @@ fn converse(mut stream: impl Read + Write, service: &Service) -> io::Result<()> 
         }
         let mut call = vec![0; length as usize];
         stream.read_exact(&mut call)?;
-        let Some(reply) = reply_to(&call, service) else { return Ok(()) };
+        let Some(reply) = reply_to(&call, None, service) else { return Ok(()) };
         let length = u32::try_from(reply.len()).map_err(io::Error::other)?;
         stream.write_all(&[words(&[LAST_FRAGMENT | length]), reply].concat())?;
     }
 }
 
 /// The messages of RFC 5531, as far as they are needed.
-fn reply_to(call: &[u8], service: &Service) -> Option<Vec<u8>> {
+fn reply_to(call: &[u8], caller: Option<IpAddr>, service: &Service) -> Option<Vec<u8>> {
     const REPLY: u32 = 1;
     const PROC_UNAVAIL: u32 = 3;
     let word = |index: usize| Some(u32::from_be_bytes(call.get(index * 4..index * 4 + 4)?.try_into().ok()?));
     // The credential and the verifier are each a flavour, a length and so many bytes.
     let after = |start: usize| Some(start + 2 + (word(start + 1)? as usize).div_ceil(4));
     let (xid, arguments) = (word(0)?, after(after(6)?)?);
-    // A lookup has a program, a version, and then the transport's name with its length.
-    let is_for_ipv6 = word(arguments + 3).is_some_and(|name| name.to_be_bytes()[3] == b'6');
     let accepted = |status: u32| words(&[xid, REPLY, 0, 0, 0, status]);
     let result = service(Call {
         program: word(3)?,
         version: word(4)?,
         procedure: word(5)?,
-        first_argument: word(arguments),
-        is_for_ipv6,
+        arguments: call.get(arguments * 4..)?,
+        caller,
     });
     Some(result.map_or_else(|| accepted(PROC_UNAVAIL), |result| [accepted(0), result].concat()))
 }
@@ -181,7 +199,7 @@ mod tests {
         let result = |version, transport: &str| {
             let mut call = words(&[7, 0, 2, 100_000, version, 3, 1, 5, 0, 0, 0, 0, LOCKD, 4]);
             call.extend(with_length(transport.as_bytes()));
-            reply_to(&call, &(Arc::new(rpcbind_and_statd) as Service)).unwrap().split_off(24)
+            reply_to(&call, None, &(Arc::new(rpcbind_and_statd) as Service)).unwrap().split_off(24)
         };
         assert_eq!(result(2, ""), words(&[4045]));
         assert_eq!(result(4, "tcp6"), b"\0\0\0\x09::.15.205\0\0\0");

@@ -1,0 +1,177 @@
+//! Test suites on real kernels: our own that print TAP and JUnit, and two from crates.io.
+
+use crate::history::History;
+use crate::sandbox::{Sandbox, sh};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+/// Its function `check` takes a case's name and its command. The file `new` is there with the newer client.
+const HARNESS: &str = r#"#!/bin/sh
+case $(uname -r) in 6.12*) touch new ;; esac
+check() {
+    name=$1; shift
+    [ -z "$CASES" ] || echo "$CASES" | grep -qxF -e "$name" || return 0
+    if "$@"; then echo "ok - $name"; else echo "not ok - $name"; fi
+}
+"#;
+
+fn with_suite(cases: &str, settings: &str) -> Sandbox {
+    let sandbox = Sandbox::new(&format!(
+        "workloads: [suite: {{run: tests.sh, files: [tests.sh], patience: 20s}}]\nrounds: auto\n{settings}"
+    ));
+    sandbox.write("tests.sh", [HARNESS, cases].concat());
+    sandbox
+}
+
+/// Each case that is not the same, as `NAME VERDICT`.
+fn verdicts(json: &Value) -> Vec<String> {
+    let told = json["cases"].as_array().unwrap().iter().filter(|it| it["verdict"] != "same");
+    let word = |it: &Value| it["change"].as_str().or(it["verdict"].as_str()).unwrap().to_owned();
+    told.map(|it| format!("{} {}", it["name"].as_str().unwrap(), word(it))).collect()
+}
+
+#[test]
+fn new_failure_beside_a_known_one_fails_the_check_and_its_command_finds_the_kernel() {
+    let name = "<b>&'new' $(x), failure";
+    let cases = format!(
+        "check fine touch a\ncheck known ls missing\ncheck \"{}\" sh -c '[ ! -e new ] || cat gone'\n\
+         if [ -e new ]; then echo 'ok - xattrs # SKIP none'; else echo 'ok - xattrs'; fi\nexit 0",
+        name.replace('$', "\\$")
+    );
+    let sandbox = with_suite(&cases, "");
+    let check =
+        sandbox.kmatrix("check debian-6.1 debian-6.12 --side client --matrix m.yaml --out run").exits(1);
+    println!("{}", check.says("1 regression, 1 newly skipped case, 1 known failure, 1 case the same").stdout);
+    let json = sandbox.kmatrix("compare --json run").exits(1).json();
+    assert_eq!(verdicts(&json), [&format!("{name} regression"), "xattrs newly-skipped", "known known"]);
+    let [finding] = &json["findings"].as_array().unwrap()[..] else { panic!("{json:#}") };
+    assert_eq!([&finding["kind"], &finding["side"]], ["fails", "client"]);
+    assert!(finding["symptoms"][0].as_str().unwrap().contains("cat: gone: No such file"));
+    assert!(
+        sandbox.read("run/mail.txt").contains("--case")
+            && !sandbox.read("run/report.html").contains("<b>&'new'")
+    );
+    let junit = sandbox.kmatrix("report run --format junit").stdout;
+    assert!(
+        junit.contains(r#"<testsuite name="cases" tests="4" skipped="2" errors="0" failures="1""#),
+        "{junit}"
+    );
+    sandbox.kmatrix(&format!("compare run --accept {}", finding["id"].as_str().unwrap())).exits(0);
+    let alone = format!("run run/{} --rounds 1 --out alone --brief", finding["reproducer"].as_str().unwrap());
+    sandbox.kmatrix(&alone).says("client 6.1: 1 passed.").says("client 6.12: 1 failed.");
+    let bisect = finding["bisect"].as_str().unwrap().strip_prefix("kmatrix ").unwrap();
+    assert_eq!(
+        sandbox.kmatrix(&format!("{bisect} --json")).exits(0).json()["culprits"][0]["commit"],
+        "debian-6.12"
+    );
+}
+
+const TWO_CLIENTS: &str = "matrix: {client.kernel: [debian-6.1, debian-6.12]}";
+
+#[test]
+#[ignore = "slow: some forty boots"]
+fn crash_and_hang_are_put_down_to_their_cases_and_the_suite_goes_on() {
+    let cases = "check first true\ncheck panics sh -c '[ ! -e new ] || echo c > /proc/sysrq-trigger'\n\
+                 check sleeps sh -c '[ ! -e new ] || sleep 9999'\ncheck mended test -e new\ncheck last true";
+    let sandbox = with_suite(cases, TWO_CLIENTS);
+    println!(
+        "{}",
+        sandbox
+            .kmatrix("run m.yaml --out run --brief")
+            .exits(1)
+            .says("`panics` of suite passes with client 6.1 and crashes")
+            .stdout
+    );
+    let json = sandbox.kmatrix("compare --json run").exits(1).json();
+    assert_eq!(verdicts(&json), ["panics regression", "sleeps regression", "mended fixed"]);
+    assert_eq!([&json["findings"][0]["kind"], &json["findings"][1]["kind"]], ["crash", "hang"]);
+}
+
+#[test]
+#[ignore = "slow: a dozen rounds"]
+fn case_that_fails_one_time_in_five_is_a_regression_and_one_that_does_so_on_both_is_not() {
+    let cases = "fifth() { n=$(($(cat /tmp/$1 2>/dev/null || echo 0) + 1)); echo $n > /tmp/$1; [ $((n % 5)) != 1 ]; }\n\
+                 rare() { [ ! -e new ] || fifth rare; }\ncheck rare rare\ncheck toss sh -c '[ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ]'";
+    let sandbox = with_suite(cases, TWO_CLIENTS);
+    sandbox.run().exits(1);
+    let found = verdicts(&sandbox.kmatrix("compare --json run").json());
+    assert!(found[0] == "rare regression" && !found.contains(&"toss regression".into()), "{found:?}");
+}
+
+#[test]
+fn suites_that_print_garbage_a_secret_or_a_flood_get_a_message_or_a_result() {
+    let sandbox = Sandbox::new(
+        r#"workloads:
+- suite: {name: garbage, run: 'head -c 3000 /dev/urandom | tr -d o'}
+- suite: {name: secret, run: 'echo $TOKEN >&2', env: {TOKEN: hunter22}}
+- suite: {name: flood, run: 'seq -f "ok - case %g" 100000'}
+- suite: {name: xml, format: junit, run: 'echo "<s><testcase name=\"a\"/><testcase name=\"b\"><failure/></testcase></s>" > $RESULTS; exit 1'}"#,
+    );
+    let run = sandbox.kmatrix("run m.yaml --out run --brief").exits(3);
+    run.says("printed no line of TAP")
+        .says("it ended: <secret>")
+        .says(": 100000 passed.")
+        .says(": 1 passed, 1 failed (b).");
+}
+
+/// It is kept between tests.
+fn installed(name: &str, version: &str) -> PathBuf {
+    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let program = root.join("bin").join(name);
+    if !program.exists() {
+        std::fs::create_dir_all(&root).unwrap();
+        sh(
+            &root,
+            &format!(
+                "CARGO_PROFILE_DEV_DEBUG=0 cargo install --quiet --debug --locked --root . {name}@{version}"
+            ),
+        );
+    }
+    program
+}
+
+#[test]
+fn pjdfstest_and_fsx_give_the_counts_that_they_print_themselves() {
+    let (pjdfstest, fsx) = (installed("pjdfstest", "0.2.2"), installed("fsx", "0.3.2"));
+    let sandbox = Sandbox::new(&format!(
+        "workloads:\n- suite: {{name: posix, pjdfstest: '{}'}}\n- suite: {{name: fsx, fsx: '{}', cases: [seed-1]}}",
+        pjdfstest.display(),
+        fsx.display()
+    ));
+    sandbox.run().exits(0);
+    let suites = &sandbox.kmatrix("compare --json run").json()["suites"];
+    let [failed, skipped, passed] = ["failed", "skipped", "passed"].map(|count| &suites[0][count]);
+    let own = sandbox.read("run/logs/round-1/1-default/client.posix.out");
+    assert!(
+        own.contains(&format!("Summary: {failed} failed, {skipped} skipped, {passed} passed")),
+        "{suites}"
+    );
+    assert!(passed.as_u64() > Some(300) && suites[1]["passed"] == 1, "{suites}");
+}
+
+#[test]
+#[ignore = "slow: a bisection with builds"]
+fn patch_that_breaks_one_case_is_found_among_twenty_commits_with_its_side() {
+    let sandbox = Sandbox::alone("");
+    sandbox.write(
+        "m.yaml",
+        format!("workloads: [suite: {{pjdfstest: '{}'}}]", installed("pjdfstest", "0.2.2").display()),
+    );
+    let mut history = History::get(&sandbox);
+    history.sh("git checkout -q -f --detach good");
+    history.edits(12, &["fs/nfs/symlink.c", "fs/nfsd/auth.c"]);
+    history.insert(
+        "fs/nfsd/vfs.c",
+        "\thost_err = vfs_link(",
+        "\tif (S_ISFIFO(d_inode(dold)->i_mode))\n\t\thost_err = -EPERM;\n\telse\n",
+    );
+    history.commit("NFSD: refuse links to pipes");
+    history.edits(7, &["fs/nfs/symlink.c", "fs/nfsd/auth.c"]);
+    let (bad, repo) = (history.sh("git rev-parse HEAD"), history.folder.display());
+    let search = format!(
+        "bisect m.yaml --repo '{repo}' --good good --bad {bad} --case link::share_metadata::fifo --out run --json"
+    );
+    let culprit = &sandbox.kmatrix(&search).exits(0).json()["culprits"][0];
+    println!("{}", sandbox.read("run/result.txt"));
+    assert_eq!([&culprit["subject"], &culprit["side"]], ["NFSD: refuse links to pipes", "server"]);
+}
