@@ -58,7 +58,7 @@ fn new_failure_beside_a_known_one_fails_the_check_and_its_command_finds_the_kern
     );
     sandbox.kmatrix(&format!("compare run --accept {}", finding["id"].as_str().unwrap())).exits(0);
     let alone = format!("run run/{} --rounds 1 --out alone --brief", finding["reproducer"].as_str().unwrap());
-    sandbox.kmatrix(&alone).says("client 6.1: 1 passed.").says("client 6.12: 1 failed.");
+    sandbox.kmatrix(&alone).says("client 6.1: 2 passed.").says("client 6.12: 1 skipped, 1 failed.");
     let bisect = finding["bisect"].as_str().unwrap().strip_prefix("kmatrix ").unwrap();
     assert_eq!(
         sandbox.kmatrix(&format!("{bisect} --json")).exits(0).json()["culprits"][0]["commit"],
