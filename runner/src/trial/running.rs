@@ -231,7 +231,7 @@ impl<'a> RunningTrial<'a> {
         Ok(())
     }
 
-    /// A sample during which the runner was suspended is taken again.
+    /// A sample that the host or the simulated clock has disturbed is taken again.
     async fn sample(&mut self, step: &'a Step<'a>) -> Result<(), Stop> {
         if step.purpose == Purpose::Profile {
             return self.profile(step).await;
@@ -239,19 +239,16 @@ impl<'a> RunningTrial<'a> {
         self.measure(step).await?;
         for _ in 0..RETAKES {
             let Some(session) = &mut self.session else { break };
-            let Some((_, spoilt)) = self.unchecked.take_if(|(_, measured)| measured.was_runner_suspended)
-            else {
+            let Some(cause) = self.unchecked.as_ref().and_then(|(_, measured)| measured.disturbance) else {
                 break;
             };
+            let Some((_, spoilt)) = self.unchecked.take() else { break };
             let sample = session.check(step, spoilt).await?;
             if sample.has_wrong_data {
                 self.record.samples.push(sample);
                 break;
             }
-            session
-                .cluster
-                .context
-                .note(format!("the runner was suspended during {step}, which is taken again"));
+            session.cluster.context.note(format!("{cause} during {step}, which is taken again"));
             self.measure(step).await?;
         }
         match &self.session {

@@ -29,8 +29,17 @@ pub struct UncheckedSample {
     work: Box<dyn Work>,
     evidence: SampleReadings,
     watched: Observed,
-    /// Its time may then include the suspension.
-    pub was_runner_suspended: bool,
+    /// What has spoilt its time, and is no fault of the guests.
+    pub disturbance: Option<&'static str>,
+}
+
+/// A packet of the simulated wire comes late in one sample out of many thousands.
+fn disturbance(was_runner_suspended: bool, late_packets: u64) -> Option<&'static str> {
+    let causes = [
+        (was_runner_suspended, "the runner was suspended"),
+        (late_packets > 0, "a packet of the simulated wire came late"),
+    ];
+    causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
 }
 
 impl CellSession<'_> {
@@ -58,12 +67,8 @@ impl CellSession<'_> {
             _ => self.profiler.watch_for(step),
         };
         let (evidence, watched) = self.meter.measure(&mut self.cluster, &nodes, is_long, &watch).await?;
-        Ok(UncheckedSample {
-            work,
-            evidence,
-            watched,
-            was_runner_suspended: self.cluster.was_suspended_since(start),
-        })
+        let disturbance = disturbance(self.cluster.was_suspended_since(start), evidence.late_packets);
+        Ok(UncheckedSample { work, evidence, watched, disturbance })
     }
 
     pub async fn check(&mut self, step: &Step<'_>, measured: UncheckedSample) -> Result<Sample, Stop> {
@@ -153,5 +158,14 @@ impl CellSession<'_> {
             mounts.hold_files_open(cluster, step.workload.held_open).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn one_late_packet_is_a_reason_to_take_the_sample_again() {
+        let found = [0, 1].map(|late_packets| super::disturbance(false, late_packets));
+        assert_eq!(found, [None, Some("a packet of the simulated wire came late")]);
     }
 }
