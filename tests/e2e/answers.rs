@@ -90,7 +90,7 @@ fn answers_on_meaningless_axes_raise_one_alarm_in_ten_runs_at_most() {
 #[ignore = "slow: the fault suite"]
 fn fault_of_a_suspended_runner_is_no_hang_and_its_sample_is_taken_again() {
     let sandbox = Sandbox::alone(
-        "workloads: [command: {run: touch f; sleep 2, warm_up: false}]\nrepeats: 2\ntimeout: {stall: 4s}",
+        "workloads: [command: {run: touch f; sleep 2, warm_up: false}]\nrepeats: 2\nclock: real\ntimeout: {stall: 4s}",
     );
     let run = sandbox.start("run m.yaml --out run");
     wait_until("the guests are up", || {
