@@ -50,15 +50,20 @@ pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> Result<T> {
 }
 
 /// Looks again and again, until something is found or the time is up. The wait does not count as a stall.
-pub fn poll<T>(limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn poll<T>(limit: Duration, look: impl FnMut() -> Option<T>) -> Option<T> {
+    poll_every(Duration::from_millis(2), limit, look)
+}
+
+/// The same, with this pause between two looks.
+pub fn poll_every<T>(pause: Duration, limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         let found = look();
-        if found.is_some() || start.elapsed() > limit {
+        if found.is_some() || start.elapsed() >= limit {
             return found;
         }
         crate::counters::step();
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(pause);
     }
 }
 

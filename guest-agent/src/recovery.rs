@@ -1,8 +1,7 @@
 //! The two clients of a test of recovery: the holder, which writes and keeps a lock, and the rival, which wants that lock.
 
-use crate::counters::step;
-use crate::failure;
 use crate::workload::pattern::Pattern;
+use crate::{failure, init};
 use anyhow::{Context, Result};
 use kmatrix_protocol::{Content, HeldFiles, HolderReport};
 use nix::errno::Errno;
@@ -44,19 +43,6 @@ pub fn is_locked(path: &str) -> Result<bool> {
 
 fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Looks until something is found or the time is up. The wait does not count as a stall.
-fn wait_for<T>(limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        let found = look();
-        if found.is_some() || start.elapsed() >= limit {
-            return found;
-        }
-        std::thread::sleep(PAUSE);
-        step();
-    }
 }
 
 struct Application {
@@ -152,7 +138,7 @@ impl Holder {
     pub fn settle(&self, patience: Duration) -> HolderReport {
         let turns = locked(&self.progress).turns;
         locked(&self.progress).last_turn = Some(turns + 2);
-        let ended = wait_for(patience, || locked(&self.progress).has_ended.then_some(()));
+        let ended = init::poll_every(PAUSE, patience, || locked(&self.progress).has_ended.then_some(()));
         HolderReport { is_stuck: ended.is_none(), ..locked(&self.progress).report.clone() }
     }
 }
@@ -185,6 +171,7 @@ impl Rival {
 
     pub fn await_lock(&self, patience: Duration) -> Option<Duration> {
         let start = Instant::now();
-        wait_for(patience, || *locked(&self.got_lock)).map(|then| then.saturating_duration_since(start))
+        init::poll_every(PAUSE, patience, || *locked(&self.got_lock))
+            .map(|then| then.saturating_duration_since(start))
     }
 }

@@ -1,5 +1,6 @@
 //! The settings and axes that a workload brings with it, where the matrix does not give them.
 
+use super::overlay::axes;
 use super::path;
 use crate::workload::suite::MOST_PARTS;
 use crate::workload::{entry_name, entry_parts};
@@ -19,10 +20,6 @@ pub fn add(tree: &YamlNode) -> Result<YamlNode> {
         }
     }
     Ok(whole)
-}
-
-fn axes(tree: &YamlNode) -> Vec<MapEntry> {
-    tree.get("matrix").and_then(|axes| axes.flattened("").ok()).unwrap_or_default()
 }
 
 /// Those of its axis, or else its own, if it has one.

@@ -96,7 +96,7 @@ fn merge(under: &YamlNode, over: &YamlNode) -> YamlNode {
 }
 
 /// What is wrong with them is told later, when they are read in earnest.
-fn axes(tree: &YamlNode) -> Vec<MapEntry> {
+pub(super) fn axes(tree: &YamlNode) -> Vec<MapEntry> {
     tree.get("matrix").and_then(|axes| axes.flattened("`matrix`").ok()).unwrap_or_default()
 }
 
