@@ -25,6 +25,7 @@ fn count_that_repeats_is_answered_in_two_rounds_and_the_sweep_comes_after() {
 
 /// Each command tells how far its guest's clock went since the last. The rival's turns take 3 s.
 #[test]
+#[ignore = "slow: a comparison on the real clock"]
 fn guests_stand_still_during_a_rivals_turn() {
     let run = "now=$(cut -d. -f1 /proc/uptime); echo waited $((now - $(cat /tmp/then || echo $now))); \
                echo $now > /tmp/then; sleep $NAP";

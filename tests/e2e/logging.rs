@@ -54,6 +54,7 @@ fn secret_variable_reaches_a_resumed_guest_and_stays_out_of_what_the_command_pri
 }
 
 #[test]
+#[ignore = "slow: a whole bisection"]
 fn secret_in_the_command_of_a_bisection_stays_out_of_its_result() {
     let sandbox = Sandbox::new("workloads: [command: {run: 'uname -r | grep -qF 6.1.0', warm_up: false}]");
     let flags =

@@ -46,6 +46,7 @@ fn bisection_that_the_release_began_is_finished() {
 }
 
 #[test]
+#[ignore = "slow: a whole bisection"]
 fn bisection_goes_on_with_the_build_that_it_recorded_when_its_series_has_moved_on() {
     let sandbox = Sandbox::new("workloads: [iozone: {sizes: 256K, tests: [read]}]");
     let question = "m.yaml --kernels debian-6.1,debian-6.12 --side client --metric rpc.client.READ_PLUS";

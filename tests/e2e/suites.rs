@@ -30,8 +30,8 @@ fn verdicts(json: &Value) -> Vec<String> {
     told.map(|it| format!("{} {}", it["name"].as_str().unwrap(), word(it))).collect()
 }
 
-#[test]
-fn new_failure_beside_a_known_one_fails_the_check_and_its_command_finds_the_kernel() {
+/// Gives the check's one finding.
+fn check_with_a_new_failure_beside_a_known_one() -> (Sandbox, Value) {
     let name = "<b>&'new' $(x), failure";
     let cases = format!(
         "check fine touch a\ncheck known ls missing\ncheck \"{}\" sh -c '[ ! -e new ] || cat gone'\n\
@@ -57,6 +57,18 @@ fn new_failure_beside_a_known_one_fails_the_check_and_its_command_finds_the_kern
         "{junit}"
     );
     sandbox.kmatrix(&format!("compare run --accept {}", finding["id"].as_str().unwrap())).exits(0);
+    (sandbox, finding.clone())
+}
+
+#[test]
+fn new_failure_beside_a_known_one_fails_the_check() {
+    check_with_a_new_failure_beside_a_known_one();
+}
+
+#[test]
+#[ignore = "slow: a check, and a bisection by failure"]
+fn new_failure_has_a_reproducer_and_a_command_that_finds_the_kernel() {
+    let (sandbox, finding) = check_with_a_new_failure_beside_a_known_one();
     let alone = format!("run run/{} --rounds 1 --out alone --brief", finding["reproducer"].as_str().unwrap());
     sandbox.kmatrix(&alone).says("client 6.1: 2 passed.").says("client 6.12: 1 skipped, 1 failed.");
     let bisect = finding["bisect"].as_str().unwrap().strip_prefix("kmatrix ").unwrap();

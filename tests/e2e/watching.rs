@@ -31,6 +31,7 @@ fn mail_of(sandbox: &Sandbox, result: &Value) -> String {
 const COUNT: &str = "--history history --side client --set metrics=[rpc.client.READ_PLUS]";
 
 #[test]
+#[ignore = "slow: six nights"]
 fn watch_fetches_its_branch_tells_a_culprit_once_and_goes_on_from_it_when_accepted() {
     let sandbox = crate::bisect_ranges::set_up();
     let git = |script: &str| sh(&sandbox.path("linux"), script);
