@@ -18,6 +18,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+/// On the simulated clock a cell's guests wait for each other thousands of times a second. A second cell fills those gaps,
+/// which are long on a busy host.
+const CELLS_PER_CORE: usize = 2;
+
 pub struct Round {
     pub number: u32,
     /// The cells, each with the tests that it needs.
@@ -119,7 +123,7 @@ fn side_by_side<'a>(run: &'a RunContext, plan: &Plan, round: &Round) -> Shares<'
     let (placement, cells) = (&run.hypervisor.placement, round.tests.keys().copied().collect());
     let mut jobs = Vec::from_iter(run.cores_by_job.iter().map(Vec::as_slice));
     if jobs == [&[]] && placement.jobs.is_none() {
-        jobs.resize(std::thread::available_parallelism().map_or(1, usize::from), &[]);
+        jobs.resize(CELLS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from), &[]);
     }
     jobs.truncate(cells_at_once(
         plan,

@@ -21,18 +21,17 @@ fn memory_needed(settings: &Settings, is_whole: bool) -> u64 {
         + settings.server.own().map_or(0, |server| of(&server.guest, files))
 }
 
-/// How many of these cells can run side by side on the simulated clock. The guests of one cell mostly wait for each
-/// other, so it keeps one core busy.
+/// How many of these cells can run side by side on the simulated clock, if the cores have room for so many `jobs`.
 pub fn cells_at_once(
     plan: &Plan,
     cells: &BTreeSet<usize>,
-    cores: usize,
+    jobs: usize,
     free_memory: u64,
     huge_pages: bool,
 ) -> usize {
     let largest = cells.iter().map(|cell| memory_needed(&plan.cells[*cell].settings, huge_pages)).max();
     let fitting = usize::try_from(free_memory / 5 * 4 / largest.unwrap_or(1)).unwrap_or(usize::MAX);
-    cores.min(fitting).min(cells.len()).max(1)
+    jobs.min(fitting).min(cells.len()).max(1)
 }
 
 pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_pages: bool) -> Vec<Vec<usize>> {
