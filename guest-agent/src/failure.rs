@@ -54,7 +54,8 @@ fn without_report(output: &str) -> &str {
     before.map_or(output, |(before, _)| before)
 }
 
-fn symbol(code: i32) -> String {
+/// Such as `EIO`.
+pub fn symbol(code: i32) -> String {
     match Errno::from_raw(code) {
         Errno::UnknownErrno => format!("errno {code}"),
         known => format!("{known:?}"),

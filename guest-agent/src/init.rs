@@ -49,6 +49,16 @@ pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> Result<T> {
     poll(LIMIT, look).with_context(|| format!("{what} did not appear within {} s", LIMIT.as_secs()))
 }
 
+/// The wait does not count as a stall.
+pub fn sleep(mut left: Duration) {
+    while !left.is_zero() {
+        let part = left.min(Duration::from_secs(1));
+        std::thread::sleep(part);
+        left -= part;
+        crate::counters::step();
+    }
+}
+
 /// Looks again and again, until something is found or the time is up. The wait does not count as a stall.
 pub fn poll<T>(limit: Duration, look: impl FnMut() -> Option<T>) -> Option<T> {
     poll_every(Duration::from_millis(2), limit, look)

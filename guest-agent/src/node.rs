@@ -14,17 +14,6 @@ use crate::{
 use anyhow::{Context, Result, bail};
 use kmatrix_protocol::{NodeSetup, RecoveryReply, RecoveryStep, Remembered, Reply, Request};
 use std::sync::Arc;
-use std::time::Duration;
-
-/// The wait does not count as a stall.
-fn sleep(mut left: Duration) {
-    while !left.is_zero() {
-        let part = left.min(Duration::from_secs(1));
-        std::thread::sleep(part);
-        left -= part;
-        crate::counters::step();
-    }
-}
 
 pub struct ThisNode {
     messenger: Messenger,
@@ -77,7 +66,7 @@ impl ThisNode {
                 self.jobs.close_all();
                 workload::clear(&folder, remove)?;
             }
-            Request::Sleep(time) => sleep(time),
+            Request::Sleep(time) => init::sleep(time),
             Request::RenewThreads => server::renew_threads()?,
             Request::DropCaches => server::drop_caches()?,
             Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network).map_err(of_test)?,
@@ -127,7 +116,7 @@ impl ThisNode {
             RecoveryStep::Reset => {
                 match nix::sys::reboot::reboot(nix::sys::reboot::RebootMode::RB_AUTOBOOT)? {}
             }
-            RecoveryStep::Cut(time) => network::without_first_port(|| sleep(time))?,
+            RecoveryStep::Cut(time) => network::without_first_port(|| init::sleep(time))?,
         }
         Ok(None)
     }

@@ -6,6 +6,7 @@ use crate::provision::{debian, kernel};
 use kmatrix_core::crash::Scanner;
 use kmatrix_core::fio::job_file::{JobFile, Surroundings};
 use kmatrix_core::fio::{command_line, json};
+use kmatrix_core::listing::Listing;
 use kmatrix_core::metric::collector::{Probes, SampledNode};
 use kmatrix_core::metric::counters::Counters;
 use kmatrix_core::record::{Failure, FailureKind};
@@ -40,6 +41,7 @@ pub fn job(bytes: &[u8]) -> bool {
 }
 
 pub fn patches(bytes: &[u8]) -> bool {
+    kmatrix_core::explore::changed_functions(&String::from_utf8_lossy(bytes));
     kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
 }
 
@@ -83,6 +85,13 @@ pub fn suite(bytes: &[u8]) -> bool {
     formats.map(|format| suite_output::read(format, &printed, &[], None, bailed).is_ok()).contains(&true)
 }
 
+/// A program of file-system calls. One that is read must read back the same from its own text.
+pub fn program(bytes: &[u8]) -> bool {
+    let Ok(listing) = String::from_utf8_lossy(bytes).parse::<Listing>() else { return false };
+    assert_eq!(listing.to_string().parse(), Ok(listing.clone()));
+    !listing.to_c(&[]).is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -97,6 +106,7 @@ mod tests {
             ("archive", archive),
             ("guest", guest),
             ("suite", suite),
+            ("program", program),
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for (name, target) in targets {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 /// A crate's top-level modules, lowest first. Each may import only those before it, so there can be no cycle.
 const RUNNER: &str = "atomic runtime logging context process provision vm trial store report import run bisect check \
     watch cli fuzzing layers lib main";
-const CORE: &str = "error units text role yaml kconfig recipe stats metric fio workload matrix record crash suite_output \
-    addresses daemon topology support drivers read_back profile schedule sample analysis why outcome rounds \
+const CORE: &str = "error units text role yaml kconfig recipe stats metric fio listing workload matrix record crash suite_output \
+    addresses daemon topology support drivers read_back profile schedule sample explore analysis why outcome rounds \
     bisect check watch lib";
 const AGENT: &str = "failure counters init kernel_files modules tools network readings pipes rpc daemon client \
     observer workload server suite recovery shell node appliance channel main";
@@ -169,8 +169,10 @@ fn trials_and_samples_know_no_workload_or_collector_by_name() {
     );
     for file in sources("src/trial").into_iter().chain(sources("core/src/sample")) {
         let code = file.code.split("#[cfg(test)]").next().unwrap();
-        // Each `Procedure` is led by a file of its own.
-        let is_exempt = ["tests.rs", "suites.rs", "recovery.rs"].iter().any(|name| file.path.ends_with(name));
+        // Each `Procedure` is led by a file of its own, and exploring by two.
+        let is_exempt = ["tests.rs", "suites.rs", "recovery.rs", "lab.rs", "programs.rs"]
+            .iter()
+            .any(|name| file.path.ends_with(name));
         let found = by_name.find(code).filter(|_| !is_exempt);
         assert_eq!(found.map(|name| name.as_str()), None, "{}", file.path.display());
     }

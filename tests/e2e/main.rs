@@ -21,6 +21,7 @@ mod crashes;
 mod deployments;
 mod downloads;
 mod experiments;
+mod exploring;
 mod failing_tests;
 mod failures;
 mod findings;

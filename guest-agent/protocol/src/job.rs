@@ -1,5 +1,6 @@
 //! The work that an agent times, and what comes of it.
 
+use crate::ProgramJob;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 use std::ops::Range;
@@ -26,6 +27,7 @@ macro_rules! for_workloads {
             command: Command(CommandJob),
             suite: Suite,
             recovery: Recovery,
+            program: Program(ProgramJob),
         }
     };
 }

@@ -13,6 +13,7 @@ pub mod appliance;
 mod frame;
 mod job;
 mod observer;
+mod program;
 mod recovery;
 #[cfg(test)]
 mod released;
@@ -22,6 +23,7 @@ pub use appliance::version;
 pub use frame::{MAX_FRAME, body_length, decode, encode, receive, send};
 pub use job::*;
 pub use observer::*;
+pub use program::*;
 pub use recovery::*;
 pub use setup::*;
 

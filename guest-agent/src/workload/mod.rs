@@ -1,6 +1,7 @@
 //! Prepares, runs and times jobs. Each kind of job has one file, which `for_workloads` names.
 
 mod buffer;
+mod calls;
 mod meter;
 pub mod pattern;
 mod ring;

@@ -1,5 +1,6 @@
 //! A new kernel against an old one, with no matrix to write. `docs/checking.md` has the method.
 
+mod changes;
 mod kernels;
 mod suite;
 

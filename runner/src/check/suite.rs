@@ -9,13 +9,19 @@ use kmatrix_core::kconfig;
 use kmatrix_core::matrix::{self, Code, KernelSource, KernelSpec, Loaded, Plan};
 use kmatrix_core::record::bisection::{Between, Side};
 use kmatrix_core::record::check::{Check, CheckedKernel};
+use kmatrix_core::record::exploring::Exploring;
 use kmatrix_core::role::Role;
+use kmatrix_core::units::Span;
 use kmatrix_protocol::FileSystem;
 use std::path::{Path, PathBuf};
 
 /// The stock suite's one case that not every kernel can run, and what it runs in its place.
 const URING_CASE: &str = "workloads.uring.io";
 const IO_OF_ALL_KERNELS: &str = "buffered";
+
+/// By default the stock suite explores for this share of its budget, and for no longer than this.
+const EXPLORED_SHARE: f64 = 0.4;
+const LONGEST_EXPLORING: Span = Span::seconds(20 * 60);
 
 pub struct CheckedMatrixOptions<'a> {
     /// A file, or a stock matrix's name.
@@ -26,6 +32,8 @@ pub struct CheckedMatrixOptions<'a> {
     pub keeps_prebuilt: bool,
     /// The stock config that built kernels start from.
     pub config: Option<&'a str>,
+    /// How long to explore, where the user has said.
+    pub explore: Option<Span>,
 }
 
 pub struct CheckedMatrix {
@@ -44,6 +52,8 @@ pub struct CheckedMatrix {
     /// The matrix's own kernels, and the stock ones.
     pub known: Vec<KernelSpec>,
     has_io_uring_case: bool,
+    /// `None` stands for a share of the budget.
+    explore: Option<Span>,
 }
 
 fn is_built(spec: &KernelSpec) -> bool {
@@ -91,6 +101,7 @@ impl CheckedMatrix {
             config: options.config.map(str::to_owned),
             known: matrix::named_kernels(Some(&file), sets)?,
             has_io_uring_case: is_given(URING_CASE) && !sets.iter().any(|set| set.starts_with(URING_CASE)),
+            explore: options.explore.or((options.matrix != Path::new(Self::STOCK)).then(Span::default)),
             file,
         })
     }
@@ -151,6 +162,7 @@ impl CheckedMatrix {
         Ok(check)
     }
 
+    /// `options.exploring` may bring a seed, and programs of earlier runs.
     pub fn begin(&self, provisioner: &Provisioner, check: Check, options: RunOptions) -> Result<ActiveRun> {
         let context = &provisioner.context;
         // A host that cannot run it is told so before any build.
@@ -158,7 +170,22 @@ impl CheckedMatrix {
         let check = self.fitted(provisioner, check, options.refresh)?;
         let (loaded, text) = self.load_with_text(&check)?;
         let (plan, matrix) = (loaded.telling(|warning| context.warn(warning)), Some(text));
-        ActiveRun::begin(provisioner, plan, None, &RunOptions { matrix, check: Some(check), ..options })
+        let share = Span::about(options.budget.unwrap_or(plan.budget).0.mul_f64(EXPLORED_SHARE));
+        let budget = self.explore.unwrap_or(share.min(LONGEST_EXPLORING));
+        let exploring = match options.exploring {
+            Some(asked) if !budget.0.is_zero() || !asked.kept.suspects.is_empty() => Some(Exploring {
+                budget,
+                changed: super::changes::between(provisioner, &check.between)?,
+                ..asked
+            }),
+            _ => None,
+        };
+        ActiveRun::begin(
+            provisioner,
+            plan,
+            None,
+            &RunOptions { matrix, check: Some(check), exploring, ..options },
+        )
     }
 }
 

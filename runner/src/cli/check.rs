@@ -11,11 +11,29 @@ use crate::report::{self, runs::LoadedRuns};
 use crate::run::RunOptions;
 use crate::store;
 use kmatrix_core::error::Result;
+use kmatrix_core::record::exploring::Exploring;
 use kmatrix_core::units::Span;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    flags: CheckFlags,
+    /// The workloads and settings. It needs no kernels
+    #[arg(long, value_name = "M", default_value = CheckedMatrix::STOCK)]
+    matrix: PathBuf,
+    /// How long it may measure, builds aside [default: the matrix's, which is 10m in the stock suite]
+    #[arg(long, value_name = "TIME")]
+    budget: Option<Span>,
+    /// How much of the budget goes into random programs, or 0 [default: 40 % with the stock suite, up to 20m]
+    #[arg(long, value_name = "TIME")]
+    explore: Option<Span>,
+}
+
+/// Those that `explore` has too.
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct CheckFlags {
     /// A kernel's name, a .deb or .rpm, or a revision of --repo
     old: String,
     /// The same, or a folder or an mbox of patches for OLD
@@ -23,14 +41,11 @@ pub struct Arguments {
     /// The git repository, which is only read [default: the current folder]
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
-    /// The workloads and settings. It needs no kernels
-    #[arg(long, value_name = "M", default_value = CheckedMatrix::STOCK)]
-    matrix: PathBuf,
     #[command(flatten)]
     suite: SuiteFlags,
-    /// How long it may measure, builds aside [default: the matrix's, which is 10m in the stock suite]
-    #[arg(long, value_name = "TIME")]
-    budget: Option<Span>,
+    /// The seed of the random programs [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// The run folder to make [default: a new one under kmatrix-runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -48,12 +63,22 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
+    check(&arguments.flags, &arguments.matrix, [arguments.budget, arguments.explore], context)
+}
+
+pub(super) fn check(
+    arguments: &CheckFlags,
+    matrix: &Path,
+    [budget, explore]: [Option<Span>; 2],
+    context: &Context,
+) -> Result<Exit> {
     context.cancel_on_signals()?;
     let accepted = arguments.accepted.ids()?;
-    let suite = arguments.suite.open(context, &arguments.matrix, false)?;
+    let suite = arguments.suite.open(context, matrix, false, explore)?;
     let options = RunOptions {
         out: arguments.out.clone(),
-        budget: arguments.budget,
+        budget,
+        exploring: Some(Exploring::with_seed(arguments.seed.unwrap_or_else(|| fastrand::u32(..).into()))),
         hosting: arguments.suite.hosting.hosting(),
         refresh: arguments.refresh,
         ..RunOptions::default()

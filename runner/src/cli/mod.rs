@@ -8,6 +8,7 @@ mod check;
 mod compare;
 mod doctor;
 mod exit;
+mod explore;
 mod export;
 mod hosting;
 mod image;
@@ -63,6 +64,8 @@ struct Cli {
 enum Command {
     /// Check a new kernel, commit or patch series against an old one, with no matrix to write
     Check(Box<check::Arguments>),
+    /// Run random programs of file-system calls on two kernels, and shrink those that do worse on the new one
+    Explore(Box<explore::Arguments>),
     /// Do one night's work on a branch: compare its tip with a pinned kernel, bisect, and write the mail
     Watch(Box<watch::Arguments>),
     /// Show each answer over time, from a history or from run folders
@@ -172,6 +175,7 @@ fn execute(cli: Cli) -> Exit {
 fn dispatch(command: Command, context: &Context) -> Result<Exit> {
     match command {
         Command::Check(arguments) => check::run(&arguments, context),
+        Command::Explore(arguments) => explore::run(&arguments, context),
         Command::Watch(arguments) => watch::run(&arguments, context),
         Command::Trend(arguments) => trend::run(&arguments),
         Command::Init(arguments) => init::run(&arguments, context),

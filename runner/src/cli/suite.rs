@@ -1,4 +1,4 @@
-//! The flags that `check` and `watch` share.
+//! The flags that `check`, `explore` and `watch` share.
 
 use super::Overrides;
 use super::hosting::HostingFlags;
@@ -6,6 +6,7 @@ use crate::check::{CheckedMatrix, CheckedMatrixOptions};
 use crate::context::Context;
 use kmatrix_core::error::Result;
 use kmatrix_core::record::bisection::Side;
+use kmatrix_core::units::Span;
 use std::path::Path;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,13 +32,22 @@ pub struct SuiteFlags {
 }
 
 impl SuiteFlags {
-    pub fn open(&self, context: &Context, matrix: &Path, keeps_prebuilt: bool) -> Result<CheckedMatrix> {
+    pub fn open(
+        &self,
+        context: &Context,
+        matrix: &Path,
+        keeps_prebuilt: bool,
+        explore: Option<Span>,
+    ) -> Result<CheckedMatrix> {
         let side = self.side.map(|side| match side {
             SideChoice::Client => Side::Client,
             SideChoice::Server => Side::Server,
             SideChoice::Both => Side::Both,
         });
         let (sets, config) = (&self.overrides.set, self.config.as_deref());
-        CheckedMatrix::open(context, &CheckedMatrixOptions { matrix, sets, side, keeps_prebuilt, config })
+        CheckedMatrix::open(
+            context,
+            &CheckedMatrixOptions { matrix, sets, side, keeps_prebuilt, config, explore },
+        )
     }
 }

@@ -34,6 +34,9 @@ pub struct Arguments {
     /// How long this night may boot and measure, builds aside
     #[arg(long, value_name = "TIME", default_value = "4h")]
     budget: Span,
+    /// How much of the budget goes into random programs, or 0 [default: 40 % with the stock suite, up to 20m]
+    #[arg(long, value_name = "TIME")]
+    explore: Option<Span>,
     /// Print the result as JSON
     #[arg(long, conflicts_with_all = ["accept", "prune"])]
     json: bool,
@@ -58,7 +61,12 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         return output::print(&format!("Removed {removed}.\n")).map(|()| Exit::Success);
     }
     context.cancel_on_signals()?;
-    let suite = arguments.suite.open(context, &arguments.matrix.clone().unwrap_or_default(), true)?;
+    let suite = arguments.suite.open(
+        context,
+        &arguments.matrix.clone().unwrap_or_default(),
+        true,
+        arguments.explore,
+    )?;
     let watched = match &arguments.kernel {
         Some(name) => Watched::Kernel(name),
         None => Watched::Branch {

@@ -163,6 +163,7 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         profile: Default::default(),
         capture: Default::default(),
         unpaired: false,
+        suspects: Default::default(),
     };
     Header {
         format: FORMAT,
@@ -174,6 +175,7 @@ fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
         merged: Vec::new(),
         node_chooses_link: false,
         check: None,
+        exploring: None,
         build_rules: Default::default(),
         plan,
     }

@@ -83,6 +83,11 @@ fn answers(report: &Report, width: usize) -> String {
         shortened(report.suites.iter().map(|it| it.sentence.clone()).collect(), MOST_SUITES, "count");
     text += if suites.is_empty() { "" } else { "\nCases:\n" };
     text.extend(suites.iter().map(|sentence| hanging("- ", sentence, width)));
+    for (title, lines) in report.exploring_lists() {
+        let lines = shortened(lines, MOST_NOTES, "line");
+        text +=
+            &format!("\n{title}\n{}", String::from_iter(lines.iter().map(|line| hanging("- ", line, width))));
+    }
     text
 }
 

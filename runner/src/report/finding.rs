@@ -27,7 +27,7 @@ pub struct FindingReport {
     side: Option<Side>,
     pub sentence: String,
     pub symptoms: Vec<String>,
-    /// Of the speed of the first symptom's test, where that is no symptom.
+    /// Of the speed of the first symptom's test, where that is no symptom, and of its program.
     remarks: Vec<String>,
     pub accepted: bool,
     pub outside_nfs: bool,
@@ -107,7 +107,7 @@ impl FindingReport {
                     .map(|(at, it)| of_symptom(report, it, &finding.symptoms[..at])),
                 MOST_SYMPTOMS,
             ),
-            remarks: of_speed(report, finding).into_iter().collect(),
+            remarks: of_speed(report, finding).into_iter().chain(of_program(report, first)).collect(),
             accepted: finding.is_accepted,
             outside_nfs: finding.is_outside_nfs(),
             reproducer: Some(reproducer_of(&finding.id))
@@ -160,6 +160,11 @@ fn of_figures<'a>(report: &Report<'a>, finding: &Finding<'a>, answer: usize) -> 
         ". The cause is outside NFS, since its calls, their times and the work in NFS and RPC do not account for it",
     );
     format!("{subject} {predicate} with {cell} than with {baseline}{}.", outside.unwrap_or_default())
+}
+
+fn of_program(report: &Report, symptom: &Symptom) -> Option<String> {
+    let suspect = report.plan().suspects.get(symptom.workload(report.plan())?)?;
+    Some(format!("Exploring found this program: `{}`.", suspect.program.steps.join("; ")))
 }
 
 /// The speed in the pair that shows the first symptom best, whatever the verdict on that.

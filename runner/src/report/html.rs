@@ -37,6 +37,7 @@ pub fn render(report: &Report) -> Result<String> {
         "all_counts": counts::sentences(report, true),
         "rows": report.shown_pairs().map(|row| verdict(report, row)).collect::<Value>(),
         "notes": report.notes,
+        "exploring": report.exploring_lists(),
         "suites": Vec::from_iter(report.suites.iter().map(|counts| &counts.sentence)),
         "cases": Vec::from_iter(report.cases.iter().take_while(|it| it.verdict != CaseVerdict::Same).take(MOST_CASES)),
         "differences": report.distinct_kernel_differences(),

@@ -54,6 +54,7 @@ pub fn render(report: &Report) -> Result<String> {
     text.extend(report.other_answers().map(|answer| told(answer.statement(), &[])));
     text += &section("Calls that differ:", counts::sentences(report, false).into_iter().take(MOST_COUNTS));
     text += &section("Cases:", report.suites.iter().map(|counts| counts.sentence.clone()));
+    text.extend(report.exploring_lists().into_iter().map(|(title, lines)| section(title, lines)));
     for (pair, lines) in report.distinct_kernel_differences() {
         text += &section(&format!("The kernels differ, {pair}:"), lines);
     }

@@ -36,6 +36,12 @@ pub fn render(report: &Report) -> Result<String> {
         counts::sentences(report, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
     );
     text.extend(report.suites.iter().map(|counts| format!("- {}\n", plain(&counts.sentence))));
+    for (title, lines) in report.exploring_lists() {
+        text += &format!(
+            "\n{title}\n\n{}",
+            String::from_iter(lines.iter().map(|line| format!("- {}\n", plain(line))))
+        );
+    }
     text += &format!("\n{}\n\n", plain(&report.provenance().join(" ")));
     if report.shown_pairs().next().is_some() {
         text += "| Verdict | Cell | Baseline | Test | Change | Moved with it |\n|---|---|---|---|---|---|\n";

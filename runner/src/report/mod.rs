@@ -7,6 +7,7 @@ mod cases;
 mod counts;
 pub mod csv;
 mod details;
+mod exploring;
 mod figures;
 mod finding;
 pub mod grid;
@@ -42,8 +43,10 @@ mod wording;
 pub use model::Report;
 
 use crate::store::{self, Run};
+use grid::hanging;
 use kmatrix_core::error::Result;
 use kmatrix_core::text::printable;
+use kmatrix_core::workload::AnyWorkload;
 use std::path::PathBuf;
 
 /// The doc comments are the help of `--format`.
@@ -92,11 +95,22 @@ pub fn save(report: &Report) -> Result<PathBuf> {
 pub fn save_with_reproducers(report: &mut Report) -> Result<PathBuf> {
     let run = report.runs.cell;
     let settings = run.header.plan.cells.iter().flat_map(|cell| &cell.settings);
-    let files = Vec::from_iter(settings.flat_map(|it| &it.workloads).flat_map(|workload| workload.files()));
+    let workloads = Vec::from_iter(settings.flat_map(|it| &it.workloads));
+    let files = Vec::from_iter(workloads.iter().flat_map(|workload| workload.files()));
     for (finding, shown) in report.outcome.findings.iter().zip(&mut report.findings) {
         if let Some(matrix) = finding.reproducer(&run.header.plan, &run.matrix_file(), &files) {
             run.save_reproducer(&finding.id, &matrix)?;
             shown.reproducer = Some(store::findings::reproducer_of(&finding.id));
+        }
+        let workload = finding.symptoms[0].workload(&run.header.plan);
+        if let Some(AnyWorkload::Program(program)) =
+            workloads.iter().find(|it| Some(&*it.name) == workload).map(|it| &it.kind)
+        {
+            let heading = hanging("", &shown.sentence, 76);
+            run.save_program(
+                &finding.id,
+                &program.listing().to_c(&Vec::from_iter(heading.lines().map(str::to_owned))),
+            )?;
         }
     }
     save(report)

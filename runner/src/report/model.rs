@@ -2,6 +2,7 @@
 
 use super::answer::AnswerReport;
 use super::cases::{self, CaseGroup, CaseReport, SuiteCounts};
+use super::exploring::Coverage;
 use super::finding::{FindingReport, NewFailure};
 use super::grid::paragraph;
 use super::names::{self, PairNames};
@@ -48,6 +49,8 @@ pub struct Report<'a> {
     /// The worst first.
     pub cases: Vec<CaseReport<'a>>,
     pub suites: Vec<SuiteCounts<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage<'a>>,
     #[serde(skip)]
     case_groups: Vec<CaseGroup>,
     pub kernel_differences: Vec<Differences<'a>>,
@@ -142,6 +145,7 @@ impl<'a> Report<'a> {
             comparisons: Vec::new(),
             cases: Vec::new(),
             suites: Vec::new(),
+            coverage: Coverage::of(run, summary).filter(|_| is_check),
             case_groups: Vec::new(),
             kernel_differences: Vec::new(),
             new_failures: Vec::new(),
@@ -369,7 +373,7 @@ impl<'a> Report<'a> {
         if (parts.is_empty() && of_cases.is_empty()) || rest.peek().is_some() {
             parts.push(tally(rest));
         }
-        [parts, of_cases].concat().join(", ")
+        [parts, of_cases, self.coverage.iter().filter_map(Coverage::caveat).collect()].concat().join(", ")
     }
 
     /// The first line of the formats for people. A tally alone would make a failure sound like a slowdown.

@@ -7,20 +7,20 @@ use kmatrix_core::metric::collector::{cpu, kernel_work, mount, rpc};
 use kmatrix_core::metric::{Metric, Per, work};
 use kmatrix_core::record::check::{Evidence, FindingKind, Topic};
 use kmatrix_core::role::Role;
-use kmatrix_core::workload::command;
+use kmatrix_core::workload::{command, program};
 
 /// From this ratio on, a rise is told in times and not in per cent.
 const TIMES_FROM: f64 = 3.0;
 
 /// Such as `iozone read`.
 pub fn test_name(workload: &str, test: &str) -> String {
-    if workload == test { test.to_owned() } else { format!("{workload} {test}") }
+    if workload == test || test == program::TEST { test.to_owned() } else { format!("{workload} {test}") }
 }
 
 /// What a user does who would notice a change in this test.
 pub fn activity(workload: &str, test: &str) -> String {
     let known = match test {
-        command::TEST => return format!("`{workload}`"),
+        command::TEST | program::TEST => return format!("`{workload}`"),
         "write" | "rewrite" | "fwrite" | "frewrite" | "block-write" | "block-rewrite" => "writing",
         "read" | "reread" | "fread" | "freread" | "block-read" => "reading",
         "random-read" | "stride-read" | "backward-read" => "reading out of order",

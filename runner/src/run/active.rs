@@ -1,7 +1,7 @@
 //! A run that this command has begun or resumed, and its loop of rounds.
 
 use super::folder::{self, new_folder};
-use super::{Round, captures, default_link, prepare, run_round};
+use super::{Round, captures, default_link, exploring, prepare, run_round};
 use crate::logging;
 use crate::provision::Provisioner;
 use crate::report::{Report, brief};
@@ -12,6 +12,7 @@ use kmatrix_core::analysis::Summary;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::{Count, Plan};
 use kmatrix_core::record::check::Check;
+use kmatrix_core::record::exploring::Exploring;
 use kmatrix_core::record::{CaptureKind, Header, Limits, Shard, Trial};
 use kmatrix_core::rounds::{Next, PastRounds};
 use kmatrix_core::text::counted;
@@ -35,6 +36,7 @@ pub struct RunOptions {
     pub capture: BTreeSet<CaptureKind>,
     /// Set where a check has brought the kernels.
     pub check: Option<Check>,
+    pub exploring: Option<Exploring>,
 }
 
 impl RunOptions {
@@ -93,8 +95,9 @@ impl ActiveRun {
         default_link::settle(&provisioner.context, &mut plan, hypervisor.accel)?;
         let (run, header) = prepare::for_new_run(provisioner, hypervisor, &plan, options.refresh)?;
         let folder = options.out.clone().unwrap_or_else(|| new_folder(&plan.name));
-        let writer =
-            create_folder(&folder, Header { shard, check: options.check.clone(), ..header }, &run, options)?;
+        let header =
+            Header { shard, check: options.check.clone(), exploring: options.exploring.clone(), ..header };
+        let writer = create_folder(&folder, header, &run, options)?;
         logging::also_write_to(&folder)?;
         let (history, limits) = (folder::history(&writer.run)?, folder::last_limits(&writer.run)?);
         Ok(Self { run, plan, writer, history, limits, capture: options.capture.clone() })
@@ -150,6 +153,7 @@ impl ActiveRun {
     pub fn run_rounds(mut self, mut between_rounds: impl FnMut(&Run, &Summary, u32)) -> Result<Next> {
         let (folder, machines) = (self.folder().to_owned(), self.writer.run.header.machines());
         self.run.context().note(format!("running into {}, under {machines}", folder.display()));
+        self.history.charge(exploring::finish(&mut self.run, &mut self.plan, &mut self.writer)?);
         let (mut has_begun, mut has_captured) = (false, false);
         loop {
             let next = self.history.next(&self.plan, self.limits);

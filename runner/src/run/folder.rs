@@ -22,6 +22,11 @@ pub fn new_folder(name: &str) -> PathBuf {
 
 pub fn history(run: &Run) -> Result<PastRounds> {
     let mut history = PastRounds::with(Summary::for_run(&run.header, &run.header.plan.metrics));
+    run.header
+        .exploring
+        .iter()
+        .flat_map(|it| &it.result)
+        .for_each(|explored| history.charge(explored.seconds));
     for trial in run.trials()? {
         history.add(&run.header.plan, trial?);
     }

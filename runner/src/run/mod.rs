@@ -4,6 +4,7 @@ mod active;
 mod captures;
 pub mod default_link;
 pub mod doctor;
+mod exploring;
 pub mod fixups;
 mod folder;
 mod prepare;

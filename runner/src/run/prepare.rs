@@ -137,6 +137,7 @@ pub fn for_new_run(
         tag: run.tag.clone(),
         node_chooses_link: false,
         check: None,
+        exploring: None,
         plan: stored(plan),
     };
     Ok((run, header))

@@ -118,6 +118,14 @@ fn in_turns<'a>(run: &'a RunContext, plan: &Plan, round: &Round) -> Shares<'a> {
     (jobs, batches.into_iter().map(|cells| Batch::of(cells, round)).collect())
 }
 
+/// How many of a plan's cells the host has room for, with so many on each core.
+pub(super) fn simulated_cells_at_once(run: &RunContext, plan: &Plan, per_core: usize) -> usize {
+    let (placement, cores) =
+        (&run.hypervisor.placement, std::thread::available_parallelism().map_or(1, usize::from));
+    let all = (0..plan.cells.len()).collect();
+    cells_at_once(plan, &all, per_core * cores, host::free_memory(placement), placement.huge_pages)
+}
+
 /// On the simulated clock no cell can disturb another, so each is a batch of its own, and they fill the host.
 fn side_by_side<'a>(run: &'a RunContext, plan: &Plan, round: &Round) -> Shares<'a> {
     let (placement, cells) = (&run.hypervisor.placement, round.tests.keys().copied().collect());

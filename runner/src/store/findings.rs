@@ -81,6 +81,10 @@ impl Run {
         if ids.is_empty() { Ok(()) } else { self.save_derived(ACCEPTED, &text).map(drop) }
     }
 
+    pub fn save_program(&self, id: &str, source: &str) -> Result<()> {
+        atomic::write_with_folder(&self.folder.join(reproducer_of(id)).with_file_name("program.c"), source)
+    }
+
     pub fn save_reproducer(&self, id: &str, matrix: &str) -> Result<()> {
         atomic::write_with_folder(&self.folder.join(reproducer_of(id)), matrix)
     }

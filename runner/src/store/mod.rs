@@ -1,6 +1,7 @@
 //! The run folder: a header written once, and files that only grow.
 
 pub mod bisection;
+mod exploring;
 pub mod findings;
 pub mod history;
 mod lines;

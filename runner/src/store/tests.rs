@@ -51,6 +51,7 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
             build_rules: Default::default(),
             node_chooses_link: false,
             check: None,
+            exploring: None,
             plan: plan.convert(|settings| Some(Some(settings.clone()))).unwrap(),
         },
         &invocation,

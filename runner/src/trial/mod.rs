@@ -7,6 +7,7 @@ mod boot;
 mod cluster;
 mod failed_tests;
 mod inputs;
+mod lab;
 mod launch;
 mod run_context;
 mod running;
@@ -16,6 +17,7 @@ mod shell;
 
 pub use batch::{PlannedTrial, run_batch};
 pub use boot::boot_once;
+pub use lab::{Aim, LabCell};
 pub use run_context::{RunContext, obstacle};
 pub use shared_boots::SharedBoots;
 pub use shell::{ShellEnding, ShellSession, Terminal};

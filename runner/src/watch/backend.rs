@@ -16,7 +16,8 @@ use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::KernelSpec;
 use kmatrix_core::outcome::Outcome;
 use kmatrix_core::record::bisection::Question;
-use kmatrix_core::record::check::{Check, Evidence};
+use kmatrix_core::record::check::{Check, Evidence, Standing};
+use kmatrix_core::record::exploring::Exploring;
 use kmatrix_core::record::watch::{Bisection, HistoryEntry, NightRun, Revision, State};
 use kmatrix_core::rounds::Next;
 use kmatrix_core::units::Span;
@@ -151,12 +152,15 @@ impl NightBackend for NightMachines<'_> {
         let (latest, free) = self.folders(RUNS, [old, new], &self.suite.load(&check)?.plan);
         let budget = Some(Span(self.left.0 / shares));
         let options = RunOptions { budget, hosting: self.hosting.clone(), ..RunOptions::default() };
+        let mut kept = self.history.kept_programs()?;
         let resumed = latest.as_ref().map(|name| self.resume(name, &options)).transpose()?.flatten();
         let (name, active) = match latest.zip(resumed) {
             Some(resumed) => resumed,
             None => {
                 let out = Some(self.history.folder.join(&free));
-                (free, self.suite.begin(self.provisioner, check, RunOptions { out, ..options })?)
+                let exploring =
+                    Some(Exploring { kept: kept.clone(), ..Exploring::with_seed(fastrand::u32(..).into()) });
+                (free, self.suite.begin(self.provisioner, check, RunOptions { out, exploring, ..options })?)
             }
         };
         self.tonights.insert(name.clone());
@@ -169,6 +173,16 @@ impl NightBackend for NightMachines<'_> {
         let summary = run.summary()?;
         let mut report = Report::within(&run, &summary)?;
         report::save_with_reproducers(&mut report)?;
+        if run.header.exploring.is_some() {
+            let worse =
+                Vec::from_iter(report.outcome.evidence.iter().filter(|it| it.standing == Standing::Worse));
+            let suspects = run.header.plan.suspects.iter();
+            let proved = suspects.filter(|(name, suspect)| {
+                worse.iter().any(|it| it.place.pins.contains(&suspect.as_set(name)))
+            });
+            kept.learn(&run.exploring_entries()?, proved);
+            self.history.keep_programs(&kept)?;
+        }
         let faults = troubles::of(&report).into_iter().filter(|trouble| trouble.is_fault);
         Ok(NightRun {
             baseline: old.clone(),

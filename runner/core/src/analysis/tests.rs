@@ -167,7 +167,8 @@ fn verdict_follows_the_way_that_is_better_and_the_change_does_not() {
         (Better::Higher, 101.0, 12, Verdict::Same, 0.01),
         (Better::Higher, 50.0, 4, Verdict::Undecided, -0.5),
     ] {
-        let headline = Headline { metric: work::RESULT.metric(), unit: Unit::Count, better };
+        let headline =
+            Headline { metric: work::RESULT.metric(), unit: Unit::Count, better, is_judged_alone: false };
         let result =
             |value| [Sample { headline: Some(headline.clone().into()), ..sample(&[("result", value)]) }];
         let summary = repeated(rounds, &result(100.0), &result(value));

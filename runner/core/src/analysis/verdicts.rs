@@ -297,7 +297,7 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
             let has_own = speeds.contains(&headline.metric) && plan.metrics.contains(&headline.metric);
             has_own && speeds.contains(metric) && **metric != headline.metric
         };
-        let metrics = if plan.metrics.is_empty() { &own } else { &plan.metrics };
+        let metrics = if plan.metrics.is_empty() || headline.is_judged_alone { &own } else { &plan.metrics };
         for metric in metrics.iter().filter(|metric| !is_twin(metric) && (metric.is_count() || !is_crowded)) {
             let is_given = |size: &SizePair| size.cell.means_from(size.baseline, metric).is_some();
             let figure = match own.contains(metric) {

@@ -66,8 +66,10 @@ impl Check {
             matches!(&evidence.topic, Topic::Metric { metric, .. } if metric.is(&INSTRUCTIONS));
         flags.extend(needs_emulation.then(|| ("accel", "tcg".into())));
         // An axis's value is matched by its text.
-        let shown =
-            |set: &String| if evidence.place.pins.contains(set) { set.clone() } else { readable(set) };
+        let shown = |set: &String| match evidence.place.pins.contains(set) && !set.starts_with("workloads=") {
+            true => set.clone(),
+            false => readable(set),
+        };
         flags.extend(request.sets.iter().map(|set| ("set", shown(set))));
         let flag = |(flag, value): &(&str, String)| match value.starts_with('-') {
             true => format!(" --{flag}={}", shell_word(value)),

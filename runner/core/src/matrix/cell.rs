@@ -93,6 +93,7 @@ impl Settings {
             has_own_server: self.server.own().is_some(),
             has_disk: self.server.own().is_some_and(|server| server.export != FileSystem::Tmpfs),
             is_v4: self.mount.vers.is_v4(),
+            version: self.mount.vers.name(),
             obstacle_to_recovery: self.obstacle_to_recovery(),
         }
     }

@@ -12,6 +12,7 @@ use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds};
 use crate::text::{one_line, secrets, suggestion};
 use crate::units::{Bytes, Span};
 use crate::workload::CaptureKind;
+use crate::workload::suspect::Suspect;
 use crate::yaml::{self, OneOf, Parsed, Placed, Reading, Result, Scalar, YamlNode, names_of};
 use crate::{metric, workload};
 use schemars::JsonSchema;
@@ -174,6 +175,9 @@ pub struct Plan<S = Settings> {
     /// Whether each round of a cell is an imported run, with no partner among the other cell's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unpaired: bool,
+    /// The workloads that exploring has added, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suspects: BTreeMap<String, Suspect>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -271,6 +275,7 @@ impl<S> Plan<S> {
             profile: self.profile,
             capture: self.capture.clone(),
             unpaired: self.unpaired,
+            suspects: self.suspects.clone(),
         })
     }
 
@@ -391,6 +396,7 @@ impl RunKeys {
             profile: self.profile.0,
             capture: self.capture.iter().map(|Parsed(kind)| *kind).collect(),
             unpaired: false,
+            suspects: BTreeMap::new(),
             cells,
         };
         self.check_samples(&plan)?;

@@ -53,6 +53,7 @@ const KEYS: &str = "
         command.run=a; command.metric.pattern=(a); command.metric.better=higher
     suite.run=b; suite.setup=b; suite.server_setup=b; suite.files=[b]; suite.packages=[jq]; suite.env={A: 1} | suite.run=a
     suite.format=junit; suite.cases=[b]; suite.alone=false; suite.patience=9s | suite.run=a
+    program.steps=[fsync b]; program.figure=calls; program.only_on=4.2 | program.steps=[fsync a]
     suite.parts=3; suite.part=2 | suite.run=a; suite.parts=2; suite.part=1
     recovery.tests=[nfsd-restart]; recovery.grace=20s; recovery.forget=true; recovery.optional=true
     recovery.rival=false | recovery.tests=[nfsd-restart]
@@ -63,7 +64,7 @@ const KEYS: &str = "
     matrix={link.ip: [4, 6]}
 ";
 
-const KINDS: [&str; 12] = [
+const KINDS: [&str; 13] = [
     "iozone",
     "bonnie",
     "records",
@@ -75,6 +76,7 @@ const KINDS: [&str; 12] = [
     "fio",
     "command",
     "suite",
+    "program",
     "recovery",
 ];
 

@@ -10,11 +10,13 @@ pub struct Headline {
     /// The metric's own unit and direction, unless only the workload knows them, as with a command's result.
     pub unit: Unit,
     pub better: Better,
+    /// Whether the matrix's `metrics` are not judged in its place.
+    pub is_judged_alone: bool,
 }
 
 impl Headline {
     pub fn of(metric: Metric) -> Self {
-        Self { unit: metric.unit().clone(), better: metric.better(), metric }
+        Self { unit: metric.unit().clone(), better: metric.better(), metric, is_judged_alone: false }
     }
 
     /// The metrics that get verdicts: this one, and beside the client's cost the server's.

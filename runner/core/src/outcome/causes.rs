@@ -13,8 +13,16 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
     let (of_cases, symptoms): (Vec<_>, Vec<_>) =
         symptoms.into_iter().partition(|it| matches!(it.shown, Shown::Case(_)));
     let mut groups: Vec<Vec<Symptom>> = Vec::new();
+    // Exploring has told its programs apart already, by more than a run keeps of them.
+    let program = |it: &Symptom| {
+        it.workload(run.plan).filter(|name| run.plan.suspects.contains_key(*name)).map(str::to_owned)
+    };
+    let are_two_programs =
+        |one: &Symptom, other: &Symptom| program(one).zip(program(other)).is_some_and(|(a, b)| a != b);
     for symptom in symptoms {
-        let is_related = |group: &mut Vec<Symptom>| group.iter().any(|other| have_one_cause(&symptom, other));
+        let is_related = |group: &mut Vec<Symptom>| {
+            group.iter().any(|other| have_one_cause(&symptom, other) && !are_two_programs(&symptom, other))
+        };
         let mut group = Vec::from_iter(groups.extract_if(.., is_related).flatten());
         group.push(symptom);
         groups.push(group);

@@ -91,6 +91,9 @@ fn symptom<'a, S>(
     standing: Standing,
     d: f64,
 ) -> Symptom<'a> {
+    let mut place = BestCell { failed_test: seen.first.test.clone(), ..place::of(run.plan, pair) };
+    let workload = seen.first.test.as_ref().map(|(workload, _)| workload.as_str());
+    place.pins.extend(place::program_pin(run.plan, workload, Some(&seen.first.signature)));
     let evidence = Evidence {
         topic: Topic::Failure { failure: seen.first.signature.clone() },
         standing,
@@ -100,7 +103,7 @@ fn symptom<'a, S>(
         figures: None,
         unit: Unit::Count,
         per: None,
-        place: BestCell { failed_test: seen.first.test.clone(), ..place::of(run.plan, pair) },
+        place,
         failure_kind: Some(seen.first.kind),
         outside_nfs: false,
     };

@@ -72,6 +72,8 @@ fn of_answer<'a, S>(
     let best = each[place::best(run.plan, &each)].0;
     let explanation = if is_worse { (run.explain)(&basis) } else { Explanation::default() };
     let (side, metric) = (pair.step.and_then(|step| step.role()), figure.metric.clone());
+    let mut place = place::of(run.plan, best);
+    place.pins.extend(place::program_pin(run.plan, Some(workload), None));
     let evidence = Evidence {
         topic: Topic::Metric { side, workload: (*workload).to_owned(), test: (*test).to_owned(), metric },
         standing,
@@ -81,7 +83,7 @@ fn of_answer<'a, S>(
         figures: effect.from.zip(effect.to).map(Into::into),
         unit: figure.unit.clone(),
         per: effect.per,
-        place: place::of(run.plan, best),
+        place,
         failure_kind: None,
         outside_nfs: is_worse && is_outside_nfs(&basis, &explanation),
     };

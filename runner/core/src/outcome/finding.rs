@@ -1,6 +1,7 @@
 //! A finding and its symptoms, with the id by which it is accepted.
 
 use crate::analysis::{AxisStep, Pair, SeenIncident};
+use crate::matrix::Plan;
 use crate::record::bisection::Side;
 use crate::record::check::{Evidence, FindingKind, Topic};
 use crate::text::slug;
@@ -61,6 +62,13 @@ impl<'a> Symptom<'a> {
     /// The workload and the test, unless it is a failure of the whole cell.
     pub fn test(&self) -> Option<(&str, &str)> {
         self.evidence.test()
+    }
+
+    /// Its test's, or that of the explored program which ends in this failure.
+    pub fn workload<'b, S>(&'b self, plan: &'b Plan<S>) -> Option<&'b str> {
+        let pinned =
+            plan.suspects.iter().find(|(name, it)| self.evidence.place.pins.contains(&it.as_set(name)));
+        self.test().map(|(workload, _)| workload).or(pinned.map(|(name, _)| name.as_str()))
     }
 
     pub(super) fn id(&self, is_check: bool) -> String {

@@ -5,6 +5,7 @@ use crate::matrix::Plan;
 use crate::record::bisection::Side;
 use crate::record::check::BestCell;
 use crate::role::Role;
+use crate::workload::suspect::Divergence;
 
 fn is_compared<S>(plan: &Plan<S>, axis: &str) -> bool {
     plan.comparisons.iter().any(|comparison| comparison.axis == axis)
@@ -26,6 +27,21 @@ pub(super) fn side_of<S>(plan: &Plan<S>, pair: &Pair) -> Option<Side> {
 pub(super) fn best<S>(plan: &Plan<S>, pairs: &[(&Pair, f64)]) -> usize {
     let merit = |(pair, d): (&Pair, f64)| if side_of(plan, pair) == Some(Side::Both) { d } else { 2.0 * d };
     (0..pairs.len()).rev().max_by(|a, b| merit(pairs[*a]).total_cmp(&merit(pairs[*b]))).unwrap_or(0)
+}
+
+/// The `--set` that gives a matrix the explored program which has this name, or which ends in this failure.
+pub(super) fn program_pin<S>(
+    plan: &Plan<S>,
+    workload: Option<&str>,
+    failure: Option<&str>,
+) -> Option<String> {
+    let (name, suspect) =
+        plan.suspects.iter().find(|(name, suspect)| match (workload, &suspect.divergence) {
+            (Some(workload), _) => workload == *name,
+            (None, Divergence::Ends(signature)) => failure == Some(signature),
+            (None, _) => false,
+        })?;
+    Some(suspect.as_set(name))
 }
 
 pub(super) fn of<S>(plan: &Plan<S>, pair: &Pair) -> BestCell {

@@ -35,6 +35,8 @@ impl Finding<'_> {
                 format!("workloads.{workload}.cases={}", json!([case])),
             ]);
         }
+        let pins = symptom.evidence.place.pins.iter();
+        sets.extend(pins.filter(|pin| pin.starts_with("workloads=")).cloned());
         let text =
             |sets: &[String]| matrix::load(file, sets).and_then(|_| matrix::whole_text(file, sets)).ok();
         let Some((workload, test)) = symptom.test() else { return text(&sets) };

@@ -142,6 +142,13 @@ impl AddressMap {
         Self { symbols, modules }
     }
 
+    /// Each one's name and subsystem.
+    pub fn functions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let lines = self.symbols.text.lines().filter_map(|line| line.split_once('\t')?.1.split_once('\t'));
+        // Some kernels have a symbol for the padding before each function.
+        lines.map(|(subsystem, name)| (name, subsystem)).filter(|(name, _)| !name.starts_with("__pfx_"))
+    }
+
     /// Its name and its subsystem.
     pub fn function_at(&self, address: u64) -> (&str, &str) {
         // A module's size includes its data, which may lie elsewhere, so its range may reach over the next one.

@@ -8,6 +8,7 @@
 pub mod bisection;
 mod capture;
 pub mod check;
+pub mod exploring;
 mod failure;
 mod host;
 mod profile;

@@ -34,6 +34,8 @@ pub struct Header {
     /// Set where `check` or `watch` brought the kernels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exploring: Option<super::exploring::Exploring>,
 }
 
 /// The rules by which a folder's kernels were built from source. Work that began under other rules than today's cannot

@@ -169,17 +169,24 @@ pub struct HeadlineRecord {
     metric: Metric,
     unit: Unit,
     lower_is_better: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_judged_alone: bool,
 }
 
 impl From<Headline> for HeadlineRecord {
-    fn from(Headline { metric, unit, better }: Headline) -> Self {
-        Self { metric, unit, lower_is_better: better == Better::Lower }
+    fn from(Headline { metric, unit, better, is_judged_alone }: Headline) -> Self {
+        Self { metric, unit, lower_is_better: better == Better::Lower, is_judged_alone }
     }
 }
 
 impl From<HeadlineRecord> for Headline {
-    fn from(HeadlineRecord { metric, unit, lower_is_better }: HeadlineRecord) -> Self {
-        Self { metric, unit, better: if lower_is_better { Better::Lower } else { Better::Higher } }
+    fn from(HeadlineRecord { metric, unit, lower_is_better, is_judged_alone }: HeadlineRecord) -> Self {
+        Self {
+            metric,
+            unit,
+            better: if lower_is_better { Better::Lower } else { Better::Higher },
+            is_judged_alone,
+        }
     }
 }
 

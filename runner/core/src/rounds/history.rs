@@ -81,6 +81,11 @@ impl PastRounds {
         self.revived.len()
     }
 
+    /// For time that went into no trial.
+    pub fn charge(&mut self, seconds: f64) {
+        self.spent += seconds;
+    }
+
     pub fn spent(&self) -> Duration {
         duration(self.spent)
     }

@@ -1,6 +1,6 @@
 //! The `command` workload: a line of the user's for the shell.
 
-use super::program::{self, Variables};
+use super::inputs::{self, Variables};
 use super::{
     AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Traffic, Work, Workload,
     WorkloadKeys,
@@ -109,9 +109,9 @@ impl WorkloadKeys for CommandKeys {
             run: self.run.clone().ok_or_else(|| Fault::missing("run", "./reproduce.sh"))?,
             setup: self.setup.clone(),
             server_setup: self.server_setup.clone(),
-            files: program::files(None, &self.files)?,
+            files: inputs::files(None, &self.files)?,
             packages: self.packages.iter().map(|Parsed(PackageName(name))| name.clone()).collect(),
-            env: program::variables(self.env.as_ref())?,
+            env: inputs::variables(self.env.as_ref())?,
             metric: self.metric.as_ref().map(|keys| keys.then(MetricKeys::resolve)).transpose()?,
             reads: self.reads.map(|size| size.0),
             writes: self.writes.map(|size| size.0),
@@ -201,7 +201,7 @@ impl Command {
 
     /// With no `script`, it runs the user's line.
     pub(super) fn job(&self, script: Option<&str>, workload_index: usize, view: ClientView) -> CommandJob {
-        program::job(script.unwrap_or(&self.run), &self.env, workload_index, view)
+        inputs::job(script.unwrap_or(&self.run), &self.env, workload_index, view)
     }
 
     /// Its work, less the timed job.
@@ -262,8 +262,8 @@ impl CommandWork {
 
 impl Work for CommandWork {
     fn server_setup(&self) -> Option<Job> {
-        let (script, shared_folder) = (self.command.server_setup.clone()?, program::shared_folder(EXPORT));
-        let ours = vec![("SHARED".into(), shared_folder.clone()), program::mark(self.workload_index)];
+        let (script, shared_folder) = (self.command.server_setup.clone()?, inputs::shared_folder(EXPORT));
+        let ours = vec![("SHARED".into(), shared_folder.clone()), inputs::mark(self.workload_index)];
         let environment = [ours, self.command.env.clone()].concat();
         Some(Job::Command(CommandJob { script, folder: EXPORT.into(), shared_folder, environment }))
     }
@@ -292,6 +292,7 @@ impl Work for CommandWork {
         Some(match &self.command.metric {
             None => Headline::of(work::ELAPSED.metric()),
             Some(result) => Headline {
+                is_judged_alone: false,
                 metric: work::RESULT.metric(),
                 unit: result.unit.clone().into(),
                 better: if result.lower_is_better { Better::Lower } else { Better::Higher },

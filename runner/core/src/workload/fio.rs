@@ -3,7 +3,7 @@
 //! A job with several groups has a test for each. A sample then runs only the phase that its group is in, so that
 //! the calls and the bytes on the wire are that phase's own.
 
-use super::program::{self, Variables};
+use super::inputs::{self, Variables};
 use super::{AnyWorkload, Case, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys};
 use crate::fio::job_file::{JobFile, Phase, Surroundings};
 use crate::fio::{Group, WHOLE_JOB, command_line, json, time_in_turn};
@@ -41,8 +41,8 @@ impl WorkloadKeys for FioKeys {
     fn resolve(&self, reading: &mut Reading) -> yaml::Result<AnyWorkload> {
         let job = self.job.as_ref().ok_or_else(|| Fault::missing("job", "my.fio"))?;
         let is_command = command_line::is_one(&job.text) && reading.open(&job.absolute()?).is_err();
-        let files = program::files((!is_command).then_some(job), &self.files)?;
-        let env = program::variables(self.env.as_ref())?;
+        let files = inputs::files((!is_command).then_some(job), &self.files)?;
+        let env = inputs::variables(self.env.as_ref())?;
         let source = if is_command { from_command_line(job, reading)? } else { open(job, reading)? };
         let mut include = |name: &str, place: &Place| {
             let file =
@@ -51,7 +51,7 @@ impl WorkloadKeys for FioKeys {
             open(file.ok_or_else(missing)?, reading)
         };
         let parsed = JobFile::parse(&source, &mut Surroundings { include: &mut include, variables: &env })?;
-        for (name, place) in parsed.unknown_variables(|name| program::has_variable(&env, name)) {
+        for (name, place) in parsed.unknown_variables(|name| inputs::has_variable(&env, name)) {
             let what = format!("the guest has no variable {name}, so fio takes it as empty");
             reading.warn(place.fault(what, "set it under the workload's `env`"));
         }
@@ -176,7 +176,7 @@ impl FioWork {
     }
 
     fn job(&self, script: &str, view: ClientView) -> Vec<Job> {
-        vec![Job::Command(program::job(script, &self.fio.env, self.workload_index, view))]
+        vec![Job::Command(inputs::job(script, &self.fio.env, self.workload_index, view))]
     }
 }
 

@@ -8,11 +8,12 @@ mod choice;
 mod data_file;
 mod entry;
 mod export;
+mod inputs;
 mod known_suites;
-mod program;
 mod run_time;
 mod sizes;
 mod step;
+pub mod suspect;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -24,7 +25,7 @@ pub use entry::{
 };
 pub use export::ExportState;
 pub use step::{CaptureKind, Case, Purpose, Step, SuiteRequest, SuiteRequests};
-pub use view::{ClientMount, ClientView};
+pub use view::{ClientMount, ClientView, MountVariant};
 pub use work::{Traffic, Work};
 
 use crate::metric::Metrics;
@@ -142,6 +143,8 @@ pub struct CellShape {
     /// Whether the export outlasts a reset.
     pub has_disk: bool,
     pub is_v4: bool,
+    /// Such as `4.2`.
+    pub version: &'static str,
     /// What in the cell rules out a test of recovery, such as `nfs-ganesha`.
     pub obstacle_to_recovery: Option<&'static str>,
 }

@@ -1,85 +1,197 @@
-//! What `fio` and `command` share: the user's files and variables, and the job that runs a script among them.
+//! The `program` workload: a short list of file-system calls, as exploring finds them.
 
-use super::ClientView;
-use crate::text::secrets::is_left_out;
-use crate::yaml::{FilePath, MapEntry, Placed, Result, YamlNode};
-use kmatrix_protocol::{CommandJob, FILES, WORKLOAD_VARIABLE};
-use std::collections::HashSet;
-use std::path::PathBuf;
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, MountVariant, Reader, Step, Work, Workload,
+    WorkloadEntry, WorkloadKeys,
+};
+use crate::listing::Listing;
+use crate::metric::collector::kernel_work::INSTRUCTIONS;
+use crate::metric::collector::{rpc, wire};
+use crate::metric::{Headline, Metric, work};
+use crate::role::Role;
+use crate::units::{Bytes, Span};
+use crate::yaml::{Fault, OneOf, Placed, Reading, Result};
+use kmatrix_protocol::{Job, LONGEST, ProgramJob};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-pub type Variables = Vec<(String, String)>;
+pub(super) const READERS: &[Reader] = &[Reader::of::<ProgramKeys>()];
 
-/// Reads the key `files`, after a `first` file that another key names. They go side by side in one folder.
-pub fn files(first: Option<&FilePath>, others: &Placed<Vec<FilePath>>) -> Result<Vec<PathBuf>> {
-    let files = first.into_iter().chain(others.iter()).map(FilePath::absolute).collect::<Result<Vec<_>>>()?;
-    let mut names = HashSet::new();
-    if let Some(twin) = files.iter().find(|file| file.file_name().is_none_or(|name| !names.insert(name))) {
-        let what = format!("{} has no name of its own", twin.display());
-        return Err(others.fault(what, "give each file a different name"));
+/// Its only test.
+pub const TEST: &str = "steps";
+/// Each sample has a folder of its own, and a boot has about so many.
+const SAMPLES: u64 = 16;
+
+/// What a program costs. They are in the order in which they repeat best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CostKind {
+    Calls,
+    Bytes,
+    ClientWork,
+    ServerWork,
+    Time,
+}
+
+impl CostKind {
+    pub const ALL: [Self; 5] = [Self::Calls, Self::Bytes, Self::ClientWork, Self::ServerWork, Self::Time];
+
+    pub fn metric(self) -> Metric {
+        match self {
+            Self::Calls => rpc::CALLS.of(Role::Client, "calls"),
+            Self::Bytes => wire::RPC_BYTES.of(Role::Client, "rpc_bytes"),
+            Self::ClientWork => INSTRUCTIONS.of(Role::Client, ""),
+            Self::ServerWork => INSTRUCTIONS.of(Role::Server, ""),
+            Self::Time => work::ELAPSED.metric(),
+        }
     }
-    Ok(files)
 }
 
-/// Reads the key `env`.
-pub fn variables(env: Option<&YamlNode>) -> Result<Variables> {
-    let Some(env) = env else { return Ok(Vec::new()) };
-    let variable = |MapEntry { key, place, value }: &MapEntry| -> Result<_> {
-        if key.is_empty() || key.contains(['=', '\0']) {
-            return Err(place.fault(format!("`{key}` cannot name a variable"), "write `NAME: value`"));
+/// Runs a short program of file-system calls.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ProgramKeys {
+    /// Its lines, such as `write a 0 4K`. They must be given.
+    steps: Placed<Vec<String>>,
+    /// The one figure that is judged. By default it is judged as any other test is, and its own figure is its time.
+    figure: Option<OneOf<CostKind>>,
+    /// Runs it only in the cells that have this `mount.vers`.
+    only_on: Placed<Option<String>>,
+}
+
+impl WorkloadKeys for ProgramKeys {
+    const KIND: &str = "program";
+
+    fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
+        if !self.steps.is_given() {
+            return Err(Fault::missing("steps", "[given file a, write a 0 4K, fsync a]"));
         }
-        // The usual complaints would show the value.
-        let complaint = |what: &str, fix: &str| Err(value.fault(format!("the value of `{key}` {what}"), fix));
-        match value.as_scalar() {
-            None => {
-                complaint("is not a single value", "give one; to try several, make it an axis under `matrix`")
-            }
-            Some(text) if is_left_out(text) => {
-                complaint("was left out when this text was printed", "put it back")
-            }
-            Some(_) => Ok((key.clone(), value.text()?.to_owned())),
+        let listing: Listing = self
+            .steps
+            .join("\n")
+            .parse()
+            .map_err(|why| self.steps.fault("this program cannot be read", why))?;
+        if let Some(typed) =
+            self.only_on.as_deref().filter(|it| !["2", "3", "4.0", "4.1", "4.2"].contains(it))
+        {
+            return Err(self
+                .only_on
+                .fault(format!("there is no version `{typed}`"), "write 2, 3, 4.0, 4.1 or 4.2"));
         }
-    };
-    env.entries("`env`")?.iter().map(variable).collect()
+        let (figure, only_on) = (self.figure.as_ref().map(|it| it.0), self.only_on.value.clone());
+        Ok(AnyWorkload::Program(Program { steps: listing.lines(), figure, only_on }))
+    }
 }
 
-/// Those that [`job`] sets.
-const OWN_VARIABLES: [&str; 9] =
-    ["PATH", "FILES", "MOUNT", "SHARED", "MOUNTS", "MOUNT_SOURCE", "MOUNT_OPTIONS", "CLIENT", "CLIENTS"];
-
-/// Whether a program will find it among kmatrix's variables or the user's.
-pub fn has_variable(variables: &Variables, name: &str) -> bool {
-    OWN_VARIABLES.contains(&name) || variables.iter().any(|(known, _)| known == name)
+/// Its JSON is also its keys in a matrix.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub steps: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub figure: Option<CostKind>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_on: Option<String>,
 }
 
-/// The one that all clients use, under this path to the export.
-pub fn shared_folder(export: &str) -> String {
-    format!("{export}/shared")
+impl Program {
+    pub fn into_workload(self, name: &str) -> WorkloadEntry {
+        let kind = AnyWorkload::Program(self);
+        WorkloadEntry { name: name.into(), remount: true, pause: Span::default(), held_open: 0, kind }
+    }
+
+    /// It has no step if the stored text is damaged.
+    pub fn listing(&self) -> Listing {
+        self.steps.join("\n").parse().unwrap_or_default()
+    }
 }
 
-/// The variable by which an agent finds the programs of a workload that has failed.
-pub fn mark(workload_index: usize) -> (String, String) {
-    (WORKLOAD_VARIABLE.into(), workload_index.to_string())
+impl Workload for Program {
+    fn tests(&self) -> Vec<&'static str> {
+        vec![TEST]
+    }
+
+    fn is_optional(&self) -> bool {
+        self.only_on.is_some()
+    }
+
+    fn check(&self, cell: CellShape) -> Result<()> {
+        match &self.only_on {
+            Some(version) if version != cell.version => Err(Fault::new(
+                format!("the program runs only on v{version}"),
+                "remove `only_on`, or set `mount.vers`",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_short(&self, _: Case, _: Bytes) -> bool {
+        self.listing().sleeps().is_zero()
+    }
+
+    fn least_time(&self, step: &Step) -> Duration {
+        if step.is_simulated { Duration::ZERO } else { self.listing().sleeps() }
+    }
+
+    fn footprint(&self, _: CellShape) -> Bytes {
+        let given = self.listing().given.into_iter().map(|it| it.size * u64::from(it.files.unwrap_or(1)));
+        Bytes(SAMPLES * (given.sum::<u64>() + LONGEST))
+    }
+
+    fn work(&self, _: &Step, export: &mut ExportState) -> Box<dyn Work> {
+        Box::new(ProgramWork {
+            listing: self.listing(),
+            figure: self.figure,
+            number: export.new_content().pass,
+        })
+    }
 }
 
-/// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
-pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> CommandJob {
-    // Each client gets a folder of its own, or two would run the same job on the same names.
-    let folder = format!("{}/client.{}", view.folder(0), view.client);
-    let (shared_folder, files) = (shared_folder(view.folder(0)), format!("{FILES}/{workload_index}"));
-    let mounts: Vec<&str> = view.numbered_folders().map(|(folder, _)| folder).collect();
-    let first = &view.mounts[0].setup;
-    let values: [String; OWN_VARIABLES.len()] = [
-        format!("{files}:/usr/sbin:/usr/bin:/busybox"),
-        files,
-        folder.clone(),
-        shared_folder.clone(),
-        mounts.join(" "),
-        first.source.clone(),
-        first.options.clone(),
-        (view.client + 1).to_string(),
-        view.clients.to_string(),
-    ];
-    let ours = OWN_VARIABLES.into_iter().map(str::to_owned).zip(values);
-    let environment = ours.chain([mark(workload_index)]).chain(variables.iter().cloned()).collect();
-    CommandJob { script: script.to_owned(), folder, shared_folder, environment }
+/// Only the first client runs it.
+pub struct ProgramWork {
+    pub listing: Listing,
+    pub figure: Option<CostKind>,
+    /// Of its folder.
+    pub number: u64,
+}
+
+impl ProgramWork {
+    /// It makes no files, and no calls.
+    fn idle_job(&self, view: ClientView) -> ProgramJob {
+        let first = format!("{}/program-{}", view.folder(0), self.number);
+        let has_second = self.listing.has_second_client() && view.local.is_none();
+        let second =
+            if has_second { format!("{}{first}", MountVariant::SECOND_CLIENT) } else { first.clone() };
+        ProgramJob {
+            folders: [first, second],
+            is_on_nfs: view.local.is_none(),
+            given: None,
+            steps: Vec::new(),
+            sleeps: self.listing.sleeps(),
+        }
+    }
+}
+
+impl Work for ProgramWork {
+    fn mount_variant(&self) -> MountVariant {
+        MountVariant {
+            options: self.listing.mount_options.clone(),
+            has_second_client: self.listing.has_second_client(),
+        }
+    }
+
+    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+        let job = ProgramJob { given: Some(self.listing.given.clone()), ..self.idle_job(view) };
+        Vec::from_iter((view.client == 0).then_some(Job::Program(job)))
+    }
+
+    fn jobs(&self, view: ClientView) -> Vec<Job> {
+        let job = ProgramJob { steps: self.listing.steps(), ..self.idle_job(view) };
+        Vec::from_iter((view.client == 0).then_some(Job::Program(job)))
+    }
+
+    fn headline(&self) -> Option<Headline> {
+        let metric = self.figure.unwrap_or(CostKind::Time).metric();
+        Some(Headline { is_judged_alone: self.figure.is_some(), ..Headline::of(metric) })
+    }
 }

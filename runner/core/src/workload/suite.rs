@@ -1,8 +1,8 @@
 //! The `suite` workload: a program that gives a result for each of its cases.
 
 use super::command::{Command, PackageName};
+use super::inputs;
 use super::known_suites::KnownSuite;
-use super::program;
 use super::{
     AnyWorkload, Case, CellShape, ClientView, ExportState, Procedure, Reader, Step, Work, Workload,
     WorkloadKeys,
@@ -134,7 +134,7 @@ impl WorkloadKeys for SuiteKeys {
 
     fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
         let known = self.known_suite()?;
-        let files = program::files(known.map(|(_, path)| path), &self.files)?;
+        let files = inputs::files(known.map(|(_, path)| path), &self.files)?;
         let mut packages = Vec::from_iter(self.packages.iter().map(|Parsed(PackageName(name))| name.clone()));
         if let Some((suite, path)) = known {
             suite.check_built(&files[0]).map_err(|(what, fix)| path.node.fault(what, fix))?;
@@ -155,7 +155,7 @@ impl WorkloadKeys for SuiteKeys {
                 .fault("pjdfstest cannot list its cases, so it has no parts", "remove this"));
         }
         let (setups, env) =
-            ([self.setup.clone(), self.server_setup.clone()], program::variables(self.env.as_ref())?);
+            ([self.setup.clone(), self.server_setup.clone()], inputs::variables(self.env.as_ref())?);
         Ok(AnyWorkload::Suite(Suite {
             command: Command::without_figure(
                 self.run.value.clone().unwrap_or_default(),

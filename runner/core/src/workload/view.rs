@@ -38,3 +38,35 @@ impl<'a> ClientView<'a> {
         (0..self.mount_count()).map(move |mount| (self.folder(mount), first + mount))
     }
 }
+
+/// How one sample's mounts differ from the cell's own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MountVariant {
+    pub options: Vec<String>,
+    pub has_second_client: bool,
+}
+
+impl MountVariant {
+    /// A path on the first mount, with this before it, is the same path as the second client sees it.
+    pub const SECOND_CLIENT: &str = "/second";
+
+    /// A second client shares no cache with the first. On NFSv4 it has another minor version, and so its own lease and
+    /// delegations, as another machine would.
+    pub fn of(&self, mounts: &[ClientMount]) -> Vec<MountSetup> {
+        let varied = |mount: &ClientMount| {
+            let options = [std::slice::from_ref(&mount.setup.options), &self.options].concat().join(",");
+            MountSetup { options, ..mount.setup.clone() }
+        };
+        let second = mounts.first().filter(|_| self.has_second_client).map(varied).map(|first| {
+            let version = |option| match option {
+                "vers=4.0" | "vers=4.2" => "vers=4.1",
+                "vers=4.1" => "vers=4.2",
+                other => other,
+            };
+            let options =
+                Vec::from_iter(first.options.split(',').map(version).chain(["nosharecache"])).join(",");
+            MountSetup { target: format!("{}{}", Self::SECOND_CLIENT, first.target), options, ..first }
+        });
+        mounts.iter().map(varied).chain(second).collect()
+    }
+}

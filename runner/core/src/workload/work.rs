@@ -1,6 +1,6 @@
 //! What the guests do for one sample, and what the result is held against.
 
-use super::ClientView;
+use super::{ClientView, MountVariant};
 use crate::metric::{Headline, Metrics};
 use kmatrix_protocol::{DataFile, Job, JobReport};
 
@@ -27,6 +27,10 @@ pub trait Work: Send + Sync {
     /// The files that were written, as they should be on the server. `outcomes` are those of each client.
     fn files_written(&self, _view: ClientView, _outcomes: &[&[JobReport]]) -> Vec<DataFile> {
         Vec::new()
+    }
+
+    fn mount_variant(&self) -> MountVariant {
+        MountVariant::default()
     }
 
     /// Whether the jobs are the user's program. Its output is kept, and the server cannot do its setup for it.

@@ -17,7 +17,8 @@ mod tests_of_archives;
 mod vmlinux;
 
 pub use build::{
-    BASE_LACKS, Building, ConfigFile, Git, has_base_config, names_whole_config, patch_names, toolchain,
+    BASE_LACKS, Building, ConfigFile, Git, has_base_config, names_whole_config, patch_diffs, patch_names,
+    toolchain,
 };
 pub use entry::Kernel;
 pub use select::select;

@@ -8,6 +8,7 @@ mod mounts;
 mod observers;
 mod output;
 mod profiler;
+mod programs;
 mod read_back;
 mod recovery;
 mod secrets;

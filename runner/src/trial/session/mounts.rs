@@ -3,6 +3,7 @@
 use crate::trial::cluster::{Cluster, NodeReply, Stop};
 use kmatrix_core::record::MountRecord;
 use kmatrix_core::topology::{Node, NodeId, Topology};
+use kmatrix_core::workload::MountVariant;
 use kmatrix_protocol::{MountFacts, Reply, Request};
 use std::collections::BTreeMap;
 
@@ -14,11 +15,18 @@ pub struct CellMounts<'a> {
     pub first: Option<MountRecord>,
     /// Whether an external server has a folder of ours.
     pub has_external_folder: bool,
+    variant: MountVariant,
 }
 
 impl<'a> CellMounts<'a> {
     pub(super) fn new(topology: &'a Topology<'a>) -> Self {
-        Self { topology, mounted: None, first: None, has_external_folder: false }
+        Self {
+            topology,
+            mounted: None,
+            first: None,
+            has_external_folder: false,
+            variant: MountVariant::default(),
+        }
     }
 
     /// A request for each node that mounts anything.
@@ -31,19 +39,35 @@ impl<'a> CellMounts<'a> {
         self.mounted.as_ref().and_then(|mounted| mounted.get(&node)).cloned().unwrap_or_default()
     }
 
+    /// Whether the mounts are just as the cell's settings say.
+    pub(super) fn is_usual(&self) -> bool {
+        self.variant == MountVariant::default()
+    }
+
+    /// For the mounts that are made from now on.
+    pub(super) async fn vary(&mut self, cluster: &mut Cluster, variant: MountVariant) -> Result<(), Stop> {
+        if std::mem::replace(&mut self.variant, variant) == self.variant {
+            Ok(())
+        } else {
+            self.unmount(cluster).await
+        }
+    }
+
     pub(super) async fn mount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
         if self.mounted.is_some() {
             return Ok(());
         }
         let during = std::mem::replace(&mut cluster.during, "the mount".into());
-        let requests = self
-            .requests(|node| Request::Mount(node.mounts.iter().map(|mount| mount.setup.clone()).collect()));
+        let requests = self.requests(|node| Request::Mount(self.variant.of(&node.mounts)));
         let facts = |answer: NodeReply| match answer.reply {
-            Reply::Mounted(facts) => Some((answer.node, facts)),
+            Reply::Mounted(mut facts) => {
+                facts.truncate(self.topology.nodes[answer.node].mounts.len());
+                Some((answer.node, facts))
+            }
             _ => None,
         };
         let mounted = BTreeMap::from_iter(cluster.ask(requests, facts).await?);
-        if self.first.is_none() {
+        if self.first.is_none() && self.is_usual() {
             self.first = mounted.values().flatten().next().cloned().map(MountRecord::from);
         }
         self.mounted = Some(mounted);

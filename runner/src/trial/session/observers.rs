@@ -18,6 +18,8 @@ pub enum Watch {
 pub struct Observed {
     /// From the plugin, by node.
     pub blocks: Vec<Vec<u8>>,
+    /// Those that ran between the last sample and this one.
+    pub blocks_before: Vec<Vec<u8>>,
     /// What an agent could not do, or lost.
     pub notes: Vec<(NodeId, String)>,
 }
@@ -50,7 +52,7 @@ impl Watch {
         let mut watched = Observed::default();
         match self {
             Self::Nothing => {}
-            Self::Plugin => drop(plugin_counts(cluster).await?),
+            Self::Plugin => watched.blocks_before = plugin_counts(cluster).await?,
             Self::Agents(nodes) => {
                 let requests =
                     nodes.iter().map(|(node, observers)| (*node, Request::Observe(observers.clone())));

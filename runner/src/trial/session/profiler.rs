@@ -122,7 +122,7 @@ impl<'a> Profiler<'a> {
         }
     }
 
-    fn profiled(&self) -> impl Iterator<Item = (NodeId, &AddressMap)> {
+    pub fn profiled(&self) -> impl Iterator<Item = (NodeId, &AddressMap)> {
         self.maps.iter().enumerate().filter_map(|(node, map)| Some((node, map.as_ref()?)))
     }
 

@@ -18,7 +18,7 @@ pub static RATE: Family = Family::new("wire", Unit::BytesPerSecond)
     .per(Per::Second)
     .higher_is_better();
 /// The RPC counters give these. Unlike a card's bytes they have no part that goes by timing, such as TCP's acknowledgements.
-pub(super) static RPC_BYTES: Family = Family::new("wire", Unit::Bytes).only(&["rpc_bytes"]);
+pub static RPC_BYTES: Family = Family::new("wire", Unit::Bytes).only(&["rpc_bytes"]);
 static PACKETS: Family = Family::new("wire", Unit::Count);
 
 pub struct WireCollector;

@@ -18,9 +18,9 @@ mod workspace;
 
 pub use config::{BASE_LACKS, ConfigFile, has_base_config, names_whole_config};
 pub use git::Git;
-pub use patches::names as patch_names;
 #[cfg(any(test, fuzzing))]
 pub use patches::patches_in;
+pub use patches::{diffs as patch_diffs, names as patch_names};
 
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;

@@ -67,6 +67,11 @@ pub fn names(provisioner: &Provisioner, series: &Location) -> Result<Vec<String>
     Ok(at(provisioner, series)?.into_iter().map(|patch| patch.name).collect())
 }
 
+/// The diffs of a series, one after another.
+pub fn diffs(provisioner: &Provisioner, series: &Location) -> Result<Vec<u8>> {
+    Ok(at(provisioner, series)?.into_iter().flat_map(|patch| patch.diff).collect())
+}
+
 fn at(provisioner: &Provisioner, location: &Location) -> Result<Vec<Patch>> {
     let name = location.to_string();
     let in_order = |patches: Vec<Patch>| as_series(&provisioner.context, patches, &name);

@@ -1,0 +1,135 @@
+//! What is seen of one run of a program, and in what two such runs differ.
+
+use crate::listing::Listing;
+use crate::metric::Metrics;
+use crate::metric::collector::rpc;
+use crate::role::Role;
+use crate::workload::program::CostKind;
+use crate::workload::suspect::Divergence;
+use kmatrix_protocol::{VerbFamily, is_errno};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A client sends these when it likes, and not for any step.
+const UNASKED: [&str; 5] = ["DELEGRETURN", "SEQUENCE", "RENEW", "FREE_STATEID", "RELEASE_LOCKOWNER"];
+/// An operation is named if it has this share of a rise.
+const NAMED_SHARE: f64 = 0.3;
+
+#[derive(Debug, Clone, Default)]
+pub struct Observation {
+    /// One for each step.
+    pub results: Vec<String>,
+    /// The results of the program's survey, which the server has run on what was left.
+    pub left: Vec<String>,
+    pub metrics: Metrics,
+    /// The new kernel's that ran: those of NFS that its guest had not run before, and any that are changed.
+    pub functions: BTreeSet<String>,
+    /// The signature of a crash, a hang or a warning.
+    pub ending: Option<String>,
+}
+
+pub struct ProgramDifference {
+    pub divergence: Divergence,
+    /// Of a result: which step has it. One past the last stands for the first of the survey.
+    pub step: Option<usize>,
+    pub figures: Option<[f64; 2]>,
+}
+
+impl CostKind {
+    /// A rise is followed from this size and this ratio on, and is a suspect if it has the last ratio once it is shrunk.
+    /// Releases differ by a fifth in the work of almost any call, which the stock suite tells of.
+    fn limits(self) -> (f64, f64, f64) {
+        match self {
+            Self::Calls => (1.0, 1.0, 1.1),
+            Self::Bytes => (2048.0, 1.02, 1.2),
+            Self::ClientWork | Self::ServerWork => (200_000.0, 1.4, 1.5),
+            Self::Time => (0.0005, 1.4, 1.5),
+        }
+    }
+}
+
+impl ProgramDifference {
+    pub fn is_worth_telling(&self) -> bool {
+        match (&self.divergence, self.figures) {
+            (Divergence::Costs(kind, _), Some([lower, higher])) => higher >= lower * kind.limits().2,
+            _ => true,
+        }
+    }
+}
+
+impl Divergence {
+    /// Whether a smaller program that has this shows the same thing.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Costs(kind, own), Self::Costs(its, theirs)) => {
+                kind == its && (own == theirs || !own.is_disjoint(theirs))
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl Observation {
+    /// The calls or the bytes of each operation. READ_PLUS is a READ.
+    fn by_operation(&self, kind: CostKind) -> BTreeMap<&str, f64> {
+        let mut all = BTreeMap::new();
+        let is_counted = |name: &str| rpc::is_operation(name) && !UNASKED.contains(&name);
+        for (metric, calls) in
+            self.metrics.iter().filter(|(it, _)| it.is(&rpc::CALLS) && it.role() == Some(Role::Client))
+        {
+            let (name, size) =
+                (metric.detail(), self.metrics.get(&rpc::PAYLOAD.of(Role::Client, metric.detail())));
+            let each = if kind == CostKind::Bytes { size.copied().unwrap_or(0.0) } else { 1.0 };
+            if is_counted(name) {
+                *all.entry(name.strip_suffix("_PLUS").unwrap_or(name)).or_default() += calls * each;
+            }
+        }
+        all
+    }
+
+    fn cost(&self, kind: CostKind) -> f64 {
+        match kind {
+            CostKind::Calls | CostKind::Bytes => self.by_operation(kind).values().sum(),
+            _ => self.metrics.get(&kind.metric()).copied().unwrap_or(0.0),
+        }
+    }
+
+    fn rise_from(&self, baseline: &Self, kind: CostKind) -> Option<ProgramDifference> {
+        let ([before, after], (size, ratio, _)) = ([baseline, self].map(|it| it.cost(kind)), kind.limits());
+        if after < before + size || after < before * ratio {
+            return None;
+        }
+        let (earlier, mut risen) = (baseline.by_operation(kind), self.by_operation(kind));
+        risen.retain(|name, now| {
+            kind <= CostKind::Bytes
+                && *now - earlier.get(name).unwrap_or(&0.0) >= NAMED_SHARE * (after - before)
+        });
+        let divergence = Divergence::Costs(kind, risen.into_keys().map(str::to_owned).collect());
+        Some(ProgramDifference { divergence, step: None, figures: Some([before, after]) })
+    }
+
+    pub(super) fn all_results(&self) -> impl Iterator<Item = &String> {
+        self.results.iter().chain(&self.left)
+    }
+
+    /// The gravest way in which this run is worse. Where the results differ the two did other work, so costs are not compared.
+    pub(super) fn worse_than(&self, baseline: &Self, listing: &Listing) -> Option<ProgramDifference> {
+        let of = |divergence, step| Some(ProgramDifference { divergence, step, figures: None });
+        if self.ending.is_some() || baseline.ending.is_some() {
+            return of(Divergence::Ends(self.ending.clone().filter(|_| baseline.ending.is_none())?), None);
+        }
+        let mut both = baseline.all_results().zip(self.all_results()).enumerate();
+        if let Some((step, (before, after))) = both.find(|(_, (before, after))| before != after) {
+            return match [before, after].map(|it| is_errno(it)) {
+                // What one client sees of another's work depends on its caches, and NFS promises little of that.
+                _ if listing.has_second_client() => None,
+                [true, _] => None,
+                [false, true] => of(Divergence::Fails(after.clone()), Some(step)),
+                [false, false] => of(Divergence::Data, Some(step)),
+            };
+        }
+        // Dropping the caches, and what a kernel does while a program sleeps, are no work of NFS.
+        let has_other_work = listing.calls.iter().any(|call| call.verb.form().family == VerbFamily::Waiting);
+        let mut kinds = CostKind::ALL.into_iter().filter(|kind| *kind <= CostKind::Bytes || !has_other_work);
+        kinds.find_map(|kind| self.rise_from(baseline, kind))
+    }
+}

@@ -1,0 +1,203 @@
+//! Makes programs at random, and new ones from those that have reached new code.
+
+use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, plain};
+use crate::units::{KIB, MIB};
+use fastrand::Rng;
+use kmatrix_protocol::{Caller, Expectation, Given, Slot, Verb, VerbFamily};
+
+pub const MOST_STEPS: usize = 8;
+
+/// Each list has its choices with their weights. Sizes lie on both sides of a page, a folio and a call.
+const SIZES: &[(u64, u32)] = &[
+    (0, 3),
+    (100, 3),
+    (4 * KIB, 3),
+    (20 * KIB, 5),
+    (100_000, 4),
+    (256 * KIB, 2),
+    (MIB + 512, 1),
+    (3 * MIB, 1),
+];
+const OFFSETS: &[(u64, u32)] =
+    &[(0, 12), (1, 1), (512, 1), (4 * KIB, 3), (10_000, 2), (64 * KIB, 2), (MIB, 1)];
+const LENGTHS: &[(u64, u32)] =
+    &[(1, 5), (512, 3), (4 * KIB, 8), (10_000, 3), (64 * KIB, 4), (256 * KIB, 2), (2 * MIB, 1)];
+const FOLDER_SIZES: &[(u32, u32)] = &[(0, 2), (1, 2), (4, 4), (20, 3)];
+/// For a folder that is listed. The last takes several replies, and more than one read of the C library's.
+const LISTED_SIZES: &[(u32, u32)] = &[(0, 1), (2, 2), (20, 6), (150, 2), (1200, 2)];
+const MODES: &[(u64, u32)] = &[
+    (0o666, 8),
+    (0o777, 4),
+    (0o644, 3),
+    (0o755, 2),
+    (0o600, 2),
+    (0o444, 1),
+    (0o200, 1),
+    (0o6777, 1),
+    (0o1777, 1),
+    (0, 1),
+];
+const USERS: &[(u64, u32)] = &[(0, 4), (1000, 3), (1001, 1)];
+/// On both sides of the timeouts of attributes, and of a lease.
+const SLEEPS: &[(u64, u32)] = &[(1, 2), (4, 3), (35, 2), (100, 1)];
+const OPTIONS: &[&str] = &[
+    "noac",
+    "actimeo=0",
+    "actimeo=1",
+    "nocto",
+    "sync",
+    "lookupcache=none",
+    "lookupcache=positive",
+    "nordirplus",
+    "rsize=4096",
+    "wsize=4096",
+    "rsize=65536",
+    "wsize=65536",
+    "noatime",
+];
+const FILES: &[(&str, u32)] = &[("a", 12), ("b", 2), ("d/entry-0", 2), ("new", 2)];
+const FOLDERS: &[(&str, u32)] = &[("d", 12), (".", 1), ("new", 1)];
+const FREE_PATHS: &[(&str, u32)] = &[("new", 6), ("d/new", 2), ("b", 1)];
+
+pub struct Generator {
+    dice: Rng,
+    /// Those that the matrix does not set itself.
+    options: Vec<&'static str>,
+}
+
+/// Applications do some things far more often than others.
+fn weight(verb: Verb) -> u32 {
+    match verb {
+        Verb::Open | Verb::Write | Verb::Stat | Verb::List => 8,
+        Verb::Read | Verb::Close | Verb::MapWrite | Verb::Fsync => 4,
+        _ if verb.form().family == VerbFamily::Xattr || verb.form().family == VerbFamily::Locking => 2,
+        _ => 1,
+    }
+}
+
+impl Generator {
+    /// `own_options` are those of the cells' mounts.
+    pub fn new(seed: u64, own_options: &[String]) -> Self {
+        let name = |option: &str| option.split('=').next().unwrap_or_default().to_owned();
+        let is_free = |option: &&str| own_options.iter().all(|own| name(own) != name(option));
+        Self { dice: Rng::with_seed(seed), options: OPTIONS.iter().copied().filter(is_free).collect() }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[(T, u32)]) -> T {
+        let mut left = self.dice.u32(..choices.iter().map(|(_, weight)| weight).sum::<u32>());
+        let is_chosen = |(_, weight): &&(T, u32)| left.checked_sub(*weight).map(|rest| left = rest).is_none();
+        choices.iter().find(is_chosen).unwrap_or(&choices[0]).0
+    }
+
+    fn one_in(&mut self, odds: u32) -> bool {
+        self.dice.u32(..odds) == 0
+    }
+
+    fn small(&mut self, choices: &[(u64, u32)]) -> u32 {
+        self.pick(choices).try_into().unwrap_or(0)
+    }
+
+    fn term(&mut self, slot: Slot) -> Term {
+        let name = |name: &str| Term::Name(name.into());
+        match slot {
+            Slot::Path if self.one_in(8) => name(self.pick(FOLDERS)),
+            Slot::File | Slot::Path => name(self.pick(FILES)),
+            Slot::Folder => name(self.pick(FOLDERS)),
+            Slot::NewPath => name(self.pick(FREE_PATHS)),
+            Slot::Attribute if self.one_in(4) => name(ATTRIBUTES[self.dice.usize(..ATTRIBUTES.len())]),
+            Slot::Attribute => name(ATTRIBUTES[0]),
+            Slot::Offset => Term::Number(self.pick(OFFSETS)),
+            Slot::Length => Term::Number(self.pick(LENGTHS)),
+            Slot::Mode => Term::Number(self.pick(MODES)),
+            Slot::User => Term::Number(self.pick(USERS)),
+            Slot::Seconds => Term::Number(self.pick(SLEEPS)),
+            Slot::Flags(one_of, any_of) => {
+                // The first is the usual one.
+                let first = if self.one_in(4) { one_of.first() } else { self.dice.choice(one_of) };
+                let odds = (any_of.len() as u64 * 2 / 3 + 2).try_into().unwrap_or(1);
+                Term::Flags(
+                    first.into_iter().chain(any_of.iter().filter(|_| self.one_in(odds))).copied().collect(),
+                )
+            }
+        }
+    }
+
+    /// `cast` has the most that the program's callers differ in.
+    fn call(&mut self, cast: Caller) -> FileCall {
+        let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
+        let terms = verb.form().slots.iter().map(|slot| self.term(*slot)).collect();
+        let caller = Caller {
+            user: if self.one_in(4) || verb == Verb::DropCaches { 0 } else { cast.user },
+            is_child: cast.is_child && self.one_in(3),
+            is_second_client: cast.is_second_client && self.one_in(3),
+        };
+        FileCall { caller, verb, terms, expected: Expectation::Anything }
+    }
+
+    fn cast(&mut self) -> Caller {
+        let user = if self.one_in(3) { self.small(USERS) } else { 0 };
+        Caller { user, is_child: self.one_in(5), is_second_client: self.one_in(6) }
+    }
+
+    fn given(&mut self, name: &str, is_listed: bool) -> Given {
+        let files = (name == "d").then(|| self.pick(if is_listed { LISTED_SIZES } else { FOLDER_SIZES }));
+        let size = match files {
+            None => self.pick(SIZES),
+            Some(..=20) => self.pick(&SIZES[..3]),
+            Some(_) => 0,
+        };
+        let mut given = Given { size, ..plain(name, files) };
+        if self.one_in(3) {
+            (given.mode, given.owner) = (self.small(MODES), self.small(USERS));
+        }
+        given
+    }
+
+    /// Gives the program what its steps name, and no more.
+    fn completed(&mut self, mut listing: Listing) -> Listing {
+        let is_listed = listing.calls.iter().any(|call| call.verb == Verb::List && call.paths().eq(["d"]));
+        for name in ["a", "b", "d"] {
+            if listing.given.iter().all(|given| given.name != name) {
+                listing.given.push(self.given(name, is_listed));
+            }
+        }
+        listing.prune();
+        listing
+    }
+
+    fn mount_options(&mut self) -> Vec<String> {
+        Vec::from_iter(self.dice.choice(&self.options).map(|option| (*option).to_owned()))
+    }
+
+    pub fn fresh(&mut self) -> Listing {
+        let cast = self.cast();
+        let calls = (0..self.dice.usize(2..=MOST_STEPS)).map(|_| self.call(cast)).collect();
+        let mount_options = if self.one_in(5) { self.mount_options() } else { Vec::new() };
+        self.completed(Listing { mount_options, given: Vec::new(), calls })
+    }
+
+    /// One time in three it is a change to a program of the `corpus`, and the later ones are the likelier.
+    pub fn next(&mut self, corpus: &[Listing]) -> Listing {
+        if corpus.is_empty() || !self.one_in(3) {
+            return self.fresh();
+        }
+        let mut listing =
+            corpus[self.dice.usize(..corpus.len()).max(self.dice.usize(..corpus.len()))].clone();
+        for _ in 0..2 {
+            let (place, cast) = (self.dice.usize(..listing.calls.len()), self.cast());
+            match self.dice.u8(..6) {
+                0 => listing.given.clear(),
+                1 => listing.mount_options = self.mount_options(),
+                2 | 3 => {
+                    let slots = listing.calls[place].verb.form().slots;
+                    if let Some(slot) = self.dice.choice(0..slots.len()) {
+                        listing.calls[place].terms[slot] = self.term(slots[slot]);
+                    }
+                }
+                _ if listing.calls.len() < MOST_STEPS => listing.calls.insert(place + 1, self.call(cast)),
+                _ => listing.calls[place] = self.call(cast),
+            }
+        }
+        self.completed(listing)
+    }
+}

@@ -1,0 +1,47 @@
+//! Which cells of a plan run the same programs.
+
+use crate::matrix::Plan;
+use crate::role::Role;
+use crate::stats::Paired;
+use std::collections::BTreeMap;
+
+#[derive(Debug, Clone, Copy)]
+pub struct SearchedPair {
+    pub cells: Paired<usize>,
+    /// The side whose kernel differs.
+    pub side: Role,
+}
+
+/// Cells that differ only in their kernels.
+#[derive(Debug, Default)]
+pub struct CellGroup {
+    pub cells: Vec<usize>,
+    pub pairs: Vec<SearchedPair>,
+    /// Their `mount.vers`.
+    pub version: &'static str,
+    pub mount_options: Vec<String>,
+}
+
+fn role_of(axis: &str) -> Option<Role> {
+    Role::ALL.into_iter().find(|role| axis == format!("{role}.kernel"))
+}
+
+impl CellGroup {
+    pub fn all(plan: &Plan) -> Vec<Self> {
+        let mut groups: BTreeMap<Vec<&String>, Self> = BTreeMap::new();
+        for (comparison, baseline) in plan.pairs().filter(|(it, _)| it.obstacle.is_none()) {
+            let (Some(side), cell) = (role_of(&comparison.axis), &plan.cells[comparison.cell]) else {
+                continue;
+            };
+            let others = plan.axes.iter().zip(&cell.values).filter(|(axis, _)| role_of(axis).is_none());
+            let group = groups.entry(others.map(|(_, value)| value).collect()).or_default();
+            group.pairs.push(SearchedPair { cells: Paired { baseline, cell: comparison.cell }, side });
+            group.cells.extend([baseline, comparison.cell]);
+            group.cells.sort_unstable();
+            group.cells.dedup();
+            group.version = cell.settings.mount.vers.name();
+            group.mount_options.clone_from(&cell.settings.mount.options);
+        }
+        groups.into_values().collect()
+    }
+}

@@ -1,0 +1,193 @@
+use super::*;
+use crate::error::Result;
+use crate::listing::Listing;
+use crate::matrix::Plan;
+use crate::record::exploring::{Exploring, ExploringEntry, ExploringResult, KeptPrograms};
+use crate::units::Span;
+use kmatrix_protocol::Verb;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// Changes what the new kernel's cell shows. It is also given the number of the run.
+type Quirk = fn(&Listing, &mut Observation, u64);
+
+/// Cell 0 has the old kernel and cell 1 the new one. Each run takes a second.
+struct FakeLab {
+    quirk: Quirk,
+    /// What the server's own file system gives for every step.
+    local: &'static str,
+    runs: u64,
+    entries: Vec<ExploringEntry>,
+}
+
+fn plain(listing: &Listing, result: &str) -> Observation {
+    Observation {
+        results: vec![result.to_owned(); listing.calls.len()],
+        metrics: [("rpc.client.GETATTR".into(), 2.0), ("rpc.client.READ".into(), 2.0)].into(),
+        functions: listing.calls.iter().map(|call| format!("nfs_{}", call.verb.form().name)).collect(),
+        ..Observation::default()
+    }
+}
+
+impl Lab for FakeLab {
+    fn observe(&mut self, cells: &[usize], listing: &Listing, _: &Listing) -> Result<Vec<Observation>> {
+        let observe = |cell: &usize| {
+            let mut seen = plain(listing, "0");
+            self.runs += 1;
+            if *cell == 1 {
+                (self.quirk)(listing, &mut seen, self.runs);
+            }
+            seen
+        };
+        Ok(cells.iter().map(observe).collect())
+    }
+
+    fn observe_locally(&mut self, _: usize, listing: &Listing) -> Result<Observation> {
+        Ok(plain(listing, self.local))
+    }
+
+    fn time_spent(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.runs))
+    }
+
+    fn keep(&mut self, entry: &ExploringEntry) -> Result<()> {
+        self.entries.push(entry.clone());
+        Ok(())
+    }
+}
+
+fn plan() -> Plan {
+    crate::matrix::tests::plan("matrix: {client.kernel: [debian-6.1, debian-6.12]}\nclock: simulated")
+}
+
+fn search(
+    quirk: Quirk,
+    local: &'static str,
+    asked: &Exploring,
+    past: &[ExploringEntry],
+) -> Vec<ExploringEntry> {
+    let mut lab = FakeLab { quirk, local, runs: 0, entries: past.to_vec() };
+    ProgramSearch::new(&mut lab, (0, &CellGroup::all(&plan())[0]), (asked, past), asked.budget.0)
+        .run()
+        .unwrap();
+    lab.entries
+}
+
+fn asked(seconds: u64) -> Exploring {
+    Exploring { budget: Span::seconds(seconds), ..Exploring::with_seed(1) }
+}
+
+/// With each suspect's name and verbs.
+fn explore(quirk: Quirk, local: &'static str) -> (Vec<String>, ExploringResult) {
+    let (mut plan, entries) = (plan(), search(quirk, local, &asked(3000), &[]));
+    let explored = conclude(&mut plan, &asked(3000), &entries, &BTreeMap::new());
+    let verbs =
+        |listing: Listing| Vec::from_iter(listing.calls.iter().map(|call| call.verb.form().name)).join(" ");
+    assert_eq!(plan.cells[1].settings.workloads.len(), 1 + plan.suspects.len());
+    (
+        plan.suspects.iter().map(|(name, it)| format!("{name}: {}", verbs(it.program.listing()))).collect(),
+        explored,
+    )
+}
+
+fn place_of(listing: &Listing, verb: Verb) -> Option<usize> {
+    listing.calls.iter().position(|call| call.verb == verb)
+}
+
+fn add_calls(seen: &mut Observation, operation: &str, calls: f64) {
+    *seen.metrics.entry(format!("rpc.client.{operation}").as_str().into()).or_default() += calls;
+}
+
+fn stat_after_a_write_calls_again(listing: &Listing, seen: &mut Observation, _: u64) {
+    let later = &listing.calls[place_of(listing, Verb::Write).unwrap_or(listing.calls.len())..];
+    add_calls(seen, "GETATTR", f64::from(u8::from(later.iter().any(|call| call.verb == Verb::Stat))));
+}
+
+#[test]
+fn cause_that_shows_in_many_programs_is_shrunk_and_told_once() {
+    assert_eq!(explore(stat_after_a_write_calls_again, "0").0, ["stat-getattr: write stat"]);
+}
+
+#[test]
+fn cost_that_only_moves_or_comes_by_chance_is_no_suspect() {
+    let moved: Quirk = |_, seen, _| {
+        [("READ", -2.0), ("READ_PLUS", 1.0), ("ACCESS", 1.0), ("DELEGRETURN", 3.0)]
+            .into_iter()
+            .for_each(|(name, calls)| add_calls(seen, name, calls))
+    };
+    let chance: Quirk = |_, seen, run| add_calls(seen, "GETATTR", if run % 14 == 0 { 5.0 } else { 0.0 });
+    for quirk in [moved, chance] {
+        let (suspects, explored) = explore(quirk, "0");
+        assert!(suspects.is_empty() && explored.gains.is_empty() && explored.programs > 1000, "{suspects:?}");
+    }
+}
+
+#[test]
+fn call_that_fails_is_a_suspect_only_where_the_servers_own_file_system_takes_it() {
+    let fails: Quirk = |listing, seen, _| {
+        place_of(listing, Verb::Fsync).into_iter().for_each(|at| seen.results[at] = "EIO".into())
+    };
+    assert_eq!(explore(fails, "0").0, ["fsync-eio: fsync"]);
+    assert!(explore(fails, "EIO").0.is_empty());
+}
+
+#[test]
+fn crash_is_a_suspect_and_fewer_calls_are_a_gain() {
+    let (suspects, explored) = explore(
+        |listing, seen, _| {
+            seen.ending = place_of(listing, Verb::Rename).map(|_| "BUG in nfs_rename".into());
+            add_calls(seen, "READ", place_of(listing, Verb::Flock).map_or(0.0, |_| -1.0));
+        },
+        "0",
+    );
+    let gains = Vec::from_iter(explored.gains.iter().map(|it| (it.verb.0.as_str(), it.figures)));
+    assert_eq!(
+        (suspects, gains),
+        (vec!["rename-kernel: rename".to_owned()], vec![("flock", Some([3.0, 4.0]))])
+    );
+}
+
+#[test]
+fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_again() {
+    let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
+    let whole = search(stat_after_a_write_calls_again, "0", &asked(1500), &first);
+    let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
+    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 250));
+    assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
+}
+
+#[test]
+fn changed_function_is_reached_not_reached_or_has_no_code_of_its_own() {
+    let names = |names: &[&str]| BTreeSet::from_iter(names.iter().map(|name| name.to_string()));
+    let asked = Exploring { changed: names(&["nfs_write", "nfs_swap", "inlined"]), ..asked(200) };
+    let functions = names(&["nfs_write", "nfs_swap"]).into_iter().map(|name| (name, "NFS client".to_owned()));
+    let explored =
+        conclude(&mut plan(), &asked, &search(|_, _, _| {}, "0", &asked, &[]), &functions.collect());
+    assert_eq!([explored.not_reached, explored.unnamed], [names(&["nfs_swap"]), names(&["inlined"])]);
+    assert_eq!(explored.reached["NFS client"], [1, 2]);
+}
+
+#[test]
+fn kept_suspect_runs_on_a_night_that_does_not_find_it_and_once_on_one_that_does() {
+    let (mut first, mut kept) = (plan(), KeptPrograms::default());
+    let entries = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
+    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new());
+    kept.learn(&entries, first.suspects.iter());
+    assert!(kept.corpus.len() > 10);
+    for tonights in [&[][..], &entries] {
+        let mut later = plan();
+        conclude(&mut later, &Exploring { kept: kept.clone(), ..asked(0) }, tonights, &BTreeMap::new());
+        assert_eq!(Vec::from_iter(later.suspects.keys()), ["stat-getattr"]);
+    }
+}
+
+#[test]
+fn diff_changes_the_functions_whose_bodies_it_touches() {
+    let diff = "Subject: fix\n\n\tnot_code();\n---\n--- a/fs/nfs/a.c\n+++ b/fs/nfs/a.c\n\
+        @@ -1,3 +1,3 @@ static int first(struct inode *inode,\n \tint x;\n\n-\tx = 1;\n+\tx = 2;\n\
+        @@ -9,3 +9,9 @@ void untouched(void)\n \treturn;\n }\n+/*\n+ * Words.\n+ */\n+static struct page *\n+added(void)\n+{\n+\tgo();\n+}\n\
+        -void removed(void)\n-{\n-\tgo();\n-}\n+int declared(void);\n+EXPORT_SYMBOL(added);\n\
+        @@ -30,3 +30,3 @@ const struct ops table = {\n+\t.open = added,\n\
+        diff --git a/b.rst b/b.rst\n--- a/b.rst\n+++ b/b.rst\n@@ -1 +1 @@ prose(here)\n+\tmore\n-- \n2.47\n";
+    assert_eq!(Vec::from_iter(changed_functions(diff)), ["added", "first"]);
+}

@@ -1,0 +1,162 @@
+//! A program of file-system calls, as the text that a person reads and edits. `docs/exploring.md` describes that.
+
+mod c_source;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+pub use parse::{ATTRIBUTES, LONGEST_SLEEP, MOST_FILES};
+
+use crate::units::Bytes;
+use kmatrix_protocol::{Caller, Constant, Expectation, Given, Operand, ProgramStep, Slot, Verb};
+use std::fmt;
+use std::time::Duration;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Listing {
+    /// On top of the cell's own.
+    pub mount_options: Vec<String>,
+    pub given: Vec<Given>,
+    pub calls: Vec<FileCall>,
+}
+
+/// One step of a program.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileCall {
+    pub caller: Caller,
+    pub verb: Verb,
+    /// One for each of the verb's slots.
+    pub terms: Vec<Term>,
+    pub expected: Expectation,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Term {
+    Name(String),
+    Number(u64),
+    Flags(Vec<Constant>),
+}
+
+/// A file with nothing said of it, or a folder with so many files.
+pub fn plain(name: &str, files: Option<u32>) -> Given {
+    Given { name: name.into(), files, size: 0, mode: if files.is_some() { 0o777 } else { 0o666 }, owner: 0 }
+}
+
+impl Term {
+    fn text(&self, slot: Slot) -> String {
+        match (self, slot) {
+            (Self::Name(name), _) => name.clone(),
+            (Self::Number(mode), Slot::Mode) => format!("0{mode:03o}"),
+            (Self::Number(bytes), Slot::Offset | Slot::Length) => size_text(*bytes),
+            (Self::Number(number), _) => number.to_string(),
+            (Self::Flags(flags), _) if flags.is_empty() => "0".into(),
+            (Self::Flags(flags), _) => Vec::from_iter(flags.iter().map(|(name, _)| *name)).join("|"),
+        }
+    }
+}
+
+fn size_text(bytes: u64) -> String {
+    Bytes(bytes).to_string().trim_end_matches('B').to_owned()
+}
+
+impl FileCall {
+    pub fn new(verb: Verb, terms: Vec<Term>) -> Self {
+        Self { caller: Caller::default(), verb, terms, expected: Expectation::default() }
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (&Term, Slot)> {
+        self.terms.iter().zip(self.verb.form().slots.iter().copied())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.slots().filter_map(|term| match term {
+            (Term::Name(path), slot) if slot != Slot::Attribute => Some(path.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Without what is expected of it.
+    pub fn text(&self) -> String {
+        let Caller { user, is_child, is_second_client } = self.caller;
+        let mut words = Vec::from_iter(is_second_client.then(|| "second-client".to_owned()));
+        words.extend(is_child.then(|| "child".into()));
+        words.extend((user != 0).then(|| format!("user={user}")));
+        words.push(self.verb.form().name.into());
+        let has_no_last_flags = self.terms.last() == Some(&Term::Flags(Vec::new()));
+        let shown = self.slots().take(self.terms.len() - usize::from(has_no_last_flags));
+        words.extend(shown.map(|(term, slot)| term.text(slot)));
+        words.join(" ")
+    }
+
+    fn step(&self) -> ProgramStep {
+        let operand = |(term, slot): (&Term, Slot)| match term {
+            Term::Name(path) if slot == Slot::File => Operand::Descriptor(path.clone()),
+            Term::Name(name) => Operand::Text(name.clone()),
+            Term::Number(number) => Operand::Number(number.cast_signed()),
+            Term::Flags(flags) => Operand::Number(flags.iter().fold(0, |all, (_, value)| all | value)),
+        };
+        let (operands, expected) = (self.slots().map(operand).collect(), self.expected.clone());
+        ProgramStep { caller: self.caller, verb: self.verb, operands, expected, text: self.text() }
+    }
+}
+
+impl Listing {
+    pub fn steps(&self) -> Vec<ProgramStep> {
+        self.calls.iter().map(FileCall::step).collect()
+    }
+
+    pub fn sleeps(&self) -> Duration {
+        let terms = self.calls.iter().flat_map(FileCall::slots);
+        Duration::from_secs(
+            terms.map(|it| if let (Term::Number(time), Slot::Seconds) = it { *time } else { 0 }).sum(),
+        )
+    }
+
+    pub fn has_second_client(&self) -> bool {
+        self.calls.iter().any(|call| call.caller.is_second_client)
+    }
+
+    /// Leaves out what is given and never named.
+    pub fn prune(&mut self) {
+        let is_named = |name: &str| {
+            self.calls
+                .iter()
+                .flat_map(FileCall::paths)
+                .any(|path| path == "." || path.split('/').next() == Some(name))
+        };
+        self.given = self.given.iter().filter(|given| is_named(&given.name)).cloned().collect();
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let of_given = |given: &Given| {
+            let (Given { name, files, size, mode, owner }, usual) = (given, plain("", given.files));
+            let words = [
+                Some(format!("given {} {name}", if files.is_some() { "folder" } else { "file" })),
+                files.map(|files| format!("files={files}")),
+                (*size != usual.size).then(|| format!("size={}", size_text(*size))),
+                (*mode != usual.mode).then(|| format!("mode=0{mode:03o}")),
+                (*owner != usual.owner).then(|| format!("owner={owner}")),
+            ];
+            Vec::from_iter(words.into_iter().flatten()).join(" ")
+        };
+        let of_call = |call: &FileCall| match &call.expected {
+            Expectation::Success => call.text(),
+            Expectation::Anything => format!("{} => any", call.text()),
+            Expectation::Exactly(result) => format!("{} => {result}", call.text()),
+        };
+        let mount =
+            (!self.mount_options.is_empty()).then(|| format!("mount {}", self.mount_options.join(",")));
+        mount
+            .into_iter()
+            .chain(self.given.iter().map(of_given))
+            .chain(self.calls.iter().map(of_call))
+            .collect()
+    }
+}
+
+/// On one line.
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lines().join("; "))
+    }
+}
