@@ -7,7 +7,8 @@ use crate::matrix::Plan;
 use crate::metric::collector::rpc;
 use crate::role::Role;
 use crate::stats::Paired;
-use std::collections::HashMap;
+use crate::workload::suspect::Suspect;
+use std::collections::{BTreeMap, HashMap};
 
 /// A cell and its baseline.
 #[derive(Clone, Copy)]
@@ -22,6 +23,8 @@ pub struct Pair<'a> {
     pub step: Option<AxisStep<'a>>,
     /// The one that the plan foresaw.
     planned_obstacle: Option<&'a str>,
+    /// Two runs may each have explored, and given one name to different programs.
+    suspects: Paired<&'a BTreeMap<String, Suspect>>,
 }
 
 /// One value of an axis, against another.
@@ -99,6 +102,7 @@ impl<'a> Pair<'a> {
             baseline: &baseline.1.cells[baseline.2],
             step: None,
             planned_obstacle: None,
+            suspects: both.map(|(plan, ..)| &plan.suspects),
         }
     }
 
@@ -142,12 +146,20 @@ impl<'a> Pair<'a> {
         self.cell.failure.is_some() || self.baseline.failure.is_some()
     }
 
+    fn run_alike(&self, workload: &str) -> bool {
+        let [before, after] =
+            self.suspects.map(|all| all.get(workload).map(|it| &it.program)).before_and_after();
+        before == after
+    }
+
     /// Those in which both cells measured the same thing.
     pub fn shared_tests(&self) -> Vec<SharedTest<'a>> {
         let mut shared = Vec::new();
         let workloads =
             self.cell.workloads.iter().filter_map(|ours| Some((ours, self.baseline.workload(&ours.name)?)));
-        for (ours, theirs) in workloads.filter(|(ours, theirs)| ours.headline == theirs.headline) {
+        for (ours, theirs) in
+            workloads.filter(|(ours, theirs)| ours.headline == theirs.headline && self.run_alike(&ours.name))
+        {
             for (test, points) in &ours.tests {
                 let sizes = Vec::from_iter(points.iter().filter_map(|(point, series)| {
                     let baseline = theirs.get(test, theirs.counterpart(ours, *point))?;

@@ -191,3 +191,21 @@ fn diff_changes_the_functions_whose_bodies_it_touches() {
         diff --git a/b.rst b/b.rst\n--- a/b.rst\n+++ b/b.rst\n@@ -1 +1 @@ prose(here)\n+\tmore\n-- \n2.47\n";
     assert_eq!(Vec::from_iter(changed_functions(diff)), ["added", "first"]);
 }
+
+#[test]
+fn two_runs_compare_a_suspect_only_if_it_is_the_same_program() {
+    use crate::analysis::{Summary, pairs_across};
+    use crate::record::{Sample, Trial};
+    let mut first = plan();
+    let entries = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
+    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new());
+    let mut other = first.clone();
+    other.suspects.values_mut().for_each(|suspect| suspect.program.steps.push("fsync a".into()));
+    let metrics = [("throughput".into(), 1.0)].into();
+    let samples =
+        vec![Sample { workload: "stat-getattr".into(), test: "steps".into(), metrics, ..Sample::default() }];
+    let mut summary = Summary::empty(2, &[]);
+    summary.add(Trial { round: 1, samples, ..Trial::default() });
+    let shared = |later| pairs_across((&first, &summary), (later, &summary))[0].shared_tests().len();
+    assert_eq!([shared(&first), shared(&other)], [1, 0]);
+}
