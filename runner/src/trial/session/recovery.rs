@@ -1,7 +1,8 @@
 //! Leads the nodes through one test of recovery: the holder begins, the fault strikes, and each promise is checked.
 
+use super::verify::verify;
 use super::{CellSession, jobs};
-use crate::trial::cluster::{NodeReply, Stop};
+use crate::trial::cluster::Stop;
 use kmatrix_core::record::{FailureKind, Sample};
 use kmatrix_core::role::Role;
 use kmatrix_core::sample::{self, Aftermath};
@@ -9,8 +10,7 @@ use kmatrix_core::schedule::Step;
 use kmatrix_core::topology::NodeId;
 use kmatrix_core::workload::recovery::{Outage, OutageTimes, Recovery, RecoveryFiles};
 use kmatrix_protocol::{
-    Comeback, DataFile, EXPORT, HolderReport, NodeSetup, RecoveryReply, RecoveryStep, Remembered, Reply,
-    Request,
+    Comeback, EXPORT, HolderReport, NodeSetup, RecoveryReply, RecoveryStep, Remembered, Reply, Request,
 };
 use std::time::Duration;
 
@@ -134,21 +134,19 @@ impl CellSession<'_> {
         if after.holder.error.is_some() {
             return Ok(());
         }
-        let lost = self.verify(cast.server, files.written(EXPORT, after.holder.acknowledged)).await?;
+        let lost = verify(
+            &mut self.cluster,
+            vec![(cast.server, vec![files.written(EXPORT, after.holder.acknowledged)])],
+        )
+        .await?;
         after.wrong_data = lost.map(|what| format!("bytes that `fsync` had acknowledged are lost: {what}"));
         if after.wrong_data.is_none() && !self.settings.mount.options.iter().any(|option| option == "nocto") {
             jobs::run(&mut self.cluster, vec![(cast.server, vec![files.job_to_change(EXPORT)])]).await?;
-            let stale = self.verify(cast.holder, files.changed(folder)).await?;
+            let stale = verify(&mut self.cluster, vec![(cast.holder, vec![files.changed(folder)])]).await?;
             after.wrong_data =
                 stale.map(|what| format!("the holder does not see a change on the server: {what}"));
         }
         Ok(())
-    }
-
-    async fn verify(&mut self, node: NodeId, file: DataFile) -> Result<Option<String>, Stop> {
-        let wrong =
-            |answer: NodeReply| if let Reply::Verified(wrong) = answer.reply { Some(wrong) } else { None };
-        Ok(self.cluster.ask(vec![(node, Request::Verify(vec![file]))], wrong).await?.pop().flatten())
     }
 
     async fn is_locked(&mut self, cast: &Cast<'_>, files: &RecoveryFiles) -> Result<bool, Stop> {

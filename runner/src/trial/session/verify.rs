@@ -41,7 +41,7 @@ pub async fn check_data(
     Ok(misread.or(verify(cluster, written).await?))
 }
 
-async fn verify(cluster: &mut Cluster, files: ByNode<DataFile>) -> Result<Option<String>, Stop> {
+pub(super) async fn verify(cluster: &mut Cluster, files: ByNode<DataFile>) -> Result<Option<String>, Stop> {
     let requests = files.into_iter().map(|(node, files)| (node, Request::Verify(files))).collect();
     let finding =
         |answer: NodeReply| if let Reply::Verified(finding) = answer.reply { Some(finding) } else { None };
