@@ -11,8 +11,9 @@ fn stock_matrices_plan_with_no_network_and_no_qemu() {
     };
     let folder = repository().join("matrices");
     let files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-    // The suite of `check` has no kernels of its own.
-    for file in files.filter(|path| path.is_file() && !path.ends_with("regressions.yaml")) {
+    let lacks_kernels = ["regressions.yaml", "explore.yaml"];
+    for file in files.filter(|path| path.is_file() && !lacks_kernels.iter().any(|name| path.ends_with(name)))
+    {
         assert!(plan(&file)["cells"].as_array().unwrap().len() > 1, "{file:?}");
     }
     let cells = &plan(&folder.join("ipv6.yaml"))["cells"];
