@@ -31,7 +31,7 @@ impl Prepare for ProgramJob {
             let ((sender, receiver), patience) = (mpsc::channel(), self.sleeps + PATIENCE);
             let own_folder = || unshare(CloneFlags::CLONE_FS);
             std::thread::spawn(move || {
-                sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, buffers)))
+                sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, buffers))).ok();
             });
             receiver.recv_timeout(patience).context("the program did not end")?
         }))
