@@ -95,7 +95,13 @@ fn finished_check_opens_whole_and_its_few_more_bytes_are_now_a_change() {
 
 #[test]
 fn unfinished_check_opens_whole_and_its_warning_is_now_exit_1() {
-    assert_opens_whole(&Sandbox::of_fixture("format-1/check-unfinished"), 1);
+    let sandbox = Sandbox::of_fixture("format-1/check-unfinished");
+    // Its command now also searches the kernels between its two.
+    sandbox.write(
+        "compare.json",
+        sandbox.read("compare.json").replace("--kernels debian-6.1,", "--kernels debian-6.1.."),
+    );
+    assert_opens_whole(&sandbox, 1);
 }
 
 #[test]

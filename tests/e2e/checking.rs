@@ -82,7 +82,10 @@ fn check_finds_the_getattr_storm_between_a_new_client_and_an_old_server() {
         found.iter().find(|it| it["test"] == "stat-btime" && it["metric"] == "rpc.client.calls").unwrap();
     assert_eq!([&storm["axis"], &storm["part"]["cell"]], ["client.kernel", "4.2/debian-7.2/debian-6.1"]);
     assert!(storm["to"].as_f64().unwrap() > 400.0 && sandbox.read("run/mail.txt").contains("GETATTR"));
-    assert_eq!(bisected(&sandbox, storm).json()["culprits"][0]["commit"], "debian-7.2");
+    // The client asks for the birth time since 6.17. Which later series Debian still has changes with time.
+    let culprit = bisected(&sandbox, storm).json()["culprits"][0]["commit"].as_str().unwrap().to_owned();
+    let series = Vec::from_iter(culprit["debian-".len()..].split('.').map(|it| it.parse::<u32>().unwrap()));
+    assert!(series >= vec![6, 17], "{culprit}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::candidates::commits;
 use crate::context::Context;
+use crate::provision::{Provisioner, kernel};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{self, KernelSpec};
 use kmatrix_core::record::bisection::{Between, Commits};
@@ -40,13 +41,19 @@ impl TypedRange<'_> {
                 ..commits
             })
         } else {
-            Between::Kernels(self.named_kernels(matrix, sets)?)
+            Between::Kernels(self.named_kernels(context, matrix, sets)?)
         })
     }
 
-    fn named_kernels(&self, matrix: &Path, sets: &[String]) -> Result<Vec<KernelSpec>> {
+    fn named_kernels(&self, context: &Context, matrix: &Path, sets: &[String]) -> Result<Vec<KernelSpec>> {
         let known = matrix::named_kernels(Some(matrix), sets)?;
-        let kernels = matrix::kernels_named(&known, self.kernels)?;
+        let kernels = match matrix::ends_of_range(self.kernels) {
+            Some(ends) => {
+                let [old, new] = ends.map(|name| matrix::kernel_named(&known, name.trim()));
+                kernel::debians_between(&Provisioner::open(context)?, [old?, new?])?
+            }
+            None => matrix::kernels_named(&known, self.kernels)?,
+        };
         if kernels.len() < 2 || (1..kernels.len()).any(|index| kernels[..index].contains(&kernels[index])) {
             return Err(Error::Input("--kernels: name two or more, each once, with commas between".into()));
         }

@@ -87,6 +87,9 @@ fn meaning(
             Ok(Meaning::Kernel(KernelSpec { name, source: suite.built(&commits.code(&commits.good))? }))
         }
         (false, Err(why)) => {
+            if let Some(implied) = KernelSpec::implied_by(typed) {
+                return Ok(Meaning::Kernel(implied));
+            }
             let names = suggestion(typed, suite.known.iter().map(|spec| spec.name.as_str()));
             let hint = if repository.is_none() { " (--repo names another)" } else { "" };
             Err(Error::Input(format!(
@@ -127,11 +130,6 @@ fn pair(suite: &CheckedMatrix, specs: [KernelSpec; 2]) -> ([CheckedKernel; 2], B
             Between::Commits(Commits { repository, good, bad, paths: Vec::new(), first_parent: false }),
         );
     }
-    // The stock kernels are listed oldest first.
-    let releases = Vec::from_iter(suite.known.iter().filter(|it| it.name.starts_with("debian-")));
-    let [old, new] = specs.each_ref().map(|spec| releases.iter().position(|it| *it == spec));
-    let between = old.zip(new).and_then(|(old, new)| releases.get(old + 1..new)).unwrap_or_default();
-    let [old, new] = [0, 1].map(|end| KernelSpec { name: kernels[end].name.clone(), ..specs[end].clone() });
-    let all = std::iter::once(old).chain(between.iter().map(|spec| (*spec).clone())).chain([new]);
-    (kernels, Between::Kernels(all.collect()))
+    let ends = [0, 1].map(|end| KernelSpec { name: kernels[end].name.clone(), ..specs[end].clone() });
+    (kernels, Between::Kernels(ends.into()))
 }

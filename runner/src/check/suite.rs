@@ -123,7 +123,8 @@ impl CheckedMatrix {
     pub fn named(&self, specs: [KernelSpec; 2]) -> [CheckedKernel; 2] {
         let mut taken: Vec<String> = Vec::new();
         specs.map(|spec| {
-            let is_known = self.known.contains(&spec) && !taken.contains(&spec.name);
+            let is_known = matrix::kernel_named(&self.known, &spec.name).is_ok_and(|it| it == spec)
+                && !taken.contains(&spec.name);
             let definition = (!is_known).then(|| spec.source.definition());
             let mut kernel = CheckedKernel { name: matrix::shown_name(&spec.name), definition };
             let is_taken =

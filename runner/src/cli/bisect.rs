@@ -110,7 +110,7 @@ pub struct Arguments {
     /// Search the options in which two configs differ
     #[arg(long, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set, conflicts_with = "config")]
     configs: Vec<PathBuf>,
-    /// Search these named kernels, the good one first. Where a name has a comma, repeat the flag for each
+    /// Search these named kernels, the good one first. OLD..NEW takes all of Debian's between two. Where a name has a comma, repeat the flag for each
     #[arg(long, value_name = "NAME,NAME…", conflicts_with = "config")]
     kernels: Vec<String>,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The bisection of one piece of evidence: as a request, and as the command that asks the same.
 
 use crate::bisect::BisectRequest;
+use crate::matrix::{KernelSource, KernelSpec};
 use crate::metric::collector::kernel_work::INSTRUCTIONS;
 use crate::record::Placement;
 use crate::record::bisection::{Between, MetricChoice, Side};
@@ -44,9 +45,17 @@ impl Check {
             Between::Series { patches, .. } => vec![("series", patches.display().to_string())],
             Between::Kernels(kernels) => {
                 let names = Vec::from_iter(kernels.iter().map(|kernel| kernel.name.clone()));
-                match names.iter().any(|name| name.contains(',') || name.trim() != name) {
-                    true => names.into_iter().map(|name| ("kernels", name)).collect(),
-                    false => vec![("kernels", names.join(","))],
+                let is_debians = |kernel: &KernelSpec| matches!(kernel.source, KernelSource::Debian(_));
+                let needs_care =
+                    |name: &String| name.contains(',') || name.contains("..") || name.trim() != name;
+                match &names[..] {
+                    _ if names.iter().any(needs_care) => {
+                        names.into_iter().map(|name| ("kernels", name)).collect()
+                    }
+                    [old, .., new] if kernels.iter().all(is_debians) => {
+                        vec![("kernels", format!("{old}..{new}"))]
+                    }
+                    _ => vec![("kernels", names.join(","))],
                 }
             }
             Between::Configs { .. } => Vec::new(),

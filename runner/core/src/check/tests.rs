@@ -168,3 +168,16 @@ fn wrong_data_and_warnings_are_losses_unless_the_old_kernel_has_them_too() {
     assert_eq!(told(&[], &[0, 6, 7]), "figure, figure");
     assert_eq!(told(&[], &[0]), "Better Client 0, figure, figure");
 }
+
+#[test]
+fn command_between_two_of_debians_kernels_asks_for_all_that_lie_between() {
+    let (mut check, plan) = of_commits();
+    let loss = &losses(&plan, |[_, client, _]| Some(if client { 9.0 } else { 4.0 }))[0];
+    let [old, new] =
+        ["debian-6.12.57", "debian-6.12.43"].map(|name| matrix::kernel_named(&[], name).unwrap());
+    let host = KernelSpec { name: "running".into(), source: KernelSource::Host };
+    for (new, value) in [(new, "debian-6.12.57..debian-6.12.43"), (host, "debian-6.12.57,running")] {
+        check.between = Between::Kernels(vec![old.clone(), new]);
+        assert!(check.bisect_command(loss, &Placement::default()).contains(&format!(" --kernels {value} ")));
+    }
+}

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 const STOCK: &str = include_str!("../../../../kernels/stock.yaml");
+const USUAL_FLAVOUR: &str = "amd64";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -110,7 +111,7 @@ fn check_one_source(definition: &YamlNode) -> Result<()> {
 impl KernelKeys {
     fn resolve(&self) -> Result<KernelSource> {
         if let Some(Parsed(DebianVersion(version))) = &self.debian {
-            let flavour = self.flavour.as_ref().map_or("amd64", |Parsed(Word(flavour))| flavour);
+            let flavour = self.flavour.as_ref().map_or(USUAL_FLAVOUR, |Parsed(Word(flavour))| flavour);
             let kernel =
                 DebianKernel { version: version.clone(), suite: self.suite(), flavour: flavour.into() };
             Ok(KernelSource::Debian(kernel))
@@ -214,6 +215,13 @@ pub enum KernelSource {
 }
 
 impl KernelSpec {
+    /// A name such as `debian-6.12.43` needs no definition.
+    pub fn implied_by(name: &str) -> Option<Self> {
+        let DebianVersion(version) = name.strip_prefix("debian-")?.parse().ok()?;
+        let kernel = DebianKernel { version, suite: None, flavour: USUAL_FLAVOUR.into() };
+        Some(Self { name: name.into(), source: KernelSource::Debian(kernel) })
+    }
+
     /// kexec and UEFI take only a bzImage, which a build makes only when asked.
     pub fn for_kexec(mut self) -> Self {
         if let KernelSource::Build(build) = &mut self.source {
@@ -303,7 +311,8 @@ pub fn choose(chosen: &YamlNode, kernels: &YamlNode) -> Result<KernelSpec> {
     let Some(definition) = kernels.entries("`kernels`")?.iter().find(is_meant) else {
         let names: Vec<&str> = kernels.entries("`kernels`")?.iter().map(|entry| entry.key.as_str()).collect();
         let fix = format!("add it under `kernels`, or use one of: {}", names.join(", "));
-        return Err(chosen.fault(format!("no kernel is named `{name}`"), fix));
+        let unknown = || chosen.fault(format!("no kernel is named `{name}`"), fix);
+        return KernelSpec::implied_by(&name).ok_or_else(unknown);
     };
     Ok(KernelSpec { name, source: source(&definition.value)? })
 }

@@ -202,6 +202,7 @@ pub fn kernel_named(known: &[KernelSpec], name: &str) -> Result<KernelSpec> {
         .iter()
         .find(|spec| spec.name == shown_name(name))
         .cloned()
+        .or_else(|| KernelSpec::implied_by(name))
         .ok_or_else(|| Error::Input(format!("no kernel is named `{name}`; {}", fix())))
 }
 
@@ -213,6 +214,12 @@ pub fn kernels_named(known: &[KernelSpec], values: &[String]) -> Result<Vec<Kern
         _ => value.split(',').map(|name| kernel_named(known, name.trim())).collect(),
     };
     values.iter().flat_map(of_value).collect()
+}
+
+/// The two ends, if the one value of a flag is `OLD..NEW`.
+pub fn ends_of_range(values: &[String]) -> Option<[&str; 2]> {
+    let [value] = values else { return None };
+    value.split_once("..").filter(|_| !value.contains(',')).map(<[&str; 2]>::from)
 }
 
 /// A matrix's own kernels, whether or not its cells use them, and then the stock ones.

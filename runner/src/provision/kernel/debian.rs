@@ -10,14 +10,17 @@ use kmatrix_core::record::KernelIdentity;
 use serde::Serialize;
 use std::cell::LazyCell;
 
-/// Each stable release has one series. Any other is looked for in testing and the backports.
+/// The series of each stable release, and the suites that have it.
+pub const STABLE_SERIES: [(&str, &[&str]); 3] = [
+    ("5.10", &["bullseye"]),
+    ("6.1", &["bookworm", "bullseye"]),
+    ("6.12", &["trixie", "bookworm", "bookworm-backports"]),
+];
+pub const SUITES_OF_OTHER_SERIES: &[&str] = &["forky", "trixie-backports", "sid"];
+
 pub fn suites_of(version: &str) -> &'static [&'static str] {
-    match series(version).as_str() {
-        "5.10" => &["bullseye"],
-        "6.1" => &["bookworm", "bullseye"],
-        "6.12" => &["trixie", "bookworm", "bookworm-backports"],
-        _ => &["forky", "trixie-backports", "sid"],
-    }
+    let stable = STABLE_SERIES.iter().find(|(stable, _)| *stable == series(version));
+    stable.map_or(SUITES_OF_OTHER_SERIES, |(_, suites)| suites)
 }
 
 pub fn series(version: &str) -> String {
@@ -39,16 +42,22 @@ impl<'a> PinName<'a> {
 }
 
 pub fn resolve(provisioner: &Provisioner, wanted: &DebianKernel, refresh: bool) -> Result<Kernel> {
+    let packages = pinned_packages(provisioner, wanted, refresh)?;
+    unpack(provisioner, &provenance_of(&packages), &packages)
+}
+
+pub fn pinned_packages(
+    provisioner: &Provisioner,
+    wanted: &DebianKernel,
+    refresh: bool,
+) -> Result<Vec<Package>> {
     let anywhere = || {
         let in_snapshot = || in_snapshot(provisioner, &Archive::new(provisioner), wanted);
         or_from_snapshot(look_up(provisioner, wanted), wanted.suite.is_some(), in_snapshot)
     };
     let pinned = |refresh| provisioner.pinned(&PinName::of(wanted), refresh, anywhere);
-    let mut packages = pinned(refresh)?;
-    if packages.iter().any(Package::is_unchecked) {
-        packages = pinned(true)?;
-    }
-    unpack(provisioner, &provenance_of(&packages), &packages)
+    let packages = pinned(refresh)?;
+    if packages.iter().any(Package::is_unchecked) { pinned(true) } else { Ok(packages) }
 }
 
 fn provenance_of(packages: &[Package]) -> Provenance {
@@ -204,7 +213,7 @@ fn look_up(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Vec<Packa
 }
 
 /// The kernel release that a package holds a part of, if it is of this flavour.
-fn release_in<'a>(package: &'a str, flavour: &str) -> Option<&'a str> {
+pub fn release_in<'a>(package: &'a str, flavour: &str) -> Option<&'a str> {
     let kinds = ["linux-image-", "linux-binary-unsigned-", "linux-binary-", "linux-modules-"];
     let release = kinds.iter().find_map(|kind| package.strip_prefix(kind))?.trim_end_matches("-unsigned");
     let abi = release.strip_suffix(flavour)?.strip_suffix('-')?;

@@ -2,6 +2,7 @@
 
 mod build;
 mod debian;
+mod debian_range;
 mod entry;
 mod local;
 mod mainline;
@@ -20,6 +21,7 @@ pub use build::{
     BASE_LACKS, Building, ConfigFile, Git, has_base_config, names_whole_config, patch_diffs, patch_names,
     toolchain,
 };
+pub use debian_range::debians_between;
 pub use entry::Kernel;
 pub use select::select;
 pub use symbols::SymbolCache;
