@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # fstests mounts two folders of the export by itself. Neither shares a cache with the other, or with the work folder.
-mkdir -p test scratch /fstests/test /fstests/scratch /fstests/bin
+mkdir -p test scratch /fstests/test /fstests/scratch /fstests/bin /fstests/lib
 chmod 777 test scratch
 add_user fsgqa 1001
 add_user fsgqa2 1002
@@ -14,6 +14,18 @@ export TEST_FS_MOUNT_OPTS="$NFS_MOUNT_OPTIONS"
 unset MOUNT_OPTIONS
 export HOST_OPTIONS=/dev/null
 cd "$SUITE" || exit
+
+# Debian 13 has renamed this library, and a build from elsewhere asks for its old name.
+ln -sf /usr/lib/x86_64-linux-gnu/libaio.so.1t64 /fstests/lib/libaio.so.1
+export LD_LIBRARY_PATH="/fstests/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+# A case whose program cannot start would fail on every kernel, and so pass for a known failure.
+for program in src/feature ltp/fsstress ltp/fsx; do
+    lacked=$(LD_TRACE_LOADED_OBJECTS=1 "$program" 2>&1 | grep -m 1 'not found' | tr -d '\t')
+    if [ -n "$lacked" ]; then
+        echo "$program cannot start ($lacked); name its Debian package under packages, or build on Debian" >&2
+        exit 1
+    fi
+done
 
 list() {
     for kind in generic nfs; do

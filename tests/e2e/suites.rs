@@ -162,6 +162,32 @@ fn pjdfstest_and_fsx_give_the_counts_that_they_print_themselves() {
 }
 
 #[test]
+#[ignore = "slow: a tools image of its own"]
+fn fstests_from_another_system_gets_its_libaio_and_is_told_what_else_it_lacks() {
+    let sandbox = Sandbox::new("");
+    sh(
+        &sandbox.path(""),
+        r#"mkdir -p f/common f/src f/ltp f/tests/generic f/tests/nfs && cd f
+        touch common/rc tests/nfs/group.list && printf '001 quick\n002 quick\n003 quick\n' > tests/generic/group.list
+        printf '#!/bin/sh\nfor case; do src/feature && echo "$case  1s"; done' > check && chmod +x check"#,
+    );
+    sandbox.write(
+        "m.yaml",
+        "extends: base.yaml\nworkloads: [suite: {fstests: f, parts: 2, cases: [nogeneric/002]}]",
+    );
+    let run_with = |library: &str| {
+        let build = format!(
+            "echo 'int main() {{}}' > a.c && cc -shared -fPIC -Wl,-soname,{library} -o l.so a.c && \
+             cc -o src/feature a.c -Wl,--no-as-needed l.so && cp src/feature ltp/fsx && cp src/feature ltp/fsstress"
+        );
+        sh(&sandbox.path("f"), &build);
+        sandbox.kmatrix(&format!("run m.yaml --out {library}"))
+    };
+    run_with("libaio.so.1").exits(0).says("part 1: 1 passed.").says("part 2: 1 passed.");
+    run_with("libabsent.so.1").exits(3).says("(libabsent.so.1 => not found); name its Debian package");
+}
+
+#[test]
 #[ignore = "slow: a bisection with builds"]
 fn patch_that_breaks_one_case_is_found_among_twenty_commits_with_its_side() {
     let sandbox = Sandbox::alone("");

@@ -94,11 +94,13 @@ pub fn text(plan: &Plan, width: usize) -> String {
     sentences.map(|sentence| paragraph(&sentence, width)).collect::<String>() + &cells(plan).render(width)
 }
 
-/// For a plan that has an axis with several values, and compares along none.
+/// For a plan that has an axis with several values, and compares along none. The parts of a suite share no case.
 pub fn how_to_compare(plan: &Plan) -> Option<String> {
     let varies =
         |axis: &usize| plan.cells.iter().any(|cell| cell.values[*axis] != plan.cells[0].values[*axis]);
-    let axis = &plan.axes[(0..plan.axes.len()).filter(|_| plan.comparisons.is_empty()).find(varies)?];
+    let could_be_compared =
+        |axis: &usize| plan.comparisons.is_empty() && !plan.axes[*axis].ends_with(".part");
+    let axis = &plan.axes[(0..plan.axes.len()).filter(could_be_compared).find(varies)?];
     Some(format!(
         "Nothing is compared, since by default only kernel axes are. For verdicts, add `compare: {axis}`."
     ))
@@ -229,5 +231,6 @@ mod tests {
             [outlook_with(""), hint(""), hint("matrix: {link.ip: [4, 6]}\ncompare: link.ip")],
             [None, None, None]
         );
+        assert_eq!(hint("workloads: [suite: {run: a, parts: 2}]"), None);
     }
 }
