@@ -56,7 +56,8 @@ fn rpcbind_and_statd(mut call: Call) -> Option<Vec<u8>> {
         return statd::answer(call);
     }
     let port = match call.word() {
-        Some(LOCKD) => LOCKD_PORT,
+        // lockd listens for a moment before its grace period begins, and would grant any lock to a client that knew its port.
+        Some(LOCKD) if !statd::is_coming_back() => LOCKD_PORT,
         Some(STATD) => RPCBIND_PORT,
         _ => 0,
     };
@@ -64,6 +65,7 @@ fn rpcbind_and_statd(mut call: Call) -> Option<Vec<u8>> {
         0 => Some(Vec::new()),
         1 | 2 => Some(words(&[1])),
         3 if call.version == 2 => Some(words(&[port.into()])),
+        3 if port == 0 => Some(with_length(b"")),
         3 => {
             let (_version, transport) = (call.word()?, call.text()?);
             // The caller takes only the port, but libtirpc wants an address of the family that it asked for.
@@ -195,7 +197,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn port_of_lockd_is_given_in_the_form_of_each_version_past_a_credential_of_any_length() {
+    fn port_of_lockd_is_given_in_the_form_of_each_version_and_not_while_it_starts_again() {
         let result = |version, transport: &str| {
             let mut call = words(&[7, 0, 2, 100_000, version, 3, 1, 5, 0, 0, 0, 0, LOCKD, 4]);
             call.extend(with_length(transport.as_bytes()));
@@ -204,5 +206,10 @@ mod tests {
         assert_eq!(result(2, ""), words(&[4045]));
         assert_eq!(result(4, "tcp6"), b"\0\0\0\x09::.15.205\0\0\0");
         assert_eq!(result(4, "tcp"), b"\0\0\0\x0e0.0.0.0.15.205\0\0");
+
+        statd::come_back(&Default::default());
+        assert_eq!([result(2, ""), result(4, "tcp")], [words(&[0]), words(&[0])]);
+        statd::notify(&Default::default()).unwrap();
+        assert_eq!(result(2, ""), words(&[4045]));
     }
 }

@@ -28,10 +28,12 @@ struct Callback {
 struct Monitor {
     peers: BTreeMap<IpAddr, Callback>,
     comebacks: u32,
+    is_coming_back: bool,
 }
 
 fn monitor() -> MutexGuard<'static, Monitor> {
-    static MONITOR: Mutex<Monitor> = Mutex::new(Monitor { peers: BTreeMap::new(), comebacks: 0 });
+    static MONITOR: Mutex<Monitor> =
+        Mutex::new(Monitor { peers: BTreeMap::new(), comebacks: 0, is_coming_back: false });
     MONITOR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -93,11 +95,18 @@ pub fn add_to(remembered: &mut Remembered) {
 
 /// Call it before lockd can learn the state.
 pub fn come_back(remembered: &Remembered) {
-    *monitor() = Monitor { peers: BTreeMap::new(), comebacks: remembered.comebacks + 1 };
+    *monitor() =
+        Monitor { peers: BTreeMap::new(), comebacks: remembered.comebacks + 1, is_coming_back: true };
+}
+
+/// Whether lockd is yet to start again.
+pub(super) fn is_coming_back() -> bool {
+    monitor().is_coming_back
 }
 
 /// Tells the peers of the reboot, as sm-notify does. A server's lockd must be in its grace period by then.
 pub fn notify(remembered: &Remembered) -> Result<()> {
+    monitor().is_coming_back = false;
     let news = [with_length(nix::unistd::gethostname()?.as_encoded_bytes()), words(&[own_state()])].concat();
     let tell = |peer: &IpAddr| ask(0, (*peer, RPCBIND_PORT).into(), [STATD, 1, NOTIFY], &news);
     remembered.peers.iter().try_for_each(tell).context("cannot tell of the reboot")
