@@ -1,5 +1,6 @@
 //! All that can go wrong in a boot, in one shape. Runs and bisections both know a failure by this.
 
+use super::CellSummary;
 use crate::record::check::FindingKind;
 use crate::record::{CrashKind, Failure, FailureKind, Sample, Trial};
 use crate::sample::WRONG_DATA;
@@ -87,6 +88,21 @@ pub struct SeenIncident {
 }
 
 impl SeenIncident {
+    /// Whether its test fails in only some boots of its `own` cell, and in so few that the `other` cell may have been
+    /// spared by luck. This is Fisher's exact test.
+    pub fn may_be_chance(&self, [own, other]: [&CellSummary; 2], alpha: f64) -> bool {
+        let Some((workload, test)) =
+            self.first.test.as_ref().filter(|_| self.first.kind == FindingKind::Fails)
+        else {
+            return false;
+        };
+        let [ours, theirs] = [own, other].map(|cell| cell.boots_of(workload, test));
+        let falls_to_us = |earlier: usize| (ours - earlier) as f64 / (ours + theirs - earlier) as f64;
+        own.has_figure_of(workload, test)
+            && self.boots < ours
+            && (0..self.boots).map(falls_to_us).product::<f64>() > alpha
+    }
+
     pub(super) fn gather(all: &mut Vec<Self>, trial: &Trial) {
         for incident in Incident::all_in(trial) {
             let is_it = |Self { first, .. }: &&mut Self| {

@@ -128,14 +128,18 @@ impl<'a> Pair<'a> {
         self.cell.is_cut_short_by_the_host() || self.baseline.is_cut_short_by_the_host()
     }
 
-    /// The tests that have failed in one of the two and never in the other, in fewer than so many boots of each. A test
-    /// that fails by chance on any kernel must get the boots to show that.
-    pub fn tests_to_try_again(&self, boots: usize) -> impl Iterator<Item = &'a (String, String)> {
+    /// The tests that have failed in one of the two and never in the other: in fewer than so many `boots` of each, or
+    /// too seldom to rule out chance. A test that fails by chance on any kernel must get the boots to show that.
+    pub fn tests_to_try_again(&self, boots: usize, alpha: f64) -> impl Iterator<Item = &'a (String, String)> {
+        /// A test that fails more seldom than once in so many boots is given up.
+        const RAREST: usize = 8;
         let of_one = move |[own, other]: [&'a CellSummary; 2]| {
-            let tests = own.incidents.iter().filter_map(|seen| seen.first.test.as_ref());
-            tests.filter(move |(workload, test)| {
-                other.incidents_in(workload, test).next().is_none()
-                    && (1..boots).contains(&other.boots_of(workload, test))
+            own.incidents.iter().filter_map(move |seen| {
+                let failed @ (workload, test) = seen.first.test.as_ref()?;
+                let wanted =
+                    if seen.may_be_chance([own, other], alpha) { RAREST * (seen.boots + 1) } else { boots };
+                let is_spared = other.incidents_in(workload, test).next().is_none();
+                (is_spared && (1..wanted).contains(&other.boots_of(workload, test))).then_some(failed)
             })
         };
         let both = [[self.cell, self.baseline], [self.baseline, self.cell]];

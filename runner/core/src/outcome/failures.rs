@@ -35,11 +35,14 @@ pub(super) fn judge<'a, S>(run: &Judged<'a, '_, S>) -> (Vec<Symptom<'a>>, BTreeS
     let is_in_a_first =
         |signature: &str| run.pairs.iter().filter(is_first).any(|pair| has(pair.baseline, signature));
     let is_in_a_cell = |signature: &str| run.pairs.iter().any(|pair| has(pair.cell, signature));
+    let alpha = run.plan.thresholds.alpha / run.pairs.len() as f64;
     let mut all: Vec<Symptom> = Vec::new();
     for pair in &run.pairs {
-        let of_cell = pair.cell.incidents.iter().map(|seen| (seen, Standing::Worse, pair.baseline));
-        let of_baseline = pair.baseline.incidents.iter().map(|seen| (seen, Standing::Better, pair.cell));
-        for (seen, standing, other) in of_cell.chain(of_baseline) {
+        let of_cell =
+            pair.cell.incidents.iter().map(|seen| (seen, Standing::Worse, [pair.cell, pair.baseline]));
+        let of_baseline =
+            pair.baseline.incidents.iter().map(|seen| (seen, Standing::Better, [pair.baseline, pair.cell]));
+        for (seen, standing, [own, other]) in of_cell.chain(of_baseline) {
             let is_alone = is_spared(other, &seen.first);
             let (standing, d) = match (seen.first.kind, standing) {
                 // A warning may come on one boot in several, so a kernel has it if it does in any cell.
@@ -56,6 +59,8 @@ pub(super) fn judge<'a, S>(run: &Judged<'a, '_, S>) -> (Vec<Symptom<'a>>, BTreeS
                 (FindingKind::Warning, Standing::Better) => (standing, 0.0),
                 _ if !is_alone && other.is_cut_short_by_the_host() => (Standing::Open, 0.0),
                 _ if !is_alone => (Standing::Clear, 0.0),
+                (_, Standing::Worse) if seen.may_be_chance([own, other], alpha) => (Standing::Open, 0.0),
+                _ if seen.may_be_chance([own, other], alpha) => (Standing::Clear, 0.0),
                 (_, Standing::Worse) => (standing, 1.0),
                 _ => (standing, -1.0),
             };

@@ -192,6 +192,10 @@ fn test_that_fails_on_one_side_is_tried_again_until_chance_would_show() {
     };
     assert_eq!(ending(|cell, _| cell == 1), (RunStatus::Regression, 5));
     assert_eq!(ending(|cell, round| cell == 1 || round == 3), (RunStatus::Failed, 3));
+    // One failure is no evidence against a kernel. Five in 21 boots are, where the baseline has passed all 21.
+    assert_eq!(ending(|cell, round| cell == 1 && round == 2), (RunStatus::Failed, 16));
+    assert_eq!(ending(|cell, round| cell == 1 && round % 2 == 0).0, RunStatus::Regression);
+    assert_eq!(ending(|cell, round| cell == 1 && round % 5 == 1), (RunStatus::Regression, 21));
 }
 
 #[test]

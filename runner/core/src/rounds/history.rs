@@ -157,7 +157,8 @@ impl PastRounds {
             }
             let boots = plan.thresholds.fewest_rounds(1) as usize;
             for pair in &pairs {
-                pair.tests_to_try_again(boots).for_each(|test| want(pair, test.clone()));
+                pair.tests_to_try_again(boots, plan.thresholds.alpha / pairs.len() as f64)
+                    .for_each(|test| want(pair, test.clone()));
             }
         }
         owed.retain(|cell, tests| {
