@@ -51,6 +51,7 @@ fn check_with_a_new_failure_beside_a_known_one() -> (Sandbox, Value) {
         sandbox.read("run/mail.txt").contains("--case")
             && !sandbox.read("run/report.html").contains("<b>&'new'")
     );
+    assert!(!sandbox.kmatrix("report run --format tables").says("1 known failure").stdout.contains("ratios"));
     let junit = sandbox.kmatrix("report run --format junit").stdout;
     assert!(
         junit.contains(r#"<testsuite name="cases" tests="4" skipped="2" errors="0" failures="1""#),

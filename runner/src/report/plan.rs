@@ -231,6 +231,8 @@ mod tests {
             [outlook_with(""), hint(""), hint("matrix: {link.ip: [4, 6]}\ncompare: link.ip")],
             [None, None, None]
         );
-        assert_eq!(hint("workloads: [suite: {run: a, parts: 2}]"), None);
+        let in_parts =
+            "client.kernel: debian-6.1\nserver.kernel: debian-6.1\nworkloads: [suite: {run: a, parts: 2}]";
+        assert_eq!(how_to_compare(&kmatrix_core::matrix::from_text(in_parts).unwrap()), None);
     }
 }

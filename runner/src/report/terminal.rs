@@ -27,7 +27,9 @@ pub fn render(report: &Report, width: usize) -> String {
     for (cell, results) in plan.cells.iter().zip(&summary.cells) {
         page.cell(&cell.id, results);
     }
-    for (comparison, baseline) in plan.pairs() {
+    // A test suite has cases, and no figures.
+    let has_figures = summary.cells.iter().any(|cell| !cell.workloads.is_empty());
+    for (comparison, baseline) in plan.pairs().filter(|_| has_figures) {
         page.text.push('\n');
         page.say(&format!(
             "{} ÷ {} ({})",
@@ -35,7 +37,7 @@ pub fn render(report: &Report, width: usize) -> String {
         ));
         page.comparison(&summary.cells[comparison.cell], &summary.cells[baseline]);
     }
-    page.legend(summary, plan.pairs().next().is_some());
+    page.legend(summary, has_figures && plan.pairs().next().is_some());
     if !plan.comparisons.is_empty() || report.is_of_two_runs() {
         page.text += &format!("\n{}", report.pairs_as_text(width));
     }
