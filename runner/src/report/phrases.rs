@@ -14,7 +14,7 @@ const TIMES_FROM: f64 = 3.0;
 
 /// Such as `iozone read`.
 pub fn test_name(workload: &str, test: &str) -> String {
-    if workload == test || test == program::TEST { test.to_owned() } else { format!("{workload} {test}") }
+    if workload == test || test == program::TEST { workload.to_owned() } else { format!("{workload} {test}") }
 }
 
 /// What a user does who would notice a change in this test.
@@ -183,4 +183,12 @@ pub fn of_evidence(evidence: &Evidence) -> String {
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn program_goes_by_its_own_name() {
+        assert_eq!(super::test_name("stat-getattr", "steps"), "stat-getattr");
+    }
 }

@@ -19,6 +19,9 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+/// The cells of a search wait for the slowest of them, and only two work while a program is shrunk.
+const CELLS_PER_CORE: usize = 4;
+
 /// The booted cells of one search.
 struct GroupLab<'a, 'w> {
     cells: BTreeMap<usize, LabCell<'a>>,
@@ -77,25 +80,26 @@ fn simulated(run: &RunContext, plan: &Plan) -> Result<Result<(Hypervisor, Plan),
     Ok(Ok((Hypervisor { profiling: Some(Method::Counting), ..hypervisor }, plan)))
 }
 
-/// Gives the functions of the new kernel that were aimed at, each with its subsystem.
+/// Gives the functions of the new kernel that were aimed at, each with its subsystem, and how many searches came one
+/// after another.
 fn search_all(
     run: &RunContext,
     plan: &Plan,
     asked: &Exploring,
     writer: &mut Writer,
-) -> Result<BTreeMap<String, String>> {
+) -> Result<(BTreeMap<String, String>, u32)> {
     let (groups, past, folder) =
         (CellGroup::all(plan), writer.run.exploring_entries()?, writer.run.folder.clone());
     let new = writer.run.header.check.as_ref().map(|check| &check.kernels[1].name);
     let Some(kernel) = plan.kernels().into_iter().find(|spec| Some(&spec.name) == new) else {
-        return Ok(BTreeMap::new());
+        return Ok((BTreeMap::new(), 1));
     };
     let largest = groups.iter().map(|group| group.cells.len()).max().unwrap_or(1);
     // A large host has several searches for each group.
-    let room = (simulated_cells_at_once(run, plan, 2) / largest).max(1);
+    let room = (simulated_cells_at_once(run, plan, CELLS_PER_CORE) / largest).max(1);
     let searches = groups.len() * (room / groups.len().max(1)).max(1);
-    let turns = searches.div_ceil(room).max(1);
-    let budget = asked.budget.0 / turns.try_into().unwrap_or(u32::MAX);
+    let turns = searches.div_ceil(room).max(1).try_into().unwrap_or(u32::MAX);
+    let budget = asked.budget.0 / turns;
     let task = run.context().begin("exploring", Extent::Steps(asked.budget.0.as_secs()));
     let (writer, functions) = (Mutex::new(writer), Mutex::new(BTreeMap::new()));
     share_out(0..room.min(searches), (0..searches).zip(groups.iter().cycle()), |_, (search, group)| {
@@ -117,7 +121,7 @@ fn search_all(
         }
         result
     })?;
-    Ok(functions.into_inner().unwrap_or_else(PoisonError::into_inner))
+    Ok((functions.into_inner().unwrap_or_else(PoisonError::into_inner), turns))
 }
 
 /// Does what is left of the run's exploring, and gives the seconds that all of it has taken.
@@ -125,7 +129,7 @@ pub fn finish(run: &mut RunContext, plan: &mut Plan, writer: &mut Writer) -> Res
     let Some(asked) = writer.run.header.exploring.clone().filter(|it| it.result.is_none()) else {
         return Ok(0.0);
     };
-    let functions = match simulated(run, plan)? {
+    let (functions, turns) = match simulated(run, plan)? {
         Ok((hypervisor, plan)) => {
             let own = std::mem::replace(&mut run.hypervisor, hypervisor);
             let functions = search_all(run, &plan, &asked, writer);
@@ -134,10 +138,10 @@ pub fn finish(run: &mut RunContext, plan: &mut Plan, writer: &mut Writer) -> Res
         }
         Err(why) => {
             run.context().warn(format!("nothing is explored: {why}"));
-            BTreeMap::new()
+            (BTreeMap::new(), 1)
         }
     };
-    let result = explore::conclude(plan, &asked, &writer.run.exploring_entries()?, &functions);
+    let result = explore::conclude(plan, &asked, &writer.run.exploring_entries()?, &functions, turns);
     let seconds = result.seconds;
     writer.end_exploring(prepare::stored(plan), Exploring { result: Some(result), ..asked }).map(|()| seconds)
 }

@@ -107,6 +107,17 @@ impl Observation {
         Some(ProgramDifference { divergence, step: None, figures: Some([before, after]) })
     }
 
+    /// Less the calls that its cell makes beyond the baseline's for a program with no step. Those are the first call
+    /// on a mount and the like, and would show in every program.
+    pub(super) fn less_overhead(&self, [baseline, own]: [&Self; 2]) -> Self {
+        let mut net = self.clone();
+        for (metric, calls) in net.metrics.iter_mut().filter(|(it, _)| it.is(&rpc::CALLS)) {
+            let [theirs, ours] = [baseline, own].map(|it| it.metrics.get(metric).copied().unwrap_or(0.0));
+            *calls = (*calls - (ours - theirs).max(0.0)).max(0.0);
+        }
+        net
+    }
+
     pub(super) fn all_results(&self) -> impl Iterator<Item = &String> {
         self.results.iter().chain(&self.left)
     }

@@ -54,6 +54,8 @@ pub struct ProgramSearch<'a> {
     /// How many programs have been seen to reach each function.
     reached: BTreeMap<String, u32>,
     suspects: Vec<Suspect>,
+    /// What each cell shows of a program with no step.
+    overheads: BTreeMap<usize, Observation>,
 }
 
 /// Steps that look at each path which the program names.
@@ -97,6 +99,7 @@ impl<'a> ProgramSearch<'a> {
             corpus: corpus.filter_map(|text| text.parse().ok()).collect(),
             reached: reached.flat_map(|(_, functions)| functions).map(|name| (name.clone(), 1)).collect(),
             suspects: past.iter().filter_map(|entry| entry.suspect.clone()).collect(),
+            overheads: BTreeMap::new(),
         }
     }
 
@@ -106,6 +109,10 @@ impl<'a> ProgramSearch<'a> {
 
     /// Each program has dice of its own, so a resumed search does not begin with the same ones again.
     pub fn run(mut self) -> Result<()> {
+        if self.has_time(Duration::ZERO) {
+            let (cells, nothing) = (&self.group.cells, Listing::default());
+            self.overheads = cells.iter().copied().zip(self.observe(cells, &nothing)?).collect();
+        }
         while self.has_time(Duration::ZERO) {
             let own = (self.progress.search as u64) << 40 ^ self.progress.programs;
             let dice = self.asked.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ own;
@@ -130,14 +137,16 @@ impl<'a> ProgramSearch<'a> {
         let CellGroup { cells, pairs, .. } = self.group;
         let seen = BTreeMap::from_iter(cells.iter().copied().zip(self.observe(cells, listing)?));
         self.progress.programs += u64::from(self.lab.time_spent().is_some());
-        self.steer(listing, seen.values().flat_map(|it| &it.functions).collect())?;
+        // A cell names a function only once, so those of the mount go with the first program.
+        let of_mount =
+            BTreeSet::from_iter(self.overheads.values_mut().flat_map(|it| std::mem::take(&mut it.functions)));
+        self.steer(listing, seen.values().flat_map(|it| &it.functions).chain(&of_mount).collect())?;
         for (is_gain, pair) in
             [false, true].into_iter().flat_map(|it| pairs.iter().map(move |pair| (it, *pair)))
         {
             let (angle, runs_before) = (Angle { pair, is_gain }, self.progress.runs);
-            let [better, worse] = angle.cells().map(|cell| &seen[&cell]);
             let has_room = !is_gain || (self.runs_for_gains as f64) < SHARE_OF_GAINS * runs_before as f64;
-            if let Some(difference) = worse.worse_than(better, listing)
+            if let Some(difference) = self.difference(angle, angle.cells().map(|cell| &seen[&cell]), listing)
                 && has_room
                 && self.has_time(Duration::ZERO)
                 && !self.is_known(angle, &difference, listing)
@@ -147,6 +156,15 @@ impl<'a> ProgramSearch<'a> {
             }
         }
         Ok(())
+    }
+
+    fn difference(
+        &self,
+        angle: Angle,
+        [better, worse]: [&Observation; 2],
+        listing: &Listing,
+    ) -> Option<ProgramDifference> {
+        worse.less_overhead(angle.cells().map(|cell| &self.overheads[&cell])).worse_than(better, listing)
     }
 
     /// Later programs are made from those that reach a new function, or one of the changed ones that few others reach.
@@ -180,7 +198,8 @@ impl<'a> ProgramSearch<'a> {
         like: &Divergence,
     ) -> Result<Option<(ProgramDifference, Observation)>> {
         let mut seen = self.observe(&angle.cells(), listing)?;
-        let difference = seen[1].worse_than(&seen[0], listing).filter(|it| it.divergence.is_like(like));
+        let difference =
+            self.difference(angle, [&seen[0], &seen[1]], listing).filter(|it| it.divergence.is_like(like));
         Ok(difference.map(|it| (it, seen.swap_remove(0))))
     }
 

@@ -49,12 +49,14 @@ fn causes(entries: &[ExploringEntry]) -> Vec<&Suspect> {
     kept
 }
 
-/// Adds the suspects to the plan. `functions` has the new kernel's, each with its subsystem.
+/// Adds the suspects to the plan. `functions` has the new kernel's, each with its subsystem. The searches ran in so many
+/// `turns`, one after another.
 pub fn conclude(
     plan: &mut Plan,
     asked: &Exploring,
     entries: &[ExploringEntry],
     functions: &BTreeMap<String, String>,
+    turns: u32,
 ) -> ExploringResult {
     let (gains, mut losses): (Vec<&Suspect>, Vec<&Suspect>) =
         causes(entries).into_iter().partition(|it| it.is_gain);
@@ -82,7 +84,7 @@ pub fn conclude(
     ExploringResult {
         programs: totals.values().map(|it| it.programs).sum(),
         runs: totals.values().map(|it| it.runs).sum(),
-        seconds: totals.values().map(|it| it.seconds).fold(0.0, f64::max),
+        seconds: totals.values().map(|it| it.seconds).fold(0.0, f64::max) * f64::from(turns),
         left_out: losses.len().saturating_sub(MOST_SUSPECTS),
         gains: gains.into_iter().take(MOST_GAINS).cloned().collect(),
         reached,

@@ -80,7 +80,7 @@ fn asked(seconds: u64) -> Exploring {
 /// With each suspect's name and verbs.
 fn explore(quirk: Quirk, local: &'static str) -> (Vec<String>, ExploringResult) {
     let (mut plan, entries) = (plan(), search(quirk, local, &asked(3000), &[]));
-    let explored = conclude(&mut plan, &asked(3000), &entries, &BTreeMap::new());
+    let explored = conclude(&mut plan, &asked(3000), &entries, &BTreeMap::new(), 1);
     let verbs =
         |listing: Listing| Vec::from_iter(listing.calls.iter().map(|call| call.verb.form().name)).join(" ");
     assert_eq!(plan.cells[1].settings.workloads.len(), 1 + plan.suspects.len());
@@ -106,6 +106,15 @@ fn stat_after_a_write_calls_again(listing: &Listing, seen: &mut Observation, _: 
 #[test]
 fn cause_that_shows_in_many_programs_is_shrunk_and_told_once() {
     assert_eq!(explore(stat_after_a_write_calls_again, "0").0, ["stat-getattr: write stat"]);
+}
+
+#[test]
+fn call_that_every_mount_makes_once_is_no_suspect_and_hides_none() {
+    let both: Quirk = |listing, seen, run| {
+        add_calls(seen, "GETATTR", 1.0);
+        stat_after_a_write_calls_again(listing, seen, run);
+    };
+    assert_eq!(explore(both, "0").0, ["stat-getattr: write stat"]);
 }
 
 #[test]
@@ -152,7 +161,7 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
     let whole = search(stat_after_a_write_calls_again, "0", &asked(1500), &first);
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
-    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 250));
+    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 249));
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -162,7 +171,7 @@ fn changed_function_is_reached_not_reached_or_has_no_code_of_its_own() {
     let asked = Exploring { changed: names(&["nfs_write", "nfs_swap", "inlined"]), ..asked(200) };
     let functions = names(&["nfs_write", "nfs_swap"]).into_iter().map(|name| (name, "NFS client".to_owned()));
     let explored =
-        conclude(&mut plan(), &asked, &search(|_, _, _| {}, "0", &asked, &[]), &functions.collect());
+        conclude(&mut plan(), &asked, &search(|_, _, _| {}, "0", &asked, &[]), &functions.collect(), 1);
     assert_eq!([explored.not_reached, explored.unnamed], [names(&["nfs_swap"]), names(&["inlined"])]);
     assert_eq!(explored.reached["NFS client"], [1, 2]);
 }
@@ -171,12 +180,12 @@ fn changed_function_is_reached_not_reached_or_has_no_code_of_its_own() {
 fn kept_suspect_runs_on_a_night_that_does_not_find_it_and_once_on_one_that_does() {
     let (mut first, mut kept) = (plan(), KeptPrograms::default());
     let entries = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
-    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new());
+    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new(), 1);
     kept.learn(&entries, first.suspects.iter());
     assert!(kept.corpus.len() > 10);
     for tonights in [&[][..], &entries] {
         let mut later = plan();
-        conclude(&mut later, &Exploring { kept: kept.clone(), ..asked(0) }, tonights, &BTreeMap::new());
+        conclude(&mut later, &Exploring { kept: kept.clone(), ..asked(0) }, tonights, &BTreeMap::new(), 1);
         assert_eq!(Vec::from_iter(later.suspects.keys()), ["stat-getattr"]);
     }
 }
@@ -198,7 +207,7 @@ fn two_runs_compare_a_suspect_only_if_it_is_the_same_program() {
     use crate::record::{Sample, Trial};
     let mut first = plan();
     let entries = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
-    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new());
+    conclude(&mut first, &asked(1000), &entries, &BTreeMap::new(), 1);
     let mut other = first.clone();
     other.suspects.values_mut().for_each(|suspect| suspect.program.steps.push("fsync a".into()));
     let metrics = [("throughput".into(), 1.0)].into();
@@ -208,4 +217,11 @@ fn two_runs_compare_a_suspect_only_if_it_is_the_same_program() {
     summary.add(Trial { round: 1, samples, ..Trial::default() });
     let shared = |later| pairs_across((&first, &summary), (later, &summary))[0].shared_tests().len();
     assert_eq!([shared(&first), shared(&other)], [1, 0]);
+}
+
+#[test]
+fn time_of_searches_that_took_turns_is_added_up() {
+    let entries = [0, 1].map(|search| ExploringEntry { search, seconds: 120.0, ..ExploringEntry::default() });
+    let seconds = |turns| conclude(&mut plan(), &asked(240), &entries, &BTreeMap::new(), turns).seconds;
+    assert_eq!([seconds(1), seconds(2)], [120.0, 240.0]);
 }
