@@ -195,7 +195,7 @@ fn look_up(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Vec<Packa
         if let Some(chosen) = select(&packages, wanted) {
             return Ok(chosen);
         }
-        others.extend(packages.into_iter().map(|package| package.version));
+        others.extend(whole_versions(&packages, wanted));
     }
     others.sort_by(|a, b| deb_version::compare_versions(b, a));
     others.dedup();
@@ -210,6 +210,14 @@ fn look_up(provisioner: &Provisioner, wanted: &DebianKernel) -> Result<Vec<Packa
         suites.join(", "),
         if others.is_empty() { "none of that flavour".to_owned() } else { others.join(", ") }
     )))
+}
+
+/// The backports keep an old build's image, and drop its modules.
+fn whole_versions(packages: &[Package], wanted: &DebianKernel) -> Vec<String> {
+    let is_whole = |version: &String| {
+        select(packages, &DebianKernel { version: version.clone(), ..wanted.clone() }).is_some()
+    };
+    packages.iter().map(|package| package.version.clone()).filter(is_whole).collect()
 }
 
 /// The kernel release that a package holds a part of, if it is of this flavour.
@@ -303,6 +311,18 @@ mod tests {
         let wanted = DebianKernel { version: "6.1".into(), suite: None, flavour: "amd64".into() };
         let name = serde_json::to_string(&PinName::of(&wanted)).unwrap();
         assert_eq!(name, r#"{"version":"6.1","suite":null,"flavour":"amd64"}"#);
+    }
+
+    #[test]
+    fn version_that_lacks_its_modules_is_not_offered() {
+        let packages = [("linux-binary-7.1.3-amd64", "7.1.3-1"), ("linux-image-6.18.5-amd64", "6.18.5-1")]
+            .map(|(name, version)| Package {
+                name: name.into(),
+                version: version.into(),
+                ..Package::default()
+            });
+        let wanted = DebianKernel { version: "7.1".into(), suite: None, flavour: "amd64".into() };
+        assert_eq!(whole_versions(&packages, &wanted), ["6.18.5-1"]);
     }
 
     #[test]
