@@ -6,12 +6,14 @@ use super::model::Statement;
 use super::troubles::{self, Trouble};
 use super::wording::{at_most, tag};
 use super::{Report, counts, leads, names};
-use kmatrix_core::text::counted;
+use kmatrix_core::text::{counted, shell_word};
 
 /// With more answers than this, those that show no difference are only listed.
 const MOST_IN_FULL: usize = 6;
 /// A run that follows leads may have dozens, and must still fit a screen.
 const MOST_LEADS_LISTED: usize = 4;
+/// Of more findings than the first number, a screen has only the second in full.
+const FINDINGS_IN_FULL: [usize; 2] = [4, 2];
 const MOST_SYMPTOMS: usize = 4;
 const MOST_COUNTS: usize = 3;
 const MOST_NOTES: usize = 4;
@@ -23,7 +25,7 @@ const TAG_WIDTH: usize = 13;
 pub fn render(report: &Report, width: usize) -> String {
     let mut text =
         format!("{}\n{}", report.headline(), paragraph(&report.runs.cell.header.provenance()[0], width));
-    text += &answers(report, width);
+    text += &answers(report, width, report.follows_leads());
     let (notes, troubles) = (shortened(report.notes.clone(), MOST_NOTES, "note"), troubles::of(report));
     text += if notes.is_empty() && troubles.is_empty() { "" } else { "\n" };
     text.extend(notes.iter().map(|note| paragraph(note, width)));
@@ -39,7 +41,7 @@ pub fn after_tables(report: &Report, width: usize) -> String {
     format!(
         "\n{}{}",
         paragraph(&format!("Answers: {}", report.tally), width),
-        answers(report, width).trim_start()
+        answers(report, width, false).trim_start()
     )
 }
 
@@ -58,16 +60,34 @@ fn in_full(statement: Statement, width: usize) -> String {
     text
 }
 
+/// The gravest come first.
+fn losses(report: &Report, width: usize, must_fit: bool) -> String {
+    let (mut all, [most, first]) = (Vec::from_iter(report.losses()), FINDINGS_IN_FULL);
+    let rest = all.split_off(if must_fit && all.len() > most { first } else { all.len() });
+    let mut text = String::from_iter(all.into_iter().map(|statement| in_full(statement, width)));
+    text.extend(rest.iter().map(|statement| tagged(statement.tag, &statement.in_full(), width)));
+    if !rest.is_empty() {
+        let (more, folder) = (rest.len(), shell_word(&report.runs.cell.folder.to_string_lossy()));
+        let words = format!("The last {more} have their figures, causes and commands in the mail:");
+        text += &format!(
+            "{}{:TAG_WIDTH$}kmatrix compare {folder} --format text\n",
+            tagged("", &words, width),
+            ""
+        );
+    }
+    text
+}
+
 /// The findings and the answers, and then the counts that differ, each after an empty line.
-fn answers(report: &Report, width: usize) -> String {
+fn answers(report: &Report, width: usize, must_fit: bool) -> String {
     let is_in_full = |answer: &&AnswerReport| {
         let is_telling = answer.effect.verdict.is_a_difference() || answer.part.is_some();
         !report.follows_leads() && (is_telling || report.answers.len() <= MOST_IN_FULL)
     };
     let (whole, listed): (Vec<_>, Vec<_>) = report.other_answers().partition(is_in_full);
-    let statements =
-        report.losses().chain(report.other_cases()).chain(whole.into_iter().map(AnswerReport::statement));
+    let statements = report.other_cases().chain(whole.into_iter().map(AnswerReport::statement));
     let mut text = String::from(if report.statements().next().is_none() { "" } else { "\n" });
+    text += &losses(report, width, must_fit);
     text.extend(statements.map(|statement| in_full(statement, width)));
     let key = |it: &AnswerReport| (it.effect.verdict, names::against(&it.sides));
     for (verdict, sides) in names::each_once(listed.iter().map(|it| key(it))) {

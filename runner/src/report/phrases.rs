@@ -123,6 +123,7 @@ pub fn predicate(metric: &Metric, change: Option<f64>) -> String {
     };
     let amount = format!("{size}{} {noun}", words.way(is_rise)).trim_end().to_owned();
     match metric.is(&work::ELAPSED) {
+        true if change >= Some(TIMES_FROM - 1.0) => format!("is {size}slower"),
         true => format!("is {} ({amount})", if is_rise { "slower" } else { "faster" }),
         false => format!("{verb} {amount}"),
     }

@@ -190,8 +190,8 @@ fn figures_agree_with_the_paired_change_where_the_cells_own_medians_would_not() 
 fn longer_time_and_lower_rate_are_both_called_slower() {
     let said = |metric: &str, change: f64| phrases::predicate(&metric.into(), Some(change));
     assert_eq!(
-        [said("elapsed", 0.298), said("rate", -0.286)],
-        ["is slower (29.8 % more time)", "is 28.6 % slower"]
+        [said("elapsed", 0.298), said("elapsed", 3.85), said("rate", -0.286)],
+        ["is slower (29.8 % more time)", "is 4.85 times slower", "is 28.6 % slower"]
     );
     assert_eq!(
         [said("elapsed", -0.5), said("throughput", 0.06)],
@@ -238,4 +238,35 @@ fn no_regression_lies_inside_its_band() {
 #[test]
 fn line_break_in_a_name_begins_no_header() {
     assert_eq!(mail::subject("NFS with a\r\nBcc: x\u{2028}y"), "Subject: NFS with a Bcc: x y\n\n");
+}
+
+#[test]
+fn screen_of_a_check_with_many_findings_has_two_in_full_and_the_mail_has_all() {
+    let told_in_full = |findings: usize| {
+        let tests = [
+            ("write", "ACCESS"),
+            ("rewrite", "COMMIT"),
+            ("read", "LOOKUP"),
+            ("reread", "OPEN"),
+            ("random-read", "SEEK"),
+        ];
+        let of_test = |sample: &Sample, (test, operation): &(&str, &str)| {
+            let mut metrics = sample.metrics.clone();
+            let calls = metrics.remove(&"rpc.client.GETATTR".into()).unwrap();
+            metrics.insert(format!("rpc.client.{operation}").as_str().into(), calls);
+            Sample { test: (*test).into(), metrics, ..sample.clone() }
+        };
+        let mut all = trials(2, 12, |cell, _| [20.0, [4.0, 400.0][cell]]);
+        for trial in &mut all {
+            trial.samples = tests[..findings].iter().map(|test| of_test(&trial.samples[0], test)).collect();
+        }
+        let matrix = "matrix: {link.ip: [4, 6]}\ncompare: link.ip\nmetrics: [rpc.client.calls]\nuntil: leads\n\
+            workloads.iozone.tests: [write, rewrite, read, reread, random-read]";
+        let made_up = MadeUp::new(matrix, &all);
+        let [screen, mail] = [Format::Brief, Format::Text].map(|format| made_up.as_text(format));
+        assert_eq!(screen.matches("REGRESSION").count(), findings, "{screen}");
+        assert_eq!(screen.contains("--format text"), findings > 4, "{screen}");
+        [screen, mail].map(|text| text.matches("--accept").count())
+    };
+    assert_eq!([told_in_full(4), told_in_full(5)], [[4, 4], [2, 5]]);
 }
