@@ -38,8 +38,11 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
 fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a> {
     let rank = |it: &Symptom| (it.evidence.kind(), it.evidence.place.side == Some(Side::Both));
     symptoms.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.evidence.d.total_cmp(&a.evidence.d)));
-    // Which symptom is the largest may change from day to day, and the id must not.
-    let ids = Vec::from_iter(symptoms.iter().map(|it| (rank(it), it.id(run.is_check))));
+    // Which symptom is the largest may change from day to day, and the id must not. Nor may it be that of an
+    // explored program, which the next check may not find, while a test of the matrix shows the loss too.
+    let is_explored =
+        |it: &Symptom| it.workload(run.plan).is_some_and(|name| run.plan.suspects.contains_key(name));
+    let ids = Vec::from_iter(symptoms.iter().map(|it| ((is_explored(it), rank(it)), it.id(run.is_check))));
     let by_work = || match &symptoms[0].shown {
         Shown::Figure { explanation, .. } => explanation.side,
         Shown::Failure(_) | Shown::Case(_) => None,
@@ -47,7 +50,7 @@ fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a
     let by_work = || by_work().map(|role| if role == Role::Client { Side::Client } else { Side::Server });
     Finding {
         is_accepted: ids.iter().any(|(_, id)| run.accepted.contains(id)),
-        id: ids.into_iter().min().unwrap_or((rank(&symptoms[0]), String::new())).1,
+        id: ids.into_iter().min().map(|(_, id)| id).unwrap_or_default(),
         side: symptoms[0].evidence.place.side.or_else(by_work),
         symptoms,
     }

@@ -272,3 +272,32 @@ fn slower_program_is_outside_nfs_only_if_neither_its_calls_nor_the_work_in_nfs_e
     assert!(!is_outside("forks run", elsewhere, &[("rtt.client.READDIR", 0.04)]));
     assert!(!is_outside("folder readdir", elsewhere, &[]));
 }
+
+#[test]
+fn explored_program_that_shows_the_same_loss_as_a_test_leaves_the_id_to_that() {
+    use crate::workload::suspect::{Divergence, Suspect};
+    let mut plan = plan(CLIENTS);
+    let (verb, program) = (("stat".into(), kmatrix_protocol::VerbFamily::Looking), Default::default());
+    let suspect = Suspect {
+        divergence: Divergence::Data,
+        is_gain: false,
+        side: crate::role::Role::Client,
+        verb,
+        program,
+        figures: None,
+    };
+    plan.suspects.insert("explored".into(), suspect);
+    let storm = more("rpc.client.GETATTR");
+    let samples = |cell| {
+        ["explored steps", "folder readdir"]
+            .map(|name| sample(name, if cell == 3 { &storm } else { &[] }))
+            .into()
+    };
+    let summary = summary(&plan, samples);
+    let findings = Outcome::of_trials(&plan, &summary).findings;
+    assert!(
+        findings.len() == 1 && findings[0].id.starts_with("more-calls-folder-readdir-"),
+        "{}",
+        findings[0].id
+    );
+}
