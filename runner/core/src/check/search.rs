@@ -19,7 +19,7 @@ impl Check {
         // A searched side takes its config and patches from the old kernel, and the other side runs that.
         let roles = self.roles.iter().filter(|role| !is_of_kernels || !side.roles().contains(role));
         sets.extend(roles.map(|role| old.given_to(*role)));
-        sets.extend(evidence.place.pins.iter().cloned());
+        sets.extend(evidence.place.pins.iter().filter(|pin| !self.sets.contains(pin)).cloned());
         let test = evidence.test().map(|(workload, test)| match evidence.topic {
             Topic::Case { .. } => workload.to_owned(),
             _ => format!("{workload}.{test}"),

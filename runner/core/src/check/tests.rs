@@ -79,6 +79,14 @@ fn each_loss_is_bisected_on_its_own_side_in_the_cell_that_shows_it() {
 }
 
 #[test]
+fn setting_that_the_user_gave_is_in_the_command_once() {
+    let (mut check, plan) = of_commits();
+    check.sets.push("mount.vers=3".into());
+    let loss = &losses(&plan, |[_, client, _]| Some(if client { 400.0 } else { 4.0 }))[0];
+    assert_eq!(check.request(loss).sets.iter().filter(|set| *set == "mount.vers=3").count(), 1);
+}
+
+#[test]
 fn command_asks_what_the_request_does_and_that_is_one_cell_beside_the_old_kernel() {
     let (check, plan) = of_commits();
     let [loss] = &losses(&plan, |[v4, client, _]| Some(if v4 && client { 9.0 } else { 4.0 }))[..] else {
