@@ -11,10 +11,14 @@ use std::time::Duration;
 
 /// Where `rounds: auto` gives up.
 const MAX_AUTO_ROUNDS: u32 = 40;
+/// Once this share of its budget is used, a check runs its leads first on the simulated clock too. A few short rounds
+/// settle those, and one more of all that is open may not fit.
+const HURRIES_FROM: f64 = 2.0 / 3.0;
 
 pub struct PastRounds {
     summary: Summary,
-    spent: f64,
+    /// Seconds, by the round that took them. What came before the first is under zero, as the sweep is.
+    spent: BTreeMap<u32, f64>,
     pub last_batch: u32,
     /// The cells that have run the tests that are not judged.
     swept: BTreeSet<usize>,
@@ -50,7 +54,7 @@ impl PastRounds {
     pub fn with(summary: Summary) -> Self {
         Self {
             summary,
-            spent: 0.0,
+            spent: BTreeMap::new(),
             last_batch: 0,
             swept: BTreeSet::new(),
             revived: BTreeSet::new(),
@@ -59,7 +63,7 @@ impl PastRounds {
     }
 
     pub fn add<S>(&mut self, plan: &Plan<S>, trial: Trial) {
-        self.spent += trial.seconds;
+        *self.spent.entry(trial.round).or_default() += trial.seconds;
         self.last_batch = self.last_batch.max(trial.batch);
         let is_sweep = trial.round == Trial::SWEEP
             || trial.samples.iter().any(|sample| !plan.judges(&sample.workload, &sample.test));
@@ -83,11 +87,11 @@ impl PastRounds {
 
     /// For time that went into no trial.
     pub fn charge(&mut self, seconds: f64) {
-        self.spent += seconds;
+        *self.spent.entry(0).or_default() += seconds;
     }
 
     pub fn spent(&self) -> Duration {
-        duration(self.spent)
+        duration(self.spent.values().sum())
     }
 
     pub fn summary(&self) -> &Summary {
@@ -123,7 +127,7 @@ impl PastRounds {
 
     /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead, or
     /// of the first, where there are no answers to wait for.
-    fn owed(&self, plan: &Plan, rounds: Count, round: u32) -> Owed {
+    fn owed(&self, plan: &Plan, Limits { rounds, budget }: Limits, round: u32) -> Owed {
         let least = match rounds {
             Count::Fixed(last) => last,
             Count::Auto if plan.until == Until::Leads => analysis::SCREENING_ROUNDS,
@@ -152,7 +156,13 @@ impl PastRounds {
                     owed.entry(cell).or_default().insert(test.clone());
                 }
             };
-            for Row { subject, .. } in Verdicts::of(plan, &pairs, round - 1).wanted(plan.waits_for()) {
+            let verdicts = Verdicts::of(plan, &pairs, round - 1);
+            let spent_before: f64 = self.spent.range(..round).map(|(_, seconds)| seconds).sum();
+            let is_late = budget.is_some_and(|it| spent_before > HURRIES_FROM * it.0.as_secs_f64());
+            let urgent = (is_late && plan.until == Until::Leads).then(|| verdicts.wanted(Until::Leads));
+            let rows =
+                urgent.filter(|rows| !rows.is_empty()).unwrap_or_else(|| verdicts.wanted(plan.waits_for()));
+            for Row { subject, .. } in rows {
                 want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
             }
             let boots = plan.thresholds.fewest_rounds(1) as usize;
@@ -185,7 +195,7 @@ impl PastRounds {
 
     /// What follows the round that is now complete, leaving the sweep aside. `reserved` is kept from the budget.
     fn after(&self, plan: &Plan, limits: Limits, current: u32, reserved: f64) -> Next {
-        let owed = self.owed(plan, limits.rounds, current + 1);
+        let owed = self.owed(plan, limits, current + 1);
         let forecast = duration(owed.keys().map(|cell| self.summary.cells[*cell].round_seconds).sum());
         let fits =
             limits.budget.is_none_or(|budget| self.spent() + forecast + duration(reserved) <= budget.0);
@@ -201,7 +211,7 @@ impl PastRounds {
     pub fn next(&self, plan: &Plan, limits: Limits) -> Next {
         // A round that was begun is finished, whatever the budget. A revived cell waits for its partners.
         let current = self.summary.rounds().max(1);
-        let mut owed = self.owed(plan, limits.rounds, current);
+        let mut owed = self.owed(plan, limits, current);
         if !self.revived.is_empty() {
             let waiting = with_partners(plan, &self.revived);
             owed.retain(|cell, _| !waiting.contains(cell) || self.summary.cells[*cell].boots.is_empty());
@@ -340,6 +350,17 @@ mod tests {
             .flat_map(|number| round(number, [1.0, 0.5, 1.0, [0.7, 1.4][number as usize % 2]]))
             .collect();
         assert_eq!(next(&trials, Count::Auto, 999), "round 8 of [2, 3]");
+    }
+
+    #[test]
+    fn check_with_little_time_left_runs_only_what_looks_worse_and_that_round_is_then_complete() {
+        let plan = plan("read", "until: leads\nclock: simulated");
+        // Cell 1 is far slower than its baseline, and cell 3 is too noisy to be cleared.
+        let mut trials = [round(1, [1.0, 0.5, 1.0, 0.9]), round(2, [1.0, 0.5, 1.0, 1.1])].concat();
+        let next = |trials: &[Trial], budget| said(&plan, &history(&plan, trials), Count::Auto, budget);
+        assert_eq!([next(&trials, 999), next(&trials, 85)], ["round 3 of [0, 1, 2, 3]", "round 3 of [0, 1]"]);
+        trials.extend(round(3, [1.0, 0.5, 1.0, 1.0]).into_iter().take(2));
+        assert!(next(&trials, 85).starts_with("OutOfTime"), "{}", next(&trials, 85));
     }
 
     #[test]
