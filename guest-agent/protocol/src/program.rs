@@ -187,6 +187,12 @@ macro_rules! verbs {
     };
 }
 
+impl Verb {
+    pub fn takes_descriptor(self) -> bool {
+        self.form().slots.first() == Some(&Slot::File)
+    }
+}
+
 verbs! {
     Open "open" Opening [Path, OPEN_FLAGS];
     Close "close" Opening [Path];

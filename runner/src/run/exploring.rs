@@ -5,16 +5,17 @@ use super::round::simulated_cells_at_once;
 use crate::context::{Extent, Task};
 use crate::runtime::{block_on, share_out};
 use crate::store::{self, Writer};
-use crate::trial::{Aim, LabCell, RunContext};
+use crate::trial::{Aim, BootSharing, LabCell, RunContext, SharedBoots};
 use crate::vm::{AccelChoice, Hosting, Hypervisor};
 use futures_util::future::join_all;
 use kmatrix_core::error::{Error, Result};
-use kmatrix_core::explore::{self, CellGroup, Lab, Observation, ProgramSearch};
+use kmatrix_core::explore::{self, CellGroup, Lab, Observation, ProgramSearch, Scrutiny};
 use kmatrix_core::listing::Listing;
 use kmatrix_core::matrix::{Clock, Plan};
 use kmatrix_core::profile::Method;
 use kmatrix_core::record::exploring::{Exploring, ExploringEntry};
 use kmatrix_core::workload::program::Program;
+use kmatrix_core::workload::suspect::Suspect;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -27,19 +28,24 @@ struct GroupLab<'a, 'w> {
     cells: BTreeMap<usize, LabCell<'a>>,
     start: Instant,
     writer: &'a Mutex<&'w mut Writer>,
+    /// Those of all searches.
+    suspects: &'a Mutex<Vec<Suspect>>,
     task: &'a Task,
     /// The seconds of the task that were done before.
     done: u64,
 }
 
 impl Lab for GroupLab<'_, '_> {
-    fn observe(&mut self, cells: &[usize], listing: &Listing, survey: &Listing) -> Result<Vec<Observation>> {
-        self.task.advance(
-            self.done + self.start.elapsed().as_secs(),
-            format!("{listing:.60}", listing = listing.to_string()),
-        );
+    fn observe(
+        &mut self,
+        cells: &[usize],
+        programs: &[Listing],
+        scrutiny: Scrutiny,
+    ) -> Result<Vec<Vec<Observation>>> {
+        let first = programs.first().map(Listing::to_string).unwrap_or_default();
+        self.task.advance(self.done + self.start.elapsed().as_secs(), format!("{first:.60}"));
         let asked = self.cells.iter_mut().filter(|(index, _)| cells.contains(index));
-        let each = asked.map(async |(index, cell)| Ok((*index, cell.observe(listing, Some(survey)).await?)));
+        let each = asked.map(async |(index, cell)| Ok((*index, cell.observe(programs, scrutiny).await?)));
         let mut seen = block_on(join_all(each)).into_iter().collect::<Result<BTreeMap<_, _>>>()?;
         Ok(cells.iter().filter_map(|cell| seen.remove(cell)).collect())
     }
@@ -47,7 +53,7 @@ impl Lab for GroupLab<'_, '_> {
     fn observe_locally(&mut self, cell: usize, listing: &Listing) -> Result<Observation> {
         self.cells
             .get_mut(&cell)
-            .map_or_else(|| Ok(Observation::default()), |it| block_on(it.observe(listing, None)))
+            .map_or_else(|| Ok(Observation::default()), |it| block_on(it.observe_locally(listing)))
     }
 
     fn time_spent(&self) -> Option<Duration> {
@@ -55,7 +61,12 @@ impl Lab for GroupLab<'_, '_> {
     }
 
     fn keep(&mut self, entry: &ExploringEntry) -> Result<()> {
+        self.suspects.lock().unwrap_or_else(PoisonError::into_inner).extend(entry.suspect.clone());
         self.writer.lock().unwrap_or_else(PoisonError::into_inner).add_exploring(entry)
+    }
+
+    fn suspects(&self) -> Vec<Suspect> {
+        self.suspects.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
@@ -101,6 +112,9 @@ fn search_all(
     let turns = searches.div_ceil(room).max(1).try_into().unwrap_or(u32::MAX);
     let budget = asked.budget.0 / turns;
     let task = run.context().begin("exploring", Extent::Steps(asked.budget.0.as_secs()));
+    let settings = Vec::from_iter(plan.cells.iter().map(|cell| &cell.settings));
+    let boots = SharedBoots::new(run, &settings, BootSharing::EveryGuest);
+    let suspects = &Mutex::new(Vec::from_iter(past.iter().filter_map(|entry| entry.suspect.clone())));
     let (writer, functions) = (Mutex::new(writer), Mutex::new(BTreeMap::new()));
     share_out(0..room.min(searches), (0..searches).zip(groups.iter().cycle()), |_, (search, group)| {
         let topologies =
@@ -109,11 +123,17 @@ fn search_all(
         let cells = group.cells.iter().zip(&topologies).map(|(&index, topology)| {
             let (cell, name) = (&plan.cells[index], format!("exploring-{}", search + 1));
             let new_logs = move || Ok(folder.join(store::log_folder(folder, &name, index, &cell.id)?));
-            (index, LabCell::new(run, (cell, topology), aim, Box::new(new_logs)))
+            (index, LabCell::new((run, &boots), (cell, topology), aim, Box::new(new_logs)))
         });
         let done = budget.as_secs() * (search / room) as u64;
-        let mut lab =
-            GroupLab { cells: cells.collect(), start: Instant::now(), writer: &writer, task: &task, done };
+        let mut lab = GroupLab {
+            cells: cells.collect(),
+            start: Instant::now(),
+            writer: &writer,
+            suspects,
+            task: &task,
+            done,
+        };
         let result = ProgramSearch::new(&mut lab, (search, group), (asked, &past), budget).run();
         for cell in lab.cells.values_mut() {
             block_on(cell.shut_down());

@@ -69,7 +69,8 @@ pub fn run_round(
     // The guests of a capture share no boot, since they have tracefs.
     let sharing = round.tests.keys().filter(|_| round.capture.is_empty());
     let settings = Vec::from_iter(sharing.map(|cell| &plan.cells[*cell].settings));
-    let (keep, shared_boots) = (Mutex::new(keep), trial::SharedBoots::new(run, &settings));
+    let (keep, shared_boots) =
+        (Mutex::new(keep), trial::SharedBoots::new(run, &settings, trial::BootSharing::GuestsOfAllCells));
     // The same data for all, and new data in each round.
     let seed = fastrand::u64(..);
     let (task, begun) = (

@@ -190,7 +190,7 @@ impl<'a> Booter<'a> {
         let mut machines = BTreeMap::new();
         for (id, mut launch) in launches {
             if let (Some((shape, boots)), Launch::Guest(config)) = (shared_shape(&launch), &mut launch) {
-                config.snapshot = boots.get(shape, self, id)?;
+                config.snapshot = boots.get(&shape, self, id)?;
             }
             let name = self.topology.nodes[id].name.clone();
             let log = self.logs.join(format!("{name}.log"));

@@ -1,17 +1,17 @@
 //! Cells that stay booted, and run the programs that a search gives them.
 
-use super::RunContext;
 use super::boot::Booter;
 use super::cluster::Stop;
 use super::session::CellSession;
+use super::{RunContext, SharedBoots};
 use kmatrix_core::error::Result;
-use kmatrix_core::explore::Observation;
+use kmatrix_core::explore::{Observation, Scrutiny};
 use kmatrix_core::listing::Listing;
 use kmatrix_core::matrix::{Cell, KernelSpec};
+use kmatrix_core::profile::AddressMap;
 use kmatrix_core::profile::subsystems::is_of_nfs;
-use kmatrix_core::schedule::{Purpose, Step};
 use kmatrix_core::topology::{NodeId, Topology};
-use kmatrix_core::workload::program::{Program, ProgramWork};
+use kmatrix_core::workload::program::ProgramWork;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
@@ -44,12 +44,13 @@ pub struct LabCell<'a> {
 
 impl<'a> LabCell<'a> {
     pub fn new(
-        run: &'a RunContext,
+        (run, shared_boots): (&'a RunContext, &'a SharedBoots),
         (cell, topology): (&'a Cell, &'a Topology<'a>),
         aim: Aim<'a>,
         new_logs: Box<dyn Fn() -> Result<PathBuf> + 'a>,
     ) -> Self {
-        let booter = Booter::new(run, &cell.settings, topology, PathBuf::new());
+        let mut booter = Booter::new(run, &cell.settings, topology, PathBuf::new());
+        booter.shared_boots = Some(shared_boots);
         let (session, programs, have_warned, told, functions, cannot_boot) = Default::default();
         Self { booter, cell, aim, new_logs, session, programs, have_warned, told, functions, cannot_boot }
     }
@@ -74,11 +75,37 @@ impl<'a> LabCell<'a> {
         Ok(())
     }
 
-    /// With no `survey`, the server runs the program itself. Guests that fail or warn give way to new ones.
-    pub async fn observe(&mut self, listing: &Listing, survey: Option<&Listing>) -> Result<Observation> {
-        tracing::trace!(cell = self.cell.id, "running `{listing}`");
-        let failure = match self.try_to_observe(listing, survey).await {
-            Ok(Some(observation)) => return Ok(observation),
+    /// If the guests fail or warn, each program runs again by itself, to tell which one does that.
+    pub async fn observe(&mut self, programs: &[Listing], scrutiny: Scrutiny) -> Result<Vec<Observation>> {
+        let result = self.try_to_observe(programs, scrutiny).await;
+        match self.seen_or_ending(result).await? {
+            Ok(seen) => Ok(seen),
+            Err(ending) if programs.len() == 1 || self.cannot_boot => Ok(vec![ending; programs.len()]),
+            Err(_) => {
+                let mut seen = Vec::new();
+                for alone in programs.chunks(1) {
+                    seen.extend(Box::pin(self.observe(alone, scrutiny)).await?);
+                }
+                Ok(seen)
+            }
+        }
+    }
+
+    /// The server runs the program itself.
+    pub async fn observe_locally(&mut self, listing: &Listing) -> Result<Observation> {
+        let attempt = async {
+            let works = self.get_ready(std::slice::from_ref(listing)).await?;
+            let Some(session) = &mut self.session else { return Ok(None) };
+            session.observe_locally(&works[0]).await.map(Some)
+        };
+        let result = attempt.await;
+        Ok(self.seen_or_ending(result).await?.unwrap_or_else(|ending| ending))
+    }
+
+    /// Guests that have failed or warned give way to new ones.
+    async fn seen_or_ending<T>(&mut self, result: Result<Option<T>, Stop>) -> Result<Result<T, Observation>> {
+        let failure = match result {
+            Ok(Some(seen)) => return Ok(Ok(seen)),
             Ok(None) => None,
             Err(Stop::Run(error)) => return Err(error),
             Err(Stop::Cell(failure) | Stop::Test(failure, _)) => Some(failure),
@@ -93,51 +120,43 @@ impl<'a> LabCell<'a> {
             ));
         }
         let ending = failure.map(|failure| failure.signature).or(warning).unwrap_or_default();
-        tracing::debug!(cell = self.cell.id, "`{listing}` ended in: {ending}");
-        Ok(Observation { ending: Some(ending), ..Observation::default() })
+        tracing::debug!(cell = self.cell.id, "exploring ended in: {ending}");
+        Ok(Err(Observation { ending: Some(ending), ..Observation::default() }))
+    }
+
+    /// Boots if need be, and gives each program its folder.
+    async fn get_ready(&mut self, programs: &[Listing]) -> Result<Vec<ProgramWork>, Stop> {
+        if self.session.is_none() || self.programs >= PROGRAMS_A_BOOT {
+            self.boot().await?;
+        }
+        let work = |listing: &Listing| {
+            tracing::trace!(cell = self.cell.id, "running `{listing}`");
+            self.programs += 1;
+            ProgramWork { listing: listing.clone(), figure: None, number: self.programs }
+        };
+        Ok(programs.iter().map(work).collect())
     }
 
     /// `None` if a kernel has warned.
     async fn try_to_observe(
         &mut self,
-        listing: &Listing,
-        survey: Option<&Listing>,
-    ) -> Result<Option<Observation>, Stop> {
-        if self.session.is_none() || self.programs == PROGRAMS_A_BOOT {
-            self.boot().await?;
-        }
-        self.programs += 1;
-        let work = ProgramWork { listing: listing.clone(), figure: None, number: self.programs };
+        programs: &[Listing],
+        scrutiny: Scrutiny,
+    ) -> Result<Option<Vec<Observation>>, Stop> {
+        let works = self.get_ready(programs).await?;
         let aimed_at = Vec::from_iter((0..self.have_warned.len()).map(|node| self.is_aimed_at(node)));
         let Some(session) = &mut self.session else { return Ok(None) };
-        let Some(survey) = survey else { return session.observe_locally(&work).await.map(Some) };
-        let (workload, mut blocks) = (Program::default().into_workload("program"), Vec::new());
-        let step = Step {
-            workload: &workload,
-            workload_index: 0,
-            case: workload.kind.cases()[0],
-            turn: Some(1),
-            judged: true,
-            is_short: true,
-            is_spare: false,
-            is_simulated: true,
-            purpose: Purpose::Timing,
-            asked: Default::default(),
-        };
-        let mut ran = |node: NodeId, address| {
-            blocks
-                .extend((aimed_at[node] && !self.told.contains(&(node, address))).then_some((node, address)));
-        };
-        let mut observation = session.observe(&step, (work, survey), &mut ran).await?;
-        for (node, map) in session.profiler.profiled() {
-            for block @ (_, address) in blocks.iter().filter(|(its, _)| *its == node) {
-                let (name, subsystem) = map.function_at(*address);
-                let is_changed = self.aim.changed.contains(name);
-                observation.functions.extend((is_changed || is_of_nfs(subsystem)).then(|| name.to_owned()));
-                self.told.extend((!is_changed).then_some(block));
+        let mut new_function = |node: NodeId, map: &AddressMap, address| {
+            if !aimed_at[node] || self.told.contains(&(node, address)) {
+                return None;
             }
-        }
-        Ok((session.have_warned().await? == self.have_warned).then_some(observation))
+            let (name, subsystem) = map.function_at(address);
+            let is_changed = self.aim.changed.contains(name);
+            self.told.extend((!is_changed).then_some((node, address)));
+            (is_changed || is_of_nfs(subsystem)).then(|| name.to_owned())
+        };
+        let seen = session.observe(&works, scrutiny, &mut new_function).await?;
+        Ok((session.have_warned().await? == self.have_warned).then_some(seen))
     }
 
     /// Gives the signature of the last warning of its kernels.

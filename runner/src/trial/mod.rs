@@ -19,5 +19,5 @@ pub use batch::{PlannedTrial, run_batch};
 pub use boot::boot_once;
 pub use lab::{Aim, LabCell};
 pub use run_context::{RunContext, obstacle};
-pub use shared_boots::SharedBoots;
+pub use shared_boots::{BootSharing, SharedBoots};
 pub use shell::{ShellEnding, ShellSession, Terminal};

@@ -1,7 +1,7 @@
 //! Boots that the cells of one round share: a guest that is alike in all of them boots once, and each gets a copy.
 //!
 //! Whatever sets that boot apart is then on both sides of every pair, and cannot pass for a difference. A guest
-//! that differs in any one cell gets a boot of its own in all of them.
+//! that differs in any one cell gets a boot of its own in all of them, except in exploring.
 
 use super::RunContext;
 use super::boot::{Booter, EVENT_QUEUE};
@@ -27,32 +27,39 @@ const MANY_CELLS: usize = 100;
 /// `None` where the boot failed, and each cell must make its own.
 type Saved = Option<Arc<Snapshot>>;
 
-pub struct SharedBoots {
-    shapes: BTreeSet<String>,
-    saved: Mutex<HashMap<String, Saved>>,
+/// By shape. Each is empty until some cell asks for it.
+pub struct SharedBoots(HashMap<String, Mutex<Option<Saved>>>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BootSharing {
+    /// For boots that count as evidence.
+    GuestsOfAllCells,
+    /// For exploring, which judges nothing.
+    EveryGuest,
 }
 
 impl SharedBoots {
-    pub fn new(run: &RunContext, cells: &[&Settings]) -> Self {
-        Self { shapes: shapes_in_all(run, cells).unwrap_or_default(), saved: Mutex::default() }
+    pub fn new(run: &RunContext, cells: &[&Settings], sharing: BootSharing) -> Self {
+        let shapes = shared_shapes(run, cells, sharing).unwrap_or_default();
+        Self(shapes.into_iter().map(|shape| (shape, Mutex::default())).collect())
     }
 
     pub(super) fn has(&self, shape: &str) -> bool {
-        self.shapes.contains(shape)
+        self.0.contains_key(shape)
     }
 
     /// The first to ask for a shape boots it, and the others wait.
-    pub(super) fn get(&self, shape: String, booter: &Booter, node: NodeId) -> Result<Saved> {
-        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
-        if !saved.contains_key(&shape) {
-            saved.insert(shape.clone(), boot_for_all(booter, node)?);
+    pub(super) fn get(&self, shape: &str, booter: &Booter, node: NodeId) -> Result<Saved> {
+        let mut saved = self.0[shape].lock().unwrap_or_else(PoisonError::into_inner);
+        if saved.is_none() {
+            *saved = Some(boot_for_all(booter, node)?);
         }
-        Ok(saved[&shape].clone())
+        Ok(saved.clone().flatten())
     }
 }
 
-/// The shapes of guest that every cell has. A cell that cannot be launched says why in its own trial.
-fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<String>> {
+/// A cell that cannot be launched says why in its own trial.
+fn shared_shapes(run: &RunContext, cells: &[&Settings], sharing: BootSharing) -> Option<BTreeSet<String>> {
     // Only an emulated boot is slow enough to be worth saving, and nothing real can be copied.
     let is_emulated = run.hypervisor.accel == Accel::Tcg;
     let is_virtual =
@@ -60,7 +67,7 @@ fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<Strin
     if cells.len() < 2 || !is_emulated || !cells.iter().all(is_virtual) {
         return None;
     }
-    let mut in_all: Option<BTreeSet<String>> = None;
+    let mut shared: Option<BTreeSet<String>> = None;
     let begin =
         || run.context().begin("looking for guests that all cells share", Extent::Steps(cells.len() as u64));
     let task = (cells.len() > MANY_CELLS).then(begin);
@@ -71,11 +78,17 @@ fn shapes_in_all(run: &RunContext, cells: &[&Settings]) -> Option<BTreeSet<Strin
         if run.obstacle(&topology).is_none() {
             let (launches, _) = Booter::new(run, cell, &topology, PathBuf::new()).launches().ok()?;
             let mut shapes = BTreeSet::from_iter(launches.iter().filter_map(Launch::shape));
-            shapes.retain(|shape| in_all.as_ref().is_none_or(|earlier| earlier.contains(shape)));
-            in_all = Some(Some(shapes).filter(|shapes| !shapes.is_empty())?);
+            match (sharing, &mut shared) {
+                (_, None) => {}
+                (BootSharing::GuestsOfAllCells, Some(earlier)) => {
+                    shapes.retain(|shape| earlier.contains(shape))
+                }
+                (BootSharing::EveryGuest, Some(earlier)) => shapes.append(earlier),
+            }
+            shared = Some(Some(shapes).filter(|shapes| !shapes.is_empty())?);
         }
     }
-    in_all
+    shared
 }
 
 /// Boots one node alone, and saves it. If that fails, each cell's own boot will tell whether the kernel is at fault.

@@ -11,8 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A client sends these when it likes, and not for any step.
 const UNASKED: [&str; 5] = ["DELEGRETURN", "SEQUENCE", "RENEW", "FREE_STATEID", "RELEASE_LOCKOWNER"];
+/// A server need not offer these, and a client does without them if it does not.
+const OPTIONAL: [&str; 9] =
+    ["GETXATTR", "SETXATTR", "LISTXATTRS", "REMOVEXATTR", "SEEK", "ALLOCATE", "DEALLOCATE", "COPY", "CLONE"];
 /// An operation is named if it has this share of a rise.
 const NAMED_SHARE: f64 = 0.3;
+const CALLS_BEYOND_CHANCE: f64 = 100.0;
 
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
@@ -48,6 +52,12 @@ impl CostKind {
 }
 
 impl ProgramDifference {
+    /// A program that makes hundreds of calls more is also too slow to be run again for nothing.
+    pub fn may_be_chance(&self) -> bool {
+        let rise = self.figures.map_or(0.0, |[lower, higher]| higher - lower);
+        !matches!(self.divergence, Divergence::Costs(CostKind::Calls, _)) || rise < CALLS_BEYOND_CHANCE
+    }
+
     pub fn is_worth_telling(&self) -> bool {
         match (&self.divergence, self.figures) {
             (Divergence::Costs(kind, _), Some([lower, higher])) => higher >= lower * kind.limits().2,
@@ -116,6 +126,12 @@ impl Observation {
             *calls = (*calls - (ours - theirs).max(0.0)).max(0.0);
         }
         net
+    }
+
+    /// Whether its client used an optional operation that the baseline's did not.
+    pub(super) fn has_feature_beyond(&self, baseline: &Self) -> bool {
+        let [own, theirs] = [self, baseline].map(|it| it.by_operation(CostKind::Calls));
+        OPTIONAL.iter().any(|name| own.contains_key(name) && !theirs.contains_key(name))
     }
 
     pub(super) fn all_results(&self) -> impl Iterator<Item = &String> {

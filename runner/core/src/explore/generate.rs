@@ -1,11 +1,15 @@
 //! Makes programs at random, and new ones from those that have reached new code.
 
+use super::variety::Variety;
 use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, plain};
 use crate::units::{KIB, MIB};
 use fastrand::Rng;
 use kmatrix_protocol::{Caller, Expectation, Given, Slot, Verb, VerbFamily};
 
 pub const MOST_STEPS: usize = 8;
+/// Each step is the least tried of so many with its verb.
+const CANDIDATES: usize = 8;
+pub(super) const FEW_FILES: u32 = 20;
 
 /// Each list has its choices with their weights. Sizes lie on both sides of a page, a folio and a call.
 const SIZES: &[(u64, u32)] = &[
@@ -23,8 +27,17 @@ const OFFSETS: &[(u64, u32)] =
 const LENGTHS: &[(u64, u32)] =
     &[(1, 5), (512, 3), (4 * KIB, 8), (10_000, 3), (64 * KIB, 4), (256 * KIB, 2), (2 * MIB, 1)];
 const FOLDER_SIZES: &[(u32, u32)] = &[(0, 2), (1, 2), (4, 4), (20, 3)];
-/// For a folder that is listed. The last takes several replies, and more than one read of the C library's.
-const LISTED_SIZES: &[(u32, u32)] = &[(0, 1), (2, 2), (20, 6), (150, 2), (1200, 2)];
+/// For a folder that is listed.
+const LISTED_SIZES: &[(u32, u32)] = &[(0, 1), (2, 2), (20, 6), (150, 2)];
+/// It takes many replies, and more than one read of the C library's. Such a program costs as much as forty others, so
+/// it is not left to chance: the ways to list the folder take turns.
+const LARGE_FOLDER: u32 = 1200;
+/// Names alone, attributes during the listing and after it, and a folder that changes under its reader.
+const WAYS_TO_LIST: [&str; 4] = ["NOTHING", "STAT", "STAT AFTER_LISTING", "UNLINK"];
+/// One program in so many has a large folder: until each way has had a turn, and from then on.
+const LARGE_EVERY: [usize; 2] = [12, 120];
+/// What `list` can do that has no bearing on how a folder is read. A few files show what these cost.
+const WORK_ON_CONTENT: [&str; 3] = ["READ", "CHMOD", "GETXATTR"];
 const MODES: &[(u64, u32)] = &[
     (0o666, 8),
     (0o777, 4),
@@ -63,6 +76,10 @@ pub struct Generator {
     dice: Rng,
     /// Those that the matrix does not set itself.
     options: Vec<&'static str>,
+    variety: Variety,
+    programs: usize,
+    /// In the order in which they get the large folder.
+    ways_to_list: [&'static str; WAYS_TO_LIST.len()],
 }
 
 /// Applications do some things far more often than others.
@@ -75,12 +92,19 @@ fn weight(verb: Verb) -> u32 {
     }
 }
 
+pub(super) fn is_slow(listing: &Listing) -> bool {
+    listing.given.iter().any(|given| given.files >= Some(LARGE_FOLDER))
+}
+
 impl Generator {
     /// `own_options` are those of the cells' mounts.
     pub fn new(seed: u64, own_options: &[String]) -> Self {
         let name = |option: &str| option.split('=').next().unwrap_or_default().to_owned();
         let is_free = |option: &&str| own_options.iter().all(|own| name(own) != name(option));
-        Self { dice: Rng::with_seed(seed), options: OPTIONS.iter().copied().filter(is_free).collect() }
+        let options = OPTIONS.iter().copied().filter(is_free).collect();
+        let (mut dice, mut ways_to_list) = (Rng::with_seed(seed), WAYS_TO_LIST);
+        dice.shuffle(&mut ways_to_list);
+        Self { dice, options, variety: Variety::default(), programs: 0, ways_to_list }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[(T, u32)]) -> T {
@@ -123,8 +147,7 @@ impl Generator {
     }
 
     /// `cast` has the most that the program's callers differ in.
-    fn call(&mut self, cast: Caller) -> FileCall {
-        let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
+    fn call(&mut self, verb: Verb, cast: Caller) -> FileCall {
         let terms = verb.form().slots.iter().map(|slot| self.term(*slot)).collect();
         let caller = Caller {
             user: if self.one_in(4) || verb == Verb::DropCaches { 0 } else { cast.user },
@@ -132,6 +155,31 @@ impl Generator {
             is_second_client: cast.is_second_client && self.one_in(3),
         };
         FileCall { caller, verb, terms, expected: Expectation::Anything }
+    }
+
+    /// An `open` for the call's file, with one flag that may change what the call does.
+    fn opening_for(&mut self, call: &FileCall) -> Option<FileCall> {
+        let Slot::Flags(modes, others) = Verb::Open.form().slots[1] else { return None };
+        let terms = vec![call.terms[0].clone(), Term::Flags(vec![modes[0], *self.dice.choice(others)?])];
+        Some(FileCall { verb: Verb::Open, terms, ..call.clone() })
+    }
+
+    /// The program with one more call at this place, and perhaps the `open` for it.
+    fn lengthened(&mut self, listing: &Listing, place: usize, cast: Caller) -> Listing {
+        let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
+        let may_open = verb.takes_descriptor() && listing.calls.len() + 2 <= MOST_STEPS && self.one_in(3);
+        let last = place + usize::from(may_open);
+        let mut candidate = |_| {
+            let (mut longer, call) = (listing.clone(), self.call(verb, cast));
+            let opening = may_open.then(|| self.opening_for(&call)).flatten();
+            longer.calls.splice(place..place, opening.into_iter().chain([call]));
+            self.completed(longer)
+        };
+        let candidates = Vec::from_iter((0..CANDIDATES).map(&mut candidate));
+        let merit = |it: &Listing| (it.given.starts_with(&listing.given), self.variety.novelty(it, last));
+        let best = candidates.into_iter().max_by_key(merit).unwrap_or_default();
+        self.variety.note(&best, last);
+        best
     }
 
     fn cast(&mut self) -> Caller {
@@ -143,7 +191,7 @@ impl Generator {
         let files = (name == "d").then(|| self.pick(if is_listed { LISTED_SIZES } else { FOLDER_SIZES }));
         let size = match files {
             None => self.pick(SIZES),
-            Some(..=20) => self.pick(&SIZES[..3]),
+            Some(..=FEW_FILES) => self.pick(&SIZES[..3]),
             Some(_) => 0,
         };
         let mut given = Given { size, ..plain(name, files) };
@@ -155,11 +203,16 @@ impl Generator {
 
     /// Gives the program what its steps name, and no more.
     fn completed(&mut self, mut listing: Listing) -> Listing {
-        let is_listed = listing.calls.iter().any(|call| call.verb == Verb::List && call.paths().eq(["d"]));
+        let mut lists = listing.calls.iter().filter(|call| call.verb == Verb::List && call.paths().eq(["d"]));
+        let is_listed = lists.clone().next().is_some();
+        let works_on_each = lists.any(|call| WORK_ON_CONTENT.iter().any(|it| call.has_flag(it)));
         for name in ["a", "b", "d"] {
             if listing.given.iter().all(|given| given.name != name) {
                 listing.given.push(self.given(name, is_listed));
             }
+        }
+        for given in listing.given.iter_mut().filter(|_| works_on_each || !is_listed) {
+            given.files = given.files.map(|files| files.min(FEW_FILES));
         }
         listing.prune();
         listing
@@ -170,19 +223,42 @@ impl Generator {
     }
 
     pub fn fresh(&mut self) -> Listing {
-        let cast = self.cast();
-        let calls = (0..self.dice.usize(2..=MOST_STEPS)).map(|_| self.call(cast)).collect();
+        let (cast, length) = (self.cast(), self.dice.usize(2..=MOST_STEPS));
         let mount_options = if self.one_in(5) { self.mount_options() } else { Vec::new() };
-        self.completed(Listing { mount_options, given: Vec::new(), calls })
+        let mut listing = Listing { mount_options, ..Listing::default() };
+        while listing.calls.len() < length {
+            listing = self.lengthened(&listing, listing.calls.len(), cast);
+        }
+        listing
+    }
+
+    /// If it is time for one. Once each way has had a turn alone, it comes with another step.
+    fn with_large_folder(&mut self) -> Option<Listing> {
+        let ([often, seldom], ways) = (LARGE_EVERY, self.ways_to_list.len());
+        let (number, period) = match self.programs.checked_sub(often * ways) {
+            None => (self.programs, often),
+            Some(later) => (later + 1, seldom),
+        };
+        let way = Some(self.ways_to_list[number / period % ways]).filter(|_| number % period == 0)?;
+        let alone = format!("given folder d files={LARGE_FOLDER}; list d {way} => any").parse().ok()?;
+        let cast = self.cast();
+        Some(if period == often { alone } else { self.lengthened(&alone, 0, cast) })
     }
 
     /// One time in three it is a change to a program of the `corpus`, and the later ones are the likelier.
     pub fn next(&mut self, corpus: &[Listing]) -> Listing {
+        let large = self.with_large_folder();
+        self.programs += 1;
+        if let Some(large) = large {
+            return large;
+        }
         if corpus.is_empty() || !self.one_in(3) {
             return self.fresh();
         }
         let mut listing =
             corpus[self.dice.usize(..corpus.len()).max(self.dice.usize(..corpus.len()))].clone();
+        // A large folder is too slow to be tried again with some other step changed.
+        listing.given.retain(|given| given.files < Some(LARGE_FOLDER));
         for _ in 0..2 {
             let (place, cast) = (self.dice.usize(..listing.calls.len()), self.cast());
             match self.dice.u8(..6) {
@@ -194,8 +270,11 @@ impl Generator {
                         listing.calls[place].terms[slot] = self.term(slots[slot]);
                     }
                 }
-                _ if listing.calls.len() < MOST_STEPS => listing.calls.insert(place + 1, self.call(cast)),
-                _ => listing.calls[place] = self.call(cast),
+                _ if listing.calls.len() < MOST_STEPS => listing = self.lengthened(&listing, place + 1, cast),
+                _ => {
+                    listing.calls.remove(place);
+                    listing = self.lengthened(&listing, place, cast);
+                }
             }
         }
         self.completed(listing)

@@ -12,10 +12,11 @@ mod shrink;
 mod suspects;
 #[cfg(test)]
 mod tests;
+mod variety;
 
 pub use changes::changed_functions;
 pub use difference::Observation;
 pub use generate::Generator;
 pub use groups::CellGroup;
-pub use search::{Lab, ProgramSearch};
+pub use search::{Lab, ProgramSearch, Scrutiny};
 pub use suspects::conclude;

@@ -1,20 +1,23 @@
 //! The search in one group of compared cells: run a program on all, and follow each difference that is new.
 
 use super::difference::{Observation, ProgramDifference};
-use super::generate::{Generator, MOST_STEPS};
+use super::generate::{Generator, MOST_STEPS, is_slow};
 use super::groups::{CellGroup, SearchedPair};
 use super::shrink::shrink;
 use crate::error::Result;
 use crate::listing::{FileCall, Listing, Term};
 use crate::record::exploring::{Exploring, ExploringEntry};
+use crate::role::Role;
 use crate::workload::program::{CostKind, Program};
-use crate::workload::suspect::{Divergence, Suspect};
-use kmatrix_protocol::{Expectation, LONGEST, Verb, is_errno};
+use crate::workload::suspect::{Divergence, Suspect, ratio};
+use kmatrix_protocol::{Expectation, Verb, is_errno};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// A difference must come again so often before it is shrunk, and once more afterwards.
-const REPEATS: usize = 2;
+/// So many new programs run in one go. A mount and an unmount cost a guest as much as two programs do.
+const BATCH: usize = 12;
+/// A known cause is followed again in a program whose ratio is so many times that of its suspect.
+const FAR_WORSE: f64 = 3.0;
 /// Gains are only listed, so they get at most this share of the runs.
 const SHARE_OF_GAINS: f64 = 0.1;
 /// A shrinking that is under way may go so far past the budget.
@@ -23,15 +26,30 @@ const OVERTIME: Duration = Duration::from_secs(20);
 /// So many of the programs that reach a changed function are kept for changing.
 const TRIES_AT_A_CHANGE: u32 = 30;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// The last program's mount may serve again, and nobody looks at the files.
+    CostsOnly,
+    /// The programs get a fresh mount, and the server then runs each one's survey on what it left.
+    Whole,
+}
+
 /// Booted cells that run what they are given.
 pub trait Lab {
-    /// In each of these cells, on a fresh mount and in a fresh folder. The server then runs the `survey` there.
-    fn observe(&mut self, cells: &[usize], listing: &Listing, survey: &Listing) -> Result<Vec<Observation>>;
+    /// Runs each program in a fresh folder in each of these cells. It gives a list for each cell.
+    fn observe(
+        &mut self,
+        cells: &[usize],
+        programs: &[Listing],
+        scrutiny: Scrutiny,
+    ) -> Result<Vec<Vec<Observation>>>;
     /// The same, with the cell's server running the program itself, and no NFS.
     fn observe_locally(&mut self, cell: usize, listing: &Listing) -> Result<Observation>;
     /// By this command. It is `None` once a cell has failed to boot, and the search cannot go on.
     fn time_spent(&self) -> Option<Duration>;
     fn keep(&mut self, entry: &ExploringEntry) -> Result<()>;
+    /// Those that any search of the run has kept.
+    fn suspects(&self) -> Vec<Suspect>;
 }
 
 /// A pair, turned so that its cell is the one that may be worse.
@@ -39,6 +57,13 @@ pub trait Lab {
 struct Angle {
     pair: SearchedPair,
     is_gain: bool,
+}
+
+/// What a program must go on showing while it is shrunk.
+struct Trail {
+    angle: Angle,
+    like: Divergence,
+    least_ratio: f64,
 }
 
 pub struct ProgramSearch<'a> {
@@ -53,20 +78,14 @@ pub struct ProgramSearch<'a> {
     corpus: Vec<Listing>,
     /// How many programs have been seen to reach each function.
     reached: BTreeMap<String, u32>,
-    suspects: Vec<Suspect>,
     /// What each cell shows of a program with no step.
     overheads: BTreeMap<usize, Observation>,
 }
 
-/// Steps that look at each path which the program names.
-fn survey_of(listing: &Listing) -> Listing {
-    let paths = BTreeSet::from_iter(listing.calls.iter().flat_map(FileCall::paths));
-    let steps = |path: &str| {
-        format!(
-            "stat {path} STATX_BASIC_STATS => any; read {path} 0 {LONGEST} => any; list {path} NOTHING => any;"
-        )
-    };
-    String::from_iter(paths.into_iter().map(steps)).parse().unwrap_or_default()
+impl Trail {
+    fn is_shown_by(&self, difference: &ProgramDifference) -> bool {
+        difference.divergence.is_like(&self.like) && ratio(difference.figures) >= self.least_ratio
+    }
 }
 
 impl Angle {
@@ -98,7 +117,6 @@ impl<'a> ProgramSearch<'a> {
             runs_for_gains: 0,
             corpus: corpus.filter_map(|text| text.parse().ok()).collect(),
             reached: reached.flat_map(|(_, functions)| functions).map(|name| (name.clone(), 1)).collect(),
-            suspects: past.iter().filter_map(|entry| entry.suspect.clone()).collect(),
             overheads: BTreeMap::new(),
         }
     }
@@ -107,35 +125,48 @@ impl<'a> ProgramSearch<'a> {
         self.lab.time_spent().is_some_and(|spent| self.earlier + spent < self.budget + overtime)
     }
 
-    /// Each program has dice of its own, so a resumed search does not begin with the same ones again.
+    /// A resumed search has other dice, so that it does not begin with the same programs again.
     pub fn run(mut self) -> Result<()> {
+        let cells = &self.group.cells;
         if self.has_time(Duration::ZERO) {
-            let (cells, nothing) = (&self.group.cells, Listing::default());
-            self.overheads = cells.iter().copied().zip(self.observe(cells, &nothing)?).collect();
+            let seen = self.observe(cells, &[Listing::default()], Scrutiny::Whole)?;
+            self.overheads = cells.iter().copied().zip(seen.into_iter().flatten()).collect();
         }
+        let own = (self.progress.search as u64) << 40 ^ self.progress.programs;
+        let dice = self.asked.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ own;
+        let mut generator = Generator::new(dice, &self.group.mount_options);
         while self.has_time(Duration::ZERO) {
-            let own = (self.progress.search as u64) << 40 ^ self.progress.programs;
-            let dice = self.asked.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ own;
-            let listing = Generator::new(dice, &self.group.mount_options).next(&self.corpus);
-            self.try_program(&listing)?;
+            let mut batch = Vec::from_iter((0..BATCH).map(|_| generator.next(&self.corpus)));
+            batch.sort_by_key(|it| (it.mount_options.clone(), it.has_second_client()));
+            let seen = self.observe(cells, &batch, Scrutiny::Whole)?;
+            for (place, listing) in batch.iter().enumerate() {
+                self.examine(
+                    listing,
+                    &cells.iter().copied().zip(seen.iter().map(|all| &all[place])).collect(),
+                )?;
+            }
         }
         self.keep(None, None)
     }
 
     fn keep(&mut self, suspect: Option<Suspect>, reached: Option<(String, BTreeSet<String>)>) -> Result<()> {
-        self.suspects.extend(suspect.clone());
         let seconds = (self.earlier + self.lab.time_spent().unwrap_or_default()).as_secs_f64();
         self.lab.keep(&ExploringEntry { seconds, suspect, reached, ..self.progress.clone() })
     }
 
-    fn observe(&mut self, cells: &[usize], listing: &Listing) -> Result<Vec<Observation>> {
-        self.progress.runs += cells.len() as u64;
-        self.lab.observe(cells, listing, &survey_of(listing))
+    fn observe(
+        &mut self,
+        cells: &[usize],
+        programs: &[Listing],
+        scrutiny: Scrutiny,
+    ) -> Result<Vec<Vec<Observation>>> {
+        self.progress.runs += (cells.len() * programs.len()) as u64;
+        self.lab.observe(cells, programs, scrutiny)
     }
 
-    fn try_program(&mut self, listing: &Listing) -> Result<()> {
-        let CellGroup { cells, pairs, .. } = self.group;
-        let seen = BTreeMap::from_iter(cells.iter().copied().zip(self.observe(cells, listing)?));
+    /// Follows each new difference among the cells' runs of a program.
+    fn examine(&mut self, listing: &Listing, seen: &BTreeMap<usize, &Observation>) -> Result<()> {
+        let pairs = &self.group.pairs;
         self.progress.programs += u64::from(self.lab.time_spent().is_some());
         // A cell names a function only once, so those of the mount go with the first program.
         let of_mount =
@@ -146,12 +177,14 @@ impl<'a> ProgramSearch<'a> {
         {
             let (angle, runs_before) = (Angle { pair, is_gain }, self.progress.runs);
             let has_room = !is_gain || (self.runs_for_gains as f64) < SHARE_OF_GAINS * runs_before as f64;
-            if let Some(difference) = self.difference(angle, angle.cells().map(|cell| &seen[&cell]), listing)
+            if let Some(difference) = self.difference(angle, angle.cells().map(|cell| seen[&cell]), listing)
                 && has_room
-                && self.has_time(Duration::ZERO)
-                && !self.is_known(angle, &difference, listing)
+                // Each further run of a slow program takes the time of dozens of new ones.
+                && (!is_slow(listing) || (!is_gain && difference.is_worth_telling()))
+                && self.has_time(if is_gain { Duration::ZERO } else { OVERTIME / 2 })
+                && let Some(trail) = self.trail(angle, &difference, listing)
             {
-                self.follow(angle, listing.clone(), difference)?;
+                self.follow(&trail, listing.clone(), (difference, seen[&angle.cells()[0]].clone()))?;
                 self.runs_for_gains += if is_gain { self.progress.runs - runs_before } else { 0 };
             }
         }
@@ -164,7 +197,10 @@ impl<'a> ProgramSearch<'a> {
         [better, worse]: [&Observation; 2],
         listing: &Listing,
     ) -> Option<ProgramDifference> {
-        worse.less_overhead(angle.cells().map(|cell| &self.overheads[&cell])).worse_than(better, listing)
+        let net = worse.less_overhead(angle.cells().map(|cell| &self.overheads[&cell]));
+        // The clients are alike, so it is the server that has begun to offer this.
+        let is_new_feature = angle.pair.side == Role::Server && worse.has_feature_beyond(better);
+        net.worse_than(better, listing).filter(|it| !(is_new_feature && it.figures.is_some()))
     }
 
     /// Later programs are made from those that reach a new function, or one of the changed ones that few others reach.
@@ -180,48 +216,58 @@ impl<'a> ProgramSearch<'a> {
         if new.is_empty() { Ok(()) } else { self.keep(None, Some((listing.to_string(), new))) }
     }
 
-    /// One cause shows in dozens of programs. It is taken for a known one if the program has that one's kind of step.
-    fn is_known(&self, angle: Angle, difference: &ProgramDifference, listing: &Listing) -> bool {
+    /// One cause shows in dozens of programs. It is taken for a known one if the program has that one's kind of step,
+    /// unless its loss is far worse. There is no trail then.
+    fn trail(&self, angle: Angle, difference: &ProgramDifference, listing: &Listing) -> Option<Trail> {
         let steps = difference.step.and_then(|step| listing.calls.get(step..=step)).unwrap_or(&listing.calls);
-        self.suspects.iter().any(|known| {
+        let known = self.lab.suspects().into_iter().filter(|known| {
             (known.is_gain, known.side) == (angle.is_gain, angle.pair.side)
                 && known.divergence.is_like(&difference.divergence)
                 && steps.iter().any(|call| call.verb.form().family == known.verb.1)
-        })
+        });
+        let least_ratio = known.map(|it| FAR_WORSE * ratio(it.figures)).fold(0.0, f64::max);
+        let trail = Trail { angle, like: difference.divergence.clone(), least_ratio };
+        trail.is_shown_by(difference).then_some(trail)
     }
 
-    /// The difference, if the program shows one like this, with the run that was the better.
+    /// The difference, if the program still shows it, with the run that was the better.
     fn look(
         &mut self,
-        angle: Angle,
+        trail: &Trail,
         listing: &Listing,
-        like: &Divergence,
+        scrutiny: Scrutiny,
     ) -> Result<Option<(ProgramDifference, Observation)>> {
-        let mut seen = self.observe(&angle.cells(), listing)?;
-        let difference =
-            self.difference(angle, [&seen[0], &seen[1]], listing).filter(|it| it.divergence.is_like(like));
-        Ok(difference.map(|it| (it, seen.swap_remove(0))))
+        let seen = self.observe(&trail.angle.cells(), std::slice::from_ref(listing), scrutiny)?;
+        let mut seen = Vec::from_iter(seen.into_iter().flatten());
+        let difference = self.difference(trail.angle, [&seen[0], &seen[1]], listing);
+        Ok(difference.filter(|it| trail.is_shown_by(it)).map(|it| (it, seen.swap_remove(0))))
     }
 
+    /// A difference that might be chance must come again before it is shrunk, and afterwards.
     fn follow(
         &mut self,
-        angle: Angle,
+        trail: &Trail,
         listing: Listing,
-        ProgramDifference { divergence, .. }: ProgramDifference,
+        mut last: (ProgramDifference, Observation),
     ) -> Result<()> {
-        for _ in 0..REPEATS {
-            if !self.has_time(OVERTIME) || self.look(angle, &listing, &divergence)?.is_none() {
-                return Ok(());
-            }
+        let (angle, scrutiny) = match trail.like {
+            Divergence::Costs(..) => (trail.angle, Scrutiny::CostsOnly),
+            _ => (trail.angle, Scrutiny::Whole),
+        };
+        if last.0.may_be_chance() && self.look(trail, &listing, scrutiny)?.is_none() {
+            return Ok(());
         }
         let mut listing = shrink(listing, |simpler| match self.has_time(OVERTIME) {
-            true => Ok(Some(self.look(angle, simpler, &divergence)?.is_some())),
+            true => Ok(Some(self.look(trail, simpler, scrutiny)?.map(|seen| last = seen).is_some())),
             false => Ok(None),
         })?;
-        let Some(mut last) = self.look(angle, &listing, &divergence)? else { return Ok(()) };
+        if last.0.may_be_chance() {
+            let Some(again) = self.look(trail, &listing, Scrutiny::Whole)? else { return Ok(()) };
+            last = again;
+        }
         if let Some(in_survey) = last.0.step.and_then(|step| step.checked_sub(listing.calls.len())) {
             listing = with_look_at_what_is_left(listing, in_survey);
-            let seen = self.look(angle, &listing, &divergence)?;
+            let seen = self.look(trail, &listing, Scrutiny::Whole)?;
             let Some(seen) = seen.filter(|(it, _)| it.step < Some(listing.calls.len())) else {
                 return Ok(());
             };
@@ -284,7 +330,7 @@ impl<'a> ProgramSearch<'a> {
 
 /// The program, and then steps with which a client sees what this step of the survey saw on the server.
 fn with_look_at_what_is_left(mut listing: Listing, in_survey: usize) -> Listing {
-    let look = survey_of(&listing).calls.swap_remove(in_survey);
+    let look = listing.survey().calls.swap_remove(in_survey);
     let close = FileCall::new(Verb::Close, Vec::from_iter(look.paths().map(|path| Term::Name(path.into()))));
     listing.calls.extend([close, FileCall::new(Verb::DropCaches, Vec::new()), look]);
     listing.calls.iter_mut().for_each(|call| call.expected = Expectation::Anything);

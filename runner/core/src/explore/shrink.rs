@@ -1,10 +1,10 @@
 //! Takes away from a program all that a difference does not need.
 
+use super::generate::FEW_FILES;
 use crate::error::Result;
 use crate::listing::{Listing, Term, plain};
 use kmatrix_protocol::{Caller, Slot};
 
-const FEW_FILES: u32 = 20;
 const SMALL: u64 = 64 << 10;
 
 /// Each is the program with one thing less or smaller.
@@ -16,6 +16,10 @@ fn simpler(listing: &Listing) -> Vec<Listing> {
         simpler.prune();
         all.extend((simpler != *listing && !simpler.calls.is_empty()).then_some(simpler));
     };
+    // Most differences need only the steps on one file or folder.
+    for name in listing.given.iter().map(|given| given.name.as_str()) {
+        with(&|it| it.calls.retain(|call| call.paths().any(|path| path.split('/').next() == Some(name))));
+    }
     // Whatever is large makes each further try slow.
     for place in 0..listing.given.len() {
         with(&|it| it.given[place].files = it.given[place].files.map(|files| files.min(FEW_FILES)));

@@ -3,7 +3,7 @@
 use crate::matrix::Plan;
 use crate::record::exploring::{Exploring, ExploringEntry, ExploringResult, KeptPrograms};
 use crate::workload::program::CostKind;
-use crate::workload::suspect::{Divergence, Suspect};
+use crate::workload::suspect::{Divergence, Suspect, ratio};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each is a sample in every further boot.
@@ -27,12 +27,10 @@ impl Suspect {
     }
 
     fn has_one_cause_with(&self, other: &Self) -> bool {
-        (self.is_gain, self.side, self.verb.1) == (other.is_gain, other.side, other.verb.1)
+        // What takes the new kernel on both sides shows in one program from each.
+        (self.is_gain, self.verb.1) == (other.is_gain, other.verb.1)
+            && (self.side == other.side || self.program == other.program)
             && self.divergence.is_like(&other.divergence)
-    }
-
-    fn ratio(&self) -> f64 {
-        self.figures.map_or(1.0, |[lower, higher]| higher / lower.max(f64::MIN_POSITIVE))
     }
 }
 
@@ -41,7 +39,7 @@ fn causes(entries: &[ExploringEntry]) -> Vec<&Suspect> {
     let mut all = Vec::from_iter(entries.iter().flat_map(|entry| &entry.suspect));
     let gravity =
         |it: &Suspect| if let Divergence::Costs(kind, _) = it.divergence { Some(kind) } else { None };
-    all.sort_by(|a, b| gravity(a).cmp(&gravity(b)).then(b.ratio().total_cmp(&a.ratio())));
+    all.sort_by(|a, b| gravity(a).cmp(&gravity(b)).then(ratio(b.figures).total_cmp(&ratio(a.figures))));
     let mut kept: Vec<&Suspect> = Vec::new();
     for suspect in all {
         kept.extend(kept.iter().all(|it| !it.has_one_cause_with(suspect)).then_some(suspect));

@@ -4,6 +4,7 @@ use crate::listing::Listing;
 use crate::matrix::Plan;
 use crate::record::exploring::{Exploring, ExploringEntry, ExploringResult, KeptPrograms};
 use crate::units::Span;
+use crate::workload::suspect::Suspect;
 use kmatrix_protocol::Verb;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -30,16 +31,16 @@ fn plain(listing: &Listing, result: &str) -> Observation {
 }
 
 impl Lab for FakeLab {
-    fn observe(&mut self, cells: &[usize], listing: &Listing, _: &Listing) -> Result<Vec<Observation>> {
-        let observe = |cell: &usize| {
+    fn observe(&mut self, cells: &[usize], all: &[Listing], _: Scrutiny) -> Result<Vec<Vec<Observation>>> {
+        let mut observe = |cell: usize, listing: &Listing| {
             let mut seen = plain(listing, "0");
             self.runs += 1;
-            if *cell == 1 {
+            if cell == 1 {
                 (self.quirk)(listing, &mut seen, self.runs);
             }
             seen
         };
-        Ok(cells.iter().map(observe).collect())
+        Ok(cells.iter().map(|cell| all.iter().map(|listing| observe(*cell, listing)).collect()).collect())
     }
 
     fn observe_locally(&mut self, _: usize, listing: &Listing) -> Result<Observation> {
@@ -53,6 +54,10 @@ impl Lab for FakeLab {
     fn keep(&mut self, entry: &ExploringEntry) -> Result<()> {
         self.entries.push(entry.clone());
         Ok(())
+    }
+
+    fn suspects(&self) -> Vec<Suspect> {
+        self.entries.iter().filter_map(|entry| entry.suspect.clone()).collect()
     }
 }
 
@@ -161,7 +166,8 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
     let whole = search(stat_after_a_write_calls_again, "0", &asked(1500), &first);
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
-    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 249));
+    // It ends with a batch of twelve programs, each of which takes a second in each cell.
+    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 240));
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -224,4 +230,100 @@ fn time_of_searches_that_took_turns_is_added_up() {
     let entries = [0, 1].map(|search| ExploringEntry { search, seconds: 120.0, ..ExploringEntry::default() });
     let seconds = |turns| conclude(&mut plan(), &asked(240), &entries, &BTreeMap::new(), turns).seconds;
     assert_eq!([seconds(1), seconds(2)], [120.0, 240.0]);
+}
+
+#[test]
+fn known_cause_is_followed_again_where_it_is_far_worse_and_that_program_is_told() {
+    let worse_after_a_lock: Quirk = |listing, seen, _| {
+        let calls = if place_of(listing, Verb::Flock).is_some() { 100.0 } else { 1.0 };
+        add_calls(seen, "GETATTR", place_of(listing, Verb::Stat).map_or(0.0, |_| calls));
+    };
+    let entries = search(worse_after_a_lock, "0", &asked(1000), &[]);
+    let figures = Vec::from_iter(entries.iter().flat_map(|entry| entry.suspect.as_ref()?.figures));
+    assert_eq!(figures, [[4.0, 5.0], [4.0, 104.0]]);
+}
+
+fn first_programs(seed: u64, count: usize) -> Vec<Listing> {
+    let mut generator = Generator::new(seed, &[]);
+    (0..count).map(|_| generator.next(&[])).collect()
+}
+
+#[test]
+fn each_way_to_list_a_large_folder_comes_early_and_alone_and_later_ones_are_rare() {
+    for seed in 0..3 {
+        let large = first_programs(seed, 240)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| it.to_string().contains("files=1200"));
+        let (early, late): (Vec<_>, Vec<_>) = large.partition(|(number, _)| *number < 60);
+        let ways = BTreeSet::from_iter(
+            early.iter().map(|(_, it)| it.lines()[1..].join("; ").replace(" => any", "")),
+        );
+        let expected = ["NOTHING", "STAT", "STAT AFTER_LISTING", "UNLINK"];
+        assert_eq!(Vec::from_iter(ways), expected.map(|way| format!("list d {way}")));
+        assert!(early.len() == 4 && late.len() <= 1, "{late:?}");
+    }
+}
+
+#[test]
+fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_missing() {
+    for seed in 0..3 {
+        let (programs, mut flags) = (first_programs(seed, 300), BTreeSet::new());
+        for pair in programs.iter().flat_map(|it| it.calls.windows(2)) {
+            if [pair[0].verb, pair[1].verb] == [Verb::Open, Verb::Write]
+                && pair[0].paths().eq(pair[1].paths())
+            {
+                flags.extend(
+                    ["O_APPEND", "O_DIRECT", "O_SYNC", "O_DSYNC", "O_TRUNC"]
+                        .into_iter()
+                        .filter(|it| pair[0].has_flag(it)),
+                );
+            }
+        }
+        let firsts = programs.iter().map(|it| &it.calls[0]).filter(|call| call.verb.takes_descriptor());
+        let (all, missing) =
+            (firsts.clone().count(), firsts.filter(|call| call.paths().next() == Some("new")).count());
+        assert!(flags.len() == 5 && missing * 12 < all, "{flags:?}, and {missing} of {all}");
+    }
+}
+
+#[test]
+fn call_that_a_server_has_begun_to_offer_is_no_suspect_though_the_result_is_the_same() {
+    let asks_the_server: Quirk = |listing, seen, _| {
+        place_of(listing, Verb::Listxattr).into_iter().for_each(|_| add_calls(seen, "LISTXATTRS", 1.0));
+    };
+    let suspects = ["client", "server"].map(|side| {
+        let plan =
+            crate::matrix::tests::plan(&format!("matrix: {{{side}.kernel: [debian-6.1, debian-6.12]}}"));
+        let mut lab = FakeLab { quirk: asks_the_server, local: "0", runs: 0, entries: Vec::new() };
+        let (group, asked) = (&CellGroup::all(&plan)[0], asked(400));
+        ProgramSearch::new(&mut lab, (0, group), (&asked, &[]), asked.budget.0).run().unwrap();
+        lab.suspects().len()
+    });
+    assert_eq!(suspects, [1, 0]);
+}
+
+#[test]
+fn slow_program_is_not_run_again_for_a_gain_or_for_a_loss_beyond_chance() {
+    let on_a_large_folder = |quirk: Quirk| {
+        let entries = search(quirk, "0", &asked(200), &[]);
+        entries.last().map(|last| last.runs - 2 * (1 + last.programs))
+    };
+    fn add(listing: &Listing, seen: &mut Observation, calls: f64) {
+        add_calls(seen, "READ", if generate::is_slow(listing) { calls } else { 0.0 });
+    }
+    assert_eq!(on_a_large_folder(|listing, seen, _| add(listing, seen, -2.0)), Some(0));
+    // One try with a small folder, which does not show it.
+    assert_eq!(on_a_large_folder(|listing, seen, _| add(listing, seen, 500.0)), Some(2));
+}
+
+#[test]
+fn program_that_is_worse_from_either_side_is_one_suspect() {
+    let mut entries = search(stat_after_a_write_calls_again, "0", &asked(300), &[]);
+    let mut as_the_server = entries.iter().find(|entry| entry.suspect.is_some()).unwrap().clone();
+    as_the_server.suspect.iter_mut().for_each(|it| it.side = crate::role::Role::Server);
+    entries.push(as_the_server);
+    let mut plan = plan();
+    conclude(&mut plan, &asked(300), &entries, &BTreeMap::new(), 1);
+    assert_eq!(Vec::from_iter(plan.suspects.keys()), ["stat-getattr"]);
 }

@@ -8,7 +8,8 @@ mod tests;
 pub use parse::{ATTRIBUTES, LONGEST_SLEEP, MOST_FILES};
 
 use crate::units::Bytes;
-use kmatrix_protocol::{Caller, Constant, Expectation, Given, Operand, ProgramStep, Slot, Verb};
+use kmatrix_protocol::{Caller, Constant, Expectation, Given, LONGEST, Operand, ProgramStep, Slot, Verb};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -75,6 +76,12 @@ impl FileCall {
         })
     }
 
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(term, Term::Flags(flags) if flags.iter().any(|it| it.0 == name)))
+    }
+
     /// Without what is expected of it.
     pub fn text(&self) -> String {
         let Caller { user, is_child, is_second_client } = self.caller;
@@ -114,6 +121,17 @@ impl Listing {
 
     pub fn has_second_client(&self) -> bool {
         self.calls.iter().any(|call| call.caller.is_second_client)
+    }
+
+    /// Steps that look at each path which the program names.
+    pub fn survey(&self) -> Self {
+        let paths = BTreeSet::from_iter(self.calls.iter().flat_map(FileCall::paths));
+        let steps = |path: &str| {
+            format!(
+                "stat {path} STATX_BASIC_STATS => any; read {path} 0 {LONGEST} => any; list {path} NOTHING => any;"
+            )
+        };
+        String::from_iter(paths.into_iter().map(steps)).parse().unwrap_or_default()
     }
 
     /// Leaves out what is given and never named.

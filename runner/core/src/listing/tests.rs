@@ -8,8 +8,9 @@ fn listing(text: &str) -> Listing {
 #[test]
 fn every_generated_program_reads_back_from_its_text_and_has_at_most_eight_steps() {
     let (mut corpus, mut verbs) = (Vec::new(), std::collections::BTreeSet::new());
-    for seed in 0..2000 {
-        let program = Generator::new(seed, &[]).next(&corpus);
+    let mut generator = Generator::new(1, &[]);
+    for _ in 0..2000 {
+        let program = generator.next(&corpus);
         assert_eq!(listing(&program.to_string()), program);
         assert!(program.calls.len() <= 8, "{program}");
         verbs.extend(program.calls.iter().map(|call| call.verb));

@@ -148,6 +148,7 @@ impl Workload for Program {
 }
 
 /// Only the first client runs it.
+#[derive(Clone)]
 pub struct ProgramWork {
     pub listing: Listing,
     pub figure: Option<CostKind>,

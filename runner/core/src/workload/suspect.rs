@@ -34,6 +34,11 @@ pub struct Suspect {
     pub figures: Option<[f64; 2]>,
 }
 
+/// Of a higher figure to a lower one. It is 1 for a difference that is not one of cost.
+pub fn ratio(figures: Option<[f64; 2]>) -> f64 {
+    figures.map_or(1.0, |[lower, higher]| higher / lower.max(f64::MIN_POSITIVE))
+}
+
 impl Suspect {
     /// The `--set` that makes it a matrix's only workload.
     pub fn as_set(&self, name: &str) -> String {

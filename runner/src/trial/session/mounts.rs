@@ -39,6 +39,10 @@ impl<'a> CellMounts<'a> {
         self.mounted.as_ref().and_then(|mounted| mounted.get(&node)).cloned().unwrap_or_default()
     }
 
+    pub(super) fn are_made(&self) -> bool {
+        self.mounted.is_some()
+    }
+
     /// Whether the mounts are just as the cell's settings say.
     pub(super) fn is_usual(&self) -> bool {
         self.variant == MountVariant::default()

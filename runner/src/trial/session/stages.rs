@@ -48,14 +48,6 @@ impl CellSession<'_> {
         self.profiler.get_ready_for(&mut self.cluster, step).await?;
         self.switch_workload(step.workload_index).await?;
         let work = self.export.work(step);
-        self.prepare_work(step, work).await
-    }
-
-    pub(super) async fn prepare_work(
-        &mut self,
-        step: &Step<'_>,
-        work: Box<dyn Work>,
-    ) -> Result<Prepared, Stop> {
         self.mounts.vary(&mut self.cluster, work.mount_variant()).await?;
         self.run_setup_jobs(&*work, step.workload.remount).await.map_err(Stop::in_setup)?;
         self.set_caches_and_mount(step).await?;
@@ -63,6 +55,10 @@ impl CellSession<'_> {
         if self.mounts.is_usual() {
             self.read_settings_back().await?;
         }
+        self.prepare_jobs(work).await
+    }
+
+    pub(super) async fn prepare_jobs(&mut self, work: Box<dyn Work>) -> Result<Prepared, Stop> {
         let nodes = jobs::prepare(&mut self.cluster, self.clients.each(|view| work.jobs(view))).await?;
         if self.cluster.clock.is_some() {
             self.cluster.pass_time(SETTLING + SETTLING_SHAKE.mul_f64(self.dice.f64())).await?;
