@@ -5,6 +5,7 @@ use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, plain};
 use crate::units::{KIB, MIB};
 use fastrand::Rng;
 use kmatrix_protocol::{Caller, Expectation, Given, Slot, Verb, VerbFamily};
+use std::collections::BTreeMap;
 
 pub const MOST_STEPS: usize = 8;
 /// Each step is the least tried of so many with its verb.
@@ -25,10 +26,10 @@ const SIZES: &[(u64, u32)] = &[
 const OFFSETS: &[(u64, u32)] =
     &[(0, 12), (1, 1), (512, 1), (4 * KIB, 3), (10_000, 2), (64 * KIB, 2), (MIB, 1)];
 const LENGTHS: &[(u64, u32)] =
-    &[(1, 5), (512, 3), (4 * KIB, 8), (10_000, 3), (64 * KIB, 4), (256 * KIB, 2), (2 * MIB, 1)];
+    &[(1, 5), (512, 3), (4 * KIB, 8), (10_000, 3), (64 * KIB, 4), (256 * KIB, 2), (2 * MIB, 3)];
 const FOLDER_SIZES: &[(u32, u32)] = &[(0, 2), (1, 2), (4, 4), (20, 3)];
-/// For a folder that is listed.
-const LISTED_SIZES: &[(u32, u32)] = &[(0, 1), (2, 2), (20, 6), (150, 2)];
+/// A folder that is listed has a power of two up to this one, or a file more or less. Batches tend to end there.
+const LISTED_POWER: u32 = 7;
 /// It takes many replies, and more than one read of the C library's. Such a program costs as much as forty others, so
 /// it is not left to chance: the ways to list the folder take turns.
 const LARGE_FOLDER: u32 = 1200;
@@ -68,6 +69,13 @@ const OPTIONS: &[&str] = &[
     "wsize=65536",
     "noatime",
 ];
+/// The number of steps that lead up to a call on a descriptor.
+const PRELUDES: &[(usize, u32)] = &[(0, 3), (1, 1), (2, 1)];
+/// The flags of `open` that bear on later calls.
+const LASTING_FLAGS: [&str; 4] = ["O_APPEND", "O_DIRECT", "O_SYNC", "O_DSYNC"];
+/// What may happen to a file while it is open.
+const DISTURBANCES: [Verb; 6] =
+    [Verb::Unlink, Verb::Rename, Verb::Truncate, Verb::Chmod, Verb::Write, Verb::Lock];
 const FILES: &[(&str, u32)] = &[("a", 12), ("b", 2), ("d/entry-0", 2), ("new", 2)];
 const FOLDERS: &[(&str, u32)] = &[("d", 12), (".", 1), ("new", 1)];
 const FREE_PATHS: &[(&str, u32)] = &[("new", 6), ("d/new", 2), ("b", 1)];
@@ -78,6 +86,8 @@ pub struct Generator {
     options: Vec<&'static str>,
     variety: Variety,
     programs: usize,
+    /// Each verb meets the disturbances in turn.
+    disturbed: BTreeMap<Verb, usize>,
     /// In the order in which they get the large folder.
     ways_to_list: [&'static str; WAYS_TO_LIST.len()],
 }
@@ -104,7 +114,14 @@ impl Generator {
         let options = OPTIONS.iter().copied().filter(is_free).collect();
         let (mut dice, mut ways_to_list) = (Rng::with_seed(seed), WAYS_TO_LIST);
         dice.shuffle(&mut ways_to_list);
-        Self { dice, options, variety: Variety::default(), programs: 0, ways_to_list }
+        Self {
+            dice,
+            options,
+            variety: Variety::default(),
+            programs: 0,
+            disturbed: BTreeMap::new(),
+            ways_to_list,
+        }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[(T, u32)]) -> T {
@@ -157,25 +174,38 @@ impl Generator {
         FileCall { caller, verb, terms, expected: Expectation::Anything }
     }
 
-    /// An `open` for the call's file, with one flag that may change what the call does.
-    fn opening_for(&mut self, call: &FileCall) -> Option<FileCall> {
-        let Slot::Flags(modes, others) = Verb::Open.form().slots[1] else { return None };
-        let terms = vec![call.terms[0].clone(), Term::Flags(vec![modes[0], *self.dice.choice(others)?])];
-        Some(FileCall { verb: Verb::Open, terms, ..call.clone() })
+    /// What comes before a call on a descriptor, in so many steps: an `open` with a flag that may change what the call
+    /// does, and then something that this client or another does to the open file.
+    fn prelude_to(&mut self, call: &FileCall, steps: usize, turn: usize) -> Vec<FileCall> {
+        let Slot::Flags(modes, others) = Verb::Open.form().slots[1] else { return Vec::new() };
+        let lasting = Vec::from_iter(others.iter().filter(|(name, _)| LASTING_FLAGS.contains(name)).copied());
+        let flag = self.dice.choice(lasting).filter(|_| steps == 1 || self.one_in(4));
+        let flags = Term::Flags([modes[0]].into_iter().chain(flag).collect());
+        let caller = Caller { is_child: false, ..call.caller };
+        let open = FileCall { caller, verb: Verb::Open, terms: vec![Term::Number(0), flags], ..call.clone() };
+        let mut disturbance = self.call(DISTURBANCES[turn % DISTURBANCES.len()], Caller::default());
+        disturbance.caller.is_second_client = (turn / DISTURBANCES.len()).is_multiple_of(2);
+        let on_the_file = |mut earlier: FileCall| {
+            earlier.terms[0] = call.terms[0].clone();
+            earlier
+        };
+        [open, disturbance].into_iter().take(steps).map(on_the_file).collect()
     }
 
-    /// The program with one more call at this place, and perhaps the `open` for it.
+    /// The program with one more call at this place, and perhaps a prelude to it.
     fn lengthened(&mut self, listing: &Listing, place: usize, cast: Caller) -> Listing {
         let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
-        let may_open = verb.takes_descriptor() && listing.calls.len() + 2 <= MOST_STEPS && self.one_in(3);
-        let last = place + usize::from(may_open);
+        let room = if verb.takes_descriptor() { MOST_STEPS - listing.calls.len() - 1 } else { 0 };
+        let before = self.pick(PRELUDES).min(room);
+        let turns = self.disturbed.entry(verb).or_insert_with(|| self.dice.usize(..DISTURBANCES.len()));
+        let turn = std::mem::replace(turns, *turns + usize::from(before == 2));
         let mut candidate = |_| {
             let (mut longer, call) = (listing.clone(), self.call(verb, cast));
-            let opening = may_open.then(|| self.opening_for(&call)).flatten();
-            longer.calls.splice(place..place, opening.into_iter().chain([call]));
+            let prelude = if before > 0 { self.prelude_to(&call, before, turn) } else { Vec::new() };
+            longer.calls.splice(place..place, prelude.into_iter().chain([call]));
             self.completed(longer)
         };
-        let candidates = Vec::from_iter((0..CANDIDATES).map(&mut candidate));
+        let (candidates, last) = (Vec::from_iter((0..CANDIDATES).map(&mut candidate)), place + before);
         let merit = |it: &Listing| (it.given.starts_with(&listing.given), self.variety.novelty(it, last));
         let best = candidates.into_iter().max_by_key(merit).unwrap_or_default();
         self.variety.note(&best, last);
@@ -188,7 +218,10 @@ impl Generator {
     }
 
     fn given(&mut self, name: &str, is_listed: bool) -> Given {
-        let files = (name == "d").then(|| self.pick(if is_listed { LISTED_SIZES } else { FOLDER_SIZES }));
+        let files = (name == "d").then(|| match is_listed {
+            true => (1 << self.dice.u32(..=LISTED_POWER)) + self.dice.u32(..3) - 1,
+            false => self.pick(FOLDER_SIZES),
+        });
         let size = match files {
             None => self.pick(SIZES),
             Some(..=FEW_FILES) => self.pick(&SIZES[..3]),

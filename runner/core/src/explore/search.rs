@@ -198,8 +198,9 @@ impl<'a> ProgramSearch<'a> {
         listing: &Listing,
     ) -> Option<ProgramDifference> {
         let net = worse.less_overhead(angle.cells().map(|cell| &self.overheads[&cell]));
-        // The clients are alike, so it is the server that has begun to offer this.
-        let is_new_feature = angle.pair.side == Role::Server && worse.has_feature_beyond(better);
+        // It is no loss that a server has begun to offer a feature, and no gain that a client does without one.
+        let is_new_feature =
+            (angle.pair.side == Role::Server || angle.is_gain) && worse.has_feature_beyond(better);
         net.worse_than(better, listing).filter(|it| !(is_new_feature && it.figures.is_some()))
     }
 

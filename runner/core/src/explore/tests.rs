@@ -22,12 +22,14 @@ struct FakeLab {
 }
 
 fn plain(listing: &Listing, result: &str) -> Observation {
-    Observation {
+    let mut seen = Observation {
         results: vec![result.to_owned(); listing.calls.len()],
         metrics: [("rpc.client.GETATTR".into(), 2.0), ("rpc.client.READ".into(), 2.0)].into(),
         functions: listing.calls.iter().map(|call| format!("nfs_{}", call.verb.form().name)).collect(),
         ..Observation::default()
-    }
+    };
+    place_of(listing, Verb::Removexattr).into_iter().for_each(|_| add_calls(&mut seen, "REMOVEXATTR", 1.0));
+    seen
 }
 
 impl Lab for FakeLab {
@@ -166,8 +168,9 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
     let whole = search(stat_after_a_write_calls_again, "0", &asked(1500), &first);
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
-    // It ends with a batch of twelve programs, each of which takes a second in each cell.
-    assert_eq!((after.seconds, after.programs - before.programs), (1500.0, 240));
+    // The empty program comes first, and a batch of twelve last. Each takes a second in each cell.
+    assert_eq!(after.seconds - before.seconds, 2.0 * (1 + after.programs - before.programs) as f64);
+    assert!((1500.0..1524.0).contains(&after.seconds), "{}", after.seconds);
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -274,7 +277,7 @@ fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_
                 && pair[0].paths().eq(pair[1].paths())
             {
                 flags.extend(
-                    ["O_APPEND", "O_DIRECT", "O_SYNC", "O_DSYNC", "O_TRUNC"]
+                    ["O_APPEND", "O_DIRECT", "O_SYNC", "O_DSYNC"]
                         .into_iter()
                         .filter(|it| pair[0].has_flag(it)),
                 );
@@ -283,7 +286,7 @@ fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_
         let firsts = programs.iter().map(|it| &it.calls[0]).filter(|call| call.verb.takes_descriptor());
         let (all, missing) =
             (firsts.clone().count(), firsts.filter(|call| call.paths().next() == Some("new")).count());
-        assert!(flags.len() == 5 && missing * 12 < all, "{flags:?}, and {missing} of {all}");
+        assert!(flags.len() == 4 && missing * 12 < all, "{flags:?}, and {missing} of {all}");
     }
 }
 
@@ -326,4 +329,33 @@ fn program_that_is_worse_from_either_side_is_one_suspect() {
     let mut plan = plan();
     conclude(&mut plan, &asked(300), &entries, &BTreeMap::new(), 1);
     assert_eq!(Vec::from_iter(plan.suspects.keys()), ["stat-getattr"]);
+}
+
+#[test]
+fn client_that_no_longer_uses_a_feature_has_no_gain() {
+    let does_without: Quirk = |_, seen, _| {
+        seen.metrics.remove(&"rpc.client.REMOVEXATTR".into());
+    };
+    assert!(explore(does_without, "0").1.gains.is_empty());
+}
+
+#[test]
+fn few_hundred_programs_list_each_small_size_and_write_after_each_disturbance_by_another_client() {
+    for seed in 0..3 {
+        let (programs, mut disturbances) = (first_programs(seed, 400), BTreeSet::new());
+        for pair in programs.iter().flat_map(|it| it.calls.windows(2)) {
+            let is_foreign = pair[0].caller.is_second_client && !pair[1].caller.is_second_client;
+            let is_on_one_file = pair[0].paths().next() == pair[1].paths().next();
+            disturbances.extend(
+                (is_foreign && is_on_one_file && pair[1].verb == Verb::Write).then_some(pair[0].verb),
+            );
+        }
+        assert!(
+            [Verb::Unlink, Verb::Truncate, Verb::Write].iter().all(|it| disturbances.contains(it)),
+            "{disturbances:?}"
+        );
+        let listed = programs.iter().filter(|it| place_of(it, Verb::List).is_some());
+        let sizes = BTreeSet::from_iter(listed.flat_map(|it| &it.given).flat_map(|it| it.files));
+        assert!([0, 1, 7, 8, 9, 15, 16, 17, 31, 32, 33].iter().all(|it| sizes.contains(it)), "{sizes:?}");
+    }
 }

@@ -11,9 +11,14 @@ use std::collections::BTreeSet;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Target {
     Missing,
-    File { size: u64 },
-    Folder { files: u32 },
-    MadeBy(Verb),
+    File {
+        size: u64,
+    },
+    Folder {
+        files: u32,
+    },
+    /// What this call has made, or has taken the name of while it was open.
+    LeftBy(Verb),
 }
 
 /// One thing about a call. A leading number is the place of an argument.
@@ -24,8 +29,8 @@ enum Circumstance {
     Flag(usize, i64),
     /// Of the last `open` of its first path.
     OpenFlag(i64),
-    /// The last call on its first path.
-    After(Option<VerbFamily>),
+    /// The last call on its first path, and whether another client made that.
+    After(Option<(VerbFamily, bool)>),
     Caller {
         is_root: bool,
         is_child: bool,
@@ -48,11 +53,16 @@ fn flags_of(call: &FileCall) -> impl Iterator<Item = (usize, i64)> {
 }
 
 fn target(listing: &Listing, place: usize, path: &str) -> Target {
+    let opens = |call: &FileCall| {
+        (call.verb == Verb::Open || call.verb.takes_descriptor()) && call.paths().any(|it| it == path)
+    };
+    let is_open = listing.calls[place].verb.takes_descriptor() && listing.calls[..place].iter().any(opens);
     let effect = |call: &FileCall| {
         let (slots, named) = (call.verb.form().slots, call.paths().position(|it| it == path)?);
         match call.verb {
-            _ if slots[named] == Slot::NewPath => Some(Target::MadeBy(call.verb)),
-            Verb::Open if call.has_flag("O_CREAT") => Some(Target::MadeBy(call.verb)),
+            _ if slots[named] == Slot::NewPath => Some(Target::LeftBy(call.verb)),
+            Verb::Open if call.has_flag("O_CREAT") => Some(Target::LeftBy(call.verb)),
+            Verb::Unlink | Verb::Rename if is_open => Some(Target::LeftBy(call.verb)),
             Verb::Unlink | Verb::Rename => Some(Target::Missing),
             _ => None,
         }
@@ -100,7 +110,8 @@ fn combinations(listing: &Listing, place: usize) -> Vec<Combination> {
     all.extend(flags_of(call).map(|(slot, flag)| Circumstance::Flag(slot, flag)));
     let mut earlier =
         listing.calls[..place].iter().rev().filter(|it| it.paths().next() == call.paths().next());
-    all.push(Circumstance::After(earlier.clone().next().map(|it| it.verb.form().family)));
+    let is_foreign = |it: &FileCall| it.caller.is_second_client != caller.is_second_client;
+    all.push(Circumstance::After(earlier.clone().next().map(|it| (it.verb.form().family, is_foreign(it)))));
     let open = earlier.find(|it| it.verb == Verb::Open).filter(|_| verb.takes_descriptor());
     all.extend(open.into_iter().flat_map(flags_of).map(|(_, flag)| Circumstance::OpenFlag(flag)));
     let (is_root, is_child, is_second_client) = (caller.user == 0, caller.is_child, caller.is_second_client);
