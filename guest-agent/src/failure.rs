@@ -88,8 +88,11 @@ pub fn root_name(error: &anyhow::Error) -> String {
     root_errno(error).map_or_else(|| error.root_cause().to_string(), symbol)
 }
 
-/// Marks an error as that of a test, after which the guest can go on.
+/// Marks an error as that of a test, after which the guest can go on, unless the test is stuck.
 pub fn of_test(error: anyhow::Error) -> anyhow::Error {
+    if let Some(WithCause(Cause::Stuck, _)) = error.downcast_ref() {
+        return error;
+    }
     if let Some(OfProgram { how, output }) = error.downcast_ref() {
         return because(Cause::Test { signature: how.clone(), output: output.clone() }, format!("{error:#}"));
     }
@@ -129,6 +132,12 @@ mod tests {
             "no export: mkfs ended: b; c; d".into(),
         );
         assert_eq!(reply(&error), expected);
+    }
+
+    #[test]
+    fn test_that_is_stuck_is_a_hang_of_its_guest() {
+        let stuck = of_test(because(Cause::Stuck, "it did not end".into()));
+        assert_eq!(reply(&stuck), Reply::FailedBecause(Cause::Stuck, "it did not end".into()));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use crate::{counters, failure};
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{Expectation, Given, JobReport, ProgramJob, ProgramStep, is_errno};
+use kmatrix_protocol::{Cause, Expectation, Given, JobReport, ProgramJob, ProgramStep, is_errno};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::syncfs;
 use std::fs::{self, Permissions};
@@ -33,7 +33,8 @@ impl Prepare for ProgramJob {
             std::thread::spawn(move || {
                 sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, buffers))).ok();
             });
-            receiver.recv_timeout(patience).context("the program did not end")?
+            // Its thread keeps the mount busy, so the guest cannot go on to another test.
+            receiver.recv_timeout(patience).map_err(|_| failure::because(Cause::Stuck, "the program did not end".into()))?
         }))
     }
 }
