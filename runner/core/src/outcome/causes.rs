@@ -17,11 +17,15 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
     let program = |it: &Symptom| {
         it.workload(run.plan).filter(|name| run.plan.suspects.contains_key(*name)).map(str::to_owned)
     };
-    let are_two_programs =
-        |one: &Symptom, other: &Symptom| program(one).zip(program(other)).is_some_and(|(a, b)| a != b);
+    // A program's extra WRITE calls and a test's extra work name the same operation far too easily.
+    let are_kept_apart = |one: &Symptom, other: &Symptom| match [one, other].map(program) {
+        [Some(first), Some(second)] => first != second,
+        [None, None] => false,
+        _ => one.evidence.kind() != other.evidence.kind(),
+    };
     for symptom in symptoms {
         let is_related = |group: &mut Vec<Symptom>| {
-            group.iter().any(|other| have_one_cause(&symptom, other) && !are_two_programs(&symptom, other))
+            group.iter().any(|other| have_one_cause(&symptom, other) && !are_kept_apart(&symptom, other))
         };
         let mut group = Vec::from_iter(groups.extract_if(.., is_related).flatten());
         group.push(symptom);

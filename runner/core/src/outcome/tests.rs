@@ -274,7 +274,7 @@ fn slower_program_is_outside_nfs_only_if_neither_its_calls_nor_the_work_in_nfs_e
 }
 
 #[test]
-fn explored_program_that_shows_the_same_loss_as_a_test_leaves_the_id_to_that() {
+fn explored_program_joins_only_a_loss_of_its_own_kind_and_leaves_the_id_to_the_test() {
     use crate::workload::suspect::{Divergence, Suspect};
     let mut plan = plan(CLIENTS);
     let (verb, program) = (("stat".into(), kmatrix_protocol::VerbFamily::Looking), Default::default());
@@ -287,17 +287,16 @@ fn explored_program_that_shows_the_same_loss_as_a_test_leaves_the_id_to_that() {
         figures: None,
     };
     plan.suspects.insert("explored".into(), suspect);
-    let storm = more("rpc.client.GETATTR");
-    let samples = |cell| {
-        ["explored steps", "folder readdir"]
-            .map(|name| sample(name, if cell == 3 { &storm } else { &[] }))
-            .into()
+    let calls = [("rpc.client.calls", 410.0), ("rpc.client.GETATTR", 400.0)];
+    let ids = |of_the_test: &[(&str, f64)]| {
+        let summary = summary(&plan, |cell| {
+            let [explored, own] = [&calls, of_the_test].map(|changed| if cell == 3 { changed } else { &[] });
+            vec![sample("explored steps", explored), sample("folder readdir", own)]
+        });
+        let findings = Outcome::of_trials(&plan, &summary).findings;
+        Vec::from_iter(findings.iter().map(|it| it.id.rsplit_once('-').unwrap().0.to_owned()))
     };
-    let summary = summary(&plan, samples);
-    let findings = Outcome::of_trials(&plan, &summary).findings;
-    assert!(
-        findings.len() == 1 && findings[0].id.starts_with("more-calls-folder-readdir-"),
-        "{}",
-        findings[0].id
-    );
+    assert_eq!(ids(&calls), ["more-calls-folder-readdir"]);
+    let slower = [("elapsed", 3.0), ("rpc.client.GETATTR", 400.0)];
+    assert_eq!(ids(&slower), ["more-calls-explored-steps", "slower-folder-readdir"]);
 }
