@@ -224,7 +224,8 @@ impl<'a> ProgramSearch<'a> {
         let known = self.lab.suspects().into_iter().filter(|known| {
             (known.is_gain, known.side) == (angle.is_gain, angle.pair.side)
                 && known.divergence.is_like(&difference.divergence)
-                && steps.iter().any(|call| call.verb.form().family == known.verb.1)
+                && (steps.iter().any(|call| call.verb.form().family == known.verb.1)
+                    || (listing.has_child() && known.program.listing().has_child()))
         });
         let least_ratio = known.map(|it| FAR_WORSE * ratio(it.figures)).fold(0.0, f64::max);
         let trail = Trail { angle, like: difference.divergence.clone(), least_ratio };

@@ -359,3 +359,20 @@ fn few_hundred_programs_list_each_small_size_and_write_after_each_disturbance_by
         assert!([0, 1, 7, 8, 9, 15, 16, 17, 31, 32, 33].iter().all(|it| sizes.contains(it)), "{sizes:?}");
     }
 }
+
+#[test]
+fn call_that_any_child_makes_is_one_suspect() {
+    let of_children: Quirk =
+        |listing, seen, _| add_calls(seen, "ACCESS", f64::from(u8::from(listing.has_child())));
+    let entries = search(of_children, "0", &asked(1000), &[]);
+    let mut with_another_call =
+        Vec::from_iter(entries.iter().filter(|entry| entry.suspect.is_some()).cloned());
+    assert_eq!(with_another_call.len(), 1);
+    with_another_call
+        .iter_mut()
+        .flat_map(|it| &mut it.suspect)
+        .for_each(|it| it.verb.1 = kmatrix_protocol::VerbFamily::Waiting);
+    let mut plan = plan();
+    conclude(&mut plan, &asked(1000), &[entries, with_another_call].concat(), &BTreeMap::new(), 1);
+    assert_eq!(plan.suspects.len(), 1);
+}

@@ -123,6 +123,10 @@ impl Listing {
         self.calls.iter().any(|call| call.caller.is_second_client)
     }
 
+    pub fn has_child(&self) -> bool {
+        self.calls.iter().any(|call| call.caller.is_child)
+    }
+
     /// Steps that look at each path which the program names.
     pub fn survey(&self) -> Self {
         let paths = BTreeSet::from_iter(self.calls.iter().flat_map(FileCall::paths));
