@@ -34,7 +34,9 @@ impl Prepare for ProgramJob {
                 sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, buffers))).ok();
             });
             // Its thread keeps the mount busy, so the guest cannot go on to another test.
-            receiver.recv_timeout(patience).map_err(|_| failure::because(Cause::Stuck, "the program did not end".into()))?
+            receiver
+                .recv_timeout(patience)
+                .map_err(|_| failure::because(Cause::Stuck, "the program did not end".into()))?
         }))
     }
 }
