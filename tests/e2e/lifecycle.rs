@@ -7,7 +7,8 @@ use nix::sys::signal::Signal;
 #[test]
 fn sigkill_leaves_no_qemu_and_resume_completes_the_run_offline() {
     let mut sandbox = Sandbox::new("matrix: {mount.vers: [3, 4.2]}");
-    let run = sandbox.start("run m.yaml --out run");
+    // The second cell must be under way when the first is stored, so they run one after the other.
+    let run = sandbox.start("run m.yaml --out run --jobs 1");
     let finished = wait_until("a trial is stored", || {
         Some(sandbox.read("run/trials.jsonl")).filter(|text| text.ends_with('\n'))
     });
