@@ -170,7 +170,7 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
     // The empty program comes first, and a batch of twelve last. Each takes a second in each cell.
     assert_eq!(after.seconds - before.seconds, 2.0 * (1 + after.programs - before.programs) as f64);
-    assert!((1500.0..1524.0).contains(&after.seconds), "{}", after.seconds);
+    assert_eq!((after.seconds, after.programs - before.programs), (1506.0, 252));
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
