@@ -117,8 +117,8 @@ impl Observation {
         Some(ProgramDifference { divergence, step: None, figures: Some([before, after]) })
     }
 
-    /// Less the calls that its cell makes beyond the baseline's for a program with no step. Those are the first call
-    /// on a mount and the like, and would show in every program.
+    /// Less the calls that its cell makes beyond the baseline's for a program with no step. Those are the calls
+    /// for its own folder and the like, and would show in every program.
     pub(super) fn less_overhead(&self, [baseline, own]: [&Self; 2]) -> Self {
         let mut net = self.clone();
         for (metric, calls) in net.metrics.iter_mut().filter(|(it, _)| it.is(&rpc::CALLS)) {

@@ -182,14 +182,12 @@ impl Generator {
         let flag = self.dice.choice(lasting).filter(|_| steps == 1 || self.one_in(4));
         let flags = Term::Flags([modes[0]].into_iter().chain(flag).collect());
         let caller = Caller { is_child: false, ..call.caller };
-        let open = FileCall { caller, verb: Verb::Open, terms: vec![Term::Number(0), flags], ..call.clone() };
+        let open =
+            FileCall { caller, verb: Verb::Open, terms: vec![call.terms[0].clone(), flags], ..call.clone() };
         let mut disturbance = self.call(DISTURBANCES[turn % DISTURBANCES.len()], Caller::default());
         disturbance.caller.is_second_client = (turn / DISTURBANCES.len()).is_multiple_of(2);
-        let on_the_file = |mut earlier: FileCall| {
-            earlier.terms[0] = call.terms[0].clone();
-            earlier
-        };
-        [open, disturbance].into_iter().take(steps).map(on_the_file).collect()
+        disturbance.terms[0] = call.terms[0].clone();
+        [open, disturbance].into_iter().take(steps).collect()
     }
 
     /// The program with one more call at this place, and perhaps a prelude to it.

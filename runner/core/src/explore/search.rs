@@ -252,9 +252,9 @@ impl<'a> ProgramSearch<'a> {
         listing: Listing,
         mut last: (ProgramDifference, Observation),
     ) -> Result<()> {
-        let (angle, scrutiny) = match trail.like {
-            Divergence::Costs(..) => (trail.angle, Scrutiny::CostsOnly),
-            _ => (trail.angle, Scrutiny::Whole),
+        let scrutiny = match trail.like {
+            Divergence::Costs(..) => Scrutiny::CostsOnly,
+            _ => Scrutiny::Whole,
         };
         if last.0.may_be_chance() && self.look(trail, &listing, scrutiny)?.is_none() {
             return Ok(());
@@ -276,8 +276,8 @@ impl<'a> ProgramSearch<'a> {
             last = seen;
         }
         let (difference, better) = last;
-        if difference.is_worth_telling() && self.is_right(angle, &listing, &difference, &better)? {
-            let suspect = self.suspect(angle, listing, difference, &better);
+        if difference.is_worth_telling() && self.is_right(trail.angle, &listing, &difference, &better)? {
+            let suspect = self.suspect(trail.angle, listing, difference, &better);
             self.keep(Some(suspect), None)?;
         }
         Ok(())

@@ -14,15 +14,13 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
         symptoms.into_iter().partition(|it| matches!(it.shown, Shown::Case(_)));
     let mut groups: Vec<Vec<Symptom>> = Vec::new();
     // Exploring has told its programs apart already, by more than a run keeps of them.
-    let program = |it: &Symptom| {
-        it.workload(run.plan).filter(|name| run.plan.suspects.contains_key(*name)).map(str::to_owned)
-    };
     // A program's extra WRITE calls and a test's extra work name the same operation far too easily.
-    let are_kept_apart = |one: &Symptom, other: &Symptom| match [one, other].map(program) {
-        [Some(first), Some(second)] => first != second,
-        [None, None] => false,
-        _ => one.evidence.kind() != other.evidence.kind(),
-    };
+    let are_kept_apart =
+        |one: &Symptom, other: &Symptom| match [one, other].map(|it| explored_program(it, run)) {
+            [Some(first), Some(second)] => first != second,
+            [None, None] => false,
+            _ => one.evidence.kind() != other.evidence.kind(),
+        };
     for symptom in symptoms {
         let is_related = |group: &mut Vec<Symptom>| {
             group.iter().any(|other| have_one_cause(&symptom, other) && !are_kept_apart(&symptom, other))
@@ -39,13 +37,17 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
     findings
 }
 
+/// The name of its workload, if exploring found that.
+fn explored_program<'a, S>(symptom: &'a Symptom, run: &'a Judged<S>) -> Option<&'a str> {
+    symptom.workload(run.plan).filter(|name| run.plan.suspects.contains_key(*name))
+}
+
 fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a> {
     let rank = |it: &Symptom| (it.evidence.kind(), it.evidence.place.side == Some(Side::Both));
     symptoms.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.evidence.d.total_cmp(&a.evidence.d)));
     // Which symptom is the largest may change from day to day, and the id must not. Nor may it be that of an
     // explored program, which the next check may not find, while a test of the matrix shows the loss too.
-    let is_explored =
-        |it: &Symptom| it.workload(run.plan).is_some_and(|name| run.plan.suspects.contains_key(name));
+    let is_explored = |it: &Symptom| explored_program(it, run).is_some();
     let ids = Vec::from_iter(symptoms.iter().map(|it| ((is_explored(it), rank(it)), it.id(run.is_check))));
     let by_work = || match &symptoms[0].shown {
         Shown::Figure { explanation, .. } => explanation.side,
