@@ -43,6 +43,18 @@ fn deviation(d: &[f64]) -> Option<f64> {
     (d.len() > 1).then(|| (d.iter().map(|d| (d - centre).powi(2)).sum::<f64>() / (d.len() - 1) as f64).sqrt())
 }
 
+/// How many values have at least half of the mean's difference from zero, less what the others cancel.
+fn repeats(d: &[f64]) -> usize {
+    let mean = mean(d);
+    let misses = d.iter().filter(|d| *d * mean.signum() <= mean.abs() / 2.0).count();
+    (d.len() - misses).saturating_sub(COST_OF_A_MISS * misses)
+}
+
+/// Of two values either may be the wild one, so it takes a third to tell.
+pub(super) fn has_ceased_to_repeat(d: &[f64]) -> bool {
+    d.len() > 2 && repeats(d) == 0
+}
+
 impl Shaken {
     /// A large difference varies by more than a small one, and says nothing of the noise of rows that have none.
     fn shows_noise(&self) -> bool {
@@ -110,10 +122,8 @@ impl Precision {
 
     /// Whether the values lie above zero, with the chance of an error at one in `level`.
     pub(super) fn shows_a_difference(&self, d: &[f64], level: f64) -> bool {
-        let half = mean(d) / 2.0;
-        let against = d.iter().filter(|d| **d <= half).count();
-        let repeats = d.len() - against >= self.values + COST_OF_A_MISS * against;
-        repeats && self.error(d).is_some_and(|error| mean(d) > (2.0 * level.ln()).sqrt() * error)
+        repeats(d) >= self.values
+            && self.error(d).is_some_and(|error| mean(d) > (2.0 * level.ln()).sqrt() * error)
     }
 
     /// The same for values that have a margin added, so that above zero means within it.
@@ -125,6 +135,11 @@ impl Precision {
     pub(super) fn is_near(&self, d: &[f64], typical: f64, floor: f64) -> bool {
         let is_within = |error: f64| (typical.abs() - floor).abs() < ERRORS_NEAR_THE_FLOOR * error;
         d.len() < VALUES_NEAR_THE_FLOOR && self.error(d).is_some_and(is_within)
+    }
+
+    /// Whether this is a gain that is at the floor, or too near it to tell.
+    pub(super) fn may_be_a_gain_at(&self, d: &[f64], typical: f64, floor: f64) -> bool {
+        self.error(d).is_some_and(|error| typical < 0.0 && ERRORS_NEAR_THE_FLOOR * error - typical >= floor)
     }
 
     pub(super) fn interval(&self, d: &[f64]) -> Option<[f64; 2]> {
@@ -172,6 +187,17 @@ mod tests {
             [2, 4, 5].map(|rounds| verdict(&near[..rounds], &[])),
             [Verdict::Undecided, Verdict::Undecided, Verdict::Same]
         );
+    }
+
+    #[test]
+    fn proven_gain_near_the_floor_is_an_improvement_on_either_side_of_it_and_a_smaller_one_is_not() {
+        let gain_of = |gain: f64| verdict(&[-0.004, 0.0, 0.004].map(|noise| noise - gain), &[]);
+        assert_eq!([0.052, 0.048].map(gain_of), [Verdict::Improvement; 2]);
+        assert_eq!(
+            [0.04, -0.048, -0.052].map(gain_of),
+            [Verdict::Same, Verdict::Undecided, Verdict::Undecided]
+        );
+        assert_ne!(verdict(&[-0.048, 0.001, -0.049], &[]), Verdict::Improvement);
     }
 
     #[test]

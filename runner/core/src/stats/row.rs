@@ -1,7 +1,7 @@
 //! The verdict on a row: one test of one cell against its baseline, pooled over its sizes.
 
 use super::judgement::{Estimate, Judgement, Levels, Part};
-use super::precision::{Precision, Shaken};
+use super::precision::{Precision, Shaken, has_ceased_to_repeat};
 use super::verdict::{Thresholds, Verdict};
 use super::{TRIMMED, median, trim_and_average, trimmed_mean};
 use std::collections::BTreeMap;
@@ -153,6 +153,15 @@ impl<K: Ord + Copy> RowValues<K> {
     }
 }
 
+/// On the simulated clock a size must be a margin from its baseline, since a gain of the other sizes makes a slight loss
+/// no graver. One sample of a size may flip by that much, so short of [`FAR_SIZE`] it must also go on repeating.
+fn is_worth_more_rounds(size: &Estimate, thresholds: &Thresholds) -> bool {
+    let margins = size.typical().abs() / thresholds.bound();
+    thresholds.precision.is_none()
+        || margins >= FAR_SIZE
+        || (margins >= FAR_SIZE_IF_PRECISE && !has_ceased_to_repeat(&size.d))
+}
+
 /// A far size as a part of its pool, if it differs from the baseline and that is news.
 pub(super) fn size_apart<K>(
     size: K,
@@ -163,6 +172,7 @@ pub(super) fn size_apart<K>(
     let lean = thresholds.lean(estimate.typical());
     let is_suspect = estimate.verdict == Verdict::Undecided
         && lean.is_a_difference()
+        && is_worth_more_rounds(estimate, thresholds)
         && lean != thresholds.lean(pool.typical());
     (is_suspect || estimate.verdict.is_a_difference()).then(|| Part {
         row: None,

@@ -52,6 +52,31 @@ fn regression_stands_at_once_and_a_size_that_goes_the_other_way_is_still_followe
 }
 
 #[test]
+fn on_the_simulated_clock_a_size_is_followed_from_the_same_loss_whatever_the_others_gain() {
+    let is_followed = |rest: f64, largest: f64| {
+        let mut rows = vec![row(2, &[rest; 7]); 4];
+        rows[3] = row(2, &at_the_largest(rest, largest));
+        super::row::give_precision(&mut rows, &[(0, 0); 4], &[vec![0, 1, 2, 3]], 0.05);
+        answer(&rows).wants(3)
+    };
+    for rest in [0.0, -0.07, -0.2] {
+        assert_eq!([is_followed(rest, 0.06), is_followed(rest, 0.12)], [false, true], "{rest}");
+    }
+}
+
+#[test]
+fn on_the_simulated_clock_a_size_that_flips_is_let_go_unless_its_loss_is_large() {
+    let is_followed = |values: &[f64]| {
+        let mut rows = vec![row(values.len().try_into().unwrap(), &[0.0; 7]); 4];
+        rows[3].sizes.insert(6, (1..).zip(values.iter().copied()).collect());
+        super::row::give_precision(&mut rows, &[(0, 0); 4], &[vec![0, 1, 2, 3]], 0.05);
+        answer(&rows).wants(3)
+    };
+    let all = [&[0.14, 0.14][..], &[0.14, 0.14, 0.0], &[0.14, 0.14, 0.14, 0.0], &[HALVED, HALVED, 0.0]];
+    assert_eq!(all.map(is_followed), [true, false, true, true]);
+}
+
+#[test]
 fn four_pairs_answer_long_before_any_one_of_them_can() {
     for (d, rounds, verdict) in [(0.0, 2, Same), (0.4, 2, Regression), (-0.4, 2, Improvement)] {
         let after = |rounds| judge(&vec![row(rounds, &[d]); 4], &[vec![0, 1, 2, 3]], &Thresholds::TIME);

@@ -153,6 +153,11 @@ impl Thresholds {
     /// A difference needs evidence of `level`.
     pub fn verdict(&self, d: &[f64], level: f64) -> Verdict {
         let Some(typical) = median(d.iter().copied()) else { return Verdict::Undecided };
+        // No exit code hangs on which side of the floor a proven gain lies, so no round is spent on that.
+        let may_be_a_gain = self.precision.is_some_and(|it| it.may_be_a_gain_at(d, typical, self.floor));
+        if may_be_a_gain && self.shows(d, -1.0, 0.0, level) {
+            return Verdict::Improvement;
+        }
         let lean = self.lean(typical);
         let is_shown = match lean {
             Verdict::Same => {
