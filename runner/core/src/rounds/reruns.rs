@@ -1,5 +1,6 @@
 //! Which cases of its suites each cell is to run in the next round.
 
+use super::shard::joined_cells;
 use crate::analysis::cases::{self, JudgedCase, Retry};
 use crate::analysis::{self, Summary};
 use crate::matrix::Plan;
@@ -43,7 +44,8 @@ pub fn reruns(plan: &Plan, summary: &Summary, last_round: u32) -> BTreeMap<usize
         wanted.extend(own.filter(|case| case.retry.is_some()).map(|case| ([index; 2], case)));
     }
     let mut all: BTreeMap<usize, SuiteRequests> = BTreeMap::new();
-    for group in groups(wanted.iter().map(|(cells, _)| *cells)) {
+    // All of a group run the same, or chance would not treat them alike.
+    for group in joined_cells(plan, wanted.iter().map(|(cells, _)| *cells)) {
         let mut by_suite: BTreeMap<&str, Vec<&JudgedCase>> = BTreeMap::new();
         for (_, case) in wanted.iter().filter(|([cell, _], _)| group.contains(cell)) {
             by_suite.entry(case.workload).or_default().push(case);
@@ -60,17 +62,6 @@ pub fn reruns(plan: &Plan, summary: &Summary, last_round: u32) -> BTreeMap<usize
         }
     }
     all
-}
-
-/// The cells that these pairs join. All of a group run the same, or chance would not treat them alike.
-fn groups(pairs: impl Iterator<Item = [usize; 2]>) -> Vec<BTreeSet<usize>> {
-    let mut groups: Vec<BTreeSet<usize>> = Vec::new();
-    for pair in BTreeSet::from_iter(pairs) {
-        let joined = groups.extract_if(.., |group| pair.iter().any(|cell| group.contains(cell)));
-        let group = joined.flatten().chain(pair).collect();
-        groups.push(group);
-    }
-    groups
 }
 
 impl<'a> OwedCases<'a> {

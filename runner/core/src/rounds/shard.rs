@@ -25,14 +25,19 @@ impl std::str::FromStr for ShardNumber {
 
 /// The cells that comparisons tie together, the largest group first.
 pub fn groups(plan: &Plan) -> Vec<Vec<usize>> {
+    joined_cells(plan, plan.pairs().map(|(comparison, baseline)| [comparison.cell, baseline]))
+}
+
+/// Each cell of the plan is in one group, with all the cells that these pairs join it to. The largest group comes first.
+pub(super) fn joined_cells(plan: &Plan, pairs: impl Iterator<Item = [usize; 2]>) -> Vec<Vec<usize>> {
     let mut leaders: Vec<usize> = (0..plan.cells.len()).collect();
     let leader_of = |leaders: &[usize], cell: usize| {
         std::iter::successors(Some(cell), |cell| Some(leaders[*cell]).filter(|leader| leader != cell))
             .last()
             .unwrap_or(cell)
     };
-    for (comparison, baseline) in plan.pairs() {
-        let [one, other] = [comparison.cell, baseline].map(|cell| leader_of(&leaders, cell));
+    for pair in pairs {
+        let [one, other] = pair.map(|cell| leader_of(&leaders, cell));
         leaders[one.max(other)] = one.min(other);
     }
     let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
