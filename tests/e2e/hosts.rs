@@ -1,6 +1,7 @@
 //! Pinned jobs on one host, and shards on many.
 
 use crate::sandbox::{Sandbox, sh, wait_until};
+use crate::suites::{assert_suite_in_parts_is_judged_whole, write_suite_in_parts};
 use std::collections::BTreeSet;
 
 /// Two groups of two compared cells.
@@ -118,7 +119,7 @@ slurmctld -D & daemons="$daemons $!"; slurmd -D -N node & daemons="$daemons $!"
 
 #[test]
 #[ignore = "slow: a real Slurm"]
-fn slurm_runs_every_trial_once_though_a_job_is_cancelled() {
+fn slurm_runs_every_trial_once_though_a_job_is_cancelled_and_spreads_a_suite() {
     let mut sandbox = Sandbox::alone(MATRIX);
     sandbox.kmatrix("kernel fetch m.yaml").exits(0);
     sandbox.environment.push(("SLURM_CONF", sandbox.path("slurm.conf").to_string_lossy().into_owned()));
@@ -161,6 +162,13 @@ fn slurm_runs_every_trial_once_though_a_job_is_cancelled() {
     );
     assert!(inside("squeue -ah").is_empty() && !sandbox.path("run.shards").exists());
     assert_each_trial_is_there_once(&sandbox, 2);
+
+    write_suite_in_parts(&sandbox);
+    let suite =
+        sandbox.kmatrix("run parts.yaml --out suite --brief --executor slurm --sbatch=--partition=lab");
+    println!("{}", suite.exits(1).stdout);
+    assert!(sandbox.path("suite/shard-2").is_dir());
+    assert_suite_in_parts_is_judged_whole(&sandbox, "suite");
     drop(cluster.stdin.take());
     wait_until("Slurm ends", || cluster.try_wait().unwrap());
 }

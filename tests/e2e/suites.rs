@@ -1,7 +1,7 @@
 //! Test suites on real kernels: our own that print TAP and JUnit, and two from crates.io.
 
 use crate::history::History;
-use crate::sandbox::{Sandbox, sh};
+use crate::sandbox::{Sandbox, ends_on, sh, wait_until};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
@@ -109,6 +109,71 @@ fn case_that_fails_one_time_in_five_is_a_regression_and_one_that_does_so_on_both
     sandbox.run().exits(1);
     let found = verdicts(&sandbox.kmatrix("compare --json run").json());
     assert!(found[0] == "rare regression" && !found.contains(&"toss regression".into()), "{found:?}");
+}
+
+/// Writes `parts.yaml`, whose suite has two parts. The second has a case that fails only with the newer client.
+pub fn write_suite_in_parts(sandbox: &Sandbox) {
+    let cases = "case $PART/$PARTS in 2/2) ;; *) check fine true ;; esac\n\
+                 case $PART/$PARTS in 1/2) ;; *) check broken test ! -e new; check known false ;; esac";
+    sandbox.write("tests.sh", [HARNESS, cases].concat());
+    let suite = "suite: {run: tests.sh, files: [tests.sh], parts: 2}";
+    sandbox.write(
+        "parts.yaml",
+        format!("extends: base.yaml\nworkloads: [{suite}]\nrounds: auto\n{TWO_CLIENTS}"),
+    );
+}
+
+#[track_caller]
+pub fn assert_suite_in_parts_is_judged_whole(sandbox: &Sandbox, out: &str) {
+    let json = sandbox.kmatrix(&format!("compare --json {out}")).exits(1).json();
+    assert_eq!(verdicts(&json), ["broken regression", "known known"]);
+    assert_eq!(json["cases"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+#[ignore = "slow: eight rounds"]
+fn suite_that_is_cut_off_twice_keeps_its_finished_parts_and_is_judged_whole() {
+    let sandbox = Sandbox::new("");
+    write_suite_in_parts(&sandbox);
+    // The first cut is in the round of the whole suite, and the second among the runs of one case.
+    for (command, trials) in [("run parts.yaml --out run --jobs 1", 1), ("run --resume run", 7)] {
+        let (before, run) = (sandbox.read("run/trials.jsonl"), sandbox.start(command));
+        let stored = || sandbox.read("run/trials.jsonl").lines().count();
+        wait_until("trials are stored", || (stored() >= trials).then_some(()));
+        ends_on(run, nix::sys::signal::Signal::SIGINT);
+        assert!(sandbox.read("run/trials.jsonl").starts_with(&before));
+    }
+    println!("{}", sandbox.kmatrix("run --resume run --brief").exits(1).stdout);
+    assert_suite_in_parts_is_judged_whole(&sandbox, "run");
+    let trials = sandbox.read_json_lines("run/trials.jsonl");
+    assert_eq!(trials.iter().filter(|trial| trial["round"] == 1).count(), 4);
+}
+
+#[test]
+#[ignore = "slow: a tools image of its own"]
+fn pynfs_sees_its_own_callers_and_lists_its_unpackers_once_for_each_reply() {
+    let sandbox = Sandbox::new("mount: {vers: 4.0}\nworkloads: [suite: {pynfs: p}]");
+    for built in ["nfs4.1/testserver.py", "nfs4.1/xdrdef/nfs4_const.py", "rpc/rpc_const.py"] {
+        sandbox.write(&format!("p/{built}"), "");
+    }
+    sandbox.write(
+        "p/nfs4.0/nfs4lib.py",
+        "listed = []\ndef get_attrunpacker(it):\n    listed.append(it)\n    return it",
+    );
+    sandbox.write(
+        "p/nfs4.0/testserver.py",
+        r#"import inspect, sys, nfs4lib
+def tag():
+    return inspect.stack()[1][1].endswith("/testserver.py") and inspect.stack()[1][3]
+def main():
+    if "--showcodesflags" in sys.argv:
+        return print("A1 FLAGS: all")
+    is_right = [nfs4lib.get_attrunpacker(it) for it in "aab"] == list("aab") and nfs4lib.listed == list("ab")
+    print("A1       st_a.testA                                          :", "PASS" if is_right and tag() == "main" else "FAILURE")
+if __name__ == "__main__":
+    main()"#,
+    );
+    sandbox.kmatrix("run m.yaml --out run --brief").exits(0).says(": 1 passed.");
 }
 
 #[test]

@@ -8,6 +8,8 @@ use crate::yaml::{MapEntry, Result, Value, YamlNode};
 
 /// A group of fstests takes hours.
 const PARTS_OF_FSTESTS: u32 = 16;
+/// nfsd takes 1,024 clients for each whole gigabyte that Linux has left. One case of pynfs makes that many, and the cases after it need more.
+const SERVER_MEMORY_FOR_PYNFS: &str = "3G";
 
 pub fn add(tree: &YamlNode) -> Result<YamlNode> {
     let entries = tree.get("workloads").map_or(&[][..], YamlNode::items);
@@ -61,6 +63,9 @@ fn implied_by(tree: &YamlNode, entry: &MapEntry) -> Vec<(String, Value)> {
             lists("tests", |it| it == "server-reset").then(|| ("server.export".to_owned(), text("ext4"))),
         );
     }
+    if entry.value.get("pynfs").is_some() && values_of(tree, "server.external").is_empty() {
+        implied.push(("server.memory".to_owned(), text(SERVER_MEMORY_FOR_PYNFS)));
+    }
     let has_group = entry.value.get("fstests").is_some() && lists("cases", |name| !name.contains('/'));
     let parts = match &values_of(tree, &format!("{own}.parts"))[..] {
         [] => has_group.then_some(PARTS_OF_FSTESTS),
@@ -97,6 +102,18 @@ mod tests {
             (ids("parts: 3"), ids("parts: 3, part: 2").len()),
             (["1", "2", "3"].map(String::from).into(), 1)
         );
+    }
+
+    #[test]
+    fn pynfs_brings_a_server_that_takes_all_its_clients_unless_the_matrix_gives_the_memory() {
+        let memory = |settings: &str| {
+            let text = format!("workloads: [suite: {{pynfs: p}}]\n{settings}");
+            let source = crate::yaml::SourceText { name: "m.yaml".into(), folder: "/".into(), text };
+            let whole = super::add(&crate::yaml::parse(source).unwrap()).unwrap();
+            super::path::lookup(&whole, "server.memory").map(|it| it.as_scalar().unwrap().to_owned())
+        };
+        let found = ["", "server: {memory: 512M}", "server: {external: 192.0.2.1}"].map(memory);
+        assert_eq!(found, [Some("3G".into()), Some("512M".into()), None]);
     }
 
     #[test]
