@@ -173,8 +173,10 @@ pub(super) fn in_snapshot(
     if versions.is_empty() {
         // It may be a release as `uname -r` gives it, such as 6.1.0-9-amd64.
         let abi = wanted.version.trim_end_matches(&format!("-{}", wanted.flavour));
-        let of_image = snapshot.versions_of(&format!("linux-image-{abi}-{}-unsigned", wanted.flavour))?;
-        versions = newest_first(of_image, &series(abi));
+        let release = format!("{abi}-{}", wanted.flavour);
+        let names = [format!("linux-image-{release}-unsigned"), format!("linux-binary-unsigned-{release}")];
+        let of_image = names.iter().map(|name| snapshot.versions_of(name)).collect::<Result<Vec<_>>>()?;
+        versions = newest_first(of_image.concat(), &series(abi));
     }
     for version in versions.iter().take(MOST_UPLOADS) {
         if let Some(chosen) = select(&snapshot.kernel_packages(version)?, wanted) {
@@ -222,7 +224,7 @@ fn whole_versions(packages: &[Package], wanted: &DebianKernel) -> Vec<String> {
 
 /// The kernel release that a package holds a part of, if it is of this flavour.
 pub fn release_in<'a>(package: &'a str, flavour: &str) -> Option<&'a str> {
-    let kinds = ["linux-image-", "linux-binary-unsigned-", "linux-binary-", "linux-modules-"];
+    let kinds = ["linux-image-", "linux-binary-unsigned-", "linux-binary-", "linux-modules-", "linux-base-"];
     let release = kinds.iter().find_map(|kind| package.strip_prefix(kind))?.trim_end_matches("-unsigned");
     let abi = release.strip_suffix(flavour)?.strip_suffix('-')?;
     // `6.1.0-50-cloud` is another flavour's, and a bare `6.12` names a metapackage.
@@ -236,7 +238,7 @@ pub fn starts_with_version(text: &str, wanted: &str) -> bool {
     text.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+', '~']))
 }
 
-/// The newest build that matches: one package, or an image and its modules.
+/// The newest build that matches: one package, or an image, its modules and the base package that has its config.
 fn select(packages: &[Package], wanted: &DebianKernel) -> Option<Vec<Package>> {
     let mut builds: Vec<(&str, &str)> = packages
         .iter()
@@ -253,7 +255,9 @@ fn select(packages: &[Package], wanted: &DebianKernel) -> Option<Vec<Package>> {
         let binary = named(format!("linux-binary-unsigned-{release}"))
             .or_else(|| named(format!("linux-binary-{release}")));
         match (binary, named(format!("linux-modules-{release}"))) {
-            (Some(binary), Some(modules)) => Some(vec![binary, modules]),
+            (Some(binary), Some(modules)) => {
+                Some([binary, modules].into_iter().chain(named(format!("linux-base-{release}"))).collect())
+            }
             // In the split layout, linux-image is an empty package that depends on the two.
             (Some(_), None) | (None, Some(_)) => None,
             (None, None) => named(format!("linux-image-{release}-unsigned"))
@@ -279,6 +283,9 @@ mod tests {
             ("linux-image-7.2.1+deb14-amd64", "7.2.1-1"),
             ("linux-binary-7.2.1+deb14-amd64", "7.2.1-1"),
             ("linux-modules-7.2.1+deb14-amd64", "7.2.1-1"),
+            ("linux-base-7.2.1+deb14-amd64", "7.2.1-1"),
+            ("linux-base-amd64", "7.2.2-1"),
+            ("linux-base-7.2.2+deb14-amd64", "7.2.2-1"),
             ("linux-image-7.2.2+deb14-amd64", "7.2.2-1"),
             ("linux-binary-7.2.2+deb14-amd64", "7.2.2-1"),
         ]
@@ -326,10 +333,14 @@ mod tests {
     }
 
     #[test]
-    fn split_layout_needs_both_halves() {
+    fn split_layout_needs_both_halves_and_takes_the_package_with_the_config() {
         assert_eq!(
             chosen("7.2", "amd64"),
-            ["linux-binary-7.2.1+deb14-amd64", "linux-modules-7.2.1+deb14-amd64"]
+            [
+                "linux-binary-7.2.1+deb14-amd64",
+                "linux-modules-7.2.1+deb14-amd64",
+                "linux-base-7.2.1+deb14-amd64"
+            ]
         );
     }
 }
