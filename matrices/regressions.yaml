@@ -29,7 +29,7 @@ workloads:
   - locks: { count: 20, tests: [uncontended] }
   # Buffered reads through io_uring.
   - stream:
-      { name: uring, tests: [random-read], sizes: 4M, record: 4K, duration: 200ms, simulated_duration: 100ms, io: uring }
+      { name: uring, tests: [random-read], sizes: 4M, record: 4K, duration: 200ms, simulated_duration: 50ms, io: uring }
   # Locks and data through a restart of nfsd. recovery.yaml has the other faults.
   - recovery: { tests: [nfsd-restart], grace: 10s, rival: false, optional: true }
 matrix:

@@ -50,8 +50,15 @@ pub fn export_disk(run: &RunContext, settings: &Settings) -> Result<Option<Drive
 }
 
 impl<'a> Launcher<'a, '_> {
-    fn has_programs(&self) -> bool {
-        self.with_shell || !self.node.tools.is_empty()
+    /// Whether anything in the guest may use tracing or `/sys/kernel/slab`. kmatrix's own tools, such as mkfs, do not.
+    fn is_traced(&self) -> bool {
+        let Self { settings, node, .. } = *self;
+        let folders = ["/sys/kernel/tracing", "/sys/kernel/debug", "/sys/kernel/slab"];
+        self.with_shell
+            || self.with_tracefs
+            || settings.workloads.iter().any(|workload| !workload.packages(node.role).is_empty())
+            || folders.iter().any(|folder| node.guest.writes_under(folder))
+            || ["trace", "kprobe"].iter().any(|word| node.guest.cmdline.contains(word))
     }
 
     fn initramfs(&self, drivers: Vec<String>, tools: Option<&[u8]>) -> Result<Initramfs> {
@@ -78,7 +85,8 @@ impl<'a> Launcher<'a, '_> {
             needs: &node.needs,
             tuned: named.map(String::as_str).collect(),
             drivers,
-            busybox: self.has_programs(),
+            busybox: self.with_shell || !node.tools.is_empty(),
+            is_traced: self.is_traced(),
             files: files.chain(tools.map(|image| (TOOLS_IMAGE.to_owned(), image))).collect(),
         };
         Initramfs::new(provisioner, kernel, &contents)
@@ -111,9 +119,6 @@ impl<'a> Launcher<'a, '_> {
                 ..*disk
             });
         }
-        let writes_late_files = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/sys/kernel/slab"]
-            .iter()
-            .any(|folder| node.guest.writes_under(folder));
         let config = GuestConfig {
             settings: node.guest,
             kernel: kernel.image(),
@@ -122,7 +127,7 @@ impl<'a> Launcher<'a, '_> {
             ports: Vec::new(),
             passthrough: node.passthrough.clone(),
             drives,
-            has_programs: self.has_programs() || self.with_tracefs || writes_late_files,
+            is_traced: self.is_traced(),
             gdb_port: None,
             pinning: None,
             snapshot: None,

@@ -36,8 +36,8 @@ pub struct GuestConfig<'a> {
     /// PCI addresses on the host.
     pub passthrough: Vec<String>,
     pub drives: Vec<Drive>,
-    /// Whether a shell or any other program than the agent may run in it, or the agent is to trace.
-    pub has_programs: bool,
+    /// Whether anything in it may use tracing or `/sys/kernel/slab`.
+    pub is_traced: bool,
     pub gdb_port: Option<u16>,
     pub pinning: Option<Pinning>,
     /// Where it is set, the guest is a copy of this, and does not boot.
@@ -47,12 +47,12 @@ pub struct GuestConfig<'a> {
 impl GuestConfig<'_> {
     /// All that the guest's kernel can see of this.
     pub(super) fn shape(&self) -> String {
-        let Self { settings, kernel, initramfs_hash, ports, passthrough, drives, has_programs, .. } = self;
+        let Self { settings, kernel, initramfs_hash, ports, passthrough, drives, is_traced, .. } = self;
         let port = |port: &Port| (port.mac, port.model, port.offloads, port.plug.tap_queues());
         let size = |drive: &Drive| drive.file.metadata().ok().map(|file| file.len());
         let ports = Vec::from_iter(ports.iter().map(port));
         let drives = Vec::from_iter(drives.iter().map(|drive| (drive.serial, drive.read_only, size(drive))));
-        format!("{:?}", (settings, kernel, initramfs_hash, ports, passthrough, drives, has_programs))
+        format!("{:?}", (settings, kernel, initramfs_hash, ports, passthrough, drives, is_traced))
     }
 }
 
@@ -198,8 +198,7 @@ impl Arguments {
     }
 
     fn boot(&mut self, hypervisor: &Hypervisor, config: &GuestConfig) {
-        let mut words =
-            runners_words(hypervisor, config.has_programs || config.settings.cmdline.contains("trace"));
+        let mut words = runners_words(hypervisor, config.is_traced);
         words.push(config.settings.own_cmdline());
         if let Some(port) = config.gdb_port {
             self.add("-gdb", format!("tcp:127.0.0.1:{port}"));
@@ -311,6 +310,8 @@ fn runners_words(hypervisor: &Hypervisor, needs_tracefs: bool) -> Vec<String> {
     if hypervisor.is_simulated() {
         // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
         words.push("noapictimer".into());
+        // These make /dev/hpet and a spare clock source. Their calibration is a seventh of the boot on this clock.
+        words.push("initcall_blacklist=hpet_late_init,hpet_init,init_acpi_pm_clocksource".into());
     }
     words
 }

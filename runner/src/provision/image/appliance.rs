@@ -91,6 +91,7 @@ fn write(
         tuned: Vec::new(),
         drivers: Need::Cards.modules().to_vec(),
         busybox: false,
+        is_traced: false,
         files: Vec::new(),
     };
     let read = |path: PathBuf| std::fs::read(&path).or_host(format_args!("cannot read {}", path.display()));

@@ -27,6 +27,8 @@ pub struct Contents<'a> {
     /// Modules for real network cards. They are loaded first, with what firmware the host has for them.
     pub drivers: Vec<String>,
     pub busybox: bool,
+    /// Whether ftrace must be able to trace the modules.
+    pub is_traced: bool,
     /// Paths in the guest, and what is there.
     pub files: Vec<(String, &'a [u8])>,
 }
@@ -66,12 +68,13 @@ impl Initramfs {
             recipe::INITRAMFS,
             &wanted,
             &contents.drivers,
+            contents.is_traced,
             hashes,
             firmware_age(contents),
         ));
         let is_valid = |folder: &Path| Manifest::in_folder(folder).is_ok() && cache::is_intact(folder);
         let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
-            write(folder, kernel, &contents.drivers, &wanted, &files)?;
+            write(folder, kernel, contents, &wanted, &files)?;
             // The first look notes what is there.
             cache::is_intact(folder);
             Ok(())
@@ -115,7 +118,7 @@ fn host_firmware(name: &str) -> Option<Vec<u8>> {
 fn write(
     folder: &Path,
     kernel: &Kernel,
-    drivers: &[String],
+    Contents { drivers, is_traced, .. }: &Contents,
     wanted: &[&str],
     files: &[(String, &[u8])],
 ) -> Result<()> {
@@ -133,7 +136,7 @@ fn write(
     add(MODULES, FOLDER, b"")?;
     add(EARLY_MODULES, FOLDER, b"")?;
 
-    let mut loader = ModuleOrder::new(kernel)?;
+    let mut loader = ModuleOrder::new(kernel, *is_traced)?;
     // The agent loads early modules in the order of their names, so every number has three digits.
     let mut position = 100;
     let mut firmware = Vec::new();

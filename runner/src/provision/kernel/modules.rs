@@ -130,8 +130,8 @@ pub struct ModuleOrder {
 }
 
 impl ModuleOrder {
-    pub fn new(kernel: &super::Kernel) -> Result<Self> {
-        let stripping = kernel.config().and_then(|config| Stripping::for_config(&config));
+    pub fn new(kernel: &super::Kernel, are_traced: bool) -> Result<Self> {
+        let stripping = kernel.config().and_then(|config| Stripping::for_config(&config, are_traced));
         Ok(Self { available: listing(&kernel.modules())?, seen: HashSet::new(), stripping })
     }
 

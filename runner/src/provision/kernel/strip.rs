@@ -1,32 +1,37 @@
-//! Takes from a module what makes it slow to load under emulation. Its code and data stay as they are.
+//! Takes from a module what makes it slow to load under emulation. It runs the same code on the same data.
 
-use object::elf::{Rela64, SHT_RELA, STT_FUNC, SectionHeader64, Sym64};
+use object::elf::{R_X86_64_NONE, Rela64, SHT_RELA, STT_FUNC, SectionHeader64, Sym64};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian as LE, Object, ObjectSection, pod};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionIndex, pod};
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Stripping {
     /// The reports of KASAN and lockdep name variables.
     keeps_variables: bool,
+    /// Whether ftrace must be able to trace its functions.
+    is_traced: bool,
 }
 
 impl Stripping {
     /// `None` for a kernel that insists on signatures.
-    pub fn for_config(config: &str) -> Option<Self> {
+    pub fn for_config(config: &str, is_traced: bool) -> Option<Self> {
         let has = |options: &[&str]| options.iter().any(|name| config.contains(&format!("CONFIG_{name}=y")));
         let insists = has(&[
             "MODULE_SIG_FORCE",
             "LOCK_DOWN_KERNEL_FORCE_INTEGRITY",
             "LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY",
         ]);
-        (!insists).then(|| Self { keeps_variables: has(&["KASAN", "LOCKDEP"]) })
+        (!insists).then(|| Self { keeps_variables: has(&["KASAN", "LOCKDEP"]), is_traced })
     }
 
     pub fn apply(self, module: &mut Vec<u8>) {
         unsign(module);
         for section in [".BTF", "_ftrace_eval_map"] {
             hide(module, section);
+        }
+        if let Some(untraced) = (!self.is_traced).then(|| without_calls_of_ftrace(module)).flatten() {
+            *module = untraced;
         }
         if let Some(stripped) = with_fewer_symbols(module).filter(|_| !self.keeps_variables) {
             *module = stripped;
@@ -56,6 +61,30 @@ fn hide(module: &mut [u8], section: &str) -> Option<()> {
 fn place(section: &SectionHeader64<LE>) -> Option<Range<usize>> {
     let start = usize::try_from(section.sh_offset.get(LE)).ok()?;
     Some(start..start.checked_add(section.sh_size.get(LE).try_into().ok()?)?)
+}
+
+/// Each function begins with a call of `__fentry__`. As the module loads, ftrace looks up each such call and makes it a
+/// no-op. This puts the same no-op there, and hides the list of the calls.
+fn without_calls_of_ftrace(module: &[u8]) -> Option<Vec<u8>> {
+    const CALL: u8 = 0xe8;
+    const NO_OP: [u8; 5] = [0x0f, 0x1f, 0x44, 0, 0];
+    let (elf, mut untraced) = (ElfFile64::<LE>::parse(module).ok()?, module.to_vec());
+    let (sections, hook) = (elf.elf_section_table(), elf.symbol_by_name("__fentry__")?.index().0);
+    for section in sections.iter().filter(|section| section.sh_type.get(LE) == SHT_RELA) {
+        let code = place(sections.section(SectionIndex(section.sh_info.get(LE) as usize)).ok()?)?;
+        let mut operands = Vec::new();
+        for it in pod::slice_from_all_bytes_mut::<Rela64<LE>>(untraced.get_mut(place(section)?)?).ok()? {
+            if it.r_sym(LE, false) as usize == hook {
+                operands.push(usize::try_from(it.r_offset.get(LE)).ok()?);
+                it.set_r_info(LE, false, 0, R_X86_64_NONE);
+            }
+        }
+        for operand in operands {
+            let rest = untraced.get_mut(code.clone())?.get_mut(operand.checked_sub(1)?..)?;
+            *rest.first_chunk_mut().filter(|call| call[0] == CALL)? = NO_OP;
+        }
+    }
+    hide(&mut untraced, "__mcount_loc").map(|()| untraced)
 }
 
 /// ftrace searches the whole symbol table once for each function. What stays is the functions, for stack
@@ -101,7 +130,7 @@ fn with_fewer_symbols(module: &[u8]) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use object::{ObjectSymbol, RelocationTarget};
+    use object::RelocationTarget;
 
     const SOURCE: &str = "extern int wanted(void); int unused = 1; static int own = 2; int shared = 3;
                           int __pfx_call(void) { return 0; } int call(void) { return wanted() + own + shared; }";
@@ -118,23 +147,39 @@ mod tests {
         (names.join(" "), relocations.collect())
     }
 
+    fn compiled(flags: &[&str]) -> Vec<u8> {
+        let (mut cc, file) = (std::process::Command::new("cc"), tempfile::NamedTempFile::new().unwrap());
+        cc.args(flags).args(["-c", "-xc", "-", "-o"]).arg(file.path());
+        let (context, limit) = (crate::context::Context::silent(), std::time::Duration::from_secs(60));
+        crate::process::output(&context, cc, SOURCE.as_bytes(), limit).unwrap();
+        std::fs::read(file.path()).unwrap()
+    }
+
+    #[test]
+    fn module_that_is_not_traced_has_the_code_that_the_compiler_makes_with_no_ops_for_ftrace() {
+        let for_ftrace = ["-fno-pic", "-pg", "-mfentry", "-mrecord-mcount"];
+        let after = |is_traced| {
+            let mut module = compiled(&for_ftrace);
+            Stripping::for_config("CONFIG_KASAN=y", is_traced).unwrap().apply(&mut module);
+            module
+        };
+        let section = |module: &[u8], name: &str| {
+            Some(ElfFile64::<LE>::parse(module).unwrap().section_by_name(name)?.data().unwrap().to_vec())
+        };
+        let (untraced, with_no_ops) =
+            (after(false), compiled(&[&for_ftrace[..], &["-mnop-mcount"]].concat()));
+        assert_eq!(section(&untraced, ".text"), section(&with_no_ops, ".text"));
+        assert_ne!(section(&untraced, ".text"), section(&after(true), ".text"));
+        assert!(section(&untraced, "__mcount_loc").is_none() && after(true) == compiled(&for_ftrace));
+    }
+
     #[test]
     fn relocations_keep_their_targets_and_a_debugging_kernel_its_variables() {
-        let mut cc = std::process::Command::new("cc");
-        let file = tempfile::NamedTempFile::new().unwrap();
-        cc.args(["-c", "-xc", "-", "-o"]).arg(file.path());
-        crate::process::output(
-            &crate::context::Context::silent(),
-            cc,
-            SOURCE.as_bytes(),
-            std::time::Duration::from_secs(60),
-        )
-        .unwrap();
-        let whole = std::fs::read(file.path()).unwrap();
+        let whole = compiled(&[]);
         let mut light = whole.clone();
-        Stripping::for_config("CONFIG_KASAN=y").unwrap().apply(&mut light);
-        assert!(light == whole && Stripping::for_config("CONFIG_MODULE_SIG_FORCE=y").is_none());
-        Stripping::for_config("").unwrap().apply(&mut light);
+        Stripping::for_config("CONFIG_KASAN=y", true).unwrap().apply(&mut light);
+        assert!(light == whole && Stripping::for_config("CONFIG_MODULE_SIG_FORCE=y", true).is_none());
+        Stripping::for_config("", true).unwrap().apply(&mut light);
         let (names, relocations) = read(&light);
         assert_eq!((names.trim(), relocations), ("shared call wanted", read(&whole).1));
     }
