@@ -17,6 +17,10 @@ fn nfsv4_recovers_from_each_fault_and_stalls_for_as_long_as_it_must() {
         let stall = export.value(&format!("test={test} metric=stall valid=true"));
         assert!((least..most).contains(&stall), "{test}: {stall}");
     }
+    // nfsd would take a client that came in the first second after the reset for one that has expired.
+    let log = sandbox.read("run/logs/round-1/1-default/server.dmesg");
+    let start = log.lines().find(|line| line.contains("NFSD: starting")).unwrap();
+    assert!(start.split(['[', ']']).nth(1).unwrap().trim().parse::<f64>().unwrap() >= 1.0, "{start}");
 }
 
 #[test]

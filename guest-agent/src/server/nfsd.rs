@@ -16,8 +16,9 @@ const DOMAIN: &str = "kmatrix";
 pub fn start(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
     mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
     rpc::start_mountd(handle_of, &setup.export.flavours)?;
-    start_threads(setup, writes, comeback)?;
-    outlast_first_second()
+    // After a reset, the clients are knocking already.
+    outlast_first_second()?;
+    start_threads(setup, writes, comeback)
 }
 
 /// nfsd forgets its clients, its ports and its exports when its last thread ends, and lockd ends with it.
