@@ -1,10 +1,9 @@
-//! The diffs in a file that is a plain patch, a mail or an mbox, and their order in a series.
+//! The diffs in a file that is a plain patch, a mail or an mbox.
 
 use super::patches::{MAX_FILE, Patch};
-use crate::context::Context;
 use crate::provision::archive;
 use kmatrix_core::error::{Blame, Error, Result};
-use mailparse::MailHeaderMap;
+use mailparse::{MailHeader, MailHeaderMap, msgidparse};
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n')
@@ -65,35 +64,45 @@ fn messages(text: &[u8]) -> Vec<Vec<u8>> {
     messages
 }
 
-/// What `[PATCH v2 3/7]` says.
-#[derive(Debug, Default, Clone, Copy)]
+/// What the header of a patch's mail says of its place in a series.
+#[derive(Debug, Default, Clone)]
 pub(super) struct PatchTag {
-    version: Option<u32>,
-    position: Option<u32>,
-    total: Option<u32>,
-    is_reply: bool,
+    /// These three are from `[PATCH v2 3/7]`.
+    pub version: Option<u32>,
+    pub position: Option<u32>,
+    pub total: Option<u32>,
+    pub is_reply: bool,
+    pub sender: String,
+    /// The id of the first mail of its thread, and how many mails lead from that to this one.
+    pub thread: Option<(String, usize)>,
 }
 
-fn tag(subject: &str) -> PatchTag {
-    let inside = subject
-        .rsplit_once("PATCH")
-        .or(subject.split_once('['))
-        .map_or("", |(_, rest)| rest.split(']').next().unwrap_or_default());
-    let words = || inside.split([' ', ',']);
+fn tag(headers: &[MailHeader]) -> PatchTag {
+    let value = |name: &str| headers.get_first_value(name).unwrap_or_default();
+    let subject = value("Subject");
+    let (before, rest) = subject.rsplit_once("PATCH").or(subject.split_once('[')).unwrap_or_default();
+    let words = || rest.split(']').next().unwrap_or_default().split([' ', ',']);
+    let ids = |name: &str| msgidparse(&value(name)).map(|ids| ids.to_vec()).unwrap_or_default();
+    let earlier = [ids("References"), ids("In-Reply-To")].into_iter().find(|ids| !ids.is_empty());
+    let first = earlier.iter().flatten().next().cloned().or(ids("Message-Id").pop());
+    // Each language has its own word for `Re:`, and a gateway may put `[EXTERNAL]` before that.
+    let is_prefix = |word: &str| word.ends_with(':') && word.chars().count() <= "Antw:".len();
+    let before_tag = before.rsplit_once('[').map_or("", |(before, _)| before);
     PatchTag {
         version: words().find_map(|word| word.strip_prefix(['v', 'V'])?.parse().ok()),
         position: words().find_map(|word| word.split_once('/')?.0.parse().ok()),
         total: words().find_map(|word| word.split_once('/')?.1.parse().ok()),
-        is_reply: subject.to_lowercase().starts_with("re:"),
+        is_reply: subject.to_lowercase().starts_with("re:")
+            || (before_tag.split([' ', ']']).any(is_prefix) && !before_tag.contains("PATCH")),
+        sender: value("From"),
+        thread: first.map(|id| (id, earlier.map_or(0, |ids| ids.len()))),
     }
 }
 
 pub(super) fn is_cover_or_reply(text: &[u8]) -> bool {
-    let subject = |message: &Vec<u8>| mailparse::parse_headers(message).ok()?.0.get_first_value("Subject");
-    messages(text)
-        .first()
-        .and_then(subject)
-        .is_some_and(|subject| tag(&subject).position == Some(0) || tag(&subject).is_reply)
+    let first =
+        messages(text).first().and_then(|message| Some(tag(&mailparse::parse_headers(message).ok()?.0)));
+    first.is_some_and(|tag| tag.position == Some(0) || tag.is_reply)
 }
 
 pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
@@ -109,7 +118,7 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
     for message in &messages {
         let mail = mailparse::parse_mail(message).or_input(&doing)?;
         let subject = mail.headers.get_first_value("Subject").unwrap_or_default();
-        let (tag, before) = (tag(&subject), found.len());
+        let (tag, before) = (tag(&mail.headers), found.len());
         // A cover letter may show a diff against the last version.
         if tag.position == Some(0) {
             continue;
@@ -121,7 +130,7 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
             found.extend(diff_in(&unix_lines(&body)).map(|diff| Patch {
                 name: format!("{name} (\"{subject}\")"),
                 diff,
-                tag,
+                tag: tag.clone(),
                 ..Patch::default()
             }));
         }
@@ -132,38 +141,4 @@ pub fn patches_in(text: &[u8], name: &str) -> Result<Vec<Patch>> {
         }
     }
     Ok(found)
-}
-
-/// Puts the mails of one mbox or folder in the order of their numbers.
-pub(super) fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) -> Result<Vec<Patch>> {
-    // A reviewer's suggestion is no part of the series, unless it is all there is.
-    if patches.iter().any(|patch| !patch.tag.is_reply) {
-        patches.retain(|patch| !patch.tag.is_reply);
-    }
-    let distinct = |of: fn(&PatchTag) -> Option<u32>| {
-        patches.iter().map(|patch| of(&patch.tag)).collect::<std::collections::BTreeSet<_>>()
-    };
-    let (versions, positions, totals) =
-        (distinct(|tag| tag.version), distinct(|tag| tag.position), distinct(|tag| tag.total));
-    if positions.contains(&None) {
-        return Ok(patches);
-    }
-    if versions.len() > 1 && positions.len() < patches.len() {
-        return Err(Error::Input(format!(
-            "{name} holds more than one version of a series; keep one, as `b4 am` does"
-        )));
-    }
-    if let Some(total) = totals
-        .last()
-        .copied()
-        .flatten()
-        .filter(|total| positions.len() > 1 && positions.len() < *total as usize)
-    {
-        context.warn(format!("{name} has only {} of its series' {total} patches", positions.len()));
-    }
-    // A mail client saves messages in the order they arrived.
-    if positions.len() == patches.len() && totals.len() == 1 {
-        patches.sort_by_key(|patch| patch.tag.position);
-    }
-    Ok(patches)
 }

@@ -12,6 +12,7 @@ mod log;
 mod mail;
 mod make;
 mod patches;
+mod series;
 mod source;
 pub mod toolchain;
 mod workspace;

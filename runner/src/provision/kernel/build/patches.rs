@@ -1,7 +1,8 @@
 //! Patches as people have them, each brought to a plain diff.
 
 pub use super::mail::patches_in;
-use super::mail::{PatchTag, as_series, is_cover_or_reply, unix_lines};
+use super::mail::{PatchTag, is_cover_or_reply, unix_lines};
+use super::series::as_series;
 use super::source::BuildSource;
 use crate::provision::Provisioner;
 use crate::provision::archive;
