@@ -70,3 +70,95 @@ fn name_that_xml_cannot_hold_does_not_break_junit() {
     let xml = sandbox.kmatrix("report run --format junit").exits(0).says("1 a\u{fffd}\u{fffd}").stdout;
     assert!(!xml.contains(['\u{ffff}', '\u{fffe}', '\u{1}']));
 }
+
+/// Each answer of an import, as its test and its change in per cent.
+fn answers(sandbox: &Sandbox, arguments: &str) -> Vec<String> {
+    let _ = std::fs::remove_dir_all(sandbox.path("run"));
+    sandbox.kmatrix(&format!("import {arguments} --out run")).exits(0);
+    let json = sandbox.kmatrix("compare run --json").json();
+    let in_words = |it: &serde_json::Value| {
+        format!("{} {:+.0}", it["test"].as_str().unwrap(), 100.0 * it["change"].as_f64().unwrap())
+    };
+    let mut all = Vec::from_iter(json["answers"].as_array().unwrap().iter().map(in_words));
+    all.sort();
+    all
+}
+
+#[test]
+fn file_counts_once_and_on_one_side() {
+    let sandbox = with_runs(&[("old", &[1000]), ("new", &[500])]);
+    let thrice =
+        "import --before old/0.txt old/0.txt ./old/0.txt --after new/0.txt new/0.txt new/0.txt --out run";
+    sandbox.kmatrix(thrice).exits(0).says("2 undecided");
+    let both = "import --before old/0.txt new/0.txt --after new/0.txt --out both";
+    sandbox.kmatrix(both).exits(2).says("new/0.txt is on two sides");
+}
+
+#[test]
+fn files_of_different_sizes_are_not_compared_and_both_sizes_are_named() {
+    let sandbox = Sandbox::without_guests("");
+    sandbox.write("old", "kB reclen write\n1048576 64 900\n".repeat(3));
+    sandbox.write("new", "kB reclen write\n8192 64 300\n".repeat(3));
+    assert_eq!(answers(&sandbox, "--before old --after new"), [""; 0]);
+    let told = sandbox.kmatrix("report run --format text").stdout;
+    let told = Vec::from_iter(told.split_whitespace()).join(" ");
+    assert!(
+        told.contains("iozone has 8M in records of 64K in the one, and 1G in records of 64K in"),
+        "{told}"
+    );
+}
+
+fn fio_line(way: &str, block_kib: u32, kib_a_second: u32) -> String {
+    let rate = kib_a_second / block_kib;
+    format!(
+        "{way}: IOPS={rate}, BW={kib_a_second}KiB/s ({kib_a_second}KiB/s)({kib_a_second}0KiB/10000msec)\nand\n"
+    )
+}
+
+#[test]
+fn fio_jobs_are_compared_only_with_those_of_their_direction_and_block_size() {
+    let sandbox = Sandbox::without_guests("");
+    for (side, [large, written, small]) in [("old", [6400, 3200, 400]), ("new", [7040, 1600, 480])] {
+        sandbox.write(
+            side,
+            fio_line("read", 64, large) + &fio_line("write", 64, written) + &fio_line("read", 4, small),
+        );
+    }
+    let expected = ["job read 4K +20", "job read 64K +10", "job write 64K -50"];
+    assert_eq!([answers(&sandbox, "--before old --after new"), answers(&sandbox, "old new")], [expected; 2]);
+}
+
+fn mountstats(age: u32, calls: u32) -> String {
+    format!("device s:/ mounted on /m with fstype nfs\n age: {age}\n GETATTR: {calls} {calls} 0 0 0 0 0 0\n")
+}
+
+#[test]
+fn each_tool_of_a_file_is_compared_with_itself() {
+    let sandbox = Sandbox::without_guests("");
+    let side =
+        |caption, speed, calls| format!("{caption}\n{}{}", mountstats(60, calls), fio_line("read", 4, speed));
+    sandbox.write("mail", side("Old:", 400, 100) + &side("New:", 300, 150));
+    assert_eq!(answers(&sandbox, "mail"), ["counts +50", "job -25"]);
+}
+
+#[test]
+fn old_mounts_are_compared_by_the_day_and_those_of_a_benchmark_by_their_counts() {
+    let sandbox = Sandbox::without_guests("");
+    for (ages, expected) in [([864_000, 86_400], "counts-a-day +400"), ([600, 60], "counts -50")] {
+        sandbox.write("old", mountstats(ages[0], 2000));
+        sandbox.write("new", mountstats(ages[1], 1000));
+        assert_eq!(answers(&sandbox, "old new"), [expected]);
+    }
+}
+
+#[test]
+fn row_for_all_sizes_has_the_figure_of_the_answer() {
+    let sandbox = Sandbox::without_guests("");
+    sandbox.write(
+        "mail",
+        "kB reclen write\n64 4 800\n64 8 800\n64 16 800\nkB reclen write\n64 4 100\n64 8 800\n64 16 800\n",
+    );
+    assert_eq!(answers(&sandbox, "mail"), ["write -50"]);
+    let tables = sandbox.kmatrix("report run --format tables").stdout;
+    assert!(tables.lines().any(|line| line.split_whitespace().eq(["all", "0.50"])), "{tables}");
+}

@@ -6,6 +6,7 @@ mod dd;
 mod document;
 mod fio;
 mod iozone;
+mod likeness;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan, Settings};
 use kmatrix_core::record::{FORMAT, Header, Limits, Trial};
 use kmatrix_core::stats::verdict::Thresholds;
 use kmatrix_core::units::{Bytes, MIB, Span};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use table::Table;
 
@@ -62,13 +64,14 @@ pub fn read(bytes: &[u8]) -> Result<FileContents, String> {
     }
 }
 
-/// Where there are several tables, a line such as `Before:` names the next one that has no title of its own.
+/// Where there are several tables, a line such as `Before:` names the next one of each tool, unless that has a title of its own.
 fn name_by_captions(tables: &mut [Table], prose: &[String]) {
-    let (mut from, has_several) = (0, tables.len() > 1);
+    let (mut last_of_tools, has_several) = (HashMap::new(), tables.len() > 1);
     for table in tables.iter_mut().filter(|_| has_several) {
+        let tool = table.samples.first().map(|sample| sample.workload.clone());
+        let from = last_of_tools.insert(tool, table.line).unwrap_or(0);
         let caption = prose[from..table.line].iter().rfind(|line| line.ends_with(':'));
         table.title = table.title.take().or(caption.map(|line| table::title(line)));
-        from = table.line;
     }
 }
 
@@ -99,12 +102,15 @@ impl Input {
     }
 }
 
-/// A trial for each table, with the title of its cell. The first has the remarks on the file.
-fn trials_in(file: &Path) -> Result<Vec<(String, Trial)>> {
+/// A file's tables, of which there is at least one.
+fn contents_of(file: &Path) -> Result<(&Path, FileContents)> {
     let bytes = kmatrix_core::text::read_bytes(file, MAX_FILE)
         .or_input(format_args!("cannot read {}", file.display()))?;
-    let FileContents { tables, mut remarks } =
-        read(&bytes).or_input(format_args!("cannot import {}", file.display()))?;
+    Ok((file, read(&bytes).or_input(format_args!("cannot import {}", file.display()))?))
+}
+
+/// A trial for each table, with the title of its cell. The first has the remarks on the file.
+fn trials_in((file, FileContents { tables, mut remarks }): (&Path, FileContents)) -> Vec<(String, Trial)> {
     let trial = |mut table: Table| {
         let caveat = table.flag_cached();
         let remarks = remarks.drain(..).map(|remark| format!("{}, {remark}", file.display())).collect();
@@ -112,42 +118,88 @@ fn trials_in(file: &Path) -> Result<Vec<(String, Trial)>> {
             table.title.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
         (title, Trial { samples: table.samples, caveat, remarks, ..Trial::default() })
     };
-    Ok(tables.into_iter().map(trial).collect())
+    tables.into_iter().map(trial).collect()
 }
 
-/// Makes the run folder `out`. The first cell is the baseline of the others.
+/// The files of each input. One that a side names twice is one run, and none can be a run of two sides.
+fn files_of(inputs: &[Input]) -> Result<Vec<Vec<&Path>>> {
+    let (mut all, mut sides) = (Vec::new(), HashMap::new());
+    for (place, input) in inputs.iter().enumerate() {
+        let mut own = Vec::new();
+        match input {
+            Input::File(file) => own.push(file.as_path()),
+            Input::Side { files, .. } => {
+                for file in files {
+                    match sides.insert(file.canonicalize().unwrap_or_else(|_| file.clone()), place) {
+                        None => own.push(file),
+                        Some(side) if side == place => {}
+                        Some(_) => {
+                            let file = file.display();
+                            return Err(Error::Input(format!(
+                                "{file} is on two sides; name it only for its own"
+                            )));
+                        }
+                    }
+                }
+            }
+        }
+        all.push(own);
+    }
+    Ok(all)
+}
+
+/// Each cell stands against the first that has one of its tests. One that shares none with any stands against the very
+/// first, so that the report names it.
+fn comparisons(trials: &[Trial], cells: usize) -> Vec<Comparison> {
+    let (mut firsts, mut baselines) = (HashMap::new(), Vec::from_iter(0..cells));
+    for Trial { cell, samples, .. } in trials {
+        for sample in samples {
+            let first = *firsts.entry((&sample.workload, &sample.test)).or_insert(*cell);
+            baselines[*cell] = baselines[*cell].min(first);
+        }
+    }
+    let followed: HashSet<usize> =
+        (0..cells).filter(|it| baselines[*it] != *it).map(|it| baselines[it]).collect();
+    let comparison = |cell: usize| {
+        let baseline =
+            Some(baselines[cell]).filter(|it| *it != cell).or((!followed.contains(&cell)).then_some(0))?;
+        Some(Comparison { axis: "table".into(), cell, baseline: Some(baseline), obstacle: None })
+    };
+    (1..cells).filter_map(comparison).collect()
+}
+
+/// Makes the run folder `out`.
 pub fn import(inputs: &[Input], out: &Path) -> Result<()> {
     Writer::check_free(out)?;
+    let each = files_of(inputs)?.into_iter().map(|files| files.into_iter().map(contents_of).collect());
+    let mut contents: Vec<Vec<(&Path, FileContents)>> = each.collect::<Result<_>>()?;
+    likeness::name_alike_only_what_is_alike(
+        contents.iter_mut().flatten().flat_map(|(_, it)| &mut it.tables).collect(),
+    );
     let (mut cells, mut trials) = (Vec::new(), Vec::new());
     let mut add_cell = |title: &str, rounds: Vec<Trial>| {
         let (cell, id) = (cells.len(), format!("{} {title}", cells.len() + 1));
         trials.extend(rounds.into_iter().zip(1..).map(|(trial, round)| Trial { cell, round, ..trial }));
         cells.push(Cell { values: vec![id.clone()], id, settings: None });
     };
-    for input in inputs {
+    for (input, files) in inputs.iter().zip(contents) {
+        let tables = files.into_iter().flat_map(trials_in);
         match input {
-            Input::File(file) => {
-                trials_in(file)?.into_iter().for_each(|(title, trial)| add_cell(&title, vec![trial]))
-            }
-            Input::Side { name, files } => {
-                let tables = files.iter().map(|file| trials_in(file)).collect::<Result<Vec<_>>>()?;
-                add_cell(name, tables.into_iter().flatten().map(|(_, trial)| trial).collect());
-            }
+            Input::File(_) => tables.for_each(|(title, trial)| add_cell(&title, vec![trial])),
+            Input::Side { name, .. } => add_cell(name, tables.map(|(_, trial)| trial).collect()),
         }
     }
-    let mut header = header(cells);
+    let mut header = header(comparisons(&trials, cells.len()), cells);
     header.plan.unpaired = inputs.iter().any(|input| matches!(input, Input::Side { .. }));
     let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
     Writer::create_finished(out, header, &invocation, |writer| writer.add_trials(&trials))
 }
 
-fn header(cells: Vec<Cell<Option<Settings>>>) -> Header {
+fn header(comparisons: Vec<Comparison>, cells: Vec<Cell<Option<Settings>>>) -> Header {
     let plan = Plan {
         name: "import".into(),
         axes: vec!["table".into()],
-        comparisons: (1..cells.len())
-            .map(|cell| Comparison { axis: "table".into(), cell, baseline: Some(0), obstacle: None })
-            .collect(),
+        comparisons,
         cells,
         judge: Vec::new(),
         metrics: Vec::new(),

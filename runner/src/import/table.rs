@@ -15,6 +15,8 @@ pub struct Table {
     /// Where it begins, from 0.
     pub line: usize,
     pub samples: Vec<Sample>,
+    /// Of a mount: for how many seconds it has counted.
+    pub age: Option<u64>,
 }
 
 pub fn title(text: &str) -> String {

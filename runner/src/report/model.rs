@@ -294,7 +294,7 @@ impl<'a> Report<'a> {
                 _ if compared.contains(&pair.ids) => continue,
                 _ if pair.has_failed() => "one of them failed or is unsupported".to_owned(),
                 (Some(obstacle), _) => obstacle,
-                (None, None) => "they have no figures of the same judged test".to_owned(),
+                (None, None) => names::nothing_in_common(pair),
             };
             notes.push(format!("{cell} is not compared with {baseline}: {why}."));
         }

@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::store::Run;
-use kmatrix_core::analysis::Pair;
+use kmatrix_core::analysis::{Pair, Point, WorkloadSummary};
 use kmatrix_core::matrix::{Plan, Settings};
 use kmatrix_core::record::KernelIdentity;
 use kmatrix_core::role::Role;
@@ -219,6 +219,23 @@ fn by_path(settings: &Settings) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     add("", &serde_json::to_value(settings).unwrap_or_default(), &mut all);
     all
+}
+
+/// Why two cells that both have figures are not compared.
+pub(super) fn nothing_in_common(pair: &Pair) -> String {
+    let sizes = |workload: &WorkloadSummary| {
+        let in_words = |(size, record): Point| match (size?, record) {
+            (size, None) => Some(size.to_string()),
+            (size, Some(record)) => Some(format!("{size} in records of {record}")),
+        };
+        Some(Vec::from_iter(workload.points().into_iter().filter_map(in_words).take(3)).join(", "))
+            .filter(|it| !it.is_empty())
+    };
+    let other_sizes = pair.cell.workloads.iter().find_map(|ours| {
+        let [own, other] = [sizes(ours)?, sizes(pair.baseline.workload(&ours.name)?)?];
+        (own != other).then(|| format!("{} has {own} in the one, and {other} in the other", ours.name))
+    });
+    other_sizes.unwrap_or_else(|| "they have no figures of the same judged test".to_owned())
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use kmatrix_core::analysis::{CellSummary, Point, Series, Summary, WorkloadSummar
 use kmatrix_core::metric::Better;
 use kmatrix_core::metric::collector::mount;
 use kmatrix_core::record::Status;
-use kmatrix_core::stats::median;
+use kmatrix_core::stats::{TRIMMED, trimmed_mean};
 use kmatrix_core::text::counted;
 use kmatrix_core::units::Bytes;
 
@@ -110,7 +110,7 @@ pub fn medians(workload: &WorkloadSummary) -> Grid {
     })
 }
 
-/// Cell ÷ baseline at each size, and then the median over the sizes.
+/// Cell ÷ baseline at each size, and then all sizes, pooled as a verdict pools them.
 fn ratios(ours: &WorkloadSummary, theirs: &WorkloadSummary) -> Grid {
     let pair = |test: &str, point: Point| -> Option<(&Series, &Series)> {
         ours.get(test, point).zip(theirs.get(test, theirs.counterpart(ours, point)))
@@ -122,13 +122,12 @@ fn ratios(ours: &WorkloadSummary, theirs: &WorkloadSummary) -> Grid {
     });
     if ours.points().len() > 1 {
         let over_sizes = |test: &str| {
-            median(
-                ours.points().into_iter().filter_map(|point| pair(test, point).and_then(|(a, b)| a.ratio(b))),
-            )
+            let each =
+                ours.points().into_iter().filter_map(|it| pair(test, it).and_then(|(a, b)| a.ratio(b)));
+            trimmed_mean(each.map(f64::ln), TRIMMED).map(f64::exp)
         };
-        let medians = ours.tests.iter().map(|(test, _)| entry(shown(over_sizes(test)), Status::Valid));
-        grid.rows
-            .push(["all".to_owned(), String::new()].into_iter().take(grid.keys).chain(medians).collect());
+        let pooled = ours.tests.iter().map(|(test, _)| entry(shown(over_sizes(test)), Status::Valid));
+        grid.rows.push(["all".to_owned(), String::new()].into_iter().take(grid.keys).chain(pooled).collect());
     }
     grid
 }

@@ -54,6 +54,7 @@ pub struct CellSummary {
     pub failure: Option<(Failure, String)>,
     pub incidents: Vec<SeenIncident>,
     pub crowding: Option<Crowding>,
+    is_imported: bool,
 }
 
 #[derive(Default)]
@@ -64,6 +65,7 @@ pub struct WorkloadSummary {
     pub tests: Vec<(String, BTreeMap<Point, Series>)>,
     /// Those in which each test ran.
     rounds: BTreeMap<String, BTreeSet<u32>>,
+    is_imported: bool,
 }
 
 impl Summary {
@@ -76,6 +78,7 @@ impl Summary {
         let cores = cores.filter(|_| !header.plan.is_simulated());
         for (own, cell) in summary.cells.iter_mut().zip(&header.plan.cells) {
             own.crowding = cell.settings.as_ref().zip(cores).and_then(|(it, cores)| Crowding::of(it, cores));
+            own.is_imported = header.host.is_none();
         }
         summary
     }
@@ -156,6 +159,7 @@ impl CellSummary {
             let new = || WorkloadSummary {
                 name: sample.workload.clone(),
                 headline: sample.headline(),
+                is_imported: self.is_imported,
                 ..WorkloadSummary::default()
             };
             let workload = find_or_add(&mut self.workloads, |workload| workload.name == sample.workload, new);
@@ -240,12 +244,19 @@ impl WorkloadSummary {
     }
 
     /// Our point that stands against `point` of `other`. Where the cells differ in their one record
-    /// size or their one file size, that is what is being compared.
+    /// size or their one file size, that is what is being compared. An import has no matrix to say so, and its sizes must
+    /// be equal where both are known.
     pub fn counterpart(&self, other: &Self, (size, record): Point) -> Point {
         let sole = |of: fn(&Point) -> Option<Bytes>, theirs: Option<Bytes>| {
             let [ours, others] = [self, other]
                 .map(|side| side.series().map(|(_, point, _)| of(&point)).collect::<BTreeSet<_>>());
-            if ours.len() == 1 && others.len() == 1 { ours.into_iter().next().flatten() } else { theirs }
+            let is_free =
+                !(self.is_imported || other.is_imported) || ours.contains(&None) || theirs.is_none();
+            if is_free && ours.len() == 1 && others.len() == 1 {
+                ours.into_iter().next().flatten()
+            } else {
+                theirs
+            }
         };
         (sole(|point| point.0, size), sole(|point| point.1, record))
     }

@@ -16,5 +16,6 @@ fn table(tool: &str, line: usize, title: Option<String>, metrics: Metrics) -> Op
         title,
         line,
         samples: vec![with_headline(sample(tool, "counts", [None; 2], metrics), headline)],
+        age: None,
     })
 }

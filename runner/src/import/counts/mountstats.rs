@@ -3,8 +3,10 @@
 use super::table;
 use crate::import::document::Marks;
 use crate::import::table::{Table, title};
+use kmatrix_core::metric::Metric;
 use kmatrix_core::metric::collector::{mount, rpc};
 use kmatrix_core::metric::counters::{Counters, numbers};
+use kmatrix_core::record::Sample;
 use kmatrix_core::role::Role;
 use std::collections::HashSet;
 
@@ -27,8 +29,9 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
     starts.push(lines.len());
     starts.dedup();
     let of_mount = |span: &[usize]| {
-        let mut raw = String::new();
-        (span[0]..span[1]).for_each(|at| raw.extend(as_in_proc(lines, at, marks).map(|line| line + "\n")));
+        let known =
+            Vec::from_iter((span[0]..span[1]).filter_map(|at| Some((at, as_in_proc(lines, at, marks)?))));
+        let raw = String::from_iter(known.iter().map(|(_, line)| format!("{line}\n")));
         let mut counters = Counters::default();
         rpc::mountstats(&raw, &mut counters);
         let mut metrics = rpc::metrics_of(Role::Client, &counters);
@@ -36,9 +39,37 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
         let sizes = mount::negotiated(options.trim(), None).into_iter();
         metrics.extend(sizes.map(|(name, size)| (mount::SIZE.with(name), size.0 as f64)));
         let place = lines[span[0]].split_once(" mounted on ").and_then(|(_, rest)| rest.split(' ').next());
-        table("mountstats", span[0], place.map(|place| title(place.trim_end_matches(':'))), metrics)
+        let first = if place.is_some() { span[0] } else { known.first()?.0 };
+        let whole =
+            table("mountstats", first, place.map(|place| title(place.trim_end_matches(':'))), metrics)?;
+        let age = raw.lines().find_map(|line| numbers(line.strip_prefix("age:")?).pop());
+        Some(match is_excerpt(&lines[span[0]..span[1]], place.is_some()) {
+            true => by_operation(whole),
+            false => Table { age, ..whole },
+        })
     };
-    starts.windows(2).filter_map(of_mount).collect()
+    starts.windows(2).filter_map(of_mount).filter(|table| !table.samples.is_empty()).collect()
+}
+
+/// The program gives each operation's share of all calls, rounded down. Without those, a whole table has its heading.
+fn is_excerpt(lines: &[String], has_heading: bool) -> bool {
+    let share = |line: &String| line.split_once(" ops (")?.1.split_once('%')?.0.parse::<u8>().ok();
+    let shares = lines.iter().filter_map(share).map(|share| usize::from(share) + 1).reduce(|a, b| a + b);
+    shares.map_or(!has_heading, |at_most| at_most < 100)
+}
+
+/// An excerpt has no total, and says nothing of what it leaves out. So each of its operations is a test of its own.
+fn by_operation(whole: Table) -> Table {
+    let all = &whole.samples[0];
+    let of_operation = |(metric, calls): (&Metric, &f64)| {
+        let own = all.metrics.iter().filter(|(it, _)| it.detail() == metric.detail());
+        let own = own.map(|(it, value)| (it.clone(), *value));
+        let metrics = own.chain([(rpc::CALLS.of(Role::Client, "calls"), *calls)]).collect();
+        Sample { test: metric.detail().to_owned(), metrics, ..all.clone() }
+    };
+    let operations =
+        all.metrics.iter().filter(|(it, _)| it.is(&rpc::CALLS) && rpc::is_operation(it.detail()));
+    Table { samples: operations.map(of_operation).collect(), ..whole }
 }
 
 /// The line of `/proc` that this one is, or begins to say in words. It marks all that it understands.
@@ -46,7 +77,7 @@ fn as_in_proc(lines: &[String], at: usize, marks: &mut Marks) -> Option<String> 
     let (label, rest) = lines[at].trim().split_once(':')?;
     let line = match label {
         "NFS mount options" => format!("opts:{rest}"),
-        "opts" | "events" | "bytes" | "xprt" | "fsc" => format!("{label}:{rest}"),
+        "opts" | "age" | "events" | "bytes" | "xprt" | "fsc" => format!("{label}:{rest}"),
         _ if !rpc::is_operation(label) => return None,
         _ if numbers(rest).len() >= 8 => format!("{label}:{rest}"),
         _ => {

@@ -24,7 +24,11 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
         for (line, report) in reports.iter().filter(|(_, report)| !known.contains(&times(report))) {
             let samples =
                 Vec::from_iter(report.groups().iter().filter_map(|group| sample_of(group, *line, marks)));
-            tables.extend((!samples.is_empty()).then_some(Table { title: None, line: *line, samples }));
+            tables.extend((!samples.is_empty()).then_some(Table {
+                line: *line,
+                samples,
+                ..Table::default()
+            }));
         }
         known.extend(reports.iter().map(|(_, report)| times(report)));
     }

@@ -41,6 +41,14 @@ fn words(line: &str) -> Vec<(&str, usize)> {
     found
 }
 
+/// Whether a row lines up with the row above it, but for its last number, which ends too soon.
+pub fn is_cut_short(row: &str, above: &str) -> bool {
+    let [own, theirs] = [row, above].map(|line| Vec::from_iter(words(line).into_iter().map(|(_, end)| end)));
+    let Some((last, others)) = own.split_last() else { return false };
+    let is_spaced = row.trim().contains("  ") && numbers(above).is_some();
+    is_spaced && theirs.starts_with(others) && theirs.get(others.len()).is_some_and(|end| last < end)
+}
+
 fn numbers(line: &str) -> Option<Vec<u64>> {
     line.split_whitespace().map(|word| word.parse().ok()).collect()
 }

@@ -99,7 +99,7 @@ impl Reader<'_> {
             self.preamble.has_own_command = false;
             return count;
         }
-        if let Some(count) = self.auto_row(&lines[at..], at) {
+        if let Some(count) = self.auto_row(lines, at) {
             return count;
         }
         let rest = lines.get(at + 1).map(|line| line.trim()).filter(|rest| is_rest_of_command(text, rest));
@@ -166,13 +166,17 @@ impl Reader<'_> {
 
     fn auto_row(&mut self, lines: &[String], at: usize) -> Option<usize> {
         let Mode::Auto(heading) = &self.mode else { return None };
-        let row = match heading.row(lines)? {
+        let mut row = match heading.row(&lines[at..])? {
             Ok(row) => row,
             Err(why) => {
                 self.marks.remark(at, format!("{why}; it is not used"));
                 return Some(1);
             }
         };
+        if at + 1 == lines.len() && auto::is_cut_short(&lines[at], &lines[at - 1]) {
+            row.values.pop();
+            self.marks.remark(at, "the file ends within this row's last number, which is not used");
+        }
         if row.is_guessed {
             self.marks.remark(
                 at,

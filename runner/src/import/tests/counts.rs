@@ -52,3 +52,29 @@ fn counts_that_come_again_are_not_added_up() {
         (vec![0.001, 0.002], "New:")
     );
 }
+
+fn in_words(operation: &str, calls: u32, share: u32) -> String {
+    format!(
+        "{operation}:\n\t{calls} ops ({share}%)\n\tavg bytes sent per op: 100\tavg bytes received per op: 200\n\
+         \tbacklog wait: 0.0 \tRTT: 1.0 \ttotal execute time: 1.0 (milliseconds)\n"
+    )
+}
+
+#[test]
+fn caption_names_the_table_below_it_and_no_later_one() {
+    let text = format!("Patched:\n{}\n{}", in_words("ACCESS", 70, 100), in_words("ACCESS", 20, 100));
+    assert_eq!(
+        (titles(&text), metric(&text, "rpc.client.calls")),
+        (vec!["Patched:".into(), String::new()], vec![70.0, 20.0])
+    );
+}
+
+#[test]
+fn excerpt_has_a_test_for_each_operation_and_no_total() {
+    let tests = |shares: [u32; 2]| {
+        let text = in_words("OPEN", 60, shares[0]) + &in_words("CLOSE", 30, shares[1]);
+        let word = |it: &Sample| format!("{}={}", it.test, it.metrics[&"rpc.client.calls".into()]);
+        Vec::from_iter(read(text.as_bytes()).unwrap().tables[0].samples.iter().map(word)).join(" ")
+    };
+    assert_eq!([tests([20, 10]), tests([66, 33])], ["CLOSE=30 OPEN=60", "counts=90"]);
+}

@@ -145,3 +145,13 @@ fn report_without_its_record_sizes_is_not_guessed_at() {
         refusal("\"Reader report\"\n\"1024\" 512\n\"2048\" 7\n").starts_with("line 2: this does not fit")
     );
 }
+
+#[test]
+fn number_within_which_the_file_ends_is_left_out_and_named() {
+    let whole =
+        "  kB  reclen    write  rewrite\n  64       4    31000    32000\n 128       4    33000    34000";
+    let cut = &whole[..whole.len() - 2];
+    assert_eq!(tables(cut), ["write 64K/4K=31000, rewrite 64K/4K=32000, write 128K/4K=33000"]);
+    assert_eq!(remarks(cut), ["line 3: the file ends within this row's last number, which is not used"]);
+    assert!(clean(&whole.replace("34000", "  340"))[0].ends_with("rewrite 128K/4K=340"));
+}
