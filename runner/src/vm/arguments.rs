@@ -20,11 +20,13 @@ use std::sync::Arc;
 
 /// Nothing here changes how fast NFS runs; it only shortens the boot and makes crashes plain.
 const CMDLINE: &str = "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled printk.time=1 \
-                       nokaslr no_timer_check cryptomgr.notests i8042.nokbd i8042.noaux";
+                       nokaslr no_timer_check cryptomgr.notests";
 const SKIPPED_INITCALLS: &str =
-    "jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
+    "i8042_init,jent_mod_init,crypto_kdf108_init,trace_eval_init,ftrace_check_for_weak_functions";
 /// These fill tracefs and `/sys/kernel/slab`, which only a program or a tracing option has any use for.
 const INITCALLS_FOR_PROGRAMS: &str = "tracer_init_tracefs,slab_sysfs_init";
+/// These only make `/dev/hpet`. Its calibration is a tenth of a boot on the simulated clock.
+const INITCALLS_FOR_HPET: &str = "hpet_late_init,hpet_init";
 
 /// All that one guest is made of.
 pub struct GuestConfig<'a> {
@@ -295,10 +297,10 @@ impl Arguments {
 
 /// The start of the kernel's command line.
 fn runners_words(hypervisor: &Hypervisor, needs_tracefs: bool) -> Vec<String> {
-    let mut words = vec![CMDLINE.to_owned(), format!("initcall_blacklist={SKIPPED_INITCALLS}")];
-    if !needs_tracefs {
-        words.push(format!("initcall_blacklist={INITCALLS_FOR_PROGRAMS}"));
-    }
+    let mut skipped = vec![SKIPPED_INITCALLS];
+    skipped.extend((!needs_tracefs).then_some(INITCALLS_FOR_PROGRAMS));
+    skipped.extend(hypervisor.is_simulated().then_some(INITCALLS_FOR_HPET));
+    let mut words = vec![CMDLINE.to_owned(), format!("initcall_blacklist={}", skipped.join(","))];
     if hypervisor.accel == Accel::Tcg {
         words.push("tsc=reliable".into());
         // A kernel on one CPU takes a tenth of its boot to remove its lock prefixes, which cost an emulator nothing.
@@ -310,8 +312,6 @@ fn runners_words(hypervisor: &Hypervisor, needs_tracefs: bool) -> Vec<String> {
     if hypervisor.is_simulated() {
         // Calibrating that timer spins for 200 million instructions, most of the boot. The HPET ticks instead.
         words.push("noapictimer".into());
-        // These make /dev/hpet and a spare clock source. Their calibration is a seventh of the boot on this clock.
-        words.push("initcall_blacklist=hpet_late_init,hpet_init,init_acpi_pm_clocksource".into());
     }
     words
 }
