@@ -124,24 +124,24 @@ fn trials_in((file, FileContents { tables, mut remarks }): (&Path, FileContents)
 /// The files of each input. One that a side names twice is one run, and none can be a run of two sides.
 fn files_of(inputs: &[Input]) -> Result<Vec<Vec<&Path>>> {
     let (mut all, mut sides) = (Vec::new(), HashMap::new());
-    for (place, input) in inputs.iter().enumerate() {
-        let mut own = Vec::new();
-        match input {
-            Input::File(file) => own.push(file.as_path()),
-            Input::Side { files, .. } => {
-                for file in files {
-                    match sides.insert(file.canonicalize().unwrap_or_else(|_| file.clone()), place) {
-                        None => own.push(file),
-                        Some(side) if side == place => {}
-                        Some(_) => {
-                            let file = file.display();
-                            return Err(Error::Input(format!(
-                                "{file} is on two sides; name it only for its own"
-                            )));
-                        }
-                    }
-                }
+    for (side, input) in inputs.iter().enumerate() {
+        let files = match input {
+            Input::File(file) => {
+                all.push(vec![file.as_path()]);
+                continue;
             }
+            Input::Side { files, .. } => files,
+        };
+        let mut own = Vec::new();
+        for file in files {
+            let earlier = sides.insert(file.canonicalize().unwrap_or_else(|_| file.clone()), side);
+            if earlier.is_some_and(|earlier| earlier != side) {
+                return Err(Error::Input(format!(
+                    "{} is on two sides; name it only for its own",
+                    file.display()
+                )));
+            }
+            own.extend(earlier.is_none().then_some(file.as_path()));
         }
         all.push(own);
     }
