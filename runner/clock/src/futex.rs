@@ -11,11 +11,12 @@ unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
 }
 
-fn futex(word: &AtomicU32, operation: c_int, value: u32, limit: Option<&[i64; 2]>) {
+/// A wait gives 0 if it was woken, and a wake gives how many it woke.
+fn futex(word: &AtomicU32, operation: c_int, value: u32, limit: Option<&[i64; 2]>) -> c_long {
     // SAFETY: the kernel only reads the word and the limit, and both outlive the call.
     unsafe {
         syscall(FUTEX, word.as_ptr(), operation, value, limit.map_or(core::ptr::null(), core::ptr::from_ref))
-    };
+    }
 }
 
 #[repr(C)]
@@ -54,9 +55,28 @@ impl Bell {
         futex(&self.0, WAKE, 1, None);
     }
 
-    /// Whether it has rung more than so often, within less than a second of the host's time.
+    /// Waits until it has rung more than so often, for less than a second of the host's time. `false` means that the
+    /// time ran out. A ring that was counted already may still end the wait, since its wake comes after its count.
     pub fn wait(&self, rings: u32, nanoseconds: u32) -> bool {
-        futex(&self.0, WAIT, rings, Some(&[0, nanoseconds.into()]));
-        self.rings() != rings
+        futex(&self.0, WAIT, rings, Some(&[0, nanoseconds.into()])) == 0 || self.rings() != rings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wake_that_comes_after_its_ring_was_counted_is_no_timeout() {
+        let bell = Bell(AtomicU32::new(1));
+        assert!(!bell.wait(1, 1000));
+        std::thread::scope(|scope| {
+            let listener = scope.spawn(|| bell.wait(1, 999_999_999));
+            let mut woken = 0;
+            while woken == 0 && !listener.is_finished() {
+                woken = futex(&bell.0, WAKE, 1, None);
+            }
+            assert_eq!(listener.join().unwrap(), woken == 1);
+        });
     }
 }

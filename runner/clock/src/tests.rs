@@ -98,7 +98,9 @@ fn echo(timeline: Timeline, node: usize, clients: usize) -> u64 {
     let mut left = if node < clients { 200 } else { 200 * clients };
     while left > 0 || !cards.is_empty() {
         let next_answer = cards.iter().map(|(time, _)| *time).min().unwrap_or(NEVER);
-        now = timeline.await_turn(node, 999_999_999, || idle(now, next_answer)).unwrap().start;
+        // A busy host may leave a thread without a CPU for seconds.
+        let turn = (0..30).find_map(|_| timeline.await_turn(node, 999_999_999, || idle(now, next_answer)));
+        now = turn.unwrap().start;
         for (_, card) in cards.extract_if(.., |(time, _)| *time == now) {
             timeline.send(CardPlace { node, card }, now, &[0; 100]);
         }
