@@ -70,6 +70,7 @@ fn obey(stream: File, appliance: Option<&Config>, is_unfinished: &mut bool) -> R
             (Request::Probe, _) => answer(Reply::Progress(counters::progress()))?,
             (Request::Wake(now), _) => {
                 ClockId::CLOCK_REALTIME.set_time(now.into()).context("cannot set the clock")?;
+                crate::init::reseed(&now.as_nanos().to_le_bytes());
                 answer(hello.clone())?;
             }
             (Request::Shell(shell), _) => {

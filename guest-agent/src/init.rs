@@ -17,6 +17,17 @@ pub fn boot() -> Result<()> {
     Ok(())
 }
 
+/// Copies of one boot would all draw the same random numbers, so each mixes in something of its own.
+pub fn reseed(own: &[u8]) {
+    use std::{io::Write, os::fd::AsRawFd};
+    const RNDRESEEDCRNG: libc::Ioctl = 0x5207;
+    if let Ok(mut device) = fs::OpenOptions::new().write(true).open("/dev/urandom") {
+        let _ = device.write_all(own);
+        // SAFETY: this request takes no argument. A generator that has no seed yet refuses it, and needs none.
+        unsafe { libc::ioctl(device.as_raw_fd(), RNDRESEEDCRNG) };
+    }
+}
+
 /// Cuts short the waits for RCU while modules load and the network is set up. A remount must not be hurried:
 /// what the unmount freed would then be reclaimed during the next sample.
 pub fn hurried<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -51,14 +51,25 @@ fn shared_boot_leaves_no_copy_with_its_clock_behind() {
     );
 }
 
-/// Were each kind of server shared, its one boot would be on one side of both pairs, and count twice.
+/// Were each kind of server shared whole, its one boot would be on one side of both pairs, and count twice.
 #[test]
 #[ignore = "slow: four cells with disks"]
-fn shared_boot_is_not_used_for_a_guest_that_only_some_cells_have_alike() {
-    let sandbox =
-        Sandbox::new("matrix: {server.export: [tmpfs, ext4], link.ip: [4, 6]}\ncompare: server.export");
+fn shared_boot_of_a_compared_guest_ends_before_nfs_and_each_copy_has_its_own_random_numbers() {
+    let sandbox = Sandbox::new(
+        "matrix: {server.export: [tmpfs, ext4], link.ip: [4, 6]}\ncompare: server.export\nrounds: 1\n\
+         workloads: [command: {run: cat /proc/sys/kernel/random/uuid, warm_up: false}]",
+    );
     sandbox.run().exits(0);
-    assert_eq!(["server", "client"].map(|node| boots(&sandbox, 1, node).len()), [4, 1]);
+    assert_eq!(["server", "client"].map(|node| boots(&sandbox, 1, node).len()), [2, 1]);
+    let different = |file: &str, is_wanted: fn(&str) -> bool| {
+        let line = |trial: serde_json::Value| {
+            let text = sandbox.read(&format!("run/{}/{file}", trial["logs"].as_str().unwrap()));
+            text.lines().find(|line| is_wanted(line)).unwrap().to_owned()
+        };
+        BTreeSet::from_iter(sandbox.read_json_lines("run/trials.jsonl").into_iter().map(line)).len()
+    };
+    assert_eq!(different("server.dmesg", |line| line.contains("RPC: Registered tcp transport")), 4);
+    assert_eq!(different("client.command.out", |line| line.len() == 36 && line.matches('-').count() == 4), 4);
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn search_all(
     let budget = asked.budget.0 / turns;
     let task = run.context().begin("exploring", Extent::Steps(asked.budget.0.as_secs()));
     let settings = Vec::from_iter(plan.cells.iter().map(|cell| &cell.settings));
-    let boots = SharedBoots::new(run, &settings, BootSharing::EveryGuest);
+    let boots = SharedBoots::new(run, &settings, BootSharing::EveryGuest, false);
     let suspects = &Mutex::new(Vec::from_iter(past.iter().filter_map(|entry| entry.suspect.clone())));
     let (writer, functions) = (Mutex::new(writer), Mutex::new(BTreeMap::new()));
     share_out(0..room.min(searches), (0..searches).zip(groups.iter().cycle()), |_, (search, group)| {

@@ -4,7 +4,7 @@ use crate::context::Extent;
 use crate::provision::kernel;
 use crate::runtime::share_out;
 use crate::store;
-use crate::trial::{self, PlannedTrial, RunContext};
+use crate::trial::{self, BootSharing, PlannedTrial, RunContext, SharedBoots};
 use crate::vm::host;
 use crate::vm::placement::Core;
 use kmatrix_core::analysis::Point;
@@ -66,11 +66,10 @@ pub fn run_round(
     kernel::hold(&run.provisioner, &run.kernels, folder)?;
     let (jobs, batches) =
         if plan.is_simulated() { side_by_side(run, plan, round) } else { in_turns(run, plan, round) };
-    // The guests of a capture share no boot, since they have tracefs.
-    let sharing = round.tests.keys().filter(|_| round.capture.is_empty());
-    let settings = Vec::from_iter(sharing.map(|cell| &plan.cells[*cell].settings));
-    let (keep, shared_boots) =
-        (Mutex::new(keep), trial::SharedBoots::new(run, &settings, trial::BootSharing::GuestsOfAllCells));
+    let settings = Vec::from_iter(round.tests.keys().map(|cell| &plan.cells[*cell].settings));
+    let is_capture = !round.capture.is_empty();
+    let sharing = if is_capture { BootSharing::EveryGuest } else { BootSharing::ForVerdicts };
+    let (keep, shared_boots) = (Mutex::new(keep), SharedBoots::new(run, &settings, sharing, is_capture));
     // The same data for all, and new data in each round.
     let seed = fastrand::u64(..);
     let (task, begun) = (

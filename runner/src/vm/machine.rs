@@ -118,7 +118,9 @@ pub struct Machine {
     /// `None` for an appliance.
     qemu: Option<Qemu>,
     /// Whether it was started from a snapshot.
-    pub is_copy: bool,
+    is_copy: bool,
+    /// Whether that snapshot had its modules loaded.
+    pub has_modules: bool,
     requests: OwnedWriteHalf,
     /// On the simulated clock, requests go this way.
     seat: Option<ClockSeat>,
@@ -180,10 +182,21 @@ impl Machine {
             }
         };
         tasks.spawn(agent::forward_replies(replies, relayed_console, events.clone()));
-        let is_copy = snapshot.is_some();
+        let (is_copy, has_modules) = (snapshot.is_some(), snapshot.as_ref().is_some_and(|it| it.has_modules));
         let screen = io::Cursor::new(snapshot.map(|it| it.console.clone()).unwrap_or_default()).chain(screen);
         let console = tokio::spawn(console::watch(screen, log.into(), events));
-        Ok(Self { qemu, is_copy, requests, seat, keyboard, sockets, console, stopped: None, _tasks: tasks })
+        Ok(Self {
+            qemu,
+            is_copy,
+            has_modules,
+            requests,
+            seat,
+            keyboard,
+            sockets,
+            console,
+            stopped: None,
+            _tasks: tasks,
+        })
     }
 
     /// Has QEMU begin to send events, so that it can say later why it ended, and sets a copy going.

@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub state: SavedState,
     /// What the guest had printed by then. Each copy's console begins with it.
     pub console: Vec<u8>,
+    /// Whether it had loaded its modules by then.
+    pub has_modules: bool,
 }
 
 /// A guest's memory and devices.

@@ -113,7 +113,7 @@ impl<'a> CellSession<'a> {
         self.setups =
             nodes.map(|(id, (node, modules))| node.setup(modules, |it| secrets.text(id, it))).collect();
         let request = |(setup, machine): (&NodeSetup, &Machine)| {
-            let modules = if machine.is_copy { Vec::new() } else { setup.modules.clone() };
+            let modules = if machine.has_modules { Vec::new() } else { setup.modules.clone() };
             Request::Configure(Box::new(NodeSetup { modules, ..setup.clone() }))
         };
         let requests = self.setups.iter().zip(&self.cluster.machines).map(request).enumerate().collect();
