@@ -17,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -28,9 +29,10 @@
 #define PATTERN (4 * M + 65 * 4 * K)
 #define INTO (buffers + PATTERN)
 #define FROM (step * 4 * K)
-#define STEP(call) (step++, sum = -1, show(#call, call))
+#define GIVEN_TIME 1100000000
+#define STEP(call) (step++, sum = -1, *facts = 0, show(#call, call))
 
-static char *buffers, *folders[2];
+static char *buffers, *folders[2], facts[128];
 static int memory, client;
 static long step, sum;
 
@@ -38,6 +40,8 @@ static void show(const char *call, long result)
 {
 	if (result < 0)
 		printf("%s => %s\n", call, strerrorname_np(errno));
+	else if (*facts)
+		printf("%s => %s\n", call, facts + 1);
 	else if (sum < 0)
 		printf("%s => %ld\n", call, result);
 	else
@@ -102,6 +106,7 @@ static void given(const char *name, int files, long size, int mode, int owner)
 		fill(path, size);
 	}
 	must((owner && chown(name, owner, owner)) || chmod(name, mode), name);
+	must(utimensat(AT_FDCWD, name, (struct timespec[]){ { GIVEN_TIME }, { GIVEN_TIME } }, 0), name);
 }
 
 /* PART fd do_open do_close */
@@ -159,7 +164,7 @@ static void become(int user, int on_client)
 	must(!geteuid() && (setresgid(user, user, 0) || setresuid(user, user, 0)), "setresuid");
 }
 
-/* PART do_read do_sendfile do_map_read do_readlink do_getxattr */
+/* PART do_read do_aio_read do_sendfile do_map_read do_readlink do_getxattr */
 static long summed(long length)
 {
 	unsigned long all = 0;
@@ -178,6 +183,25 @@ static long do_read(int file, long offset, long length)
 {
 	return summed(pread(file, INTO, length, offset));
 }
+
+/* PART do_aio_read do_aio_write */
+/* The arrays are a struct iocb and a struct io_event. */
+static long aio(int is_write, int file, char *buffer, long offset, long length)
+{
+	long context = 0, request[8] = { 0, 0, is_write | (long)file * (1L << 32), (long)buffer, length, offset }, event[4];
+
+	if (syscall(SYS_io_setup, 1, &context) || syscall(SYS_io_submit, context, 1L, (long *[]){ request }) < 0 ||
+	    syscall(SYS_io_getevents, context, 1L, 1L, event, 0L) < 0)
+		return -1;
+	errno = -event[2];
+	return event[2];
+}
+
+/* PART do_aio_read */
+#define do_aio_read(file, offset, length) summed(aio(0, file, INTO, offset, length))
+
+/* PART do_aio_write */
+#define do_aio_write(file, offset, length) aio(1, file, buffers + FROM, offset, length)
 
 /* PART do_sendfile */
 static long do_sendfile(int file, long offset, long length)
@@ -243,7 +267,7 @@ static long do_clone(int from, int to)
 }
 
 /* PART do_stat do_fstat */
-/* It gives a file's size, and the mode in place of a checksum. */
+#define FACT(holds, ...) ((holds) ? sprintf(strchr(facts, 0), "," __VA_ARGS__) : 0)
 static long stat_at(int folder, const char *path, int mask, int flags)
 {
 	struct statx found;
@@ -252,8 +276,13 @@ static long stat_at(int folder, const char *path, int mask, int flags)
 		return -1;
 	if (flags & AT_STATX_DONT_SYNC)
 		mask = 0;
-	sum = mask & STATX_MODE ? found.stx_mode : 0;
-	return S_ISREG(found.stx_mode) && mask & STATX_SIZE ? found.stx_size : 0;
+	FACT(S_ISREG(found.stx_mode) && mask & STATX_SIZE, "size=%lld", found.stx_size);
+	FACT(mask & STATX_MODE, "mode=%o", found.stx_mode);
+	FACT(S_ISREG(found.stx_mode) && mask & STATX_NLINK, "links=%u", found.stx_nlink);
+	FACT(mask & STATX_UID, "uid=%u,gid=%u", found.stx_uid, found.stx_gid);
+	FACT(mask & STATX_MTIME && found.stx_mtime.tv_sec > GIVEN_TIME, "mtime=recent");
+	FACT(mask & STATX_MTIME && found.stx_mtime.tv_sec <= GIVEN_TIME, "mtime=%lld", found.stx_mtime.tv_sec);
+	return 0;
 }
 
 /* PART do_stat */
@@ -304,6 +333,17 @@ static long do_list(const char *folder, int action, int after_listing)
 	for (long i = 0; after_listing && i < entries; i++)
 		act(paths[i], action);
 	return entries;
+}
+
+/* PART do_setacl */
+/* The mode as a POSIX ACL, in which this user has the group's rights. */
+enum { DEFAULT = 1 };
+static long do_setacl(const char *path, int user, int mode, int is_default)
+{
+	int owner = (mode >> 6 & 7) << 16, group = (mode >> 3 & 7) << 16, other = (mode & 7) << 16;
+	int acl[] = { 2, 1 | owner, -1, 2 | group, user, 4 | group, -1, 0x10 | group, -1, 0x20 | other, -1 };
+
+	return setxattr(path, is_default ? "system.posix_acl_default" : "system.posix_acl_access", acl, sizeof(acl), 0);
 }
 
 /* PART do_touch */

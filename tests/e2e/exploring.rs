@@ -24,7 +24,8 @@ const EVERY_CALL: &str = "given file a size=20K; given file b mode=0600; given f
     list d READ; chmod a 0640; fchmod a 0644; chown a 1000 1000; touch a LONG_AGO; mkdir e 0755; mknod n S_IFREG; rmdir d; \
     unlink n; rename e f; link a l; symlink a s; readlink s; lock a F_SETLK F_WRLCK 0 1; child lock a F_GETLK F_RDLCK 0 1; \
     flock b LOCK_SH; setxattr a user.a 512; getxattr a user.a; listxattr a; removexattr a user.b; close a; sleep 1; \
-    drop-caches; list d UNLINK AFTER_LISTING; list . NOTHING";
+    drop-caches; list d UNLINK AFTER_LISTING; list . NOTHING; aio-write b 1 512; aio-read b 0 4K; setacl b 1000 0640; \
+    stat a STATX_BASIC_STATS";
 
 #[test]
 fn agent_and_the_c_program_get_the_same_result_from_every_call_and_another_is_wrong_data() {
@@ -37,8 +38,15 @@ fn agent_and_the_c_program_get_the_same_result_from_every_call_and_another_is_wr
     let printed = printed_by(&sandbox, "every.c", "m.yaml");
     let results = Vec::from_iter(printed.lines().filter_map(|line| Some(line.split_once(" => ")?.1)));
     assert_eq!(
-        [results[1], results[8], results[22], results[47]],
-        ["512", "EFAULT", "EACCES", "6"],
+        [results[1], results[8], results[22], results[47], results[48], results[51]],
+        [
+            "512",
+            "EFAULT",
+            "EACCES",
+            "6",
+            "512",
+            "size=100000,mode=100644,links=2,uid=1000,gid=1000,mtime=1000000000"
+        ],
         "{printed}"
     );
     let lines = listing.lines();

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The most bytes in a given file, in one call, and before an offset.
 pub const LONGEST: u64 = 4 << 20;
 pub const LONGEST_PROGRAM: usize = 64;
+/// When the given files were last changed, in seconds since 1970. `stat` calls any later time recent.
+pub const GIVEN_TIME: u32 = 1_100_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProgramJob {
@@ -65,7 +67,7 @@ pub enum Expectation {
     #[default]
     Success,
     Anything,
-    /// As a line of the job's output has it: an errno's name, or a number with a checksum after a colon.
+    /// As a line of the job's output has it: an errno's name, a number with a checksum after a colon, or a file's attributes.
     Exactly(String),
 }
 
@@ -160,6 +162,7 @@ pub const LIST_ACTIONS: [Constant; 6] =
     [("NOTHING", 0), ("STAT", 1), ("UNLINK", 2), ("READ", 3), ("CHMOD", 4), ("GETXATTR", 5)];
 const LIST_ACTION: Slot = Slot::Flags(&LIST_ACTIONS, &[]);
 const LIST_ORDER: Slot = Slot::Flags(&[], &[("AFTER_LISTING", 1)]);
+const ACL_KIND: Slot = Slot::Flags(&[], &[("DEFAULT", 1)]);
 const TIME: Slot = Slot::Flags(&[], &[("LONG_AGO", 1)]);
 
 macro_rules! verbs {
@@ -197,10 +200,12 @@ verbs! {
     Open "open" Opening [Path, OPEN_FLAGS];
     Close "close" Opening [Path];
     Read "read" Reading [File, Offset, Length];
+    AioRead "aio-read" Reading [File, Offset, Length];
     Sendfile "sendfile" Reading [File, Offset, Length];
     Readahead "readahead" Reading [File, Offset, Length] SYS_readahead;
     Fadvise "fadvise" Reading [File, ADVICE];
     Write "write" Writing [File, Offset, Length];
+    AioWrite "aio-write" Writing [File, Offset, Length];
     MapRead "map-read" Mapping [File, Offset, Length];
     MapWrite "map-write" Mapping [File, Offset, Length, MAP_SYNC];
     Fsync "fsync" Syncing [File] SYS_fsync;
@@ -222,6 +227,7 @@ verbs! {
     Chmod "chmod" Changing [Path, Mode] SYS_chmod;
     Fchmod "fchmod" Changing [File, Mode] SYS_fchmod;
     Chown "chown" Changing [Path, User, User] SYS_chown;
+    Setacl "setacl" Changing [Path, User, Mode, ACL_KIND];
     Touch "touch" Changing [Path, TIME];
     Mkdir "mkdir" Naming [NewPath, Mode] SYS_mkdir;
     Mknod "mknod" Naming [NewPath, NODE];

@@ -1,7 +1,7 @@
 //! What each verb of a program does. `images/program.c` has the same in C, and a test holds the two to the same results.
 
 use crate::init;
-use kmatrix_protocol::{LIST_ACTIONS, LONGEST, LONGEST_PROGRAM, Operand, ProgramStep, Verb};
+use kmatrix_protocol::{GIVEN_TIME, LIST_ACTIONS, LONGEST, LONGEST_PROGRAM, Operand, ProgramStep, Verb};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::collections::HashMap;
@@ -34,6 +34,8 @@ macro_rules! call {
 pub struct Buffers {
     file: File,
     map: MmapRaw,
+    /// The context for asynchronous I/O. Ending one waits for RCU, so all programs share it.
+    aio: u64,
 }
 
 fn size(bytes: i64) -> usize {
@@ -56,7 +58,29 @@ impl Buffers {
             .iter_mut()
             .zip(1_u64..)
             .for_each(|(word, place)| *word = place.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        Ok(MADE.get_or_init(|| Self { file, map }))
+        // A kernel without it fails each such step.
+        let mut aio = 0;
+        let _: io::Result<i64> = call!(libc::SYS_io_setup, 1, &raw mut aio);
+        Ok(MADE.get_or_init(|| Self { file, map, aio }))
+    }
+
+    /// Submits one read or write of the buffers, and waits for it.
+    fn asynchronously(
+        &self,
+        is_write: bool,
+        place: i64,
+        [file, offset, length]: [i64; 3],
+    ) -> io::Result<i64> {
+        let address = self.at(place).expose_provenance().cast_signed() as i64;
+        // These are a `struct iocb` and a `struct io_event`.
+        let (request, mut event) =
+            ([0, 0, i64::from(is_write) | file << 32, address, length, offset, 0, 0], [0; 4]);
+        call!(libc::SYS_io_submit, self.aio, 1_i64, [request.as_ptr()].as_ptr())?;
+        call!(libc::SYS_io_getevents, self.aio, 1_i64, 1_i64, event.as_mut_ptr(), 0_i64)?;
+        match event[2] {
+            error @ ..0_i64 => Err(io::Error::from_raw_os_error((-error).try_into().unwrap_or(0))),
+            bytes => Ok(bytes),
+        }
     }
 
     fn at(&self, place: i64) -> *mut u8 {
@@ -129,6 +153,10 @@ impl Descriptors {
             Verb::Open => done(self.open(key(text(0)), second)),
             Verb::Close => done(Ok(self.0.remove(&key(text(0))).map_or(0, |_| 0))),
             Verb::Read => Ok(buffers.summed(call!(libc::SYS_pread64, first, into, third, second)?)),
+            Verb::AioRead => {
+                Ok(buffers.summed(buffers.asynchronously(false, PATTERN, [first, second, third])?))
+            }
+            Verb::AioWrite => Ok(buffers.asynchronously(true, from, [first, second, third])?.to_string()),
             Verb::Sendfile => {
                 let mut offset = second;
                 call!(libc::SYS_lseek, own, PATTERN, libc::SEEK_SET)?;
@@ -168,6 +196,7 @@ impl Descriptors {
                 let times = if second == 0 { std::ptr::null() } else { long_ago.as_ptr() };
                 done(call!(libc::SYS_utimensat, libc::AT_FDCWD, first, times, 0))
             }
+            Verb::Setacl => done(set_acl(first, second, third, fourth != 0)),
             Verb::Mknod => done(call!(libc::SYS_mknod, first, second, 0)),
             Verb::Lock => {
                 let l_type = third.try_into().unwrap_or(0);
@@ -215,15 +244,37 @@ fn mapped(
     synced.and(touched)
 }
 
-/// A file's size and its mode, as far as they were asked for and must be up to date.
+/// The mode as a POSIX ACL, in which this user has the group's rights.
+fn set_acl(path: i64, user: i64, mode: i64, is_default: bool) -> io::Result<i64> {
+    const VERSION: u32 = 2;
+    // The owner, the user, the group, the mask and all others, each with its place in the mode.
+    let entries = [(1, 6, -1), (2, 3, user), (4, 3, -1), (0x10, 3, -1), (0x20, 0, -1)];
+    let entries = entries.map(|(tag, shift, id): (i64, i64, i64)| tag | (mode >> shift & 7) << 16 | id << 32);
+    let value = Vec::from_iter(
+        VERSION.to_le_bytes().into_iter().chain(entries.into_iter().flat_map(i64::to_le_bytes)),
+    );
+    let name = if is_default { c"system.posix_acl_default" } else { c"system.posix_acl_access" };
+    call!(libc::SYS_setxattr, path, name.as_ptr(), value.as_ptr(), value.len(), 0)
+}
+
+/// Those of a file's attributes that were asked for, must be up to date, and are the same on any file system.
 fn stat(folder: i64, path: i64, mask: i64, flags: i64) -> io::Result<String> {
     // SAFETY: zeros are a valid `statx`.
     let mut found: libc::statx = unsafe { std::mem::zeroed() };
     call!(libc::SYS_statx, folder, path, flags, mask, &raw mut found)?;
     let has = |part: u32| mask & i64::from(part) != 0 && flags & i64::from(libc::AT_STATX_DONT_SYNC) == 0;
-    let is_file = u32::from(found.stx_mode) & libc::S_IFMT == libc::S_IFREG;
-    let size = if is_file && has(libc::STATX_SIZE) { found.stx_size } else { 0 };
-    Ok(format!("{size}:{:x}", if has(libc::STATX_MODE) { found.stx_mode } else { 0 }))
+    let (is_file, mtime) =
+        (u32::from(found.stx_mode) & libc::S_IFMT == libc::S_IFREG, found.stx_mtime.tv_sec);
+    let age = if mtime > GIVEN_TIME.into() { "recent".into() } else { mtime.to_string() };
+    let parts = [
+        (is_file && has(libc::STATX_SIZE), format!("size={}", found.stx_size)),
+        (has(libc::STATX_MODE), format!("mode={:o}", found.stx_mode)),
+        (is_file && has(libc::STATX_NLINK), format!("links={}", found.stx_nlink)),
+        (has(libc::STATX_UID), format!("uid={},gid={}", found.stx_uid, found.stx_gid)),
+        (has(libc::STATX_MTIME), format!("mtime={age}")),
+    ];
+    let shown = Vec::from_iter(parts.into_iter().filter_map(|(is_shown, text)| is_shown.then_some(text)));
+    Ok(if shown.is_empty() { "0".into() } else { shown.join(",") })
 }
 
 /// Gives the number of entries. The files that NFS keeps for those that are removed while open do not count.

@@ -6,8 +6,11 @@ use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use crate::{counters, failure};
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{Cause, Expectation, Given, JobReport, ProgramJob, ProgramStep, is_errno};
+use kmatrix_protocol::{Cause, Expectation, GIVEN_TIME, Given, JobReport, ProgramJob, ProgramStep, is_errno};
+use nix::fcntl::AT_FDCWD;
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::syncfs;
 use std::fs::{self, Permissions};
 use std::io;
@@ -57,6 +60,8 @@ fn make(folder: &Path, all: &[Given], buffers: &Buffers) -> io::Result<()> {
         }
         chown(&path, Some(*owner), Some(*owner))?;
         fs::set_permissions(&path, Permissions::from_mode(*mode))?;
+        let then = TimeSpec::new(GIVEN_TIME.into(), 0);
+        utimensat(AT_FDCWD, &path, &then, &then, UtimensatFlags::FollowSymlink)?;
     }
     Ok(())
 }

@@ -89,7 +89,7 @@ fn gain(Suspect { divergence, side, program, figures, .. }: &Suspect) -> String 
         }
         (Divergence::Fails(errno), _) => format!("no more {errno}"),
         (Divergence::Ends(signature), _) => format!("no more {signature}"),
-        _ => "the right data".to_owned(),
+        _ => "the right result".to_owned(),
     };
     let version = program.only_on.as_deref().unwrap_or_default();
     format!("As the {side} on v{version}, {what}: `{}`.", program.steps.join("; "))

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 /// No program's folder is removed. After so many, new guests are cheaper, and the export is far from full.
-const PROGRAMS_A_BOOT: u64 = 500;
+const PROGRAMS_A_BOOT: u64 = 1000;
 
 /// What is worth knowing to have run.
 #[derive(Clone, Copy)]

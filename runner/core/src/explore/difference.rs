@@ -14,6 +14,10 @@ const UNASKED: [&str; 5] = ["DELEGRETURN", "SEQUENCE", "RENEW", "FREE_STATEID", 
 /// A server need not offer these, and a client does without them if it does not.
 const OPTIONAL: [&str; 9] =
     ["GETXATTR", "SETXATTR", "LISTXATTRS", "REMOVEXATTR", "SEEK", "ALLOCATE", "DEALLOCATE", "COPY", "CLONE"];
+/// Programs rely on these, so it is a fault if the call now succeeds or fails otherwise. Any other errno may only mean
+/// that a feature was missing.
+const REFUSALS: [&str; 9] =
+    ["EACCES", "EPERM", "EEXIST", "ENOENT", "ENOTEMPTY", "EISDIR", "ENOTDIR", "ENODATA", "EAGAIN"];
 /// An operation is named if it has this share of a rise.
 const NAMED_SHARE: f64 = 0.3;
 const CALLS_BEYOND_CHANCE: f64 = 100.0;
@@ -134,6 +138,15 @@ impl Observation {
         OPTIONAL.iter().any(|name| own.contains_key(name) && !theirs.contains_key(name))
     }
 
+    /// Whether neither is worse. Calls must be alike one by one, since a gain on one side could hide a loss on the other.
+    pub(super) fn is_like(&self, other: &Self, listing: &Listing) -> bool {
+        self.by_operation(CostKind::Calls) == other.by_operation(CostKind::Calls)
+            && self.all_results().eq(other.all_results())
+            && self.ending.is_none()
+            && self.worse_than(other, listing).is_none()
+            && other.worse_than(self, listing).is_none()
+    }
+
     pub(super) fn all_results(&self) -> impl Iterator<Item = &String> {
         self.results.iter().chain(&self.left)
     }
@@ -148,7 +161,8 @@ impl Observation {
         if let Some((step, (before, after))) = both.find(|(_, (before, after))| before != after) {
             return match [before, after].map(|it| is_errno(it)) {
                 // What one client sees of another's work depends on its caches, and NFS promises little of that.
-                _ if listing.has_second_client() => None,
+                _ if !listing.is_coherent_at(step) => None,
+                [true, _] if REFUSALS.contains(&before.as_str()) => of(Divergence::Data, Some(step)),
                 [true, _] => None,
                 [false, true] => of(Divergence::Fails(after.clone()), Some(step)),
                 [false, false] => of(Divergence::Data, Some(step)),

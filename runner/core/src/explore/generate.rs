@@ -1,13 +1,17 @@
 //! Makes programs at random, and new ones from those that have reached new code.
 
 use super::variety::Variety;
-use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, plain};
+use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, is_change, plain};
 use crate::units::{KIB, MIB};
 use fastrand::Rng;
 use kmatrix_protocol::{Caller, Expectation, Given, Slot, Verb, VerbFamily};
 use std::collections::BTreeMap;
 
 pub const MOST_STEPS: usize = 8;
+/// So many new programs run in one go. A mount and an unmount cost a guest as much as an ordinary program does.
+const BATCH: usize = 24;
+/// A second client and a mount option together take yet another mount, which only one batch in so many has.
+const BOTH_EVERY: usize = 4;
 /// Each step is the least tried of so many with its verb.
 const CANDIDATES: usize = 8;
 pub(super) const FEW_FILES: u32 = 20;
@@ -36,7 +40,7 @@ const LARGE_FOLDER: u32 = 1200;
 /// Names alone, attributes during the listing and after it, and a folder that changes under its reader.
 const WAYS_TO_LIST: [&str; 4] = ["NOTHING", "STAT", "STAT AFTER_LISTING", "UNLINK"];
 /// One program in so many has a large folder: until each way has had a turn, and from then on.
-const LARGE_EVERY: [usize; 2] = [12, 120];
+const LARGE_EVERY: [usize; 2] = [12, 300];
 /// What `list` can do that has no bearing on how a folder is read. A few files show what these cost.
 const WORK_ON_CONTENT: [&str; 3] = ["READ", "CHMOD", "GETXATTR"];
 const MODES: &[(u64, u32)] = &[
@@ -68,6 +72,8 @@ const OPTIONS: &[&str] = &[
     "rsize=65536",
     "wsize=65536",
     "noatime",
+    "noacl",
+    "soft",
 ];
 /// The number of steps that lead up to a call on a descriptor.
 const PRELUDES: &[(usize, u32)] = &[(0, 3), (1, 1), (2, 1)];
@@ -82,7 +88,7 @@ const FREE_PATHS: &[(&str, u32)] = &[("new", 6), ("d/new", 2), ("b", 1)];
 
 pub struct Generator {
     dice: Rng,
-    /// Those that the matrix does not set itself.
+    /// Those that the matrix does not set itself. The batches take them in turn.
     options: Vec<&'static str>,
     variety: Variety,
     programs: usize,
@@ -111,9 +117,10 @@ impl Generator {
     pub fn new(seed: u64, own_options: &[String]) -> Self {
         let name = |option: &str| option.split('=').next().unwrap_or_default().to_owned();
         let is_free = |option: &&str| own_options.iter().all(|own| name(own) != name(option));
-        let options = OPTIONS.iter().copied().filter(is_free).collect();
+        let mut options = Vec::from_iter(OPTIONS.iter().copied().filter(is_free));
         let (mut dice, mut ways_to_list) = (Rng::with_seed(seed), WAYS_TO_LIST);
         dice.shuffle(&mut ways_to_list);
+        dice.shuffle(&mut options);
         Self {
             dice,
             options,
@@ -142,6 +149,7 @@ impl Generator {
         let name = |name: &str| Term::Name(name.into());
         match slot {
             Slot::Path if self.one_in(8) => name(self.pick(FOLDERS)),
+            Slot::File if self.one_in(24) => name(self.pick(FOLDERS)),
             Slot::File | Slot::Path => name(self.pick(FILES)),
             Slot::Folder => name(self.pick(FOLDERS)),
             Slot::NewPath => name(self.pick(FREE_PATHS)),
@@ -193,7 +201,18 @@ impl Generator {
     /// The program with one more call at this place, and perhaps a prelude to it.
     fn lengthened(&mut self, listing: &Listing, place: usize, cast: Caller) -> Listing {
         let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
-        let room = if verb.takes_descriptor() { MOST_STEPS - listing.calls.len() - 1 } else { 0 };
+        self.with_call(listing, (place, MOST_STEPS - listing.calls.len() - 1), verb, cast)
+    }
+
+    /// The prelude has at most `room` steps.
+    fn with_call(
+        &mut self,
+        listing: &Listing,
+        (place, room): (usize, usize),
+        verb: Verb,
+        cast: Caller,
+    ) -> Listing {
+        let room = if verb.takes_descriptor() { room } else { 0 };
         let before = self.pick(PRELUDES).min(room);
         let turns = self.disturbed.entry(verb).or_insert_with(|| self.dice.usize(..DISTURBANCES.len()));
         let turn = std::mem::replace(turns, *turns + usize::from(before == 2));
@@ -249,14 +268,54 @@ impl Generator {
         listing
     }
 
-    fn mount_options(&mut self) -> Vec<String> {
-        Vec::from_iter(self.dice.choice(&self.options).map(|option| (*option).to_owned()))
+    /// That of this batch.
+    fn mount_options(&self) -> Vec<String> {
+        let turn = self.programs.saturating_sub(1) / BATCH;
+        Vec::from_iter(self.options.iter().cycle().nth(turn).map(|option| (*option).to_owned()))
     }
 
-    pub fn fresh(&mut self) -> Listing {
+    /// A look at a file, which fills the client's caches, a change or two to it, and the same look again.
+    fn between_two_looks(&mut self, mut listing: Listing) -> Listing {
+        let is_foreign = self.one_in(4);
+        let changes = if is_foreign { 1 } else { self.dice.usize(1..=2) };
+        for _ in 0..changes {
+            // Each verb is as likely as any other, since each must keep the caches true in a way of its own.
+            let is_wanted = |verb: &Verb| is_change(*verb) && (!is_foreign || verb.takes_descriptor());
+            let verb = self
+                .dice
+                .choice(Vec::from_iter(Verb::ALL.iter().copied().filter(is_wanted)))
+                .unwrap_or(Verb::Write);
+            let (cast, room) =
+                (Caller { user: self.cast().user, ..Caller::default() }, usize::from(!is_foreign));
+            listing = self.with_call(&listing, (listing.calls.len(), room), verb, cast);
+        }
+        let Some(change) = listing.calls.last_mut() else { return listing };
+        (change.caller.is_child, change.caller.is_second_client) = (is_foreign, is_foreign);
+        let path = change.paths().last().unwrap_or(".");
+        let looks = match change.verb.form().family {
+            _ if is_foreign => format!("child fstat {path}; child read {path} 0 4M"),
+            VerbFamily::Naming => {
+                let folder = path.split_once('/').map_or(".", |(folder, _)| folder);
+                format!("stat {path} STATX_BASIC_STATS; list {folder} NOTHING")
+            }
+            VerbFamily::Changing => format!("stat {path} STATX_BASIC_STATS; user=1000 access {path} W_OK"),
+            VerbFamily::Xattr => format!("getxattr {path} {}; listxattr {path}", ATTRIBUTES[0]),
+            _ => format!("stat {path} STATX_BASIC_STATS; read {path} 0 4M"),
+        };
+        let mut looks = looks.parse::<Listing>().unwrap_or_default().calls;
+        looks.iter_mut().for_each(|look| look.expected = Expectation::Anything);
+        self.dice.shuffle(&mut looks);
+        listing.calls = [&looks[..self.dice.usize(..=looks.len())], &listing.calls, &looks].concat();
+        self.completed(listing)
+    }
+
+    fn fresh(&mut self) -> Listing {
         let (cast, length) = (self.cast(), self.dice.usize(2..=MOST_STEPS));
         let mount_options = if self.one_in(5) { self.mount_options() } else { Vec::new() };
         let mut listing = Listing { mount_options, ..Listing::default() };
+        if self.one_in(3) {
+            return self.between_two_looks(listing);
+        }
         while listing.calls.len() < length {
             listing = self.lengthened(&listing, listing.calls.len(), cast);
         }
@@ -274,6 +333,18 @@ impl Generator {
         let alone = format!("given folder d files={LARGE_FOLDER}; list d {way} => any").parse().ok()?;
         let cast = self.cast();
         Some(if period == often { alone } else { self.lengthened(&alone, 0, cast) })
+    }
+
+    /// Programs that need few mounts between them, in the order in which they should run.
+    pub fn batch(&mut self, corpus: &[Listing]) -> Vec<Listing> {
+        let may_have_both = self.programs / BATCH % BOTH_EVERY == BOTH_EVERY - 1;
+        let mut batch = Vec::from_iter((0..BATCH).map(|_| self.next(corpus)));
+        for listing in batch.iter_mut().filter(|it| !it.mount_options.is_empty()) {
+            let is_kept = may_have_both || !listing.has_second_client();
+            listing.mount_options = if is_kept { self.mount_options() } else { Vec::new() };
+        }
+        batch.sort_by_key(|it| (it.mount_options.clone(), it.has_second_client()));
+        batch
     }
 
     /// One time in three it is a change to a program of the `corpus`, and the later ones are the likelier.

@@ -27,6 +27,16 @@ fn role_of(axis: &str) -> Option<Role> {
 }
 
 impl CellGroup {
+    /// Where both sides are compared: twice two cells that differ in both kernels, so that a change on either side shows
+    /// between them.
+    pub(super) fn diagonals(&self) -> Option<[[usize; 2]; 2]> {
+        let [first, others @ ..]: [usize; 4] = self.cells[..].try_into().ok()?;
+        let is_paired =
+            |cell: &usize| self.pairs.iter().any(|it| it.cells.before_and_after() == [first, *cell]);
+        let (paired, opposite): (Vec<usize>, Vec<usize>) = others.into_iter().partition(is_paired);
+        Some([[first, *opposite.first()?], paired.try_into().ok()?])
+    }
+
     pub fn all(plan: &Plan) -> Vec<Self> {
         let mut groups: BTreeMap<Vec<&String>, Self> = BTreeMap::new();
         for (comparison, baseline) in plan.pairs().filter(|(it, _)| it.obstacle.is_none()) {

@@ -14,8 +14,6 @@ use kmatrix_protocol::{Expectation, Verb, is_errno};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// So many new programs run in one go. A mount and an unmount cost a guest as much as two programs do.
-const BATCH: usize = 12;
 /// A known cause is followed again in a program whose ratio is so many times that of its suspect.
 const FAR_WORSE: f64 = 3.0;
 /// Gains are only listed, so they get at most this share of the runs.
@@ -135,18 +133,40 @@ impl<'a> ProgramSearch<'a> {
         let own = (self.progress.search as u64) << 40 ^ self.progress.programs;
         let dice = self.asked.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ own;
         let mut generator = Generator::new(dice, &self.group.mount_options);
+        let mut diagonals = self.group.diagonals();
         while self.has_time(Duration::ZERO) {
-            let mut batch = Vec::from_iter((0..BATCH).map(|_| generator.next(&self.corpus)));
-            batch.sort_by_key(|it| (it.mount_options.clone(), it.has_second_client()));
-            let seen = self.observe(cells, &batch, Scrutiny::Whole)?;
-            for (place, listing) in batch.iter().enumerate() {
-                self.examine(
-                    listing,
-                    &cells.iter().copied().zip(seen.iter().map(|all| &all[place])).collect(),
-                )?;
+            let batch = generator.batch(&self.corpus);
+            for (listing, seen) in batch.iter().zip(self.screen(&batch, diagonals)?) {
+                self.examine(listing, &seen)?;
             }
+            diagonals.iter_mut().for_each(|it| it.reverse());
         }
         self.keep(None, None)
+    }
+
+    /// Runs a batch on the first diagonal, and on the second those programs that differ there or come only once. It gives
+    /// each program's runs by cell.
+    fn screen(
+        &mut self,
+        batch: &[Listing],
+        diagonals: Option<[[usize; 2]; 2]>,
+    ) -> Result<Vec<BTreeMap<usize, Observation>>> {
+        let (mut seen, group) = (vec![BTreeMap::new(); batch.len()], self.group);
+        let (mut wanted, all) = (Vec::from_iter(0..batch.len()), [&group.cells[..]]);
+        for cells in diagonals.as_ref().map_or(all.into(), |it| vec![&it[0][..], &it[1]]) {
+            let programs = Vec::from_iter(wanted.iter().map(|place| batch[*place].clone()));
+            if programs.is_empty() {
+                break;
+            }
+            for (cell, runs) in cells.iter().zip(self.observe(cells, &programs, Scrutiny::Whole)?) {
+                wanted.iter().zip(runs).for_each(|(place, run)| _ = seen[*place].insert(*cell, run));
+            }
+            wanted.retain(|place| {
+                let (listing, runs) = (&batch[*place], &seen[*place]);
+                is_slow(listing) || !runs[&cells[0]].is_like(&runs[&cells[1]], listing)
+            });
+        }
+        Ok(seen)
     }
 
     fn keep(&mut self, suspect: Option<Suspect>, reached: Option<(String, BTreeSet<String>)>) -> Result<()> {
@@ -165,8 +185,8 @@ impl<'a> ProgramSearch<'a> {
     }
 
     /// Follows each new difference among the cells' runs of a program.
-    fn examine(&mut self, listing: &Listing, seen: &BTreeMap<usize, &Observation>) -> Result<()> {
-        let pairs = &self.group.pairs;
+    fn examine(&mut self, listing: &Listing, seen: &BTreeMap<usize, Observation>) -> Result<()> {
+        let pairs = if seen.len() == self.group.cells.len() { &self.group.pairs[..] } else { &[] };
         self.progress.programs += u64::from(self.lab.time_spent().is_some());
         // A cell names a function only once, so those of the mount go with the first program.
         let of_mount =
@@ -177,7 +197,7 @@ impl<'a> ProgramSearch<'a> {
         {
             let (angle, runs_before) = (Angle { pair, is_gain }, self.progress.runs);
             let has_room = !is_gain || (self.runs_for_gains as f64) < SHARE_OF_GAINS * runs_before as f64;
-            if let Some(difference) = self.difference(angle, angle.cells().map(|cell| seen[&cell]), listing)
+            if let Some(difference) = self.difference(angle, angle.cells().map(|cell| &seen[&cell]), listing)
                 && has_room
                 // Each further run of a slow program takes the time of dozens of new ones.
                 && (!is_slow(listing) || (!is_gain && difference.is_worth_telling()))
@@ -256,6 +276,9 @@ impl<'a> ProgramSearch<'a> {
             Divergence::Costs(..) => Scrutiny::CostsOnly,
             _ => Scrutiny::Whole,
         };
+        if !self.is_right(trail.angle, &listing, &last.0, &last.1)? {
+            return Ok(());
+        }
         if last.0.may_be_chance() && self.look(trail, &listing, scrutiny)?.is_none() {
             return Ok(());
         }
@@ -283,7 +306,8 @@ impl<'a> ProgramSearch<'a> {
         Ok(())
     }
 
-    /// Of two results, the one that the server's own file system gives is the right one.
+    /// Of two results, the one that the server's own file system gives is the right one. An errno is right only if the
+    /// other cell's server gives it too, since a kernel may come to allow more.
     fn is_right(
         &mut self,
         angle: Angle,
@@ -291,9 +315,16 @@ impl<'a> ProgramSearch<'a> {
         difference: &ProgramDifference,
         better: &Observation,
     ) -> Result<bool> {
-        let Some(step) = difference.step else { return Ok(true) };
-        let local = self.lab.observe_locally(angle.cells()[0], listing)?;
-        Ok(local.results.get(step) == better.results.get(step))
+        let Some((step, result)) = difference.step.and_then(|step| Some((step, better.results.get(step)?)))
+        else {
+            return Ok(true);
+        };
+        for cell in &angle.cells()[..1 + usize::from(is_errno(result))] {
+            if self.lab.observe_locally(*cell, listing)?.results.get(step) != Some(result) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn suspect(

@@ -168,9 +168,9 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
     let whole = search(stat_after_a_write_calls_again, "0", &asked(1500), &first);
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
-    // The empty program comes first, and a batch of twelve last. Each takes a second in each cell.
+    // The empty program comes first, and a whole batch last. Each takes a second in each cell.
     assert_eq!(after.seconds - before.seconds, 2.0 * (1 + after.programs - before.programs) as f64);
-    assert_eq!((after.seconds, after.programs - before.programs), (1506.0, 252));
+    assert_eq!((after.seconds, after.programs - before.programs), (1510.0, 240));
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -342,7 +342,7 @@ fn client_that_no_longer_uses_a_feature_has_no_gain() {
 #[test]
 fn few_hundred_programs_list_each_small_size_and_write_after_each_disturbance_by_another_client() {
     for seed in 0..3 {
-        let (programs, mut disturbances) = (first_programs(seed, 400), BTreeSet::new());
+        let (programs, mut disturbances) = (first_programs(seed, 700), BTreeSet::new());
         for pair in programs.iter().flat_map(|it| it.calls.windows(2)) {
             let is_foreign = pair[0].caller.is_second_client && !pair[1].caller.is_second_client;
             let is_on_one_file = pair[0].paths().next() == pair[1].paths().next();
@@ -375,4 +375,62 @@ fn call_that_any_child_makes_is_one_suspect() {
     let mut plan = plan();
     conclude(&mut plan, &asked(1000), &[entries, with_another_call].concat(), &BTreeMap::new(), 1);
     assert_eq!(plan.suspects.len(), 1);
+}
+
+#[test]
+fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
+    let both = |before: &str, after: &str| {
+        let listing: Listing = "open a O_RDWR|O_CREAT|O_EXCL".parse().unwrap();
+        plain(&listing, after).worse_than(&plain(&listing, before), &listing).map(|it| it.divergence)
+    };
+    let other = Some(crate::workload::suspect::Divergence::Data);
+    assert_eq!([both("EEXIST", "0"), both("EEXIST", "EIO")], [other.clone(), other]);
+    assert_eq!([both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA")], [None, None]);
+}
+
+#[test]
+fn batch_needs_few_mounts_and_the_batches_come_to_every_option() {
+    let (mut generator, mut options) = (Generator::new(1, &["soft".into()]), BTreeSet::new());
+    let corpus = ["mount sync; fsync a".parse().unwrap()];
+    for number in 0..28 {
+        let batch = generator.batch(&corpus);
+        let mounts = batch.chunk_by(|a, b| {
+            a.mount_options == b.mount_options && a.has_second_client() == b.has_second_client()
+        });
+        assert!(mounts.count() <= 3 + usize::from(number % 4 == 3), "{batch:?}");
+        options.extend(batch.into_iter().flat_map(|it| it.mount_options));
+    }
+    assert!(options.len() == 14 && !options.contains("soft"), "{options:?}");
+}
+
+#[test]
+fn few_hundred_programs_read_a_file_after_each_change_to_its_data_and_after_another_clients() {
+    for seed in 0..3 {
+        let (programs, mut changes) = (first_programs(seed, 500), BTreeSet::new());
+        for listing in &programs {
+            let Some(read) = listing.calls.iter().rposition(|call| call.verb == Verb::Read) else { continue };
+            let earlier = listing.calls[..read].iter().filter(|call| call.changes_files());
+            let of_its_file =
+                earlier.filter(|call| call.paths().last() == listing.calls[read].paths().last());
+            let promised = of_its_file.filter(|_| listing.is_coherent_at(read));
+            changes.extend(promised.map(|call| (call.verb, call.caller.is_second_client)));
+        }
+        let own = [Verb::Write, Verb::MapWrite, Verb::Fallocate, Verb::Copy, Verb::Clone, Verb::Truncate];
+        assert!(own.iter().all(|verb| changes.contains(&(*verb, false))), "{changes:?}");
+        assert!(changes.iter().filter(|(_, is_foreign)| *is_foreign).count() >= 4, "{changes:?}");
+    }
+}
+
+#[test]
+fn with_both_sides_compared_a_program_runs_in_two_cells_unless_it_differs_and_a_mixed_cells_loss_is_found() {
+    let plan = crate::matrix::tests::plan(
+        "matrix: {client.kernel: [debian-6.1, debian-6.12], server.kernel: [debian-6.1, debian-6.12]}",
+    );
+    let (group, asked) = (&CellGroup::all(&plan)[0], asked(3000));
+    assert_eq!(group.diagonals(), Some([[0, 3], [1, 2]]));
+    let mut lab = FakeLab { quirk: stat_after_a_write_calls_again, local: "0", runs: 0, entries: Vec::new() };
+    ProgramSearch::new(&mut lab, (0, group), (&asked, &[]), asked.budget.0).run().unwrap();
+    let (last, loss) = (lab.entries.last().unwrap(), lab.suspects().into_iter().find(|it| !it.is_gain));
+    assert_eq!(loss.unwrap().side, crate::role::Role::Server);
+    assert!(last.runs < last.programs * 5 / 2, "{} runs of {} programs", last.runs, last.programs);
 }

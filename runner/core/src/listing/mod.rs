@@ -8,7 +8,9 @@ mod tests;
 pub use parse::{ATTRIBUTES, LONGEST_SLEEP, MOST_FILES};
 
 use crate::units::Bytes;
-use kmatrix_protocol::{Caller, Constant, Expectation, Given, LONGEST, Operand, ProgramStep, Slot, Verb};
+use kmatrix_protocol::{
+    Caller, Constant, Expectation, Given, LONGEST, Operand, ProgramStep, Slot, Verb, VerbFamily,
+};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
@@ -56,6 +58,14 @@ impl Term {
     }
 }
 
+/// Whether the verb changes files whatever its flags are.
+pub fn is_change(verb: Verb) -> bool {
+    use VerbFamily::{Changing, Copying, Naming, Sizing, Writing};
+    matches!(verb, Verb::MapWrite | Verb::Setxattr | Verb::Removexattr)
+        || (verb != Verb::Lseek
+            && matches!(verb.form().family, Writing | Sizing | Copying | Changing | Naming))
+}
+
 fn size_text(bytes: u64) -> String {
     Bytes(bytes).to_string().trim_end_matches('B').to_owned()
 }
@@ -80,6 +90,16 @@ impl FileCall {
         self.terms
             .iter()
             .any(|term| matches!(term, Term::Flags(flags) if flags.iter().any(|it| it.0 == name)))
+    }
+
+    /// Whether it may leave something else on the server.
+    pub fn changes_files(&self) -> bool {
+        match self.verb {
+            Verb::Open | Verb::List => {
+                ["O_CREAT", "O_TRUNC", "UNLINK", "CHMOD"].iter().any(|it| self.has_flag(it))
+            }
+            other => is_change(other),
+        }
     }
 
     /// Without what is expected of it.
@@ -127,9 +147,27 @@ impl Listing {
         self.calls.iter().any(|call| call.caller.is_child)
     }
 
-    /// Steps that look at each path which the program names.
+    /// Whether NFS promises this step the result that a local file system would give. With two clients that takes
+    /// close-to-open: one change is made, nobody keeps a file open, and the step opens its file anew and reads it.
+    /// A second change could fall into the same tick of the server's clock, and be missed.
+    pub fn is_coherent_at(&self, step: usize) -> bool {
+        let Some((look, earlier)) = self.calls.get(..=step).and_then(<[FileCall]>::split_last) else {
+            return !self.has_second_client();
+        };
+        let keeps_open =
+            |it: &FileCall| !it.caller.is_child && (it.verb.takes_descriptor() || it.verb == Verb::Open);
+        let changes = Vec::from_iter(earlier.iter().filter(|call| call.changes_files()));
+        !self.has_second_client()
+            || (matches!(look.verb, Verb::Read | Verb::MapRead | Verb::Fstat)
+                && !self.calls[..=step].iter().any(keeps_open)
+                && matches!(changes[..], [one] if one.verb.takes_descriptor())
+                && !self.mount_options.iter().any(|option| option == "nocto"))
+    }
+
+    /// Steps that look at each path which the program may have changed.
     pub fn survey(&self) -> Self {
-        let paths = BTreeSet::from_iter(self.calls.iter().flat_map(FileCall::paths));
+        let changes = self.calls.iter().filter(|call| call.changes_files());
+        let paths = BTreeSet::from_iter(changes.flat_map(FileCall::paths));
         let steps = |path: &str| {
             format!(
                 "stat {path} STATX_BASIC_STATS => any; read {path} 0 {LONGEST} => any; list {path} NOTHING => any;"

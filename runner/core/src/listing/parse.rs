@@ -10,6 +10,7 @@ pub const MOST_FILES: u32 = 10_000;
 pub const LONGEST_SLEEP: u64 = 600;
 pub const ATTRIBUTES: [&str; 5] =
     ["user.a", "user.b", "system.posix_acl_access", "system.nfs4_acl", "security.selinux"];
+const FACTS_OF_STAT: [&str; 6] = ["size", "mode", "links", "uid", "gid", "mtime"];
 const MOST_GIVEN: usize = 16;
 const LONGEST_PATH: usize = 60;
 const HIGHEST_USER: u64 = 65_534;
@@ -165,7 +166,13 @@ fn expectation(word: &str) -> Parse<Expectation> {
     let is_errno =
         word.starts_with('E') && word.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit());
     let (value, sum) = word.split_once(':').unwrap_or((word, "0"));
+    let is_fact = |fact: &str| fact.split_once('=').is_some_and(|(name, _)| FACTS_OF_STAT.contains(&name));
     match word {
+        _ if word.split(',').all(is_fact)
+            && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"=,".contains(&it)) =>
+        {
+            Ok(Expectation::Exactly(word.into()))
+        }
         "any" => Ok(Expectation::Anything),
         _ if is_errno || (value.parse::<u64>().is_ok() && u32::from_str_radix(sum, 16).is_ok()) => {
             Ok(Expectation::Exactly(word.into()))

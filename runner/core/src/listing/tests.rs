@@ -63,3 +63,34 @@ fn c_program_has_only_the_helpers_that_it_uses_and_its_heading_stays_a_comment()
             && !source.contains("PART")
     );
 }
+
+#[test]
+fn second_client_is_promised_only_close_to_open() {
+    let is_promised = |text: &str| {
+        let listing = listing(text);
+        listing.is_coherent_at(listing.calls.len() - 1)
+    };
+    let (change, look) = ("second-client child write a 0 1", "child read a 0 1");
+    assert!(
+        is_promised("write a 0 1; stat a STATX_SIZE") && is_promised(&format!("{look}; {change}; {look}"))
+    );
+    for text in [
+        format!("read a 0 1; {change}; {look}"),
+        format!("second-client write a 0 1; {look}"),
+        format!("{change}; {look}; {change}; {look}"),
+        format!("{change}; stat a STATX_SIZE"),
+        format!("second-client unlink a; {look}"),
+        format!("mount nocto; {change}; {look}"),
+    ] {
+        assert!(!is_promised(&text), "{text}");
+    }
+}
+
+#[test]
+fn server_looks_only_at_what_a_program_may_have_changed() {
+    let surveyed = |text: &str| {
+        BTreeSet::from_iter(listing(text).survey().calls.iter().flat_map(FileCall::paths).map(String::from))
+    };
+    assert!(surveyed("read a 0 1; open b O_RDWR; list d STAT; lseek a 0 SEEK_END").is_empty());
+    assert_eq!(Vec::from_iter(surveyed("read a 0 1; open b O_RDWR|O_TRUNC; list d UNLINK")), ["b", "d"]);
+}

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Divergence {
-    /// A call gives other data.
+    /// A call gives other data, or is no longer refused as it was.
     Data,
     /// A guest crashes, hangs or warns, with this signature.
     Ends(String),

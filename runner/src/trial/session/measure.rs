@@ -17,11 +17,13 @@ pub struct SampleMeter<'a> {
     mount: &'a Mount,
     /// What the host's clock is counted from.
     epoch: Instant,
+    /// What is read in a node.
+    pub probes_of: fn(SampledNode) -> Probes,
 }
 
 impl<'a> SampleMeter<'a> {
     pub fn new(topology: &'a Topology<'a>, mount: &'a Mount) -> Self {
-        Self { topology, mount, epoch: Instant::now() }
+        Self { topology, mount, epoch: Instant::now(), probes_of: Probes::of }
     }
 
     /// On the clock that the guests' own are held against: the simulated wire's, or else the host's.
@@ -43,7 +45,7 @@ impl<'a> SampleMeter<'a> {
             has_tls: self.mount.xprtsec != Xprtsec::None,
             has_rdma: self.mount.proto == Proto::Rdma,
         };
-        let probes: Vec<Probes> = self.topology.nodes.iter().map(subject).map(Probes::of).collect();
+        let probes: Vec<Probes> = self.topology.nodes.iter().map(subject).map(self.probes_of).collect();
 
         let late_packets =
             |cluster: &Cluster| cluster.clock.as_ref().map_or(0, |it| it.timeline.late_packets());

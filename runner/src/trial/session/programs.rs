@@ -4,6 +4,7 @@ use super::{CellSession, jobs};
 use crate::trial::cluster::{NodeReply, Stop};
 use kmatrix_core::explore::{Observation, Scrutiny};
 use kmatrix_core::listing::Listing;
+use kmatrix_core::metric::collector::Probes;
 use kmatrix_core::profile::AddressMap;
 use kmatrix_core::role::Role;
 use kmatrix_core::schedule::{Purpose, Step};
@@ -32,7 +33,7 @@ impl CellSession<'_> {
         scrutiny: Scrutiny,
         namer: &mut FunctionNamer<'_>,
     ) -> Result<Vec<Observation>, Stop> {
-        self.cluster.during = "a program".into();
+        (self.cluster.during, self.meter.probes_of) = ("a program".into(), Probes::of_calls);
         if scrutiny == Scrutiny::Whole {
             self.mounts.unmount(&mut self.cluster).await?;
         }
@@ -44,8 +45,10 @@ impl CellSession<'_> {
             // A look at a file would recall its delegation, and after many recalls nfsd grants no more.
             self.mounts.unmount(&mut self.cluster).await?;
             for (work, seen) in works.iter().zip(&mut all) {
-                seen.left =
-                    self.on_the_server(&ProgramWork { listing: work.listing.survey(), ..*work }).await?;
+                let listing = work.listing.survey();
+                if !listing.calls.is_empty() {
+                    seen.left = self.on_the_server(&ProgramWork { listing, ..*work }).await?;
+                }
             }
         }
         Ok(all)
@@ -104,7 +107,8 @@ impl CellSession<'_> {
 
     async fn make_files(&mut self, work: &ProgramWork) -> Result<(), Stop> {
         let files = self.clients.each_or_on(self.topology.server(), |view| work.setup_jobs(view));
-        jobs::run(&mut self.cluster, files).await.map_err(Stop::in_setup)
+        // Preparing that job is all that there is to it.
+        jobs::prepare(&mut self.cluster, files).await.map(drop).map_err(Stop::in_setup)
     }
 
     async fn on_the_server(&mut self, work: &ProgramWork) -> Result<Vec<String>, Stop> {

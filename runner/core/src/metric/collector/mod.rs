@@ -98,6 +98,11 @@ impl Probes {
         Self(ALL.iter().flat_map(|collector| collector.probes(node)).collect())
     }
 
+    /// Just a client's calls. The other readings would take a guest longer than a short program does.
+    pub fn of_calls(node: SampledNode) -> Self {
+        Self(if node.role == Role::Client { rpc::RpcCollector.probes(node) } else { Vec::new() })
+    }
+
     fn in_guest(&self) -> impl Iterator<Item = (&Source, fn(&str, &mut Counters))> {
         self.0.iter().filter_map(|probe| match probe {
             Probe::Guest(source, parse) => Some((source, *parse)),
