@@ -11,8 +11,8 @@ use nix::fcntl::AT_FDCWD;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
-use nix::unistd::syncfs;
-use std::fs::{self, Permissions};
+use nix::unistd::{fchdir, syncfs};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
@@ -28,13 +28,13 @@ impl Prepare for ProgramJob {
         if let Some(given) = &self.given {
             make(self.folders[0].as_ref(), given, buffers).context("cannot make the program's files")?;
         }
-        // The way to the folder is no part of the program.
-        self.folders.iter().try_for_each(|folder| fs::metadata(folder).map(drop))?;
+        // The way to the folder is no part of the program, and what it costs depends on the programs before.
+        let folders = [File::open(&self.folders[0])?, File::open(&self.folders[1])?];
         Ok(Box::new(move |_| {
             let ((sender, receiver), patience) = (mpsc::channel(), self.sleeps + PATIENCE);
             let own_folder = || unshare(CloneFlags::CLONE_FS);
             std::thread::spawn(move || {
-                sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, buffers))).ok();
+                sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, folders, buffers))).ok();
             });
             // Its thread keeps the mount busy, so the guest cannot go on to another test.
             receiver
@@ -83,15 +83,17 @@ fn become_user(user: u32) {
     }
 }
 
-fn run(job: &ProgramJob, buffers: &Buffers) -> Result<JobReport> {
+fn run(job: &ProgramJob, folders: [File; 2], buffers: &Buffers) -> Result<JobReport> {
     let (mut descriptors, mut results) = (Descriptors::default(), Vec::new());
     let (mut client, mut user) = (false, 0);
-    std::env::set_current_dir(&job.folders[0])?;
-    let own_folder = job.is_on_nfs.then(|| fs::File::open(".")).transpose()?;
+    fchdir(&folders[0])?;
     let timing = timed(|| {
         for (step @ ProgramStep { caller, .. }, number) in job.steps.iter().zip(1..) {
             if std::mem::replace(&mut client, caller.is_second_client) != client {
-                std::env::set_current_dir(&job.folders[usize::from(client)])?;
+                // The user of the last step may have no right to enter it.
+                user = 0;
+                become_user(user);
+                fchdir(&folders[usize::from(client)])?;
             }
             if std::mem::replace(&mut user, caller.user) != user {
                 become_user(user);
@@ -108,10 +110,12 @@ fn run(job: &ProgramJob, buffers: &Buffers) -> Result<JobReport> {
         }
         drop(descriptors);
         // What a kernel has only put off is a cost of the program too.
-        own_folder.iter().for_each(|folder| _ = syncfs(folder));
+        if job.is_on_nfs {
+            _ = syncfs(&folders[0]);
+        }
         Ok(())
     })?;
-    drop(own_folder);
+    drop(folders);
     // A thread that has ended may still hold the mount for a moment.
     std::env::set_current_dir("/")?;
     judge(job, results, timing)

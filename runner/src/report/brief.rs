@@ -26,7 +26,8 @@ pub fn render(report: &Report, width: usize) -> String {
     let mut text =
         format!("{}\n{}", report.headline(), paragraph(&report.runs.cell.header.provenance()[0], width));
     text += &answers(report, width, report.follows_leads());
-    let (notes, troubles) = (shortened(report.notes.clone(), MOST_NOTES, "note"), troubles::of(report));
+    let (notes, mut troubles) = (shortened(report.notes.clone(), MOST_NOTES, "note"), troubles::of(report));
+    troubles.retain(|it| !(report.follows_leads() && it.only_repeats_a_finding(report)));
     text += if notes.is_empty() && troubles.is_empty() { "" } else { "\n" };
     text.extend(notes.iter().map(|note| paragraph(note, width)));
     text.extend(troubles.iter().map(Trouble::line_by_name));

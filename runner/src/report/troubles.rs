@@ -30,6 +30,11 @@ impl Trouble {
         format!("cell {}: {}", self.name, self.text)
     }
 
+    /// Whether it is a test's failure that a finding tells of. One with a console adds the way to that.
+    pub fn only_repeats_a_finding(&self, report: &Report) -> bool {
+        self.is_fault && self.console_file.is_none() && !report.outcome.failed_cells.contains(&self.cell)
+    }
+
     /// It is one line, however long, since people search logs for these.
     fn line(&self, cell: &str) -> String {
         let file = self.console_file.as_ref().map(|file| format!("; console: {}", file.display()));

@@ -162,10 +162,9 @@ impl Observation {
             return match [before, after].map(|it| is_errno(it)) {
                 // What one client sees of another's work depends on its caches, and NFS promises little of that.
                 _ if !listing.is_coherent_at(step) => None,
-                [true, _] if REFUSALS.contains(&before.as_str()) => of(Divergence::Data, Some(step)),
-                [true, _] => None,
-                [false, true] => of(Divergence::Fails(after.clone()), Some(step)),
-                [false, false] => of(Divergence::Data, Some(step)),
+                [true, _] if !REFUSALS.contains(&before.as_str()) => None,
+                [_, true] => of(Divergence::Fails(after.clone()), Some(step)),
+                [_, false] => of(Divergence::Data, Some(step)),
             };
         }
         // Dropping the caches, and what a kernel does while a program sleeps, are no work of NFS.

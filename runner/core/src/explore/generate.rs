@@ -86,11 +86,20 @@ const FILES: &[(&str, u32)] = &[("a", 12), ("b", 2), ("d/entry-0", 2), ("new", 2
 const FOLDERS: &[(&str, u32)] = &[("d", 12), (".", 1), ("new", 1)];
 const FREE_PATHS: &[(&str, u32)] = &[("new", 6), ("d/new", 2), ("b", 1)];
 
+#[derive(Clone, Copy)]
+enum Shape {
+    Free,
+    BetweenTwoLooks,
+}
+
 pub struct Generator {
     dice: Rng,
     /// Those that the matrix does not set itself. The batches take them in turn.
     options: Vec<&'static str>,
-    variety: Variety,
+    /// By shape. A change that no look has followed is still to be tried between two looks.
+    varieties: [Variety; 2],
+    /// Of the program that is being made.
+    shape: Shape,
     programs: usize,
     /// Each verb meets the disturbances in turn.
     disturbed: BTreeMap<Verb, usize>,
@@ -124,7 +133,8 @@ impl Generator {
         Self {
             dice,
             options,
-            variety: Variety::default(),
+            varieties: Default::default(),
+ shape: Shape::Free,
             programs: 0,
             disturbed: BTreeMap::new(),
             ways_to_list,
@@ -200,8 +210,14 @@ impl Generator {
 
     /// The program with one more call at this place, and perhaps a prelude to it.
     fn lengthened(&mut self, listing: &Listing, place: usize, cast: Caller) -> Listing {
-        let verb = self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb)))));
+        self.shape = Shape::Free;
+        let verb = self.verb(weight);
         self.with_call(listing, (place, MOST_STEPS - listing.calls.len() - 1), verb, cast)
+    }
+
+    fn verb(&mut self, weight: impl Fn(Verb) -> u32) -> Verb {
+        let variety = &self.varieties[self.shape as usize];
+        self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb) * variety.promise(*verb)))))
     }
 
     /// The prelude has at most `room` steps.
@@ -223,9 +239,9 @@ impl Generator {
             self.completed(longer)
         };
         let (candidates, last) = (Vec::from_iter((0..CANDIDATES).map(&mut candidate)), place + before);
-        let merit = |it: &Listing| (it.given.starts_with(&listing.given), self.variety.novelty(it, last));
+        let merit = |it: &Listing| (it.given.starts_with(&listing.given), self.varieties[self.shape as usize].novelty(it, last));
         let best = candidates.into_iter().max_by_key(merit).unwrap_or_default();
-        self.variety.note(&best, last);
+        self.varieties[self.shape as usize].note(&best, last);
         best
     }
 
@@ -276,15 +292,13 @@ impl Generator {
 
     /// A look at a file, which fills the client's caches, a change or two to it, and the same look again.
     fn between_two_looks(&mut self, mut listing: Listing) -> Listing {
+        self.shape = Shape::BetweenTwoLooks;
         let is_foreign = self.one_in(4);
         let changes = if is_foreign { 1 } else { self.dice.usize(1..=2) };
         for _ in 0..changes {
-            // Each verb is as likely as any other, since each must keep the caches true in a way of its own.
-            let is_wanted = |verb: &Verb| is_change(*verb) && (!is_foreign || verb.takes_descriptor());
-            let verb = self
-                .dice
-                .choice(Vec::from_iter(Verb::ALL.iter().copied().filter(is_wanted)))
-                .unwrap_or(Verb::Write);
+            // Each must keep the caches true in a way of its own, so the rare ones weigh more here.
+            let is_wanted = |verb: Verb| is_change(verb) && (!is_foreign || verb.takes_descriptor());
+            let verb = self.verb(|verb| u32::from(is_wanted(verb)) * weight(verb).min(3));
             let (cast, room) =
                 (Caller { user: self.cast().user, ..Caller::default() }, usize::from(!is_foreign));
             listing = self.with_call(&listing, (listing.calls.len(), room), verb, cast);

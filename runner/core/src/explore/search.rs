@@ -337,7 +337,9 @@ impl<'a> ProgramSearch<'a> {
         listing.calls.truncate(difference.step.map_or(MOST_STEPS, |step| step + 1));
         for (place, (call, result)) in listing.calls.iter_mut().zip(&better.results).enumerate() {
             call.expected = match &difference.divergence {
-                Divergence::Data if difference.step == Some(place) => Expectation::Exactly(result.clone()),
+                other if difference.step == Some(place) && (*other == Divergence::Data || is_errno(result)) => {
+                    Expectation::Exactly(result.clone())
+                }
                 _ if is_errno(result) => Expectation::Anything,
                 _ => Expectation::Success,
             };

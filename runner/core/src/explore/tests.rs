@@ -4,7 +4,7 @@ use crate::listing::Listing;
 use crate::matrix::Plan;
 use crate::record::exploring::{Exploring, ExploringEntry, ExploringResult, KeptPrograms};
 use crate::units::Span;
-use crate::workload::suspect::Suspect;
+use crate::workload::suspect::{Divergence, Suspect};
 use kmatrix_protocol::Verb;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -383,8 +383,7 @@ fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
         let listing: Listing = "open a O_RDWR|O_CREAT|O_EXCL".parse().unwrap();
         plain(&listing, after).worse_than(&plain(&listing, before), &listing).map(|it| it.divergence)
     };
-    let other = Some(crate::workload::suspect::Divergence::Data);
-    assert_eq!([both("EEXIST", "0"), both("EEXIST", "EIO")], [other.clone(), other]);
+    assert_eq!([both("EEXIST", "0"), both("EEXIST", "EIO")], [Divergence::Data, Divergence::Fails("EIO".into())].map(Some));
     assert_eq!([both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA")], [None, None]);
 }
 

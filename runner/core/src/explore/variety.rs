@@ -5,7 +5,7 @@
 
 use crate::listing::{FileCall, Listing, Term};
 use kmatrix_protocol::{Slot, Verb, VerbFamily};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What a path names when a call is made, as far as the program's text tells.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,11 @@ enum Circumstance {
 type Combination = (Verb, Circumstance, Circumstance);
 
 #[derive(Default)]
-pub(super) struct Variety(BTreeSet<Combination>);
+pub(super) struct Variety {
+    tried: BTreeSet<Combination>,
+    /// That of each verb's last call.
+    novelties: BTreeMap<Verb, usize>,
+}
 
 fn flags_of(call: &FileCall) -> impl Iterator<Item = (usize, i64)> {
     let of_term = |(place, term): (usize, &Term)| match term {
@@ -127,10 +131,16 @@ impl Variety {
     /// How many in a hundred of the call's combinations no earlier call has had.
     pub(super) fn novelty(&self, listing: &Listing, place: usize) -> usize {
         let all = combinations(listing, place);
-        100 * all.iter().filter(|it| !self.0.contains(it)).count() / all.len()
+        100 * all.iter().filter(|it| !self.tried.contains(it)).count() / all.len()
     }
 
     pub(super) fn note(&mut self, listing: &Listing, place: usize) {
-        self.0.extend(combinations(listing, place));
+        self.novelties.insert(listing.calls[place].verb, self.novelty(listing, place));
+        self.tried.extend(combinations(listing, place));
+    }
+
+    /// From 1 for a verb whose last call had nothing new, up to 5. A verb with few circumstances soon has tried them all.
+    pub(super) fn promise(&self, verb: Verb) -> u32 {
+        self.novelties.get(&verb).map_or(5, |novelty| 1 + novelty.div_ceil(25)).try_into().unwrap_or(1)
     }
 }

@@ -23,7 +23,10 @@ pub(super) fn findings<'a, S>(symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Ve
         };
     for symptom in symptoms {
         let is_related = |group: &mut Vec<Symptom>| {
-            group.iter().any(|other| have_one_cause(&symptom, other) && !are_kept_apart(&symptom, other))
+            group.iter().any(|other| {
+                fail_with_one_errno(&symptom, other)
+                    || (have_one_cause(&symptom, other) && !are_kept_apart(&symptom, other))
+            })
         };
         let mut group = Vec::from_iter(groups.extract_if(.., is_related).flatten());
         group.push(symptom);
@@ -60,6 +63,17 @@ fn finding<'a, S>(mut symptoms: Vec<Symptom<'a>>, run: &Judged<S>) -> Finding<'a
         side: symptoms[0].evidence.place.side.or_else(by_work),
         symptoms,
     }
+}
+
+/// Whether two tests get the same errno from one change, in the very same cells.
+fn fail_with_one_errno<'a>(one: &Symptom<'a>, other: &Symptom<'a>) -> bool {
+    let key = |it: &Symptom<'a>| {
+        let Shown::Failure(seen) = it.shown else { return None };
+        let errno = seen.first.title.rsplit_once(" (")?.0.rsplit(": ").next()?;
+        let is_errno = kmatrix_protocol::is_errno(errno) && !errno.contains(|it: char| it.is_lowercase());
+        is_errno.then(|| (errno, it.step(), Vec::from_iter(it.pairs.iter().map(|pair| pair.indexes.cell))))
+    };
+    key(one).is_some() && key(one) == key(other)
 }
 
 fn have_one_cause(one: &Symptom, other: &Symptom) -> bool {

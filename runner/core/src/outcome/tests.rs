@@ -300,3 +300,20 @@ fn explored_program_joins_only_a_loss_of_its_own_kind_and_leaves_the_id_to_the_t
     let slower = [("elapsed", 3.0), ("rpc.client.GETATTR", 400.0)];
     assert_eq!(ids(&slower), ["more-calls-explored-steps", "slower-folder-readdir"]);
 }
+
+#[test]
+fn tests_that_get_one_errno_in_the_same_cells_are_one_finding() {
+    let with = |title: &str, cells: &[usize]| {
+        judged(CLIENTS, |cell| {
+            let of = |name, title, fails| if fails { failed(name, title) } else { sample(name, &[]) };
+            vec![
+                of("direct write", "cannot open data.0: EINVAL (Invalid argument)", cell == 3),
+                of("own steps", title, cells.contains(&cell)),
+            ]
+        })
+    };
+    let same = "step 1, `open a O_DIRECT`: EINVAL (Invalid argument)";
+    assert_eq!(with(same, &[3]), "Regression, fails × 2");
+    let apart = [with(same, &[1, 3]), with("step 1, `fsync a`: EIO (Input/output error)", &[3])];
+    assert_eq!(apart, ["Regression, fails × 1, fails × 1"; 2]);
+}
