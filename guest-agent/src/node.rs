@@ -68,6 +68,10 @@ impl ThisNode {
             }
             Request::Sleep(time) => init::sleep(time),
             Request::RenewThreads => server::renew_threads()?,
+            Request::ServeSpare(is_spare) => {
+                let own = self.setup.as_ref().and_then(|it| it.server.as_ref());
+                server::serve_spare(own.context("this node is no server")?, is_spare)?;
+            }
             Request::DropCaches => server::drop_caches()?,
             Request::Prepare(jobs) => self.jobs.prepare(jobs, &self.network).map_err(of_test)?,
             Request::Read(sources) => return Ok(Reply::Readings(readings::read(&sources, &self.network)?)),

@@ -72,6 +72,19 @@ fn kernel_against_itself_is_explored_through_an_interrupt_and_has_no_finding() {
     assert_eq!([&json["findings"], &json["coverage"]["not_run"]], [&serde_json::json!([]); 2]);
 }
 
+#[test]
+#[ignore = "slow: an image with two kinds of mkfs"]
+fn program_on_xfs_can_clone_and_the_next_has_the_cells_export_again() {
+    let (given, clone) = ("given file a, given file b size=20K", "clone b a");
+    let sandbox = Sandbox::new(&format!(
+        "server.export: ext4\nmount.vers: 4.2\nworkloads:\n\
+         - program: {{name: on-xfs, steps: [export xfs, {given}, {clone}, stat a STATX_SIZE => size=20480]}}\n\
+         - program: {{name: on-ext4, steps: [{given}, {clone} => EOPNOTSUPP]}}"
+    ));
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.export().rows("metric=elapsed valid=true").len(), 2);
+}
+
 fn calls_in(printed: &str) -> u32 {
     printed.rsplit("In all: ").next().unwrap().split(' ').next().unwrap().parse().unwrap()
 }

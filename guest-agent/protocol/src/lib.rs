@@ -50,6 +50,8 @@ pub const FIRMWARE: &str = "/firmware";
 /// The serial numbers of the disks.
 pub const TOOLS_DISK: &str = "tools";
 pub const EXPORT_DISK: &str = "export";
+/// For the XFS that a program may have in place of the export.
+pub const SPARE_DISK: &str = "spare";
 /// Where the kernel has its pipes to the programs that serve NFS.
 pub const PIPEFS: &str = "/run/rpc_pipefs";
 pub const NFS_PORT: u16 = 2049;
@@ -125,6 +127,8 @@ pub enum Request {
     Sleep(std::time::Duration),
     /// Replaces nfsd's threads. One that last served a large call would replace all its pages when it next wakes.
     RenewThreads,
+    /// Serves an XFS on [`SPARE_DISK`] in place of the export, or the export again. No client may have a mount.
+    ServeSpare(bool),
     /// Answered with [`Reply::Output`] as it comes, then with [`Reply::Results`], and at last with [`Reply::Done`].
     Suite(SuiteJob),
     Recovery(RecoveryStep),

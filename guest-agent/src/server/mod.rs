@@ -4,7 +4,7 @@ mod export;
 mod nfsd;
 mod tracking;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kmatrix_protocol::{Comeback, ServerSetup};
 
 pub use nfsd::{renew_threads, restart};
@@ -15,6 +15,12 @@ pub fn start(setup: &ServerSetup, writes: &[(String, String)], comeback: Option<
     export::make(setup, comeback.is_none())?;
     crate::workload::tcp::start_peer()?;
     setup.nfsd.as_ref().map_or(Ok(()), |nfsd| nfsd::start(nfsd, writes, comeback))
+}
+
+pub fn serve_spare(setup: &ServerSetup, is_spare: bool) -> Result<()> {
+    let nfsd =
+        setup.nfsd.as_ref().context("only nfsd can change its export; set `server.export: xfs` instead")?;
+    export::cover(setup, is_spare).and_then(|()| nfsd::fill_export_caches(nfsd))
 }
 
 /// Leaves the next sample to read from the disk.

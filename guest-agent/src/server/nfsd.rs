@@ -108,7 +108,7 @@ fn outlast_first_second() -> Result<()> {
 }
 
 /// Answers ahead of time the questions that nfsd would put to mountd.
-fn fill_export_caches(setup: &NfsdSetup) -> Result<()> {
+pub fn fill_export_caches(setup: &NfsdSetup) -> Result<()> {
     const TEN_YEARS: u64 = 10 * 365 * 86_400;
     let expiry = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + TEN_YEARS;
     let cache = |name: &str, line: String| set(&format!("/proc/net/rpc/{name}/channel"), &line);

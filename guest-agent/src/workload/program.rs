@@ -34,7 +34,9 @@ impl Prepare for ProgramJob {
             let ((sender, receiver), patience) = (mpsc::channel(), self.sleeps + PATIENCE);
             let own_folder = || unshare(CloneFlags::CLONE_FS);
             std::thread::spawn(move || {
-                sender.send(own_folder().map_err(Into::into).and_then(|()| run(&self, folders, buffers))).ok();
+                sender
+                    .send(own_folder().map_err(Into::into).and_then(|()| run(&self, folders, buffers)))
+                    .ok();
             });
             // Its thread keeps the mount busy, so the guest cannot go on to another test.
             receiver

@@ -11,7 +11,7 @@ use core::ffi::{CStr, c_int, c_ulong, c_void};
 use kmatrix_clock::{CardPlace, DiskLimits, DiskQueue, Grant, NEVER, Readiness, Timeline};
 
 const MOST_CARDS: usize = 128;
-const MOST_DISKS: usize = 2;
+const MOST_DISKS: usize = 3;
 /// After waiting for so many of the host's nanoseconds, QEMU is let do its other work, such as answering its monitor.
 const PATIENCE: u32 = 20_000_000;
 /// It is let do that too after so many steps in which the guest has not woken.

@@ -70,6 +70,22 @@ impl Lab for GroupLab<'_, '_> {
     }
 }
 
+/// Lets programs on v4.2 have an export that can clone, if every server's kernel has XFS.
+fn offer_xfs(run: &RunContext, plan: &mut Plan) {
+    let (steps, mut offered) = (["export xfs", "statfs ."].map(String::from).into(), plan.clone());
+    let workload = Program { steps, ..Program::default() }.into_workload("program");
+    let mut cells = offered.cells.iter_mut().map(|cell| &mut cell.settings);
+    let is_possible = cells.all(|settings| {
+        if settings.mount.vers.name() == "4.2" {
+            settings.workloads = vec![workload.clone()];
+        }
+        run.obstacle(&run.topology(settings)).is_none()
+    });
+    if is_possible {
+        *plan = offered;
+    }
+}
+
 /// The run's cells as programs need them, on the simulated clock whichever the run has. The inner error says why this
 /// host or these cells cannot be explored.
 fn simulated(run: &RunContext, plan: &Plan) -> Result<Result<(Hypervisor, Plan), String>> {
@@ -83,6 +99,7 @@ fn simulated(run: &RunContext, plan: &Plan) -> Result<Result<(Hypervisor, Plan),
             return Ok(Err("the server must be able to change its export between two mounts".into()));
         }
     }
+    offer_xfs(run, &mut plan);
     let hosting = Hosting { accel: AccelChoice::Tcg, ..Hosting::default() };
     let hypervisor = match prepare::hypervisor(run.context(), &mut plan, &hosting) {
         Err(Error::Host(why)) => return Ok(Err(why)),
@@ -151,6 +168,7 @@ pub fn finish(run: &mut RunContext, plan: &mut Plan, writer: &mut Writer) -> Res
     };
     let (functions, turns) = match simulated(run, plan)? {
         Ok((hypervisor, plan)) => {
+            run.inputs.add_tools(&run.provisioner, &plan, false)?;
             let own = std::mem::replace(&mut run.hypervisor, hypervisor);
             let functions = search_all(run, &plan, &asked, writer);
             run.hypervisor = own;
@@ -162,6 +180,7 @@ pub fn finish(run: &mut RunContext, plan: &mut Plan, writer: &mut Writer) -> Res
         }
     };
     let result = explore::conclude(plan, &asked, &writer.run.exploring_entries()?, &functions, turns);
+    run.inputs.add_tools(&run.provisioner, plan, false)?;
     let seconds = result.seconds;
     writer.end_exploring(prepare::stored(plan), Exploring { result: Some(result), ..asked }).map(|()| seconds)
 }

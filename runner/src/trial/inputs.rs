@@ -32,14 +32,19 @@ impl Inputs {
         let files =
             paths.into_iter().map(|path| Ok((path.clone(), read_tree(path)?))).collect::<Result<_>>()?;
 
-        let nodes = plan.cells.iter().flat_map(|cell| Topology::of(&cell.settings, "").nodes);
-        let package_sets: BTreeSet<BTreeSet<String>> = nodes.map(|node| node.tools).collect();
-        let mut tools = BTreeMap::new();
-        for packages in package_sets.into_iter().filter(|packages| !packages.is_empty()) {
-            let image = Tools::new(provisioner, &packages, refresh)?;
-            tools.insert(packages, image);
+        let mut inputs = Self { tools: BTreeMap::new(), files };
+        inputs.add_tools(provisioner, plan, refresh).map(|()| inputs)
+    }
+
+    /// Makes the images that the plan needs, and that are not here yet.
+    pub fn add_tools(&mut self, provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<()> {
+        for node in plan.cells.iter().flat_map(|cell| Topology::of(&cell.settings, "").nodes) {
+            if !node.tools.is_empty() && !self.tools.contains_key(&node.tools) {
+                let image = Tools::new(provisioner, &node.tools, refresh)?;
+                self.tools.insert(node.tools, image);
+            }
         }
-        Ok(Self { tools, files })
+        Ok(())
     }
 
     /// The version of each package and the hash of each file.

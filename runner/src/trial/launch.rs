@@ -13,11 +13,14 @@ use kmatrix_core::recipe::Need;
 use kmatrix_core::role::Role;
 use kmatrix_core::topology::Node;
 use kmatrix_core::units::{Bytes, GIB};
-use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, TOOLS_DISK, TOOLS_IMAGE};
+use kmatrix_protocol::{EXPORT_DISK, FILES, FileSystem, SPARE_DISK, TOOLS_DISK, TOOLS_IMAGE};
 use std::io::Read;
 
 /// A panic takes it back to the image's kernel. An oops does not, so that the report can still be sent.
 const APPLIANCE_CMDLINE: &str = "panic=2 sysrq_always_enabled printk.time=1 nokaslr";
+
+/// It is sparse.
+const SPARE_SIZE: Bytes = Bytes(8 * GIB);
 
 pub struct Launcher<'a, 'p> {
     pub run: &'a RunContext,
@@ -118,6 +121,10 @@ impl<'a> Launcher<'a, '_> {
                 file: disk.file.try_clone().or_host("cannot share the export's disk")?,
                 ..*disk
             });
+        }
+        if node.has_spare_disk {
+            let file = vm::blank_disk(&scratch::folder(&provisioner.cache), SPARE_SIZE, Bytes(0))?;
+            drives.push(Drive { serial: SPARE_DISK, file, read_only: false, iops: None, bandwidth: None });
         }
         let config = GuestConfig {
             settings: node.guest,

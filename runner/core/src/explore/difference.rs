@@ -167,8 +167,10 @@ impl Observation {
                 [_, false] => of(Divergence::Data, Some(step)),
             };
         }
-        // Dropping the caches, and what a kernel does while a program sleeps, are no work of NFS.
-        let has_other_work = listing.calls.iter().any(|call| call.verb.form().family == VerbFamily::Waiting);
+        // Dropping the caches, and what a kernel does while a program sleeps, are no work of NFS. Nor are the checksums of
+        // XFS, for which an emulated CPU has no instruction.
+        let has_other_work = listing.is_on_xfs
+            || listing.calls.iter().any(|call| call.verb.form().family == VerbFamily::Waiting);
         let mut kinds = CostKind::ALL.into_iter().filter(|kind| *kind <= CostKind::Bytes || !has_other_work);
         kinds.find_map(|kind| self.rise_from(baseline, kind))
     }

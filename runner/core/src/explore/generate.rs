@@ -12,6 +12,8 @@ pub const MOST_STEPS: usize = 8;
 const BATCH: usize = 24;
 /// A second client and a mount option together take yet another mount, which only one batch in so many has.
 const BOTH_EVERY: usize = 4;
+/// XFS is for the programs that clone, which ext4 and tmpfs cannot, and for one in so many others.
+const XFS_EVERY: u32 = 8;
 /// Each step is the least tried of so many with its verb.
 const CANDIDATES: usize = 8;
 pub(super) const FEW_FILES: u32 = 20;
@@ -134,7 +136,7 @@ impl Generator {
             dice,
             options,
             varieties: Default::default(),
- shape: Shape::Free,
+            shape: Shape::Free,
             programs: 0,
             disturbed: BTreeMap::new(),
             ways_to_list,
@@ -217,7 +219,9 @@ impl Generator {
 
     fn verb(&mut self, weight: impl Fn(Verb) -> u32) -> Verb {
         let variety = &self.varieties[self.shape as usize];
-        self.pick(&Vec::from_iter(Verb::ALL.iter().map(|verb| (*verb, weight(*verb) * variety.promise(*verb)))))
+        self.pick(&Vec::from_iter(
+            Verb::ALL.iter().map(|verb| (*verb, weight(*verb) * variety.promise(*verb))),
+        ))
     }
 
     /// The prelude has at most `room` steps.
@@ -239,7 +243,9 @@ impl Generator {
             self.completed(longer)
         };
         let (candidates, last) = (Vec::from_iter((0..CANDIDATES).map(&mut candidate)), place + before);
-        let merit = |it: &Listing| (it.given.starts_with(&listing.given), self.varieties[self.shape as usize].novelty(it, last));
+        let merit = |it: &Listing| {
+            (it.given.starts_with(&listing.given), self.varieties[self.shape as usize].novelty(it, last))
+        };
         let best = candidates.into_iter().max_by_key(merit).unwrap_or_default();
         self.varieties[self.shape as usize].note(&best, last);
         best
@@ -350,14 +356,19 @@ impl Generator {
     }
 
     /// Programs that need few mounts between them, in the order in which they should run.
-    pub fn batch(&mut self, corpus: &[Listing]) -> Vec<Listing> {
+    pub fn batch(&mut self, corpus: &[Listing], has_xfs: bool) -> Vec<Listing> {
         let may_have_both = self.programs / BATCH % BOTH_EVERY == BOTH_EVERY - 1;
         let mut batch = Vec::from_iter((0..BATCH).map(|_| self.next(corpus)));
-        for listing in batch.iter_mut().filter(|it| !it.mount_options.is_empty()) {
-            let is_kept = may_have_both || !listing.has_second_client();
+        for listing in &mut batch {
+            let clones = listing.calls.iter().any(|call| call.verb == Verb::Clone);
+            let is_plain =
+                listing.mount_options.is_empty() && !listing.has_second_client() && !is_slow(listing);
+            listing.is_on_xfs = has_xfs && (clones || (is_plain && self.one_in(XFS_EVERY)));
+            let may_have_option = !listing.is_on_xfs && (may_have_both || !listing.has_second_client());
+            let is_kept = may_have_option && !listing.mount_options.is_empty();
             listing.mount_options = if is_kept { self.mount_options() } else { Vec::new() };
         }
-        batch.sort_by_key(|it| (it.mount_options.clone(), it.has_second_client()));
+        batch.sort_by_key(|it| (it.is_on_xfs, it.mount_options.clone(), it.has_second_client()));
         batch
     }
 

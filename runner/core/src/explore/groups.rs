@@ -3,6 +3,7 @@
 use crate::matrix::Plan;
 use crate::role::Role;
 use crate::stats::Paired;
+use crate::topology::Topology;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +21,8 @@ pub struct CellGroup {
     /// Their `mount.vers`.
     pub version: &'static str,
     pub mount_options: Vec<String>,
+    /// Whether their servers have an XFS beside the export.
+    pub has_xfs: bool,
 }
 
 fn role_of(axis: &str) -> Option<Role> {
@@ -50,6 +53,7 @@ impl CellGroup {
             group.cells.sort_unstable();
             group.cells.dedup();
             group.version = cell.settings.mount.vers.name();
+            group.has_xfs = Topology::of(&cell.settings, "").nodes.iter().any(|node| node.has_spare_disk);
             group.mount_options.clone_from(&cell.settings.mount.options);
         }
         groups.into_values().collect()

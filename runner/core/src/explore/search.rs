@@ -135,7 +135,7 @@ impl<'a> ProgramSearch<'a> {
         let mut generator = Generator::new(dice, &self.group.mount_options);
         let mut diagonals = self.group.diagonals();
         while self.has_time(Duration::ZERO) {
-            let batch = generator.batch(&self.corpus);
+            let batch = generator.batch(&self.corpus, self.group.has_xfs);
             for (listing, seen) in batch.iter().zip(self.screen(&batch, diagonals)?) {
                 self.examine(listing, &seen)?;
             }
@@ -337,7 +337,9 @@ impl<'a> ProgramSearch<'a> {
         listing.calls.truncate(difference.step.map_or(MOST_STEPS, |step| step + 1));
         for (place, (call, result)) in listing.calls.iter_mut().zip(&better.results).enumerate() {
             call.expected = match &difference.divergence {
-                other if difference.step == Some(place) && (*other == Divergence::Data || is_errno(result)) => {
+                other
+                    if difference.step == Some(place) && (*other == Divergence::Data || is_errno(result)) =>
+                {
                     Expectation::Exactly(result.clone())
                 }
                 _ if is_errno(result) => Expectation::Anything,

@@ -35,6 +35,7 @@ fn simpler(listing: &Listing) -> Vec<Listing> {
     let places = || (0..listing.calls.len()).rev();
     places().for_each(|place| with(&|it| _ = it.calls.remove(place)));
     with(&|it| it.mount_options.clear());
+    with(&|it| it.is_on_xfs = false);
     let parts: [fn(&mut Caller); 3] =
         [|it| it.user = 0, |it| it.is_child = false, |it| it.is_second_client = false];
     for part in parts {

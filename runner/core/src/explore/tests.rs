@@ -383,7 +383,10 @@ fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
         let listing: Listing = "open a O_RDWR|O_CREAT|O_EXCL".parse().unwrap();
         plain(&listing, after).worse_than(&plain(&listing, before), &listing).map(|it| it.divergence)
     };
-    assert_eq!([both("EEXIST", "0"), both("EEXIST", "EIO")], [Divergence::Data, Divergence::Fails("EIO".into())].map(Some));
+    assert_eq!(
+        [both("EEXIST", "0"), both("EEXIST", "EIO")],
+        [Divergence::Data, Divergence::Fails("EIO".into())].map(Some)
+    );
     assert_eq!([both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA")], [None, None]);
 }
 
@@ -392,7 +395,7 @@ fn batch_needs_few_mounts_and_the_batches_come_to_every_option() {
     let (mut generator, mut options) = (Generator::new(1, &["soft".into()]), BTreeSet::new());
     let corpus = ["mount sync; fsync a".parse().unwrap()];
     for number in 0..28 {
-        let batch = generator.batch(&corpus);
+        let batch = generator.batch(&corpus, false);
         let mounts = batch.chunk_by(|a, b| {
             a.mount_options == b.mount_options && a.has_second_client() == b.has_second_client()
         });
@@ -432,4 +435,20 @@ fn with_both_sides_compared_a_program_runs_in_two_cells_unless_it_differs_and_a_
     let (last, loss) = (lab.entries.last().unwrap(), lab.suspects().into_iter().find(|it| !it.is_gain));
     assert_eq!(loss.unwrap().side, crate::role::Role::Server);
     assert!(last.runs < last.programs * 5 / 2, "{} runs of {} programs", last.runs, last.programs);
+}
+
+#[test]
+fn program_that_clones_gets_xfs_where_that_is_offered_and_loses_it_if_it_does_not_need_it() {
+    let on_xfs = |has_xfs| {
+        let mut generator = Generator::new(1, &[]);
+        let all = (0..20).flat_map(|_| generator.batch(&[], has_xfs));
+        BTreeSet::from_iter(all.filter(|it| place_of(it, Verb::Clone).is_some()).map(|it| it.is_on_xfs))
+    };
+    assert_eq!([on_xfs(true), on_xfs(false)], [[true].into(), [false].into()]);
+    let shrunk = |needs_xfs: bool| {
+        let listing = "export xfs; clone a b; fsync a".parse().unwrap();
+        let shows = |it: &Listing| Ok(Some(place_of(it, Verb::Clone).is_some() && it.is_on_xfs >= needs_xfs));
+        shrink::shrink(listing, shows).unwrap().to_string()
+    };
+    assert_eq!([shrunk(true), shrunk(false)], ["export xfs; clone a b", "clone a b"]);
 }

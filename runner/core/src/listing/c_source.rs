@@ -61,7 +61,12 @@ impl Listing {
         });
         let mount =
             (!self.mount_options.is_empty()).then(|| format!("Mount with {}.", self.mount_options.join(",")));
-        let comment = heading.iter().chain(&mount).map(|line| format!(" * {}\n", line.replace("*/", "* /")));
+        let export = self.is_on_xfs.then(|| "Have the server export XFS.".to_owned());
+        let comment = heading
+            .iter()
+            .chain(&export)
+            .chain(&mount)
+            .map(|line| format!(" * {}\n", line.replace("*/", "* /")));
         let rest = String::from_iter(needed.map(|(_, code)| code));
         let rest = rest.replace("\t/* GIVEN */\n", &given).replace("\t/* STEPS */\n", &steps);
         format!("/*\n{} *\n{start}{rest}", String::from_iter(comment))

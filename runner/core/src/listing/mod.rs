@@ -19,6 +19,8 @@ use std::time::Duration;
 pub struct Listing {
     /// On top of the cell's own.
     pub mount_options: Vec<String>,
+    /// Whether the server exports XFS for it, whatever the cell has.
+    pub is_on_xfs: bool,
     pub given: Vec<Given>,
     pub calls: Vec<FileCall>,
 }
@@ -206,8 +208,8 @@ impl Listing {
         };
         let mount =
             (!self.mount_options.is_empty()).then(|| format!("mount {}", self.mount_options.join(",")));
-        mount
-            .into_iter()
+        (self.is_on_xfs.then(|| "export xfs".to_owned()).into_iter())
+            .chain(mount)
             .chain(self.given.iter().map(of_given))
             .chain(self.calls.iter().map(of_call))
             .collect()

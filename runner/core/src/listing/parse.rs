@@ -45,6 +45,8 @@ impl Listing {
                     self.mount_options.push(option(word)?);
                 }
             }
+            ["export", "xfs"] => self.is_on_xfs = true,
+            ["export", ..] => return Err("write `export xfs`, or set the matrix's `server.export`".into()),
             ["given", ..] if self.given.len() == MOST_GIVEN => {
                 return Err(format!("give at most {MOST_GIVEN} things"));
             }

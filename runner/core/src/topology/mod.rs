@@ -43,6 +43,8 @@ pub struct Node<'a> {
     links: Vec<LinkSetup>,
     sysctls: Vec<(String, String)>,
     export: Option<ServerSetup>,
+    /// Whether it has a disk for the XFS that a workload needs in place of the export.
+    pub has_spare_disk: bool,
     has_lockd: bool,
 }
 
@@ -85,6 +87,7 @@ impl<'a> Node<'a> {
             links: Vec::new(),
             sysctls: Vec::new(),
             export: None,
+            has_spare_disk: false,
             has_lockd: settings.mount.lock,
         }
     }

@@ -35,10 +35,16 @@ pub fn node<'a>(settings: &Settings, server: &'a OwnServer, clients: &[Node]) ->
         FileSystem::Btrfs => Some((Need::Btrfs, ToolSet::Btrfs)),
     };
     node.tools.extend(on_disk.into_iter().flat_map(|(_, tools)| tools.packages()));
+    node.has_spare_disk =
+        server.export != FileSystem::Xfs && settings.workloads.iter().any(|it| it.kind.needs_xfs());
+    if node.has_spare_disk {
+        node.tools.extend(ToolSet::Xfs.packages());
+    }
     node.needs.extend((cables > 1).then_some(Need::Bridge));
     node.needs.extend(server.disk.erase.as_ref().map(|_| Need::OwnDisks));
     node.add_need_for_tools();
     node.needs.extend(on_disk.map(|(need, _)| need));
+    node.needs.extend(node.has_spare_disk.then_some(Need::Xfs));
     node.export = Some(ServerSetup {
         file_system: server.export,
         disk: server.disk.erase.clone().unwrap_or(EXPORT_DISK.into()),

@@ -112,6 +112,11 @@ pub trait Workload {
         Vec::new()
     }
 
+    /// Whether it runs on XFS, whatever the export is.
+    fn needs_xfs(&self) -> bool {
+        false
+    }
+
     /// Whether its clients lock files.
     fn takes_locks(&self) -> bool {
         false

@@ -121,8 +121,15 @@ impl Workload for Program {
                 format!("the program runs only on v{version}"),
                 "remove `only_on`, or set `mount.vers`",
             )),
+            _ if self.needs_xfs() && !cell.has_own_server => {
+                Err(Fault::new("an external server cannot change its export", "remove the line `export xfs`"))
+            }
             _ => Ok(()),
         }
+    }
+
+    fn needs_xfs(&self) -> bool {
+        self.listing().is_on_xfs
     }
 
     fn is_short(&self, _: Case, _: Bytes) -> bool {
@@ -178,6 +185,7 @@ impl Work for ProgramWork {
         MountVariant {
             options: self.listing.mount_options.clone(),
             has_second_client: self.listing.has_second_client(),
+            is_on_xfs: self.listing.is_on_xfs,
         }
     }
 

@@ -44,6 +44,7 @@ impl<'a> ClientView<'a> {
 pub struct MountVariant {
     pub options: Vec<String>,
     pub has_second_client: bool,
+    pub is_on_xfs: bool,
 }
 
 impl MountVariant {

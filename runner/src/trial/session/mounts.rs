@@ -50,11 +50,15 @@ impl<'a> CellMounts<'a> {
 
     /// For the mounts that are made from now on.
     pub(super) async fn vary(&mut self, cluster: &mut Cluster, variant: MountVariant) -> Result<(), Stop> {
-        if std::mem::replace(&mut self.variant, variant) == self.variant {
-            Ok(())
-        } else {
-            self.unmount(cluster).await
+        let before = std::mem::replace(&mut self.variant, variant);
+        if before != self.variant {
+            self.unmount(cluster).await?;
         }
+        let server = self.topology.server().filter(|server| self.topology.nodes[*server].has_spare_disk);
+        if let Some(server) = server.filter(|_| before.is_on_xfs != self.variant.is_on_xfs) {
+            cluster.call(vec![(server, Request::ServeSpare(self.variant.is_on_xfs))]).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn mount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {

@@ -47,6 +47,7 @@ impl CellSession<'_> {
             for (work, seen) in works.iter().zip(&mut all) {
                 let listing = work.listing.survey();
                 if !listing.calls.is_empty() {
+                    self.mounts.vary(&mut self.cluster, work.mount_variant()).await?;
                     seen.left = self.on_the_server(&ProgramWork { listing, ..*work }).await?;
                 }
             }
@@ -101,6 +102,7 @@ impl CellSession<'_> {
 
     /// With no NFS.
     pub async fn observe_locally(&mut self, work: &ProgramWork) -> Result<Observation, Stop> {
+        self.mounts.vary(&mut self.cluster, work.mount_variant()).await?;
         self.make_files(work).await?;
         Ok(Observation { results: self.on_the_server(work).await?, ..Observation::default() })
     }
