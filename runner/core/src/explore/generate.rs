@@ -103,8 +103,8 @@ pub struct Generator {
     /// Of the program that is being made.
     shape: Shape,
     programs: usize,
-    /// Each verb meets the disturbances in turn.
-    disturbed: BTreeMap<Verb, usize>,
+    /// Each verb meets the disturbances in turn. These are the one that it began with, and how many it has met.
+    disturbed: BTreeMap<Verb, (usize, usize)>,
     /// In the order in which they get the large folder.
     ways_to_list: [&'static str; WAYS_TO_LIST.len()],
 }
@@ -233,9 +233,12 @@ impl Generator {
         cast: Caller,
     ) -> Listing {
         let room = if verb.takes_descriptor() { room } else { 0 };
-        let before = self.pick(PRELUDES).min(room);
-        let turns = self.disturbed.entry(verb).or_insert_with(|| self.dice.usize(..DISTURBANCES.len()));
-        let turn = std::mem::replace(turns, *turns + usize::from(before == 2));
+        let start = || (self.dice.usize(..DISTURBANCES.len()), 0);
+        let (first, met) = *self.disturbed.entry(verb).or_insert_with(start);
+        // A verb is picked less as its calls grow alike, so it must not wait long for a disturbance that it has not met.
+        let is_due = met < 2 * DISTURBANCES.len() && self.one_in(4);
+        let (before, turn) = (if is_due { 2 } else { self.pick(PRELUDES) }.min(room), first + met);
+        self.disturbed.insert(verb, (first, met + usize::from(before == 2)));
         let mut candidate = |_| {
             let (mut longer, call) = (listing.clone(), self.call(verb, cast));
             let prelude = if before > 0 { self.prelude_to(&call, before, turn) } else { Vec::new() };

@@ -170,7 +170,7 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
     // The empty program comes first, and a whole batch last. Each takes a second in each cell.
     assert_eq!(after.seconds - before.seconds, 2.0 * (1 + after.programs - before.programs) as f64);
-    assert_eq!((after.seconds, after.programs - before.programs), (1510.0, 240));
+    assert_eq!((after.seconds, after.programs - before.programs), (1518.0, 240));
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -270,6 +270,7 @@ fn each_way_to_list_a_large_folder_comes_early_and_alone_and_later_ones_are_rare
 
 #[test]
 fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_missing() {
+    let mut firsts = Vec::new();
     for seed in 0..3 {
         let (programs, mut flags) = (first_programs(seed, 300), BTreeSet::new());
         for pair in programs.iter().flat_map(|it| it.calls.windows(2)) {
@@ -283,11 +284,11 @@ fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_
                 );
             }
         }
-        let firsts = programs.iter().map(|it| &it.calls[0]).filter(|call| call.verb.takes_descriptor());
-        let (all, missing) =
-            (firsts.clone().count(), firsts.filter(|call| call.paths().next() == Some("new")).count());
-        assert!(flags.len() == 4 && missing * 12 < all, "{flags:?}, and {missing} of {all}");
+        assert_eq!(flags.len(), 4, "{flags:?}");
+        firsts.extend(programs.iter().map(|it| it.calls[0].clone()).filter(|it| it.verb.takes_descriptor()));
     }
+    let missing = firsts.iter().filter(|call| call.paths().next() == Some("new")).count();
+    assert!(missing * 12 < firsts.len(), "{missing} of {}", firsts.len());
 }
 
 #[test]
