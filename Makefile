@@ -8,8 +8,9 @@ MACRO_MODULES = $(wildcard runner/core/src/workload/*.rs guest-agent/src/workloa
 
 .PHONY: run build dist check test test-slow bench fuzz format schema lint format-check clippy
 
-run: build
-	$${CARGO_TARGET_DIR:-target}/release/kmatrix run $(MATRIX) --brief $(ARGS)
+run:
+	@scripts/setup run kern
+	cargo run --profile quick --locked --bin kmatrix -- run $(MATRIX) --brief $(ARGS)
 
 build:
 	@scripts/setup run kern
