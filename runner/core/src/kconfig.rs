@@ -1,5 +1,6 @@
 //! Reads a kernel's `.config`, and compares two.
 
+use foldhash::HashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -48,19 +49,24 @@ impl Difference {
 
 /// Flips come first. An option that was only renamed, or that is off where it is listed, is no difference.
 pub fn differences(before: &str, after: &str) -> Vec<Difference> {
-    let mut by_first_name: BTreeMap<String, Difference> = BTreeMap::new();
-    for (text, is_after) in [(before, false), (after, true)] {
+    let first_names: HashMap<&str, &str> =
+        RENAMED.iter().flat_map(|all| all.iter().map(|name| (*name, all[0]))).collect();
+    let mut by_first_name: HashMap<&str, (&str, [Option<&str>; 2])> = HashMap::default();
+    for (side, text) in [before, after].into_iter().enumerate() {
         for (name, value) in text.lines().filter_map(option) {
-            let unseen = Difference { option: String::new(), before: None, after: None };
-            let difference = by_first_name.entry(names_of(name)[0].to_owned()).or_insert(unseen);
-            difference.option = format!("CONFIG_{name}");
-            *(if is_after { &mut difference.after } else { &mut difference.before }) = Some(value.to_owned());
+            let (latest_name, values) =
+                by_first_name.entry(first_names.get(name).unwrap_or(&name)).or_default();
+            (*latest_name, values[side]) = (name, Some(value));
         }
     }
-    let differs = |it: &Difference| it.before.as_deref().unwrap_or("n") != it.after.as_deref().unwrap_or("n");
-    let mut differences: Vec<Difference> = by_first_name.into_values().filter(differs).collect();
-    differences.sort_by_key(|difference| !difference.is_flip());
-    differences
+    by_first_name.retain(|_, (_, [before, after])| before.unwrap_or("n") != after.unwrap_or("n"));
+    let difference = |(name, values): (&str, [Option<&str>; 2])| {
+        let [before, after] = values.map(|value| value.map(str::to_owned));
+        Difference { option: format!("CONFIG_{name}"), before, after }
+    };
+    let mut all = Vec::from_iter(BTreeMap::from_iter(by_first_name).into_values().map(difference));
+    all.sort_by_key(|it| !it.is_flip());
+    all
 }
 
 #[cfg(test)]

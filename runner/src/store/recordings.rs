@@ -2,19 +2,20 @@
 
 use super::{Run, profiles};
 use kmatrix_core::analysis::{Basis, CellSummary, Row, SizePair, Subject};
-use kmatrix_core::record::{Capture, Profile, Trial};
+use kmatrix_core::record::{Capture, Trial};
 use kmatrix_core::stats::Paired;
-use kmatrix_core::why::{ComparedTest, MOST_BOOTS, MOST_PAIRS, PairRecords, boots_for, sole_difference};
+use kmatrix_core::why::{ComparedTest, IndexedProfile, MOST_PAIRS, PairRecords, boots_for, sole_difference};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
+use std::rc::Rc;
 
-/// So many profiles stay in memory, which serves all the tests of one pair.
-const KEPT: usize = 2 * MOST_BOOTS;
+/// So many profiles stay in memory, at about a megabyte each. The questions of a check come back to the same few dozen.
+const KEPT: usize = 128;
 
 pub struct Recordings<'a> {
     runs: Paired<&'a Run>,
-    profiles: RefCell<VecDeque<(PathBuf, Option<Profile>)>>,
+    profiles: RefCell<VecDeque<(PathBuf, Option<Rc<IndexedProfile>>)>>,
     captures: Paired<OnceCell<Vec<Trial>>>,
     /// A verdict does not rest on these files, so one that is damaged is only left out.
     problems: RefCell<BTreeSet<String>>,
@@ -38,20 +39,20 @@ impl<'a> Recordings<'a> {
         result.inspect_err(|error| self.problems.borrow_mut().extend([error.to_string()])).unwrap_or_default()
     }
 
-    fn profile(&self, logs: PathBuf, subject: &Subject) -> Option<Profile> {
+    fn profile(&self, logs: PathBuf) -> Option<Rc<IndexedProfile>> {
         let mut kept = self.profiles.borrow_mut();
-        let place = kept.iter().position(|(its, _)| *its == logs).unwrap_or_else(|| {
+        let place = kept.iter().position(|(its, _)| its.as_os_str() == logs).unwrap_or_else(|| {
             kept.truncate(KEPT - 1);
-            kept.push_front((logs.clone(), self.or_noted(profiles::read(&logs))));
+            kept.push_front((logs.clone(), self.or_noted(profiles::read(&logs)).map(IndexedProfile::of)));
             0
         });
-        Some(kept[place].1.as_ref()?.of_test(subject.workload, subject.test))
+        kept[place].1.clone()
     }
 
     /// Of a cell's first boots, which have the most tests.
-    fn profiles(&self, run: &Run, cell: &CellSummary, subject: &Subject, boots: usize) -> Vec<Profile> {
+    fn profiles(&self, run: &Run, cell: &CellSummary, boots: usize) -> Vec<Rc<IndexedProfile>> {
         let logs = cell.boots.range(1..).take(boots).map(|(_, boot)| run.folder.join(&boot.logs));
-        logs.filter_map(|logs| self.profile(logs, subject)).collect()
+        logs.filter_map(|logs| self.profile(logs)).collect()
     }
 
     pub fn captures(&self) -> Paired<&[Trial]> {
@@ -91,9 +92,7 @@ impl<'a> Recordings<'a> {
                     .step
                     .and(settings.baseline.zip(settings.cell))
                     .and_then(|both| sole_difference(both.into())),
-                profiles: cells
-                    .map(|(run, cell)| self.profiles(run, cell, subject, boots))
-                    .before_and_after(),
+                profiles: cells.map(|(run, cell)| self.profiles(run, cell, boots)).before_and_after(),
                 captures: captures.before_and_after(),
             })
         };

@@ -88,7 +88,9 @@ impl Serialize for KernelDifference {
 /// The config options and kernel log lines that differ between the kernels that two cells give to `role`.
 pub fn kernel_differences(role: Role, cell: &KernelFiles, baseline: &KernelFiles) -> Vec<KernelDifference> {
     let mut found = Vec::new();
-    if let (Some(ours), Some(theirs)) = (&cell.config, &baseline.config) {
+    if let (Some(ours), Some(theirs)) = (&cell.config, &baseline.config)
+        && ours != theirs
+    {
         let mut options = kconfig::differences(theirs, ours);
         options.retain(|it| can_be_set(it.option.trim_start_matches("CONFIG_")));
         found.extend(shortened(options.into_iter().map(Differing::Option).collect(), "options"));

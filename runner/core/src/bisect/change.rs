@@ -110,6 +110,7 @@ fn explain(
             .iter()
             .take(MOST_BOOTS)
             .filter_map(|pairing| (sources.profile_of)(&pairing.trials[which]))
+            .map(crate::why::IndexedProfile::of)
             .collect()
     };
     let pair = PairRecords {

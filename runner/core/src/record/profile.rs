@@ -39,21 +39,16 @@ impl Profile {
     /// What stands for all of a subsystem's functions that are too small to be kept.
     pub const SMALL: &str = "(small functions)";
 
-    /// With one test alone.
-    pub fn of_test(&self, workload: &str, test: &str) -> Self {
-        let tests = self.tests.iter().filter(|it| (&*it.workload, &*it.test) == (workload, test));
-        Self {
-            period: self.period,
-            functions: self.functions.clone(),
-            ran: self.ran.clone(),
-            tests: tests.cloned().collect(),
+    /// Of the functions that ran on a side.
+    pub fn places_of(&self, side: Role) -> Box<dyn Iterator<Item = usize> + '_> {
+        match self.ran.get(&side) {
+            Some(ran) => Box::new(ran.range(..self.functions.len()).copied()),
+            None => Box::new(0..self.functions.len()),
         }
     }
 
     pub fn functions_of(&self, side: Role) -> impl Iterator<Item = &(String, String)> {
-        let ran = self.ran.get(&side);
-        let all = self.functions.iter().enumerate();
-        all.filter(move |(place, _)| ran.is_none_or(|ran| ran.contains(place))).map(|(_, function)| function)
+        self.places_of(side).map(|place| &self.functions[place])
     }
 
     /// Whether each chain has a count, and names only functions that are there.

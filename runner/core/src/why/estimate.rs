@@ -32,28 +32,46 @@ fn variance(values: &[f64], quantum: f64) -> f64 {
     seen.max((LEAST_SPREAD * mean).powi(2)).max(quantum * mean)
 }
 
-impl WorkEstimate {
-    /// Each pair has a value for each boot of its two cells. Pairs weigh alike, and what sets them apart is no spread.
-    pub fn of(pairs: &[[Vec<f64>; 2]], quantum: f64) -> Self {
-        let count = pairs.len() as f64;
-        let [baseline, cell] =
-            [0, 1].map(|side| pairs.iter().map(|pair| mean(&pair[side])).sum::<f64>() / count);
-        let cells = || pairs.iter().flatten();
-        if cells().any(|boots| boots.len() < 2) {
-            return Self { baseline, cell, ..Self::default() };
-        }
-        let freedom: usize = cells().map(|boots| boots.len() - 1).sum();
-        let error =
-            cells().map(|boots| variance(boots, quantum) / boots.len() as f64).sum::<f64>().sqrt() / count;
-        Self {
-            baseline,
-            cell,
-            spread: Some((cells().map(|boots| variance(boots, quantum)).sum::<f64>() / (2.0 * count)).sqrt()),
-            is_beyond_chance: Self::can_tell(cells().map(Vec::len))
-                && (cell - baseline).abs() > student::quantile(CHANCE, freedom) * error,
-        }
+/// Makes the estimates of one set of boots. Pairs weigh alike, and what sets them apart is no spread.
+pub(super) struct Estimator {
+    /// How many boots the two cells of each pair have.
+    boots: Vec<[usize; 2]>,
+    quantum: f64,
+    /// How many standard errors are beyond chance, if there are enough boots to tell.
+    least_errors: Option<f64>,
+}
+
+impl Estimator {
+    pub(super) fn new(boots: Vec<[usize; 2]>, quantum: f64) -> Self {
+        let cells = boots.iter().flatten().copied();
+        let quantile = || student::quantile(CHANCE, cells.clone().map(|boots| boots - 1).sum());
+        let least_errors = WorkEstimate::can_tell(cells.clone()).then(quantile);
+        Self { boots, quantum, least_errors }
     }
 
+    /// There is a value for each boot of each cell, one after another.
+    pub(super) fn estimate(&self, mut values: &[f64]) -> WorkEstimate {
+        let (mut sums, mut variances, mut errors) = ([0.0; 2], 0.0, 0.0);
+        for (cell, boots) in self.boots.iter().flat_map(|pair| pair.iter().enumerate()) {
+            let own = values.split_off(..*boots).unwrap_or_default();
+            let variance = variance(own, self.quantum);
+            sums[cell] += mean(own);
+            (variances, errors) = (variances + variance, errors + variance / own.len() as f64);
+        }
+        let pairs = self.boots.len() as f64;
+        let [baseline, cell] = sums.map(|sum| sum / pairs);
+        let has_spread = self.boots.iter().flatten().all(|boots| *boots >= 2);
+        let is_beyond = |least: f64| (cell - baseline).abs() > least * errors.sqrt() / pairs;
+        WorkEstimate {
+            baseline,
+            cell,
+            spread: has_spread.then(|| (variances / (2.0 * pairs)).sqrt()),
+            is_beyond_chance: self.least_errors.is_some_and(is_beyond),
+        }
+    }
+}
+
+impl WorkEstimate {
     /// Whether so many boots of each pair's cells could show anything.
     pub fn can_tell(boots: impl Iterator<Item = usize> + Clone) -> bool {
         boots.clone().all(|boots| boots >= 2) && boots.map(|boots| boots - 1).sum::<usize>() >= LEAST_FREEDOM
@@ -81,8 +99,9 @@ mod tests {
     #[test]
     fn three_boots_show_a_difference_of_many_spreads_and_two_show_none() {
         let is_shown = |pairs: &[[&[f64]; 2]], quantum| {
-            WorkEstimate::of(&Vec::from_iter(pairs.iter().map(|pair| pair.map(<[f64]>::to_vec))), quantum)
-                .is_beyond_chance
+            let estimator =
+                Estimator::new(pairs.iter().map(|pair| pair.map(<[f64]>::len)).collect(), quantum);
+            estimator.estimate(&pairs.concat().concat()).is_beyond_chance
         };
         let apart = [&[99.0, 100.0, 101.0][..], &[109.0, 110.0, 111.0]];
         assert!(is_shown(&[apart], 0.0));

@@ -5,6 +5,7 @@
 mod estimate;
 pub mod flame;
 mod functions;
+mod indexed;
 mod rates;
 mod side;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod waiting;
 
 pub use estimate::WorkEstimate;
 pub use functions::{FunctionChange, Only};
+pub use indexed::IndexedProfile;
 pub use side::{GroupChange, SideChange};
 pub use tracepoints::EventChange;
 pub use waiting::{CallFigures, LEAST_SHARE, Wait, WaitPlace, Waiting, growth_of_time_in_calls};
@@ -21,11 +23,12 @@ pub use waiting::{CallFigures, LEAST_SHARE, Wait, WaitPlace, Waiting, growth_of_
 use crate::analysis::{Point, Series};
 use crate::matrix::Settings;
 use crate::metric::{Metric, Per};
-use crate::record::{CallTimes, Capture, Profile};
+use crate::record::{CallTimes, Capture};
 use crate::role::Role;
 use crate::stats::verdict::Verdict;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 /// More boots than this would add little to an estimate, and take long to read.
 pub const MOST_BOOTS: usize = 12;
@@ -58,7 +61,7 @@ pub struct PairRecords<'a> {
     /// Set where the two have all but this side alike.
     pub differs_only_in: Option<Role>,
     /// One for each boot.
-    pub profiles: [Vec<Profile>; 2],
+    pub profiles: [Vec<Rc<IndexedProfile>>; 2],
     pub captures: [Option<Capture>; 2],
 }
 

@@ -1,23 +1,27 @@
 //! Each function's work for a byte or an operation, in each boot, on one side of a case.
 
-use super::{ComparedTest, Only, WorkEstimate};
+use super::estimate::Estimator;
+use super::indexed::Whereabouts;
+use super::{ComparedTest, IndexedProfile, Only, WorkEstimate};
 use crate::metric::Divisor;
 use crate::profile::subsystems::OTHER;
 use crate::record::{Profile, TestProfile};
 use crate::role::Role;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 /// A name and a subsystem.
 pub type Function<'a> = (&'a str, &'a str);
 
 /// What one boot has of the case's test.
 pub struct BootRates<'a> {
-    pub profile: &'a Profile,
+    pub profile: &'a IndexedProfile,
     tests: Vec<&'a TestProfile>,
 }
 
 impl<'a> BootRates<'a> {
-    fn of(profile: &'a Profile, case: &ComparedTest, side: Role) -> Option<Self> {
+    fn of(profile: &'a IndexedProfile, case: &ComparedTest, side: Role) -> Option<Self> {
         let is_ours =
             |it: &&TestProfile| (&*it.workload, &*it.test, it.side) == (case.workload, case.test, side);
         let mut tests = Vec::from_iter(profile.tests.iter().filter(is_ours));
@@ -45,7 +49,7 @@ impl<'a> BootRates<'a> {
 
 /// For each pair in which both cells have a profile of the case, their boots.
 pub fn boots_of<'a>(case: &'a ComparedTest, side: Role) -> Vec<[Vec<BootRates<'a>>; 2]> {
-    let of_cell = |profiles: &'a [Profile]| {
+    let of_cell = |profiles: &'a [Rc<IndexedProfile>]| {
         Vec::from_iter(profiles.iter().filter_map(|it| BootRates::of(it, case, side)))
     };
     let mut pairs =
@@ -62,84 +66,82 @@ pub fn boots_of<'a>(case: &'a ComparedTest, side: Role) -> Vec<[Vec<BootRates<'a
 pub struct Rates<'a> {
     pub is_sampled: bool,
     pub per: Divisor,
-    /// By pair, cell and boot.
-    pairs: Vec<[Vec<BTreeMap<Function<'a>, f64>>; 2]>,
-    /// The subsystems of each function that ran at all on this side, in the baselines and in the cells.
-    ran: [HashMap<&'a str, BTreeSet<&'a str>>; 2],
-    quantum: f64,
+    /// By pair and cell.
+    boots: Vec<[Vec<BootRates<'a>>; 2]>,
+    functions: BTreeMap<Function<'a>, FunctionRates>,
+    estimator: Estimator,
+}
+
+struct FunctionRates {
+    only: Option<Only>,
+    /// In all the boots, one after another.
+    rates: Vec<f64>,
+}
+
+fn add(sums: &mut [f64], rates: &[f64]) {
+    sums.iter_mut().zip(rates).for_each(|(sum, rate)| *sum += rate);
 }
 
 impl<'a> Rates<'a> {
     pub fn of(case: &'a ComparedTest, side: Role) -> Option<Self> {
         let boots = boots_of(case, side);
         let (is_sampled, per) = boots.first()?[0][0].kind();
-        let ran = [0, 1].map(|cell| {
-            let mut ran: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-            for (name, subsystem) in
-                boots.iter().flat_map(|pair| &pair[cell]).flat_map(|boot| boot.profile.functions_of(side))
-            {
-                ran.entry(name).or_default().insert(subsystem);
+        let all = Vec::from_iter(boots.iter().flatten().flatten());
+        let (zeros, mut as_recorded) = (vec![0.0; all.len()], HashMap::default());
+        for (place, boot) in all.iter().enumerate() {
+            for (chain, rate) in boot.chains() {
+                let function = chain[chain.len() - 1];
+                let unseen = || (&boot.profile.functions[function], zeros.clone());
+                as_recorded.entry(boot.profile.numbers[function]).or_insert_with(unseen).1[place] += rate;
             }
-            ran
-        });
-        let quanta = Vec::from_iter(boots.iter().flatten().flatten().map(BootRates::quantum));
-        let quantum = if is_sampled { quanta.iter().sum::<f64>() / quanta.len() as f64 } else { 0.0 };
-        let mut rates = Self { is_sampled, per, pairs: Vec::new(), ran, quantum };
-        let of_cell =
-            |boots: &Vec<BootRates<'a>>| Vec::from_iter(boots.iter().map(|boot| rates.by_function(boot)));
-        rates.pairs = boots.iter().map(|pair| pair.each_ref().map(of_cell)).collect();
-        Some(rates)
-    }
-
-    /// A function's neighbours may put it in another subsystem in each kernel. It is then given one of the two.
-    fn settled(&self, (name, subsystem): Function<'a>) -> Function<'a> {
-        let sole = |cell: usize| self.ran[cell].get(name).filter(|all| all.len() == 1)?.first().copied();
-        match sole(0).zip(sole(1)).filter(|_| name != Profile::SMALL) {
-            Some((OTHER, in_cell)) => (name, in_cell),
-            Some((in_baseline, _)) => (name, in_baseline),
-            None => (name, subsystem),
         }
-    }
-
-    fn by_function(&self, boot: &BootRates<'a>) -> BTreeMap<Function<'a>, f64> {
-        let mut rates = BTreeMap::new();
-        for (chain, rate) in boot.chains() {
-            let (name, subsystem) = &boot.profile.functions[chain[chain.len() - 1]];
-            *rates.entry(self.settled((name, subsystem))).or_default() += rate;
+        let mut functions = BTreeMap::new();
+        for ([number, _], ((name, subsystem), own)) in as_recorded {
+            // Where it ran at all on this side, in the baselines and in the cells.
+            let found = [0, 1].map(|cell| {
+                let each =
+                    boots.iter().flat_map(|pair| &pair[cell]).map(|boot| boot.profile.find(number, side));
+                each.fold(Whereabouts::Nowhere, |all, one| all.and(one, |(subsystem, _)| subsystem))
+            });
+            // A sampled profile cannot know that a function never ran.
+            let only = match found {
+                [_, Whereabouts::Nowhere] if !is_sampled => Some(Only::Baseline),
+                [Whereabouts::Nowhere, _] if !is_sampled => Some(Only::Cell),
+                _ => None,
+            };
+            // A function's neighbours may put it in another subsystem in each kernel. It is then given one of the two.
+            let subsystem = match found {
+                _ if name == Profile::SMALL => subsystem,
+                [Whereabouts::In((_, OTHER)), Whereabouts::In((_, in_cell))] => in_cell,
+                [Whereabouts::In((_, in_baseline)), Whereabouts::In(_)] => in_baseline,
+                _ => subsystem,
+            };
+            let unseen = || FunctionRates { only, rates: zeros.clone() };
+            add(&mut functions.entry((name.as_str(), subsystem)).or_insert_with(unseen).rates, &own);
         }
-        rates
+        let quantum = all.iter().map(|boot| boot.quantum()).sum::<f64>() / all.len() as f64;
+        let counts = boots.iter().map(|pair| pair.each_ref().map(Vec::len)).collect();
+        let estimator = Estimator::new(counts, if is_sampled { quantum } else { 0.0 });
+        Some(Self { is_sampled, per, boots, functions, estimator })
     }
 
     /// How many boots each cell has.
     pub fn boots(&self) -> impl Iterator<Item = usize> + Clone {
-        self.pairs.iter().flatten().map(Vec::len)
+        self.boots.iter().flatten().map(Vec::len)
     }
 
-    /// For each key, of the sum over the functions that have it.
-    pub fn by<K: Ord + Copy>(&self, key: impl Fn(Function<'a>) -> Option<K>) -> BTreeMap<K, WorkEstimate> {
-        let zeros = || {
-            Vec::from_iter(self.pairs.iter().map(|pair| pair.each_ref().map(|boots| vec![0.0; boots.len()])))
-        };
-        let mut sums: BTreeMap<K, Vec<[Vec<f64>; 2]>> = BTreeMap::new();
-        for (pair, cells) in self.pairs.iter().enumerate() {
-            for (cell, boots) in cells.iter().enumerate() {
-                for (boot, rates) in boots.iter().enumerate() {
-                    for (function, rate) in rates {
-                        let Some(key) = key(*function) else { continue };
-                        sums.entry(key).or_insert_with(zeros)[pair][cell][boot] += rate;
-                    }
-                }
-            }
-        }
-        sums.into_iter().map(|(key, values)| (key, WorkEstimate::of(&values, self.quantum))).collect()
+    /// Each function by itself, and the one cell in which it ran if it never did in the other.
+    pub fn each(&self) -> impl Iterator<Item = (Function<'a>, WorkEstimate, Option<Only>)> {
+        self.functions.iter().map(|(function, it)| (*function, self.estimator.estimate(&it.rates), it.only))
     }
 
-    /// Set for a function that never ran in the other cell. A sampled profile cannot know that.
-    pub fn only(&self, name: &str) -> Option<Only> {
-        match self.ran.each_ref().map(|ran| self.is_sampled || ran.contains_key(name)) {
-            [true, false] => Some(Only::Baseline),
-            [false, true] => Some(Only::Cell),
-            _ => None,
+    /// For each key, of the sum over the functions whose subsystem has it.
+    pub fn by<K: Ord>(&self, key: impl Fn(&'a str) -> Option<K>) -> BTreeMap<K, WorkEstimate> {
+        let mut sums: BTreeMap<K, Vec<f64>> = BTreeMap::new();
+        for ((_, subsystem), FunctionRates { rates, .. }) in &self.functions {
+            let Some(key) = key(subsystem) else { continue };
+            add(sums.entry(key).or_insert_with(|| vec![0.0; rates.len()]), rates);
         }
+        sums.into_iter().map(|(key, rates)| (key, self.estimator.estimate(&rates))).collect()
     }
 }

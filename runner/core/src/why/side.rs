@@ -46,31 +46,33 @@ pub struct SideChange {
 impl SideChange {
     pub(super) fn of(case: &ComparedTest, role: Role) -> Option<Self> {
         let rates = Rates::of(case, role)?;
-        let total = rates.by(|(_, group)| is_judged(group).then_some(())).remove(&())?;
+        let total = rates.by(|group| is_judged(group).then_some(())).remove(&())?;
         let [for_a_side, least] =
             [LEAST_FOR_A_SIDE, LEAST_FOR_A_NAME].map(|share| share * total.baseline.min(total.cell));
         let group = |(name, estimate): (&str, WorkEstimate)| GroupChange { name: name.to_owned(), estimate };
-        let mut all = Vec::from_iter(rates.by(|(_, group)| Some(group)).into_iter().map(group));
+        let mut all = Vec::from_iter(rates.by(Some).into_iter().map(group));
         sort_by_change(&mut all, |group| &group.estimate);
         let (judged, apart): (Vec<_>, Vec<_>) = all.into_iter().partition(|group| is_judged(&group.name));
 
-        let by_function = rates.by(|function| Some(function).filter(|(name, _)| *name != Profile::SMALL));
+        let by_function = Vec::from_iter(rates.each().filter(|((name, _), ..)| *name != Profile::SMALL));
+        let own = |group: &GroupChange| {
+            Vec::from_iter(by_function.iter().filter(|((_, its), ..)| *its == group.name))
+        };
         let in_group = |group: &GroupChange| {
-            let own = by_function.iter().filter(|((_, its), _)| *its == group.name);
-            Vec::from_iter(own.map(|((name, _), estimate)| FunctionChange {
+            Vec::from_iter(own(group).into_iter().map(|((name, _), estimate, only)| FunctionChange {
                 name: (*name).to_owned(),
                 group: group.name.clone(),
                 estimate: *estimate,
-                only: rates.only(name),
+                only: *only,
             }))
         };
         // One steady function can show a change that the wander of the rest of its subsystem would hide.
         let is_clear = |group: &GroupChange, least: f64| {
-            let is_most_of_it = |function: &FunctionChange| {
-                function.estimate.is_clear(least)
-                    && (0.5..2.0).contains(&(function.estimate.change() / group.estimate.change()))
+            let is_most_of_it = |(_, function, _): &(_, WorkEstimate, _)| {
+                function.is_clear(least)
+                    && (0.5..2.0).contains(&(function.change() / group.estimate.change()))
             };
-            group.estimate.is_clear(least) || in_group(group).iter().any(is_most_of_it)
+            group.estimate.is_clear(least) || own(group).into_iter().any(is_most_of_it)
         };
         let differs = judged.iter().any(|group| is_clear(group, for_a_side));
         let (groups, unclear): (Vec<_>, Vec<_>) =

@@ -3,6 +3,7 @@
 use super::*;
 use crate::analysis::Summary;
 use crate::metric::Divisor;
+use crate::record::Profile;
 use crate::record::{Sample, TestProfile, Times, Trial};
 
 /// A function's name, its subsystem, and its instructions a byte.
@@ -100,9 +101,9 @@ impl Cells<'_> {
             series: [0, 1].map(|cell| summary.cells[cell].workloads[0].series().next().unwrap().2),
             settings: [Some(&plan.cells[0].settings); 2],
             differs_only_in: self.differs_only_in,
-            profiles: self
-                .work
-                .map(|work| (0..self.boots).map(|_| profile(work, self.noise, &mut random)).collect()),
+            profiles: self.work.map(|work| {
+                (0..self.boots).map(|_| IndexedProfile::of(profile(work, self.noise, &mut random))).collect()
+            }),
             captures: self.captures,
         };
         ComparedTest {
