@@ -19,6 +19,7 @@ mod released_commands;
 mod released_history;
 mod released_matrices;
 mod released_runs;
+mod repositories;
 #[path = "../sandbox/mod.rs"]
 mod sandbox;
 mod secrets;

@@ -71,6 +71,13 @@ fn mail_clients_mbox_applies_out_of_order_encoded_and_with_replies() {
     assert_eq!(with(&toy, "one.eml"), "read né=w, write old");
     toy.0.write("twice", mbox.concat() + &mail("[PATCH v2 1/3] first", "X: y", &diff(1)));
     refusal(&toy, "twice").says("more than one version");
+    toy.0.write(
+        "revised",
+        mbox.concat() + &mail("[PATCH v2 3/3] third", "X: y", &diff(3).replace("write new", "write v2")),
+    );
+    assert_eq!(with(&toy, "revised"), "read né=w, write v2");
+    toy.build("git: linux, ref: v0, patches: revised")
+        .says("(\"[PATCH 3/3] third\") is left out: there is a later version");
 }
 
 #[test]
@@ -117,10 +124,11 @@ fn commits_are_cherry_picked_and_reverted() {
 fn patch_that_does_not_apply_is_named_with_its_file_and_hunk() {
     let toy = Toy::new();
     toy.commit("change both", &nfs_c("other", "other"));
-    toy.sh("git -C linux format-patch -q -1 -o ../out");
+    toy.sh("git -C linux format-patch -q -1 --base=HEAD~1 -o ../out");
     let conflict = toy.build("git: linux, ref: series~2, patches: out").exits(2);
     conflict
-        .says("0001-change-both.patch (\"[PATCH] change both\") does not apply: in nfs.c, hunk 2 (@@ -8,4");
+        .says("0001-change-both.patch (\"[PATCH] change both\") does not apply: in nfs.c, hunk 2 (@@ -8,4")
+        .says(&format!("it applies to {:.12}", toy.sh("git -C linux rev-parse HEAD~1")));
 }
 
 #[test]

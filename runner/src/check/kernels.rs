@@ -27,7 +27,7 @@ pub fn meant_by(
     let context = &provisioner.context;
     let Meaning::Kernel(old) = meaning(context, suite, old, repository)? else {
         return Err(Error::Input(format!(
-            "{old} is no .deb or .rpm, and only NEW may be patches; for OLD, give the kernel or commit that they apply to"
+            "{old} is no .deb or .rpm and no folder of those, and only NEW may be patches; for OLD, give the kernel or commit that they apply to"
         )));
     };
     match meaning(context, suite, new, repository)? {
@@ -49,6 +49,24 @@ pub fn meant_by(
 fn stem(path: &Path) -> String {
     let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
     name.map_or("patched".into(), |name| name.to_string_lossy().into_owned())
+}
+
+fn is_package(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "deb" || ending == "rpm")
+}
+
+/// The file if it is a package, or the packages in the folder.
+fn packages_at(path: &Path) -> Vec<PathBuf> {
+    let inside = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut packages =
+        Vec::from_iter(inside.chain([path.to_owned()]).filter(|it| is_package(it) && it.is_file()));
+    packages.sort();
+    packages
+}
+
+fn packaged(name: String, packages: Vec<PathBuf>) -> Meaning {
+    let files = packages.into_iter().map(|path| Location::Path { path, sha256: None });
+    Meaning::Kernel(KernelSpec { name, source: KernelSource::Package(files.collect()) })
 }
 
 fn meaning(
@@ -74,12 +92,10 @@ fn meaning(
         ))),
         (true, Err(_)) => {
             let path = path.canonicalize().or_input(format_args!("cannot read {typed}"))?;
-            if path.extension().is_none_or(|ending| ending != "deb" && ending != "rpm") {
-                return Ok(Meaning::Patches(path));
+            match packages_at(&path) {
+                none if none.is_empty() => Ok(Meaning::Patches(path)),
+                packages => Ok(packaged(stem(&path), packages)),
             }
-            let name = stem(&path);
-            let source = KernelSource::Package(vec![Location::Path { path, sha256: None }]);
-            Ok(Meaning::Kernel(KernelSpec { name, source }))
         }
         (false, Ok(commits)) => {
             let is_hash = typed.len() >= FULL_HASH && commits.good.starts_with(typed);
@@ -87,6 +103,13 @@ fn meaning(
             Ok(Meaning::Kernel(KernelSpec { name, source: suite.built(&commits.code(&commits.good))? }))
         }
         (false, Err(why)) => {
+            let listed = Vec::from_iter(typed.split(',').map(Path::new));
+            if listed.iter().all(|path| is_package(path)) {
+                let found = |path: &&Path| {
+                    path.canonicalize().or_input(format_args!("cannot read {}", path.display()))
+                };
+                return Ok(packaged(stem(listed[0]), listed.iter().map(found).collect::<Result<_>>()?));
+            }
             if let Some(implied) = KernelSpec::implied_by(typed) {
                 return Ok(Meaning::Kernel(implied));
             }

@@ -34,7 +34,7 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct CheckFlags {
-    /// A kernel's name, a .deb or .rpm, or a revision of --repo
+    /// A kernel's name, its .deb or .rpm files (with commas between, or as a folder), or a revision of --repo
     old: String,
     /// The same, or a folder or an mbox of patches for OLD
     new: String,

@@ -64,7 +64,7 @@ pub enum Body<'a> {
     Other,
 }
 
-fn relative(path: &[u8]) -> String {
+pub(super) fn relative(path: &[u8]) -> String {
     String::from_utf8_lossy(path).trim_start_matches("./").trim_start_matches('/').to_owned()
 }
 
@@ -79,7 +79,7 @@ pub fn walk_package(
         let mut file = BufReader::new(File::open(package)?);
         match file.fill_buf()? {
             start if start.starts_with(b"!<arch>\n") => walk_deb(file, &mut visit),
-            [0xed, 0xab, 0xee, 0xdb, ..] => walk_rpm(file, &mut visit),
+            [0xed, 0xab, 0xee, 0xdb, ..] => super::rpm::walk(file, &mut visit),
             _ => Err(io::Error::other("it is not a .deb or .rpm package")),
         }
     };
@@ -112,40 +112,6 @@ fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) ->
     Err(io::Error::other("it has no data.tar, so it is cut short or not a package"))
 }
 
-fn walk_rpm(mut file: impl BufRead, visit: &mut dyn FnMut(Member) -> io::Result<()>) -> io::Result<()> {
-    skip_to_rpm_payload(&mut file)?;
-    let mut payload = decompress(file, MAX_UNPACKED)?;
-    loop {
-        let mut member = cpio::NewcReader::new(payload)?;
-        let entry = member.entry();
-        if entry.is_trailer() {
-            return Ok(());
-        }
-        // Of several hard links, only the last has the content.
-        let has_content = entry.mode() & libc::S_IFMT == libc::S_IFREG && entry.file_size() > 0;
-        let (path, mode) = (relative(entry.name().as_bytes()), entry.mode());
-        visit(Member { path, mode, body: if has_content { Body::File(&mut member) } else { Body::Other } })?;
-        payload = member.finish()?;
-    }
-}
-
-/// An RPM is a lead, a header with the signatures, a header with the metadata, and then the files.
-fn skip_to_rpm_payload(file: &mut impl Read) -> io::Result<()> {
-    const INDEX_ENTRY: u64 = 16;
-    file.read_exact(&mut [0; 96])?;
-    // Only the first header is padded.
-    for alignment in [8, 1] {
-        let mut words = [[0; 4]; 4];
-        file.read_exact(words.as_flattened_mut())?;
-        let [0x8ead_e801, _, entries, data] = words.map(u32::from_be_bytes) else {
-            return Err(io::Error::other("its RPM header is damaged"));
-        };
-        let length = u64::from(entries) * INDEX_ENTRY + u64::from(data);
-        io::copy(&mut file.take(length.next_multiple_of(alignment)), &mut io::sink())?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,37 +121,5 @@ mod tests {
         let packed = zstd::encode_all(&[0; 5000][..], 3).unwrap();
         assert_eq!(decompressed(packed.as_slice(), 5000).unwrap().len(), 5000);
         assert!(decompressed(packed.as_slice(), 4096).unwrap_err().to_string().contains("limit of 4K"));
-    }
-
-    /// An RPM whose headers each have one entry and five bytes of data.
-    fn rpm(path: &str) -> Vec<u8> {
-        let header = [[0x8ead_e801_u32, 0, 1, 5].map(u32::to_be_bytes).concat(), vec![0; 16 + 5]].concat();
-        let member = (cpio::NewcBuilder::new(path).mode(0o100_644), io::Cursor::new("content"));
-        let payload = cpio::write_cpio(std::iter::once(member), Vec::new()).unwrap();
-        [&[0; 96][..], &header, &[0; 3], &header, &payload].concat()
-    }
-
-    fn paths_in_rpm(package: &[u8]) -> io::Result<Vec<String>> {
-        let mut paths = Vec::new();
-        walk_rpm(package, &mut |member| {
-            paths.push(member.path);
-            Ok(())
-        })?;
-        Ok(paths)
-    }
-
-    #[test]
-    fn rpms_files_are_found_behind_its_headers() {
-        assert_eq!(paths_in_rpm(&rpm("./boot/vmlinuz")).unwrap(), ["boot/vmlinuz"]);
-    }
-
-    #[test]
-    fn cut_or_damaged_rpm_is_refused() {
-        let mut package = rpm("a");
-        for length in [50, 100, 120, 160, 200] {
-            assert!(paths_in_rpm(&package[..length]).is_err(), "{length}");
-        }
-        package[96] = 0;
-        assert!(paths_in_rpm(&package).is_err());
     }
 }

@@ -9,6 +9,7 @@ mod download;
 pub mod image;
 pub mod kernel;
 mod parallel;
+mod rpm;
 pub mod scratch;
 mod sites;
 pub mod stock;

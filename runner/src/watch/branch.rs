@@ -51,7 +51,7 @@ impl Branch {
                 let doing = format!("cannot fetch {remote} in {}", self.folder.display());
                 return self
                     .git
-                    .fetch(&[], &["--", remote])
+                    .fetch(&["--", remote], b"")
                     .map_err(|error| error.during(&doing))?
                     .or_host(&doing);
             }

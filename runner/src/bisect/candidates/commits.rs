@@ -44,10 +44,7 @@ pub fn repository(context: &Context, folder: &Path) -> Result<PathBuf> {
 
 /// The full hash of a commit, by any name that it has in `folder`.
 pub fn hash_of(context: &Context, folder: &Path, rev: &str) -> Result<String> {
-    let git = Git::theirs(context, folder);
-    let hash = if rev.starts_with('-') { None } else { git.resolve(&format!("{rev}^{{commit}}"))? };
-    let name = folder.display();
-    hash.ok_or_else(|| Error::Input(format!("{name} has no commit `{rev}`; check the name, or fetch it")))
+    Git::theirs(context, folder).commit(rev)
 }
 
 /// The whole range between two names of commits.
@@ -62,6 +59,15 @@ pub fn history(context: &Context, commits: &Commits) -> Result<Candidates> {
     let bases = merge_bases(&git, commits)?;
     let listing = list_range(&git, commits, &["--topo-order", "--reverse", FORMAT], &[])?;
     let mut range: Vec<Commit> = listing.split('\n').filter_map(Commit::parse).collect();
+    // Such a commit would pass for the first of its line, and be blamed for all that came before it.
+    if let Some(cut) = range.iter().find(|commit| commit.parents.is_empty())
+        && let Some(fix) = git.unshallowing()
+    {
+        return Err(Error::Input(format!(
+            "the range lacks the history before {:.12}; {fix}",
+            cut.revision.id
+        )));
+    }
     if commits.first_parent {
         range.iter_mut().for_each(|commit| commit.parents.truncate(1));
     }

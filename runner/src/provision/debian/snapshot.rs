@@ -104,7 +104,7 @@ impl SnapshotArchive<'_> {
                 return Ok(all);
             }
         }
-        Err(Error::Host(format!(
+        Err(Error::Input(format!(
             "{NAME} has {name} {version}, but no signed index of its day lists it{}. To use it all the same, name it \
              with a hash that you trust: `package: {}` and `sha256`",
             refusal.unwrap_or_default(),

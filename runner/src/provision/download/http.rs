@@ -13,6 +13,8 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 const ATTEMPTS: u32 = 4;
+/// For a server that says that it is busy, as Debian's snapshot archive often does. These take a minute in all.
+const ATTEMPTS_WHILE_BUSY: u32 = 8;
 /// How long a server may say nothing.
 const SILENCE: Duration = Duration::from_secs(30);
 /// Before the second try, and twice as long before each next one. Unit tests would spend most of their time in it.
@@ -33,17 +35,18 @@ static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
 
 /// Why an attempt brought no file.
 enum Failure {
-    /// Worth another try, after at least this `pause`.
+    /// Worth another try, after at least this `pause`, up to so many `attempts`.
     Passing {
         why: String,
         pause: Duration,
+        attempts: u32,
     },
     Final(Error),
 }
 
 impl Failure {
     fn passing(why: String) -> Self {
-        Self::Passing { why, pause: Duration::ZERO }
+        Self::Passing { why, pause: Duration::ZERO, attempts: ATTEMPTS }
     }
 }
 
@@ -89,10 +92,10 @@ pub fn get(
         match transfer.and_then(|()| verify().map_err(Failure::passing)) {
             Ok(()) => return Ok(()),
             Err(Failure::Final(error)) => return Err(error.during(doing)),
-            Err(Failure::Passing { why, .. }) if tries == ATTEMPTS => {
-                return Err(Error::Host(format!("{doing} in {ATTEMPTS} tries: {why}")));
+            Err(Failure::Passing { why, attempts, .. }) if tries >= attempts => {
+                return Err(Error::Host(format!("{doing} in {tries} tries: {why}")));
             }
-            Err(Failure::Passing { why, pause }) => {
+            Err(Failure::Passing { why, pause, .. }) => {
                 context.note(format!("{doing} ({why}); trying again"));
                 block_on(context.sleep(pause.clamp(FIRST_PAUSE * (1 << (tries - 1)), SILENCE)))?;
             }
@@ -134,18 +137,19 @@ async fn attempt(
 
 fn check_status(response: &Response) -> Result<(), Failure> {
     let status = response.status();
-    let is_busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+    let is_busy = matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
     match status {
         StatusCode::OK => Ok(()),
         StatusCode::NOT_FOUND | StatusCode::GONE => {
             Err(Error::NotFound(StatusCode::NOT_FOUND.to_string()).into())
         }
-        _ if is_busy || status.is_server_error() => {
+        _ if is_busy || status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => {
             let seconds =
                 response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             Err(Failure::Passing {
                 why: status.to_string(),
                 pause: Duration::from_secs(seconds.unwrap_or(0)),
+                attempts: if is_busy { ATTEMPTS_WHILE_BUSY } else { ATTEMPTS },
             })
         }
         _ => Err(Error::Host(status.to_string()).into()),

@@ -22,6 +22,13 @@ fn busy_server_and_cut_transfer_are_tried_again() {
 }
 
 #[test]
+fn server_that_says_it_is_busy_gets_more_tries_than_one_that_is_broken() {
+    let after_six =
+        |status| download_from([vec![response(status, b""); 6], vec![response(200, b"kernel")]].concat());
+    assert_eq!([429, 503, 500].map(|status| after_six(status).is_ok()), [true, true, false]);
+}
+
+#[test]
 fn wrong_content_is_never_accepted() {
     let error = download_from(vec![response(200, b"trojan")]).unwrap_err();
     assert!(matches!(&error, Error::Host(why) if why.contains("SHA-256")), "{error}");

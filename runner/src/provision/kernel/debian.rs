@@ -130,7 +130,7 @@ fn unpack(provisioner: &Provisioner, provenance: &Provenance, packages: &[Packag
             let file = package
                 .download(provisioner)
                 .map_err(|error| error.during("old builds leave the mirror, and --refresh looks again"))?;
-            super::package::unpack(provisioner, &file.path, staging)
+            super::package::unpack(provisioner, &file.path, staging).map(drop)
         })
     })
 }
@@ -150,6 +150,8 @@ pub fn or_from_snapshot<T>(
     match in_snapshot() {
         Ok(found) => found.ok_or_else(|| lack(format!("{why}. Its snapshot archive has none either"))),
         Err(Error::Interrupted) => Err(Error::Interrupted),
+        // The archive may answer tomorrow, so a bisection must not take the kernel for one that cannot be had.
+        Err(Error::Host(failure)) => Err(Error::Host(format!("{why}. {failure}"))),
         Err(failure) => Err(lack(format!("{why}. {failure}"))),
     }
 }
@@ -227,10 +229,14 @@ pub fn release_in<'a>(package: &'a str, flavour: &str) -> Option<&'a str> {
     let kinds = ["linux-image-", "linux-binary-unsigned-", "linux-binary-", "linux-modules-", "linux-base-"];
     let release = kinds.iter().find_map(|kind| package.strip_prefix(kind))?.trim_end_matches("-unsigned");
     let abi = release.strip_suffix(flavour)?.strip_suffix('-')?;
-    // `6.1.0-50-cloud` is another flavour's, and a bare `6.12` names a metapackage.
-    let is_abi =
-        abi.split('-').all(|part| part.starts_with(|c: char| c.is_ascii_digit()) || part.starts_with("rc"));
-    (is_abi && abi != series(abi)).then_some(release)
+    // `6.1.0-50-cloud` is another flavour's.
+    let is_number = |part: &str| part.starts_with(|c: char| c.is_ascii_digit()) || part.starts_with("rc");
+    abi.split('-').all(|part| is_number(part) || part == "trunk").then_some(release)
+}
+
+/// A name with a bare series, such as `linux-image-6.12-amd64`, is a real kernel's only in Debian's experimental suite.
+fn is_metapackage(release: &str, version: &str, flavour: &str) -> bool {
+    release == format!("{}-{flavour}", series(release)) && !version.contains("~exp")
 }
 
 /// Whether `text` is `wanted`, or goes on from it at a boundary: 6.1 is not the start of 6.12.
@@ -243,6 +249,7 @@ fn select(packages: &[Package], wanted: &DebianKernel) -> Option<Vec<Package>> {
     let mut builds: Vec<(&str, &str)> = packages
         .iter()
         .filter_map(|package| Some((release_in(&package.name, &wanted.flavour)?, package.version.as_str())))
+        .filter(|(release, version)| !is_metapackage(release, version, &wanted.flavour))
         .filter(|(release, version)| {
             [release, version].iter().any(|text| starts_with_version(text, &wanted.version))
         })
@@ -280,6 +287,9 @@ mod tests {
             ("linux-image-6.1.0-52-amd64-dbg", "6.1.178-1"),
             ("linux-image-6.12-amd64", "6.12.200-1"),
             ("linux-image-6.12.9+deb13-amd64", "6.12.9-1"),
+            ("linux-image-5.13.0-trunk-amd64-unsigned", "5.13.9-1~exp2"),
+            ("linux-image-6.15-rc7-amd64", "6.15~rc7-1~exp1"),
+            ("linux-image-6.15-amd64", "6.15.6-1~exp1"),
             ("linux-image-7.2.1+deb14-amd64", "7.2.1-1"),
             ("linux-binary-7.2.1+deb14-amd64", "7.2.1-1"),
             ("linux-modules-7.2.1+deb14-amd64", "7.2.1-1"),
@@ -303,6 +313,12 @@ mod tests {
         assert_eq!(chosen("6.1", "amd64"), ["linux-image-6.1.0-50-amd64-unsigned"]);
         assert_eq!(chosen("6.1", "cloud-amd64"), ["linux-image-6.1.0-51-cloud-amd64"]);
         assert_eq!(chosen("6.12", "amd64"), ["linux-image-6.12.9+deb13-amd64"]);
+    }
+
+    #[test]
+    fn kernels_of_the_experimental_suite_are_found_under_its_own_kinds_of_name() {
+        assert_eq!(chosen("6.15", "amd64"), ["linux-image-6.15-amd64"]);
+        assert_eq!(chosen("5.13", "amd64"), ["linux-image-5.13.0-trunk-amd64-unsigned"]);
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub fn resolve(provisioner: &Provisioner, tag: &str, refresh: bool) -> Result<Ke
                 Error::NotFound(why) => Error::Input(why),
                 other => other,
             })?;
-            super::package::unpack(provisioner, &file.path, staging)
+            super::package::unpack(provisioner, &file.path, staging).map(drop)
         })
     })
 }
@@ -39,7 +39,8 @@ fn look_up(provisioner: &Provisioner, tag: &str) -> Result<Vec<Package>> {
         }
     }
     Err(Error::Input(format!(
-        "{} has no kernel for amd64. Some tags failed to build there: take a neighbour, or build it with `git`",
+        "{} has no kernel for amd64. Some tags failed to build there, and most old stable ones have been deleted: take \
+         a neighbour, such as one whose last number is a multiple of five, or build it with `git`",
         secrets::hide(&top)
     )))
 }

@@ -4,8 +4,9 @@ use super::entry::{BUILTIN, Kernel, Provenance, Staging};
 use crate::context::Extent;
 use crate::provision::Provisioner;
 use crate::provision::archive::{self, Body, Member};
-use kmatrix_core::error::Result;
+use kmatrix_core::error::{Error, Result};
 use kmatrix_core::matrix::Location;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -22,9 +23,17 @@ pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> 
     let provenance =
         Provenance { origin: names.join(" and "), inputs: names.into_iter().zip(hashes).collect() };
     let kernel = Kernel::make(provisioner, &provenance, |staging| {
-        files
-            .iter()
-            .try_for_each(|file| unpack(provisioner, &super::obtain(provisioner, file)?.path, staging))
+        let mut releases = BTreeSet::new();
+        for file in files {
+            releases.extend(unpack(provisioner, &super::obtain(provisioner, file)?.path, staging)?);
+        }
+        match releases.len() {
+            0 | 1 => Ok(()),
+            _ => Err(Error::Input(format!(
+                "these packages hold several kernels ({}); give only those of one",
+                Vec::from_iter(releases).join(", ")
+            ))),
+        }
     })?;
     // Ubuntu's image comes so. With no config, nothing can tell what it lacks before it fails to boot.
     if kernel.config().is_none() && kernel.builtin().is_none() && !kernel.has_module("sunrpc") {
@@ -36,7 +45,9 @@ pub fn resolve(provisioner: &Provisioner, files: &[Location]) -> Result<Kernel> 
     Ok(kernel)
 }
 
-pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> Result<()> {
+/// It gives the releases of the images and modules in the package.
+pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> Result<BTreeSet<String>> {
+    let mut releases = BTreeSet::new();
     let _task = provisioner.context.begin("unpacking the kernel", Extent::Unknown);
     archive::walk_package(&provisioner.context, package, |Member { path, body, .. }| {
         let Body::File(body) = body else { return Ok(()) };
@@ -54,6 +65,15 @@ pub fn unpack(provisioner: &Provisioner, package: &Path, staging: &Staging) -> R
             BUILTIN => Some(staging.builtin()),
             _ => staging.module(&path),
         };
-        place.map_or(Ok(()), |place| io::copy(body, &mut File::create(place)?).map(drop))
-    })
+        let Some(place) = place else { return Ok(()) };
+        releases.extend(release_of(&path).map(str::to_owned));
+        io::copy(body, &mut File::create(place)?).map(drop)
+    })?;
+    Ok(releases)
+}
+
+/// The release that an image or a module is of, where its path says so.
+fn release_of(path: &str) -> Option<&str> {
+    let in_modules = path.trim_start_matches("usr/").strip_prefix("lib/modules/");
+    in_modules.and_then(|rest| Some(rest.split_once('/')?.0)).or(path.strip_prefix("boot/vmlinuz-"))
 }

@@ -132,6 +132,14 @@ fn snapshot_is_asked_only_for_what_the_mirror_lacks() {
     assert!(!asked(Error::Host("no good signature".into()), false));
 }
 
+#[test]
+fn snapshot_that_fails_is_a_trouble_of_the_host_and_says_nothing_of_the_kernel() {
+    let after =
+        |failure: Error| or_from_snapshot::<()>(Err(Error::Input("not here".into())), false, || Err(failure));
+    assert!(matches!(after(Error::Host("503".into())), Err(Error::Host(why)) if why == "not here. 503"));
+    assert!(matches!(after(Error::Input("not signed".into())), Err(Error::Input(_))));
+}
+
 /// The packages of one tag in `folder`, among those of other flavours and architectures.
 fn mainline(folder: &str) -> Files {
     let name = |kind: &str, rest: &str| format!("linux-{kind}-6.8.0-060800-{rest}.deb");

@@ -10,11 +10,14 @@ pub fn series(git: &Git, tree: &str, patches: &[Patch]) -> Result<String> {
     with_index(git, tree, patches, |git| {
         patches.iter().try_for_each(|patch| match apply(git, patch)? {
             None => Ok(()),
-            Some(refusal) => Err(Error::Input(format!(
-                "{} does not apply: {}",
-                patch.name,
-                explain(git, patch, &refusal)?
-            ))),
+            Some(refusal) => {
+                let base = patches
+                    .iter()
+                    .find_map(|it| it.tag.base.as_ref().filter(|_| it.tag.total == patch.tag.total));
+                let base = base.map(|base| format!(". Its series says that it applies to {base:.12}"));
+                let why = explain(git, patch, &refusal)? + &base.unwrap_or_default();
+                Err(Error::Input(format!("{} does not apply: {why}", patch.name)))
+            }
         })
     })
 }

@@ -2,7 +2,9 @@
 
 use crate::context::Context;
 use crate::process;
+use crate::provision::cache;
 use kmatrix_core::error::{Blame, Error, Result};
+use kmatrix_core::text::shell_word;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -30,18 +32,40 @@ const REPOSITORY_VARIABLES: [&str; 13] = [
     "GIT_DIFF_OPTS",
 ];
 
+/// How a repository names its objects. Git's own default differs between versions and settings.
+#[derive(Clone, Copy, Default, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum HashFormat {
+    /// That of Linux's own history.
+    #[default]
+    Sha1,
+    Sha256,
+}
+
+impl HashFormat {
+    pub fn of(object: &str) -> Self {
+        if object.len() == 64 { Self::Sha256 } else { Self::Sha1 }
+    }
+}
+
 #[derive(Clone)]
 pub struct Git {
     context: Context,
     /// Where git is started.
     folder: PathBuf,
     variables: Vec<(&'static str, PathBuf)>,
+    settings: Vec<String>,
 }
 
 impl Git {
     /// The user's repository, with the user's settings. Only `watch` writes to it: it fetches, and keeps refs.
     pub fn theirs(context: &Context, folder: &Path) -> Self {
-        Self { context: context.clone(), folder: folder.to_owned(), variables: Vec::new() }
+        // With `safe.bareRepository=explicit`, git takes a bare repository only by name. The user has named this one,
+        // unless it is merely where kmatrix was started.
+        let is_bare =
+            folder != Path::new(".") && folder.join("HEAD").is_file() && !folder.join(".git").exists();
+        let variables = Vec::from_iter(is_bare.then(|| ("GIT_DIR", PathBuf::from("."))));
+        Self { context: context.clone(), folder: folder.to_owned(), variables, settings: Vec::new() }
     }
 
     /// A bare repository in the cache, where no setting of the user's can convert line ends or run a filter.
@@ -55,17 +79,28 @@ impl Git {
             context: context.clone(),
             folder: folder.to_owned(),
             variables: plain.map(|(name, value)| (name, value.to_owned())).into(),
+            settings: Vec::new(),
         }
     }
 
-    /// [`Self::ours`], made if need be. It can read the objects in the `borrowed` folders.
-    pub fn create(context: &Context, folder: &Path, borrowed: &[PathBuf]) -> Result<Self> {
+    /// [`Self::ours`], made if need be. It can read the objects in the `borrowed` folders, which have this `format`.
+    pub fn create(
+        context: &Context,
+        folder: &Path,
+        borrowed: &[PathBuf],
+        format: HashFormat,
+    ) -> Result<Self> {
         let git = Self::ours(context, folder);
         let doing = format!("cannot write {}", folder.display());
         let attributes = folder.join("info/attributes");
-        if !attributes.exists() {
-            std::fs::create_dir_all(folder.join("info")).or_host(&doing)?;
-            git.run(["init", "--quiet", "--bare", "--template="])?;
+        let config = std::fs::read_to_string(folder.join("config")).unwrap_or_default();
+        if !attributes.exists() || config.contains("sha256") != (format == HashFormat::Sha256) {
+            cache::remove(folder)
+                .and_then(|()| std::fs::create_dir_all(folder.join("info")))
+                .or_host(&doing)?;
+            let mut maker = git.clone();
+            maker.variables.push(("GIT_DEFAULT_HASH", <&str>::from(format).into()));
+            maker.run(["init", "--quiet", "--bare", "--template="])?;
             std::fs::write(attributes, "* -text -ident -filter -working-tree-encoding\n").or_host(&doing)?;
         }
         let lines: Vec<u8> = borrowed
@@ -88,6 +123,13 @@ impl Git {
         git
     }
 
+    /// With one setting on top of the repository's own.
+    pub fn with_setting(&self, name: &str, value: &str) -> Self {
+        let mut git = self.clone();
+        git.settings.push(format!("{name}={value}"));
+        git
+    }
+
     pub fn with_work_tree(mut self, folder: &Path) -> Self {
         self.variables.push(("GIT_WORK_TREE", folder.to_owned()));
         Self { folder: folder.to_owned(), ..self }
@@ -105,6 +147,7 @@ impl Git {
         git.arg("-C")
             .arg(&self.folder)
             .args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"])
+            .args(self.settings.iter().flat_map(|setting| ["-c", setting]))
             .args(arguments);
         git
     }
@@ -115,11 +158,10 @@ impl Git {
             .map_err(|error| error.during("kernels from source need git"))
     }
 
-    /// Runs `git fetch`, after git's own `options`. The inner error is git's complaint. A fetch that stalls, over any
-    /// transport, is the outer error.
-    pub fn fetch(&self, options: &[&str], arguments: &[&str]) -> Result<Result<(), String>> {
-        let command = self.command([options, &["fetch", "--progress"], arguments].concat());
-        let mut output = process::output_unless_stalled(&self.context, command, b"", LIMIT, PATIENCE)?;
+    /// Runs `git fetch`. The inner error is git's complaint. A fetch that stalls, over any transport, is the outer error.
+    pub fn fetch(&self, arguments: &[&str], input: &[u8]) -> Result<Result<(), String>> {
+        let command = self.command([&["fetch", "--progress"], arguments].concat());
+        let mut output = process::output_unless_stalled(&self.context, command, input, LIMIT, PATIENCE)?;
         let said = String::from_utf8_lossy(&output.stderr);
         let is_progress = |line: &str| {
             line.contains('\r')
@@ -150,6 +192,22 @@ impl Git {
     pub fn resolve(&self, name: &str) -> Result<Option<String>> {
         let output = self.attempt(["rev-parse", "--verify", "--quiet", name], b"")?;
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned()))
+    }
+
+    /// The full hash of a commit, by any of its names.
+    pub fn commit(&self, name: &str) -> Result<String> {
+        let hash = if name.starts_with('-') { None } else { self.resolve(&format!("{name}^{{commit}}"))? };
+        hash.ok_or_else(|| {
+            let fix = self.unshallowing().unwrap_or_else(|| "check the name, or fetch it".into());
+            Error::Input(format!("{} has no commit `{name}`; {fix}", self.folder.display()))
+        })
+    }
+
+    /// What to tell the user, if this clone's history is cut short.
+    pub fn unshallowing(&self) -> Option<String> {
+        let folder = shell_word(&self.folder.to_string_lossy());
+        (self.run(["rev-parse", "--is-shallow-repository"]).ok()? == "true")
+            .then(|| format!("the clone is shallow, so run `git -C {folder} fetch --unshallow`"))
     }
 }
 

@@ -132,7 +132,7 @@ fn quilt(series: &Path) -> Result<Vec<Patch>> {
         let Some(name) = words.next() else { continue };
         let place = format!("{}:{number}", series.display());
         let mut patches = file(&series.with_file_name(name), name).map_err(|error| error.during(&place))?;
-        if patches.is_empty() {
+        if patches.is_empty() || patches.iter().any(|patch| patch.diff.is_empty()) {
             return Err(Error::Input(format!("{place}: {name} holds no diff")));
         }
         for option in words {

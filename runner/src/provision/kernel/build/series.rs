@@ -1,4 +1,5 @@
-//! Which mails of an mbox or a folder make up a series, and in what order.
+//! Which mails of an mbox or a folder make up a series, and in what order. A saved thread may also have earlier versions
+//! of the series, and patches that reviewers sent in answer.
 
 use super::mail::PatchTag;
 use super::patches::Patch;
@@ -6,78 +7,204 @@ use crate::context::Context;
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::text::one_line;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-fn several_versions(name: &str) -> Error {
-    Error::Input(format!("{name} holds more than one version of a series; keep one, as `b4 am` does"))
+#[derive(Clone, Copy)]
+enum Omission {
+    Answer,
+    Outdated,
 }
 
-/// A saved thread also has the patches that reviewers sent in answer. Its series is that of the patch that is nearest to
-/// its first mail. The others are given second.
-fn part_from_answers(patches: Vec<Patch>, name: &str) -> Result<(Vec<Patch>, Vec<Patch>)> {
-    // Replies are all that there is where someone has saved just a reviewer's suggestion.
-    let has_series = patches.iter().any(|patch| !patch.tag.is_reply);
-    let (patches, mut answers): (Vec<_>, Vec<_>) =
-        patches.into_iter().partition(|patch| !(has_series && patch.tag.is_reply));
-    let mut threads: HashMap<&str, Vec<&PatchTag>> = HashMap::new();
-    for (tag, (id, _)) in patches.iter().filter_map(|it| Some((&it.tag, it.tag.thread.as_ref()?))) {
-        threads.entry(id).or_default().push(tag);
+/// The patches that were sent together, as their places in the input. The first is the nearest to its thread's start.
+type Posting = Vec<usize>;
+
+struct Choice<'a> {
+    tags: Vec<&'a PatchTag>,
+    omitted: BTreeMap<usize, Omission>,
+}
+
+fn version(tag: &PatchTag) -> u32 {
+    tag.version.unwrap_or(1)
+}
+
+fn depth(tag: &PatchTag) -> usize {
+    tag.thread.as_ref().map_or(0, |(_, depth)| *depth)
+}
+
+impl<'a> Choice<'a> {
+    fn head(&self, posting: &Posting) -> &'a PatchTag {
+        self.tags[posting[0]]
     }
-    // Many patches of one total are a series, where an answer to its cover letter is as near.
-    for thread in threads.values_mut() {
-        let mut of_total: HashMap<Option<u32>, usize> = HashMap::new();
-        thread.iter().for_each(|it| *of_total.entry(it.total).or_default() += 1);
-        thread.sort_by_key(|it| (it.thread.as_ref().map(|(_, depth)| *depth), Reverse(of_total[&it.total])));
+
+    fn omit(&mut self, places: impl IntoIterator<Item = usize>, why: Omission) {
+        self.omitted.extend(places.into_iter().map(|place| (place, why)));
     }
-    let belongs = |Patch { tag, .. }: &Patch| {
-        let Some(thread) = tag.thread.as_ref().map(|(id, _)| &threads[id.as_str()]) else { return Ok(true) };
-        let first = thread[0];
-        let is_by_author = |it: &PatchTag| it.sender == first.sender;
-        let is_taken = || thread.iter().any(|it| it.position == tag.position && is_by_author(it));
-        let fits = tag.total == first.total && tag.position <= tag.total;
-        match is_by_author(tag) && tag.version.unwrap_or(1) != first.version.unwrap_or(1) {
-            true if !fits || tag.total.is_none() => Err(several_versions(name)),
-            _ => Ok(fits && (is_by_author(tag) || !is_taken())),
+
+    /// The postings of each thread. Without a thread, a patch that has no number stands alone.
+    fn threads(&mut self) -> Vec<Vec<Posting>> {
+        // Replies are all that there is where someone has saved just a reviewer's suggestion.
+        let has_series = self.tags.iter().any(|tag| !tag.is_reply);
+        let (mut threads, mut loose) =
+            (BTreeMap::<_, BTreeMap<_, Posting>>::new(), BTreeMap::<_, Posting>::new());
+        for (place, tag) in self.tags.clone().into_iter().enumerate() {
+            let key = (version(tag), tag.total);
+            match &tag.thread {
+                _ if has_series && tag.is_reply => self.omit([place], Omission::Answer),
+                Some((id, _)) => threads.entry(id).or_default().entry(key).or_default().push(place),
+                None => loose.entry((key, tag.total.is_none().then_some(place))).or_default().push(place),
+            }
         }
-    };
-    let (verdicts, mut series) = (patches.iter().map(belongs).collect::<Result<Vec<_>>>()?, Vec::new());
-    for (patch, belongs) in patches.into_iter().zip(verdicts) {
-        if belongs { &mut series } else { &mut answers }.push(patch);
+        let mut all = Vec::from_iter(loose.into_values().map(|posting| vec![posting]));
+        for thread in threads.into_values() {
+            all.push(thread.into_values().map(|posting| self.one_for_each_place(posting)).collect());
+        }
+        all
     }
-    Ok((series, answers))
+
+    /// Another sender's patch counts only where it fills a gap. Of two for one place, the author's later one counts.
+    fn one_for_each_place(&mut self, mut posting: Posting) -> Posting {
+        let tags = self.tags.clone();
+        posting.sort_by_key(|place| (depth(tags[*place]), tags[*place].date));
+        let author = &self.head(&posting).sender;
+        let slot = |tag: &'a PatchTag| (tag.position, tag.position.is_none().then_some(&tag.title));
+        let rank = |tag: &PatchTag| (tag.sender == *author, tag.date, depth(tag));
+        let mut best: HashMap<_, &PatchTag> = HashMap::new();
+        for tag in posting.iter().map(|place| tags[*place]) {
+            let holder = best.entry(slot(tag)).or_insert(tag);
+            *holder = if rank(tag) > rank(holder) { tag } else { holder };
+        }
+        posting.retain(|place| {
+            let (tag, is_by_author) = (tags[*place], tags[*place].sender == *author);
+            let may_count = is_by_author || (tag.position.is_some() && tag.position <= tag.total);
+            let counts = may_count && best[&slot(tag)].id == tag.id;
+            self.omit(
+                (!counts).then_some(*place),
+                if is_by_author { Omission::Outdated } else { Omission::Answer },
+            );
+            counts
+        });
+        posting
+    }
+
+    /// Whether a posting of the same thread takes the place of `series`. Someone else may take a series over.
+    fn revises(&self, posting: &Posting, series: &Posting) -> bool {
+        let (new, old) = (self.head(posting), self.head(series));
+        let titles: HashSet<_> = series.iter().map(|place| &self.tags[*place].title).collect();
+        let signs = [
+            new.sender == old.sender,
+            version(new) > version(old),
+            posting.iter().any(|place| titles.contains(&self.tags[*place].title)),
+        ];
+        new.date >= old.date && signs.into_iter().filter(|holds| *holds).count() >= 2
+    }
+
+    /// A new version of only some patches keeps the others.
+    fn revised(&mut self, series: Posting, mut posting: Posting) -> Posting {
+        let total = self.head(&posting).total;
+        let present: HashSet<_> = posting.iter().map(|place| self.tags[*place].position).collect();
+        let (kept, outdated): (Vec<usize>, Vec<usize>) = series.into_iter().partition(|place| {
+            self.tags[*place].total == total && !present.contains(&self.tags[*place].position)
+        });
+        self.omit(outdated, Omission::Outdated);
+        posting.extend(kept);
+        posting
+    }
+
+    /// The last version of the posting that is nearest to the thread's start.
+    fn series_of(&mut self, mut thread: Vec<Posting>) -> Posting {
+        // Many patches of one total are a series, where an answer to its cover letter is as near.
+        thread.sort_by_key(|it| (Reverse(depth(self.head(it))), it.len(), Reverse(self.head(it).date)));
+        let mut series = thread.pop().unwrap_or_default();
+        thread.sort_by_key(|it| (self.head(it).date, version(self.head(it))));
+        for posting in thread {
+            if self.revises(&posting, &series) {
+                series = self.revised(series, posting);
+            } else {
+                self.omit(posting, Omission::Answer);
+            }
+        }
+        series
+    }
+
+    /// One for each thread, but for those whose titles come again in a later version.
+    fn latest_series(&mut self) -> Vec<Posting> {
+        let mut all = Vec::from_iter(self.threads().into_iter().map(|thread| self.series_of(thread)));
+        all.sort_by_key(|series| version(self.head(series)));
+        let mut holders: HashMap<&str, usize> = HashMap::new();
+        for at in 0..all.len() {
+            let own = version(self.head(&all[at]));
+            let titles = all[at].iter().map(|place| self.tags[*place].title.as_str());
+            let titles = Vec::from_iter(titles.filter(|title| !title.is_empty()));
+            for earlier in titles.into_iter().filter_map(|title| holders.insert(title, at)) {
+                if all[earlier].first().is_some_and(|head| version(self.tags[*head]) < own) {
+                    let [earlier, later] = [earlier, at].map(|it| std::mem::take(&mut all[it]));
+                    all[at] = self.revised(earlier, later);
+                }
+            }
+        }
+        all.retain(|series| !series.is_empty());
+        all
+    }
 }
 
-/// Puts the mails of one mbox or folder in the order of their numbers.
+/// The places of the chosen patches in their order. A mail client saves messages in the order in which they arrived.
+fn in_order(all: Vec<Posting>, tags: &[&PatchTag]) -> Vec<usize> {
+    let mut by_slot = BTreeMap::new();
+    let has_one_numbering = |places: &[usize]| {
+        let positions: HashSet<_> = places.iter().filter_map(|place| tags[*place].position).collect();
+        positions.len() == places.len() && places.iter().all(|it| tags[*it].total == tags[places[0]].total)
+    };
+    for mut series in if has_one_numbering(&all.concat()) { vec![all.concat()] } else { all } {
+        series.sort_unstable();
+        let slots = series.clone();
+        let is_one_posting = series.iter().any(|place| tags[*place].thread.is_some());
+        if is_one_posting || has_one_numbering(&series) {
+            series.sort_by_key(|place| tags[*place].position);
+        }
+        by_slot.extend(slots.into_iter().zip(series));
+    }
+    by_slot.into_values().collect()
+}
+
+/// Picks the series from the mails of one mbox or folder, and says which it leaves out.
 pub(super) fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) -> Result<Vec<Patch>> {
     // A mail that came by two lists is there twice.
     let mut seen = HashSet::new();
-    patches.retain(|it| {
-        it.tag.thread.as_ref().is_none_or(|(id, _)| seen.insert((id.clone(), it.tag.position, it.hash())))
-    });
-    let (mut patches, answers) = part_from_answers(patches, name)?;
-    for Patch { name, tag, .. } in answers {
-        context
-            .warn(one_line(&format!("{name} is left out: {} sent it in answer to the series", tag.sender)));
+    patches.retain(|it| it.tag.id.as_ref().is_none_or(|id| seen.insert((id.clone(), it.hash()))));
+    let mut choice =
+        Choice { tags: patches.iter().map(|patch| &patch.tag).collect(), omitted: BTreeMap::new() };
+    let chosen = Vec::from_iter(
+        in_order(choice.latest_series(), &choice.tags).into_iter().map(|it| patches[it].clone()),
+    );
+    for (Patch { name, tag, diff, .. }, why) in
+        choice.omitted.iter().map(|(place, why)| (&patches[*place], why))
+    {
+        let why = match why {
+            _ if diff.is_empty() => continue,
+            Omission::Answer => format!("{} sent it in answer to the series", tag.sender),
+            Omission::Outdated => "there is a later version".into(),
+        };
+        context.warn(one_line(&format!("{name} is left out: {why}")));
+    }
+    if let Some(Patch { name, .. }) = chosen.iter().find(|patch| patch.diff.is_empty()) {
+        return Err(Error::Input(one_line(&format!("{name} is part of the series but has no diff"))));
     }
     let distinct =
-        |of: fn(&PatchTag) -> Option<u32>| BTreeSet::from_iter(patches.iter().map(|patch| of(&patch.tag)));
+        |of: fn(&PatchTag) -> Option<u32>| BTreeSet::from_iter(chosen.iter().map(|patch| of(&patch.tag)));
     let (versions, positions, totals) =
         (distinct(|tag| tag.version), distinct(|tag| tag.position), distinct(|tag| tag.total));
     if positions.contains(&None) {
-        return Ok(patches);
+        return Ok(chosen);
     }
-    if versions.len() > 1 && positions.len() < patches.len() {
-        return Err(several_versions(name));
+    if versions.len() > 1 && positions.len() < chosen.len() {
+        return Err(Error::Input(format!("{name} holds more than one version of a series; keep one")));
     }
-    let total = totals.last().copied().flatten();
-    if let Some(total) = total.filter(|total| positions.len() > 1 && positions.len() < *total as usize) {
+    // One patch may have been saved by itself on purpose.
+    let total = totals.last().copied().flatten().filter(|_| patches.len() > 1);
+    if let Some(total) = total.filter(|total| positions.len() < *total as usize) {
         context.warn(format!("{name} has only {} of its series' {total} patches", positions.len()));
     }
-    // A mail client saves messages in the order they arrived.
-    if positions.len() == patches.len() && totals.len() == 1 {
-        patches.sort_by_key(|patch| patch.tag.position);
-    }
-    Ok(patches)
+    Ok(chosen)
 }
 
 #[cfg(test)]
@@ -136,11 +263,32 @@ mod tests {
     }
 
     #[test]
-    fn authors_next_version_in_the_same_thread_is_refused() {
-        let single = [["author", "[PATCH] a", "", "one"], ["author", "[PATCH v2] a", "0", "other"]];
-        let longer = [&THREAD[..], &[["author", "[PATCH v2 3/3] c", "0 2", "other"]]].concat();
-        for mails in [&single[..], &longer] {
-            assert!(series(mails).unwrap_err().to_string().contains("more than one version"));
-        }
+    fn latest_version_counts_and_keeps_the_patches_that_were_not_sent_again() {
+        let after = |later: &[[&str; 4]]| series(&[&THREAD[..], later].concat()).unwrap();
+        assert_eq!(after(&[["author", "[PATCH v2 1/2] a", "0 2", "uno"]]), "uno two");
+        assert_eq!(after(&[["author", "[PATCHv2] both", "0", "all"]]), "all");
+        assert_eq!(after(&[["author", "[PATCH 3/2] on top", "0", "three"]]), "one two three");
+        let cover_has_the_version = [
+            ["author", "[PATCH v2 0/2] cover", "0", ""],
+            ["author", "[PATCH 2/2] d", "0 3", "dos"],
+            ["author", "[PATCH 1/2] c", "0 3", "uno"],
+        ];
+        assert_eq!(after(&cover_has_the_version), "uno dos");
+        let in_a_new_thread =
+            [["author", "[PATCH v3 1/2] a", "", "uno"], ["author", "[PATCH v3 2/2] c", "3", "dos"]];
+        assert_eq!(after(&in_a_new_thread), "uno dos");
+        let answer_with_few_references =
+            [["reviewer", "Re: [PATCH 1/2] a", "0 2", ""], ["reviewer", "[PATCH] mine", "3", "other"]];
+        assert_eq!(after(&answer_with_few_references), "one two");
+        let taken_over = [["author", "[PATCH] a", "", "one"], ["maintainer", "[PATCH v2] a", "0", "uno"]];
+        assert_eq!(series(&taken_over).unwrap(), "uno");
+    }
+
+    #[test]
+    fn mail_without_a_diff_is_an_error_only_where_the_series_needs_it() {
+        let bounce = ["robot", "[PATCH 1/2] a", "0 2", ""];
+        assert_eq!(series(&[&THREAD[..], &[bounce]].concat()).unwrap(), "one two");
+        let error = series(&[THREAD[0], THREAD[1], ["author", "[PATCH 1/2] a", "0", ""]]).unwrap_err();
+        assert!(error.to_string().contains("is part of the series but has no diff"));
     }
 }

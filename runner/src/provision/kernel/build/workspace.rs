@@ -1,7 +1,7 @@
 //! A checkout with its build folder, kept between builds so that only what changed is compiled.
 
 use super::era::KernelVersion;
-use super::git::Git;
+use super::git::{Git, HashFormat};
 use super::source::FetchedTree;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, Entry, EntryKind};
@@ -43,7 +43,8 @@ impl Workspace {
                 "{why}; set KMATRIX_CACHE to a path without spaces or punctuation"
             )));
         }
-        Ok(Self { git: Git::create(&provisioner.context, &entry.path.join("git"), &code.objects)?, entry })
+        let (folder, format) = (entry.path.join("git"), HashFormat::of(&code.tree));
+        Ok(Self { git: Git::create(&provisioner.context, &folder, &code.objects, format)?, entry })
     }
 
     pub fn source(&self) -> PathBuf {

@@ -1,6 +1,7 @@
 //! Finds a kernel's source and names its content, as cheaply as it can: a cached kernel needs no more.
 
 mod fast_import;
+mod partial_clone;
 mod remote;
 mod tarball;
 mod work_tree;
@@ -91,7 +92,11 @@ impl BuildSource {
 
     pub fn open(&self, provisioner: &Provisioner) -> Result<FetchedTree> {
         match &self.kind {
-            Kind::Git { objects, .. } => {
+            Kind::Git { objects, history, .. } => {
+                // A work tree has its files, and its `id` is no object of the user's repository.
+                if let (Some(history), [_]) = (history, &objects[..]) {
+                    partial_clone::fetch_files(&provisioner.context, &history.git, &self.id)?;
+                }
                 Ok(FetchedTree { objects: objects.clone(), tree: self.id.clone(), _entry: None })
             }
             Kind::Tarball(tarball) => tarball.import(provisioner),
@@ -115,6 +120,10 @@ impl BuildSource {
             .find_map(|line| line.strip_prefix("parent "))
             .map(str::to_owned);
         let parent = parent.ok_or_else(|| Error::Input(format!("the commit {rev} has no parent")))?;
+        if git.resolve(&format!("{parent}^{{commit}}"))?.is_none() {
+            let fix = git.unshallowing().unwrap_or_else(|| "fetch it".into());
+            return Err(Error::Input(format!("the parent of the commit {rev} is missing; {fix}")));
+        }
         let [from, to] = if revert { [commit, &parent] } else { [&parent, commit] };
         let subject =
             git.run(["log", "-1", "--no-show-signature", "--format=%h (\"%s\")", "--abbrev=12", commit])?;
@@ -137,13 +146,7 @@ fn history_in(context: &Context, folder: &Path, revs: &[&str]) -> Result<CommitS
             complaint(&probe)
         )));
     }
-    let commit = |rev: &&str| match git.resolve(&format!("{rev}^{{commit}}"))? {
-        Some(commit) => Ok(((*rev).to_owned(), commit)),
-        None => Err(Error::Input(format!(
-            "{} has no commit `{rev}`; check the name, or fetch it",
-            folder.display()
-        ))),
-    };
+    let commit = |rev: &&str| Ok(((*rev).to_owned(), git.commit(rev)?));
     Ok(CommitSource { commits: revs.iter().map(commit).collect::<Result<_>>()?, git })
 }
 

@@ -5,7 +5,7 @@ use crate::context::{Context, Extent};
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
 use crate::provision::download::check_whole;
-use crate::provision::kernel::build::git::Git;
+use crate::provision::kernel::build::git::{Git, HashFormat};
 use kmatrix_core::error::{Error, Result};
 use kmatrix_core::text::secrets::hide;
 
@@ -20,7 +20,7 @@ pub fn fetch(
     // A password could be guessed from its hash. Parameters stay, since they may choose the repository.
     let key = if url.contains('?') { url.to_owned() } else { hide(url) };
     let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&key), &hide(url))?;
-    let git = Git::create(&provisioner.context, &entry.path.join("git"), &[])?;
+    let git = Git::create(&provisioner.context, &entry.path.join("git"), &[], HashFormat::Sha1)?;
     // The folder is claimed, so a lock in it is a dead runner's.
     let _ = std::fs::remove_file(git.folder().join("shallow.lock"));
     let commit =
@@ -54,7 +54,7 @@ fn fetch_into(context: &Context, git: &Git, url: &str, rev: &str, kept: &str) ->
     let fetch = |flags: &[&str], refspecs: &[&str]| {
         // In that file git leaves out a URL's login, but not its parameters.
         let unrecorded = Vec::from_iter(url.contains('?').then_some("--no-write-fetch-head"));
-        online.fetch(&["--git-dir=."], &[&["--no-tags"], flags, &unrecorded, &["--", url], refspecs].concat())
+        online.fetch(&[&["--no-tags"], flags, &unrecorded, &["--", url], refspecs].concat(), b"")
     };
     // The parent comes along, for a commit that is to be cherry-picked. With `--prune`, git would delete the
     // ref that an earlier fetch of the same name left.

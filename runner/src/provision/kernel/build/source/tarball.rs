@@ -7,7 +7,7 @@ use crate::provision::Provisioner;
 use crate::provision::archive::{self, Body};
 use crate::provision::cache::{self, EntryKind};
 use crate::provision::debian::{Archive, Package, SnapshotArchive};
-use crate::provision::kernel::build::git::Git;
+use crate::provision::kernel::build::git::{Git, HashFormat};
 use crate::provision::kernel::{debian, hash_of, obtain};
 use kmatrix_core::error::{Blame, Error, Result, blame_file};
 use kmatrix_core::matrix::Location;
@@ -86,7 +86,7 @@ impl Tarball {
                     None => obtain(provisioner, &self.location)?,
                 };
                 let _task = provisioner.context.begin(format!("unpacking {}", self.origin), Extent::Unknown);
-                let git = Git::create(&provisioner.context, &folder.join("git"), &[])?;
+                let git = Git::create(&provisioner.context, &folder.join("git"), &[], HashFormat::Sha1)?;
                 self.commit(&provisioner.context, &git, &file.path)?;
                 cache::label(folder, &self.origin)?;
                 std::fs::write(folder.join(TREE), top_folder(&git, &self.origin)?)
@@ -148,7 +148,12 @@ mod tests {
         std::fs::write(&path, tarball).unwrap();
         let source =
             Tarball::at(&provisioner, &Location::Path { path, sha256: None })?.import(&provisioner)?;
-        let git = Git::create(&provisioner.context, &folder.path().join("reader"), &source.objects)?;
+        let git = Git::create(
+            &provisioner.context,
+            &folder.path().join("reader"),
+            &source.objects,
+            HashFormat::Sha1,
+        )?;
         git.run(["ls-tree", "--name-only", &source.tree])
     }
 

@@ -4,7 +4,7 @@ use super::{BuildSource, Kind, history_in, objects_of};
 use crate::context::Extent;
 use crate::provision::Provisioner;
 use crate::provision::cache::{self, EntryKind};
-use crate::provision::kernel::build::git::Git;
+use crate::provision::kernel::build::git::{Git, HashFormat};
 use kmatrix_core::error::{Blame, Error, Result};
 use std::path::Path;
 
@@ -29,7 +29,8 @@ pub fn snapshot(provisioner: &Provisioner, folder: &Path, picks: &[&str]) -> Res
     let mut objects = history.iter().map(|history| objects_of(&history.git)).collect::<Result<Vec<_>>>()?;
 
     let entry = provisioner.claim(EntryKind::Sources, &cache::key_of(&("tree", &place)), &place)?;
-    let repository = Git::create(&provisioner.context, &entry.path.join("git"), &objects)?;
+    let format = head.as_deref().map(HashFormat::of).unwrap_or_default();
+    let repository = Git::create(&provisioner.context, &entry.path.join("git"), &objects, format)?;
     let task = provisioner.context.begin(format!("hashing the files of {place}"), Extent::Unknown);
     let git = repository.with_index("index").with_work_tree(&source);
     if let Some(head) = &head {
