@@ -59,11 +59,13 @@ fn is_quoted_printable(line: &str) -> bool {
     (line.contains("=3D") || is_broken) && line.contains(' ') && line.contains(|c: char| c.is_ascii_digit())
 }
 
-/// Mail quotes each line, and a web page makes spaces that do not break.
+/// Mail quotes each line, a patch that adds it puts a plus before it, and a web page makes spaces that do not break.
 fn unquoted(line: &str) -> String {
     let line = line.replace('\u{a0}', " ");
     let quoting = line.find(|c: char| c != '>' && c != ' ').map_or(&line[..], |end| &line[..end]);
-    line[quoting.rfind('>').map_or(0, |last| last + 1)..].trim_end().to_owned()
+    let own = &line[quoting.rfind('>').map_or(0, |last| last + 2).min(quoting.len())..];
+    let added = own.strip_prefix('+').filter(|rest| !rest.starts_with('+'));
+    added.unwrap_or(&line[quoting.rfind('>').map_or(0, |last| last + 1)..]).trim_end().to_owned()
 }
 
 /// The fields of a line that a spreadsheet may have saved, with whichever separator comes up most.

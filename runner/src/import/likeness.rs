@@ -64,7 +64,24 @@ fn count_by_the_day(tables: &mut [&mut Table]) {
     }
 }
 
+/// Where several mounts are each seen more than once, each is compared with itself. Mounts that are seen once each, such as
+/// one for each version of NFS, were listed to be compared.
+fn tell_mounts_apart(tables: &mut [&mut Table]) {
+    let all = Vec::from_iter(
+        tables.iter().filter_map(|it| Some((&it.samples.first()?.workload, it.mount.as_ref()?))),
+    );
+    let places = BTreeSet::from_iter(all.iter().map(|(_, mount)| mount)).len();
+    if places < 2 || BTreeSet::from_iter(&all).len() == all.len() {
+        return;
+    }
+    for Table { mount, samples, .. } in tables.iter_mut().map(|table| &mut **table) {
+        let Some(mount) = mount else { continue };
+        samples.iter_mut().for_each(|sample| sample.test = format!("{} {mount}", sample.test));
+    }
+}
+
 pub fn name_alike_only_what_is_alike(mut tables: Vec<&mut Table>) {
     tell_jobs_apart(&mut tables);
     count_by_the_day(&mut tables);
+    tell_mounts_apart(&mut tables);
 }

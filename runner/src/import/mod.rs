@@ -1,6 +1,7 @@
 //! Other tools' results as a run folder. Each table is a cell, or a round of the side that its file is on.
 
 mod bonnie;
+mod captions;
 mod counts;
 mod dd;
 mod document;
@@ -28,9 +29,10 @@ const MAX_TABLES: usize = 10_000;
 /// Each finds one tool's tables among the lines, and marks those that it understands. The later ones do not see them.
 type Reader = fn(&[String], &mut Marks) -> Vec<Table>;
 
-const READERS: [Reader; 6] = [
+const READERS: [Reader; 7] = [
     fio::tables,
     bonnie::tables,
+    counts::nfsiostat::tables,
     counts::mountstats::tables,
     counts::nfsstat::tables,
     dd::tables,
@@ -52,26 +54,16 @@ pub fn read(bytes: &[u8]) -> Result<FileContents, String> {
         lines.iter_mut().enumerate().filter(|(at, _)| marks.is_taken(*at)).for_each(|(_, line)| line.clear());
     }
     tables.sort_by_key(|table| table.line);
-    name_by_captions(&mut tables, &lines);
+    captions::name_tables(&mut tables, &lines, &mut marks);
     let remarks = marks.into_remarks(&lines);
     match tables.len() {
         0 => {
-            let nothing = "it holds no results of iozone, fio, bonnie++, dd, nfsstat or mountstats";
+            let nothing =
+                "it holds no results of iozone, fio, bonnie++, dd, nfsstat, nfsiostat or mountstats";
             Err(remarks.first().map_or(nothing.into(), |first| format!("{first}; so {nothing}")))
         }
         1..=MAX_TABLES => Ok(FileContents { tables, remarks }),
         _ => Err(format!("it holds more than {MAX_TABLES} tables; split it")),
-    }
-}
-
-/// Where there are several tables, a line such as `Before:` names the next one of each tool, unless that has a title of its own.
-fn name_by_captions(tables: &mut [Table], prose: &[String]) {
-    let (mut last_of_tools, has_several) = (HashMap::new(), tables.len() > 1);
-    for table in tables.iter_mut().filter(|_| has_several) {
-        let tool = table.samples.first().map(|sample| sample.workload.clone());
-        let from = last_of_tools.insert(tool, table.line).unwrap_or(0);
-        let caption = prose[from..table.line].iter().rfind(|line| line.ends_with(':'));
-        table.title = table.title.take().or(caption.map(|line| table::title(line)));
     }
 }
 

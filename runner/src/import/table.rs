@@ -15,12 +15,14 @@ pub struct Table {
     /// Where it begins, from 0.
     pub line: usize,
     pub samples: Vec<Sample>,
+    /// Where it was mounted, if it is of a mount.
+    pub mount: Option<String>,
     /// Of a mount: for how many seconds it has counted.
     pub age: Option<u64>,
 }
 
 pub fn title(text: &str) -> String {
-    text.trim().chars().take(LONGEST_TITLE).collect()
+    text.trim().trim_start_matches(['-', '*', ' ']).chars().take(LONGEST_TITLE).collect()
 }
 
 pub fn sample(workload: &str, test: &str, [size, record]: [Option<Bytes>; 2], metrics: Metrics) -> Sample {

@@ -44,9 +44,8 @@ pub fn table(line: &str) -> Option<Result<Table, String>> {
         [samples(&tests, from(speeds), file_size(&fields[size])), samples(&OF_FILES, from(files), None)];
     let title = Some(fields[name].join(",")).filter(|name| !name.is_empty());
     Some(both.into_iter().collect::<Result<Vec<_>, _>>().map(|both| Table {
-        age: None,
         title,
-        line: 0,
         samples: both.concat(),
+        ..Table::default()
     }))
 }

@@ -89,7 +89,7 @@ impl TextReader {
         }
         let title = Some(words[..size].join(" ")).filter(|name| !name.is_empty());
         let samples = samples(&tests, figures, file_size(words[size]));
-        Some(samples.map(|samples| self.tables.push(Table { title, line: at, samples, age: None })))
+        Some(samples.map(|samples| self.tables.push(Table { title, line: at, samples, ..Table::default() })))
     }
 
     pub fn tell_doubt(&mut self, marks: &mut Marks) {

@@ -1,6 +1,7 @@
-//! Counts of NFS calls, from nfsstat and from mountstats. Neither says how long anything took in all.
+//! Counts of NFS calls, from nfsstat, nfsiostat and mountstats. None says how long anything took in all.
 
 pub mod mountstats;
+pub mod nfsiostat;
 pub mod nfsstat;
 
 use super::table::{Table, sample, with_headline};
@@ -16,6 +17,6 @@ fn table(tool: &str, line: usize, title: Option<String>, metrics: Metrics) -> Op
         title,
         line,
         samples: vec![with_headline(sample(tool, "counts", [None; 2], metrics), headline)],
-        age: None,
+        ..Table::default()
     })
 }

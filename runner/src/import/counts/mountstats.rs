@@ -40,8 +40,8 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
         metrics.extend(sizes.map(|(name, size)| (mount::SIZE.with(name), size.0 as f64)));
         let place = lines[span[0]].split_once(" mounted on ").and_then(|(_, rest)| rest.split(' ').next());
         let first = if place.is_some() { span[0] } else { known.first()?.0 };
-        let whole =
-            table("mountstats", first, place.map(|place| title(place.trim_end_matches(':'))), metrics)?;
+        let mount = place.map(|place| title(place.trim_end_matches(':')));
+        let whole = Table { mount, ..table("mountstats", first, None, metrics)? };
         let age = raw.lines().find_map(|line| numbers(line.strip_prefix("age:")?).pop());
         Some(match is_excerpt(&lines[span[0]..span[1]], place.is_some()) {
             true => by_operation(whole),

@@ -4,7 +4,7 @@ use super::text_lines::{JobLine, Line, unwrapped};
 use super::{Placed, has_gone_on, without_interim};
 use crate::import::document::Marks;
 use kmatrix_core::fio::{FioReport, JobResult, Transfer};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 /// The jobs of one report are printed within so many seconds.
 const AT_ONCE: u64 = 2;
@@ -24,6 +24,8 @@ struct Draft {
     is_of_new_run: bool,
     /// A job that started, and has no figures.
     unlisted: Option<String>,
+    /// Whether its jobs are single lines that the writer has named.
+    is_labelled: bool,
 }
 
 fn part<'a>(job: &'a mut JobResult, way: &str) -> &'a mut Transfer {
@@ -41,6 +43,7 @@ impl Draft {
             && self.pids.last() == Some(&job.pid)
             && self.jobs.last().is_some_and(|it| it.name == job.name);
         is_later
+            || self.is_labelled
             || is_listed
             || !self.totals.is_empty()
             || self.jobs.last().is_some_and(|last| job.group < last.group)
@@ -84,6 +87,8 @@ struct Reader<'a> {
     failure: Option<i32>,
     /// Whether there have been words that are not fio's since its last line.
     has_prose: bool,
+    /// Those of the draft's lines.
+    labels: HashSet<&'a str>,
     /// What the next lines are about.
     way: &'a str,
     scale: Option<f64>,
@@ -199,6 +204,7 @@ impl<'a> Reader<'a> {
             Line::Way(way, Some(transfer)) => {
                 // Without the line that names its job, nothing says that it ran beside the one before.
                 let is_named = self.draft.totals.is_empty()
+                    && !self.draft.is_labelled
                     && !self.has_prose
                     && self.draft.jobs.last_mut().is_some_and(|job| {
                         part(job, way).milliseconds == 0
@@ -213,6 +219,20 @@ impl<'a> Reader<'a> {
                 }
                 (self.way, self.scale) = (way, None);
                 self.draft.jobs.last_mut().into_iter().for_each(|job| *part(job, way) = transfer.clone());
+            }
+            Line::Labelled(name, way, transfer) => {
+                // Each is a test of its own, since nothing says that they ran side by side.
+                if !self.draft.is_labelled || !self.labels.insert(name) || self.has_prose {
+                    self.end();
+                    self.labels = [name].into();
+                }
+                let draft = self.draft_at(at);
+                let mut job =
+                    JobResult { name: name.into(), group: draft.jobs.len() as u64, ..JobResult::default() };
+                *part(&mut job, way) = transfer;
+                draft.jobs.push(job);
+                draft.is_labelled = true;
+                (self.way, self.scale) = (way, None);
             }
             Line::Way(_, None) => {
                 self.way = "";

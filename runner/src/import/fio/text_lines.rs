@@ -11,6 +11,8 @@ pub enum Line<'a> {
     Job(JobLine<'a>),
     /// A job's figures for `read`, `write` or `mixed`. `None` if they are damaged.
     Way(&'a str, Option<Transfer>),
+    /// The same behind words of the writer's own, as in `8K read: IOPS=…`. They come first, with the direction.
+    Labelled(&'a str, &'a str, Transfer),
     /// The percentiles that follow are in seconds ÷ this, if they are of the job's I/O.
     Percentiles(Option<f64>),
     Latencies(Vec<(f64, f64)>),
@@ -166,6 +168,15 @@ pub fn unwrapped(lines: &[String]) -> Vec<Cow<'_, str>> {
 }
 
 impl<'a> Line<'a> {
+    fn labelled(text: &'a str) -> Option<Self> {
+        let (label, _) = text.split_once("IOPS=")?;
+        let figures = &text[label.len()..];
+        let label = label.trim_end().strip_suffix(':')?.trim_matches(['-', '*', ' ', '\t']);
+        let direction =
+            ["read", "write"].into_iter().find(|it| label.to_lowercase().ends_with(it) && label != *it)?;
+        Some(Self::Labelled(label, direction, way(figures)?))
+    }
+
     /// `None` for any other text.
     pub fn parse(text: &'a str) -> Option<Self> {
         if let Some((name, rest)) = text.split_once(": (groupid=") {
@@ -193,7 +204,14 @@ impl<'a> Line<'a> {
                 [("nsec", 1e9), ("usec", 1e6), ("msec", 1e3)].into_iter().find(|it| unit.starts_with(it.0));
             return Some(Self::Percentiles(scale.map(|it| it.1).filter(|_| ["clat", "lat"].contains(&kind))));
         }
-        match text.split_once(':').map(|(label, figures)| (label.trim(), figures)) {
+        if let Some(line) = Self::labelled(text) {
+            return Some(line);
+        }
+        // A list's dash, or that of a line which a patch removes, is no label.
+        match text
+            .split_once(':')
+            .map(|(label, figures)| (label.trim_matches(['-', '*', ' ', '\t']), figures))
+        {
             Some((label @ ("read" | "write" | "mixed"), figures))
                 if figures.contains("IOPS=") || figures.contains("io=") =>
             {

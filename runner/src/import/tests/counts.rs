@@ -61,11 +61,11 @@ fn in_words(operation: &str, calls: u32, share: u32) -> String {
 }
 
 #[test]
-fn caption_names_the_table_below_it_and_no_later_one() {
-    let text = format!("Patched:\n{}\n{}", in_words("ACCESS", 70, 100), in_words("ACCESS", 20, 100));
+fn caption_names_the_table_below_it_and_no_other() {
+    let text = format!("{}\nPatched:\n{}", in_words("ACCESS", 70, 100), in_words("ACCESS", 20, 100));
     assert_eq!(
         (titles(&text), metric(&text, "rpc.client.calls")),
-        (vec!["Patched:".into(), String::new()], vec![70.0, 20.0])
+        (vec![String::new(), "Patched:".into()], vec![70.0, 20.0])
     );
 }
 
@@ -77,4 +77,49 @@ fn excerpt_has_a_test_for_each_operation_and_no_total() {
         Vec::from_iter(read(text.as_bytes()).unwrap().tables[0].samples.iter().map(word)).join(" ")
     };
     assert_eq!([tests([20, 10]), tests([66, 33])], ["CLOSE=30 OPEN=60", "counts=90"]);
+}
+
+fn nfsiostat(mount: &str, calls: u32, round_trip: u32) -> String {
+    let columns = "ops/s  kB/s  kB/op  retrans  avg RTT (ms)  avg exe (ms)  avg queue (ms)  errors";
+    format!(
+        "\nnas:/v mounted on {mount}:\n\n ops/s  rpc bklog\n 9.000  0.000\n\n\
+         read: {columns}\n {calls}.000  {}.000  64.000  0 (0.0%)  {round_trip}.000  9.000  0.250  0 (0.0%)\n\
+         write: {columns}\n 0.000  0.000  0.000  0 (0.0%)  0.000  0.000  0.000  0 (0.0%)\n",
+        calls * 64
+    )
+}
+
+#[test]
+fn nfsiostat_gives_the_speed_and_the_times_of_each_operation_that_was_called() {
+    let text = format!("Old:\n{}New:\n{}", nfsiostat("/a", 10, 2), nfsiostat("/a", 5, 4));
+    assert_eq!(
+        (clean(&text), titles(&text)),
+        (vec!["READ=640".into(), "READ=320".into()], vec!["Old:".into(), "New:".into()])
+    );
+    assert_eq!(
+        [metric(&text, "rtt.client.READ"), metric(&text, "queue.client.READ")],
+        [[0.002, 0.004], [0.00025; 2]]
+    );
+    let wrapped = text.replace("  avg exe", "\navg exe").replace("  9.000  0.250", "\n9.000  0.250");
+    assert_eq!(clean(&wrapped), tables(&text));
+    assert!(refusal(text.split("2.000  9.0").next().unwrap()).contains("cut short"));
+}
+
+#[test]
+fn nfsiostats_intervals_are_one_table_without_the_report_since_the_mount() {
+    let text = [(999, 50), (10, 1), (30, 5)].map(|(calls, time)| nfsiostat("/a", calls, time)).concat();
+    assert_eq!((tables(&text), metric(&text, "rtt.client.READ")), (vec!["READ=1280".into()], vec![0.004]));
+    assert!(remarks(&text)[0].contains("only the later ones are used"));
+}
+
+#[test]
+fn mounts_that_are_each_seen_twice_are_compared_only_with_themselves() {
+    let tests = |text: &str| {
+        let mut tables = read(text.as_bytes()).unwrap().tables;
+        likeness::name_alike_only_what_is_alike(tables.iter_mut().collect());
+        Vec::from_iter(tables.iter().map(|table| table.samples[0].test.clone())).join(", ")
+    };
+    let both = nfsiostat("/a", 1, 1) + &nfsiostat("/b", 2, 1);
+    assert_eq!(tests(&both), "READ, READ");
+    assert_eq!(tests(&format!("Old:\n{both}New:\n{both}")), "READ /a, READ /b, READ /a, READ /b");
 }

@@ -166,3 +166,36 @@ fn lines_at_the_start_tell_of_jobs_that_verify_and_of_one_that_never_ran() {
     );
     assert_eq!(tables(&json(1, &[json_job("a", 0, 1, 1000)]).replace("1024", "1.024e3")), ["job=1"]);
 }
+
+const READ_LINE: &str = "IOPS=256, BW=1024KiB/s (1049kB/s)(2048KiB/2000msec)";
+const WRITE_LINE: &str = "IOPS=128, BW=512KiB/s (524kB/s)(1024KiB/2000msec)";
+
+#[test]
+fn lines_with_the_writers_own_labels_are_a_test_each_and_never_added_up() {
+    let side = format!("  4K read:  {READ_LINE}\n  4K randwrite: {WRITE_LINE}\n");
+    let text = format!("Stock:\n{side}\nMine:\n{side}");
+    assert_eq!(clean(&text), ["4K read=1024, 4K randwrite=512"; 2]);
+    assert_eq!(titles(&text), ["Stock:", "Mine:"]);
+    assert_eq!(tables(&side.repeat(2)).len(), 2);
+}
+
+#[test]
+fn lines_in_a_patch_are_read_without_its_marks() {
+    let text = format!("+- One link:\n+  read: {READ_LINE}\n> +- Two links:\n> +  read: {WRITE_LINE}\n");
+    assert_eq!(
+        (tables(&text), titles(&text)),
+        (vec!["job=1024".into(), "job=512".into()], vec!["One link:".into(), "Two links:".into()])
+    );
+    assert_eq!(tables(&format!("-  read: {READ_LINE}\n+  read: {WRITE_LINE}\n")), ["job=1024", "job=512"]);
+}
+
+#[test]
+fn only_caption_above_two_tables_names_neither() {
+    let text = format!("With the patch:\nread: {READ_LINE}\nread: {WRITE_LINE}\n");
+    assert_eq!(titles(&text), ["", ""]);
+    assert!(remarks(&text)[0].starts_with("line 1: `With the patch:` may name the next table or all 2"));
+    assert_eq!(
+        titles(&(text.clone() + &text.replace("With", "Without"))),
+        ["With the patch:", "", "Without the patch:", ""]
+    );
+}

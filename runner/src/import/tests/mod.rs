@@ -96,3 +96,11 @@ fn reads_far_faster_than_writes_look_cached() {
     );
     assert!(flag(10).unwrap().starts_with("sequential writes look cached"));
 }
+
+#[test]
+fn words_that_may_stand_below_their_tables_name_none() {
+    let table = "kB reclen write rewrite read reread\n64 4 100 100 100 100\n";
+    let text = format!("{table}\nthat was with 6.1\n\n{table}\nand that with 6.6\n");
+    assert_eq!(titles(&text), ["", ""]);
+    assert!(remarks(&text)[0].contains("`that was with 6.1` may name the table above it or this one"));
+}
