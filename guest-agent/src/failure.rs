@@ -33,7 +33,7 @@ struct OfProgram {
 
 impl std::fmt::Display for OfProgram {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match last_lines(without_report(&self.output)).as_str() {
+        match last_lines(&without_report(&self.output)).as_str() {
             "" => f.write_str(&self.how),
             lines => write!(f, "{}: {lines}", self.how),
         }
@@ -41,17 +41,23 @@ impl std::fmt::Display for OfProgram {
 }
 
 pub fn of_program(what_happened: String, output: &str) -> anyhow::Error {
-    let errno = errno_in(&last_lines(without_report(output))).map(|code| format!(" ({})", symbol(code)));
+    let errno = errno_in(&last_lines(&without_report(output))).map(|code| format!(" ({})", symbol(code)));
     anyhow::Error::msg(OfProgram {
         how: what_happened + &errno.unwrap_or_default(),
         output: output.to_owned(),
     })
 }
 
-/// A program such as fio tells what went wrong, and then prints its report in JSON all the same.
-fn without_report(output: &str) -> &str {
-    let before = output.rsplit_once("\n{\n").filter(|_| output.trim_end().ends_with("\n}"));
-    before.map_or(output, |(before, _)| before)
+/// A program such as fio prints its report in JSON even when it fails, before or after it tells what went wrong.
+fn without_report(output: &str) -> String {
+    let mut is_in_report = false;
+    let is_own = |line: &&str| {
+        let was_in_report = is_in_report;
+        is_in_report = *line == "{" || (was_in_report && *line != "}");
+        !was_in_report && !is_in_report
+    };
+    let own = Vec::from_iter(output.lines().filter(is_own));
+    if is_in_report { output.to_owned() } else { own.join("\n") }
 }
 
 /// Such as `EIO`.
@@ -157,6 +163,11 @@ mod tests {
                 printed("f: No such device or address\n"),
                 "it ended (ENXIO)",
                 "it ended (ENXIO): f: No such device or address",
+            ),
+            (
+                printed("{\n ]\n}\nfio: File too large\n{\n ]\n}\n"),
+                "it ended (EFBIG)",
+                "it ended (EFBIG): fio: File too large",
             ),
             (
                 printed("fio: File too large\n{\n ]\n}\n"),

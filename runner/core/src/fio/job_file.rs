@@ -1,6 +1,7 @@
 //! A fio job file: whether it keeps to the mount, and which of its jobs run and report together.
 
 use super::JobOptions;
+use super::room::Room;
 use crate::units::{Bytes, KIB, MIB};
 use crate::yaml::{Fault, Place, Result, SourceText};
 use serde::{Deserialize, Serialize};
@@ -192,6 +193,11 @@ impl JobFile {
 
     fn has_on(&self, job: usize, option: &str) -> bool {
         self.sections[job].options.is_on(option)
+    }
+
+    pub fn room(&self) -> Room {
+        let jobs = self.jobs().map(|job| &self.sections[job]).filter(|job| job.moves_data());
+        Room::of(jobs.map(|job| (job.name.as_str(), &job.options)))
     }
 
     /// None, unless the job has several groups to time.

@@ -4,6 +4,7 @@ pub mod command_line;
 pub mod job_file;
 pub mod json;
 mod report;
+pub mod room;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,8 @@ pub const WHOLE_JOB: &str = "job";
 
 /// The options that kmatrix looks at. Thousands of jobs may each inherit thousands of others.
 const KEPT: &str = "rw size filesize direct verify verify_pattern norandommap blockalign random_distribution ioengine \
-                    create_only directory opendir filename filename_format stonewall new_group wait_for startdelay numjobs";
+                    create_only directory opendir filename filename_format stonewall new_group wait_for startdelay numjobs \
+                    runtime io_size io_limit number_ios unlink fill_device fill_fs";
 
 /// A job's options, with the global ones that it inherits.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -54,7 +54,8 @@ impl CellKeys {
         }
         let server = server::resolve(self.server.as_ref(), &self.kernels)?;
         let mut client = self.client.then(|keys| keys.resolve(&self.kernels))?;
-        let link = self.link.then(|keys| keys.resolve(&client, &server))?;
+        let usual_ip = self.mount.then(|keys| keys.usual_ip())?;
+        let link = self.link.then(|keys| keys.resolve(&client, &server, usual_ip))?;
         let workloads = self.workloads.then(|entries| workload::resolve_entries(entries, reading))?;
         let mount = self.mount.then(|keys| keys.resolve(&link, reading))?;
         // They go first, so that the user's own parameters win.

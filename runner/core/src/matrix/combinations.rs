@@ -111,7 +111,7 @@ mod tests {
             ("mount: {vers: 4.0}\nserver: {pnfs: block}", "NFSv4.0 has no pNFS"),
             ("server: {pnfs: block, export: ext4}", "only xfs"),
             ("server: {options: 'rw,no_wdealy'}", "did you mean `no_wdelay`"),
-            ("server: {options: '/srv *(rw,async)'}", "between the parentheses"),
+            ("server: {options: '/srv *(rw,async'}", "close each parenthesis"),
             ("server: {options: ro}", "write `rw`"),
             ("server: {options: async, sync: true}", "contradicts this `server.sync`"),
             ("server: {options: sec=krb5p}", "does not admit the mount's sec=sys"),

@@ -5,6 +5,7 @@
 use super::{Mount, OwnServer, Sec, Xprtsec};
 use crate::text::suggestion;
 use kmatrix_protocol::ExportSetup;
+use std::collections::BTreeSet;
 
 // From `linux/nfsd/export.h`.
 const INSECURE_PORT: u32 = 0x2;
@@ -50,6 +51,28 @@ fn list<T>(values: &str, named: fn(&str) -> Option<T>, choices: &str) -> Result<
     values.split(':').map(named).collect::<Option<_>>().ok_or_else(|| format!("give some of {choices}"))
 }
 
+/// The words in a list of options, a whole line of `/etc/exports`, or what `exportfs -v` prints. The error says what to
+/// write instead.
+pub(super) fn words_in(text: &str) -> Result<Vec<&str>, &'static str> {
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    let lines = Vec::from_iter(lines.filter(|line| !line.is_empty()));
+    let split = |list| str::split(list, [',', ' ', '\t']).filter(|word: &&str| !word.is_empty());
+    if !lines.iter().any(|line| line.starts_with(['/', '"']) || line.contains('(')) {
+        return Ok(lines.into_iter().flat_map(split).collect());
+    }
+    // Options after a dash hold for each client of the line.
+    let defaults =
+        lines.iter().flat_map(|line| line.split_whitespace()).filter_map(|field| field.strip_prefix('-'));
+    let lists =
+        lines.iter().flat_map(|line| line.split('(').skip(1)).map(|rest| Some(rest.split_once(')')?.0));
+    let lists = lists.collect::<Option<Vec<_>>>().ok_or("close each parenthesis on its own line")?;
+    let as_set = |list| BTreeSet::from_iter(split(list));
+    if lists.iter().any(|list| as_set(list) != as_set(lists[0])) {
+        return Err("keep only the client whose options you mean");
+    }
+    Ok(defaults.chain(lists.first().copied()).flat_map(split).collect())
+}
+
 impl Default for Export {
     fn default() -> Self {
         let flags = INSECURE_PORT | GATHERED_WRITES | NO_SUBTREE_CHECK | FSID;
@@ -79,9 +102,6 @@ impl Export {
             }
             ("sec", values) => self.sec.extend(list(values, Sec::named, "sys:krb5:krb5i:krb5p")?),
             ("xprtsec", values) => self.xprtsec.extend(list(values, Xprtsec::named, "none:tls:mtls")?),
-            _ if word.contains(['(', ')']) => {
-                return Err("give only the words between the parentheses".into());
-            }
             (name, _) => {
                 let known = FLAGS.into_iter().flat_map(|(_, sets, clears)| [sets, clears]).chain(OTHER_WORDS);
                 return Err(suggestion(name, known.filter(|word| !word.is_empty())));
@@ -149,6 +169,20 @@ mod tests {
         let own = setup("server: {options: 'rw,sync, async,root_squash,no_wdelay,secure,fsid=7,anongid=9'}");
         assert_eq!((own.flags, own.anonymous, own.squashes), (0x2414, [65_534, 9], true));
         assert_eq!(setup("server: {options: pnfs}"), setup("server: {pnfs: block}"));
+    }
+
+    #[test]
+    fn whole_line_gives_its_words_unless_its_clients_differ() {
+        for line in [
+            "/srv/a 192.0.2.0/24(rw,async,secure)",
+            "\"/srv/a b\" -rw,async lab-*(secure) other(secure) # since May",
+            "/srv/a\t<world>(rw, async, secure)",
+        ] {
+            assert_eq!(setup(&format!("server: {{options: '{line}'}}")).flags, 0x2430, "{line}");
+        }
+        let error =
+            crate::matrix::tests::try_plan("server: {options: '/srv a(rw,async) b(rw,sync)'}").unwrap_err();
+        assert!(error.to_string().contains("keep only the client whose options you mean"), "{error}");
     }
 
     #[test]

@@ -20,7 +20,9 @@ pub fn check(keys: &CellKeys, settings: &Settings) -> Result<()> {
             .then(|_| workload.kind.check(settings.shape()))
             .map_err(|fault| fault.about(&workload.name))?;
     }
-    settings.server.own().map_or(Ok(()), |server| check_room(keys, server, settings.footprint()))
+    let files =
+        settings.workloads.iter().map(|it| it.kind.least_room(settings.shape())).max().unwrap_or(Bytes(0));
+    settings.server.own().map_or(Ok(()), |server| check_room(keys, server, files))
 }
 
 fn check_network(keys: &CellKeys, settings: &Settings) -> Result<()> {

@@ -25,6 +25,7 @@ mod link;
 mod location;
 mod mount;
 mod mount_words;
+mod nfsmount_conf;
 mod overlay;
 mod path;
 mod plan;

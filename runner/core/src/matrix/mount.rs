@@ -28,7 +28,7 @@ pub struct MountKeys {
     xprtsec: Placed<OneOf<Xprtsec>>,
     /// Whether the locks of versions 2 and 3 go to the server. By default they do.
     lock: Placed<Option<bool>>,
-    /// More options, as mount -o takes them, or a whole line of fstab or /proc/mounts.
+    /// More options, as mount -o takes them, or a whole line of fstab or /proc/mounts, or an nfsmount.conf.
     options: Vec<Placed<String>>,
     /// The mount's readahead. By default the kernel's.
     readahead: Option<Readahead>,
@@ -61,8 +61,13 @@ impl Default for MountKeys {
 }
 
 impl MountKeys {
+    /// The version of IP that the link gets, unless something else decides that.
+    pub fn usual_ip(&self) -> Result<Ip> {
+        Ok(if Words::of(&self.options)?.ask_for_ipv6() { Ip::V6 } else { Ip::V4 })
+    }
+
     pub fn resolve(&self, link: &Link, reading: &mut Reading) -> Result<Mount> {
-        let mut words = Words::of(&self.options);
+        let mut words = Words::of(&self.options)?;
         let vers = words.version(&self.vers)?;
         let proto = words.choice(&self.proto, "proto", |word| {
             let name = word.strip_prefix("proto=").unwrap_or(word);

@@ -1,6 +1,6 @@
 //! The words of `mount.options`, as typed or as pasted. Those for which there is a key mean the same as that key.
 
-use super::Version;
+use super::{Version, nfsmount_conf};
 use crate::yaml::{OneOf, Placed, Reading, Result};
 
 /// These name the machines of the mount that they were copied from.
@@ -67,14 +67,27 @@ fn options_in(text: &str) -> Vec<&str> {
 }
 
 /// Each with the text that it is part of.
-pub struct Words<'a>(Vec<(&'a str, &'a Placed<String>)>);
+pub struct Words<'a>(Vec<(String, &'a Placed<String>)>);
 
 impl<'a> Words<'a> {
-    pub fn of(texts: &'a [Placed<String>]) -> Self {
-        let words = texts.iter().flat_map(|text| {
-            options_in(text).into_iter().flat_map(|list| list.split(',')).map(move |word| (word, text))
-        });
-        Self(words.filter(|(word, _)| !word.is_empty()).collect())
+    pub fn of(texts: &'a [Placed<String>]) -> Result<Self> {
+        let mut words = Vec::new();
+        for text in texts {
+            let own = match nfsmount_conf::options_in(text) {
+                Some(options) => options
+                    .map_err(|fix| text.fault("this nfsmount.conf has options for several mounts", fix))?,
+                None => {
+                    options_in(text).into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect()
+                }
+            };
+            words.extend(own.into_iter().filter(|word| !word.is_empty()).map(|word| (word, text)));
+        }
+        Ok(Self(words))
+    }
+
+    /// Whether one names a transport over IPv6, such as `proto=tcp6`.
+    pub fn ask_for_ipv6(&self) -> bool {
+        self.0.iter().any(|(word, _)| ["tcp6", "udp6", "rdma6"].contains(&word.trim_start_matches("proto=")))
     }
 
     /// Takes out the words in which `meaning` finds a value of `key`. They must agree with what is `chosen`.
@@ -148,7 +161,7 @@ impl<'a> Words<'a> {
             let Some(why) = why_dropped(word, has_own_server) else { continue };
             match dropped.iter_mut().find(|(known, ..)| *known == why) {
                 Some((_, words, _)) => words.push(word),
-                None => dropped.push((why, vec![word], text)),
+                None => dropped.push((why, vec![word.as_str()], text)),
             }
         }
         for (why, words, text) in dropped {
@@ -158,7 +171,7 @@ impl<'a> Words<'a> {
     }
 
     pub fn rest(self) -> Vec<String> {
-        self.0.into_iter().map(|(word, _)| word.to_owned()).collect()
+        self.0.into_iter().map(|(word, _)| word).collect()
     }
 }
 
@@ -183,6 +196,15 @@ mod tests {
         ] {
             assert_eq!(plan(&format!("mount: {{options: '{pasted}'}}")).cells, by_keys, "{pasted}");
         }
+    }
+
+    #[test]
+    fn transport_over_ipv6_gives_the_link_that_version_unless_it_has_another() {
+        let pasted = "mount: {options: 'mount -t nfs -o proto=tcp6,soft [2001:db8::9]:/v /mnt'}";
+        assert_eq!(plan(pasted).cells, plan("mount: {options: soft}\nlink: {ip: 6}").cells);
+        assert!(
+            try_plan(&format!("{pasted}\nlink: {{ip: 4}}")).unwrap_err().to_string().contains("contradicts")
+        );
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub struct ServerKeys {
     delegations: Placed<bool>,
     /// The largest rsize and wsize. By default it follows from memory.
     max_block_size: Option<Size<{ 4 * KIB }, { 4 * MIB }, KIB>>,
-    /// The words of an /etc/exports line, such as rw,async,root_squash,no_wdelay.
+    /// A line of /etc/exports, or its words, such as rw,async,root_squash,no_wdelay.
     options: Placed<Vec<Placed<String>>>,
     /// The lease time of NFSv4, such as 30s. By default the server's own.
     lease: Placed<Option<Time<10_000, 3_600_000>>>,
@@ -220,7 +220,9 @@ impl ServerKeys {
     fn export_options(&self) -> Result<(Vec<String>, Export)> {
         let (mut words, mut export) = (Vec::new(), Export::default());
         for text in self.options.iter() {
-            for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+            let own = super::exports::words_in(text)
+                .map_err(|fix| text.fault("this is not one list of an export's options", fix))?;
+            for word in own {
                 export.add(word).map_err(|fix| text.fault(format!("an export cannot have `{word}`"), fix))?;
                 words.push(word.to_owned());
             }

@@ -4,8 +4,11 @@
 //! the calls and the bytes on the wire are that phase's own.
 
 use super::inputs::{self, Variables};
-use super::{AnyWorkload, Case, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys};
+use super::{
+    AnyWorkload, Case, CellShape, ClientView, ExportState, Reader, Step, Work, Workload, WorkloadKeys,
+};
 use crate::fio::job_file::{JobFile, Phase, Surroundings};
+use crate::fio::room::Room;
 use crate::fio::{Group, WHOLE_JOB, command_line, json, time_in_turn};
 use crate::metric::Metrics;
 use crate::recipe::ToolSet;
@@ -62,6 +65,7 @@ impl WorkloadKeys for FioKeys {
             files,
             env,
             text,
+            room: parsed.room(),
             phases: parsed.phases().map_err(|fault| fault.or_at(&job.node.place))?,
         }))
     }
@@ -99,6 +103,9 @@ pub struct Fio {
     /// None where the job is one test.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     phases: Vec<Phase>,
+    /// Only the matrix's check needs it, and stored plans must keep their hashes.
+    #[serde(skip)]
+    room: Room,
 }
 
 /// The names of all other tests are built in, so a step borrows its name for good. Each is kept only once.
@@ -123,6 +130,10 @@ impl Workload for Fio {
     /// By its first sample fio has already run once, to lay out its files.
     fn warm_ups(&self, _: &[Case], _: Bytes) -> Vec<Case> {
         Vec::new()
+    }
+
+    fn least_room(&self, cell: CellShape) -> Bytes {
+        self.room.with_clients(cell.clients)
     }
 
     fn files(&self) -> &[PathBuf] {

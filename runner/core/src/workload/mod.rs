@@ -97,6 +97,11 @@ pub trait Workload {
         Bytes(0)
     }
 
+    /// An export with less room than this is refused.
+    fn least_room(&self, cell: CellShape) -> Bytes {
+        self.footprint(cell)
+    }
+
     /// Refuses a cell in which it cannot run.
     fn check(&self, _cell: CellShape) -> Result<()> {
         Ok(())

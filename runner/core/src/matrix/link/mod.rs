@@ -127,7 +127,7 @@ impl Ends {
 }
 
 impl LinkKeys {
-    pub fn resolve(&self, client: &Client, server: &Server) -> Result<Link> {
+    pub fn resolve(&self, client: &Client, server: &Server, usual_ip: Ip) -> Result<Link> {
         let (server_end, external) = match server {
             Server::Own(own) => (End::of(&own.guest), None),
             Server::External { address, .. } => (End::External, Some(*address)),
@@ -137,7 +137,7 @@ impl LinkKeys {
         let ip = match self.ip.given() {
             Some(OneOf(IpVersion::Four)) => Ip::V4,
             Some(OneOf(IpVersion::Six)) => Ip::V6,
-            None => external.map_or(Ip::V4, Ip::of),
+            None => external.map_or(usual_ip, Ip::of),
         };
         let cards = self.cards(ends)?;
         let most_cards = cards.iter().map(Vec::len).max().and_then(|most| most.try_into().ok()).unwrap_or(0);
