@@ -19,7 +19,7 @@ jobs:
     runs-on: [self-hosted, linux, x64, nfs-lab]
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
       - name: Check the merge against its base
@@ -30,7 +30,7 @@ jobs:
             kmatrix report "$RUNNER_TEMP/run" --format markdown >> "$GITHUB_STEP_SUMMARY"
           fi
           exit "$status"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: nfs-check
@@ -41,7 +41,10 @@ jobs:
             !${{ runner.temp }}/run/.secrets.json
 
   watch:
-    if: github.event_name != 'pull_request'
+    # A run by hand may be of any branch, and only the watched one belongs in the history.
+    if: >-
+      github.event_name == 'schedule' ||
+      (github.event_name == 'workflow_dispatch' && github.ref_name == github.event.repository.default_branch)
     # The history stays on the runner, so give this label to one machine only.
     runs-on: [self-hosted, linux, x64, nfs-watch]
     concurrency: nfs-watch
@@ -49,15 +52,15 @@ jobs:
     outputs:
       page: ${{ steps.page.outcome }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
       - name: Compare the tip with the pin
         # A checkout may be thrown away, so a repository beside the history keeps the commits that it needs.
         # A new regression (1) fails the job. An undecided night (5) does not, since the next one goes on with it.
         run: |
-          git init --quiet --bare ~/kmatrix/linux.git
-          git -C ~/kmatrix/linux.git fetch --quiet --force "$PWD" HEAD:refs/heads/watched
+          git init --quiet --bare --object-format="$(git rev-parse --show-object-format)" ~/kmatrix/linux.git
+          git --git-dir ~/kmatrix/linux.git fetch --quiet --force "$PWD" HEAD:refs/heads/watched
           status=0
           kmatrix watch regressions --repo ~/kmatrix/linux.git --ref watched --history ~/kmatrix/history \
             > "$RUNNER_TEMP/night.txt" || status=$?
@@ -71,7 +74,7 @@ jobs:
           kmatrix trend ~/kmatrix/history --out "$RUNNER_TEMP/site/index.html"
           kmatrix trend ~/kmatrix/history --format benchmark --out "$RUNNER_TEMP/site/benchmark.json"
           kmatrix watch --history ~/kmatrix/history --prune 90d
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         if: ${{ !cancelled() && steps.page.outcome == 'success' }}
         with:
           path: ${{ runner.temp }}/site
@@ -86,4 +89,4 @@ jobs:
       id-token: write
     environment: github-pages
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5

@@ -22,7 +22,9 @@ check:
 
 .nightly:
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule" || $CI_PIPELINE_SOURCE == "web"
+    # A run by hand may be of any branch, and only the watched one belongs in the history. If that is not the default
+    # branch, put its name in place of $CI_DEFAULT_BRANCH, in quotes.
+    - if: ($CI_PIPELINE_SOURCE == "schedule" || $CI_PIPELINE_SOURCE == "web") && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
       when: always
   # The history stays on the runner, so give this tag to one machine only.
   tags: [nfs-watch]
@@ -33,8 +35,8 @@ watch:
   timeout: 8h
   script:
     # A checkout may be thrown away, so a repository beside the history keeps the commits that it needs.
-    - git init --quiet --bare ~/kmatrix/linux.git
-    - git -C ~/kmatrix/linux.git fetch --quiet --force "$PWD" HEAD:refs/heads/watched
+    - git init --quiet --bare --object-format="$(git rev-parse --show-object-format)" ~/kmatrix/linux.git
+    - git --git-dir ~/kmatrix/linux.git fetch --quiet --force "$PWD" HEAD:refs/heads/watched
     # A new regression (1) fails the job. An undecided night (5) does not, since the next one goes on with it.
     - kmatrix watch regressions --repo ~/kmatrix/linux.git --ref watched --history ~/kmatrix/history || [ $? = 5 ]
 

@@ -10,6 +10,7 @@ fn set_up() -> Sandbox {
         "git init -q -b main; git commit -q --allow-empty -m start; git branch net; mkdir net",
     );
     sandbox.write("a.deb", "");
+    sandbox.write("debs/b.rpm", "");
     sandbox.write("a.patch", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n");
     sandbox
 }
@@ -25,6 +26,9 @@ fn check_says_what_is_wrong_with_a_kernel_as_it_was_typed() {
         ("main base.yaml", "holds no patch"),
         ("a.patch main", "only NEW may be patches"),
         ("a.deb a.patch", "a is prebuilt, and cannot be patched"),
+        ("a.deb,debs/b.rpm a.patch", "a is prebuilt, and cannot be patched"),
+        ("debs a.patch", "debs is prebuilt, and cannot be patched"),
+        ("a.deb,absent.deb main", "cannot read absent.deb"),
         ("debian-6.1 debian-6.12 --set mount.vers=5", "--set mount.vers"),
         ("debian-6.1 debian-6.12 --out .", "is not empty"),
     ] {
@@ -59,4 +63,7 @@ fn first_tip_that_does_not_build_is_undecided_and_a_torn_journal_loses_no_night(
     assert_eq!((&night()["status"], &night()["pin"]), (&"undecided".into(), &serde_json::Value::Null));
     sandbox.write("h/journal.jsonl", sandbox.read("h/journal.jsonl") + r#"{"night":{"numb"#);
     assert_eq!(night()["night"], 3);
+    // github-action-benchmark refuses an empty list.
+    let figures = sandbox.kmatrix("trend h --format benchmark").exits(0).json();
+    assert_eq!((&figures[0]["name"], &figures[0]["value"]), (&"open regressions".into(), &0.0.into()));
 }

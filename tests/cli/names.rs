@@ -46,7 +46,8 @@ fn name_of_a_matrix_a_workload_a_value_a_kernel_a_file_or_a_commit_stays_on_its_
     let mail = toy.0.read("run/mail.txt");
     assert_is_text(&mail, "the mail");
     let headers = mailparse::parse_headers(mail.as_bytes()).unwrap().0;
-    assert_eq!(Vec::from_iter(headers.iter().map(|header| header.get_key())), ["Subject"]);
+    let names = Vec::from_iter(headers.iter().map(|header| header.get_key()));
+    assert_eq!(names, ["Subject", "MIME-Version", "Content-Type", "Content-Transfer-Encoding"]);
 }
 
 #[test]

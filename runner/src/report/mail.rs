@@ -24,15 +24,35 @@ pub(super) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> S
     if body.is_empty() { body } else { format!("\n{}{body}", wrapped("", title)) }
 }
 
-/// A header and the empty line after it. A line break in a user's text would begin another header.
-pub(super) fn subject(text: &str) -> String {
+/// A mail's header and the empty line after it. A line break in a user's text would begin another header.
+pub(super) fn header(subject: &str, others: &[String]) -> String {
+    const MIME: &str =
+        "MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: 8bit";
+    let words = subject.split(|c: char| c.is_control() || c.is_whitespace()).filter(|word| !word.is_empty());
+    let subject = Vec::from_iter(words).join(" ");
+    let subject =
+        if subject.is_ascii() && !subject.contains("=?") { subject } else { encoded_words(&subject) };
     format!(
-        "Subject: {}\n\n",
-        Vec::from_iter(
-            text.split(|c: char| c.is_control() || c.is_whitespace()).filter(|word| !word.is_empty())
-        )
-        .join(" ")
+        "Subject: {subject}\n{}{MIME}\n\n",
+        String::from_iter(others.iter().map(|line| format!("{line}\n")))
     )
+}
+
+/// As RFC 2047 has it: each line is a word of at most 76 bytes, and holds whole characters.
+fn encoded_words(text: &str) -> String {
+    let escaped = |c: char| match c {
+        ' ' => "_".to_owned(),
+        c if c.is_ascii_alphanumeric() => c.to_string(),
+        c => c.to_string().bytes().map(|byte| format!("={byte:02X}")).collect(),
+    };
+    let mut words: Vec<String> = Vec::new();
+    for piece in text.chars().map(escaped) {
+        match words.last_mut().filter(|word| word.len() + piece.len() <= 54) {
+            Some(word) => *word += &piece,
+            None => words.push(piece),
+        }
+    }
+    Vec::from_iter(words.iter().map(|word| format!("=?UTF-8?Q?{word}?="))).join("\n ")
 }
 
 fn told(statement: Statement, console: &[String]) -> String {

@@ -21,6 +21,7 @@ mod markdown;
 mod model;
 mod names;
 pub mod night;
+pub mod night_mail;
 mod phrases;
 pub mod plan;
 mod plot;
@@ -85,7 +86,7 @@ pub fn save(report: &Report) -> Result<PathBuf> {
     let run = report.runs.cell;
     if let Some(check) = &run.header.check {
         let [old, new] = check.kernels.each_ref().map(|kernel| &kernel.name);
-        let subject = mail::subject(&format!("NFS with {new} against {old}: {}", report.tally));
+        let subject = mail::header(&format!("NFS with {new} against {old}: {}", report.tally), &[]);
         run.save_derived(store::MAIL, &printable(&(subject + &mail::render(report)?)))?;
     }
     run.save_derived(store::REPORT, &html::render(report)?)

@@ -1,20 +1,15 @@
-//! What a night of `watch` prints, and the mails that it writes.
+//! What a night of `watch` prints.
 
 use super::grid::paragraph;
-use super::mail::{command, section, subject, wrapped};
+use super::phrases;
 use super::wording::{at_most, from_to};
-use super::{phrases, setup};
-use crate::store::Run;
 use kmatrix_core::record::check::{Evidence, FindingKind, Standing, Topic};
-use kmatrix_core::record::watch::{
-    Follows, KnownCulprit, News, Night, NightStatus, Regression, Revision, State,
-};
+use kmatrix_core::record::watch::{KnownCulprit, News, Night, NightStatus, Regression, Revision, State};
 use kmatrix_core::text::counted;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
 const MOST_SYMPTOMS: usize = 3;
-const MOST_SYMPTOMS_IN_A_MAIL: usize = 12;
 
 /// As `watch --json` prints it.
 #[derive(Serialize)]
@@ -77,7 +72,7 @@ pub fn in_words(evidence: &Evidence) -> String {
     }
 }
 
-fn some_of<'a>(readings: impl Iterator<Item = &'a Evidence>, most: usize) -> Vec<String> {
+pub(super) fn some_of<'a>(readings: impl Iterator<Item = &'a Evidence>, most: usize) -> Vec<String> {
     at_most(readings.map(in_words), most)
 }
 
@@ -174,64 +169,4 @@ fn heading(night: &Night, pin: Option<&Revision>) -> String {
     };
     let pin = pin.map(|pin| format!("pin: {}\n", pin.cited())).unwrap_or_default();
     format!("{}: {meaning} (night {}).\ntip: {}\n{pin}", night.status, night.number, night.tip.cited())
-}
-
-/// With its subject, for the user to read and send. `run` is the one that showed the regression.
-pub fn mail(
-    news: News,
-    regression: &Regression,
-    night: &Night,
-    follows: Follows,
-    run: Option<&Run>,
-) -> String {
-    let (first, culprit) = (&regression.symptoms[0], regression.culprit.as_ref().map(|it| &it.revision));
-    if news == News::Fixed {
-        let tip = night.tested.as_ref().unwrap_or(&night.tip);
-        let now = night.comparison.as_ref().and_then(|it| Some((&it.baseline, it.reading(&first.topic)?)));
-        return [
-            subject(&format!("NFS regression fixed: {}", phrases::of_evidence(first))),
-            format!("This regression has gone in\n  {}\n", tip.cited()),
-            culprit.map(|it| format!("It had come with\n  {}\n", it.cited())).unwrap_or_default(),
-            section(&format!("Then, against {}:", regression.baseline.name), [in_words(first)]),
-            now.map(|(pin, it)| section(&format!("Now, against {}:", pin.name), [in_words(it)]))
-                .unwrap_or_default(),
-        ]
-        .concat();
-    }
-    let (bisected, cause) =
-        culprit.map_or(("", String::new()), |it| (", BISECTED", format!(" since {}", it.name)));
-    let (tag, area, opening) = match regression.symptoms.iter().all(|symptom| symptom.outside_nfs) {
-        true => ("SLOWDOWN", "outside NFS", "A program is slower, outside NFS,"),
-        false => ("REGRESSION", "NFS", "NFS is worse"),
-    };
-    let mut text = subject(&format!("[{tag}{bisected}] {area}{cause}: {}", phrases::of_evidence(first)));
-    text += &format!(
-        "{opening} with\n  {}\nthan with\n  {}\n",
-        regression.tip.cited(),
-        regression.baseline.cited()
-    );
-    text += &section(
-        "The two were booted side by side, and took turns:",
-        some_of(regression.symptoms.iter(), MOST_SYMPTOMS_IN_A_MAIL),
-    );
-    if let Some(bisection) = &regression.bisection {
-        text += &format!("\nThe first of these was then bisected, on fresh boots.\n\n{}", bisection.account);
-        text += &format!("\nTo repeat the bisection:\n{}", command(&bisection.command));
-    }
-    if let Some(found_as) = regression.culprit.as_ref().and_then(|it| it.found_as.as_ref()) {
-        let now = culprit.map_or("", |it| &it.name);
-        text += &format!(
-            "\n{}",
-            wrapped("", &format!("The branch has been rebased since, and {found_as:.12} is now {now}."))
-        );
-    }
-    text.extend(run.map(|run| section("Set-up:", setup::facts(run))));
-    let [good, bad] = &regression.ends;
-    text + &match (follows, culprit) {
-        (Follows::Builds, _) => String::new(),
-        (Follows::Commits, Some(it)) => {
-            format!("\nFixes: {}\n\n#regzbot introduced: {}\n", it.cited(), it.name)
-        }
-        (Follows::Commits, None) => format!("\n#regzbot introduced: {}..{}\n", good.name, bad.name),
-    }
 }

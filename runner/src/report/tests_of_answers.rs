@@ -237,7 +237,9 @@ fn no_regression_lies_inside_its_band() {
 
 #[test]
 fn line_break_in_a_name_begins_no_header() {
-    assert_eq!(mail::subject("NFS with a\r\nBcc: x\u{2028}y"), "Subject: NFS with a Bcc: x y\n\n");
+    assert!(
+        mail::header("NFS with a\r\nBcc: x\u{2028}y", &[]).starts_with("Subject: NFS with a Bcc: x y\nMIME-")
+    );
 }
 
 #[test]

@@ -7,7 +7,8 @@ mod source;
 
 use crate::check::CheckedMatrix;
 use crate::provision::Provisioner;
-use crate::report::night::{self, NightReport};
+use crate::report::night::NightReport;
+use crate::report::night_mail;
 use crate::run;
 use crate::store::history::{self, History};
 use crate::store::{self, Run};
@@ -74,7 +75,7 @@ pub fn watch(
     let mut mails = Vec::new();
     for (news, regression) in &night.news {
         let run = Run::open(&history.folder.join(&regression.run)).ok();
-        let text = night::mail(*news, regression, &night, follows, run.as_ref());
+        let text = night_mail::mail(*news, regression, &night, &history.header, run.as_ref());
         mails.push(history.add_mail(&format!("{:04}-{news}", regression.number.unwrap_or(0)), &text)?);
     }
     if let Some(state) = &state {

@@ -16,7 +16,8 @@ pub struct BenchmarkFigure {
     extra: String,
 }
 
-/// Of the last entry that measured anything.
+/// Of the last entry that measured anything. A first night measures nothing and the action refuses an empty list, so a
+/// history always gives the number of its open regressions too.
 pub fn figures(trend: &Trend) -> Vec<BenchmarkFigure> {
     let last = trend.series.iter().filter_map(|series| Some(series.points.last()?.entry)).max();
     let figure = |series: &Series| {
@@ -37,7 +38,15 @@ pub fn figures(trend: &Trend) -> Vec<BenchmarkFigure> {
             extra: format!("{}: {}\n{}", entry.name, entry.kernels, series.describe(point)),
         })
     };
-    trend.series.iter().filter_map(figure).collect()
+    let open = trend.regressions.iter().filter(|it| it.fixed.is_none() && !it.accepted).count();
+    let count = trend.entries.last().filter(|_| trend.has_history).map(|entry| BenchmarkFigure {
+        name: "open regressions".into(),
+        unit: "regressions".into(),
+        value: open as f64,
+        range: None,
+        extra: format!("{}: {}", entry.name, entry.kernels),
+    });
+    trend.series.iter().filter_map(figure).chain(count).collect()
 }
 
 /// With the factor on a value, or on its inverse where more is better.

@@ -50,7 +50,7 @@ impl Trend {
         loaded.sort_by(|a, b| a.entry.date.cmp(&b.entry.date));
         let nights =
             BTreeMap::from_iter(loaded.iter().zip(0..).filter_map(|(it, entry)| Some((it.night?, entry))));
-        let mut trend = Self::of(loaded);
+        let mut trend = Self { has_history: !histories.is_empty(), ..Self::of(loaded) };
         for (index, prefix, past) in &histories {
             trend.add_regressions(past, prefix, &|night| nights.get(&(*index, night)).copied());
         }

@@ -37,6 +37,8 @@ pub struct Trend {
     regressions: Vec<Regression>,
     /// Those that have been a regression come first.
     series: Vec<Series>,
+    #[serde(skip)]
+    has_history: bool,
 }
 
 /// A night or a run.
