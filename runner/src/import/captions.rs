@@ -12,7 +12,7 @@ pub fn name_tables(tables: &mut [Table], prose: &[String], marks: &mut Marks) {
     }
     for mut own in of_tools.into_values() {
         drop_titles_that_may_stand_below(&mut own, prose, marks);
-        name_by_captions(&mut own, prose, marks);
+        name_by_captions(&mut own, prose);
     }
     tables.iter_mut().for_each(|table| table.title = table.title.take().or(table.mount.clone()));
 }
@@ -35,30 +35,11 @@ fn drop_titles_that_may_stand_below(tables: &mut [&mut Table], prose: &[String],
 }
 
 /// A line such as `Before:` names the next table, unless that has a title of its own.
-fn name_by_captions(tables: &mut [&mut Table], prose: &[String], marks: &mut Marks) {
-    let has_titles = tables.iter().any(|table| table.title.is_some());
-    let (mut from, mut caption, mut below) = (0, None, BTreeMap::<usize, Vec<&mut Table>>::new());
+fn name_by_captions(tables: &mut [&mut Table], prose: &[String]) {
+    let mut from = 0;
     for table in tables {
-        let since_last = std::mem::replace(&mut from, table.line)..table.line;
-        caption = since_last.rev().find(|at| prose[*at].ends_with(':')).or(caption);
-        caption = caption.filter(|_| table.title.is_none());
-        if let Some(caption) = caption {
-            below.entry(caption).or_default().push(table);
-        }
-    }
-    let is_only_caption = below.len() == 1 && !has_titles;
-    for (line, mut tables) in below {
-        let caption = title(&prose[line]);
-        if is_only_caption && tables.len() > 1 {
-            marks.remark(
-                line,
-                format!(
-                    "`{caption}` may name the next table or all {} of them, so it names none",
-                    tables.len()
-                ),
-            );
-        } else {
-            tables[0].title = Some(caption);
-        }
+        let since_last = &prose[std::mem::replace(&mut from, table.line)..table.line];
+        let caption = since_last.iter().rfind(|line| line.ends_with(':'));
+        table.title = table.title.take().or(caption.map(|line| title(line)));
     }
 }

@@ -52,10 +52,11 @@ fn filled_size(options: &JobOptions) -> Option<u64> {
     let only_writes = matches!(options.pattern(), Some("write" | "randwrite"));
     let may_skip = options.get("rw").is_some_and(|pattern| pattern.contains(':'))
         || EARLY_ENDS.iter().any(|it| options.is_on(it));
-    let is_filled =
-        !(only_writes && may_skip) && !options.is_on("unlink") && options.get("ioengine") != Some("null");
+    if (only_writes && may_skip) || options.is_on("unlink") || options.get("ioengine") == Some("null") {
+        return None;
+    }
     let sizes = ["size", "filesize"].into_iter().filter_map(|name| options.get(name)?.parse::<Bytes>().ok());
-    sizes.map(|size| size.0).min().filter(|_| is_filled)
+    sizes.map(|size| size.0).min()
 }
 
 #[cfg(test)]

@@ -61,11 +61,11 @@ fn in_words(operation: &str, calls: u32, share: u32) -> String {
 }
 
 #[test]
-fn caption_names_the_table_below_it_and_no_other() {
-    let text = format!("{}\nPatched:\n{}", in_words("ACCESS", 70, 100), in_words("ACCESS", 20, 100));
+fn caption_names_the_table_below_it_and_no_later_one() {
+    let text = format!("Patched:\n{}\n{}", in_words("ACCESS", 70, 100), in_words("ACCESS", 20, 100));
     assert_eq!(
         (titles(&text), metric(&text, "rpc.client.calls")),
-        (vec![String::new(), "Patched:".into()], vec![70.0, 20.0])
+        (vec!["Patched:".into(), String::new()], vec![70.0, 20.0])
     );
 }
 

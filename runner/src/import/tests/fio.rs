@@ -188,14 +188,3 @@ fn lines_in_a_patch_are_read_without_its_marks() {
     );
     assert_eq!(tables(&format!("-  read: {READ_LINE}\n+  read: {WRITE_LINE}\n")), ["job=1024", "job=512"]);
 }
-
-#[test]
-fn only_caption_above_two_tables_names_neither() {
-    let text = format!("With the patch:\nread: {READ_LINE}\nread: {WRITE_LINE}\n");
-    assert_eq!(titles(&text), ["", ""]);
-    assert!(remarks(&text)[0].starts_with("line 1: `With the patch:` may name the next table or all 2"));
-    assert_eq!(
-        titles(&(text.clone() + &text.replace("With", "Without"))),
-        ["With the patch:", "", "Without the patch:", ""]
-    );
-}
