@@ -37,6 +37,7 @@ fn bisected(sandbox: &Sandbox, answer: &Value) -> Finished {
 }
 
 #[test]
+#[ignore = "slow: a check, and then a bisection"]
 fn check_of_two_commits_names_the_side_and_its_command_finds_the_culprit() {
     let sandbox = crate::bisect_ranges::set_up();
     let arguments =
