@@ -62,5 +62,5 @@ schema:
 lint: format-check clippy
 	@scripts/setup lint
 	cargo check --workspace --locked
-	shellcheck .ci/run scripts/* images/suites/*
+	shellcheck .ci/run scripts/* images/suites/* images/applications.sh
 	scripts/lint-schemas

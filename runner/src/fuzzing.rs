@@ -2,7 +2,9 @@
 //!
 //! Each says whether it made anything of its input. None may panic.
 
-use crate::provision::{debian, kernel};
+use crate::context::Context;
+use crate::provision::archive::{Body, Member};
+use crate::provision::{debian, kernel, rpm};
 use kmatrix_core::crash::Scanner;
 use kmatrix_core::fio::job_file::{JobFile, Surroundings};
 use kmatrix_core::fio::{command_line, json};
@@ -42,14 +44,23 @@ pub fn job(bytes: &[u8]) -> bool {
 
 pub fn patches(bytes: &[u8]) -> bool {
     kmatrix_core::explore::changed_functions(&String::from_utf8_lossy(bytes));
-    kernel::patches_in(bytes, "input").is_ok_and(|found| !found.is_empty())
+    let series = kernel::patches_in(bytes, "input")
+        .and_then(|all| kernel::as_series(&Context::silent(), all, "input"));
+    series.is_ok_and(|found| !found.is_empty())
 }
 
-/// What comes from a mirror: an index, a kernel's config, and the head of its image.
+/// What comes from a mirror: an index, an RPM package, a kernel's config, and the head of its image.
 pub fn archive(bytes: &[u8]) -> bool {
     let has_options = !kernel::config_options(&String::from_utf8_lossy(bytes)).is_empty();
     let has_packages = debian::packages(bytes, "", "", &|_| true).is_ok_and(|found| !found.is_empty());
-    has_options | has_packages | kernel::BootHeader::parse(bytes).is_some()
+    let mut read = |Member { body, .. }: Member| match body {
+        Body::File(content) => std::io::copy(content, &mut std::io::sink()).map(drop),
+        _ => Ok(()),
+    };
+    has_options
+        | has_packages
+        | rpm::walk(bytes, &mut read).is_ok()
+        | kernel::BootHeader::parse(bytes).is_some()
 }
 
 /// What comes from a guest: its console, its counters, fio's report, and a frame.

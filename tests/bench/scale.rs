@@ -1,6 +1,6 @@
-//! The runner's own memory, and how planning and reporting grow with their input.
+//! The runner's own memory, and how each command that boots nothing grows with their input.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, repository, sh};
 use crate::{median, turns};
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -18,7 +18,9 @@ fn watch(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
         std::thread::sleep((start.elapsed() / 200).max(Duration::from_micros(200)));
     }
     let seconds = start.elapsed().as_secs_f64();
-    run.finish().exits(0);
+    let finished = run.finish();
+    // A comparison may show a regression.
+    assert!(matches!(finished.code, Some(0 | 1)), "{finished:?}");
     [seconds, peak]
 }
 
@@ -66,19 +68,55 @@ pub fn run() {
     };
     print_growth("`plan` of 10,000 cells", tenth_and_whole(10_000, plan));
 
+    of_a_run(&sandbox);
+    of_imports(&sandbox);
+}
+
+fn of_a_run(sandbox: &Sandbox) {
     let (first, samples) =
         (sandbox.read("run/trials.jsonl"), sandbox.export().rows("metric=throughput").len());
-    let report = |wanted: usize| {
+    let fill = |wanted: usize| {
         let mut file =
             std::io::BufWriter::new(std::fs::File::create(sandbox.path("run/trials.jsonl")).unwrap());
         for round in 1..=wanted.div_ceil(samples) {
-            let renumbered =
-                first.replace("\"round\":1,\"batch\":1,", &format!("\"round\":{round},\"batch\":{round},"));
+            let renumbered = first.replace("\"round\":1,", &format!("\"round\":{round},"));
             assert!(round == 1 || renumbered != first);
             file.write_all(renumbered.as_bytes()).unwrap();
         }
         file.flush().unwrap();
-        watch(&sandbox, "report run --out report.html")
     };
-    print_growth("`report` of a million samples", tenth_and_whole(1_000_000, report));
+    let commands = [
+        "export run",
+        "compare run",
+        "why run",
+        "report run --out report.html",
+        "report run --format junit",
+        "trend run",
+    ];
+    for command in commands {
+        let measure = |wanted: usize| {
+            fill(wanted);
+            watch(sandbox, command)
+        };
+        print_growth(&format!("`{command}`, 30,000 samples"), tenth_and_whole(30_000, measure));
+    }
+}
+
+fn of_imports(sandbox: &Sandbox) {
+    for tool in ["iozone", "fio", "fio-text", "bonnie", "dd", "counts", "nfsiostat"] {
+        let sample = std::fs::read_to_string(repository().join("fuzz/seeds/import").join(tool)).unwrap();
+        let import = |copies: usize| {
+            sandbox.write("results.txt", format!("{sample}\n").repeat(copies));
+            sh(&sandbox.path(""), "rm -rf imported");
+            watch(sandbox, "import results.txt --out imported")
+        };
+        print_growth(&format!("`import` of 500 copies of {tool}"), tenth_and_whole(500, import));
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    sandbox.write("binary", Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(20_000_000)));
+    let refuse = || crate::seconds(|| drop(sandbox.kmatrix("import binary --out refused").exits(2)));
+    println!(
+        "\nA binary file of 20 MB is refused in {:.2} s.",
+        median((0..turns(3)).map(|_| refuse()).collect())
+    );
 }

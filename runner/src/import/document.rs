@@ -4,14 +4,17 @@ use kmatrix_core::text::{counted, decode, decode_anyhow};
 use mailparse::ParsedMail;
 
 const MAX_LINES: usize = 4_000_000;
+/// Of a mail.
+const LONGEST_HEADER: usize = 256 << 10;
 /// For each file.
 const MOST_REMARKS: usize = 10;
 
 pub fn lines(bytes: &[u8]) -> Result<Vec<String>, String> {
-    let text = match decode_anyhow(bytes) {
-        (text, false) if is_encoded_mail(&text) => mail_bodies(text.as_bytes())?,
-        (text, true) if header(&text).any(|line| line.starts_with("content-type:")) => mail_bodies(bytes)?,
-        _ => decode(bytes)?,
+    let start = decode_anyhow(&bytes[..bytes.len().min(LONGEST_HEADER)]).0;
+    let text = match decode(bytes) {
+        Ok(text) if is_encoded_mail(&start) => mail_bodies(text.as_bytes())?,
+        Err(_) if header(&start).any(|line| line.starts_with("content-type:")) => mail_bodies(bytes)?,
+        text => text?,
     };
     if text.lines().count() > MAX_LINES {
         return Err(format!("it has more than {MAX_LINES} lines"));

@@ -89,6 +89,24 @@ pub fn walk_package(
     })
 }
 
+/// The script that dpkg would run after unpacking a `.deb`. It is empty if there is none.
+pub fn install_script(package: &Path) -> io::Result<String> {
+    let mut outer = ar::Archive::new(BufReader::new(File::open(package)?));
+    while let Some(part) = outer.next_entry().transpose()? {
+        if !part.header().identifier().starts_with(b"control.tar") {
+            continue;
+        }
+        for entry in tar::Archive::new(decompress(part, 64 << 20)?).entries()? {
+            let (mut entry, mut script) = (entry?, Vec::new());
+            if relative(&entry.path_bytes()) == "postinst" {
+                return entry.read_to_end(&mut script).map(|_| String::from_utf8_lossy(&script).into_owned());
+            }
+        }
+        break;
+    }
+    Ok(String::new())
+}
+
 fn walk_deb(file: impl Read, visit: &mut dyn FnMut(Member) -> io::Result<()>) -> io::Result<()> {
     let mut outer = ar::Archive::new(file);
     while let Some(part) = outer.next_entry().transpose()? {

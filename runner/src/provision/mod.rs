@@ -2,14 +2,14 @@
 //!
 //! All of it is kept in the cache by its content. Nothing here knows how a guest is started or measured.
 
-mod archive;
+pub mod archive;
 pub mod cache;
 pub mod debian;
 mod download;
 pub mod image;
 pub mod kernel;
 mod parallel;
-mod rpm;
+pub mod rpm;
 pub mod scratch;
 mod sites;
 pub mod stock;

@@ -220,4 +220,14 @@ mod tests {
             assert!(files_in(&package).is_err());
         }
     }
+
+    #[test]
+    fn package_with_any_one_byte_changed_is_read_or_refused() {
+        for package in [v4(), v6()] {
+            let changed =
+                |(place, byte): (usize, u8)| [&package[..place], &[byte], &package[place + 1..]].concat();
+            let changes = (96..package.len()).flat_map(|place| [0, 1, 0x7f, 0xff].map(|byte| (place, byte)));
+            assert!(changes.map(changed).filter(|damaged| files_in(damaged).is_err()).count() > 100);
+        }
+    }
 }

@@ -26,7 +26,11 @@ pub use entry::Kernel;
 pub use select::select;
 pub use symbols::SymbolCache;
 #[cfg(any(test, fuzzing))]
-pub use {build::patches_in, kmatrix_core::kconfig::options as config_options, vmlinux::BootHeader};
+pub use {
+    build::{as_series, patches_in},
+    kmatrix_core::kconfig::options as config_options,
+    vmlinux::BootHeader,
+};
 
 use crate::provision::Provisioner;
 use crate::provision::download::{self, HashedFile};

@@ -44,3 +44,18 @@ fn missing_kernel_is_reported_and_not_the_download_that_it_cancelled() {
     let error = releases(&server, &["6.12", "6.1"]).unwrap_err();
     assert!(matches!(&error, Error::NotFound(why) if why.starts_with("kernel `6.1`")), "{error}");
 }
+
+#[test]
+fn packages_of_two_kernels_are_refused_as_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let package = |release: &str| {
+        let (path, image) = (folder.path().join(release), format!("boot/vmlinuz-{release}"));
+        std::fs::write(&path, crate::provision::test_archives::deb(&image, &bzimage(release))).unwrap();
+        Location::Path { path, sha256: None }
+    };
+    let spec =
+        KernelSpec { name: "k".into(), source: KernelSource::Package(["6.1", "6.12"].map(package).into()) };
+    let error =
+        resolve_all(&Provisioner::for_test(&folder.path().join("cache")), &[&spec], false).err().unwrap();
+    assert!(error.to_string().contains("hold several kernels (6.1, 6.12)"), "{error}");
+}

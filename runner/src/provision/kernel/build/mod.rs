@@ -19,9 +19,9 @@ mod workspace;
 
 pub use config::{BASE_LACKS, ConfigFile, has_base_config, names_whole_config};
 pub use git::Git;
-#[cfg(any(test, fuzzing))]
-pub use patches::patches_in;
 pub use patches::{diffs as patch_diffs, names as patch_names};
+#[cfg(any(test, fuzzing))]
+pub use {patches::patches_in, series::as_series};
 
 use super::entry::{Kernel, Provenance};
 use crate::provision::Provisioner;

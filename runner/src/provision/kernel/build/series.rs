@@ -167,7 +167,7 @@ fn in_order(all: Vec<Posting>, tags: &[&PatchTag]) -> Vec<usize> {
 }
 
 /// Picks the series from the mails of one mbox or folder, and says which it leaves out.
-pub(super) fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) -> Result<Vec<Patch>> {
+pub fn as_series(context: &Context, mut patches: Vec<Patch>, name: &str) -> Result<Vec<Patch>> {
     // A mail that came by two lists is there twice.
     let mut seen = HashSet::new();
     patches.retain(|it| it.tag.id.as_ref().is_none_or(|id| seen.insert((id.clone(), it.hash()))));
