@@ -22,7 +22,9 @@ workloads:
   # nfsd's cache of open files. Only v4 fills it with those that are held, and there only an open looks into it.
   - metadata: { name: open-files, files: 10, tests: [fsync], held_open: 300 }
   # The size of each READDIR, and attributes that are asked for again.
-  - metadata: { name: folder, files: 400, size: 0, tests: [readdir, readdir-stat, stat-btime] }
+  - metadata: { name: folder, files: 900, size: 0, tests: [readdir, readdir-stat, stat-btime] }
+  # What a user would run on such a folder.
+  - applications: { name: programs, folder: 900, tests: [find] }
   - metadata: { name: small-files, files: 20, tests: [create, fsync, stat] }
   # Lookups along paths.
   - tree: { files: 24, tests: [read] }

@@ -49,10 +49,8 @@ impl Relay {
 
 /// The suite's exit status says nothing, since many end with 0 whatever has failed.
 pub fn run(SuiteJob { command: job, patience }: SuiteJob, send: &Messenger) -> Result<()> {
-    [&job.folder, &job.shared_folder].into_iter().try_for_each(fs::create_dir_all)?;
     let _ = fs::remove_file(SUITE_RESULTS);
-    let mut command = tools::command("/bin/sh");
-    command.args(["-c", &job.script]).current_dir(&job.folder).envs(job.environment);
+    let mut command = tools::script(job)?;
     let mut child =
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start the suite")?;
     let (relay, (forwarding, forwarded)) = (Arc::new(Relay::default()), mpsc::channel::<()>());

@@ -2,13 +2,14 @@
 
 use crate::{counters, failure, init};
 use anyhow::{Context, Result};
-use kmatrix_protocol::{BUSYBOX, TOOLS_DISK, TOOLS_IMAGE, WORKLOAD_VARIABLE};
+use kmatrix_protocol::{BUSYBOX, CommandJob, TOOLS_DISK, TOOLS_IMAGE, WORKLOAD_VARIABLE};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -25,6 +26,9 @@ pub fn set_up(has_disk: bool) -> Result<()> {
     }
     for folder in ["/tmp", "/etc", "/run", "/var", "/dev/shm", TOOLS] {
         fs::create_dir_all(folder)?;
+    }
+    for folder in ["/tmp", "/dev/shm"] {
+        fs::set_permissions(folder, PermissionsExt::from_mode(0o1777))?;
     }
     Command::new(BUSYBOX).args(["--install", "-s", "/busybox"]).status().context("cannot run busybox")?;
     fs::write("/etc/passwd", "root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")?;
@@ -79,6 +83,42 @@ pub fn command(program: &str) -> Command {
 }
 
 const PATH: &str = "/usr/sbin:/usr/bin:/busybox";
+
+/// The command for a job, whose folders and user are there once this returns.
+pub fn script(job: CommandJob) -> Result<Command> {
+    let folders = [&job.folder, &job.shared_folder];
+    for folder in folders {
+        // A read-only mount refuses this even for a folder that is there.
+        let made = fs::create_dir_all(folder).or_else(|error| fs::metadata(folder).map(drop).or(Err(error)));
+        made.with_context(|| format!("cannot make {folder}"))?;
+    }
+    let mut command = command(&job.shell);
+    if let Some(user) = job.user {
+        command.uid(user).gid(user).env("USER", add_account(user)?);
+        for folder in folders {
+            let found = fs::metadata(folder)?;
+            if found.uid() != user && found.mode() & 0o777 != 0o777 {
+                fs::set_permissions(folder, PermissionsExt::from_mode(0o777))?;
+                // An export that squashes root refuses this, and the mode then has to do.
+                let _ = chown(folder, Some(user), Some(user));
+            }
+        }
+    }
+    command.args(["-c", &job.script]).current_dir(&job.folder).envs(job.environment);
+    Ok(command)
+}
+
+/// Gives the user's name. Programs such as git and ssh refuse a user who has none.
+fn add_account(user: u32) -> Result<String> {
+    let (accounts, groups) = (fs::read_to_string("/etc/passwd")?, fs::read_to_string("/etc/group")?);
+    if let Some((name, _)) = accounts.lines().find_map(|line| line.split_once(&format!(":x:{user}:"))) {
+        return Ok(name.to_owned());
+    }
+    let name = format!("user{user}");
+    fs::write("/etc/passwd", format!("{accounts}{name}:x:{user}:{user}::/tmp:/bin/bash\n"))?;
+    fs::write("/etc/group", format!("{groups}{name}:x:{user}:\n"))?;
+    Ok(name)
+}
 
 pub enum Activity {
     Calling,

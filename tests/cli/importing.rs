@@ -162,3 +162,28 @@ fn row_for_all_sizes_has_the_figure_of_the_answer() {
     let tables = sandbox.kmatrix("report run --format tables").stdout;
     assert!(tables.lines().any(|line| line.split_whitespace().eq(["all", "0.50"])), "{tables}");
 }
+
+#[test]
+fn two_mountstats_give_the_options_that_differ_and_a_matrix_with_their_delay() {
+    let sandbox = Sandbox::without_guests("");
+    for (name, options, milliseconds) in
+        [("old", "vers=3,rsize=65536", 400), ("new", "vers=4.1,rsize=65536", 2500)]
+    {
+        let text = format!(
+            "device a:/b mounted on /b with fstype nfs statvers=1.1\n\topts:\trw,{options},proto=tcp,clientaddr=192.0.2.{}\n\
+             \tage:\t100\n\tGETATTR: 1000 1000 0 1000 1000 1 {milliseconds} {milliseconds} 0\n",
+            milliseconds / 100
+        );
+        sandbox.write(name, text);
+    }
+    let told = sandbox.kmatrix("import old new --out run").exits(0);
+    told.says("The mount options differ: only 1 /b has vers=3, and only 2 /b has vers=4.1.")
+        .says("run/starter.yaml");
+    let plan = sandbox.kmatrix("plan run/starter.yaml --json").exits(0).json();
+    let last = &plan["settings"][3];
+    assert_eq!(
+        (last["mount"]["vers"].as_str(), last["workloads"][0]["name"].as_str()),
+        (Some("4.1"), Some("listing"))
+    );
+    assert!(sandbox.read("run/starter.yaml").contains("Before, it was 400us.\nlink:\n  delay: 2500us\n"));
+}

@@ -11,7 +11,7 @@ fn stock_matrices_plan_with_no_network_and_no_qemu() {
     };
     let folder = repository().join("matrices");
     let files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-    let lacks_kernels = ["regressions.yaml", "explore.yaml"];
+    let lacks_kernels = ["regressions.yaml", "explore.yaml", "applications.yaml"];
     for file in files.filter(|path| path.is_file() && !lacks_kernels.iter().any(|name| path.ends_with(name)))
     {
         assert!(plan(&file)["cells"].as_array().unwrap().len() > 1, "{file:?}");
@@ -67,7 +67,7 @@ fn what_will_have_no_effect_is_told_by_plan_and_by_run() {
 
 #[test]
 fn fio_job_is_opened_however_it_was_saved() {
-    let sandbox = Sandbox::without_guests("workloads: [fio: {job: a.fio, files: [other]}]");
+    let sandbox = Sandbox::without_guests("workloads: [fio: {job: a.fio}]");
     let job = "; caf\u{e9}\n[a]\nsize=${BIG}\n[b]\nstonewall\n";
     let in_utf_16 =
         format!("\u{feff}{job}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -75,7 +75,7 @@ fn fio_job_is_opened_however_it_was_saved() {
     for saved in [job.as_bytes().to_vec(), in_utf_16, in_latin_1] {
         sandbox.write("a.fio", saved);
         let plan = sandbox.kmatrix("plan m.yaml --json").exits(0);
-        let plan = plan.says("a.fio:3:1: the guest has no variable BIG").says("other is not there").json();
+        let plan = plan.says("a.fio:3:1: the guest has no variable BIG").json();
         assert_eq!(
             plan["settings"][0]["workloads"][0]["kind"]["fio"]["phases"][1]["text"],
             "[b]\nstonewall\n"
@@ -92,4 +92,12 @@ fn matrix_too_large_to_hold_is_refused_within_a_small_memory() {
     ));
     sandbox.launcher = ["sh", "-c", "ulimit -v 2000000; exec \"$@\"", "sh"].map(str::to_owned).into();
     sandbox.kmatrix("plan m.yaml").exits(2).says("the settings of these 99856 cells take over 256M");
+}
+
+#[test]
+fn plan_refuses_a_workloads_file_that_a_run_could_not_read() {
+    let sandbox = Sandbox::without_guests("workloads: [command: {run: a.sh, files: [a.sh]}]");
+    sandbox.kmatrix("plan m.yaml").exits(2).says("/a.sh is not there");
+    sandbox.write("a.sh/inside", "");
+    sandbox.kmatrix("plan m.yaml").exits(0);
 }

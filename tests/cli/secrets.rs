@@ -16,7 +16,7 @@ git -C linux format-patch --stdout v0..series > www/series.mbox
 echo toy > root/bin/busybox && tar -cf data.tar -C root bin/busybox && ar rc www/debian/toy.deb data.tar
 hash() { sha256sum < "$1" | cut -c-64; }
 cd www/debian/dists/trixie
-for name in busybox-static dash bash coreutils e2fsprogs; do
+for name in busybox-static dash bash coreutils diffutils findutils grep gzip mawk sed tar e2fsprogs; do
     printf 'Package: %s\nVersion: 1\nFilename: toy.deb\nSHA256: %s\n\n' $name "$(hash ../../toy.deb)"
 done | xz > main/binary-amd64/Packages.xz
 export GNUPGHOME="$OLDPWD/keys"

@@ -9,6 +9,7 @@
 mod answers;
 mod appliance_network;
 mod appliances;
+mod applications;
 mod archives;
 mod bisect_builds;
 mod bisect_ranges;

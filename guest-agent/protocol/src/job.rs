@@ -28,6 +28,7 @@ macro_rules! for_workloads {
             suite: Suite,
             recovery: Recovery,
             program: Program(ProgramJob),
+            applications: Applications,
         }
     };
 }
@@ -273,7 +274,11 @@ pub struct TcpJob {
 /// A line for the shell. It fails the request unless it exits with 0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CommandJob {
+    /// The path of the shell.
+    pub shell: String,
     pub script: String,
+    /// The number of the user and of the group that it runs as, where that is not root.
+    pub user: Option<u32>,
     /// It runs in the first of these two, and both are made for it.
     pub folder: String,
     pub shared_folder: String,

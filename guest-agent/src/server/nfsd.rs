@@ -2,16 +2,22 @@
 
 use super::tracking;
 use crate::init::{self, mount_new, set};
+use crate::rpc::statd;
 use crate::{failure, kernel_files, pipes, rpc};
 use anyhow::{Context, Result, bail, ensure};
-use kmatrix_protocol::{Comeback, EXPORT, ExportSetup, Feature, NFS_PORT, NfsdSetup, RDMA_PORT};
+use kmatrix_protocol::{Comeback, EXPORT, ExportSetup, Feature, NFS_PORT, NfsdSetup, RDMA_PORT, Remembered};
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 const NFSD: &str = "/proc/fs/nfsd";
 /// The name under which all clients are known to the export caches.
 const DOMAIN: &str = "kmatrix";
+const END_OF_LOCKDS_GRACE: &str = "/proc/fs/lockd/nlm_end_grace";
+
+/// Whether it is the agent that has stopped nfsd.
+static IS_RESTARTING: AtomicBool = AtomicBool::new(false);
 
 pub fn start(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
     mount_new("nfsd", NFSD, "").context("this kernel has no NFS server (CONFIG_NFSD)")?;
@@ -23,10 +29,53 @@ pub fn start(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&C
 
 /// nfsd forgets its clients, its ports and its exports when its last thread ends, and lockd ends with it.
 pub fn restart(setup: &NfsdSetup, writes: &[(String, String)], comeback: &Comeback) -> Result<()> {
+    IS_RESTARTING.store(true, Relaxed);
     set(&format!("{NFSD}/threads"), "0")?;
     // A client connects again at once, and waits 3 s if it is refused. Without this pause that would be a race.
     std::thread::sleep(std::time::Duration::from_secs(1));
+    IS_RESTARTING.store(false, Relaxed);
     start_threads(setup, writes, Some(comeback))
+}
+
+/// Call it when nfsd has stopped. Each time that a script of the user's starts it again, this does what mountd, nfsdcld
+/// and sm-notify would.
+fn serve_restarts_by_hand(setup: &NfsdSetup) -> Result<()> {
+    /// The kernel's own is longer than a command may stall.
+    const GRACE_SECONDS: u64 = 20;
+    while !IS_RESTARTING.load(Relaxed) {
+        let mut remembered = Remembered { clients: tracking::known_clients(), ..Remembered::default() };
+        statd::add_to(&mut remembered);
+        statd::come_back(&remembered);
+        // It is refused if the script has been quicker.
+        let _ = set_grace(setup.lease_seconds.map_or(GRACE_SECONDS, |lease| lease.min(GRACE_SECONDS)));
+        let pipe = loop {
+            match tracking::open() {
+                Some(pipe) => break pipe,
+                None => std::thread::sleep(std::time::Duration::from_millis(50)),
+            }
+        };
+        fill_export_caches(setup)?;
+        let earlier = remembered.clients.clone();
+        std::thread::spawn(move || -> Result<()> {
+            // This read waits until nfsd and lockd are up.
+            fs::read(format!("{NFSD}/threads"))?;
+            if remembered.peers.is_empty() {
+                end_grace(END_OF_LOCKDS_GRACE)?;
+            }
+            statd::notify(&remembered)
+        });
+        tracking::serve(pipe, &earlier);
+    }
+    Ok(())
+}
+
+fn set_grace(seconds: u64) -> Result<()> {
+    for path in [&format!("{NFSD}/nfsv4gracetime"), "/proc/sys/fs/nfs/nlm_grace_period"] {
+        if fs::exists(path)? {
+            set(path, &seconds.to_string())?;
+        }
+    }
+    Ok(())
 }
 
 fn start_threads(setup: &NfsdSetup, writes: &[(String, String)], comeback: Option<&Comeback>) -> Result<()> {
@@ -46,11 +95,7 @@ fn start_threads(setup: &NfsdSetup, writes: &[(String, String)], comeback: Optio
     if let Some(seconds) = setup.lease_seconds {
         set(&format!("{NFSD}/nfsv4leasetime"), &seconds.to_string())?;
     }
-    for path in [&format!("{NFSD}/nfsv4gracetime"), "/proc/sys/fs/nfs/nlm_grace_period"] {
-        if let (Some(comeback), true) = (comeback, fs::exists(path)?) {
-            set(path, &comeback.grace_seconds.to_string())?;
-        }
-    }
+    comeback.iter().try_for_each(|it| set_grace(it.grace_seconds))?;
     if setup.version_2 {
         set(&format!("{NFSD}/versions"), "+2")
             .map_err(|error| failure::unsupported(Feature::ServerV2, format!("{error:#}")))?;
@@ -66,7 +111,13 @@ fn start_threads(setup: &NfsdSetup, writes: &[(String, String)], comeback: Optio
     }
     fill_export_caches(setup)?;
     handle_of(EXPORT, 64)?;
-    tracking::start(comeback.map(|it| it.remembered.clients.clone()).unwrap_or_default())?;
+    let (earlier, own) =
+        (comeback.map(|it| it.remembered.clients.clone()).unwrap_or_default(), setup.clone());
+    tracking::start(earlier, move || {
+        if let Err(error) = serve_restarts_by_hand(&own) {
+            eprintln!("kmatrix cannot export again after the restart of nfsd: {error:#}");
+        }
+    })?;
     if !setup.export.flavours.is_empty() {
         pipes::start_id_mapping()?;
     }
@@ -76,7 +127,7 @@ fn start_threads(setup: &NfsdSetup, writes: &[(String, String)], comeback: Optio
     }
     // As sm-notify does. lockd's grace period would hold up the locks of NFSv4 too.
     if comeback.is_none_or(|it| it.remembered.peers.is_empty()) {
-        end_grace("/proc/fs/lockd/nlm_end_grace")?;
+        end_grace(END_OF_LOCKDS_GRACE)?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use crate::{init, pipes};
 use anyhow::Result;
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 // A message is a version, a command, a status, an id and a name with its length (`linux/nfsd/cld.h`).
@@ -20,19 +21,30 @@ pub fn known_clients() -> Vec<Vec<u8>> {
     clients().iter().cloned().collect()
 }
 
-/// With no `earlier` client, nfsd skips its grace period.
-pub fn start(earlier: Vec<Vec<u8>>) -> Result<()> {
+/// With no `earlier` client, nfsd skips its grace period. `ended` is called when nfsd has stopped.
+pub fn start(earlier: Vec<Vec<u8>>, ended: impl FnOnce() + Send + 'static) -> Result<()> {
     pipes::mount()?;
-    clients().clear();
     // The pipe appears while nfsd's threads are being started, and must be open within a second.
     std::thread::spawn(move || {
         if std::fs::exists("/proc/fs/nfsd/nfsv4leasetime").unwrap_or(false)
-            && let Ok(pipe) = init::wait_for("nfsd's client tracking pipe", || pipes::open("nfsd/cld").ok())
+            && let Ok(pipe) = init::wait_for("nfsd's client tracking pipe", open)
         {
-            let _ = pipes::answer(pipe, |upcall| replies(upcall, &earlier));
+            serve(pipe, &earlier);
+            ended();
         }
     });
     Ok(())
+}
+
+/// It is there for as long as nfsd runs.
+pub fn open() -> Option<File> {
+    pipes::open("nfsd/cld").ok()
+}
+
+/// Returns when nfsd has stopped.
+pub fn serve(pipe: File, earlier: &[Vec<u8>]) {
+    clients().clear();
+    let _ = pipes::answer(pipe, |upcall| replies(upcall, earlier));
 }
 
 fn name_in(upcall: &[u8]) -> Option<Vec<u8>> {

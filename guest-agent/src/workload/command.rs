@@ -9,10 +9,8 @@ use kmatrix_protocol::{CommandJob, JobReport};
 
 impl Prepare for CommandJob {
     fn prepare(self, _: &mut Pattern, _: &Network) -> Result<Ready> {
-        [&self.folder, &self.shared_folder].into_iter().try_for_each(std::fs::create_dir_all)?;
+        let command = tools::script(self)?;
         Ok(Box::new(move |_| {
-            let mut command = tools::command("/bin/sh");
-            command.args(["-c", &self.script]).current_dir(&self.folder).envs(self.environment);
             let mut output = String::new();
             let timing = timed(|| tools::run(command, "the command").map(|printed| output = printed))?;
             Ok(JobReport { output, least_calls: 1, cpu_ns: 0, ..timing })

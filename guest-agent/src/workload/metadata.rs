@@ -113,7 +113,12 @@ fn one(
 
 /// Each entry is one operation.
 fn list(files: &SmallFiles, operation: Operation, meter: &mut Meter) -> Result<Option<String>> {
-    let mut entries = fs::read_dir(&files.folder).with_context(|| files.folder.clone())?;
+    let listing = fs::read_dir(&files.folder).with_context(|| files.folder.clone())?;
+    // find and du read a whole folder before they look at any file in it, so the client cannot see that they will.
+    let mut entries: Box<dyn Iterator<Item = std::io::Result<fs::DirEntry>>> = match operation {
+        Operation::ReaddirStat => Box::new(Vec::from_iter(listing).into_iter()),
+        _ => Box::new(listing),
+    };
     let mut wrong = None;
     for _ in 0..files.count {
         meter.operation(|| {

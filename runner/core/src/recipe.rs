@@ -1,7 +1,10 @@
 //! What a guest can need, and what `images/` says that takes: modules, config options and packages.
 
-use serde::Deserialize;
+use crate::text::suggestion;
+use crate::yaml::Scalar;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 pub const INITRAMFS: &str = include_str!("../../../images/initramfs.yaml");
@@ -87,6 +90,11 @@ pub enum ToolSet {
     Pynfs,
     Fstests,
     RustPrograms,
+    Rsync,
+    Git,
+    Compiler,
+    Python,
+    Sqlite,
 }
 
 impl ToolSet {
@@ -101,8 +109,42 @@ pub struct ToolsRecipe {
     pub suite: String,
     sets: BTreeMap<ToolSet, Vec<String>>,
     pub skip: Vec<String>,
+    pub skip_in_sets: Vec<String>,
     pub omit: Vec<String>,
 }
+
+impl ToolsRecipe {
+    pub fn has_in_a_set(&self, package: &str) -> bool {
+        self.sets.values().flatten().any(|name| name == package)
+    }
+}
+
+/// A release of Debian that a tools image can be made from, by its code name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Release(pub String);
+
+impl Default for Release {
+    fn default() -> Self {
+        Self(TOOLS_RECIPE.suite.clone())
+    }
+}
+
+impl FromStr for Release {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const KNOWN: [(&str, &str); 5] =
+            [("bullseye", "11"), ("bookworm", "12"), ("trixie", "13"), ("forky", "14"), ("sid", "unstable")];
+        let typed = text.trim().to_lowercase();
+        let typed = typed.trim_start_matches("debian").trim_start_matches(['-', ' ']);
+        let found = KNOWN.iter().find(|(name, other)| [*name, *other].contains(&typed));
+        found
+            .map(|(name, _)| Self((*name).into()))
+            .ok_or_else(|| suggestion(typed, KNOWN.map(|(name, _)| name)))
+    }
+}
+
+impl Scalar for Release {}
 
 pub static TOOLS_RECIPE: LazyLock<ToolsRecipe> =
     LazyLock::new(|| serde_yaml::from_str(TOOLS).expect("the recipe is part of the program"));

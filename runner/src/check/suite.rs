@@ -7,6 +7,7 @@ use crate::run::{self, ActiveRun, RunOptions};
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::kconfig;
 use kmatrix_core::matrix::{self, Code, KernelSource, KernelSpec, Loaded, Plan};
+use kmatrix_core::recipe::Need;
 use kmatrix_core::record::bisection::{Between, Side};
 use kmatrix_core::record::check::{Check, CheckedKernel};
 use kmatrix_core::record::exploring::Exploring;
@@ -18,6 +19,9 @@ use std::path::{Path, PathBuf};
 /// The stock suite's one case that not every kernel can run, and what it runs in its place.
 const URING_CASE: &str = "workloads.uring.io";
 const IO_OF_ALL_KERNELS: &str = "buffered";
+
+/// The stock suite's one case that needs the tools image in a client.
+const PROGRAMS_CASE: &str = "programs";
 
 /// By default the stock suite explores for this share of its budget, and for no longer than this.
 const EXPLORED_SHARE: f64 = 0.4;
@@ -43,6 +47,8 @@ pub struct CheckedMatrix {
     sets: Vec<String>,
     /// These serve the run, and not the bisections of what it finds.
     pub sets_of_run: Vec<String>,
+    /// Whether a run is to answer for the upgrade as a whole too.
+    pub asks_upgrade: bool,
     roles: Vec<Role>,
     /// Those that are not checked, and run the old kernel for want of another.
     idle_roles: Vec<Role>,
@@ -52,6 +58,7 @@ pub struct CheckedMatrix {
     /// The matrix's own kernels, and the stock ones.
     pub known: Vec<KernelSpec>,
     has_io_uring_case: bool,
+    is_stock: bool,
     /// `None` stands for a share of the budget.
     explore: Option<Span>,
 }
@@ -90,18 +97,21 @@ impl CheckedMatrix {
         let pins_export = roles.contains(&Role::Server)
             && !is_given("server.export")
             && servers.all(|server| server.export == FileSystem::Ext4);
+        let is_stock = options.matrix == Path::new(Self::STOCK);
         let pin = pins_export.then(|| matrix::EXPORT_OF_COMPARED_SERVERS.to_owned());
         Ok(Self {
             name: name.to_string_lossy().into_owned(),
             sets: sets.iter().cloned().chain(pin).collect(),
             sets_of_run: Vec::from_iter((!is_given("until")).then(|| "until=answers".to_owned())),
             idle_roles: left_out.iter().copied().filter(|role| !roles.contains(role)).collect(),
+            asks_upgrade: false,
             roles,
             template_kernel,
             config: options.config.map(str::to_owned),
             known: matrix::named_kernels(Some(&file), sets)?,
             has_io_uring_case: is_given(URING_CASE) && !sets.iter().any(|set| set.starts_with(URING_CASE)),
-            explore: options.explore.or((options.matrix != Path::new(Self::STOCK)).then(Span::default)),
+            is_stock,
+            explore: options.explore.or((!is_stock).then(Span::default)),
             file,
         })
     }
@@ -154,7 +164,16 @@ impl CheckedMatrix {
 
     /// The check as its kernels can run it.
     pub fn fitted(&self, provisioner: &Provisioner, mut check: Check, refresh: bool) -> Result<Check> {
-        if self.has_io_uring_case && lacks_io_uring(provisioner, &self.load(&check)?.plan, refresh)? {
+        let plan = self.load(&check)?.plan;
+        let lacks = |options: &[String]| a_client_lacks(provisioner, &plan, options, refresh);
+        let has_programs = plan.cells[0].settings.workloads.iter().any(|it| it.name == PROGRAMS_CASE);
+        if self.is_stock && has_programs && lacks(Need::Tools.options())? {
+            provisioner.context.note(format!(
+                "a client cannot mount the tools image, so the case `{PROGRAMS_CASE}` is left out"
+            ));
+            check.sets.push(format!("workloads.{PROGRAMS_CASE}.skip=true"));
+        }
+        if self.has_io_uring_case && lacks(&["IO_URING".into()])? {
             provisioner
                 .context
                 .note("a client has no io_uring, so the case `uring` makes plain reads in all cells");
@@ -170,7 +189,8 @@ impl CheckedMatrix {
         run::hypervisor(context, &mut self.load(&check)?.plan, &options.hosting)?;
         let check = self.fitted(provisioner, check, options.refresh)?;
         let (loaded, text) = self.load_with_text(&check)?;
-        let (plan, matrix) = (loaded.telling(|warning| context.warn(warning)), Some(text));
+        let (mut plan, matrix) = (loaded.telling(|warning| context.warn(warning)), Some(text));
+        plan.asks_upgrade = self.asks_upgrade && self.roles.len() == Role::ALL.len();
         let share = Span::about(options.budget.unwrap_or(plan.budget).0.mul_f64(EXPLORED_SHARE));
         let budget = self.explore.unwrap_or(share.min(LONGEST_EXPLORING));
         let exploring = match options.exploring {
@@ -190,10 +210,13 @@ impl CheckedMatrix {
     }
 }
 
-fn lacks_io_uring(provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<bool> {
+fn a_client_lacks(provisioner: &Provisioner, plan: &Plan, options: &[String], refresh: bool) -> Result<bool> {
     let mut clients = plan.kernels();
     clients.retain(|spec| plan.cells.iter().any(|cell| cell.settings.client.guest.kernel == **spec));
-    let lacks = |config: String| kconfig::options(&config).get("IO_URING").is_none_or(|value| value != "y");
+    let lacks = |config: String| {
+        let own = kconfig::options(&config);
+        options.iter().any(|option| own.get(option.as_str()).is_none_or(|value| value == "n"))
+    };
     Ok(kernel::resolve_all(provisioner, &clients, refresh)?
         .iter()
         .any(|kernel| kernel.config().is_some_and(lacks)))

@@ -74,7 +74,8 @@ pub(super) fn check(
 ) -> Result<Exit> {
     context.cancel_on_signals()?;
     let accepted = arguments.accepted.ids()?;
-    let suite = arguments.suite.open(context, matrix, false, explore)?;
+    let mut suite = arguments.suite.open(context, matrix, false, explore)?;
+    suite.asks_upgrade = matrix != Path::new(super::explore::MATRIX);
     let options = RunOptions {
         out: arguments.out.clone(),
         budget,

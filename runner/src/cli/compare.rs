@@ -50,7 +50,7 @@ pub(super) fn run(arguments: &Arguments, _: &Context) -> Result<Exit> {
 
 /// As with no `--format`.
 pub(super) fn print(report: &Report, as_json: bool) -> Result<()> {
-    match output::is_terminal() || report.follows_leads() {
+    match output::is_terminal() || report.follows_leads() || report.ranking.is_some() {
         _ if as_json => output::print_json(report),
         true => output::print(&brief::render(report, output::width())),
         false => output::print(&runs::as_text(report, output::width())),

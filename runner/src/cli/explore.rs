@@ -7,6 +7,7 @@ use kmatrix_core::error::Result;
 use kmatrix_core::units::Span;
 use std::path::Path;
 
+pub(super) const MATRIX: &str = "explore";
 /// The most that fresh boots may take afterwards.
 const CONFIRMING: Span = Span::seconds(10 * 60);
 
@@ -21,5 +22,5 @@ pub struct Arguments {
 
 pub(super) fn run(Arguments { flags, budget }: &Arguments, context: &Context) -> Result<Exit> {
     let whole = Span(budget.0 + CONFIRMING.0);
-    check(flags, Path::new("explore"), [Some(whole), Some(*budget)], context)
+    check(flags, Path::new(MATRIX), [Some(whole), Some(*budget)], context)
 }

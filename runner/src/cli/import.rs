@@ -28,7 +28,12 @@ pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     let sides = [("before", &arguments.before), ("after", &arguments.after)];
     let sides = sides.into_iter().filter(|(_, files)| !files.is_empty());
     inputs.extend(sides.map(|(name, files)| Input::Side { name: name.into(), files: files.clone() }));
-    crate::import::import(&inputs, &arguments.out)?;
+    if let Some(starter) = crate::import::import(&inputs, &arguments.out)? {
+        context.note(format!(
+            "{} is a matrix with this mount's options and delay, to start from",
+            starter.display()
+        ));
+    }
     if inputs.iter().filter(|input| matches!(input, Input::File(_))).count() >= 2 * FEWEST_RUNS {
         context
             .note("each file is a cell; if they are runs of two sides, --before and --after give a verdict");

@@ -26,6 +26,7 @@ mod run;
 mod shell;
 mod suite;
 mod trend;
+mod tune;
 mod watch;
 mod why;
 
@@ -74,13 +75,15 @@ enum Command {
     Init(init::Arguments),
     /// Run a matrix, or carry on an earlier run
     Run(Box<run::Arguments>),
+    /// Rank the cells of a matrix, and print the best as an fstab line and the server's settings
+    Tune(Box<tune::Arguments>),
     /// Check a matrix and list its cells, with no boot and no network
     Plan(plan::Arguments),
     /// Print every value of a run as CSV
     Export(export::Arguments),
     /// Print a run's verdicts, or judge one run against another
     Compare(compare::Arguments),
-    /// Say where a run's differences come from: the side, subsystems and kernel functions
+    /// Say where a cell's time goes, and where a run's differences come from
     Why(why::Arguments),
     /// Write a run's report as HTML, Markdown, text, JUnit or iozone's tables
     Report(report::Arguments),
@@ -180,6 +183,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Exit> {
         Command::Trend(arguments) => trend::run(&arguments),
         Command::Init(arguments) => init::run(&arguments, context),
         Command::Run(arguments) => run::run(&arguments, context),
+        Command::Tune(arguments) => tune::run(&arguments, context),
         Command::Plan(arguments) => plan::run(&arguments, context),
         Command::Export(arguments) => export::run(&arguments, context),
         Command::Compare(arguments) => compare::run(&arguments, context),

@@ -17,6 +17,7 @@ pub struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     let Loaded { plan, warnings } = arguments.matrix.load(context)?;
+    crate::trial::read_files(&plan)?;
     warnings.iter().for_each(|warning| context.warn(warning.clone()));
     if arguments.json {
         output::print_json(&report::plan::json(&plan, &warnings))?;

@@ -37,8 +37,8 @@ impl ResultFlags {
 
     fn format(&self, run: &Run) -> Format {
         // With nothing to compare, the figures are all that there is to say.
-        let has_questions = run.header.plan.pairs().next().is_some();
-        let is_wanted = output::is_terminal() || run.header.plan.until == Until::Leads;
+        let has_questions = run.header.plan.pairs().next().is_some() || run.header.plan.until == Until::Best;
+        let is_wanted = output::is_terminal() || matches!(run.header.plan.until, Until::Leads | Until::Best);
         let is_brief = self.brief || (!self.tables && has_questions && is_wanted);
         if is_brief { Format::Brief } else { Format::Tables }
     }

@@ -11,7 +11,7 @@ pub struct Arguments {
     /// The run folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Explain this cell's own comparisons, in place of the answers that pool them
+    /// Show where this cell's time goes, and explain its own comparisons
     #[arg(long, value_name = "ID")]
     cell: Option<String>,
     /// Only this test, workload or WORKLOAD.TEST

@@ -8,6 +8,7 @@ mod document;
 mod fio;
 mod iozone;
 mod likeness;
+mod starter;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,7 @@ use crate::store::{self, Writer};
 use document::Marks;
 use kmatrix_core::error::{Blame, Error, Result};
 use kmatrix_core::matrix::{Cell, Comparison, Count, Measure, Plan, Settings};
-use kmatrix_core::record::{FORMAT, Header, Limits, Trial};
+use kmatrix_core::record::{FORMAT, Header, Limits, MountRecord, Trial};
 use kmatrix_core::stats::verdict::Thresholds;
 use kmatrix_core::units::{Bytes, MIB, Span};
 use std::collections::{HashMap, HashSet};
@@ -108,7 +109,9 @@ fn trials_in((file, FileContents { tables, mut remarks }): (&Path, FileContents)
         let remarks = remarks.drain(..).map(|remark| format!("{}, {remark}", file.display())).collect();
         let title =
             table.title.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-        (title, Trial { samples: table.samples, caveat, remarks, ..Trial::default() })
+        let mount =
+            table.options.map(|options| MountRecord { fstype: "nfs".into(), options, readahead_kib: None });
+        (title, Trial { samples: table.samples, mount, caveat, remarks, ..Trial::default() })
     };
     tables.into_iter().map(trial).collect()
 }
@@ -160,8 +163,8 @@ fn comparisons(trials: &[Trial], cells: usize) -> Vec<Comparison> {
     (1..cells).filter_map(comparison).collect()
 }
 
-/// Makes the run folder `out`.
-pub fn import(inputs: &[Input], out: &Path) -> Result<()> {
+/// Makes the run folder `out`. If two mounts are compared, it gives the path of a matrix that is like them.
+pub fn import(inputs: &[Input], out: &Path) -> Result<Option<PathBuf>> {
     Writer::check_free(out)?;
     let each = files_of(inputs)?.into_iter().map(|files| files.into_iter().map(contents_of).collect());
     let mut contents: Vec<Vec<(&Path, FileContents)>> = each.collect::<Result<_>>()?;
@@ -184,7 +187,12 @@ pub fn import(inputs: &[Input], out: &Path) -> Result<()> {
     let mut header = header(comparisons(&trials, cells.len()), cells);
     header.plan.unpaired = inputs.iter().any(|input| matches!(input, Input::Side { .. }));
     let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
-    Writer::create_finished(out, header, &invocation, |writer| writer.add_trials(&trials))
+    let starter = starter::matrix(&header.plan, &trials);
+    Writer::create_finished(out, header, &invocation, |writer| {
+        starter.iter().try_for_each(|text| writer.run.save_derived(starter::FILE, text).map(drop))?;
+        writer.add_trials(&trials)
+    })?;
+    Ok(starter.map(|_| out.join(starter::FILE)))
 }
 
 fn header(comparisons: Vec<Comparison>, cells: Vec<Cell<Option<Settings>>>) -> Header {
@@ -208,6 +216,7 @@ fn header(comparisons: Vec<Comparison>, cells: Vec<Cell<Option<Settings>>>) -> H
         capture: Default::default(),
         unpaired: false,
         suspects: Default::default(),
+        asks_upgrade: false,
     };
     Header {
         format: FORMAT,

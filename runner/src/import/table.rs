@@ -19,6 +19,8 @@ pub struct Table {
     pub mount: Option<String>,
     /// Of a mount: for how many seconds it has counted.
     pub age: Option<u64>,
+    /// Of a mount, as the kernel shows them.
+    pub options: Option<String>,
 }
 
 pub fn title(text: &str) -> String {

@@ -3,6 +3,7 @@
 use super::answer::AnswerReport;
 use super::grid::{hanging, paragraph};
 use super::model::Statement;
+use super::time::TestTime;
 use super::troubles::{self, Trouble};
 use super::wording::{at_most, tag};
 use super::{Report, counts, leads, names};
@@ -17,32 +18,56 @@ const FINDINGS_IN_FULL: [usize; 2] = [4, 2];
 const MOST_SYMPTOMS: usize = 4;
 const MOST_COUNTS: usize = 3;
 const MOST_NOTES: usize = 4;
+const MOST_TIMES: usize = 8;
 const MOST_SUITES: usize = 8;
 /// The longest verdict, and a gap.
 const TAG_WIDTH: usize = 13;
 
 /// All that `run --brief` prints of the results.
 pub fn render(report: &Report, width: usize) -> String {
-    let mut text =
-        format!("{}\n{}", report.headline(), paragraph(&report.runs.cell.header.provenance()[0], width));
+    let mut times = time_sentences(report).into_iter();
+    let headline = Vec::from_iter([report.headline()].into_iter().chain(times.next())).join(" ");
+    let mut text = format!("{headline}\n{}", String::from_iter(times.map(|line| paragraph(&line, width))));
+    text += &paragraph(&report.runs.cell.header.provenance()[0], width);
     text += &answers(report, width, report.follows_leads());
     let (notes, mut troubles) = (shortened(report.notes.clone(), MOST_NOTES, "note"), troubles::of(report));
     troubles.retain(|it| !(report.follows_leads() && it.only_repeats_a_finding(report)));
     text += if notes.is_empty() && troubles.is_empty() { "" } else { "\n" };
     text.extend(notes.iter().map(|note| paragraph(note, width)));
     text.extend(troubles.iter().map(Trouble::line_by_name));
-    text
+    text + &conclusion(report, width)
+}
+
+fn time_sentences(report: &Report) -> Vec<String> {
+    shortened(report.times_unless_compared().iter().map(TestTime::sentence).collect(), MOST_TIMES, "test")
+}
+
+fn as_list(title: &str, lines: &[String], width: usize) -> String {
+    format!(
+        "\n{}{}",
+        paragraph(title, width),
+        String::from_iter(lines.iter().map(|line| hanging("- ", line, width)))
+    )
+}
+
+/// What a reader is to act on comes last, where the screen ends.
+fn conclusion(report: &Report, width: usize) -> String {
+    let upgrade = report.upgrade_list().map(|(title, lines)| as_list(&title, &lines, width));
+    upgrade.into_iter().chain(report.ranking.as_ref().map(|it| it.as_text(width))).collect()
 }
 
 /// What follows the verdicts on pairs, where those are printed.
 pub fn after_tables(report: &Report, width: usize) -> String {
     if report.answers.is_empty() && report.findings.is_empty() && report.suites.is_empty() {
-        return String::new();
+        let times = Some(time_sentences(report)).filter(|times| !times.is_empty());
+        return times
+            .map_or_else(|| conclusion(report, width), |it| as_list("Where the time goes:", &it, width));
     }
     format!(
-        "\n{}{}",
+        "\n{}{}{}",
         paragraph(&format!("Answers: {}", report.tally), width),
-        answers(report, width, false).trim_start()
+        answers(report, width, false).trim_start(),
+        conclusion(report, width)
     )
 }
 
@@ -105,9 +130,7 @@ fn answers(report: &Report, width: usize, must_fit: bool) -> String {
     text += if suites.is_empty() { "" } else { "\nCases:\n" };
     text.extend(suites.iter().map(|sentence| hanging("- ", sentence, width)));
     for (title, lines) in report.exploring_lists() {
-        let lines = shortened(lines, MOST_NOTES, "line");
-        text +=
-            &format!("\n{title}\n{}", String::from_iter(lines.iter().map(|line| hanging("- ", line, width))));
+        text += &as_list(title, &shortened(lines, MOST_NOTES, "line"), width);
     }
     text
 }
@@ -133,6 +156,7 @@ pub fn standing(report: &Report) -> Vec<String> {
         vec![format!("after {}: {}", counted(report.summary.rounds() as usize, "round"), report.tally)];
     let losses = report.losses().chain(report.other_cases()).map(|it| line(it.tag, it.sentence));
     lines.extend(losses.chain(report.other_answers().map(of_answer)).take(MOST_IN_FULL));
+    lines.extend(report.ranking.iter().map(|ranking| line("", &ranking.sentence)));
     lines.extend(leads::open(report).iter().take(MOST_COUNTS).map(|lead| line("looks worse", lead)));
     lines.extend(counts::sentences(report, false).iter().take(MOST_COUNTS).map(|calls| line("calls", calls)));
     lines

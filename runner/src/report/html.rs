@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 /// The JSON and JUnit have them all.
 const MOST_CASES: usize = 2000;
+/// `kmatrix why --cell` has the others.
+const MOST_TIMES: usize = 40;
 
 pub fn render(report: &Report) -> Result<String> {
     let (run, summary, plan) = (report.runs.cell, report.summary, report.plan());
@@ -37,6 +39,12 @@ pub fn render(report: &Report) -> Result<String> {
         "all_counts": counts::sentences(report, true),
         "rows": report.shown_pairs().map(|row| verdict(report, row)).collect::<Value>(),
         "notes": report.notes,
+        "upgrade": report.upgrade_list(),
+        "ranking": report.ranking.as_ref().map(|it| {
+            json!({ "sentence": it.sentence, "table": it.table, "settings": it.settings_as_text(), "risks": it.settings.risks })
+        }),
+        "is_compared": !report.outcome.pairs.is_empty() || report.ranking.is_some(),
+        "times": report.times(0..plan.cells.len().min(MOST_TIMES)).iter().take(MOST_TIMES).map(|it| it.chart()).collect::<Value>(),
         "exploring": report.exploring_lists(),
         "suites": Vec::from_iter(report.suites.iter().map(|counts| &counts.sentence)),
         "cases": Vec::from_iter(report.cases.iter().take_while(|it| it.verdict != CaseVerdict::Same).take(MOST_CASES)),

@@ -69,6 +69,12 @@ pub fn render(report: &Report) -> Result<String> {
     let (run, summary) = (report.runs.cell, report.summary);
     let rounds = counted(summary.rounds() as usize, "round");
     let mut text = wrapped("", &format!("NFS, {}: {}, after {rounds}.", run.header.plan.name, report.tally));
+    text.extend(report.upgrade_list().map(|(title, lines)| section(&title, lines)));
+    text.extend(report.ranking.iter().map(|ranking| ranking.as_text(WIDTH)));
+    text += &section(
+        "Where the time goes:",
+        report.times_unless_compared().iter().take(MOST_COUNTS).map(|it| it.sentence()),
+    );
     text.extend(report.findings.iter().chain(&report.changes).map(|it| told(it.statement(), &it.console)));
     text.extend(report.other_cases().map(|cases| told(cases, &[])));
     text.extend(report.other_answers().map(|answer| told(answer.statement(), &[])));

@@ -36,9 +36,13 @@ pub fn render(report: &Report) -> Result<String> {
         counts::sentences(report, false).iter().map(|calls| format!("- calls of {}\n", plain(calls))),
     );
     text.extend(report.suites.iter().map(|counts| format!("- {}\n", plain(&counts.sentence))));
-    for (title, lines) in report.exploring_lists() {
+    text.extend(report.times_unless_compared().iter().map(|it| format!("- {}\n", plain(&it.sentence()))));
+    text.extend(report.ranking.iter().map(|ranking| ranking.as_text(100).replace('\n', "\n    ") + "\n"));
+    let lists = report.exploring_lists().into_iter().map(|(title, lines)| (title.to_owned(), lines));
+    for (title, lines) in report.upgrade_list().into_iter().chain(lists) {
         text += &format!(
-            "\n{title}\n\n{}",
+            "\n{}\n\n{}",
+            plain(&title),
             String::from_iter(lines.iter().map(|line| format!("- {}\n", plain(line))))
         );
     }

@@ -25,9 +25,11 @@ pub mod night_mail;
 mod phrases;
 pub mod plan;
 mod plot;
+mod ranking;
 mod row;
 pub mod runs;
 mod scale;
+mod settings;
 mod setup;
 pub mod terminal;
 #[cfg(test)]
@@ -36,8 +38,12 @@ mod tests;
 mod tests_of_agreement;
 #[cfg(test)]
 mod tests_of_answers;
+#[cfg(test)]
+mod tests_of_tickets;
+mod time;
 pub mod trend;
 pub mod troubles;
+mod upgrade;
 pub mod why;
 mod wording;
 

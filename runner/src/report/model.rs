@@ -6,7 +6,9 @@ use super::exploring::Coverage;
 use super::finding::{FindingReport, NewFailure};
 use super::grid::paragraph;
 use super::names::{self, PairNames};
+use super::ranking::RankingReport;
 use super::row::RowReport;
+use super::upgrade::UpgradeReport;
 use super::wording::{tag, tally};
 use super::{leads, why};
 use crate::provision::kernel::{BASE_LACKS, has_base_config};
@@ -43,6 +45,13 @@ pub struct Report<'a> {
     pub notes: Vec<String>,
     /// The worst first.
     pub answers: Vec<AnswerReport<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    upgrade: Vec<UpgradeReport<'a>>,
+    /// The side that should get the new kernel first, where one should.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upgrade_first: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranking: Option<RankingReport<'a>>,
     pub counts: Vec<CountChange<'a>>,
     /// The worst first.
     pub comparisons: Vec<RowReport<'a>>,
@@ -141,6 +150,9 @@ impl<'a> Report<'a> {
             paired: false,
             notes: Vec::new(),
             answers: Vec::new(),
+            upgrade: Vec::new(),
+            upgrade_first: outcome.upgrade.as_ref().and_then(|it| it.first),
+            ranking: None,
             counts: outcome.pairs.iter().flat_map(analysis::count_changes).collect(),
             comparisons: Vec::new(),
             cases: Vec::new(),
@@ -161,6 +173,7 @@ impl<'a> Report<'a> {
         report.findings = report.outcome.findings.iter().map(|it| FindingReport::of(&report, it)).collect();
         report.changes = report.outcome.changes.iter().map(|it| FindingReport::of(&report, it)).collect();
         (report.cases, report.suites) = (CaseReport::all(&report), SuiteCounts::all(&report));
+        (report.upgrade, report.ranking) = (UpgradeReport::all(&report), RankingReport::of(&report));
         report.case_groups = cases::groups(&report);
         report.new_failures = NewFailure::all(&report);
         report.kernel_differences = report.kernel_differences();
@@ -281,6 +294,7 @@ impl<'a> Report<'a> {
             ),
             false => "Imported results are single samples, so they get ratios and no verdict.".to_owned(),
         }));
+        notes.extend(pairs.iter().filter(|_| !self.is_measured()).filter_map(names::differing_options));
         let mut compared: HashSet<Paired<&str>> =
             verdicts.rows.iter().map(|row| row.subject.pair.ids).collect();
         compared.extend(self.outcome.cases.iter().map(|case| pairs[case.pair].ids));
@@ -321,7 +335,7 @@ impl<'a> Report<'a> {
         notes.extend(excluded.map(|it| {
             format!("{} is not compared on {}: its baseline is excluded.", plan.cells[it.cell].id, it.axis)
         }));
-        notes.extend(plan.comparisons.is_empty().then(|| match plan.cells.len() {
+        notes.extend((plan.comparisons.is_empty() && plan.until != Until::Best).then(|| match plan.cells.len() {
             1 => "Nothing is compared: there is one cell. Add an axis, or compare two runs.".into(),
             _ => "Nothing is compared: `compare` names no axis that has a second value, and it defaults to the kernel axes.".into(),
         }));
@@ -370,6 +384,9 @@ impl<'a> Report<'a> {
         let mut rest =
             self.answers.iter().map(|it| it.effect.verdict).filter(|verdict| !verdict.is_worse()).peekable();
         let of_cases = cases::tally(self);
+        parts.extend(
+            self.outcome.ranking.as_ref().map(|it| format!("{} ranked", counted(it.cells.len(), "cell"))),
+        );
         if (parts.is_empty() && of_cases.is_empty()) || rest.peek().is_some() {
             parts.push(tally(rest));
         }

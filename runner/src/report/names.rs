@@ -3,7 +3,7 @@
 use super::Report;
 use crate::store::Run;
 use kmatrix_core::analysis::{Pair, Point, WorkloadSummary};
-use kmatrix_core::matrix::{Plan, Settings};
+use kmatrix_core::matrix::{BOTH_SIDES, Plan, Settings, why_dropped};
 use kmatrix_core::record::KernelIdentity;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::Paired;
@@ -24,7 +24,8 @@ pub fn of_value<S>(plan: &Plan<S>, axis: &str, value: &str) -> String {
     let (section, rest) = axis.split_once('.').unwrap_or(("", axis));
     match (section, rest) {
         (_, "table") => value.to_owned(),
-        ("client" | "server", "kernel") => {
+        ("client" | "server" | "", "kernel") => {
+            let section = if section.is_empty() { rest } else { section };
             let is_taken =
                 |short: &&str| plan.cells.iter().any(|cell| cell.values.iter().any(|it| it == short));
             format!("{section} {}", value.strip_prefix("debian-").filter(|it| !is_taken(it)).unwrap_or(value))
@@ -43,6 +44,8 @@ pub fn of_value<S>(plan: &Plan<S>, axis: &str, value: &str) -> String {
         ("mount", "vers") => format!("v{}", value.trim_start_matches('v')),
         ("mount", "proto") => value.to_uppercase(),
         ("link", "ip") => format!("IPv{}", value.trim_start_matches(|c: char| c.is_ascii_alphabetic())),
+        ("mount", "nconnect" | "readahead") => format!("{rest} {value}"),
+        ("mount", "block_size") => format!("{value} blocks"),
         ("link", "mtu") => format!("MTU {value}"),
         _ => {
             let is_ambiguous =
@@ -70,6 +73,7 @@ fn short_path(axis: &str) -> String {
 /// By its values on all axes but `except`. It is empty where that leaves none.
 pub fn of_cell_but<S>(plan: &Plan<S>, cell: usize, except: &str) -> String {
     let values = plan.axes.iter().zip(&plan.cells[cell].values).filter(|(axis, _)| *axis != except);
+    let values = values.filter(|(axis, _)| except != BOTH_SIDES || !axis.ends_with(".kernel"));
     Vec::from_iter(values.map(|(axis, value)| of_value(plan, axis, value))).join(", ")
 }
 
@@ -219,6 +223,26 @@ fn by_path(settings: &Settings) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     add("", &serde_json::to_value(settings).unwrap_or_default(), &mut all);
     all
+}
+
+/// Of two imported mounts.
+pub(super) fn differing_options(pair: &Pair) -> Option<String> {
+    let [before, after] = [pair.baseline.mount.as_ref()?, pair.cell.mount.as_ref()?].map(|mount| {
+        Vec::from_iter(mount.options.split(',').filter(|word| why_dropped(word, true).is_none()))
+    });
+    let only_in = |own: &[&str], other: &[&str]| {
+        Vec::from_iter(own.iter().copied().filter(|word| !other.contains(word))).join(",")
+    };
+    let sides = [(pair.ids.baseline, only_in(&before, &after)), (pair.ids.cell, only_in(&after, &before))];
+    let sides = Vec::from_iter(
+        sides.iter().filter(|it| !it.1.is_empty()).map(|(id, own)| format!("only {id} has {own}")),
+    );
+    Some(match sides.join(", and ") {
+        none if none.is_empty() => {
+            format!("{} and {} have the same mount options.", pair.ids.baseline, pair.ids.cell)
+        }
+        some => format!("The mount options differ: {some}."),
+    })
 }
 
 /// Why two cells that both have figures are not compared.

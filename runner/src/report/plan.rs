@@ -96,10 +96,20 @@ pub fn text(plan: &Plan, width: usize) -> String {
 
 /// For a plan that has an axis with several values, and compares along none. The parts of a suite share no case.
 pub fn how_to_compare(plan: &Plan) -> Option<String> {
+    let is_side = |axis: &str| plan.axes.iter().any(|it| it == axis);
+    if plan.pairs().next().is_none()
+        && !plan.comparisons.is_empty()
+        && is_side("client.kernel")
+        && is_side("server.kernel")
+    {
+        let fix = "To change both sides' kernel together, write one axis: `matrix: { kernel: [OLD, NEW] }`.";
+        return Some(format!("Nothing is compared, since each baseline is excluded. {fix}"));
+    }
     let varies =
         |axis: &usize| plan.cells.iter().any(|cell| cell.values[*axis] != plan.cells[0].values[*axis]);
-    let could_be_compared =
-        |axis: &usize| plan.comparisons.is_empty() && !plan.axes[*axis].ends_with(".part");
+    let could_be_compared = |axis: &usize| {
+        plan.comparisons.is_empty() && plan.until != Until::Best && !plan.axes[*axis].ends_with(".part")
+    };
     let axis = &plan.axes[(0..plan.axes.len()).filter(could_be_compared).find(varies)?];
     Some(format!(
         "Nothing is compared, since by default only kernel axes are. For verdicts, add `compare: {axis}`."

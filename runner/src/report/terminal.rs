@@ -164,7 +164,8 @@ impl Page<'_> {
                 sole_record(workload).map(|record| format!(", {record} records")).unwrap_or_default();
             let unit = scale::label(&workload.headline.unit);
             let direction = if workload.headline.better == Better::Lower { ", lower is better" } else { "" };
-            self.say(&format!("{}, median {unit}{records}{direction}", workload.name));
+            let median = format!("median {unit}");
+            self.say(&format!("{}, {}{records}{direction}", workload.name, median.trim_end()));
             self.text += &medians(workload).render(self.width);
             self.text.extend(details::of_cell(workload, self.show).map(|grid| grid.render(self.width)));
             details::seconds(workload, self.show).iter().for_each(|line| self.say(line));

@@ -9,6 +9,8 @@ use kmatrix_core::kconfig;
 use kmatrix_core::matrix::{Plan, Profiling, Tests, Until};
 use kmatrix_core::record::CaptureKind;
 use kmatrix_core::stats::Paired;
+use kmatrix_core::why::TimeSplit;
+use kmatrix_core::workload::{applications, command};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Whether a cell's kernels are known to have tracepoints.
@@ -42,6 +44,34 @@ fn to_be_timed(run: &Run, plan: &Plan, summary: &Summary) -> BTreeMap<usize, Tes
     tests
 }
 
+/// In a run that compares nothing: the programs that mostly wait for their many calls. Only a trace tells whether that
+/// time is the network's or the server's.
+fn to_be_split(run: &Run, plan: &Plan, summary: &Summary) -> BTreeMap<usize, Tests> {
+    const MOST_CELLS: usize = 4;
+    const LONGEST_TRIAL_SECONDS: f64 = 60.0;
+    const LEAST_WAITING: f64 = 0.25;
+    const FEWEST_CALLS: f64 = 100.0;
+    let recordings = Recordings::new(Paired { baseline: run, cell: run });
+    let of_cell = |cell: usize| {
+        let waits = |(workload, test, split): &(&str, &str, TimeSplit)| {
+            let series = summary.cells[cell].workload(workload).into_iter().flat_map(|it| it.series());
+            let mut packets = series
+                .filter(|it| it.0 == *test)
+                .filter_map(|it| it.2.mean_of(&"wire.client.tx_packets".into()));
+            (*test == command::TEST || applications::has_test(test))
+                && split.waiting() >= LEAST_WAITING
+                && packets.any(|packets| packets >= FEWEST_CALLS)
+        };
+        let tests = recordings.times(summary, cell).into_iter().filter(waits);
+        (cell, tests.map(|(workload, test, _)| (workload.to_owned(), test.to_owned())).collect())
+    };
+    let is_cheap = |cell: &usize| {
+        summary.cells[*cell].round_seconds <= LONGEST_TRIAL_SECONDS && can_trace(run, plan, *cell)
+    };
+    let cells = (0..plan.cells.len()).filter(|_| plan.cells.len() <= MOST_CELLS && plan.until != Until::Best);
+    cells.filter(is_cheap).map(of_cell).collect()
+}
+
 /// The round of them that is still to be run. `asked_for` comes on top of the plan's own.
 pub fn owed(
     run: &Run,
@@ -52,8 +82,11 @@ pub fn owed(
     let mut capture = &plan.capture | asked_for;
     let mut tests = BTreeMap::from_iter((0..plan.cells.len()).map(|cell| (cell, plan.judged_tests(cell))));
     if capture.is_empty() {
-        tests =
-            if plan.profile == Profiling::False { BTreeMap::new() } else { to_be_timed(run, plan, summary) };
+        tests = match plan.pairs().next() {
+            _ if plan.profile == Profiling::False => BTreeMap::new(),
+            Some(_) => to_be_timed(run, plan, summary),
+            None => to_be_split(run, plan, summary),
+        };
         capture.insert(CaptureKind::Latency);
     }
     for trial in run.captures()? {

@@ -1,10 +1,12 @@
 //! Reads the profiles and captures that an explanation is made from, as they are wanted.
 
 use super::{Run, profiles};
-use kmatrix_core::analysis::{Basis, CellSummary, Row, SizePair, Subject};
+use kmatrix_core::analysis::{Basis, CellSummary, Row, SizePair, Subject, Summary, WorkloadSummary};
 use kmatrix_core::record::{Capture, Trial};
 use kmatrix_core::stats::Paired;
-use kmatrix_core::why::{ComparedTest, IndexedProfile, MOST_PAIRS, PairRecords, boots_for, sole_difference};
+use kmatrix_core::why::{
+    ComparedTest, IndexedProfile, MOST_PAIRS, PairRecords, TimeSplit, boots_for, sole_difference,
+};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
@@ -61,14 +63,26 @@ impl<'a> Recordings<'a> {
     }
 
     /// The latest that has a trace.
-    fn capture(trials: &[Trial], cell: usize, subject: &Subject) -> Option<Capture> {
+    fn capture(trials: &[Trial], cell: usize, test: (&str, &str)) -> Option<Capture> {
         let samples = trials.iter().filter(|trial| trial.cell == cell).flat_map(|trial| &trial.samples);
-        let ours = samples.filter(|it| {
-            it.status.counts() && (&*it.workload, &*it.test) == (subject.workload, subject.test)
-        });
+        let ours = samples.filter(|it| it.status.counts() && (&*it.workload, &*it.test) == test);
         ours.filter_map(|sample| sample.capture.as_deref())
             .rfind(|capture| !capture.latencies.is_empty())
             .cloned()
+    }
+
+    /// Of each judged test of a cell of the later run, at its largest size.
+    pub fn times<'b>(&self, summary: &'b Summary, cell: usize) -> Vec<(&'b str, &'b str, TimeSplit)> {
+        let plan = &self.runs.cell.header.plan;
+        let (Some(settings), mut all) = (&plan.cells[cell].settings, Vec::new()) else { return Vec::new() };
+        for WorkloadSummary { name, tests, .. } in &summary.cells[cell].workloads {
+            for (test, sizes) in tests.iter().filter(|(test, _)| plan.judges(name, test)) {
+                let capture = Self::capture(self.captures().cell, cell, (name, test));
+                let split = sizes.values().rev().find_map(|it| TimeSplit::of(it, settings, capture.as_ref()));
+                all.extend(split.map(|split| (name.as_str(), test.as_str(), split)));
+            }
+        }
+        all
     }
 
     pub fn case(&self, basis: &Basis<'a, '_>) -> ComparedTest<'a> {
@@ -82,8 +96,10 @@ impl<'a> Recordings<'a> {
             let settings =
                 self.runs.zip(pair.indexes).map(|(run, cell)| run.header.plan.cells[cell].settings.as_ref());
             let cells = self.runs.zip(Paired { baseline: pair.baseline, cell: pair.cell });
-            let captures =
-                self.captures().zip(pair.indexes).map(|(trials, cell)| Self::capture(trials, cell, subject));
+            let captures = self
+                .captures()
+                .zip(pair.indexes)
+                .map(|(trials, cell)| Self::capture(trials, cell, (subject.workload, subject.test)));
             Some(PairRecords {
                 series: [baseline, cell],
                 settings: settings.before_and_after(),

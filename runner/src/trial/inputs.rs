@@ -4,9 +4,11 @@ use crate::provision::Provisioner;
 use crate::provision::cache::{key_of, sha256};
 use crate::provision::image::Tools;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::matrix::Plan;
-use kmatrix_core::topology::Topology;
+use kmatrix_core::matrix::{Plan, Settings};
+use kmatrix_core::recipe::Release;
+use kmatrix_core::topology::{Node, Topology};
 use kmatrix_core::units::{Bytes, MIB};
+use kmatrix_core::workload::Procedure;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -16,8 +18,8 @@ const MAX_FILE: u64 = 128 * MIB;
 const MAX_FOLDER: u64 = 256 * MIB;
 
 pub struct Inputs {
-    /// By the packages asked for.
-    pub(super) tools: BTreeMap<BTreeSet<String>, Tools>,
+    /// By the release and the packages asked for.
+    tools: BTreeMap<(Release, BTreeSet<String>), Tools>,
     /// Read once, so that an edit in mid-run cannot give cells different jobs.
     pub(super) files: BTreeMap<PathBuf, FileTree>,
 }
@@ -25,26 +27,39 @@ pub struct Inputs {
 /// A file, or each file in a folder. Their paths start with its own name.
 type FileTree = Vec<(PathBuf, Vec<u8>)>;
 
+/// Those of the workloads, by their paths.
+pub fn read_files(plan: &Plan) -> Result<BTreeMap<PathBuf, FileTree>> {
+    let workloads = plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
+    let paths = BTreeMap::from_iter(workloads.flat_map(|workload| {
+        workload
+            .files()
+            .iter()
+            .map(|path| (path, matches!(workload.kind.procedure(), Some(Procedure::Suite(_)))))
+    }));
+    paths.into_iter().map(|(path, is_suite)| Ok((path.clone(), read_tree(path, is_suite)?))).collect()
+}
+
 impl Inputs {
     pub(super) fn gather(provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<Self> {
-        let workloads = plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
-        let paths: BTreeSet<&PathBuf> = workloads.flat_map(|workload| workload.files()).collect();
-        let files =
-            paths.into_iter().map(|path| Ok((path.clone(), read_tree(path)?))).collect::<Result<_>>()?;
-
-        let mut inputs = Self { tools: BTreeMap::new(), files };
+        let mut inputs = Self { tools: BTreeMap::new(), files: read_files(plan)? };
         inputs.add_tools(provisioner, plan, refresh).map(|()| inputs)
     }
 
     /// Makes the images that the plan needs, and that are not here yet.
     pub fn add_tools(&mut self, provisioner: &Provisioner, plan: &Plan, refresh: bool) -> Result<()> {
-        for node in plan.cells.iter().flat_map(|cell| Topology::of(&cell.settings, "").nodes) {
-            if !node.tools.is_empty() && !self.tools.contains_key(&node.tools) {
-                let image = Tools::new(provisioner, &node.tools, refresh)?;
-                self.tools.insert(node.tools, image);
+        for settings in plan.cells.iter().map(|cell| &cell.settings) {
+            for node in Topology::of(settings, "").nodes {
+                if !node.tools.is_empty() && self.tools_of(settings, &node).is_none() {
+                    let image = Tools::new(provisioner, &settings.tools, &node.tools, refresh)?;
+                    self.tools.insert((settings.tools.clone(), node.tools), image);
+                }
             }
         }
         Ok(())
+    }
+
+    pub(super) fn tools_of(&self, settings: &Settings, node: &Node) -> Option<&Tools> {
+        self.tools.get(&(settings.tools.clone(), node.tools.clone()))
     }
 
     /// The version of each package and the hash of each file.
@@ -66,9 +81,13 @@ impl Inputs {
     }
 }
 
-/// Links are followed. What git, a compiler or an earlier run of a suite has left in a folder is of no use in a guest.
-fn read_tree(top: &Path) -> Result<FileTree> {
+/// Links are followed. What git, a compiler or an earlier run of a suite has left in a suite's folder is of no use in a guest.
+fn read_tree(top: &Path, is_suite: bool) -> Result<FileTree> {
     let name = Path::new(top.file_name().unwrap_or_default());
+    if !top.exists() {
+        let fix = "give its path from the matrix's own folder";
+        return Err(Error::Input(format!("the workload's file {} is not there; {fix}", top.display())));
+    }
     if !top.is_dir() {
         return Ok(vec![(name.to_owned(), read(top)?)]);
     }
@@ -80,7 +99,7 @@ fn read_tree(top: &Path) -> Result<FileTree> {
     };
     let entries = walkdir::WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter();
     let (mut tree, mut bytes) = (FileTree::new(), 0);
-    for entry in entries.filter_entry(|entry| !is_left_over(entry)) {
+    for entry in entries.filter_entry(|entry| !(is_suite && is_left_over(entry))) {
         let entry = match entry {
             // A link that leads nowhere.
             Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => continue,
@@ -113,6 +132,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     }
     let is_job = |text: &String| {
         text.starts_with("#!")
+            || path.extension().is_some_and(|ending| ending == "sh" || ending == "bash")
             || text
                 .lines()
                 .find(|line| !line.trim().is_empty() && !line.starts_with([';', '#']))

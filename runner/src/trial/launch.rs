@@ -59,7 +59,7 @@ impl<'a> Launcher<'a, '_> {
         let folders = ["/sys/kernel/tracing", "/sys/kernel/debug", "/sys/kernel/slab"];
         self.with_shell
             || self.with_tracefs
-            || settings.workloads.iter().any(|workload| !workload.packages(node.role).is_empty())
+            || settings.workloads.iter().any(|workload| workload.kind.runs_users_code(node.role))
             || folders.iter().any(|folder| node.guest.writes_under(folder))
             || ["trace", "kprobe"].iter().any(|word| node.guest.cmdline.contains(word))
     }
@@ -107,7 +107,7 @@ impl<'a> Launcher<'a, '_> {
         let drivers: Vec<Option<String>> = node.passthrough.iter().map(driver).collect::<Result<_>>()?;
         let image = self.initramfs(drivers.into_iter().flatten().collect(), None)?;
         let mut drives = Vec::new();
-        if let Some(tools) = run.inputs.tools.get(&node.tools) {
+        if let Some(tools) = run.inputs.tools_of(settings, node) {
             drives.push(Drive {
                 serial: TOOLS_DISK,
                 file: tools.open()?,
@@ -146,7 +146,7 @@ impl<'a> Launcher<'a, '_> {
         let Self { run, provisioner, settings, node, .. } = *self;
         let kernel = run.kernels[&node.guest.kernel].bzimage()?;
         let mut tools = Vec::new();
-        if let Some(image) = run.inputs.tools.get(&node.tools) {
+        if let Some(image) = run.inputs.tools_of(settings, node) {
             image.open()?.read_to_end(&mut tools).or_host("cannot read the tools image")?;
         }
         let cmdline = format!("{APPLIANCE_CMDLINE} {}", node.guest.own_cmdline());

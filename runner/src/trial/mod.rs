@@ -17,6 +17,7 @@ mod shell;
 
 pub use batch::{PlannedTrial, run_batch};
 pub use boot::boot_once;
+pub use inputs::read_files;
 pub use lab::{Aim, LabCell};
 pub use run_context::{RunContext, obstacle};
 pub use shared_boots::{BootSharing, SharedBoots};

@@ -3,7 +3,7 @@
 use super::crowding::Crowding;
 use super::series::Series;
 use super::summary::{CellSummary, Point, Summary, WorkloadSummary};
-use crate::matrix::Plan;
+use crate::matrix::{BOTH_SIDES, Plan};
 use crate::metric::collector::rpc;
 use crate::role::Role;
 use crate::stats::Paired;
@@ -76,6 +76,16 @@ pub fn pairs_within<'a, S>(plan: &'a Plan<S>, summary: &'a Summary) -> Vec<Pair<
         }
     });
     pairs.collect()
+}
+
+/// The new kernel on both sides against the old one on both, as if that were an axis.
+pub fn pairs_of_upgrade<'a, S>(plan: &'a Plan<S>, summary: &'a Summary) -> Vec<Pair<'a>> {
+    let pair = |cells: Paired<usize>| {
+        let Paired { baseline, cell: value } = cells.map(|cell| plan.value_of(cell, "client.kernel"));
+        let step = Some(AxisStep { axis: BOTH_SIDES, value, baseline });
+        Pair { step, ..Pair::of((plan, summary, cells.cell), (plan, summary, cells.baseline)) }
+    };
+    plan.upgrade_pairs().into_iter().map(pair).collect()
 }
 
 /// Each cell of the later run against the earlier run's cell with the same id.

@@ -1,9 +1,9 @@
 //! Lines up compared cells test by test, and has each row and each answer judged.
 
 use super::leads;
-use super::pairs::{AxisStep, Pair, SizePair};
+use super::pairs::{AxisStep, Pair, SizePair, pairs_of_upgrade};
 use super::series::Series;
-use super::summary::{CellSummary, Point};
+use super::summary::{CellSummary, Point, Summary};
 use crate::matrix::{Measure, Plan, Until};
 use crate::metric::{Better, Headline, Metric, work};
 use crate::record::check::FindingKind;
@@ -18,6 +18,7 @@ use std::collections::HashMap;
 const TOLERATED_BYTES: f64 = 0.10;
 
 /// What a row is about: one metric of one test, in one pair.
+#[derive(Clone)]
 pub struct Subject<'a> {
     pub pair: Pair<'a>,
     pub workload: &'a str,
@@ -31,6 +32,7 @@ pub struct Subject<'a> {
 }
 
 /// One metric of one test in one pair, with its verdict.
+#[derive(Clone)]
 pub struct Row<'a> {
     pub subject: Subject<'a>,
     pub judgement: Judgement<Point>,
@@ -123,11 +125,26 @@ impl Row<'_> {
 impl<'a> Verdicts<'a> {
     /// Judges on the rounds up to `last_round`. `plan` says which tests and metrics are judged, and how.
     pub fn of<S>(plan: &Plan<S>, pairs: &[Pair<'a>], last_round: u32) -> Self {
-        let mut subjects: Vec<Subject> = pairs
-            .iter()
-            .filter(|pair| pair.obstacle().is_none())
-            .flat_map(|pair| subjects(plan, *pair))
-            .collect();
+        Self::of_subjects(plan, subjects_of(plan, &plan.metrics, pairs), last_round)
+    }
+
+    /// On each test's own figure, with the new kernel on both sides. Explored programs are no part of it.
+    pub fn of_upgrade<S>(plan: &'a Plan<S>, summary: &'a Summary, last_round: u32) -> Self {
+        let mut subjects = subjects_of(plan, &[], &pairs_of_upgrade(plan, summary));
+        subjects.retain(|subject| !plan.suspects.contains_key(subject.workload));
+        Self::of_subjects(plan, subjects, last_round)
+    }
+
+    /// Adds one answer of others, with its rows.
+    pub fn adopt(&mut self, others: &Self, answer: &Answer) {
+        let first = self.rows.len();
+        let new_place = |row: usize| first + answer.rows.iter().position(|own| *own == row).unwrap_or(0);
+        self.rows.extend(others.rows_of(answer).cloned());
+        let judgement = answer.judgement.renumbered(new_place);
+        self.answers.push(Answer { rows: (first..self.rows.len()).collect(), judgement });
+    }
+
+    fn of_subjects<S>(plan: &Plan<S>, mut subjects: Vec<Subject<'a>>, last_round: u32) -> Self {
         // Among the many counts of a run that has leads, one may repeat by chance. The simulated clock's test allows for that.
         let takes_repeats = !(plan.unpaired || (plan.is_simulated() && plan.until == Until::Leads));
         for subject in subjects.iter_mut().filter(|it| it.figure.metric.is_count() && takes_repeats) {
@@ -197,7 +214,7 @@ impl<'a> Verdicts<'a> {
             Vec::from_iter(rows.map(|row| &self.rows[*row]))
         };
         let mut wanted: Vec<&Row> = match until {
-            Until::Answers => self.answers.iter().flat_map(for_answer).collect(),
+            Until::Answers | Until::Best => self.answers.iter().flat_map(for_answer).collect(),
             Until::Cells => self.rows.iter().filter(|row| row.judgement.is_open()).collect(),
             Until::Leads => self.rows_to_follow(),
         };
@@ -210,7 +227,9 @@ impl<'a> Verdicts<'a> {
         let is_decided = |judgement: &Judgement<Point>| judgement.verdict != Verdict::Undecided;
         !self.rows.is_empty()
             && match until {
-                Until::Answers => self.answers.iter().all(|answer| is_decided(&answer.judgement)),
+                Until::Answers | Until::Best => {
+                    self.answers.iter().all(|answer| is_decided(&answer.judgement))
+                }
                 Until::Cells => self.rows.iter().all(|row| is_decided(&row.judgement)),
                 Until::Leads => {
                     self.rows.iter().all(Row::is_screened) && !self.leads().iter().any(|lead| lead.is_loss)
@@ -276,8 +295,17 @@ fn thresholds_for<S>(plan: &Plan<S>, pair: Pair, metric: &Metric) -> Thresholds 
     })
 }
 
+/// With no `metrics`, each test's own figure is judged.
+fn subjects_of<'a, S>(plan: &Plan<S>, metrics: &[Metric], pairs: &[Pair<'a>]) -> Vec<Subject<'a>> {
+    pairs
+        .iter()
+        .filter(|pair| pair.obstacle().is_none())
+        .flat_map(|pair| subjects(plan, metrics, *pair))
+        .collect()
+}
+
 /// One for each judged metric of each judged test that both cells have.
-fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
+fn subjects<'a, S>(plan: &Plan<S>, asked: &[Metric], pair: Pair<'a>) -> Vec<Subject<'a>> {
     let is_crowded = plan.measure == Measure::Time && pair.crowding().is_some();
     let mut subjects = Vec::new();
     for shared in pair.shared_tests() {
@@ -294,10 +322,10 @@ fn subjects<'a, S>(plan: &Plan<S>, pair: Pair<'a>) -> Vec<Subject<'a>> {
         let speeds = [work::THROUGHPUT.metric(), work::RATE.metric()];
         // A test may have both, and they are one measurement.
         let is_twin = |metric: &&Metric| {
-            let has_own = speeds.contains(&headline.metric) && plan.metrics.contains(&headline.metric);
+            let has_own = speeds.contains(&headline.metric) && asked.contains(&headline.metric);
             has_own && speeds.contains(metric) && **metric != headline.metric
         };
-        let metrics = if plan.metrics.is_empty() || headline.is_judged_alone { &own } else { &plan.metrics };
+        let metrics = if asked.is_empty() || headline.is_judged_alone { &own[..] } else { asked };
         for metric in metrics.iter().filter(|metric| !is_twin(metric) && (metric.is_count() || !is_crowded)) {
             let is_given = |size: &SizePair| size.cell.means_from(size.baseline, metric).is_some();
             let figure = match own.contains(metric) {

@@ -1,7 +1,7 @@
 //! Axes, exclusions and comparisons: which cells there are, and which is whose baseline.
 
 use super::questions::Against;
-use super::{Comparison, cell};
+use super::{Comparison, cell, path};
 use crate::text::{one_line, suggestion};
 use crate::yaml::{Fault, MapEntry, Placed, Result, YamlNode};
 use schemars::{Schema, SchemaGenerator, json_schema};
@@ -146,11 +146,7 @@ fn exclusion(rule: &YamlNode, axes: &[Axis]) -> Result<Vec<(usize, Vec<usize>)>>
 /// The axes along which cells are compared.
 pub fn compared(axes: &[Axis], compare: Option<&[Placed<String>]>) -> Result<Vec<usize>> {
     let Some(paths) = compare else {
-        let of_kernels = |axis: &Axis| {
-            axis.path().ends_with(".kernel")
-                || axis.path() == "client.kernels"
-                || axis.path().starts_with("kernels.")
-        };
+        let of_kernels = |axis: &Axis| path::is_kernel(axis.path()) || axis.path() == "client.kernels";
         return Ok((0..axes.len()).filter(|index| of_kernels(&axes[*index])).collect());
     };
     let index_of = |path: &Placed<String>| {

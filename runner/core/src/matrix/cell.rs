@@ -6,11 +6,14 @@ use super::link::LinkKeys;
 use super::mount::MountKeys;
 use super::server::{self, ServerKeys};
 use super::timeout::TimeoutKeys;
-use super::{Client, Guest, Link, Mount, Proto, Sec, Server, Timeouts, Xprtsec, combinations, fit};
+use super::{
+    Client, Guest, Link, Mount, Proto, Sec, Server, Timeouts, Xprtsec, combinations, fit, is_default,
+};
+use crate::recipe::Release;
 use crate::role::Role;
 use crate::units::{Bytes, MIB};
 use crate::workload::{self, CellShape, TypedEntry, WorkloadEntry};
-use crate::yaml::{Deferred, Placed, Reading, Result, YamlNode, names_of};
+use crate::yaml::{Deferred, Parsed, Placed, Reading, Result, ValueOrMap, YamlNode, names_of};
 use kmatrix_protocol::FileSystem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,13 @@ pub struct CellKeys {
     /// Named kernels, added to the stock ones.
     #[schemars(with = "BTreeMap<String, KernelKeys>")]
     kernels: YamlNode,
+    /// The kernel of both sides: a name, or a definition in place. A side's own kernel comes first.
+    #[serde(default)]
+    #[schemars(with = "ValueOrMap<String, KernelKeys>", extend("examples" = kernels::stock_names()))]
+    kernel: Option<YamlNode>,
+    /// The release of Debian that programs come from, such as bookworm. By default trixie.
+    #[serde(default)]
+    tools: Option<Parsed<Release>>,
     /// The NFS client.
     #[serde(default)]
     pub client: Placed<ClientKeys>,
@@ -52,6 +62,7 @@ impl CellKeys {
         for kernel in self.kernels.entries("`kernels`")? {
             kernels::source(&kernel.value)?;
         }
+        self.kernel.iter().try_for_each(|kernel| kernels::choose(kernel, &self.kernels).map(drop))?;
         let server = server::resolve(self.server.as_ref(), &self.kernels)?;
         let mut client = self.client.then(|keys| keys.resolve(&self.kernels))?;
         let usual_ip = self.mount.then(|keys| keys.usual_ip())?;
@@ -64,11 +75,15 @@ impl CellKeys {
         }
         let has_appliance =
             client.guest.appliance.is_some() || server.own().is_some_and(|own| own.guest.appliance.is_some());
-        let mut settings =
-            Settings { client, server, link, mount, workloads, timeout: self.timeout.resolve(has_appliance) };
+        let (timeout, tools) =
+            (self.timeout.resolve(has_appliance), self.tools.clone().unwrap_or_default().0);
+        let mut settings = Settings { client, server, link, mount, workloads, timeout, tools };
         let shape = settings.shape();
         if !settings.workloads.iter().all(|it| it.kind.is_optional()) {
-            settings.workloads.retain(|it| !it.kind.is_optional() || it.kind.check(shape).is_ok());
+            let is_writable = !settings.mount.is_read_only();
+            settings
+                .workloads
+                .retain(|it| !it.kind.is_optional() || (is_writable && it.kind.check(shape).is_ok()));
         }
         fit::check(self, &settings)?;
         combinations::check(self, &settings)?;
@@ -84,6 +99,8 @@ pub struct Settings {
     pub mount: Mount,
     pub workloads: Vec<WorkloadEntry>,
     pub timeout: Timeouts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tools: Release,
 }
 
 impl Settings {

@@ -127,6 +127,9 @@ mod tests {
             ),
             ("mount: {vers: 3, count: 2}\nworkloads: [locks]", "to the client's others too"),
             ("workloads: [locks]", "takes two clients"),
+            ("mount: {options: ro}", "`write` of `iozone` writes, and the mount is read-only"),
+            ("mount: {options: ro}\nworkloads: [applications]", "`tar-x` of `applications` writes"),
+            ("tools: bookwrom", "did you mean `bookworm`"),
         ] {
             let error = try_plan(matrix).unwrap_err().to_string();
             assert!(error.contains(expected) && error.contains(".yaml:"), "{matrix}: {error}");

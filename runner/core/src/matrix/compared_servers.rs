@@ -18,7 +18,9 @@ fn servers(plan: &Plan) -> impl Iterator<Item = &OwnServer> {
 pub fn has_axis(plan: &Plan) -> bool {
     let Some(first) = servers(plan).next().map(|server| &server.guest.kernel) else { return false };
     let is_of_kernel = |axis: &String| {
-        axis.split('.').take(2).eq(["server", "kernel"]) || path::kernel_name(axis) == Some(&first.name)
+        axis == super::both_sides::KEY
+            || axis.split('.').take(2).eq(["server", "kernel"])
+            || path::kernel_name(axis) == Some(&first.name)
     };
     plan.axes.iter().any(is_of_kernel) || servers(plan).any(|server| server.guest.kernel != *first)
 }

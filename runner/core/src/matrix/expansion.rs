@@ -3,7 +3,7 @@
 use super::axes::{Axis, Choice};
 use super::cell::CellKeys;
 use super::unused::{self, UnusedKeys};
-use super::{Cell, Comparison, Export, Settings, mount_words, path};
+use super::{Cell, Comparison, Export, Settings, both_sides, mount_words, path};
 use crate::units::{Bytes, MIB};
 use crate::yaml::{self, Fault, Reading, Result, YamlNode};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -32,7 +32,7 @@ impl Expansion<'_> {
         let mut expanded = Expanded { cells: Vec::new(), effective: Vec::new() };
         let (mut unused_keys, mut stored) = (UnusedKeys::default(), 0);
         for choice in choices {
-            let tree = self.tree_of(choice)?;
+            let tree = both_sides::hand_out(self.tree_of(choice)?, reading)?;
             let cell = self.cell(&tree, choice, reading)?;
             stored += self.stored_size(&cell);
             if stored > MAX_STORED {

@@ -20,9 +20,21 @@ pub fn check(keys: &CellKeys, settings: &Settings) -> Result<()> {
             .then(|_| workload.kind.check(settings.shape()))
             .map_err(|fault| fault.about(&workload.name))?;
     }
+    check_nothing_writes(keys, settings)?;
     let files =
         settings.workloads.iter().map(|it| it.kind.least_room(settings.shape())).max().unwrap_or(Bytes(0));
     settings.server.own().map_or(Ok(()), |server| check_room(keys, server, files))
+}
+
+fn check_nothing_writes(keys: &CellKeys, settings: &Settings) -> Result<()> {
+    for workload in settings.workloads.iter().filter(|_| settings.mount.is_read_only()) {
+        let holding = (workload.held_open > 0).then_some("held_open");
+        if let Some(writer) = workload.kind.test_that_writes().or(holding) {
+            let what = format!("`{writer}` of `{}` writes, and the mount is read-only", workload.name);
+            return Err(keys.mount.fault(what, "take `ro` out of the options, or keep only what reads"));
+        }
+    }
+    Ok(())
 }
 
 fn check_network(keys: &CellKeys, settings: &Settings) -> Result<()> {

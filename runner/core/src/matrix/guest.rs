@@ -78,7 +78,8 @@ impl GuestKeys {
             );
         }
         let Some(kernel) = listed.or(self.kernel.as_ref()) else {
-            let fix = format!("add `{role}: {{ kernel: debian-6.12 }}`");
+            let fix =
+                format!("add `{role}: {{ kernel: debian-6.12 }}`, or for both sides `kernel: debian-6.12`");
             return Err(Fault::new(format!("`{role}.kernel` is missing"), fix));
         };
         let mut kernel = kernels::choose(kernel, kernels)?;

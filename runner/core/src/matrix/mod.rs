@@ -8,6 +8,7 @@
 //! `#[serde(default, skip_serializing_if = "…")]`, which keeps old runs readable and their hashes the same.
 
 mod axes;
+mod both_sides;
 mod build;
 mod cell;
 mod client;
@@ -44,6 +45,7 @@ mod thresholds;
 mod timeout;
 mod unused;
 
+pub use both_sides::KEY as BOTH_SIDES;
 pub use build::{Build, Code, ConfigItem, PatchSource};
 pub use cell::Settings;
 pub use client::Client;
@@ -55,6 +57,7 @@ pub use kernels::{DebianKernel, KernelSource, KernelSpec, shown_name};
 pub use link::{HostPort, Ip, Link, LinkKind, Model, Offloads, Uplink, address_and_prefix};
 pub use location::Location;
 pub use mount::{Mount, Proto, Version};
+pub use mount_words::why_dropped;
 pub use overlay::ComparedKernels;
 pub use plan::{Cell, Comparison, Count, Measure, Plan, Tests, schema};
 pub use profiling::Profiling;
@@ -69,7 +72,6 @@ use crate::role::Role;
 use crate::units::MIB;
 use crate::yaml::{Loader, MapEntry, Reading, SourceText, YamlNode};
 use overlay::Layers;
-use std::collections::BTreeSet;
 use std::path::Path;
 
 const MAX_FILE: u64 = MIB;
@@ -109,24 +111,14 @@ impl Loaded {
 }
 
 pub fn load(file: &Path, sets: &[String]) -> Result<Loaded> {
-    load_with(file, sets, &read, &read_job).map(with_missing_files)
+    load_with(file, sets, &read, &read_job)
 }
 
 /// The matrix with kernels that a command brings. It comes with its text, as from [`whole_text`].
 pub fn load_comparing(file: &Path, sets: &[String], compared: &ComparedKernels) -> Result<(Loaded, String)> {
     let (tree, mut layers) = overlaid(file, sets, &read)?;
     let tree = overlay::compare(&tree, compared, &mut layers)?;
-    Ok((with_missing_files(planned(file, &tree, &layers, &read_job)?), text_of(&tree)))
-}
-
-fn with_missing_files(mut loaded: Loaded) -> Loaded {
-    let workloads = loaded.plan.cells.iter().flat_map(|cell| &cell.settings.workloads);
-    let files = BTreeSet::from_iter(workloads.flat_map(|workload| workload.files()));
-    let missing = files.into_iter().filter(|file| !file.exists());
-    loaded
-        .warnings
-        .extend(missing.map(|file| format!("the workload's file {} is not there", file.display())));
-    loaded
+    Ok((planned(file, &tree, &layers, &read_job)?, text_of(&tree)))
 }
 
 /// The matrix as one text that stands alone, with what it extends and every `--set` worked in.
@@ -150,8 +142,10 @@ pub fn givens(file: &Path, sets: &[String]) -> Result<impl Fn(&str) -> bool + us
 /// The roles for which a matrix names no kernel.
 pub fn roles_left_out(file: &Path, sets: &[String]) -> Result<Vec<Role>> {
     let is_given = givens(file, sets)?;
-    let is_named =
-        |role: &Role| ["kernel", "kernels", "external"].iter().any(|key| is_given(&format!("{role}.{key}")));
+    let is_named = |role: &Role| {
+        is_given(both_sides::KEY)
+            || ["kernel", "kernels", "external"].iter().any(|key| is_given(&format!("{role}.{key}")))
+    };
     Ok(Role::ALL.into_iter().filter(|role| !is_named(role)).collect())
 }
 

@@ -150,6 +150,10 @@ pub struct Mount {
 }
 
 impl Mount {
+    pub fn is_read_only(&self) -> bool {
+        crate::workload::is_read_only(self.options.iter().map(String::as_str))
+    }
+
     pub fn has_crypto(&self) -> bool {
         self.sec != Sec::Sys || self.xprtsec != Xprtsec::None
     }

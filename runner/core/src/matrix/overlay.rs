@@ -155,6 +155,14 @@ pub fn compare(tree: &YamlNode, compared: &ComparedKernels, layers: &mut Layers)
         layers.0.push(definition.place.source.clone());
         tree = path::with_kernel(&tree, name, &place, &definition)?;
     }
+    if compared.roles.len() == Role::ALL.len() {
+        let nothing = YamlNode::new(Value::Null, &place);
+        for key in ["kernel", "matrix.kernel"] {
+            if path::lookup(&tree, key).is_some() {
+                tree = path::with(&tree, key, &place, &nothing)?;
+            }
+        }
+    }
     let scalar = |text: &str| YamlNode::new(Value::Scalar(text.into()), &place);
     let axes = Vec::from_iter(compared.roles.iter().map(|role| format!("{role}.kernel")));
     for axis in &axes {

@@ -29,7 +29,7 @@ pub fn kernel_name(path: &str) -> Option<&str> {
 
 /// Whether a map at this path defines a kernel. That is replaced whole, since two sources merged would make none.
 pub fn is_kernel(path: &str) -> bool {
-    path.starts_with("kernels.") || path.ends_with(".kernel")
+    path.starts_with("kernels.") || path.rsplit('.').next() == Some("kernel")
 }
 
 /// A copy of the tree with the value at `path` replaced. `place` is where the path was typed.

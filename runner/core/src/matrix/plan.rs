@@ -6,8 +6,9 @@ use super::expansion::Expansion;
 use super::overlay::Layers;
 use super::questions::{self, Against, JudgedMetric, Until};
 use super::thresholds::ThresholdKeys;
-use super::{Clock, KernelSpec, Profiling, kernels, path, samples, shadowed};
+use super::{Clock, KernelSpec, Profiling, both_sides, kernels, path, samples, shadowed};
 use crate::metric::Metric;
+use crate::stats::Paired;
 use crate::stats::verdict::{SMALL_EFFECT_PENALTY, Thresholds};
 use crate::text::{one_line, secrets, suggestion};
 use crate::units::{Bytes, Span};
@@ -53,7 +54,7 @@ struct RunKeys {
     /// Boots of each cell. With auto, what is undecided goes on while the budget lasts.
     rounds: Parsed<Count>,
     /// What must be decided before rounds: auto stops: the answer for each axis, every pair of cells, or only the leads,
-    /// which are what looks different after two rounds.
+    /// which are what looks different after two rounds. With best, the cells are ranked, as by kmatrix tune.
     until: OneOf<Until>,
     /// Samples of each judged test and size in a trial.
     repeats: Placed<Parsed<Count>>,
@@ -178,6 +179,9 @@ pub struct Plan<S = Settings> {
     /// The workloads that exploring has added, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub suspects: BTreeMap<String, Suspect>,
+    /// Whether the new kernel on both sides is also judged against the old one on both.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asks_upgrade: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -276,6 +280,7 @@ impl<S> Plan<S> {
             capture: self.capture.clone(),
             unpaired: self.unpaired,
             suspects: self.suspects.clone(),
+            asks_upgrade: self.asks_upgrade,
         })
     }
 
@@ -293,6 +298,22 @@ impl<S> Plan<S> {
     /// The comparisons that have a baseline, as (comparison, baseline).
     pub fn pairs(&self) -> impl Iterator<Item = (&Comparison, usize)> {
         self.comparisons.iter().filter_map(|comparison| Some((comparison, comparison.baseline?)))
+    }
+
+    /// Each cell with the new kernel on both sides, and its twin with the old one on both.
+    pub fn upgrade_pairs(&self) -> Vec<Paired<usize>> {
+        let baseline_on = |axis: &str, cell: usize| {
+            self.pairs()
+                .find(|(pair, _)| pair.axis == axis && pair.cell == cell)
+                .map(|(_, baseline)| baseline)
+        };
+        let of_cell = |cell: usize| {
+            Some(Paired {
+                baseline: baseline_on("server.kernel", baseline_on("client.kernel", cell)?)?,
+                cell,
+            })
+        };
+        (0..self.cells.len()).filter(|_| self.asks_upgrade).filter_map(of_cell).collect()
     }
 
     /// Whether any answer is over more than one pair.
@@ -349,6 +370,7 @@ pub fn plan(tree: &YamlNode, layers: &Layers, default_name: &str, reading: &mut 
     let keys: RunKeys = yaml::read_beside(&whole, "a matrix", &cell::sections())?;
     let axes = axes::axes(keys.matrix.as_ref())?;
     shadowed::warn(tree, &axes, layers, reading);
+    let whole = both_sides::clear_the_way(&whole, &axes, layers, reading)?;
     keys.resolve(&whole, axes, default_name, reading).map_err(|fault| fault.or_at(&tree.place))
 }
 
@@ -361,7 +383,9 @@ impl RunKeys {
         reading: &mut Reading,
     ) -> Result<Plan> {
         let choices = self.exclude.then(|rules| axes::choices(&axes, rules))?;
-        let compared = axes::compared(&axes, self.compare.as_deref())?;
+        let mut compared = axes::compared(&axes, self.compare.as_deref())?;
+        // A ranking sets each cell against all the others.
+        compared.retain(|_| self.until.0 != Until::Best);
         let expansion = Expansion { tree, axes: &axes, compared: &compared, other_keys: &names_of::<Self>() };
         let expanded = expansion.expand(&choices, reading)?;
         let mut comparisons = axes::comparisons(&axes, &compared, &choices, self.against.0);
@@ -397,9 +421,11 @@ impl RunKeys {
             capture: self.capture.iter().map(|Parsed(kind)| *kind).collect(),
             unpaired: false,
             suspects: BTreeMap::new(),
+            asks_upgrade: false,
             cells,
         };
         self.check_samples(&plan)?;
+        self.check_ranking(&plan)?;
         plan.thresholds.small_effect_penalty = plan.pools_pairs().then_some(SMALL_EFFECT_PENALTY);
         Ok(plan)
     }
@@ -417,6 +443,23 @@ impl RunKeys {
         }
         let what = format!("a trial would take {most} samples, and the limit is {MAX_SAMPLES}");
         Err(self.repeats.fault(what, "lower `repeats`, or run fewer sizes or tests"))
+    }
+
+    fn check_ranking(&self, plan: &Plan) -> Result<()> {
+        if plan.until != Until::Best {
+            return Ok(());
+        }
+        let first = plan.judged_tests(0);
+        let (what, fix) = if plan.cells.len() == 1 {
+            ("there is only one cell to rank", "add an axis, such as `matrix: { mount.nconnect: [1, 4] }`")
+        } else if (1..plan.cells.len()).any(|cell| plan.judged_tests(cell) != first) {
+            ("cells that run different tests cannot be ranked", "name the tests that they share in `judge`")
+        } else if first.iter().any(|(_, test)| test == workload::suite::TEST) {
+            ("a test suite has no figure to rank the cells by", "name the other workloads in `judge`")
+        } else {
+            return Ok(());
+        };
+        Err(self.matrix.fault(what, fix))
     }
 
     fn clock_for(&self, cells: &[Cell]) -> Result<Clock> {

@@ -21,6 +21,8 @@ pub enum Until {
     Cells,
     /// Two rounds of everything, and then only what looks different.
     Leads,
+    /// One round of everything, and then only the cells that may be the best.
+    Best,
 }
 
 impl Until {

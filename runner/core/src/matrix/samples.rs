@@ -1,6 +1,6 @@
 //! How many samples a plan asks of each test.
 
-use super::{Count, Plan, Settings};
+use super::{Count, Plan, Settings, Until};
 use crate::units::Bytes;
 use crate::workload::{Case, Purpose, Step};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +24,9 @@ pub(crate) fn repeated_steps<'a>(
         let tests = BTreeSet::from_iter(workload.kind.cases().into_iter().map(|case| case.test));
         tests.into_iter().filter(|test| wanted(&workload.name, test))
     });
-    let is_spare = plan.is_simulated() && plan.repeats == Count::Auto && tests.count() > FEW_TESTS;
+    let is_spare = plan.is_simulated()
+        && plan.repeats == Count::Auto
+        && (tests.count() > FEW_TESTS || plan.until == Until::Best);
     let mut steps = Vec::new();
     for (workload_index, workload) in settings.workloads.iter().enumerate() {
         let mut cases = workload.kind.cases();

@@ -20,6 +20,8 @@ const KEYS: &str = "
     SIDE.kernel=debian-6.12; SIDE.cpus=2; SIDE.memory=3G; SIDE.cmdline=quiet; SIDE.modules=[tcp_bbr]
     SIDE.sysctl={vm.swappiness: 1}; SIDE.module_params={nfs.a: 1}; SIDE.write={/sys/a: 1}
     SIDE.appliance=other; SIDE.key=a.key | SIDE.appliance=box; link.kind=tap; link.bridge=br0
+    kernel=debian-6.12 | client.kernel=null; server.kernel=null; server.export=tmpfs; kernel=debian-6.1
+    tools=bookworm | server.export=ext4
     client.count=2
     client.kernels=[debian-6.1, debian-6.12] | client.kernel=null; client.kernels=[debian-6.1]
     server.export=xfs; server.threads=2; server.sync=false; server.delegations=false; server.max_block_size=64K
@@ -44,11 +46,12 @@ const KEYS: &str = "
     stream.sizes=2M; stream.record=4K; stream.tests=[read]; stream.duration=1s; stream.simulated_duration=1s; stream.io=mmap; stream.threads=2; stream.shared=true
     stream.reads=10% | stream.tests=[mixed]
     metadata.files=3; metadata.size=2K; metadata.tests=[stat]; tree.files=3; tree.tests=[FIRST]
+    applications.tests=[du]; applications.folder=3; applications.tree=3
     locks.count=3; locks.files=3; locks.tests=[contended] | client.count=2
     tcp-stream.tests=[send]; tcp-stream.duration=1s; tcp-stream.simulated_duration=1s; tcp-stream.streams=2
     fio.job=b.fio; fio.files=[c]; fio.env={LD_A: 1} | fio.job=a.fio
     command.run=b; command.setup=b; command.server_setup=b; command.files=[b]; command.packages=[jq] | command.run=a
-    command.env={A: 1}; command.reads=1M; command.writes=1M; command.warm_up=false | command.run=a
+    command.env={A: 1}; command.reads=1M; command.writes=1M; command.warm_up=false; command.user=7 | command.run=a
     command.metric.pattern=(b); command.metric.unit=ms; command.metric.better=lower | \
         command.run=a; command.metric.pattern=(a); command.metric.better=higher
     suite.run=b; suite.setup=b; suite.server_setup=b; suite.files=[b]; suite.packages=[jq]; suite.env={A: 1} | suite.run=a
@@ -64,7 +67,8 @@ const KEYS: &str = "
     matrix={link.ip: [4, 6]}
 ";
 
-const KINDS: [&str; 13] = [
+const KINDS: [&str; 14] = [
+    "applications",
     "iozone",
     "bonnie",
     "records",

@@ -6,7 +6,9 @@ use super::axes::Axis;
 use super::guest::GuestKeys;
 use super::server::ServerKeys;
 use super::{LinkKind, Model, Settings, path};
+use crate::role::Role;
 use crate::yaml::{Reading, Result, Value, YamlNode, names_of};
+use kmatrix_protocol::FileSystem;
 use std::collections::BTreeMap;
 
 /// A key's path, and why it has no effect in a cell, if it has none.
@@ -24,7 +26,11 @@ pub fn keys(settings: &Settings, axes: &[Axis]) -> Vec<Key> {
     let sets_leases = sysctls.any(|(name, _)| name.replace('/', ".") == "fs.leases-enable");
     let of_delegations =
         if sets_leases { "the sysctl fs.leases-enable decides" } else { "only NFSv4 has delegations" };
+    let has_programs = workloads.iter().any(|it| !it.packages(Role::Client).is_empty())
+        || own.is_some_and(|own| own.ganesha || own.export != FileSystem::Tmpfs)
+        || mount.has_crypto();
     let rules = [
+        ("tools", !has_programs, "no guest runs a program from the tools image"),
         ("link.bridge", link.way_out().is_none(), stays_inside),
         ("link.tap", link.way_out().is_none(), stays_inside),
         ("link.address", link.uplink.is_none(), no_external),

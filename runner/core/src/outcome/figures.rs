@@ -10,7 +10,7 @@ use crate::record::check::{Evidence, FindingKind, Standing, Topic};
 use crate::role::Role;
 use crate::stats::verdict::{Thresholds, Verdict};
 use crate::why::{self, Explanation};
-use crate::workload::command;
+use crate::workload::{applications, command};
 
 /// What explains less than this share of a loss is not its cause.
 const LEAST_SHARE: f64 = 0.1;
@@ -38,7 +38,7 @@ pub(super) fn judge<'a, S>(run: &Judged<'a, '_, S>, verdicts: &Verdicts<'a>) -> 
                 rows.clone().all(|row| row.is_screened() || row.subject.pair.has_failed())
                     && !leads.iter().any(|lead| lead.answer == index && lead.is_loss)
             }
-            Until::Answers | Until::Cells => rules_out_a_loss(answer, thresholds),
+            Until::Answers | Until::Cells | Until::Best => rules_out_a_loss(answer, thresholds),
         };
         let standing = match verdict {
             Verdict::Regression => Standing::Worse,
@@ -122,7 +122,9 @@ fn cause_of(basis: &Basis, found: &Explanation) -> Option<String> {
 /// explain none of that. A built-in test does nothing but call NFS, so whatever slows it is NFS's concern.
 fn is_outside_nfs(basis: &Basis, found: &Explanation) -> bool {
     let Subject { test, figure, thresholds, .. } = basis.subject();
-    let Some(client) = found.sides.get(&Role::Client).filter(|_| *test == command::TEST) else {
+    let Some(client) =
+        found.sides.get(&Role::Client).filter(|_| *test == command::TEST || applications::has_test(test))
+    else {
         return false;
     };
     let loss = basis.estimate.typical().exp_m1();

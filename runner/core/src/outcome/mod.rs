@@ -12,11 +12,13 @@ mod place;
 mod reproducer;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use finding::{Finding, Shown, Symptom};
+pub use upgrade::{Halfway, Upgrade};
 
 use crate::analysis::cases::{JudgedCase, judge_cases};
-use crate::analysis::{self, Basis, Pair, Summary, Verdicts};
+use crate::analysis::{self, Basis, Pair, Ranking, Summary, Verdicts};
 use crate::matrix::{Plan, Until};
 use crate::metric::collector::kernel_work;
 use crate::metric::{Metric, work};
@@ -68,15 +70,22 @@ pub struct Outcome<'a> {
     pub pairs: Vec<Pair<'a>>,
     pub verdicts: Verdicts<'a>,
     pub cases: Vec<JudgedCase<'a>>,
+    /// Set in a check of both sides.
+    pub upgrade: Option<Upgrade<'a>>,
+    /// Set under `until: best`.
+    pub ranking: Option<Ranking>,
 }
 
 impl<'a> Outcome<'a> {
-    pub fn of<S>(run: Judged<'a, '_, S>) -> Self {
-        let verdicts = Verdicts::of(run.plan, &run.pairs, u32::MAX);
+    pub fn of<S>(mut run: Judged<'a, '_, S>) -> Self {
+        let is_one_run = run.pairs.iter().all(|pair| pair.step.is_some());
+        let mut verdicts = Verdicts::of(run.plan, &run.pairs, u32::MAX);
         let cases = judge_cases(run.plan, &run.pairs, u32::MAX);
         let (mut of_failures, mut failed_cells) = failures::judge(&run);
         of_failures.extend(cases::judge(&run, &cases));
         failed_cells.extend(cases::failed_cells(&run));
+        let of_upgrade =
+            (run.plan.asks_upgrade && is_one_run).then(|| upgrade::judge(&mut run, &mut verdicts));
         let of_figures = figures::judge(&run, &verdicts);
         let mut evidence = Vec::from_iter(of_failures.iter().map(|it| it.evidence.clone()));
         evidence.dedup_by(|next, kept| next.topic == kept.topic);
@@ -100,7 +109,11 @@ impl<'a> Outcome<'a> {
             pairs: run.pairs,
             verdicts,
             cases,
+            upgrade: None,
+            ranking: (run.plan.until == Until::Best && is_one_run)
+                .then(|| Ranking::of(run.plan, run.summary, u32::MAX)),
         };
+        outcome.upgrade = of_upgrade.map(|verdicts| Upgrade::of(run.plan, &outcome, verdicts));
         outcome.status = outcome.status(run.plan.until);
         outcome
     }
@@ -127,7 +140,9 @@ impl<'a> Outcome<'a> {
         let is_open = self.pairs.iter().any(lacks_verdicts)
             || self.cases.iter().any(JudgedCase::is_open)
             || !self.missing_metrics.is_empty()
-            || !(self.verdicts.is_decided(until) || has_only_cases);
+            || !(self.verdicts.is_decided(until)
+                || has_only_cases
+                || self.ranking.as_ref().is_some_and(Ranking::is_confirmed));
         match () {
             () if self.findings.iter().any(|finding| !finding.is_accepted) => RunStatus::Regression,
             () if !self.failed_cells.is_empty() => RunStatus::Failed,

@@ -15,7 +15,13 @@ impl Finding<'_> {
         let symptom = &self.symptoms[0];
         let (step, cell) = (symptom.step()?, &plan.cells[symptom.pairs[0].indexes.cell]);
         let others = plan.axes.iter().zip(&cell.values).filter(|(axis, _)| *axis != step.axis);
-        let mut sets = Vec::from_iter(others.map(|(axis, value)| format!("{axis}={value}")));
+        // A loss of the whole upgrade has one axis in place of each side's.
+        let is_replaced =
+            |axis: &str| !plan.axes.iter().any(|it| it == step.axis) && axis.ends_with(".kernel");
+        let mut sets = Vec::from_iter(others.map(|(axis, value)| match is_replaced(axis) {
+            true => format!("matrix.{axis}=null"),
+            false => format!("{axis}={value}"),
+        }));
         sets.extend(with_whole_paths(&matrix::whole_text(file, &[]).ok()?, files)?);
         let values = [step.baseline, step.value]
             .map(|it| if it.starts_with(['{', '[']) { it.to_owned() } else { json!(it).to_string() });

@@ -1,6 +1,7 @@
 //! Which cells are booted together: those that are compared, as far as memory allows.
 
-use crate::matrix::{Guest, Plan, Settings};
+use crate::matrix::{Guest, Plan, Settings, Until};
+use crate::stats::Paired;
 use crate::units::MIB;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,11 +37,16 @@ pub fn cells_at_once(
 
 pub fn batches(plan: &Plan, cells: &BTreeSet<usize>, free_memory: u64, huge_pages: bool) -> Vec<Vec<usize>> {
     let mut partners: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for (comparison, baseline) in
-        plan.pairs().filter(|(pair, baseline)| cells.contains(&pair.cell) && cells.contains(baseline))
+    let compared = plan.pairs().map(|(pair, baseline)| Paired { baseline, cell: pair.cell });
+    let ranked = cells.iter().zip(cells.iter().skip(1)).filter(|_| plan.until == Until::Best);
+    let pairs = compared
+        .chain(plan.upgrade_pairs())
+        .chain(ranked.map(|(&baseline, &cell)| Paired { baseline, cell }));
+    for Paired { baseline, cell } in
+        pairs.filter(|it| cells.contains(&it.cell) && cells.contains(&it.baseline))
     {
-        partners.entry(comparison.cell).or_default().push(baseline);
-        partners.entry(baseline).or_default().push(comparison.cell);
+        partners.entry(cell).or_default().push(baseline);
+        partners.entry(baseline).or_default().push(cell);
     }
     let mut waiting = cells.clone();
     let mut batches: Vec<Vec<usize>> = Vec::new();

@@ -2,7 +2,7 @@
 //! resumed run goes on just as an unbroken one would.
 
 use super::reruns::reruns;
-use crate::analysis::{self, Pair, Row, Summary, Verdicts};
+use crate::analysis::{self, Pair, Ranking, Row, Summary, Verdicts};
 use crate::matrix::{Count, Plan, Tests, Until};
 use crate::record::{Limits, Trial};
 use crate::workload::{SuiteRequests, suite};
@@ -160,8 +160,15 @@ impl PastRounds {
             let spent_before: f64 = self.spent.range(..round).map(|(_, seconds)| seconds).sum();
             let is_late = budget.is_some_and(|it| spent_before > HURRIES_FROM * it.0.as_secs_f64());
             let urgent = (is_late && plan.until == Until::Leads).then(|| verdicts.wanted(Until::Leads));
-            let rows =
-                urgent.filter(|rows| !rows.is_empty()).unwrap_or_else(|| verdicts.wanted(plan.waits_for()));
+            let upgrade = Verdicts::of_upgrade(plan, &self.summary, round - 1);
+            // A check that follows leads spends no round on a gain of the upgrade.
+            let is_wanted = |row: &&Row| {
+                plan.until != Until::Leads || row.judgement.estimates().any(|it| it.typical() > 0.0)
+            };
+            let rows = urgent.filter(|rows| !rows.is_empty()).unwrap_or_else(|| {
+                let of_upgrade = upgrade.wanted(plan.waits_for()).into_iter().filter(is_wanted);
+                verdicts.wanted(plan.waits_for()).into_iter().chain(of_upgrade).collect()
+            });
             for Row { subject, .. } in rows {
                 want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
             }
@@ -169,6 +176,10 @@ impl PastRounds {
             for pair in &pairs {
                 pair.tests_to_try_again(boots, plan.thresholds.alpha / pairs.len() as f64)
                     .for_each(|test| want(pair, test.clone()));
+            }
+            if plan.until == Until::Best {
+                let ranking = Ranking::of(plan, &self.summary, round - 1);
+                owed.extend(ranking.wanted().map(|cell| (cell, plan.judged_tests(cell))));
             }
         }
         owed.retain(|cell, tests| {

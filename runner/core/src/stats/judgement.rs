@@ -87,6 +87,17 @@ impl<K> Judgement<K> {
         std::iter::once(&self.pool).chain(self.parts.iter().map(|part| &part.estimate))
     }
 
+    /// The same, where the rows have other places.
+    pub fn renumbered(&self, new_place: impl Fn(usize) -> usize) -> Self
+    where
+        K: Clone,
+    {
+        let mut moved = self.clone();
+        let places = moved.parts.iter_mut().flat_map(|part| &mut part.row).chain(&mut moved.finished);
+        places.for_each(|row| *row = new_place(*row));
+        moved
+    }
+
     /// Calls each regression in it a change.
     pub fn tolerate(&mut self) {
         let of_parts = self.parts.iter_mut().map(|part| &mut part.estimate.verdict);

@@ -10,6 +10,7 @@ mod rates;
 mod side;
 #[cfg(test)]
 mod tests;
+mod time;
 mod tracepoints;
 mod waiting;
 
@@ -17,6 +18,7 @@ pub use estimate::WorkEstimate;
 pub use functions::{FunctionChange, Only};
 pub use indexed::IndexedProfile;
 pub use side::{GroupChange, SideChange};
+pub use time::{OperationTime, TimeSplit};
 pub use tracepoints::EventChange;
 pub use waiting::{CallFigures, LEAST_SHARE, Wait, WaitPlace, Waiting, growth_of_time_in_calls};
 
@@ -151,8 +153,8 @@ impl Explanation {
 
 /// The one side in which two cells' settings differ, if all else is alike.
 pub fn sole_difference([one, other]: [&Settings; 2]) -> Option<Role> {
-    let is_rest_alike =
-        (&one.link, &one.mount, &one.workloads) == (&other.link, &other.mount, &other.workloads);
+    let is_rest_alike = (&one.link, &one.mount, &one.workloads, &one.tools)
+        == (&other.link, &other.mount, &other.workloads, &other.tools);
     match (is_rest_alike, one.client == other.client, one.server == other.server) {
         (true, false, true) => Some(Role::Client),
         (true, true, false) => Some(Role::Server),

@@ -111,7 +111,7 @@ fn log_ratio([before, after]: [f64; 2]) -> f64 {
 }
 
 /// How many CPUs of one side were at work, on average. An appliance's number of CPUs is not known.
-fn busy_cpus(series: &Series, settings: &Settings, role: Role) -> Option<f64> {
+pub(super) fn busy_cpus(series: &Series, settings: &Settings, role: Role) -> Option<f64> {
     let Some((_, guest)) = settings.guests().find(|(its, _)| *its == role) else { return Some(0.0) };
     let nodes = if role == Role::Client { settings.client.count } else { 1 };
     let share = series.mean_of(&cpu::BUSY.of(role, "")).filter(|_| guest.appliance.is_none())?;

@@ -9,7 +9,7 @@ use crate::metric::{Better, Headline, Metrics, work};
 use crate::recipe::ToolSet;
 use crate::role::Role;
 use crate::units::Bytes;
-use crate::yaml::{self, Fault, FilePath, OneOf, Parsed, Placed, Reading, Scalar, Word, YamlNode};
+use crate::yaml::{self, Fault, FilePath, Number, OneOf, Parsed, Placed, Reading, Scalar, Word, YamlNode};
 use kmatrix_protocol::{CommandJob, EXPORT, Job, JobReport};
 use regex_lite::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -27,13 +27,13 @@ pub const TEST: &str = "run";
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct CommandKeys {
-    /// A line for sh, run on each client in a folder on the mount. It must be given.
+    /// A line for bash, run on each client in a folder on the mount. It must be given.
     run: Option<String>,
-    /// A line for sh, run untimed before each sample.
+    /// A line for bash, run untimed before each sample.
     setup: Option<String>,
-    /// A line for sh, run untimed on the server, in the export, before each sample.
+    /// A line for bash, run untimed on the server, in the export, before each sample.
     server_setup: Option<String>,
-    /// Files to copy into $FILES, which is first on the PATH.
+    /// Files and folders to copy into $FILES, which is first on the PATH.
     files: Placed<Vec<FilePath>>,
     /// Debian packages, as NAME, contrib/NAME or non-free/NAME.
     packages: Vec<Parsed<PackageName>>,
@@ -48,6 +48,8 @@ struct CommandKeys {
     writes: Option<Parsed<Bytes>>,
     /// Whether an unrecorded run comes first, as it does by default.
     warm_up: Option<bool>,
+    /// The uid that run and setup run as. By default that is root's.
+    user: Option<Number<0, { u32::MAX - 1 }>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -116,6 +118,7 @@ impl WorkloadKeys for CommandKeys {
             reads: self.reads.map(|size| size.0),
             writes: self.writes.map(|size| size.0),
             warm_up: self.warm_up.unwrap_or(true),
+            user: self.user.map(|user| user.0).filter(|user| *user != 0),
         }))
     }
 }
@@ -151,6 +154,8 @@ pub struct Command {
     reads: Option<Bytes>,
     writes: Option<Bytes>,
     warm_up: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    user: Option<u32>,
 }
 
 /// A number in the command's output.
@@ -196,17 +201,28 @@ impl Command {
             reads: None,
             writes: None,
             warm_up: false,
+            user: None,
         }
     }
 
     /// With no `script`, it runs the user's line.
     pub(super) fn job(&self, script: Option<&str>, workload_index: usize, view: ClientView) -> CommandJob {
-        inputs::job(script.unwrap_or(&self.run), &self.env, workload_index, view)
+        let job = inputs::job(script.unwrap_or(&self.run), &self.env, workload_index, view);
+        CommandJob { shell: inputs::BASH.into(), user: self.user, ..job }
     }
 
     /// Its work, less the timed job.
     pub(super) fn setup_alone(&self, step: &Step) -> Box<dyn Work> {
-        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index, is_timed: false })
+        Box::new(self.work_for(step))
+    }
+
+    fn work_for(&self, step: &Step) -> CommandWork {
+        CommandWork {
+            command: self.clone(),
+            workload_index: step.workload_index,
+            is_timed: false,
+            is_first: true,
+        }
     }
 }
 
@@ -234,6 +250,10 @@ impl Workload for Command {
         Ok(())
     }
 
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.writes.map(|_| TEST)
+    }
+
     fn files(&self) -> &[PathBuf] {
         &self.files
     }
@@ -243,8 +263,8 @@ impl Workload for Command {
         if runs_there { ToolSet::Shell.packages().chain(self.packages.clone()).collect() } else { Vec::new() }
     }
 
-    fn work(&self, step: &Step, _: &mut ExportState) -> Box<dyn Work> {
-        Box::new(CommandWork { command: self.clone(), workload_index: step.workload_index, is_timed: true })
+    fn work(&self, step: &Step, export: &mut ExportState) -> Box<dyn Work> {
+        Box::new(CommandWork { is_timed: true, is_first: export.must_make("folders"), ..self.work_for(step) })
     }
 }
 
@@ -252,6 +272,7 @@ struct CommandWork {
     command: Command,
     workload_index: usize,
     is_timed: bool,
+    is_first: bool,
 }
 
 impl CommandWork {
@@ -265,11 +286,14 @@ impl Work for CommandWork {
         let (script, shared_folder) = (self.command.server_setup.clone()?, inputs::shared_folder(EXPORT));
         let ours = vec![("SHARED".into(), shared_folder.clone()), inputs::mark(self.workload_index)];
         let environment = [ours, self.command.env.clone()].concat();
-        Some(Job::Command(CommandJob { script, folder: EXPORT.into(), shared_folder, environment }))
+        let (shell, folder) = (inputs::BASH.into(), EXPORT.into());
+        Some(Job::Command(CommandJob { shell, script, user: None, folder, shared_folder, environment }))
     }
 
-    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
-        self.command.setup.iter().map(|script| self.job(script, view)).collect()
+    fn setup_scripts(&self, view: ClientView) -> Vec<Job> {
+        // Any job makes its folders, which the timed one could not do on such a mount.
+        let for_folders = (self.is_first && view.mounts[0].is_read_only()).then_some(":");
+        Vec::from_iter(self.command.setup.as_deref().or(for_folders).map(|script| self.job(script, view)))
     }
 
     fn jobs(&self, view: ClientView) -> Vec<Job> {
@@ -356,5 +380,21 @@ mod tests {
         let warm_ups =
             ["command: {run: x}", "command: {run: x, warm_up: no}"].map(|text| trial(text).warm_ups.len());
         assert_eq!(warm_ups, [1, 0]);
+    }
+
+    #[test]
+    fn only_the_clients_scripts_run_as_the_user_and_all_run_under_bash() {
+        let (work, mounts) =
+            (&trial("command: {run: a, setup: b, server_setup: c, user: 1000}").samples[0], mounts(1));
+        let jobs = [
+            work.jobs(view(&mounts)),
+            work.setup_scripts(view(&mounts)),
+            Vec::from_iter(work.server_setup()),
+        ];
+        let ways = jobs.map(|jobs| match &jobs[..] {
+            [Job::Command(job)] => (job.shell.clone(), job.user),
+            _ => panic!("{jobs:?}"),
+        });
+        assert_eq!(ways, [Some(1000), Some(1000), None].map(|user| ("/bin/bash".to_owned(), user)));
     }
 }

@@ -25,11 +25,13 @@ struct SharedKeys {
     pause: Parsed<Span>,
     /// Other files that each client holds open during a sample.
     held_open: Number<0, 1_000_000>,
+    /// Leaves the workload out.
+    skip: bool,
 }
 
 impl Default for SharedKeys {
     fn default() -> Self {
-        Self { name: None, remount: true, pause: Parsed::default(), held_open: Number(0) }
+        Self { name: None, remount: true, pause: Parsed::default(), held_open: Number(0), skip: false }
     }
 }
 
@@ -187,7 +189,7 @@ pub fn entry_name(parts: &MapEntry) -> &str {
 pub fn resolve_entries(typed: &[TypedEntry], reading: &mut Reading) -> Result<Vec<WorkloadEntry>> {
     let mut entries: Vec<WorkloadEntry> = Vec::new();
     for TypedEntry(item) in typed {
-        let entry = resolve_entry(item, reading)?;
+        let Some(entry) = resolve_entry(item, reading)? else { continue };
         if entries.iter().any(|earlier| earlier.name == entry.name) {
             return Err(item.fault(format!("two workloads are named `{}`", entry.name), "give each a `name`"));
         }
@@ -199,7 +201,8 @@ pub fn resolve_entries(typed: &[TypedEntry], reading: &mut Reading) -> Result<Ve
     Ok(entries)
 }
 
-fn resolve_entry(item: &YamlNode, reading: &mut Reading) -> Result<WorkloadEntry> {
+/// `None` for one that is skipped.
+fn resolve_entry(item: &YamlNode, reading: &mut Reading) -> Result<Option<WorkloadEntry>> {
     let MapEntry { key: kind, place, value: keys } = entry_parts(item)?;
     let Some(reader) = readers().find(|reader| reader.kind == kind) else {
         let fix = suggestion(&kind, readers().map(|reader| reader.kind));
@@ -212,13 +215,13 @@ fn resolve_entry(item: &YamlNode, reading: &mut Reading) -> Result<WorkloadEntry
     reading.doubtful_keys[known_keys..]
         .iter_mut()
         .for_each(|(key, _)| *key = format!("workloads.{name}.{key}"));
-    Ok(WorkloadEntry {
+    Ok((!shared.skip).then_some(WorkloadEntry {
         name,
         remount: shared.remount,
         pause: shared.pause.0,
         held_open: shared.held_open.0,
         kind: workload,
-    })
+    }))
 }
 
 /// Whether an entry of a list such as `judge` names this test, or all of its workload.

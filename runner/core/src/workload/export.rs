@@ -2,6 +2,7 @@
 
 use super::{Step, Work};
 use kmatrix_protocol::Content;
+use std::collections::BTreeSet;
 
 #[derive(Debug)]
 pub struct ExportState {
@@ -10,6 +11,8 @@ pub struct ExportState {
     files: Option<FileSet>,
     /// How many phases of a fio job have left their files.
     pub(super) phases_done: usize,
+    /// What has been made that no step takes away.
+    lasting: BTreeSet<&'static str>,
 }
 
 /// The files of one workload.
@@ -24,12 +27,12 @@ pub(super) struct FileSet {
 
 impl ExportState {
     pub fn new(seed: u64) -> Self {
-        Self { seed, passes: 0, files: None, phases_done: 0 }
+        Self { seed, passes: 0, files: None, phases_done: 0, lasting: BTreeSet::new() }
     }
 
     /// The export has been emptied, as it must be between workloads.
     pub fn forget(&mut self) {
-        (self.files, self.phases_done) = (None, 0);
+        (self.files, self.phases_done, self.lasting) = Default::default();
     }
 
     /// Call it once for each step, in the order in which they run.
@@ -46,6 +49,11 @@ impl ExportState {
     /// The files that are there, if they have this extent. Unless they are left again, they count as gone.
     pub(super) fn take(&mut self, extent: u64) -> Option<FileSet> {
         self.files.take().filter(|files| files.extent == extent)
+    }
+
+    /// Whether something of this name has yet to be made. From now on it counts as made.
+    pub(super) fn must_make(&mut self, name: &'static str) -> bool {
+        self.lasting.insert(name)
     }
 
     pub(super) fn leave(&mut self, files: FileSet) {

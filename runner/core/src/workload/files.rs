@@ -248,6 +248,10 @@ impl Files {
 }
 
 impl Workload for Files {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.file_tests().into_iter().find(|test| test.access().action != Action::Read).map(FileTest::name)
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.file_tests().into_iter().map(FileTest::name).collect()
     }

@@ -196,7 +196,7 @@ const FLUSHED: &str = "--end_fsync=1";
 
 impl Work for FioWork {
     /// Files are laid out in a run of their own, so that the sample's counters hold only the job.
-    fn setup_jobs(&self, view: ClientView) -> Vec<Job> {
+    fn setup_scripts(&self, view: ClientView) -> Vec<Job> {
         let skipped = self.part.iter().flat_map(|part| &part.skipped);
         let mut commands = vec![self.command("--create_only=1", None)];
         commands.extend(skipped.map(|phase| self.command(FLUSHED, Some(*phase))));
@@ -261,7 +261,7 @@ mod tests {
     fn files_are_laid_out_in_place_of_a_warm_up() {
         let (trial, mounts) = (trial("fio: {job: 'jobs/my job.fio'}"), mounts(1));
         assert!(trial.warm_ups.is_empty());
-        assert!(script(trial.samples[0].setup_jobs(view(&mounts))).contains("--create_only=1"));
+        assert!(script(trial.samples[0].setup_scripts(view(&mounts))).contains("--create_only=1"));
         assert!(
             script(trial.samples[0].jobs(view(&mounts))).ends_with("--end_fsync=1 \"$FILES\"/'my job.fio'")
         );
@@ -294,7 +294,7 @@ mod tests {
         let runs_in_setup = |first: &str| {
             let mut export = ExportState::new(1);
             let steps = schedule::steps(&plan, &plan.cells[0].settings, &|_, test| test >= first);
-            let setups = steps.iter().map(|step| script(export.work(step).setup_jobs(view(&mounts))));
+            let setups = steps.iter().map(|step| script(export.work(step).setup_scripts(view(&mounts))));
             Vec::from_iter(setups.map(|script| script.matches(FLUSHED).count()))
         };
         assert_eq!([runs_in_setup("fill"), runs_in_setup("left")], [vec![0, 0, 0], vec![1, 0]]);

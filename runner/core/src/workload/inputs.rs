@@ -7,6 +7,10 @@ use kmatrix_protocol::{CommandJob, FILES, WORKLOAD_VARIABLE};
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+/// What users type is meant for bash. kmatrix's own lines take the shell that starts sooner.
+pub const BASH: &str = "/bin/bash";
+const PLAIN_SHELL: &str = "/bin/sh";
+
 pub type Variables = Vec<(String, String)>;
 
 /// Reads the key `files`, after a `first` file that another key names. They go side by side in one folder.
@@ -61,10 +65,14 @@ pub fn mark(workload_index: usize) -> (String, String) {
     (WORKLOAD_VARIABLE.into(), workload_index.to_string())
 }
 
+/// Each client gets a folder of its own, or two would run the same job on the same names.
+pub fn own_folder(view: ClientView) -> String {
+    format!("{}/client.{}", view.folder(0), view.client)
+}
+
 /// Runs `script` on a client. The user's `variables` come last, so that they win over ours.
 pub fn job(script: &str, variables: &Variables, workload_index: usize, view: ClientView) -> CommandJob {
-    // Each client gets a folder of its own, or two would run the same job on the same names.
-    let folder = format!("{}/client.{}", view.folder(0), view.client);
+    let folder = own_folder(view);
     let (shared_folder, files) = (shared_folder(view.folder(0)), format!("{FILES}/{workload_index}"));
     let mounts: Vec<&str> = view.numbered_folders().map(|(folder, _)| folder).collect();
     let first = &view.mounts[0].setup;
@@ -81,5 +89,12 @@ pub fn job(script: &str, variables: &Variables, workload_index: usize, view: Cli
     ];
     let ours = OWN_VARIABLES.into_iter().map(str::to_owned).zip(values);
     let environment = ours.chain([mark(workload_index)]).chain(variables.iter().cloned()).collect();
-    CommandJob { script: script.to_owned(), folder, shared_folder, environment }
+    CommandJob {
+        shell: PLAIN_SHELL.into(),
+        script: script.to_owned(),
+        user: None,
+        folder,
+        shared_folder,
+        environment,
+    }
 }

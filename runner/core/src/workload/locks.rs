@@ -65,6 +65,10 @@ pub struct Locks {
 }
 
 impl Workload for Locks {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.tests().first().copied()
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().copied().map(Into::into).collect()
     }

@@ -82,6 +82,14 @@ pub struct Metadata {
 }
 
 impl Workload for Metadata {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.tests
+            .iter()
+            .copied()
+            .find(|test| matches!(test, Create | Fsync | Rename | Unlink))
+            .map(test_name)
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().copied().map(test_name).collect()
     }

@@ -25,7 +25,7 @@ pub use entry::{
 };
 pub use export::ExportState;
 pub use step::{CaptureKind, Case, Purpose, Step, SuiteRequest, SuiteRequests};
-pub use view::{ClientMount, ClientView, MountVariant};
+pub use view::{ClientMount, ClientView, MountVariant, is_read_only};
 pub use work::{Traffic, Work};
 
 use crate::metric::Metrics;
@@ -105,6 +105,16 @@ pub trait Workload {
     /// Refuses a cell in which it cannot run.
     fn check(&self, _cell: CellShape) -> Result<()> {
         Ok(())
+    }
+
+    /// One of its tests that cannot run on a read-only mount, as far as that is known.
+    fn test_that_writes(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether it runs code of the user's in a node of this role, which may then use any part of the kernel.
+    fn runs_users_code(&self, role: Role) -> bool {
+        !self.packages(role).is_empty()
     }
 
     /// The user's files that go into the guests.

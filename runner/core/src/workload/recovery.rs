@@ -110,6 +110,10 @@ impl Recovery {
 }
 
 impl Workload for Recovery {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.tests().first().copied()
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().copied().map(Into::into).collect()
     }

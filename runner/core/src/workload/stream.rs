@@ -168,6 +168,10 @@ impl Stream {
 }
 
 impl Workload for Stream {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.tests.iter().find(|test| test.reads(self.reads) < 1.0).map(|test| test.name())
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().map(|test| test.name()).collect()
     }

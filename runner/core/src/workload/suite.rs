@@ -43,7 +43,7 @@ enum OpenFormat {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 struct SuiteKeys {
-    /// A line for sh that runs your own suite, on the first client, in a folder on the mount.
+    /// A line for bash that runs your own suite, on the first client, in a folder on the mount.
     run: Placed<Option<String>>,
     /// Whether that prints TAP, or writes JUnit to the file $RESULTS.
     format: Placed<OneOf<OpenFormat>>,
@@ -65,11 +65,11 @@ struct SuiteKeys {
     part: Placed<Number<1, MOST_PARTS>>,
     /// How long a case may print nothing, make no NFS call and do no work before it counts as hung.
     patience: Time<1000, 86_400_000>,
-    /// A line for sh, run on each client before the suite.
+    /// A line for bash, run on each client before the suite.
     setup: Option<String>,
-    /// A line for sh, run on the server, in the export, before the suite.
+    /// A line for bash, run on the server, in the export, before the suite.
     server_setup: Option<String>,
-    /// Files to copy into $FILES, which is first on the PATH.
+    /// Files and folders to copy into $FILES, which is first on the PATH.
     files: Placed<Vec<FilePath>>,
     /// Debian packages, as NAME, contrib/NAME or non-free/NAME.
     packages: Vec<Parsed<PackageName>>,

@@ -20,7 +20,7 @@ const TESTS: [TreePass; 4] = [Unpack, Walk, Read, Remove];
 const WARM_UP_FILES: u32 = 20;
 const MOST_FILES_IN_A_SHORT_SAMPLE: u32 = 50;
 /// What a file takes of the export, on average and with room to spare.
-const ROOM_FOR_A_FILE: u64 = 20 * KIB;
+pub(super) const ROOM_FOR_A_FILE: u64 = 20 * KIB;
 
 fn test_name(pass: TreePass) -> &'static str {
     match pass {
@@ -67,6 +67,10 @@ pub struct Tree {
 }
 
 impl Workload for Tree {
+    fn test_that_writes(&self) -> Option<&'static str> {
+        self.tests.iter().copied().find(|test| matches!(test, Unpack | Remove)).map(test_name)
+    }
+
     fn tests(&self) -> Vec<&'static str> {
         self.tests.iter().copied().map(test_name).collect()
     }

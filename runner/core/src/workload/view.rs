@@ -11,6 +11,17 @@ pub struct ClientMount {
     pub folder: String,
 }
 
+impl ClientMount {
+    pub fn is_read_only(&self) -> bool {
+        is_read_only(self.setup.options.split(','))
+    }
+}
+
+/// Of a mount with these options.
+pub fn is_read_only<'a>(mut options: impl DoubleEndedIterator<Item = &'a str>) -> bool {
+    options.rfind(|option| ["ro", "rw"].contains(option)) == Some("ro")
+}
+
 /// One client's view of the export, or the server's view of that client's files.
 #[derive(Debug, Clone, Copy)]
 pub struct ClientView<'a> {

@@ -4,7 +4,7 @@ use super::{ClientView, MountVariant};
 use crate::metric::{Headline, Metrics};
 use kmatrix_protocol::{DataFile, Job, JobReport};
 
-/// A step, bound to the content that it is to find and to leave. The first five methods are used in this order.
+/// A step, bound to the content that it is to find and to leave. The first six methods are used in this order.
 pub trait Work: Send + Sync {
     /// What the user has the server do first, untimed.
     fn server_setup(&self) -> Option<Job> {
@@ -13,6 +13,11 @@ pub trait Work: Send + Sync {
 
     /// The untimed work that must come before the sample, such as making the files that it reads.
     fn setup_jobs(&self, _view: ClientView) -> Vec<Job> {
+        Vec::new()
+    }
+
+    /// The untimed work that only a client can do, such as a script. It has a mount that can be written.
+    fn setup_scripts(&self, _view: ClientView) -> Vec<Job> {
         Vec::new()
     }
 
@@ -33,7 +38,7 @@ pub trait Work: Send + Sync {
         MountVariant::default()
     }
 
-    /// Whether the jobs are the user's program. Its output is kept, and the server cannot do its setup for it.
+    /// Whether the jobs run a program. Its output is kept, and it fills a warm client's caches by itself.
     fn runs_program(&self) -> bool {
         false
     }

@@ -41,7 +41,8 @@ pub fn tables(lines: &[String], marks: &mut Marks) -> Vec<Table> {
         let place = lines[span[0]].split_once(" mounted on ").and_then(|(_, rest)| rest.split(' ').next());
         let first = if place.is_some() { span[0] } else { known.first()?.0 };
         let mount = place.map(|place| title(place.trim_end_matches(':')));
-        let whole = Table { mount, ..table("mountstats", first, None, metrics)? };
+        let options = Some(options.trim().to_owned()).filter(|options| !options.is_empty());
+        let whole = Table { mount, options, ..table("mountstats", first, None, metrics)? };
         let age = raw.lines().find_map(|line| numbers(line.strip_prefix("age:")?).pop());
         Some(match is_excerpt(&lines[span[0]..span[1]], place.is_some()) {
             true => by_operation(whole),

@@ -10,6 +10,7 @@ pub(super) use chart::ChartSection;
 pub(super) use sentence::sentence;
 pub use text::as_text;
 
+use super::time::TestTime;
 use super::{Report, names};
 use crate::store::profiles;
 use kmatrix_core::analysis::{Basis, Subject};
@@ -18,7 +19,7 @@ use kmatrix_core::fio::WHOLE_JOB;
 use kmatrix_core::metric::collector::rpc;
 use kmatrix_core::role::Role;
 use kmatrix_core::stats::verdict::Verdict;
-use kmatrix_core::text::suggestion;
+use kmatrix_core::text::{shell_word, suggestion};
 use kmatrix_core::why::{Explanation, flame};
 use kmatrix_core::workload::names_test;
 use kmatrix_core::workload::{command, is_known_test};
@@ -83,6 +84,8 @@ pub struct Why<'a> {
     /// These pool their pairs, so they are the sooner to name something. There are none for one cell.
     pub answers: Vec<Explained<'a>>,
     pub comparisons: Vec<Explained<'a>>,
+    /// Of the chosen cell, or of each in a run that compares nothing.
+    pub time: Vec<TestTime<'a>>,
     pub captures: Vec<Captured>,
     pub notes: Vec<String>,
 }
@@ -168,17 +171,25 @@ impl<'a> Why<'a> {
             let title = format!("{cells}, {}: {}.", line.subject(), line.amount());
             comparisons.extend(explain(about, line.basis(report), title));
         }
+        let chosen = report.plan().cells.iter().position(|cell| Some(cell.id.as_str()) == selection.cell);
+        let mut time =
+            chosen.map_or_else(|| report.times_unless_compared(), |cell| report.times([cell].into_iter()));
+        time.retain(|it| selection.has_test(it.workload, it.test));
         let mut notes = report.recordings.problems();
+        if time.iter().any(TestTime::lacks_a_trace) {
+            let folder = shell_word(&report.runs.cell.folder.to_string_lossy());
+            notes.push(format!("To tell the network's time from the server's: kmatrix run --resume {folder} --capture latency"));
+        }
         if report.comparisons.is_empty() {
-            notes.extend(report.notes.iter().cloned());
-        } else if comparisons.is_empty() {
+            notes.extend(report.notes.iter().filter(|_| time.is_empty()).cloned());
+        } else if comparisons.is_empty() && time.is_empty() {
             notes.push(
                 "No comparison is about that: only judged tests of compared cells are explained.".into(),
             );
-        } else if comparisons.iter().all(|it| it.explanation.sides.is_empty()) {
+        } else if !comparisons.is_empty() && comparisons.iter().all(|it| it.explanation.sides.is_empty()) {
             notes.push("The run has no profiles, so it cannot name a subsystem or a function.".into());
         }
-        Ok(Self { answers, comparisons, captures: captured(report, selection), notes })
+        Ok(Self { answers, comparisons, time, captures: captured(report, selection), notes })
     }
 }
 

@@ -127,7 +127,8 @@ fn capture(captured: &Captured, width: usize) -> String {
 /// The answers, or the comparisons where one cell was chosen.
 pub fn as_text(why: &Why, width: usize) -> String {
     let shown = if why.answers.is_empty() { &why.comparisons } else { &why.answers };
-    let mut parts = Vec::from_iter(shown.iter().map(|explained| block(explained, width)));
+    let times = why.time.iter().map(|it| format!("{}\n{}", it.sentence(), indented(it.table(), width)));
+    let mut parts = Vec::from_iter(times.chain(shown.iter().map(|explained| block(explained, width))));
     let captures: String = why.captures.iter().map(|captured| capture(captured, width)).collect();
     parts.extend((!captures.is_empty()).then(|| format!("Captured:\n{captures}")));
     parts.extend(why.notes.iter().map(|note| paragraph(note, width)));

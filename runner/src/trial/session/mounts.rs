@@ -16,6 +16,8 @@ pub struct CellMounts<'a> {
     /// Whether an external server has a folder of ours.
     pub has_external_folder: bool,
     variant: MountVariant,
+    /// Whether mounts that are meant to be read-only are writable for now.
+    is_opened_up: bool,
 }
 
 impl<'a> CellMounts<'a> {
@@ -26,6 +28,7 @@ impl<'a> CellMounts<'a> {
             first: None,
             has_external_folder: false,
             variant: MountVariant::default(),
+            is_opened_up: false,
         }
     }
 
@@ -62,11 +65,27 @@ impl<'a> CellMounts<'a> {
     }
 
     pub(super) async fn mount(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        self.mount_as(cluster, false).await
+    }
+
+    /// For the making of files, which a read-only mount needs too.
+    pub(super) async fn mount_writable(&mut self, cluster: &mut Cluster) -> Result<(), Stop> {
+        let is_read_only =
+            self.topology.nodes.iter().flat_map(|node| &node.mounts).any(|it| it.is_read_only());
+        self.mount_as(cluster, is_read_only).await
+    }
+
+    async fn mount_as(&mut self, cluster: &mut Cluster, is_opened_up: bool) -> Result<(), Stop> {
+        if std::mem::replace(&mut self.is_opened_up, is_opened_up) != is_opened_up {
+            self.unmount(cluster).await?;
+        }
         if self.mounted.is_some() {
             return Ok(());
         }
         let during = std::mem::replace(&mut cluster.during, "the mount".into());
-        let requests = self.requests(|node| Request::Mount(self.variant.of(&node.mounts)));
+        let mut variant = self.variant.clone();
+        variant.options.extend(is_opened_up.then(|| "rw".into()));
+        let requests = self.requests(|node| Request::Mount(variant.of(&node.mounts)));
         let facts = |answer: NodeReply| match answer.reply {
             Reply::Mounted(mut facts) => {
                 facts.truncate(self.topology.nodes[answer.node].mounts.len());
@@ -75,7 +94,7 @@ impl<'a> CellMounts<'a> {
             _ => None,
         };
         let mounted = BTreeMap::from_iter(cluster.ask(requests, facts).await?);
-        if self.first.is_none() && self.is_usual() {
+        if self.first.is_none() && self.is_usual() && !is_opened_up {
             self.first = mounted.values().flatten().next().cloned().map(MountRecord::from);
         }
         self.mounted = Some(mounted);
@@ -130,7 +149,8 @@ impl<'a> CellMounts<'a> {
 
     async fn clear(&mut self, cluster: &mut Cluster, remove: bool) -> Result<(), Stop> {
         // Files that are held open, or cached by another client, would outlast their removal.
-        self.remount(cluster).await?;
+        self.unmount(cluster).await?;
+        self.mount_writable(cluster).await?;
         self.has_external_folder = self.topology.server().is_none();
         let mut requests =
             self.requests(|node| Request::Clear { folder: node.mounts[0].folder.clone(), remove });

@@ -134,12 +134,13 @@ impl CellSession<'_> {
             cluster.during = during;
         }
         // The server makes files sooner, but nothing may change behind the back of a mounted client.
-        let server = own_nfsd.filter(|_| remount && !work.runs_program());
+        let server = own_nfsd.filter(|_| remount || work.runs_program());
         let jobs = self.clients.each_or_on(server, |view| work.setup_jobs(view));
-        if !jobs.is_empty() {
+        for (server, jobs) in [(server, jobs), (None, self.clients.each(|view| work.setup_scripts(view)))] {
             match server {
+                _ if jobs.is_empty() => continue,
                 Some(_) => mounts.unmount(cluster).await?,
-                None => mounts.mount(cluster).await?,
+                None => mounts.mount_writable(cluster).await?,
             }
             jobs::run(cluster, jobs).await?;
         }

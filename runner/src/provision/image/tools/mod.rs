@@ -1,5 +1,6 @@
 //! The tools image: Debian's packages on a squashfs, made without root and without running any of them.
 
+mod alternatives;
 mod packages;
 mod squashfs;
 
@@ -9,13 +10,15 @@ use crate::provision::cache::{self, Entry, EntryKind};
 use crate::provision::debian::Package;
 use crate::provision::parallel::side_by_side;
 use kmatrix_core::error::{Blame, Error, Result};
-use kmatrix_core::recipe::{self, TOOLS_RECIPE};
+use kmatrix_core::recipe::{self, Release, TOOLS_RECIPE};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const IMAGE: &str = "tools.squashfs";
+/// Raise it when the same packages give another image.
+const LAYOUT: u32 = 2;
 
 pub struct Tools {
     /// The version of each package in it.
@@ -25,10 +28,15 @@ pub struct Tools {
 
 impl Tools {
     /// The image with the `wanted` packages and all that they depend on.
-    pub fn new(provisioner: &Provisioner, wanted: &BTreeSet<String>, refresh: bool) -> Result<Self> {
+    pub fn new(
+        provisioner: &Provisioner,
+        release: &Release,
+        wanted: &BTreeSet<String>,
+        refresh: bool,
+    ) -> Result<Self> {
         let pinned = |refresh: bool| {
-            let resolve = || packages::with_dependencies(provisioner, wanted);
-            provisioner.pinned(&(recipe::TOOLS, wanted), refresh, resolve)
+            let resolve = || packages::with_dependencies(provisioner, release, wanted);
+            provisioner.pinned(&(recipe::TOOLS, release, wanted), refresh, resolve)
         };
         let make = || match Self::of_packages(provisioner, wanted, pinned(refresh)?) {
             // The versions that were pinned have left the mirror since.
@@ -44,7 +52,7 @@ impl Tools {
         packages: Vec<Package>,
     ) -> Result<Self> {
         let hashes: Vec<&String> = packages.iter().map(|package| &package.sha256).collect();
-        let key = cache::key_of(&(&TOOLS_RECIPE.omit, hashes));
+        let key = cache::key_of(&(LAYOUT, &TOOLS_RECIPE.omit, hashes));
         let is_valid = |folder: &Path| folder.join(IMAGE).is_file() && cache::is_intact(folder);
         let entry = provisioner.entry(EntryKind::Images, &key, is_valid, |folder| {
             let names: Vec<&str> = wanted.iter().map(String::as_str).collect();

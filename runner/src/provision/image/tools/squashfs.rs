@@ -1,5 +1,6 @@
 //! Writes the files of Debian packages to a squashfs, without ever putting them in a folder of the host's.
 
+use super::alternatives::{self, Alternative};
 use crate::context::Context;
 use crate::provision::archive::{self, Body};
 use backhand::compression::{CompressionOptions, Compressor, Gzip};
@@ -29,15 +30,23 @@ pub struct Squashfs {
     /// The content of all the files, one after another.
     scratch: File,
     nodes: BTreeMap<String, Node>,
+    alternatives: Vec<Alternative>,
 }
 
 impl Squashfs {
     /// `folder` is where there is room for the scratch file.
     pub fn new(folder: &Path) -> Result<Self> {
-        Ok(Self { scratch: tempfile::tempfile_in(folder).or_host(DOING)?, nodes: BTreeMap::new() })
+        Ok(Self {
+            scratch: tempfile::tempfile_in(folder).or_host(DOING)?,
+            nodes: BTreeMap::new(),
+            alternatives: Vec::new(),
+        })
     }
 
     pub fn add_package(&mut self, context: &Context, package: &Path) -> Result<()> {
+        let script =
+            archive::install_script(package).or_host(format_args!("cannot read {}", package.display()))?;
+        self.alternatives.extend(alternatives::named_in(&script));
         archive::walk_package(context, package, |member| {
             let Some(path) = path_in_image(&member.path) else { return Ok(()) };
             let node = match member.body {
@@ -57,7 +66,18 @@ impl Squashfs {
         })
     }
 
-    pub fn write(&self, out: &Path) -> Result<()> {
+    fn link_alternatives(&mut self) {
+        self.alternatives.sort_by_key(|it| std::cmp::Reverse(it.priority));
+        for Alternative { link, target, .. } in self.alternatives.drain(..) {
+            let [path, real] = [&link, &target].map(|it| path_in_image(it.trim_start_matches('/')));
+            if let Some(path) = path.filter(|_| real.is_some_and(|real| self.nodes.contains_key(&real))) {
+                self.nodes.entry(path).or_insert(Node::Symlink(target));
+            }
+        }
+    }
+
+    pub fn write(mut self, out: &Path) -> Result<()> {
+        self.link_alternatives();
         let mut image = FilesystemWriter::default();
         // Level 0 leaves blocks as they are, which spares an emulated guest the unpacking.
         let stored = CompressionOptions::Gzip(Gzip { compression_level: 0, window_size: 15, strategies: 0 });
