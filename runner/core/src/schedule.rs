@@ -151,4 +151,18 @@ mod tests {
         assert_eq!(captured.iter().filter(|step| !step.is_warm_up()).count(), 1);
         assert_eq!(own(captured), "4M");
     }
+
+    #[test]
+    fn test_on_a_kept_mount_always_follows_the_judged_tests_before_it() {
+        let tests = |workload: &str, last: &str| {
+            let plan = crate::matrix::tests::plan(&format!("repeats: 1\nworkloads: [{workload}"));
+            let steps = steps(&plan, &plan.cells[0].settings, &|_, test| test == last);
+            Vec::from_iter(steps.iter().filter(|step| !step.is_warm_up()).map(|step| step.case.test))
+        };
+        assert_eq!(tests("tree: {remount: false}]", "read"), ["unpack", "walk", "read"]);
+        assert_eq!(tests("tree: {remount: false}]\njudge: [walk, read]", "read"), ["walk", "read"]);
+        assert_eq!(tests("tree: {remount: false}]\njudge: [walk]", "read"), ["read"]);
+        assert_eq!(tests("tree]", "read"), ["read"]);
+        assert_eq!(tests("applications: {remount: false}]", "find"), ["find"]);
+    }
 }

@@ -59,7 +59,7 @@ fn new_kernel_meets_the_old_one_from_either_side_and_itself_on_both_versions() {
     let (_, plan) = of_commits();
     let ids = Vec::from_iter(plan.cells.iter().map(|cell| cell.id.replace("nfsd/a=b.patches", "new")));
     assert_eq!(ids[..5], ["3/v6.10/v6.10", "3/v6.10/new", "3/new/v6.10", "3/new/new", "4.2/v6.10/v6.10"]);
-    assert_eq!((ids.len(), plan.pairs().count(), plan.judged_tests(0).len()), (8, 8, 17));
+    assert_eq!((ids.len(), plan.pairs().count(), plan.judged_tests(0).len()), (8, 8, 18));
 }
 
 #[test]

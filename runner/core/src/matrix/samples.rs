@@ -30,7 +30,14 @@ pub(crate) fn repeated_steps<'a>(
     let mut steps = Vec::new();
     for (workload_index, workload) in settings.workloads.iter().enumerate() {
         let mut cases = workload.kind.cases();
-        cases.retain(|case| wanted(&workload.name, case.test));
+        // A kept mount has the caches that earlier tests left. Without those tests, a later round would measure
+        // something else than the first did.
+        let is_judged = |case: &Case| plan.judges(&workload.name, case.test);
+        let last_wanted = cases.iter().rposition(|case| is_judged(case) && wanted(&workload.name, case.test));
+        let earlier = last_wanted.filter(|_| !workload.remount && !workload.kind.rehearses()).unwrap_or(0);
+        let needed =
+            BTreeSet::from_iter(cases[..earlier].iter().filter(|it| is_judged(it)).map(|case| case.test));
+        cases.retain(|case| wanted(&workload.name, case.test) || needed.contains(case.test));
         let step_for = |case: Case, turn: Option<u32>| Step {
             workload,
             workload_index,

@@ -199,6 +199,10 @@ fn each_key_is_in_the_plan_or_in_a_warning_however_it_is_given() {
             if key.path == "server.kernel" && base["server"]["export"].is_null() {
                 base["server"]["export"] = json!("tmpfs");
             }
+            // From an upper file it replaces each side's own kernel, which `both_sides.rs` tests.
+            if key.path == "kernel" {
+                (base["client"]["kernel"], base["server"]["kernel"]) = (Value::Null, Value::Null);
+            }
             let ways = in_each_way(&base, key);
             let (Ok(without), Ok(by_file)) = (load(&base, &json!({}), &[]), &ways[0].1) else {
                 assert!(!must_work, "{}: {:?}", key.path, ways[0].1);
@@ -244,15 +248,17 @@ fn that_test_has_every_key_of_the_schema() {
         let own = keys.flat_map(|(key, part)| {
             let deeper = paths(part, all, &format!("{path}{key}."));
             let is_whole = deeper.is_empty()
-                || (!path.is_empty() && ["kernel", "kernels", "patches", "fixups"].contains(&&**key));
+                || key == "kernel"
+                || (!path.is_empty() && ["kernels", "patches", "fixups"].contains(&&**key));
             if is_whole { vec![format!("{path}{key}")] } else { deeper }
         });
         own.chain(inner).chain(of_kernel.into_iter().flat_map(|it| paths(it, all, "kernels.k."))).collect()
     }
     let schema: Value = serde_json::from_str(&schema()).unwrap();
     let tested = BTreeSet::from_iter(keys().into_iter().map(|(key, _)| key.path));
-    let is_shared =
-        |path: &str| [".name", ".remount", ".pause", ".held_open"].iter().any(|key| path.ends_with(key));
+    let is_shared = |path: &str| {
+        [".name", ".remount", ".pause", ".held_open", ".skip"].iter().any(|key| path.ends_with(key))
+    };
     let mut all = BTreeSet::from_iter(paths(&schema, &schema, ""));
     assert!(all.len() > 150);
     all.retain(|path| !tested.contains(path) && !is_shared(path));

@@ -250,7 +250,10 @@ impl Workload for Applications {
         vec![("folder", self.uses(&[Input::Folder])), ("tree", self.uses(&[Input::Tree, Input::Doomed]))]
     }
 
-    /// Each sample's own setup warms what is to be warm.
+    fn rehearses(&self) -> bool {
+        true
+    }
+
     fn warm_ups(&self, _: &[Case], _: Bytes) -> Vec<Case> {
         Vec::new()
     }

@@ -82,6 +82,12 @@ pub trait Workload {
         false
     }
 
+    /// Whether each sample's setup warms the client by itself. That setup gets a fresh mount, so that nothing stays of
+    /// earlier tests even with `remount: false`.
+    fn rehearses(&self) -> bool {
+        false
+    }
+
     /// Whether a sample is too short to average out the host's noise, and so should be repeated.
     fn is_short(&self, _case: Case, _short_file: Bytes) -> bool {
         false

@@ -62,6 +62,12 @@ fn shared_keys_stand_beside_those_of_any_kind() {
 }
 
 #[test]
+fn skipped_workload_is_in_no_cell() {
+    let plan = crate::matrix::tests::plan("workloads: [tree: {skip: true}, iozone]");
+    assert_eq!(Vec::from_iter(plan.cells[0].settings.workloads.iter().map(|it| &*it.name)), ["iozone"]);
+}
+
+#[test]
 fn chosen_tests_run_in_their_usual_order() {
     assert_eq!(entry("iozone: {tests: [fread, READ, write, read]}").tests(), ["write", "read", "fread"]);
 }

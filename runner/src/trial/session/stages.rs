@@ -49,6 +49,9 @@ impl CellSession<'_> {
         self.switch_workload(step.workload_index).await?;
         let work = self.export.work(step);
         self.mounts.vary(&mut self.cluster, work.mount_variant()).await?;
+        if step.workload.kind.rehearses() {
+            self.mounts.unmount(&mut self.cluster).await?;
+        }
         self.run_setup_jobs(&*work, step.workload.remount).await.map_err(Stop::in_setup)?;
         self.set_caches_and_mount(step).await?;
         self.find_drivers().await?;
