@@ -187,3 +187,16 @@ fn two_mountstats_give_the_options_that_differ_and_a_matrix_with_their_delay() {
     );
     assert!(sandbox.read("run/starter.yaml").contains("Before, it was 400us.\nlink:\n  delay: 2500us\n"));
 }
+
+#[test]
+fn before_and_after_take_folders_as_well_as_files() {
+    let sandbox = Sandbox::without_guests("");
+    for (file, seconds) in
+        [("old/1", 1.0), ("old/2", 1.01), ("more", 1.02), ("new/1", 2.0), ("new/2", 2.02), ("new/3", 2.04)]
+    {
+        sandbox.write(file, format!("1048576 bytes (1.0 MB, 1.0 MiB) copied, {seconds} s, 1 MB/s\n"));
+    }
+    sandbox.kmatrix("import --before old more --after new --out run").exits(0);
+    let answer = &sandbox.kmatrix("compare run --json").exits(1).json()["answers"][0];
+    assert!((answer["change"].as_f64().unwrap() + 0.5).abs() < 1e-6, "{answer}");
+}

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Output of iozone, fio, bonnie++, dd, nfsstat or mountstats, or a folder with the runs of one side
+    /// Output of iozone, fio, bonnie++, dd, nfsstat, nfsiostat or mountstats, or a folder with the runs of one side
     #[arg(value_name = "FILE", required_unless_present = "before")]
     files: Vec<PathBuf>,
     /// Several runs of the baseline, for a verdict
@@ -26,8 +26,9 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
     let mut inputs = arguments.files.iter().map(|path| Input::at(path)).collect::<Result<Vec<_>>>()?;
     let sides = [("before", &arguments.before), ("after", &arguments.after)];
-    let sides = sides.into_iter().filter(|(_, files)| !files.is_empty());
-    inputs.extend(sides.map(|(name, files)| Input::Side { name: name.into(), files: files.clone() }));
+    for (name, paths) in sides.into_iter().filter(|(_, paths)| !paths.is_empty()) {
+        inputs.push(Input::side(name, paths)?);
+    }
     if let Some(starter) = crate::import::import(&inputs, &arguments.out)? {
         context.note(format!(
             "{} is a matrix with this mount's options and delay, to start from",

@@ -93,6 +93,18 @@ impl Input {
         }
         Ok(Self::Side { name: path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(), files })
     }
+
+    /// Of files, and of those in folders.
+    pub fn side(name: &str, paths: &[PathBuf]) -> Result<Self> {
+        let mut all = Vec::new();
+        for path in paths {
+            match Self::at(path)? {
+                Self::File(file) => all.push(file),
+                Self::Side { files, .. } => all.extend(files),
+            }
+        }
+        Ok(Self::Side { name: name.into(), files: all })
+    }
 }
 
 /// A file's tables, of which there is at least one.

@@ -36,8 +36,8 @@ struct RankedCell<'a> {
 
 /// Each judged test's name and unit, with its median at the largest size.
 fn figures(report: &Report, cell: usize) -> Vec<(String, String)> {
-    let mut all = Vec::new();
-    for workload in &report.summary.cells[cell].workloads {
+    let (mut all, workloads) = (Vec::new(), &report.summary.cells[cell].workloads);
+    for workload in workloads {
         for (test, sizes) in
             workload.tests.iter().filter(|(test, _)| report.plan().judges(&workload.name, test))
         {
@@ -45,7 +45,8 @@ fn figures(report: &Report, cell: usize) -> Vec<(String, String)> {
                 (&workload.headline.unit, sizes.values().next_back().and_then(|it| it.median()));
             let size = sizes.keys().next_back().and_then(|it| it.0).filter(|_| sizes.len() > 1);
             let size = size.map(|size| format!(" of {size}")).unwrap_or_default();
-            let heading = format!("{}{size}, {}", test_name(&workload.name, test), label(unit));
+            let name = if workloads.len() > 1 { test_name(&workload.name, test) } else { test.to_string() };
+            let heading = format!("{name}{size}, {}", label(unit));
             all.push((heading, median.map(|it| readable(it, unit)).unwrap_or_default()));
         }
     }

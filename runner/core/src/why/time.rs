@@ -6,9 +6,12 @@ use crate::matrix::Settings;
 use crate::metric::collector::kernel_work::{CPU_TIME, INSTRUCTIONS};
 use crate::metric::collector::rpc;
 use crate::metric::{Family, work};
-use crate::record::Capture;
+use crate::record::{CallTimes, Capture};
 use crate::role::Role;
 use serde::Serialize;
+
+/// mountstats gives an operation's total time in whole milliseconds, so a smaller total than this says little.
+const LEAST_COUNTED_SECONDS: f64 = 0.010;
 
 /// The shares add up to one.
 #[derive(Debug, Clone, Serialize)]
@@ -41,43 +44,38 @@ impl OperationTime {
     pub fn time_of_one(&self) -> f64 {
         self.queue + self.network + self.server.unwrap_or(0.0)
     }
+
+    fn traced(name: &str, times: &CallTimes) -> Self {
+        let (queue, network, server) = (times.queue.mean, times.network.mean, times.server.map(|it| it.mean));
+        Self { name: name.into(), calls: times.calls as u64, share: 0.0, queue, network, server }
+    }
+
+    /// Tracing slows a call, so only its proportions are taken from the trace, unless the counters are too coarse.
+    fn counted(name: &str, [calls, queue, round_trip]: [f64; 3], traced: Option<&CallTimes>) -> Self {
+        if let Some(times) = traced.filter(|_| calls * round_trip < LEAST_COUNTED_SECONDS) {
+            return Self { calls: whole(calls), ..Self::traced(name, times) };
+        }
+        let in_server = traced.and_then(|it| Some(it.server?.mean / (it.server?.mean + it.network.mean)));
+        let server = in_server.filter(|share| share.is_finite()).map(|share| share * round_trip);
+        let network = round_trip - server.unwrap_or(0.0);
+        Self { name: name.into(), calls: whole(calls), share: 0.0, queue, network, server }
+    }
 }
 
 /// With no shares yet. A trace also has the calls that mountstats leaves out, which are those for ACLs on NFSv3.
 fn operations(series: &Series, capture: Option<&Capture>) -> Vec<OperationTime> {
-    let traced = |name: &str| capture?.latencies.get(name);
     let counted = |name: &str| {
         let [calls, queue, round_trip] =
             [&rpc::CALLS, &rpc::QUEUE, &rpc::ROUND_TRIP].map(|it| series.mean_of(&it.of(Role::Client, name)));
-        let (calls, queue, round_trip) = (whole(calls?), queue?, round_trip?);
-        // Tracing slows a call, so only its proportions are taken from the trace.
-        let in_server =
-            traced(name).and_then(|it| Some(it.server?.mean / (it.server?.mean + it.network.mean)));
-        let server = in_server.filter(|share| share.is_finite()).map(|share| share * round_trip);
-        Some(OperationTime {
-            name: name.into(),
-            calls,
-            share: 0.0,
-            queue,
-            network: round_trip - server.unwrap_or(0.0),
-            server,
-        })
+        let traced = capture.and_then(|it| it.latencies.get(name));
+        Some(OperationTime::counted(name, [calls?, queue?, round_trip?], traced))
     };
     let timed = series.metrics().filter(|metric| metric.is(&rpc::ROUND_TRIP));
     let mut all = Vec::from_iter(timed.filter_map(|metric| counted(metric.detail())));
     let unlisted = capture.into_iter().flat_map(|it| &it.latencies).filter(|(name, _)| name.ends_with("ACL"));
     for (name, times) in unlisted {
         if all.iter().all(|known| known.name != *name) {
-            let (queue, network, server) =
-                (times.queue.mean, times.network.mean, times.server.map(|it| it.mean));
-            all.push(OperationTime {
-                name: name.clone(),
-                calls: times.calls as u64,
-                share: 0.0,
-                queue,
-                network,
-                server,
-            });
+            all.push(OperationTime::traced(name, times));
         }
     }
     all
@@ -130,5 +128,23 @@ impl TimeSplit {
     /// The share of the time in which the client's CPU had nothing to do.
     pub fn waiting(&self) -> f64 {
         1.0 - self.client
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Times;
+
+    #[test]
+    fn few_calls_take_their_times_from_the_trace_and_many_from_the_counters() {
+        let all = |mean: f64| Times { mean, p50: mean, p90: mean, p99: mean };
+        let traced = CallTimes { calls: 1, queue: all(0.0), network: all(0.0006), server: Some(all(0.0002)) };
+        let microseconds = |counted: [f64; 3]| {
+            let time = OperationTime::counted("GETATTR", counted, Some(&traced));
+            [time.network, time.server.unwrap()].map(|it| whole((it * 1e6).round()))
+        };
+        assert_eq!(microseconds([1.0, 0.0, 0.0]), [600, 200]);
+        assert_eq!(microseconds([1000.0, 0.0, 0.0004]), [300, 100]);
     }
 }
