@@ -31,7 +31,8 @@ test:
 	@scripts/setup run kern test
 	cargo test --workspace --locked -- $(SKIP:%=--skip=%)
 
-# `make test-slow ONLY=word` runs those whose names have the word.
+# `make test-slow ONLY=word` runs those whose names have the word. `BUILDS=no` leaves out those that build kernels, and
+# `BUILDS=yes` the others.
 test-slow:
 	@scripts/setup run kern test slow
 	scripts/test-slow $(ONLY) $(SKIP:%=--skip=%)

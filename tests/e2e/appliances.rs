@@ -81,7 +81,7 @@ fn two_images_boot_under_uefi_run_a_matrix_through_kexec_and_refuse_a_wrong_key(
 
 /// With `distro`, so that one build shows that both configs work.
 #[test]
-#[ignore = "slow: builds a kernel, and boots it by firmware and by kexec"]
+#[ignore = "slow, builds kernels: builds a kernel, and boots it by firmware and by kexec"]
 fn kernel_that_is_built_for_an_appliance_is_its_image_and_its_trials_kernel() {
     let mut sandbox = set_up();
     let kernels =

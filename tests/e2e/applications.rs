@@ -15,6 +15,21 @@ fn each_stock_program_proves_its_result_and_a_warm_client_makes_fewer_calls() {
     assert!(calls("warm") < calls("cold"), "{} {}", calls("warm"), calls("cold"));
 }
 
+/// On v3, `ls -l` would leave each entry's type in the cache, and `find` would then ask for none.
+#[test]
+fn warm_program_does_the_same_work_whatever_ran_before_it() {
+    let sandbox = Sandbox::new(
+        "client.kernel: debian-6.12\nmount.vers: 3\nserver.export: ext4\nworkloads:\n\
+         - applications: {name: after, remount: false, tests: [ls-l, find]}\n\
+         - applications: {name: alone, remount: false, tests: [find]}",
+    );
+    sandbox.run().exits(0);
+    let export = sandbox.export();
+    let [after, alone] = ["after", "alone"]
+        .map(|it| export.value(&format!("workload={it} test=find metric=instructions.client")));
+    assert!((after / alone - 1.0).abs() < 0.15, "{after} {alone}");
+}
+
 #[test]
 fn listing_test_makes_the_calls_of_find_and_ls_spends_its_time_as_a_capture_shows() {
     let sandbox = Sandbox::new(

@@ -64,7 +64,7 @@ fn every_commit_gets_the_compiler_that_the_good_end_needed() {
 
 /// The patch only renames the kernel, and the workload takes a tenth longer under that name.
 #[test]
-#[ignore = "slow: builds a kernel, and three more from that"]
+#[ignore = "slow, builds kernels: builds a kernel, and three more from that"]
 fn small_change_is_confirmed_on_second_builds_whose_code_lies_elsewhere() {
     let work = "ls; case $(uname -r) in *slow*) sleep 1.7;; *) sleep 1.5;; esac";
     let sandbox = Sandbox::alone(&format!(

@@ -45,7 +45,7 @@ fn bisection_by_instructions_says_why_under_its_culprit() {
 }
 
 #[test]
-#[ignore = "slow: a bisection with builds"]
+#[ignore = "slow, builds kernels: a bisection with builds"]
 fn client_regression_on_a_merged_branch_is_found_by_its_read_count() {
     let (sandbox, history) = set_up();
     let result = bisect(
@@ -61,7 +61,7 @@ fn client_regression_on_a_merged_branch_is_found_by_its_read_count() {
 }
 
 #[test]
-#[ignore = "slow: a bisection with builds"]
+#[ignore = "slow, builds kernels: a bisection with builds"]
 fn server_regression_is_found_by_throughput_beside_a_hog() {
     let (sandbox, history) = set_up();
     let result = beside_hog(true, || bisect(&sandbox, &history, "--bad bad --side auto --test write"));
@@ -71,7 +71,7 @@ fn server_regression_is_found_by_throughput_beside_a_hog() {
 }
 
 #[test]
-#[ignore = "slow: a bisection with builds"]
+#[ignore = "slow, builds kernels: a bisection with builds"]
 fn added_cpu_work_is_found_by_cost() {
     let (sandbox, history) = set_up();
     let result =
@@ -81,7 +81,7 @@ fn added_cpu_work_is_found_by_cost() {
 }
 
 #[test]
-#[ignore = "slow: kernel builds, and many boots"]
+#[ignore = "slow, builds kernels: kernel builds, and many boots"]
 fn range_of_harmless_commits_has_no_regression() {
     let (sandbox, history) = set_up();
     let result = bisect(&sandbox, &history, &format!("--bad {HARMLESS} --test write"));
@@ -92,7 +92,7 @@ fn range_of_harmless_commits_has_no_regression() {
 }
 
 #[test]
-#[ignore = "slow: two bisections with builds"]
+#[ignore = "slow, builds kernels: two bisections with builds"]
 fn stock_git_finds_the_client_regression_from_the_main_worktree_and_a_linked_one() {
     let (sandbox, history) = set_up();
     let linked = sandbox.path("linked");

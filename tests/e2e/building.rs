@@ -16,7 +16,7 @@ fn assert_passes_the_suite(kernel: &str, release: &str) -> Finished {
 }
 
 #[test]
-#[ignore = "slow: builds four kernels"]
+#[ignore = "slow, builds kernels: builds four kernels"]
 fn every_debian_source_builds_with_no_settings_and_passes_the_suite_on_both_sides() {
     for series in ["5.10", "6.1", "6.12", "7.2"] {
         assert_passes_the_suite(&format!("debian_source: '{series}'"), series);
@@ -24,7 +24,7 @@ fn every_debian_source_builds_with_no_settings_and_passes_the_suite_on_both_side
 }
 
 #[test]
-#[ignore = "slow: builds a kernel, with micromamba's gcc"]
+#[ignore = "slow, builds kernels: builds a kernel, with micromamba's gcc"]
 fn oldest_debian_source_does_so_with_the_newest_gcc_and_binutils() {
     let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/newest-gcc");
     let install = format!(
@@ -37,7 +37,7 @@ fn oldest_debian_source_does_so_with_the_newest_gcc_and_binutils() {
 }
 
 #[test]
-#[ignore = "slow: builds two kernels"]
+#[ignore = "slow, builds kernels: builds two kernels"]
 fn example_patchset_changes_rpc_counts_as_predicted() {
     let sandbox = Sandbox::alone("");
     let matrix = repository().join("matrices/patchset.yaml");

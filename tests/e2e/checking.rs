@@ -58,7 +58,7 @@ fn check_of_two_commits_names_the_side_and_its_command_finds_the_culprit() {
 }
 
 #[test]
-#[ignore = "slow: builds a kernel, and the patches on it"]
+#[ignore = "slow, builds kernels: builds a kernel, and the patches on it"]
 fn check_builds_an_mbox_on_debians_source_and_its_command_finds_the_patch() {
     let sandbox = Sandbox::alone("workloads: [iozone: {sizes: 1M, tests: [read]}]");
     let history = History::get(&sandbox);
@@ -101,7 +101,7 @@ fn check_of_a_kernel_against_itself_raises_one_alarm_in_ten_at_most() {
 }
 
 #[test]
-#[ignore = "slow: four kernel builds, and the stock suite three times"]
+#[ignore = "slow, builds kernels: four kernel builds, and the stock suite three times"]
 fn check_of_builds_that_differ_only_in_unused_functions_finds_nothing() {
     let sandbox = Sandbox::alone("");
     let repo = History::get(&sandbox).folder;
@@ -128,7 +128,7 @@ fn check_calls_twelve_more_bytes_for_each_folder_entry_a_change() {
 }
 
 #[test]
-#[ignore = "slow: builds a kernel, and the patches on it"]
+#[ignore = "slow, builds kernels: builds a kernel, and the patches on it"]
 fn check_fails_on_a_patch_that_only_warns_and_its_command_finds_the_patch() {
     let sandbox = Sandbox::alone("workloads: [iozone: {sizes: 256K, tests: [write, read]}]");
     let mut history = History::get(&sandbox);
@@ -240,7 +240,7 @@ const PLANTED: [Planted; 6] = [
 ];
 
 #[test]
-#[ignore = "slow: seven kernel builds, and the stock suite six times"]
+#[ignore = "slow, builds kernels: seven kernel builds, and the stock suite six times"]
 fn check_catches_five_of_six_real_kinds_of_regression_on_the_right_side() {
     let sandbox = Sandbox::alone("");
     let (history, mut missed) = (History::get(&sandbox), Vec::<&&str>::new());

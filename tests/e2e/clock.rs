@@ -126,7 +126,7 @@ fn patched(sandbox: &Sandbox, side: &str, changes: &[(&str, &str, &str)], settin
 }
 
 #[test]
-#[ignore = "slow: two kernel builds"]
+#[ignore = "slow, builds kernels: two kernel builds"]
 fn sleep_of_100_microseconds_in_each_call_is_a_regression_that_waits_in_the_server() {
     let sandbox = Sandbox::alone("");
     let sleep = ("fs/nfsd/nfssvc.c", "\t*statp = proc->pc_func(rqstp);", "\tusleep_range(100, 100);\n");
@@ -141,7 +141,7 @@ const DIRECT_READS: &str =
 const IN_A_DIRECT_READ: [&str; 2] = ["fs/nfs/direct.c", "\ttask_io_account_read(count);"];
 
 #[test]
-#[ignore = "slow: two kernel builds"]
+#[ignore = "slow, builds kernels: two kernel builds"]
 fn three_per_cent_more_time_is_found_with_the_floor_at_two() {
     let (sandbox, [file, anchor]) = (Sandbox::alone(""), IN_A_DIRECT_READ);
     let settings = format!("{DIRECT_READS}\nthresholds: {{floor: 2%}}");
@@ -153,7 +153,7 @@ fn three_per_cent_more_time_is_found_with_the_floor_at_two() {
 }
 
 #[test]
-#[ignore = "slow: two kernel builds"]
+#[ignore = "slow, builds kernels: two kernel builds"]
 fn another_way_to_copy_is_no_finding_and_more_copying_is() {
     let (sandbox, [file, anchor]) = (Sandbox::alone(""), IN_A_DIRECT_READ);
     let settings = "metrics: [throughput, instructions.client]\nthresholds: {fine_floor: 5%}\n\

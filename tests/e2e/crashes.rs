@@ -17,7 +17,7 @@ fn provoke(sandbox: &Sandbox, name: &str, settings: &str, title: &str) -> Option
 }
 
 #[test]
-#[ignore = "slow: a kernel build"]
+#[ignore = "slow, builds kernels: a kernel build"]
 fn each_kind_of_crash_gets_its_title() {
     // The shell has real-time priority. If it had to yield with the spinlock held, the kernel would report that first.
     let sandbox = Sandbox::alone(

@@ -50,7 +50,7 @@ fn ten_gig_has_separate_connections_and_jumbo_frames_take_a_quarter_of_the_packe
 }
 
 #[test]
-#[ignore = "slow: a stock matrix, and a kernel build"]
+#[ignore = "slow, builds kernels: a stock matrix, and a kernel build"]
 fn transports_run_v2_and_udp_at_the_block_size_asked_for() {
     let export = first_round("transports");
     assert_eq!(export.rows("metric=throughput").len(), 16 * 2);

@@ -238,7 +238,7 @@ fn each_feature_but_tls_is_valid_on_old_kernels() {
 }
 
 #[test]
-#[ignore = "slow: builds a kernel"]
+#[ignore = "slow, builds kernels: builds a kernel"]
 fn built_kernel_gets_the_options_of_each_feature() {
     let sandbox = Sandbox::alone(
         "kernels: {built: {debian_source: 6.12}}\nclient: {kernel: built}\nprofile: false\n\

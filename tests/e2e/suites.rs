@@ -254,7 +254,7 @@ fn fstests_from_another_system_gets_its_libaio_and_is_told_what_else_it_lacks() 
 }
 
 #[test]
-#[ignore = "slow: a bisection with builds"]
+#[ignore = "slow, builds kernels: a bisection with builds"]
 fn patch_that_breaks_one_case_is_found_among_twenty_commits_with_its_side() {
     let sandbox = Sandbox::alone("");
     sandbox.write(

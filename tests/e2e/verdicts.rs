@@ -50,7 +50,7 @@ pub fn with_slower_reads(sandbox: &Sandbox, settings: &str) {
 }
 
 #[test]
-#[ignore = "slow: two kernel builds"]
+#[ignore = "slow, builds kernels: two kernel builds"]
 fn cost_finds_five_per_cent_more_work_in_the_clients_read_path_within_five_rounds() {
     let sandbox = Sandbox::alone("");
     with_slower_reads(&sandbox, "measure: cost\nrepeats: 2\nworkloads: [iozone: {sizes: 4M, tests: [read]}]");

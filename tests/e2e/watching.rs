@@ -158,7 +158,7 @@ const MATRIX: &str = "server: {kernel: debian-6.1}\nworkloads: [iozone: {sizes: 
                       metrics: [throughput, rpc.client.calls]\nrepeats: 4\nthresholds: {floor: 15%}";
 
 #[test]
-#[ignore = "slow: nine nights, with kernel builds"]
+#[ignore = "slow, builds kernels: nine nights, with kernel builds"]
 fn watch_gives_the_right_status_and_culprits_on_eight_nights_of_a_real_branch() {
     let sandbox = Sandbox::alone("");
     sandbox.write("m.yaml", MATRIX);

@@ -89,7 +89,7 @@ fn plugin_counts_the_same_copies_on_several_cpus_as_on_one() {
 }
 
 #[test]
-#[ignore = "slow: six kernel builds"]
+#[ignore = "slow, builds kernels: six kernel builds"]
 fn why_finds_work_in_the_client_work_in_the_server_and_a_sleep_in_the_server() {
     let sandbox = Sandbox::alone("");
     let history = History::get(&sandbox);
@@ -152,7 +152,7 @@ fn why_puts_the_stock_matrixs_faster_writes_on_five_subsystems_with_small_profil
 }
 
 #[test]
-#[ignore = "slow: two kernel builds, and twenty boots beside a hog"]
+#[ignore = "slow, builds kernels: two kernel builds, and twenty boots beside a hog"]
 fn instructions_repeat_beside_a_hog_and_five_per_cent_more_is_a_regression() {
     let sandbox = Sandbox::alone("");
     with_slower_reads(
