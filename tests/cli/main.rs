@@ -10,6 +10,7 @@ mod checking;
 mod downloads;
 mod embedded_files;
 mod importing;
+mod manual;
 mod mixing;
 mod names;
 mod patches;

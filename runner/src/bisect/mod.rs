@@ -1,4 +1,4 @@
-//! Runs the core's search on real kernels and guests, and keeps its journal. `docs/bisecting.md` has the method.
+//! Runs the core's search on real kernels and guests, and keeps its journal. `docs/method.md` has the method.
 
 mod backend;
 mod candidates;

@@ -43,16 +43,22 @@ pub struct SearchFlags {
     #[arg(long, value_name = "T")]
     test: Option<String>,
     /// Follow the failure whose title has this text
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, hide_short_help = true, value_name = "TEXT")]
     failure: Option<String>,
     /// Follow the failure of this case of a suite
-    #[arg(long, value_name = "NAME", conflicts_with = "failure", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        hide_short_help = true,
+        value_name = "NAME",
+        conflicts_with = "failure",
+        allow_hyphen_values = true
+    )]
     case: Option<String>,
     /// Which way the change goes from the good end to the bad one
-    #[arg(long, value_enum, default_value = "regression")]
+    #[arg(long, hide_short_help = true, value_enum, default_value = "regression")]
     find: Find,
     /// The config that the searched kernels start from [default: that of the matrix's kernel, or else base]
-    #[arg(long, value_name = "NAME", value_parser = ["base", "distro", "defconfig"])]
+    #[arg(long, hide_short_help = true, value_name = "NAME", value_parser = ["base", "distro", "defconfig"])]
     config: Option<String>,
     #[command(flatten)]
     pub hosting: HostingFlags,
@@ -96,19 +102,19 @@ pub struct Arguments {
     #[arg(long, visible_alias = "new", value_name = "REV", requires = "good")]
     bad: Option<String>,
     /// Blame only a commit that touches this path, given from the repository's top
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["series", "configs", "kernels"])]
+    #[arg(long, hide_short_help = true, value_name = "PATH", conflicts_with_all = ["series", "configs", "kernels"])]
     path: Vec<String>,
     /// Take each merge as one step
-    #[arg(long, conflicts_with_all = ["series", "configs", "kernels"])]
+    #[arg(long, hide_short_help = true, conflicts_with_all = ["series", "configs", "kernels"])]
     first_parent: bool,
     /// Find the release among Ubuntu's mainline builds first, and build only commits of that release
-    #[arg(long, conflicts_with_all = ["series", "configs", "kernels"])]
+    #[arg(long, hide_short_help = true, conflicts_with_all = ["series", "configs", "kernels"])]
     prebuilt: bool,
     /// Search these patches: a folder, an mbox or a quilt series
     #[arg(long, value_name = "PATH")]
     series: Option<PathBuf>,
     /// Search the options in which two configs differ
-    #[arg(long, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set, conflicts_with = "config")]
+    #[arg(long, hide_short_help = true, num_args = 2, value_names = ["GOOD", "BAD"], action = clap::ArgAction::Set, conflicts_with = "config")]
     configs: Vec<PathBuf>,
     /// Search these named kernels, the good one first. OLD..NEW takes all of Debian's between two. Where a name has a comma, repeat the flag for each
     #[arg(long, value_name = "NAME,NAME…", conflicts_with = "config")]

@@ -44,13 +44,13 @@ pub(super) struct CheckFlags {
     #[command(flatten)]
     suite: SuiteFlags,
     /// The seed of the random programs [default: a new one]
-    #[arg(long, value_name = "N")]
+    #[arg(long, hide_short_help = true, value_name = "N")]
     seed: Option<u64>,
     /// The run folder to make [default: a new one under kmatrix-runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Look again for the newest build of each Debian series
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     refresh: bool,
     /// Print the verdicts as JSON
     #[arg(long)]

@@ -5,7 +5,7 @@ use kmatrix_core::record::Placement;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum AccelFlag {
-    /// KVM where it truly works, else emulation
+    /// KVM where it works, and otherwise emulation
     Auto,
     Kvm,
     /// Software emulation
@@ -25,19 +25,19 @@ impl From<AccelFlag> for AccelChoice {
 #[derive(clap::Args)]
 pub struct HostingFlags {
     /// How guests run
-    #[arg(long, value_enum, default_value = "auto")]
+    #[arg(long, hide_short_help = true, value_enum, default_value = "auto")]
     accel: AccelFlag,
     /// Run this many groups of compared cells at once, pinned to cores of their own
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, hide_short_help = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     jobs: Option<u16>,
     /// Pin each guest CPU and each guest's I/O to a core, beside its network card if it has a real one
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pin: bool,
     /// Pin to these cores only, such as 2-15,18
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, hide_short_help = true, value_name = "LIST")]
     cores: Option<String>,
     /// Give guests their memory in huge pages
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     huge_pages: bool,
 }
 

@@ -87,7 +87,7 @@ enum Command {
     Why(why::Arguments),
     /// Write a run's report as HTML, Markdown, text, JUnit or iozone's tables
     Report(report::Arguments),
-    /// Make a run folder of iozone's, fio's or bonnie++'s output
+    /// Make a run folder of what iozone, fio, mountstats or another tool printed
     Import(import::Arguments),
     /// Find the commit, patch, config option or release that made NFS slower
     Bisect(Box<bisect::Arguments>),

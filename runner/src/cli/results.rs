@@ -22,7 +22,7 @@ pub struct ResultFlags {
     #[arg(long, overrides_with = "tables")]
     brief: bool,
     /// Print the tables and each pair's verdict, and then the answers. This is the default elsewhere
-    #[arg(long, overrides_with = "brief")]
+    #[arg(long, hide_short_help = true, overrides_with = "brief")]
     tables: bool,
     #[command(flatten)]
     pub accepted: AcceptFlags,

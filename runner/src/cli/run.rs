@@ -40,22 +40,28 @@ pub struct Arguments {
     #[command(flatten)]
     hosting: HostingFlags,
     /// Record these of one more sample of each judged test: pcap, trace or latency
-    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    #[arg(long, hide_short_help = true, value_name = "KINDS", value_delimiter = ',')]
     capture: Vec<CaptureKind>,
     /// Look again for the newest build of each Debian series
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     refresh: bool,
     /// Run only this part of the cells, for `kmatrix merge`
-    #[arg(long, value_name = "I/N", conflicts_with = "executor")]
+    #[arg(long, hide_short_help = true, value_name = "I/N", conflicts_with = "executor")]
     shard: Option<ShardNumber>,
     /// Where the cells run
-    #[arg(long, value_enum)]
+    #[arg(long, hide_short_help = true, value_enum)]
     executor: Option<Executor>,
     /// How many jobs Slurm gets [default: one for each group of compared cells]
-    #[arg(long, value_name = "N", requires = "executor", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, hide_short_help = true, value_name = "N", requires = "executor", value_parser = clap::value_parser!(u16).range(1..))]
     shards: Option<u16>,
     /// An option for sbatch, such as --sbatch=--partition=lab
-    #[arg(long, value_name = "OPTION", requires = "executor", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        hide_short_help = true,
+        value_name = "OPTION",
+        requires = "executor",
+        allow_hyphen_values = true
+    )]
     sbatch: Vec<String>,
     /// For a job of Slurm's, which may land on another node than the last try
     #[arg(long, hide = true, requires = "resume")]

@@ -25,7 +25,7 @@ pub struct SuiteFlags {
     #[command(flatten)]
     overrides: Overrides,
     /// The config that built kernels start from [default: that of the matrix's kernel, or else base]
-    #[arg(long, value_name = "NAME", value_parser = ["base", "distro", "defconfig"])]
+    #[arg(long, hide_short_help = true, value_name = "NAME", value_parser = ["base", "distro", "defconfig"])]
     config: Option<String>,
     #[command(flatten)]
     pub hosting: HostingFlags,

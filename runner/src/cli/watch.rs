@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", default_value = "4h")]
     budget: Span,
     /// How much of the budget goes into random programs, or 0 [default: 40 % with the stock suite, up to 20m]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, hide_short_help = true, value_name = "TIME")]
     explore: Option<Span>,
     /// Print the result as JSON
     #[arg(long, conflicts_with_all = ["accept", "prune"])]
@@ -44,7 +44,7 @@ pub struct Arguments {
     #[arg(long, value_name = "CULPRIT")]
     accept: Option<String>,
     /// Measure nothing, and remove the runs and bisections that are older than this, such as 90d. The trend stays
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, hide_short_help = true, value_name = "TIME")]
     prune: Option<Span>,
 }
 

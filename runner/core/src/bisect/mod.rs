@@ -1,4 +1,4 @@
-//! From "this kernel is slower than that one" to one revision. `docs/bisecting.md` has the method.
+//! From "this kernel is slower than that one" to one revision. `docs/method.md` has the method.
 //!
 //! The search is a pure function of what its [`SearchBackend`] tells it. The real backend keeps a journal, so a
 //! bisection is resumed by running it again from the start and answering from a [`Replay`].

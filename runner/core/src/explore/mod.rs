@@ -1,4 +1,4 @@
-//! The search for differences that no test was written for. `docs/exploring.md` has the method.
+//! The search for differences that no test was written for. `docs/method.md` has the method.
 //!
 //! Exploring judges nothing. It gives suspects, each a shrunk program, and those become workloads of an ordinary run,
 //! whose fresh boots confirm them or not.

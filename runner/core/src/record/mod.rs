@@ -1,4 +1,4 @@
-//! The stored format: what run folders, bisections and histories hold. `docs/formats.md` describes it for users.
+//! The stored format: what run folders, bisections and histories hold. `docs/stored-files.md` describes it.
 //!
 //! These types are the format. Nothing that the runner or the agent works with is stored as it is, so that
 //! it can be changed freely; the one exception is the plan, whose settings are declared beside their keys.

@@ -1,5 +1,5 @@
 //! What a bisection believes: a joint posterior over the culprit, the size of its effect, and the noise.
-//! `docs/bisecting.md` has the method.
+//! `docs/method.md` has the method.
 
 const EFFECTS: usize = 24;
 const NOISES: usize = 7;

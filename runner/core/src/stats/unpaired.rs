@@ -1,6 +1,6 @@
 //! A verdict on two sets of runs that were not made in pairs, and that will not grow, as imported ones are.
 //!
-//! It is a two-sample t-test on logarithms. `docs/imports.md` has the method.
+//! It is a two-sample t-test on logarithms. `docs/method.md` has the method.
 
 use super::Paired;
 use super::judgement::{Estimate, Judgement};

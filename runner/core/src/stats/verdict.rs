@@ -1,5 +1,5 @@
 //! Verdicts from paired rounds, by e-values, which stay valid however often they are looked at.
-//! `docs/verdicts.md` has the method. Every `d` here is a log ratio in which positive is worse.
+//! `docs/method.md` has the method. Every `d` here is a log ratio in which positive is worse.
 
 use super::precision::{self, Precision};
 use super::{extremes, median};

@@ -1,4 +1,4 @@
-//! One night of watching a branch. `docs/watching.md` has the method.
+//! One night of watching a branch. `docs/method.md` has the method.
 //!
 //! A night is a function of the [`Past`] and of what its [`NightBackend`] tells it. The real backend keeps its runs and
 //! bisections, so a night that was killed is taken again from its start, and loses only the round it was in.

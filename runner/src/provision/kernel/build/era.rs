@@ -1,4 +1,4 @@
-//! What an old kernel needs from today's tools. `docs/building.md` has the table.
+//! What an old kernel needs from today's tools. `docs/method.md` has the table.
 //!
 //! A flag that can change the code of the kernel proper is given to every version, or a bisection would blame the
 //! commit at which it stops.
