@@ -306,8 +306,8 @@ impl<'a> ProgramSearch<'a> {
         Ok(())
     }
 
-    /// Of two results, the one that the server's own file system gives is the right one. An errno is right only if the
-    /// other cell's server gives it too, since a kernel may come to allow more.
+    /// Of two results, the one that the server's own file system gives is the right one. An errno or data is right only
+    /// if the other cell's server gives it too, since the file system beneath NFS changes with the kernel as well.
     fn is_right(
         &mut self,
         angle: Angle,
@@ -319,7 +319,8 @@ impl<'a> ProgramSearch<'a> {
         else {
             return Ok(true);
         };
-        for cell in &angle.cells()[..1 + usize::from(is_errno(result))] {
+        let needs_both = is_errno(result) || difference.divergence == Divergence::Data;
+        for cell in &angle.cells()[..1 + usize::from(needs_both)] {
             if self.lab.observe_locally(*cell, listing)?.results.get(step) != Some(result) {
                 return Ok(false);
             }

@@ -15,7 +15,7 @@ type Quirk = fn(&Listing, &mut Observation, u64);
 /// Cell 0 has the old kernel and cell 1 the new one. Each run takes a second.
 struct FakeLab {
     quirk: Quirk,
-    /// What the server's own file system gives for every step.
+    /// What the server's own file system gives for every step. Where the two servers differ, a slash is between them.
     local: &'static str,
     runs: u64,
     entries: Vec<ExploringEntry>,
@@ -45,8 +45,8 @@ impl Lab for FakeLab {
         Ok(cells.iter().map(|cell| all.iter().map(|listing| observe(*cell, listing)).collect()).collect())
     }
 
-    fn observe_locally(&mut self, _: usize, listing: &Listing) -> Result<Observation> {
-        Ok(plain(listing, self.local))
+    fn observe_locally(&mut self, cell: usize, listing: &Listing) -> Result<Observation> {
+        Ok(plain(listing, self.local.split('/').cycle().nth(cell).unwrap()))
     }
 
     fn time_spent(&self) -> Option<Duration> {
@@ -145,6 +145,16 @@ fn call_that_fails_is_a_suspect_only_where_the_servers_own_file_system_takes_it(
     };
     assert_eq!(explore(fails, "0").0, ["fsync-eio: fsync"]);
     assert!(explore(fails, "EIO").0.is_empty());
+}
+
+#[test]
+fn other_data_is_neither_a_suspect_nor_a_gain_where_the_file_system_beneath_has_changed_too() {
+    let other: Quirk = |listing, seen, _| {
+        place_of(listing, Verb::Stat).into_iter().for_each(|at| seen.results[at] = "1".into())
+    };
+    assert_eq!(explore(other, "0").0, ["stat-data: stat"]);
+    let (suspects, explored) = explore(other, "0/1");
+    assert!(suspects.is_empty() && explored.gains.is_empty(), "{suspects:?}");
 }
 
 #[test]
