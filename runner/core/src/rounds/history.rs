@@ -14,6 +14,10 @@ const MAX_AUTO_ROUNDS: u32 = 40;
 /// Once this share of its budget is used, a check runs its leads first on the simulated clock too. A few short rounds
 /// settle those, and one more of all that is open may not fit.
 const HURRIES_FROM: f64 = 2.0 / 3.0;
+/// A lead that so many values have not settled is likely to flip between two figures, and keeps nothing else waiting.
+const STUBBORN_FROM: usize = 6;
+/// The share of a trial's time that is taken to go into its boot and set-up, however few tests it runs.
+const SHARE_OF_THE_BOOT: f64 = 0.3;
 
 pub struct PastRounds {
     summary: Summary,
@@ -26,6 +30,8 @@ pub struct PastRounds {
     revived: BTreeSet<usize>,
     /// The judged tests that failed in each cell's latest round, or were left out for one that did.
     failed: BTreeMap<usize, Tests>,
+    /// How many judged tests each cell's latest round had.
+    tests_run: BTreeMap<usize, usize>,
 }
 
 /// The cells of a round, each with the tests that it needs.
@@ -59,6 +65,7 @@ impl PastRounds {
             swept: BTreeSet::new(),
             revived: BTreeSet::new(),
             failed: BTreeMap::new(),
+            tests_run: BTreeMap::new(),
         }
     }
 
@@ -74,6 +81,9 @@ impl PastRounds {
                 it.metrics.is_empty() && it.suite.is_none() && plan.judges(&it.workload, &it.test)
             });
             self.failed.insert(trial.cell, failed.map(|it| (it.workload.clone(), it.test.clone())).collect());
+            let tests = trial.samples.iter().map(|it| (&it.workload, &it.test));
+            let judged = BTreeSet::from_iter(tests.filter(|(workload, test)| plan.judges(workload, test)));
+            self.tests_run.insert(trial.cell, judged.len());
         }
         self.summary.add(trial);
     }
@@ -159,16 +169,19 @@ impl PastRounds {
             let verdicts = Verdicts::of(plan, &pairs, round - 1);
             let spent_before: f64 = self.spent.range(..round).map(|(_, seconds)| seconds).sum();
             let is_late = budget.is_some_and(|it| spent_before > HURRIES_FROM * it.0.as_secs_f64());
-            let urgent = (is_late && plan.until == Until::Leads).then(|| verdicts.wanted(Until::Leads));
             let upgrade = Verdicts::of_upgrade(plan, &self.summary, round - 1);
             // A check that follows leads spends no round on a gain of the upgrade.
             let is_wanted = |row: &&Row| {
                 plan.until != Until::Leads || row.judgement.estimates().any(|it| it.typical() > 0.0)
             };
-            let rows = urgent.filter(|rows| !rows.is_empty()).unwrap_or_else(|| {
-                let of_upgrade = upgrade.wanted(plan.waits_for()).into_iter().filter(is_wanted);
-                verdicts.wanted(plan.waits_for()).into_iter().chain(of_upgrade).collect()
-            });
+            let wanted = |until: Until| {
+                let of_upgrade = upgrade.wanted(until).into_iter().filter(is_wanted);
+                Vec::from_iter(verdicts.wanted(until).into_iter().chain(of_upgrade))
+            };
+            let urgent = (is_late && plan.until == Until::Leads).then(|| wanted(Until::Leads));
+            let rows = urgent
+                .filter(|rows| rows.iter().any(|row| row.judgement.pool.d.len() < STUBBORN_FROM))
+                .unwrap_or_else(|| wanted(plan.waits_for()));
             for Row { subject, .. } in rows {
                 want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
             }
@@ -204,10 +217,17 @@ impl PastRounds {
         sweep.iter().map(of_cell).sum()
     }
 
+    /// How long a cell's next trial will take. A round of the few tests that are still open is far shorter than the last.
+    fn trial_seconds(&self, cell: usize, tests: &Tests) -> f64 {
+        let share =
+            self.tests_run.get(&cell).map_or(1.0, |last| (tests.len() as f64 / *last as f64).min(1.0));
+        self.summary.cells[cell].round_seconds * (1.0 - (1.0 - SHARE_OF_THE_BOOT) * (1.0 - share))
+    }
+
     /// What follows the round that is now complete, leaving the sweep aside. `reserved` is kept from the budget.
     fn after(&self, plan: &Plan, limits: Limits, current: u32, reserved: f64) -> Next {
         let owed = self.owed(plan, limits, current + 1);
-        let forecast = duration(owed.keys().map(|cell| self.summary.cells[*cell].round_seconds).sum());
+        let forecast = duration(owed.iter().map(|(cell, tests)| self.trial_seconds(*cell, tests)).sum());
         let fits =
             limits.budget.is_none_or(|budget| self.spent() + forecast + duration(reserved) <= budget.0);
         match owed.is_empty() {
@@ -322,6 +342,23 @@ mod tests {
     }
 
     #[test]
+    fn round_of_the_few_open_tests_is_begun_where_a_whole_one_would_not_fit() {
+        let plan =
+            crate::matrix::tests::plan("matrix: {link.ip: [4, 6]}\ncompare: link.ip\nclock: simulated");
+        let mut trials = [round(1, [1.0; 4]), round(2, [1.0; 4])].map(|all| all[..2].to_vec()).concat();
+        for trial in &mut trials {
+            let sample = |(_, test): (String, String)| {
+                let speed = if (trial.cell, &*test) == (1, "read") { 0.5 } else { 1.0 };
+                Sample { test, metrics: [("throughput".into(), speed)].into(), ..trial.samples[0].clone() }
+            };
+            trial.samples = plan.judged_tests(0).into_iter().map(sample).collect();
+        }
+        // The two rounds took 40 s, and a third of all thirteen tests would take 4 s.
+        let next = [41, 42].map(|budget| said(&plan, &history(&plan, &trials), Count::Auto, budget));
+        assert!(next[0].starts_with("OutOfTime(1.4") && next[1] == "round 3 of [0, 1]", "{next:?}");
+    }
+
+    #[test]
     fn failed_cell_ends_and_auto_spends_no_boots_on_its_partner() {
         let mut trials = round(1, [1.0; 4]);
         trials[1].failure = Some(Failure::new(FailureKind::Hang, "client", "", String::new()));
@@ -430,5 +467,43 @@ mod tests {
         round(2, [1.0; 4]).into_iter().take(2).for_each(|trial| history.add(&plan, trial));
         assert_eq!(said(&plan, &history, Count::Fixed(1), 999), "Complete");
         assert!(history.summary().cells[1].failure.is_none());
+    }
+
+    /// The tests that a check runs next, late in its budget. All rounds have `write`, whose speeds with a new client
+    /// are given, and the first two have `read`.
+    fn tests_of_a_late_check(writes: &[f64], reads: [f64; 4]) -> BTreeSet<String> {
+        let axes =
+            "matrix: {client.kernel: [debian-6.1, debian-6.12], server.kernel: [debian-6.1, debian-6.12]}";
+        let text = format!("{axes}\nworkloads: [iozone: {{sizes: 64K, tests: [write, read]}}]\nuntil: leads");
+        let plan =
+            Plan { asks_upgrade: true, ..crate::matrix::tests::plan(&format!("{text}\nclock: simulated")) };
+        let mut trials = Vec::new();
+        for (number, write) in (1..).zip(writes) {
+            for (mut trial, of_read) in
+                round(number, [1.0, 1.0, *write, 1.0]).into_iter().zip(round(number, reads))
+            {
+                trial.samples[0].test = "write".into();
+                trial.samples.extend(of_read.samples.into_iter().filter(|_| number <= 2));
+                trials.push(trial);
+            }
+        }
+        let limits = Limits { rounds: Count::Auto, budget: Some(Span::seconds(1)) };
+        let owed = history(&plan, &trials).owed(&plan, limits, u32::try_from(writes.len()).unwrap() + 1);
+        owed.into_values().flatten().map(|(_, test)| test).collect()
+    }
+
+    #[test]
+    fn late_check_follows_a_loss_of_the_upgrade_beside_its_other_leads() {
+        assert_eq!(
+            Vec::from_iter(tests_of_a_late_check(&[0.5, 0.5], [1.0, 0.96, 0.96, 0.92])),
+            ["read", "write"]
+        );
+    }
+
+    #[test]
+    fn lead_that_does_not_settle_stops_keeping_the_others_waiting() {
+        let (flips, reads) = ([0.5, 0.5, 1.0, 0.5, 1.0, 0.5], [1.0, 1.0, 1.2, 1.0]);
+        assert_eq!(Vec::from_iter(tests_of_a_late_check(&flips[..2], reads)), ["write"]);
+        assert_eq!(Vec::from_iter(tests_of_a_late_check(&flips, reads)), ["read", "write"]);
     }
 }
