@@ -117,9 +117,10 @@ fn every_yaml_example_is_planned() {
     sandbox.set_path("HOME", &sandbox.path(""));
     sandbox.write("base.yaml", "kernel: debian-6.1\nworkloads: [iozone]\n");
     sandbox.write("my.fio", "[job]\nrw=read\nsize=1m\niodepth=${DEPTH}\n");
-    for name in
-        ["reproduce.sh", "my-tests.sh", "src/pynfs/nfs4.0/testserver.py", "src/pynfs/nfs4.1/testserver.py"]
-    {
+    let pynfs =
+        ["nfs4.0/testserver.py", "nfs4.1/testserver.py", "nfs4.1/xdrdef/nfs4_const.py", "rpc/rpc_const.py"];
+    pynfs.iter().for_each(|name| sandbox.write(&format!("src/pynfs/{name}"), ""));
+    for name in ["reproduce.sh", "my-tests.sh"] {
         sandbox.write(name, "#!/bin/sh\n");
     }
     let mut planned = 0;

@@ -85,6 +85,7 @@ matrix: {mount.vers: [3, 4.2]}
 workloads:
 - command:
     warm_up: false
+    packages: [util-linux]
     server_setup: |
       (cd /; until [ -e $SHARED/go ]; do sleep 0.2; done; nfsd=/proc/fs/nfsd
        echo 0 > $nfsd/threads; sleep 2; echo tcp 2049 > $nfsd/portlist; echo 8 > $nfsd/threads
@@ -101,15 +102,16 @@ workloads:
     assert_eq!(sandbox.export().values("metric=result valid=true"), [1.0, 1.0]);
 }
 
+/// With four calls in flight, a direct read of 64K takes one round trip in blocks of 64K, two in 8K and four in 4K.
 #[test]
 fn tune_boots_the_losers_once_and_prints_the_winner_as_an_fstab_line() {
     let sandbox = Sandbox::new(
-        "link.delay: 10ms\nworkloads: [iozone: {sizes: 1M, record: 1M, tests: read}]\nmount.readahead: 64K\n\
-         matrix: {mount.block_size: [4K, 64K, 8K], mount.nconnect: [2]}\nmount.slots: 2",
+        "link.delay: 10ms\nworkloads: [iozone: {sizes: 1M, record: 64K, tests: read, direct: true}]\nmount.readahead: 64K\n\
+         matrix: {mount.block_size: [4K, 64K, 8K], mount.nconnect: [2]}\nmount.slots: 2\nmount.vers: 3",
     );
     let told = sandbox.kmatrix("tune m.yaml --out run --strict").exits(0);
-    told.says("\nSERVER:/EXPORT /mnt nfs vers=4.2,proto=tcp,rsize=65536,wsize=65536,nconnect=2 0 0\n")
-        .says("nfs4=64\n");
+    told.says("\nSERVER:/EXPORT /mnt nfs vers=3,proto=tcp,rsize=65536,wsize=65536,nconnect=2 0 0\n")
+        .says("nfs=64\n");
     let json = sandbox.kmatrix("compare run --json").exits(0).json();
     let cells = json["ranking"]["cells"].as_array().unwrap().iter();
     let found = Vec::from_iter(cells.map(|it| (it["cell"].as_str().unwrap(), it["boots"].as_u64().unwrap())));

@@ -101,7 +101,7 @@ fn every_stock_test_repeats_and_a_busy_host_moves_none() {
         let limit = if name.contains("streaming") { 0.05 } else { 0.02 };
         spread <= limit && shift.abs() <= limit
     };
-    assert_eq!(speeds.len(), 2 * 16);
+    assert_eq!(speeds.len(), 2 * 17);
     assert_eq!(Vec::from_iter(speeds.iter().filter(|it| !is_steady(it)).map(|(name, _)| name)), [""; 0]);
 }
 

@@ -7,8 +7,12 @@ use kmatrix_core::outcome::RunStatus;
 use kmatrix_core::record::{Sample, Trial};
 use serde_json::{Value, json};
 
-/// The brief output and the JSON of four rounds, in which `metrics` gives each cell's one sample.
-fn told(plan: Plan, metrics: impl Fn(usize) -> Vec<(&'static str, f64)>) -> (String, Value, RunStatus) {
+/// The brief output and the JSON of some rounds, in which `metrics` gives each cell's one sample.
+fn told(
+    plan: Plan,
+    rounds: usize,
+    metrics: impl Fn(usize) -> Vec<(&'static str, f64)>,
+) -> (String, Value, RunStatus) {
     let (folder, cells) = (tempfile::tempdir().unwrap(), plan.cells.len());
     let mut writer = new_run(folder.path(), Plan { clock: Clock::Simulated, ..plan });
     let trial = |number: usize| {
@@ -22,7 +26,7 @@ fn told(plan: Plan, metrics: impl Fn(usize) -> Vec<(&'static str, f64)>) -> (Str
             ..Trial::default()
         }
     };
-    writer.add_trials(&Vec::from_iter((0..4 * cells).map(trial))).unwrap();
+    writer.add_trials(&Vec::from_iter((0..rounds * cells).map(trial))).unwrap();
     let summary = writer.run.summary().unwrap();
     let report = Report::within(&writer.run, &summary).unwrap();
     for format in [Format::Html, Format::Markdown, Format::Text, Format::Junit, Format::Tables] {
@@ -33,9 +37,13 @@ fn told(plan: Plan, metrics: impl Fn(usize) -> Vec<(&'static str, f64)>) -> (Str
 
 /// The MiB/s with the old kernel on both sides, a new server, a new client, and the new kernel on both.
 fn upgrade(speeds: [f64; 4]) -> (String, Value, RunStatus) {
+    upgrade_after(4, speeds)
+}
+
+fn upgrade_after(rounds: usize, speeds: [f64; 4]) -> (String, Value, RunStatus) {
     let axes = "matrix: {client.kernel: [debian-6.1, debian-6.12], server.kernel: [debian-6.1, debian-6.12]}";
     let plan = Plan { asks_upgrade: true, ..plan(&format!("{axes}\nuntil: answers")) };
-    told(plan, |cell| vec![("throughput", speeds[cell] * 1_048_576.0)])
+    told(plan, rounds, |cell| vec![("throughput", speeds[cell] * 1_048_576.0)])
 }
 
 #[test]
@@ -67,6 +75,14 @@ fn side_whose_upgrade_alone_does_less_harm_goes_first() {
 }
 
 #[test]
+fn no_order_is_advised_while_a_loss_that_could_change_it_is_undecided() {
+    let (text, json, _) = upgrade_after(1, [100.0, 100.0, 50.0, 50.0]);
+    let last_line = "- It is not known yet which side should go first. With only the clients upgraded, iozone read \
+                     (50.0 % slower) is undecided. With only the servers upgraded, no test was shown to be slower.\n";
+    assert!(text.contains(last_line) && json["upgrade_first"].is_null(), "{text}");
+}
+
+#[test]
 fn upgrade_with_no_loss_says_what_is_ruled_out_and_one_with_a_finding_gets_no_second() {
     assert!(upgrade([100.0; 4]).0.contains("- In 1 test, a loss of more than 1 % is ruled out.\n"));
     assert_eq!(upgrade([100.0, 100.0, 50.0, 50.0]).1["findings"].as_array().unwrap().len(), 1);
@@ -76,7 +92,7 @@ fn upgrade_with_no_loss_says_what_is_ruled_out_and_one_with_a_finding_gets_no_se
 fn ranking_shows_ties_and_gives_the_best_as_lines_for_real_machines() {
     let matrix = "until: best\nserver.sync: false\nmount: {vers: 3, readahead: 2M}\nmatrix: {mount.nconnect: [1, 2, 4]}";
     let (text, json, status) =
-        told(plan(matrix), |cell| vec![("throughput", [50.0, 100.0, 99.0][cell] * 1_048_576.0)]);
+        told(plan(matrix), 4, |cell| vec![("throughput", [50.0, 100.0, 99.0][cell] * 1_048_576.0)]);
     assert_eq!((status, &json["ranking"]["cells"][1]["tied"]), (RunStatus::Clear, &json!(true)));
     insta::assert_snapshot!(text);
 }
@@ -98,7 +114,7 @@ fn first_line_of_a_run_that_compares_nothing_says_where_its_time_goes() {
         (1.0, "50 % in 1000 GETACL calls, 20 % in "),
         (8.0, "70 % in 1000 GETACL calls, 20 % in the client's kernel, 10 % in user space.\n"),
     ] {
-        let (text, ..) = told(plan(""), |_| metrics(in_flight));
+        let (text, ..) = told(plan(""), 4, |_| metrics(in_flight));
         assert!(
             text.starts_with(&format!("m: no verdicts, after 4 rounds. iozone read takes 1000 ms: {parts}")),
             "{text}"

@@ -142,21 +142,22 @@ fn the_rest(report: &Report, upgrade: &Upgrade) -> Vec<String> {
 }
 
 fn order(report: &Report, upgrade: &Upgrade) -> String {
-    let state = |Halfway { role, breaks, worst }: &Halfway| {
-        let harm = match (breaks, worst) {
-            (Some(finding), _) => format!("NFS fails ({})", report.outcome.findings[*finding].id),
-            (None, Some(row)) => {
-                format!(
-                    "the worst is {}",
-                    short(report, &report.outcome.verdicts.rows[*row].basis(None), usize::MAX)
-                )
+    let named = |row: &usize| short(report, &report.outcome.verdicts.rows[*row].basis(None), usize::MAX);
+    let state = |Halfway { role, breaks, worst, undecided }: &Halfway| {
+        let harm = match (breaks, worst, undecided.filter(|_| upgrade.is_order_open)) {
+            (Some(finding), ..) => format!("NFS fails ({})", report.outcome.findings[*finding].id),
+            (None, Some(row), Some(open)) => {
+                format!("the worst so far is {}, and {} is undecided", named(row), named(&open))
             }
-            (None, None) => "no test was shown to be slower".into(),
+            (None, None, Some(open)) => format!("{} is undecided", named(&open)),
+            (None, Some(row), None) => format!("the worst is {}", named(row)),
+            (None, None, None) => "no test was shown to be slower".into(),
         };
         format!("With only the {role}s upgraded, {harm}.")
     };
     let is_harmless = upgrade.halfway.iter().all(|it| it.breaks.is_none() && it.worst.is_none());
     let advice = match upgrade.first {
+        None if upgrade.is_order_open => "It is not known yet which side should go first.",
         None if is_harmless => {
             return "Either side can go first: with only one of them upgraded, no test was shown to be slower.".into();
         }

@@ -19,8 +19,10 @@ pub struct Upgrade<'a> {
     pub breaks: Vec<usize>,
     /// With only the clients upgraded, and with only the servers.
     pub halfway: [Halfway; 2],
-    /// `None` where neither order is clearly the better.
+    /// `None` where neither order is clearly the better, or where that is still open.
     pub first: Option<Role>,
+    /// Whether a loss that has no verdict yet could change the order.
+    pub is_order_open: bool,
 }
 
 /// The time in which one side has the new kernel, and the other the old one.
@@ -30,6 +32,8 @@ pub struct Halfway {
     pub breaks: Option<usize>,
     /// The place among the outcome's rows of its largest loss in speed.
     pub worst: Option<usize>,
+    /// The same, among the losses that have no verdict yet.
+    pub undecided: Option<usize>,
 }
 
 /// Losses that are each too small to tell may add up. So a regression that only both sides together have becomes one of
@@ -72,20 +76,25 @@ impl Halfway {
                 && judgement.verdict != Verdict::Same
                 && subject.thresholds.lean(judgement.estimate().typical()) == Verdict::Regression
         };
-        let losses = answers.iter().filter(|answer| answer.judgement.verdict == Verdict::Regression);
-        let losses = losses.flat_map(|answer| answer.rows.iter().copied()).filter(is_slower);
         let loss = |row: &usize| rows[*row].judgement.estimate().typical();
+        let worst_of = |verdict: Verdict| {
+            let own = answers.iter().filter(|answer| answer.judgement.verdict == verdict);
+            let losses = own.flat_map(|answer| answer.rows.iter().copied()).filter(is_slower);
+            losses.max_by(|a, b| loss(a).total_cmp(&loss(b)))
+        };
         Self {
             role,
             breaks: failures(outcome).find(|(_, it)| it.pairs.iter().any(is_halfway)).map(|(place, _)| place),
-            worst: losses.max_by(|a, b| loss(a).total_cmp(&loss(b))),
+            worst: worst_of(Verdict::Regression),
+            undecided: worst_of(Verdict::Undecided),
         }
     }
 
-    /// As a log ratio.
-    fn harm(&self, outcome: &Outcome) -> f64 {
-        let loss = self.worst.map_or(0.0, |row| outcome.verdicts.rows[row].judgement.estimate().typical());
-        if self.breaks.is_some() { f64::INFINITY } else { loss }
+    /// As a log ratio: that which is shown, and that which there would be if the undecided losses were true.
+    fn harms(&self, outcome: &Outcome) -> [f64; 2] {
+        let loss = |row: usize| outcome.verdicts.rows[row].judgement.estimate().typical();
+        let shown = if self.breaks.is_some() { f64::INFINITY } else { self.worst.map_or(0.0, loss) };
+        [shown, shown.max(self.undecided.map_or(0.0, loss))]
     }
 }
 
@@ -104,8 +113,11 @@ impl<'a> Upgrade<'a> {
             Vec::from_iter(failures(outcome).filter(|(_, it)| stays(it)).map(|(place, _)| place));
         breaks.dedup();
         let halfway = Role::ALL.map(|role| Halfway::of(plan, outcome, role));
-        let harms = halfway.each_ref().map(|it| it.harm(outcome));
-        let first = [0, 1].into_iter().find(|own| harms[*own] < (1.0 - ALIKE) * harms[1 - own]);
-        Self { verdicts, breaks, first: first.map(|own| halfway[own].role), halfway }
+        let harms = halfway.each_ref().map(|it| it.harms(outcome));
+        let is_better = |own: f64, other: f64| own < (1.0 - ALIKE) * other;
+        let surely = [0, 1].into_iter().find(|own| is_better(harms[*own][1], harms[1 - own][0]));
+        let perhaps = [0, 1].into_iter().any(|own| is_better(harms[own][0], harms[1 - own][1]));
+        let (first, is_order_open) = (surely.map(|own| halfway[own].role), surely.is_none() && perhaps);
+        Self { verdicts, breaks, first, is_order_open, halfway }
     }
 }

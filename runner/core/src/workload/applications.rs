@@ -26,7 +26,9 @@ const LIBRARY: &str = include_str!("../../../../images/applications.sh");
 /// The tree, its copies, and git's objects.
 const TREES_AT_MOST: u64 = 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 enum Application {
@@ -46,22 +48,7 @@ enum Application {
     Sqlite,
 }
 
-const ALL: [Application; 14] = [
-    LsL,
-    Find,
-    Du,
-    TarC,
-    TarX,
-    Rsync,
-    CpR,
-    RmR,
-    GitClone,
-    GitStatus,
-    GitCheckout,
-    Make,
-    PythonImport,
-    Sqlite,
-];
+const ALL: &[Application] = <Application as strum::VariantArray>::VARIANTS;
 
 /// Lines for the shell, in the order in which they run. Only `run` is timed.
 struct Scripts {
@@ -193,7 +180,7 @@ impl Application {
 
 /// Whether a test has the name of one of the programs.
 pub fn has_test(test: &str) -> bool {
-    ALL.map(Application::name).contains(&test)
+    ALL.iter().any(|it| it.name() == test)
 }
 
 /// Real programs, such as ls -l, find, tar, git and make.
@@ -218,12 +205,12 @@ impl WorkloadKeys for ApplicationKeys {
     const KIND: &str = "applications";
 
     fn resolve(&self, _: &mut Reading) -> Result<AnyWorkload> {
-        let tests = chosen(&self.tests, &ALL, Application::name)?;
+        let tests = chosen(&self.tests, ALL, Application::name)?;
         Ok(AnyWorkload::Applications(Applications { tests, folder: self.folder.0, tree: self.tree.0 }))
     }
 
     fn known_tests() -> Vec<&'static str> {
-        ALL.map(Application::name).into()
+        ALL.iter().copied().map(Application::name).collect()
     }
 }
 
