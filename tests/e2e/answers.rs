@@ -12,7 +12,7 @@ fn count_that_repeats_is_answered_in_two_rounds_and_the_sweep_comes_after() {
     );
     let finished = sandbox.kmatrix("run m.yaml --out run --brief --strict").exits(1);
     let finished =
-        finished.says("Writing makes 8.00 times more WRITE calls with mount block_size 32K than with");
+        finished.says("Writing makes 8.00 times more WRITE calls with 32K blocks than with 256K blocks.");
     assert_eq!(finished.stdout.matches("REGRESSION").count(), 1, "{}", finished.stdout);
     let trials = sandbox.read_json_lines("run/trials.jsonl");
     let trials = trials.iter().map(|trial| format!("{} {}", trial["round"], trial["samples"][0]["test"]));
