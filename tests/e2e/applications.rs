@@ -129,7 +129,7 @@ fn check_of_applications_decides_every_program_for_the_upgrade() {
 
 #[test]
 #[ignore = "slow: a whole check"]
-fn stock_check_reports_the_slower_find_and_no_listing_that_looks_at_each_file_is_called_better() {
+fn stock_check_reports_the_slower_find_and_the_built_in_listing_agrees() {
     let sandbox = Sandbox::alone("");
     let json = sandbox.kmatrix("check debian-5.10 debian-6.12 --explore 0 --json").exits(1).json();
     for test in ["find", "readdir-stat"] {

@@ -15,6 +15,8 @@ const MOST_IN_FULL: usize = 6;
 const MOST_LEADS_LISTED: usize = 4;
 /// Of more findings than the first number, a screen has only the second in full.
 const FINDINGS_IN_FULL: [usize; 2] = [4, 2];
+/// So many more get a sentence each, and the rest are only counted.
+const FINDINGS_IN_A_SENTENCE: usize = 8;
 const MOST_SYMPTOMS: usize = 4;
 const MOST_COUNTS: usize = 3;
 const MOST_NOTES: usize = 4;
@@ -91,10 +93,17 @@ fn losses(report: &Report, width: usize, must_fit: bool) -> String {
     let (mut all, [most, first]) = (Vec::from_iter(report.losses()), FINDINGS_IN_FULL);
     let rest = all.split_off(if must_fit && all.len() > most { first } else { all.len() });
     let mut text = String::from_iter(all.into_iter().map(|statement| in_full(statement, width)));
-    text.extend(rest.iter().map(|statement| tagged(statement.tag, &statement.in_full(), width)));
+    text.extend(
+        rest.iter()
+            .take(FINDINGS_IN_A_SENTENCE)
+            .map(|statement| tagged(statement.tag, &statement.in_full(), width)),
+    );
     if !rest.is_empty() {
         let (more, folder) = (rest.len(), shell_word(&report.runs.cell.folder.to_string_lossy()));
-        let words = format!("The last {more} have their figures, causes and commands in the mail:");
+        let words = match more.saturating_sub(FINDINGS_IN_A_SENTENCE) {
+            0 => format!("The last {more} have their figures, causes and commands in the mail:"),
+            unlisted => format!("The mail has these in full, and {unlisted} more that are less grave:"),
+        };
         text += &format!(
             "{}{:TAG_WIDTH$}kmatrix compare {folder} --format text\n",
             tagged("", &words, width),

@@ -121,3 +121,19 @@ fn first_line_of_a_run_that_compares_nothing_says_where_its_time_goes() {
         );
     }
 }
+
+#[test]
+fn screen_has_the_ten_gravest_findings_and_counts_the_rest() {
+    let matrix = format!(
+        "matrix: {{server.threads: {:?}}}\ncompare: server.threads\nuntil: leads",
+        Vec::from_iter(1..=14)
+    );
+    let (text, json, _) =
+        told(plan(&matrix), 4, |cell| vec![("throughput", 1e8 * 0.8_f64.powf(cell as f64))]);
+    assert_eq!(
+        (text.matches("REGRESSION").count(), json["findings"].as_array().unwrap().len()),
+        (10, 13),
+        "{text}"
+    );
+    assert!(text.contains("The mail has these in full, and 3 more that are less grave:"), "{text}");
+}

@@ -163,6 +163,8 @@ impl Observation {
                 // What one client sees of another's work depends on its caches, and NFS promises little of that.
                 _ if !listing.is_coherent_at(step) => None,
                 [true, _] if !REFUSALS.contains(&before.as_str()) => None,
+                // The call is still refused, and a kernel may check for the feature before it checks the rest.
+                [true, true] if after == "EOPNOTSUPP" => None,
                 [_, true] => of(Divergence::Fails(after.clone()), Some(step)),
                 [_, false] => of(Divergence::Data, Some(step)),
             };

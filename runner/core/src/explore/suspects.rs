@@ -29,11 +29,11 @@ impl Suspect {
     fn has_one_cause_with(&self, other: &Self) -> bool {
         // What a new process pays for, it pays for with any call.
         let both_need_a_child = [self, other].iter().all(|it| it.program.listing().has_child());
-        // What takes the new kernel on both sides shows in one program from each.
-        self.is_gain == other.is_gain
-            && (self.verb.1 == other.verb.1 || both_need_a_child)
-            && (self.side == other.side || self.program == other.program)
-            && self.divergence.is_like(&other.divergence)
+        let is_alike = (self.verb.1 == other.verb.1 || both_need_a_child)
+            && self.side == other.side
+            && self.divergence.is_like(&other.divergence);
+        // One program may be reached from both sides, or by way of two operations. The rounds judge it just once.
+        self.is_gain == other.is_gain && (is_alike || self.program == other.program)
     }
 }
 

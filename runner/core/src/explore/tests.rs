@@ -389,6 +389,18 @@ fn call_that_any_child_makes_is_one_suspect() {
 }
 
 #[test]
+fn program_that_is_reached_in_two_ways_is_one_suspect() {
+    let first = search(stat_after_a_write_calls_again, "0", &asked(1000), &[]);
+    let mut second = first.clone();
+    for suspect in second.iter_mut().flat_map(|it| &mut it.suspect) {
+        suspect.divergence = Divergence::Data;
+    }
+    let mut plan = plan();
+    conclude(&mut plan, &asked(1000), &[first, second].concat(), &BTreeMap::new(), 1);
+    assert_eq!(plan.suspects.len(), 1);
+}
+
+#[test]
 fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
     let both = |before: &str, after: &str| {
         let listing: Listing = "open a O_RDWR|O_CREAT|O_EXCL".parse().unwrap();
@@ -398,7 +410,10 @@ fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
         [both("EEXIST", "0"), both("EEXIST", "EIO")],
         [Divergence::Data, Divergence::Fails("EIO".into())].map(Some)
     );
-    assert_eq!([both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA")], [None, None]);
+    assert_eq!(
+        [both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA"), both("EPERM", "EOPNOTSUPP")],
+        [None, None, None]
+    );
 }
 
 #[test]
