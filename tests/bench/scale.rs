@@ -93,12 +93,13 @@ fn of_a_run(sandbox: &Sandbox) {
         "report run --format junit",
         "trend run",
     ];
-    for command in commands {
+    let usual = commands.map(|command| (command, 30_000));
+    for (command, samples) in usual.into_iter().chain([("report run --out report.html", 1_000_000)]) {
         let measure = |wanted: usize| {
             fill(wanted);
             watch(sandbox, command)
         };
-        print_growth(&format!("`{command}`, 30,000 samples"), tenth_and_whole(30_000, measure));
+        print_growth(&format!("`{command}`, {samples} samples"), tenth_and_whole(samples, measure));
     }
 }
 
