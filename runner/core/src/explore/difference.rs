@@ -14,10 +14,13 @@ const UNASKED: [&str; 5] = ["DELEGRETURN", "SEQUENCE", "RENEW", "FREE_STATEID", 
 /// A server need not offer these, and a client does without them if it does not.
 const OPTIONAL: [&str; 9] =
     ["GETXATTR", "SETXATTR", "LISTXATTRS", "REMOVEXATTR", "SEEK", "ALLOCATE", "DEALLOCATE", "COPY", "CLONE"];
-/// Programs rely on these, so it is a fault if the call now succeeds or fails otherwise. Any other errno may only mean
-/// that a feature was missing.
+/// Programs rely on these, so it is a fault if the call now succeeds or breaks down. Any other errno may only mean that
+/// a feature was missing.
 const REFUSALS: [&str; 9] =
     ["EACCES", "EPERM", "EEXIST", "ENOENT", "ENOTEMPTY", "EISDIR", "ENOTDIR", "ENODATA", "EAGAIN"];
+/// With these, a kernel says that it does not take a call's arguments.
+const OBJECTIONS: [&str; 9] =
+    ["E2BIG", "EBADF", "EFBIG", "EINVAL", "ELOOP", "ENAMETOOLONG", "EOPNOTSUPP", "ERANGE", "EXDEV"];
 /// An operation is named if it has this share of a rise.
 const NAMED_SHARE: f64 = 0.3;
 const CALLS_BEYOND_CHANCE: f64 = 100.0;
@@ -163,8 +166,8 @@ impl Observation {
                 // What one client sees of another's work depends on its caches, and NFS promises little of that.
                 _ if !listing.is_coherent_at(step) => None,
                 [true, _] if !REFUSALS.contains(&before.as_str()) => None,
-                // The call is still refused, and a kernel may check for the feature before it checks the rest.
-                [true, true] if after == "EOPNOTSUPP" => None,
+                // A random call is often wrong in two ways, and a kernel may check for them in any order.
+                [true, true] if REFUSALS.iter().chain(&OBJECTIONS).any(|errno| errno == after) => None,
                 [_, true] => of(Divergence::Fails(after.clone()), Some(step)),
                 [_, false] => of(Divergence::Data, Some(step)),
             };

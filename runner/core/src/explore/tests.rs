@@ -414,6 +414,8 @@ fn refusal_that_is_gone_is_a_suspect_and_a_feature_that_has_come_is_not() {
         [both("EOPNOTSUPP", "0"), both("EOPNOTSUPP", "ENODATA"), both("EPERM", "EOPNOTSUPP")],
         [None, None, None]
     );
+    assert_eq!([both("ENOENT", "E2BIG"), both("EACCES", "EEXIST")], [None, None]);
+    assert_eq!(both("0", "E2BIG"), Some(Divergence::Fails("E2BIG".into())));
 }
 
 #[test]
