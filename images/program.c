@@ -164,7 +164,7 @@ static void become(int user, int on_client)
 	must(!geteuid() && (setresgid(user, user, 0) || setresuid(user, user, 0)), "setresuid");
 }
 
-/* PART do_read do_aio_read do_sendfile do_map_read do_readlink do_getxattr */
+/* PART do_read do_aio_read do_read_pieces do_sendfile do_map_read do_readlink do_getxattr */
 static long summed(long length)
 {
 	unsigned long all = 0;
@@ -202,6 +202,27 @@ static long aio(int is_write, int file, char *buffer, long offset, long length)
 
 /* PART do_aio_write */
 #define do_aio_write(file, offset, length) aio(1, file, buffers + FROM, offset, length)
+
+/* PART do_read_pieces do_write_pieces */
+/* Each order is the distance from one of the 64 pieces to the next. */
+enum { FORWARD = 1, BACKWARD = 63, EVERY_OTHER = 2, SCATTERED = 37 };
+static long in_pieces(int is_write, int file, long length, int order)
+{
+	long each = (length + 63) / 64, piece = 0, all = 0, result;
+
+	do {
+		result = is_write ? pwrite(file, buffers + FROM + all, each, piece * each) :
+				    pread(file, INTO + all, each, piece * each);
+		all += result;
+	} while (result >= 0 && (piece = (piece + order) % 64));
+	return result < 0 ? -1 : all;
+}
+
+/* PART do_read_pieces */
+#define do_read_pieces(file, length, order) summed(in_pieces(0, file, length, order))
+
+/* PART do_write_pieces */
+#define do_write_pieces(file, length, order) in_pieces(1, file, length, order)
 
 /* PART do_sendfile */
 static long do_sendfile(int file, long offset, long length)

@@ -17,7 +17,7 @@ fn printed_by(sandbox: &Sandbox, source: &str, cell: &str) -> String {
 }
 
 const EVERY_CALL: &str = "given file a size=20K; given file b mode=0600; given folder d files=5 size=100; \
-    open a O_RDWR|O_SYNC; write a 10000 512; read a 1 64K; sendfile a 4K 10000; readahead a 0 4K; \
+    given symlink t to=b; given link h to=b; open a O_RDWR|O_SYNC; write a 10000 512; read a 1 64K; sendfile a 4K 10000; readahead a 0 4K; \
     fadvise a POSIX_FADV_DONTNEED; map-write a 4K 1 MS_SYNC; map-read a 0 10000; map-read a 64K 1; fsync a; fdatasync a; \
     syncfs a; sync_file_range a 0 4K SYNC_FILE_RANGE_WRITE; truncate a 10000; ftruncate a 64K; fallocate a 0 0 100000; \
     lseek a 0 SEEK_END; copy a b 0 64K; clone a b; stat b STATX_BASIC_STATS; fstat a; statfs a; user=1000 access b R_OK; \
@@ -25,7 +25,8 @@ const EVERY_CALL: &str = "given file a size=20K; given file b mode=0600; given f
     unlink n; rename e f; link a l; symlink a s; readlink s; lock a F_SETLK F_WRLCK 0 1; child lock a F_GETLK F_RDLCK 0 1; \
     flock b LOCK_SH; setxattr a user.a 512; getxattr a user.a; listxattr a; removexattr a user.b; close a; sleep 1; \
     drop-caches; list d UNLINK AFTER_LISTING; list . NOTHING; aio-write b 1 512; aio-read b 0 4K; setacl b 1000 0640; \
-    stat a STATX_BASIC_STATS";
+    stat a STATX_BASIC_STATS; write-pieces t 256K EVERY_OTHER; read-pieces h 10000 SCATTERED; \
+    write-pieces h 100 BACKWARD; read-pieces t 4M FORWARD; stat t STATX_BASIC_STATS";
 
 #[test]
 fn agent_and_the_c_program_get_the_same_result_from_every_call_and_another_is_wrong_data() {
@@ -43,12 +44,14 @@ fn agent_and_the_c_program_get_the_same_result_from_every_call_and_another_is_wr
             "512",
             "EFAULT",
             "EACCES",
-            "6",
+            "8",
             "512",
             "size=100000,mode=100644,links=2,uid=1000,gid=1000,mtime=1000000000"
         ],
         "{printed}"
     );
+    assert_eq!([results[52], &results[53][..6], results[54]], ["131072", "10048:", "128"], "{printed}");
+    assert!(results[56].starts_with("size=258048,mode=100600,links=2,"), "{printed}");
     let lines = listing.lines();
     let (given, steps) = lines.split_at(listing.given.len());
     let steps = steps.iter().zip(&results).map(|(step, result)| format!("{step} => {result}"));

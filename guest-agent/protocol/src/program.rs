@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The most bytes in a given file, in one call, and before an offset.
 pub const LONGEST: u64 = 4 << 20;
 pub const LONGEST_PROGRAM: usize = 64;
+/// `read-pieces` and `write-pieces` cut their length into so many.
+pub const PIECES: i64 = 64;
 /// When the given files were last changed, in seconds since 1970. `stat` calls any later time recent.
 pub const GIVEN_TIME: u32 = 1_100_000_000;
 
@@ -33,6 +35,14 @@ pub struct Given {
     pub size: u64,
     pub mode: u32,
     pub owner: u32,
+    /// Set where it is neither a file nor a folder, but another name for one.
+    pub link: Option<GivenLink>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GivenLink {
+    pub target: String,
+    pub is_symbolic: bool,
 }
 
 /// Who makes a call.
@@ -162,6 +172,9 @@ pub const LIST_ACTIONS: [Constant; 6] =
     [("NOTHING", 0), ("STAT", 1), ("UNLINK", 2), ("READ", 3), ("CHMOD", 4), ("GETXATTR", 5)];
 const LIST_ACTION: Slot = Slot::Flags(&LIST_ACTIONS, &[]);
 const LIST_ORDER: Slot = Slot::Flags(&[], &[("AFTER_LISTING", 1)]);
+/// Each value is the distance from one piece to the next, which wraps around at the end.
+const PIECE_ORDER: Slot =
+    Slot::Flags(&[("FORWARD", 1), ("BACKWARD", PIECES - 1), ("EVERY_OTHER", 2), ("SCATTERED", 37)], &[]);
 const ACL_KIND: Slot = Slot::Flags(&[], &[("DEFAULT", 1)]);
 const TIME: Slot = Slot::Flags(&[], &[("LONG_AGO", 1)]);
 
@@ -201,11 +214,13 @@ verbs! {
     Close "close" Opening [Path];
     Read "read" Reading [File, Offset, Length];
     AioRead "aio-read" Reading [File, Offset, Length];
+    ReadPieces "read-pieces" Reading [File, Length, PIECE_ORDER];
     Sendfile "sendfile" Reading [File, Offset, Length];
     Readahead "readahead" Reading [File, Offset, Length] SYS_readahead;
     Fadvise "fadvise" Reading [File, ADVICE];
     Write "write" Writing [File, Offset, Length];
     AioWrite "aio-write" Writing [File, Offset, Length];
+    WritePieces "write-pieces" Writing [File, Length, PIECE_ORDER];
     MapRead "map-read" Mapping [File, Offset, Length];
     MapWrite "map-write" Mapping [File, Offset, Length, MAP_SYNC];
     Fsync "fsync" Syncing [File] SYS_fsync;

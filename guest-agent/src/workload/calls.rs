@@ -1,7 +1,9 @@
 //! What each verb of a program does. `images/program.c` has the same in C, and a test holds the two to the same results.
 
 use crate::init;
-use kmatrix_protocol::{GIVEN_TIME, LIST_ACTIONS, LONGEST, LONGEST_PROGRAM, Operand, ProgramStep, Verb};
+use kmatrix_protocol::{
+    GIVEN_TIME, LIST_ACTIONS, LONGEST, LONGEST_PROGRAM, Operand, PIECES, ProgramStep, Verb,
+};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::collections::HashMap;
@@ -157,6 +159,18 @@ impl Descriptors {
                 Ok(buffers.summed(buffers.asynchronously(false, PATTERN, [first, second, third])?))
             }
             Verb::AioWrite => Ok(buffers.asynchronously(true, from, [first, second, third])?.to_string()),
+            Verb::ReadPieces => {
+                let read = |done: i64, offset: i64, length: i64| {
+                    call!(libc::SYS_pread64, first, buffers.at(PATTERN + done), length, offset)
+                };
+                Ok(buffers.summed(in_pieces(second, third, read)?))
+            }
+            Verb::WritePieces => {
+                let write = |done: i64, offset: i64, length: i64| {
+                    call!(libc::SYS_pwrite64, first, buffers.at(from + done), length, offset)
+                };
+                Ok(in_pieces(second, third, write)?.to_string())
+            }
             Verb::Sendfile => {
                 let mut offset = second;
                 call!(libc::SYS_lseek, own, PATTERN, libc::SEEK_SET)?;
@@ -225,6 +239,22 @@ impl Descriptors {
             }
             Verb::DropCaches => done(fs::write("/proc/sys/vm/drop_caches", "3").map(|()| 0)),
             plain => done(call!(plain.form().system_call.unwrap_or(-1), first, second, third, fourth)),
+        }
+    }
+}
+
+/// Goes round the pieces until it is back at the first. `transfer` gets the bytes so far, and a piece's offset and length.
+fn in_pieces(
+    length: i64,
+    distance: i64,
+    transfer: impl Fn(i64, i64, i64) -> io::Result<i64>,
+) -> io::Result<i64> {
+    let (each, mut piece, mut done) = ((length + PIECES - 1) / PIECES, 0, 0);
+    loop {
+        done += transfer(done, piece * each, each)?;
+        piece = (piece + distance) % PIECES;
+        if piece == 0 {
+            return Ok(done);
         }
     }
 }

@@ -6,7 +6,9 @@ use super::{Prepare, Ready, timed};
 use crate::network::Network;
 use crate::{counters, failure};
 use anyhow::{Context, Result, anyhow};
-use kmatrix_protocol::{Cause, Expectation, GIVEN_TIME, Given, JobReport, ProgramJob, ProgramStep, is_errno};
+use kmatrix_protocol::{
+    Cause, Expectation, GIVEN_TIME, Given, GivenLink, JobReport, ProgramJob, ProgramStep, is_errno,
+};
 use nix::fcntl::AT_FDCWD;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{UtimensatFlags, utimensat};
@@ -14,7 +16,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{fchdir, syncfs};
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -49,8 +51,12 @@ impl Prepare for ProgramJob {
 fn make(folder: &Path, all: &[Given], buffers: &Buffers) -> io::Result<()> {
     fs::create_dir(folder)?;
     fs::set_permissions(folder, Permissions::from_mode(0o777))?;
-    for Given { name, files, size, mode, owner } in all {
+    for Given { name, files, size, mode, owner, link } in all {
         let (path, content) = (folder.join(name), buffers.data(0, *size));
+        if let Some(GivenLink { target, is_symbolic }) = link {
+            if *is_symbolic { symlink(target, path) } else { fs::hard_link(folder.join(target), path) }?;
+            continue;
+        }
         if let Some(files) = files {
             fs::create_dir(&path)?;
             for number in 0..*files {

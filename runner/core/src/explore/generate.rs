@@ -1,7 +1,7 @@
 //! Makes programs at random, and new ones from those that have reached new code.
 
 use super::variety::Variety;
-use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, is_change, plain};
+use crate::listing::{ATTRIBUTES, FileCall, Listing, Term, is_change, linked, plain};
 use crate::units::{KIB, MIB};
 use fastrand::Rng;
 use kmatrix_protocol::{Caller, Expectation, Given, Slot, Verb, VerbFamily};
@@ -83,7 +83,11 @@ const PRELUDES: &[(usize, u32)] = &[(0, 3), (1, 1), (2, 1)];
 const LASTING_FLAGS: [&str; 4] = ["O_APPEND", "O_DIRECT", "O_SYNC", "O_DSYNC"];
 /// What may happen to a file while it is open.
 const DISTURBANCES: [Verb; 6] =
-    [Verb::Unlink, Verb::Rename, Verb::Truncate, Verb::Chmod, Verb::Write, Verb::Lock];
+    [Verb::Unlink, Verb::Rename, Verb::Chmod, Verb::Truncate, Verb::Write, Verb::Lock];
+/// So many of those make a name stale that a client has looked up, if another client does them.
+const DISTURBANCES_OF_A_NAME: usize = 3;
+/// Each has its target, and whether it is symbolic. Only calls on a path get them, since an open file has no name.
+const LINKS: [(&str, &str, bool); 3] = [("to-d", "d", true), ("to-a", "a", true), ("also-a", "a", false)];
 const FILES: &[(&str, u32)] = &[("a", 12), ("b", 2), ("d/entry-0", 2), ("new", 2)];
 const FOLDERS: &[(&str, u32)] = &[("d", 12), (".", 1), ("new", 1)];
 const FREE_PATHS: &[(&str, u32)] = &[("new", 6), ("d/new", 2), ("b", 1)];
@@ -160,6 +164,8 @@ impl Generator {
     fn term(&mut self, slot: Slot) -> Term {
         let name = |name: &str| Term::Name(name.into());
         match slot {
+            Slot::Path if self.one_in(12) => name(LINKS[self.dice.usize(..LINKS.len())].0),
+            Slot::Folder if self.one_in(12) => name(LINKS[0].0),
             Slot::Path if self.one_in(8) => name(self.pick(FOLDERS)),
             Slot::File if self.one_in(24) => name(self.pick(FOLDERS)),
             Slot::File | Slot::Path => name(self.pick(FILES)),
@@ -194,20 +200,28 @@ impl Generator {
         FileCall { caller, verb, terms, expected: Expectation::Anything }
     }
 
-    /// What comes before a call on a descriptor, in so many steps: an `open` with a flag that may change what the call
-    /// does, and then something that this client or another does to the open file.
+    /// What comes before a call, in so many steps. A call on a descriptor gets an `open` with a flag that may change what
+    /// it does, and one on a path gets a lookup. Then this client or another does something to the file.
     fn prelude_to(&mut self, call: &FileCall, steps: usize, turn: usize) -> Vec<FileCall> {
         let Slot::Flags(modes, others) = Verb::Open.form().slots[1] else { return Vec::new() };
         let lasting = Vec::from_iter(others.iter().filter(|(name, _)| LASTING_FLAGS.contains(name)).copied());
         let flag = self.dice.choice(lasting).filter(|_| steps == 1 || self.one_in(4));
         let flags = Term::Flags([modes[0]].into_iter().chain(flag).collect());
         let caller = Caller { is_child: false, ..call.caller };
-        let open =
-            FileCall { caller, verb: Verb::Open, terms: vec![call.terms[0].clone(), flags], ..call.clone() };
+        let mut first = match call.verb.takes_descriptor() {
+            true => FileCall {
+                caller,
+                verb: Verb::Open,
+                terms: vec![call.terms[0].clone(), flags],
+                ..call.clone()
+            },
+            false => FileCall { caller, ..self.call(Verb::Stat, caller) },
+        };
+        first.terms[0] = call.terms[0].clone();
         let mut disturbance = self.call(DISTURBANCES[turn % DISTURBANCES.len()], Caller::default());
         disturbance.caller.is_second_client = (turn / DISTURBANCES.len()).is_multiple_of(2);
         disturbance.terms[0] = call.terms[0].clone();
-        [open, disturbance].into_iter().take(steps).collect()
+        [first, disturbance].into_iter().take(steps).collect()
     }
 
     /// The program with one more call at this place, and perhaps a prelude to it.
@@ -232,12 +246,18 @@ impl Generator {
         verb: Verb,
         cast: Caller,
     ) -> Listing {
-        let room = if verb.takes_descriptor() { room } else { 0 };
-        let start = || (self.dice.usize(..DISTURBANCES.len()), 0);
+        let (starts, kinds, usual) = match verb.form().slots.first() {
+            Some(Slot::File) => (DISTURBANCES.len(), 2 * DISTURBANCES.len(), self.pick(PRELUDES)),
+            Some(Slot::Path | Slot::Folder) if room >= 2 && verb != Verb::Close => {
+                (1, DISTURBANCES_OF_A_NAME, 0)
+            }
+            _ => (1, 0, 0),
+        };
+        let start = || (self.dice.usize(..starts), 0);
         let (first, met) = *self.disturbed.entry(verb).or_insert_with(start);
         // A verb is picked less as its calls grow alike, so it must not wait long for a disturbance that it has not met.
-        let is_due = met < 2 * DISTURBANCES.len() && self.one_in(4);
-        let (before, turn) = (if is_due { 2 } else { self.pick(PRELUDES) }.min(room), first + met);
+        let is_due = met < kinds && self.one_in(4);
+        let (before, turn) = (if is_due { 2 } else { usual }.min(room), first + met);
         self.disturbed.insert(verb, (first, met + usize::from(before == 2)));
         let mut candidate = |_| {
             let (mut longer, call) = (listing.clone(), self.call(verb, cast));
@@ -284,6 +304,11 @@ impl Generator {
         for name in ["a", "b", "d"] {
             if listing.given.iter().all(|given| given.name != name) {
                 listing.given.push(self.given(name, is_listed));
+            }
+        }
+        for (name, target, is_symbolic) in LINKS {
+            if listing.given.iter().all(|given| given.name != name) {
+                listing.given.push(linked(name, target, is_symbolic));
             }
         }
         for given in listing.given.iter_mut().filter(|_| works_on_each || !is_listed) {

@@ -41,6 +41,13 @@ fn simpler(listing: &Listing) -> Vec<Listing> {
     for part in parts {
         with(&|it| it.calls.iter_mut().for_each(|call| part(&mut call.caller)));
     }
+    for (name, link) in listing.given.iter().filter_map(|it| Some((&it.name, it.link.as_ref()?))) {
+        with(&|it| {
+            let terms = it.calls.iter_mut().flat_map(|call| &mut call.terms);
+            let of_link = terms.filter(|term| matches!(term, Term::Name(path) if path == name));
+            of_link.for_each(|term| *term = Term::Name(link.target.clone()));
+        });
+    }
     for (place, given) in listing.given.iter().enumerate() {
         with(&|it| (it.given[place].mode, it.given[place].owner) = (plain("", given.files).mode, 0));
     }

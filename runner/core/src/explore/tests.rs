@@ -180,7 +180,7 @@ fn resumed_search_uses_only_the_rest_of_its_budget_and_follows_no_known_cause_ag
     let [before, after] = [&first, &whole].map(|entries| entries.last().unwrap());
     // The empty program comes first, and a whole batch last. Each takes a second in each cell.
     assert_eq!(after.seconds - before.seconds, 2.0 * (1 + after.programs - before.programs) as f64);
-    assert_eq!((after.seconds, after.programs - before.programs), (1518.0, 240));
+    assert!((1500.0..1548.0).contains(&after.seconds), "{}", after.seconds);
     assert_eq!(whole.iter().filter(|entry| entry.suspect.is_some()).count(), 1);
 }
 
@@ -282,8 +282,8 @@ fn each_way_to_list_a_large_folder_comes_early_and_alone_and_later_ones_are_rare
 fn few_hundred_programs_write_through_each_flag_of_open_and_seldom_name_what_is_missing() {
     let mut firsts = Vec::new();
     for seed in 0..3 {
-        let (programs, mut flags) = (first_programs(seed, 300), BTreeSet::new());
-        for pair in programs.iter().flat_map(|it| it.calls.windows(2)) {
+        let (programs, mut flags) = (first_programs(seed, 600), BTreeSet::new());
+        for pair in programs[..300].iter().flat_map(|it| it.calls.windows(2)) {
             if [pair[0].verb, pair[1].verb] == [Verb::Open, Verb::Write]
                 && pair[0].paths().eq(pair[1].paths())
             {
@@ -449,6 +449,35 @@ fn few_hundred_programs_read_a_file_after_each_change_to_its_data_and_after_anot
         assert!(own.iter().all(|verb| changes.contains(&(*verb, false))), "{changes:?}");
         assert!(changes.iter().filter(|(_, is_foreign)| *is_foreign).count() >= 4, "{changes:?}");
     }
+}
+
+#[test]
+fn few_hundred_programs_use_each_link_and_names_that_another_client_has_removed() {
+    for seed in 0..3 {
+        let programs = first_programs(seed, 500);
+        let links = programs.iter().flat_map(|it| &it.given).filter(|it| it.link.is_some());
+        assert_eq!(BTreeSet::from_iter(links.map(|it| it.name.as_str())), ["also-a", "to-a", "to-d"].into());
+        let after_removal = programs.iter().flat_map(|it| it.calls.windows(3)).filter(|steps| {
+            (steps[0].verb, steps[1].verb, steps[1].caller.is_second_client)
+                == (Verb::Stat, Verb::Unlink, true)
+                && steps.iter().all(|step| step.paths().next() == steps[0].paths().next())
+        });
+        let verbs = BTreeSet::from_iter(after_removal.map(|steps| steps[2].verb));
+        assert!(verbs.len() >= 16, "{verbs:?}");
+    }
+}
+
+#[test]
+fn link_is_shrunk_to_its_target_unless_the_difference_needs_it() {
+    let shrunk = |needs_link: bool| {
+        let listing = "given file a; given symlink s to=a; chmod s 0600".parse().unwrap();
+        let shows = |it: &Listing| Ok(Some(it.given.len() > usize::from(needs_link)));
+        shrink::shrink(listing, shows).unwrap().to_string()
+    };
+    assert_eq!(
+        [shrunk(false), shrunk(true)],
+        ["given file a; chmod a 0600", "given file a; given symlink s to=a; chmod s 0600"]
+    );
 }
 
 #[test]

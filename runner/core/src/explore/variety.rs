@@ -17,6 +17,10 @@ enum Target {
     Folder {
         files: u32,
     },
+    Link {
+        is_symbolic: bool,
+        is_to_folder: bool,
+    },
     /// What this call has made, or has taken the name of while it was open.
     LeftBy(Verb),
 }
@@ -74,6 +78,10 @@ fn target(listing: &Listing, place: usize, path: &str) -> Target {
     let given = || {
         let (name, entry) = path.split_once('/').unwrap_or((path, ""));
         let given = listing.given.iter().find(|given| given.name == name)?;
+        if let Some(link) = &given.link {
+            let is_to_folder = listing.given.iter().any(|it| it.name == link.target && it.files.is_some());
+            return Some(Target::Link { is_symbolic: link.is_symbolic, is_to_folder });
+        }
         match given.files {
             Some(files) if entry.is_empty() => Some(Target::Folder { files }),
             Some(files) if files == 0 || entry != "entry-0" => None,

@@ -1,7 +1,7 @@
 //! A program as C that needs no kmatrix.
 
 use super::{FileCall, Listing, Term};
-use kmatrix_protocol::{Caller, Given, Slot};
+use kmatrix_protocol::{Caller, Given, GivenLink, Slot};
 
 /// Its parts each begin with a line that names the functions which need it.
 const TEMPLATE: &str = include_str!("../../../../images/program.c");
@@ -28,7 +28,11 @@ fn expression(call: &FileCall) -> String {
 impl Listing {
     /// `heading` has the lines of the comment at its top.
     pub fn to_c(&self, heading: &[String]) -> String {
-        let of_given = |Given { name, files, size: bytes, mode, owner }: &Given| {
+        let of_given = |Given { name, files, size: bytes, mode, owner, link }: &Given| {
+            if let Some(GivenLink { target, is_symbolic }) = link {
+                let call = if *is_symbolic { "symlink" } else { "link" };
+                return format!("\tmust({call}(\"{target}\", \"{name}\"), \"{name}\");\n");
+            }
             let (files, bytes) = (files.map_or(-1, i64::from), size(&super::size_text(*bytes)));
             format!("\tgiven(\"{name}\", {files}, {bytes}, 0{mode:03o}, {owner});\n")
         };

@@ -9,7 +9,7 @@ pub use parse::{ATTRIBUTES, LONGEST_SLEEP, MOST_FILES};
 
 use crate::units::Bytes;
 use kmatrix_protocol::{
-    Caller, Constant, Expectation, Given, LONGEST, Operand, ProgramStep, Slot, Verb, VerbFamily,
+    Caller, Constant, Expectation, Given, GivenLink, LONGEST, Operand, ProgramStep, Slot, Verb, VerbFamily,
 };
 use std::collections::BTreeSet;
 use std::fmt;
@@ -44,7 +44,12 @@ pub enum Term {
 
 /// A file with nothing said of it, or a folder with so many files.
 pub fn plain(name: &str, files: Option<u32>) -> Given {
-    Given { name: name.into(), files, size: 0, mode: if files.is_some() { 0o777 } else { 0o666 }, owner: 0 }
+    let mode = if files.is_some() { 0o777 } else { 0o666 };
+    Given { name: name.into(), files, size: 0, mode, owner: 0, link: None }
+}
+
+pub fn linked(name: &str, target: &str, is_symbolic: bool) -> Given {
+    Given { link: Some(GivenLink { target: target.into(), is_symbolic }), ..plain(name, None) }
 }
 
 impl Term {
@@ -178,20 +183,21 @@ impl Listing {
         String::from_iter(paths.into_iter().map(steps)).parse().unwrap_or_default()
     }
 
-    /// Leaves out what is given and never named.
+    /// Leaves out what is given and never named, by a step or by a link that stays. A step on `.` names all but the links.
     pub fn prune(&mut self) {
-        let is_named = |name: &str| {
-            self.calls
-                .iter()
-                .flat_map(FileCall::paths)
-                .any(|path| path == "." || path.split('/').next() == Some(name))
-        };
-        self.given = self.given.iter().filter(|given| is_named(&given.name)).cloned().collect();
+        let first_name = |path: &str| path.split('/').next().unwrap_or_default().to_owned();
+        let mut named = BTreeSet::from_iter(self.calls.iter().flat_map(FileCall::paths).map(first_name));
+        let links = self.given.iter().filter(|given| named.contains(&given.name));
+        named.extend(Vec::from_iter(links.flat_map(|it| &it.link).map(|link| first_name(&link.target))));
+        self.given.retain(|it| named.contains(&it.name) || (named.contains(".") && it.link.is_none()));
     }
 
     pub fn lines(&self) -> Vec<String> {
         let of_given = |given: &Given| {
-            let (Given { name, files, size, mode, owner }, usual) = (given, plain("", given.files));
+            let (Given { name, files, size, mode, owner, link }, usual) = (given, plain("", given.files));
+            if let Some(GivenLink { target, is_symbolic }) = link {
+                return format!("given {} {name} to={target}", if *is_symbolic { "symlink" } else { "link" });
+            }
             let words = [
                 Some(format!("given {} {name}", if files.is_some() { "folder" } else { "file" })),
                 files.map(|files| format!("files={files}")),

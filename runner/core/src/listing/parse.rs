@@ -1,6 +1,6 @@
 //! From a program's text to its steps.
 
-use super::{FileCall, Listing, Term, plain};
+use super::{FileCall, Listing, Term, linked, plain};
 use crate::text::suggestion;
 use crate::units::Bytes;
 use kmatrix_protocol::{Caller, Constant, Expectation, Given, LONGEST, LONGEST_PROGRAM, Slot, Verb};
@@ -53,11 +53,21 @@ impl Listing {
             ["given", _, name, ..] if self.given.iter().any(|it| it.name == *name) => {
                 return Err(format!("`{name}` is given twice; use another name"));
             }
+            ["given", _, name, ..] if name.contains(['/', '.']) => {
+                return Err("give it a name without `/` or `.`".into());
+            }
+            ["given", kind @ ("link" | "symlink"), name, target] if target.starts_with("to=") => {
+                let (target, is_symbolic) = (path(&target["to=".len()..])?, *kind == "symlink");
+                if !is_symbolic && !self.given.iter().any(|it| it.name == target && it.files.is_none()) {
+                    return Err(format!("put `given file {target}` before it"));
+                }
+                self.given.push(linked(&path(name)?, &target, is_symbolic));
+            }
             ["given", kind @ ("file" | "folder"), name, facts @ ..] => {
                 self.given.push(given(kind, name, facts)?)
             }
             ["given", ..] => {
-                return Err("write `given file NAME size=4K` or `given folder NAME files=10`".into());
+                return Err("write `given file NAME size=4K`, `given folder NAME files=10` or `given symlink NAME to=PATH`".into());
             }
             _ if self.calls.len() == LONGEST_PROGRAM => {
                 return Err(format!("use at most {LONGEST_PROGRAM} steps"));
@@ -108,9 +118,6 @@ fn small(word: &str, slot: Slot) -> Parse<u32> {
 }
 
 fn given(kind: &str, name: &str, facts: &[&str]) -> Parse<Given> {
-    if name.contains(['/', '.']) {
-        return Err("give it a name without `/` or `.`".into());
-    }
     let mut given = plain(&path(name)?, (kind == "folder").then_some(0));
     for fact in facts {
         match fact.split_once('=') {

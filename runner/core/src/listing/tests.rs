@@ -31,6 +31,15 @@ fn comments_blank_lines_and_the_case_of_flags_make_no_difference() {
 }
 
 #[test]
+fn link_that_a_step_names_keeps_its_target() {
+    let mut program = listing(
+        "given file a; given folder d; given link h to=a; given symlink s to=d; given symlink t to=a; list s STAT",
+    );
+    program.prune();
+    assert_eq!(program.to_string(), "given folder d files=0; given symlink s to=d; list s STAT");
+}
+
+#[test]
 fn each_mistake_is_named_with_its_step_and_its_fix() {
     for (text, words) in [
         ("given file a", "a program needs a step"),
@@ -42,6 +51,9 @@ fn each_mistake_is_named_with_its_step_and_its_fix() {
         ("open a O_CREAT", "give one of O_RDWR, O_RDONLY, O_WRONLY"),
         ("mount vers=3; fsync a", "set `vers` in the matrix's `mount`"),
         ("given folder d files=10001; fsync a", "at most 10000 files"),
+        ("given link b to=a; given file a; fsync a", "put `given file a` before it"),
+        ("given symlink b to=/etc; fsync b", "write a path of at most 60 letters"),
+        ("given symlink b a; fsync b", "`given symlink NAME to=PATH`"),
         ("fsync a => maybe", "write `any`, a number, or an errno"),
         (&"fsync a;".repeat(65), "at most 64 steps"),
     ] {
