@@ -48,7 +48,7 @@ impl Machines {
             host,
             inputs: run_context.inputs.versions(),
             tag: run_context.tag.clone(),
-            invocation: store::this_invocation(Limits { rounds: plan.rounds, budget }, host::load()),
+            invocation: store::this_invocation(Limits::firm(plan.rounds, budget), host::load()),
             build_rules: BuildRules::ByEra,
             default_link_is_tap,
         };

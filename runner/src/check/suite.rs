@@ -59,6 +59,7 @@ pub struct CheckedMatrix {
     pub known: Vec<KernelSpec>,
     has_io_uring_case: bool,
     is_stock: bool,
+    has_stock_budget: bool,
     /// `None` stands for a share of the budget.
     explore: Option<Span>,
 }
@@ -111,6 +112,7 @@ impl CheckedMatrix {
             known: matrix::named_kernels(Some(&file), sets)?,
             has_io_uring_case: is_given(URING_CASE) && !sets.iter().any(|set| set.starts_with(URING_CASE)),
             is_stock,
+            has_stock_budget: is_stock && !sets.iter().any(|set| set.starts_with("budget")),
             explore: options.explore.or((!is_stock).then(Span::default)),
             file,
         })
@@ -201,12 +203,14 @@ impl CheckedMatrix {
             }),
             _ => None,
         };
-        ActiveRun::begin(
-            provisioner,
-            plan,
-            None,
-            &RunOptions { matrix, check: Some(check), exploring, ..options },
-        )
+        let options = RunOptions {
+            matrix,
+            check: Some(check),
+            exploring,
+            allows_overtime: self.has_stock_budget,
+            ..options
+        };
+        ActiveRun::begin(provisioner, plan, None, &options)
     }
 }
 

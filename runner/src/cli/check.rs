@@ -22,7 +22,7 @@ pub struct Arguments {
     /// The workloads and settings. It needs no kernels
     #[arg(long, value_name = "M", default_value = CheckedMatrix::STOCK)]
     matrix: PathBuf,
-    /// How long it may measure, builds aside [default: the matrix's, which is 10m in the stock suite]
+    /// How long it may measure, builds aside [default: the matrix's. The stock suite has 10m, or up to 20m on a slow host]
     #[arg(long, value_name = "TIME")]
     budget: Option<Span>,
     /// How much of the budget goes into random programs, or 0 [default: 40 % with the stock suite, up to 20m]

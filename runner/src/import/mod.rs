@@ -198,7 +198,7 @@ pub fn import(inputs: &[Input], out: &Path) -> Result<Option<PathBuf>> {
     }
     let mut header = header(comparisons(&trials, cells.len()), cells);
     header.plan.unpaired = inputs.iter().any(|input| matches!(input, Input::Side { .. }));
-    let invocation = store::this_invocation(Limits { rounds: header.plan.rounds, budget: None }, None);
+    let invocation = store::this_invocation(Limits::firm(header.plan.rounds, None), None);
     let starter = starter::matrix(&header.plan, &trials);
     Writer::create_finished(out, header, &invocation, |writer| {
         starter.iter().try_for_each(|text| writer.run.save_derived(starter::FILE, text).map(drop))?;

@@ -28,6 +28,8 @@ pub struct RunOptions {
     pub rounds: Option<Count>,
     /// How long this command may measure.
     pub budget: Option<Span>,
+    /// As in [`Limits`]. A `budget` rules it out.
+    pub allows_overtime: bool,
     pub hosting: Hosting,
     /// Whether to look again for the newest build of each Debian series.
     pub refresh: bool,
@@ -47,7 +49,8 @@ impl RunOptions {
             (None, Some(Count::Fixed(_))) => None,
             (None, _) => standing.budget,
         };
-        Limits { rounds: self.rounds.unwrap_or(standing.rounds), budget }
+        let allows_overtime = self.budget.is_none() && (self.allows_overtime || standing.allows_overtime);
+        Limits { rounds: self.rounds.unwrap_or(standing.rounds), budget, allows_overtime }
     }
 }
 
@@ -58,7 +61,7 @@ pub fn create_folder(
     run: &RunContext,
     options: &RunOptions,
 ) -> Result<Writer> {
-    let planned = Limits { rounds: header.plan.rounds, budget: Some(header.plan.budget) };
+    let planned = Limits::firm(header.plan.rounds, Some(header.plan.budget));
     let invocation = store::this_invocation(options.limits(planned, Duration::ZERO), host::load());
     let writer = Writer::create(folder, header, &invocation)?;
     options.matrix.iter().try_for_each(|matrix| writer.add_matrix(matrix))?;
@@ -228,7 +231,7 @@ mod tests {
 
     #[test]
     fn budget_flag_adds_to_what_is_spent_and_a_number_of_rounds_lifts_the_budget() {
-        let standing = Limits { rounds: Count::Auto, budget: Some(Span::seconds(600)) };
+        let standing = Limits::firm(Count::Auto, Some(Span::seconds(600)));
         for (rounds, more, budget) in [
             (None, None, Some(600)),
             (None, Some(60), Some(160)),
@@ -237,9 +240,20 @@ mod tests {
             (Some(Count::Fixed(3)), Some(60), Some(160)),
         ] {
             let options = RunOptions { rounds, budget: more.map(Span::seconds), ..RunOptions::default() };
-            let expected =
-                Limits { rounds: rounds.unwrap_or(Count::Auto), budget: budget.map(Span::seconds) };
+            let expected = Limits::firm(rounds.unwrap_or(Count::Auto), budget.map(Span::seconds));
             assert_eq!(options.limits(standing, Duration::from_secs(100)), expected);
         }
+    }
+
+    #[test]
+    fn overtime_outlasts_a_resume_and_ends_with_a_budget_flag() {
+        let after = |standing, budget, allows_overtime| {
+            RunOptions { budget, allows_overtime, ..RunOptions::default() }.limits(standing, Duration::ZERO)
+        };
+        let (planned, typed) =
+            (Limits::firm(Count::Auto, Some(Span::seconds(600))), Some(Span::seconds(600)));
+        let begun = after(planned, None, true);
+        let all = [begun, after(begun, None, false), after(begun, typed, false), after(planned, typed, true)];
+        assert_eq!(all.map(|it| it.allows_overtime), [true, true, false, false]);
     }
 }

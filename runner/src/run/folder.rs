@@ -35,7 +35,7 @@ pub fn history(run: &Run) -> Result<PastRounds> {
 
 /// The limits that a run was last given.
 pub fn last_limits(run: &Run) -> Result<Limits> {
-    let planned = Limits { rounds: run.header.plan.rounds, budget: Some(run.header.plan.budget) };
+    let planned = Limits::firm(run.header.plan.rounds, Some(run.header.plan.budget));
     Ok(run.invocations()?.last().map_or(planned, |last| last.limits))
 }
 

@@ -36,7 +36,7 @@ pub fn new_run(folder: &Path, plan: Plan) -> Writer {
         arguments: vec!["kmatrix".into(), "run".into(), "m.yaml".into()],
         folder: String::new(),
         load: None,
-        limits: Limits { rounds: Count::Auto, budget: None },
+        limits: Limits::firm(Count::Auto, None),
     };
     Writer::create(
         folder,

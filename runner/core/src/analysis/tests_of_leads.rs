@@ -29,7 +29,7 @@ struct Ended {
 fn run(planted: impl Fn(u32, usize, &str) -> [f64; 3]) -> Ended {
     let (plan, mut host, mut boots) = (plan(), NoisyHost::new(MODELS[0], 3), BTreeMap::new());
     let mut history = PastRounds::new(&plan);
-    while let Next::Round(round, owed) = history.next(&plan, Limits { rounds: plan.rounds, budget: None }) {
+    while let Next::Round(round, owed) = history.next(&plan, Limits::firm(plan.rounds, None)) {
         for (cell, tests) in owed {
             let sample = |(workload, test): (String, String)| {
                 *boots.entry((test.clone(), cell)).or_default() += 1;

@@ -177,8 +177,7 @@ fn test_that_fails_on_one_side_is_tried_again_until_chance_would_show() {
     );
     let ending = |fails: fn(usize, u32) -> bool| {
         let mut history = PastRounds::new(&plan);
-        while let Next::Round(round, owed) = history.next(&plan, Limits { rounds: plan.rounds, budget: None })
-        {
+        while let Next::Round(round, owed) = history.next(&plan, Limits::firm(plan.rounds, None)) {
             for cell in owed.into_keys() {
                 let sample = if fails(cell, round) {
                     failed("job run", "exit status 1")

@@ -133,4 +133,13 @@ pub struct Limits {
     pub rounds: Count,
     /// On the time of all the run's trials together.
     pub budget: Option<Span>,
+    /// Whether a check may take up to twice its budget, where it would else end with nothing to say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_overtime: bool,
+}
+
+impl Limits {
+    pub fn firm(rounds: Count, budget: Option<Span>) -> Self {
+        Self { rounds, budget, allows_overtime: false }
+    }
 }

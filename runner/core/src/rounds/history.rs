@@ -50,6 +50,10 @@ fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
+fn has_fresh_lead(leads: &[&Row]) -> bool {
+    leads.iter().any(|row| row.judgement.pool.d.len() < STUBBORN_FROM)
+}
+
 impl PastRounds {
     #[cfg(test)]
     pub fn new<S>(plan: &Plan<S>) -> Self {
@@ -137,7 +141,7 @@ impl PastRounds {
 
     /// What a round still has to run. The sweep shares the boots of the last round, where that is known ahead, or
     /// of the first, where there are no answers to wait for.
-    fn owed(&self, plan: &Plan, Limits { rounds, budget }: Limits, round: u32) -> Owed {
+    fn owed(&self, plan: &Plan, Limits { rounds, budget, .. }: Limits, round: u32) -> Owed {
         let least = match rounds {
             Count::Fixed(last) => last,
             Count::Auto if plan.until == Until::Leads => analysis::SCREENING_ROUNDS,
@@ -179,9 +183,7 @@ impl PastRounds {
                 Vec::from_iter(verdicts.wanted(until).into_iter().chain(of_upgrade))
             };
             let urgent = (is_late && plan.until == Until::Leads).then(|| wanted(Until::Leads));
-            let rows = urgent
-                .filter(|rows| rows.iter().any(|row| row.judgement.pool.d.len() < STUBBORN_FROM))
-                .unwrap_or_else(|| wanted(plan.waits_for()));
+            let rows = urgent.filter(|rows| has_fresh_lead(rows)).unwrap_or_else(|| wanted(plan.waits_for()));
             for Row { subject, .. } in rows {
                 want(&subject.pair, (subject.workload.to_owned(), subject.test.to_owned()));
             }
@@ -224,12 +226,23 @@ impl PastRounds {
         self.summary.cells[cell].round_seconds * (1.0 - (1.0 - SHARE_OF_THE_BOOT) * (1.0 - share))
     }
 
+    /// Whether a check could give no verdict yet, or would leave out a loss that a few more rounds may confirm.
+    fn is_too_early_to_end(&self, plan: &Plan, current: u32) -> bool {
+        let pairs = analysis::pairs_within(plan, &self.summary);
+        let verdicts = Verdicts::of(plan, &pairs, current);
+        current < analysis::SCREENING_ROUNDS
+            || !verdicts.is_decided(Until::Leads) && has_fresh_lead(&verdicts.wanted(Until::Leads))
+    }
+
     /// What follows the round that is now complete, leaving the sweep aside. `reserved` is kept from the budget.
     fn after(&self, plan: &Plan, limits: Limits, current: u32, reserved: f64) -> Next {
         let owed = self.owed(plan, limits, current + 1);
         let forecast = duration(owed.iter().map(|(cell, tests)| self.trial_seconds(*cell, tests)).sum());
-        let fits =
-            limits.budget.is_none_or(|budget| self.spent() + forecast + duration(reserved) <= budget.0);
+        let end = self.spent() + forecast + duration(reserved);
+        let fits = limits.budget.is_none_or(|budget| {
+            end <= budget.0
+                || limits.allows_overtime && end <= budget.0 * 2 && self.is_too_early_to_end(plan, current)
+        });
         match owed.is_empty() {
             true => Next::Complete,
             false if fits || owed.keys().any(|cell| self.revived.contains(cell)) => {
@@ -288,7 +301,7 @@ mod tests {
     }
 
     fn said(plan: &Plan, history: &PastRounds, rounds: Count, budget: u64) -> String {
-        match history.next(plan, Limits { rounds, budget: Some(Span::seconds(budget)) }) {
+        match history.next(plan, Limits::firm(rounds, Some(Span::seconds(budget)))) {
             Next::Round(round, cells) => {
                 let has = |test: &str| cells.values().flatten().any(|(_, its)| its == test);
                 let sweep = if has("write") {
@@ -383,8 +396,7 @@ mod tests {
                 crate::matrix::Measure::Time,
             ));
         }
-        let Next::Round(2, owed) =
-            history(&plan, &trials).next(&plan, Limits { rounds: Count::Auto, budget: None })
+        let Next::Round(2, owed) = history(&plan, &trials).next(&plan, Limits::firm(Count::Auto, None))
         else {
             panic!()
         };
@@ -409,6 +421,22 @@ mod tests {
         assert_eq!([next(&trials, 999), next(&trials, 85)], ["round 3 of [0, 1, 2, 3]", "round 3 of [0, 1]"]);
         trials.extend(round(3, [1.0, 0.5, 1.0, 1.0]).into_iter().take(2));
         assert!(next(&trials, 85).starts_with("OutOfTime"), "{}", next(&trials, 85));
+    }
+
+    #[test]
+    fn overtime_is_for_the_second_round_and_for_what_looks_worse_up_to_twice_the_budget() {
+        let plan = plan("read", "until: leads\nclock: simulated");
+        let goes_on = |trials: &[Trial], budget| {
+            let firm = Limits::firm(Count::Auto, Some(Span::seconds(budget)));
+            [firm, Limits { allows_overtime: true, ..firm }]
+                .map(|limits| matches!(history(&plan, trials).next(&plan, limits), Next::Round(..)))
+        };
+        // A first round took 40 s, and a second is expected to take 8 s.
+        let first = round(1, [1.0; 4]);
+        assert_eq!([goes_on(&first, 24), goes_on(&first, 23)], [[false, true], [false, false]]);
+        // Cell 3 is too noisy to be cleared, which is worth no overtime.
+        let with = |speed| [round(1, [1.0, speed, 1.0, 0.9]), round(2, [1.0, speed, 1.0, 1.1])].concat();
+        assert_eq!([0.5, 1.0, 2.0].map(|speed| goes_on(&with(speed), 60)[1]), [true, false, false]);
     }
 
     #[test]
@@ -487,7 +515,7 @@ mod tests {
                 trials.push(trial);
             }
         }
-        let limits = Limits { rounds: Count::Auto, budget: Some(Span::seconds(1)) };
+        let limits = Limits::firm(Count::Auto, Some(Span::seconds(1)));
         let owed = history(&plan, &trials).owed(&plan, limits, u32::try_from(writes.len()).unwrap() + 1);
         owed.into_values().flatten().map(|(_, test)| test).collect()
     }

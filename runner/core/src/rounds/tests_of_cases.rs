@@ -89,8 +89,7 @@ impl<F: Fn(Occasion) -> Does> Model<F> {
             "matrix: {server.kernel: [debian-6.1, debian-6.12]}\nworkloads: [suite: {run: x}]",
         );
         let (mut history, mut random) = (PastRounds::new(&plan), fastrand::Rng::with_seed(seed));
-        while let Next::Round(round, owed) = history.next(&plan, Limits { rounds: Count::Auto, budget: None })
-        {
+        while let Next::Round(round, owed) = history.next(&plan, Limits::firm(Count::Auto, None)) {
             let requests = history.suite_requests(&plan, Count::Auto, round);
             for cell in owed.into_keys() {
                 let steps = schedule::steps(&plan, &plan.cells[cell].settings, &|_, _| true);

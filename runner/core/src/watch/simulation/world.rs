@@ -158,7 +158,7 @@ impl World {
         let (mut past, tip) = (std::mem::take(&mut self.past), self.revision(self.tip));
         self.left = self.budget;
         let tip_now = self.tip;
-        let (plan, limits) = (&self.plan, Limits { rounds: Count::Auto, budget: None });
+        let (plan, limits) = (&self.plan, Limits::firm(Count::Auto, None));
         let is_stale = |run: &PastRounds| {
             run.next(plan, limits) == Next::Complete
                 && is_worth_repeating(&Outcome::of_trials(plan, run.summary()).evidence)
@@ -269,7 +269,7 @@ impl NightBackend for World {
     fn compare(&mut self, old: &Revision, new: &Revision, shares: u32) -> Result<NightRun> {
         let (pair, plan) = ([old, new].map(index_of), self.plan.clone());
         let mut history = self.runs.remove(&pair).unwrap_or_else(|| PastRounds::new(&plan));
-        let limits = Limits { rounds: Count::Auto, budget: Some(Span(history.spent() + self.left / shares)) };
+        let limits = Limits::firm(Count::Auto, Some(Span(history.spent() + self.left / shares)));
         let ending = loop {
             let (round, owed) = match history.next(&plan, limits) {
                 Next::Round(round, owed) => (round, owed),
