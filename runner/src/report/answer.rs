@@ -276,6 +276,8 @@ pub fn elsewhere<'a>(report: &Report<'a>, answer: &Answer, own: &Basis<'a, '_>) 
     remarks.extend((more > 0).then(|| format!("The report has {} like these.", counted(more, "more part"))));
     remarks.extend((rest == Some(Verdict::Same)).then(|| "In the rest it is the same.".to_owned()));
     remarks
+        .extend((rest == Some(Verdict::Regression)).then(|| "In the rest the loss is smaller.".to_owned()));
+    remarks
 }
 
 fn remarks<'a>(

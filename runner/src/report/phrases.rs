@@ -46,6 +46,10 @@ pub fn activity(workload: &str, test: &str) -> String {
     known.to_owned()
 }
 
+fn is_time(metric: &Metric) -> bool {
+    metric.is(&work::ELAPSED) || metric.is(&work::STALL)
+}
+
 /// How a metric is spoken of.
 struct Words {
     /// Such as `the number of calls`. It is empty for a test's own speed.
@@ -67,9 +71,7 @@ impl Words {
         let number_of = |verb, noun: String| words(&format!("the number of {noun}"), verb, &noun, counted);
         let is_work = kernel_work::has(metric) || metric.is(&COST);
         match FindingKind::of_metric(metric) {
-            _ if metric.is(&work::ELAPSED) || metric.is(&work::STALL) => {
-                words("", "takes", "time", ["more", "less"])
-            }
+            _ if is_time(metric) => words("", "takes", "time", ["more", "less"]),
             _ if work::has(metric) && metric.per() == Per::Second && detail.is_empty() => {
                 words("", "is", "", ["faster", "slower"])
             }
@@ -132,7 +134,7 @@ pub fn predicate(metric: &Metric, change: Option<f64>) -> String {
 /// Such as `48.6 to 51.3 % slower`, or `3.0 % slower to 2.1 % faster`.
 pub fn range(metric: &Metric, [low, high]: [f64; 2]) -> String {
     let words = Words::of(metric);
-    let time = if metric.is(&work::ELAPSED) { " time" } else { "" };
+    let time = if is_time(metric) { " time" } else { "" };
     let range = match (low >= 0.0, high <= 0.0) {
         (true, _) => format!("{} to {} % {}", per_cent(low), per_cent(high), words.way(true)),
         (_, true) => format!("{} to {} % {}", per_cent(high), per_cent(low), words.way(false)),
@@ -143,7 +145,7 @@ pub fn range(metric: &Metric, [low, high]: [f64; 2]) -> String {
 
 /// Such as `12.0 % slower`, or `5.8 % more`.
 pub fn size(metric: &Metric, change: f64) -> String {
-    let time = if metric.is(&work::ELAPSED) { " time" } else { "" };
+    let time = if is_time(metric) { " time" } else { "" };
     match per_cent(change) {
         size if size == per_cent(0.0) => "no change".into(),
         size => format!("{size} % {}{time}", Words::of(metric).way(change >= 0.0)),

@@ -6,7 +6,7 @@ use super::summary::Point;
 use super::verdicts::{Answer, Row, Subject, Verdicts};
 use crate::metric::amount::WorkUnit;
 use crate::stats::extremes;
-use crate::stats::judgement::{Estimate, Part};
+use crate::stats::judgement::{Estimate, Part, is_far_worse};
 use crate::stats::verdict::Verdict;
 use serde::Serialize;
 
@@ -77,8 +77,15 @@ impl<'a> Verdicts<'a> {
             let rows = judgement.parts.iter().filter(is_alike).filter_map(|part| part.row);
             basis.pairs = rows.map(|row| &self.rows[row].subject.pair).collect();
         } else if part.is_none() && verdict.is_a_difference() {
-            // Pairs that are known not to have a difference must not water down its figure.
-            let mut rows = basis.rows.clone();
+            // Pairs that are known not to have a difference must not water down its figure, nor those that are told
+            // apart as far worse inflate it.
+            let worse = judgement
+                .parts
+                .iter()
+                .filter(|it| it.size.is_none() && is_far_worse(it.estimate.typical(), d));
+            let worse = Vec::from_iter(worse.filter_map(|part| part.row));
+            let alike = answer.rows.iter().filter(|row| !worse.contains(row));
+            let mut rows = Vec::from_iter(alike.map(|row| &self.rows[*row]));
             rows.retain(|row| [verdict, Verdict::Undecided].contains(&row.judgement.pool.verdict));
             let d = Vec::from_iter(rows.iter().flat_map(|row| row.judgement.pool.d.clone()));
             if !d.is_empty() && rows.len() < basis.rows.len() {

@@ -2,7 +2,7 @@
 
 use super::verdicts::{Answer, Row, Subject, Verdicts};
 use crate::metric::Metric;
-use crate::stats::judgement::Estimate;
+use crate::stats::judgement::{Estimate, is_far_worse};
 use crate::stats::spread;
 use crate::stats::verdict::Verdict;
 use std::collections::BTreeMap;
@@ -69,6 +69,13 @@ pub(super) fn distrust_early_repeats(subjects: &mut [Subject], last_round: u32) 
     subjects.iter_mut().zip(exact).for_each(|(subject, is_exact)| subject.is_exact = is_exact);
 }
 
+impl Answer {
+    /// Whether it is a regression, and a far smaller one than a loss of `d`.
+    fn understates(&self, d: f64) -> bool {
+        self.judgement.verdict == Verdict::Regression && is_far_worse(d, self.judgement.estimate().typical())
+    }
+}
+
 impl Row<'_> {
     /// Whether it has had the rounds that everything gets.
     pub fn is_screened(&self) -> bool {
@@ -120,7 +127,8 @@ impl<'a> Verdicts<'a> {
                 let errors = if d > 0.0 { ERRORS_OF_A_LOSS } else { ERRORS_OF_A_GAIN };
                 let stands_out = lean.is_a_difference() && d.abs() * (count as f64).sqrt() >= errors * noise;
                 let rows = Vec::from_iter(rows.iter().copied().filter(|row| self.rows[*row].can_go_on()));
-                if estimate.verdict == Verdict::Undecided && stands_out && !is_known && !rows.is_empty() {
+                let is_news = !is_known || answer.understates(d);
+                if estimate.verdict == Verdict::Undecided && stands_out && is_news && !rows.is_empty() {
                     let is_loss = d > 0.0 && !subject.is_tolerable(d);
                     leads.push(Lead { answer: index, rows, d, is_loss, clarity: clarity(&figure.metric, d) });
                 }
@@ -154,12 +162,14 @@ impl<'a> Verdicts<'a> {
             && own.values_wanted(pool).is_some_and(|values| values <= ROUNDS_FOR_TIME * answer.rows.len())
     }
 
-    /// Those of a few tests. First come the losses in tests that have no regression yet, then what more there is to
-    /// know of those that have one, and last the gains.
+    /// Those of a few tests. First come the losses that no regression stands for yet, then what more there is to
+    /// know of the tests that have one, and last the gains.
     pub(super) fn rows_to_follow(&self) -> Vec<&Row<'a>> {
         let (losses, gains): (Vec<Lead>, Vec<Lead>) = self.leads().into_iter().partition(|lead| lead.is_loss);
-        let (further, first): (Vec<Lead>, Vec<Lead>) =
-            losses.into_iter().partition(|lead| self.has_regression_beside(&self.answers[lead.answer]));
+        let (further, first): (Vec<Lead>, Vec<Lead>) = losses.into_iter().partition(|lead| {
+            let answer = &self.answers[lead.answer];
+            self.has_regression_beside(answer) && !answer.understates(lead.d)
+        });
         let mut rows = clearest(&first);
         if rows.is_empty() {
             let pointed_at = self.answers.iter().filter(|answer| self.is_pointed_at(answer));

@@ -103,3 +103,27 @@ fn calls_and_instructions_under_the_fine_floor_are_no_regression() {
     let ended = run(|_, cell, _| if cell % 2 == 1 { [1.0, 1.025, 103.0] } else { [1.0, 1.0, 100.0] });
     assert_eq!(ended.regressions, [""; 0]);
 }
+
+#[test]
+fn pair_that_looks_far_worse_than_its_regression_is_followed_and_then_stands_for_it() {
+    let plan = crate::matrix::tests::plan(
+        "matrix: {mount.vers: [3, 4.0, 4.1, 4.2], client.kernel: [debian-6.1, debian-6.12]}\nuntil: leads\n\
+         clock: simulated\nmetrics: [rpc.client.calls]\nworkloads: [iozone: {sizes: 1M, tests: [read]}]",
+    );
+    let mut history = PastRounds::new(&plan);
+    let mut after = |rounds: std::ops::RangeInclusive<u32>| {
+        for (round, cell) in rounds.flat_map(|round| (0..8).map(move |cell| (round, cell))) {
+            let calls = [5.0, 6.0, 5.0, 6.0, 5.0, 6.0, 5.0, if round == 1 { 6.0 } else { 905.0 }][cell];
+            let metrics = [("throughput".into(), 1.0), ("rpc.client.calls".into(), calls)].into();
+            let sample =
+                Sample { workload: "iozone".into(), test: "read".into(), metrics, ..Sample::default() };
+            history.add(&plan, Trial { cell, round, samples: vec![sample], ..Trial::default() });
+        }
+        let verdicts = Verdicts::of(&plan, &pairs_within(&plan, history.summary()), u32::MAX);
+        let effect = verdicts.basis(&verdicts.answers[0]).effect();
+        let followed = verdicts.wanted(plan.until).into_iter().map(|row| row.subject.pair.indexes.cell);
+        (effect.verdict, effect.to, Vec::from_iter(followed))
+    };
+    assert_eq!(after(1..=2), (Verdict::Regression, Some(6.0), vec![7]));
+    assert_eq!(after(3..=29), (Verdict::Regression, Some(874.0), vec![]));
+}

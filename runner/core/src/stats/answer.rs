@@ -1,7 +1,7 @@
 //! The verdict on one value of an axis as a whole. Its pairs share no cell, so each round gives as many
 //! independent values of `d` as there are pairs, and the evidence grows that much faster than a row's.
 
-use super::judgement::{Estimate, Judgement, Levels, Part};
+use super::judgement::{Estimate, Judgement, Levels, Part, is_far_worse};
 use super::median;
 use super::row::{ByRound, JudgedRow, RowValues, far_size, size_apart};
 use super::verdict::{Thresholds, Verdict};
@@ -113,7 +113,7 @@ impl<K: Ord + Copy> Question<'_, K> {
         parts
     }
 
-    /// A pair as a part of its answer, if it has another verdict, or is far off and leans another way.
+    /// A pair as a part of its answer, if it has another verdict, or is far off and leans another way or is far worse.
     fn pair_apart(&self, pair: &Estimate, pool: &Estimate) -> Option<Part<K>> {
         let [lean, pools_lean] = [pair, pool].map(|estimate| self.thresholds.lean(estimate.typical()));
         // On the simulated clock it is not noise that sets two pairs apart.
@@ -121,7 +121,11 @@ impl<K: Ord + Copy> Question<'_, K> {
             || (pair.typical() - pool.typical()).abs() >= FAR_PAIR * self.thresholds.bound();
         // Nor is a gain within the margin any news, and one near the floor would come and go from run to run.
         let is_slight_gain = lean == Verdict::Improvement && -pair.typical() < self.thresholds.bound();
+        let is_worse =
+            is_far && pools_lean == Verdict::Regression && is_far_worse(pair.typical(), pool.typical());
         let is_apart = match pair.verdict {
+            Verdict::Regression if is_worse => true,
+            Verdict::Undecided if is_worse && self.thresholds.precision.is_some() => true,
             _ if self.thresholds.precision.is_some() && is_slight_gain && pools_lean == Verdict::Same => {
                 false
             }

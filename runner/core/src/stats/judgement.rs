@@ -5,6 +5,11 @@ use super::median;
 use super::row::{self, RowValues};
 use super::verdict::{Thresholds, Verdict};
 
+/// Whether a loss of `d` is so much larger than a known one that the known one must not stand for it.
+pub fn is_far_worse(d: f64, known: f64) -> bool {
+    known > 0.0 && d >= 3.0 * known
+}
+
 /// A verdict with the values of `d` that it rests on.
 #[derive(Debug, Clone)]
 pub struct Estimate {
@@ -67,7 +72,14 @@ impl<K> Judgement<K> {
             Verdict::Improvement => with(Verdict::Regression).or(suspect),
             Verdict::Same => with(Verdict::Regression).or(suspect).or(with(Verdict::Improvement)),
         };
-        let verdict = decisive.map_or(pool.verdict, |part| parts[part].estimate.verdict);
+        let told = decisive.map_or(&pool, |part| &parts[part].estimate);
+        let far_worse = parts.iter().zip(0..).filter(|(Part { estimate, size, .. }, _)| {
+            size.is_none()
+                && [told.verdict, estimate.verdict] == [Verdict::Regression; 2]
+                && is_far_worse(estimate.typical(), told.typical())
+        });
+        let worst = far_worse.max_by(|a, b| a.0.estimate.typical().total_cmp(&b.0.estimate.typical()));
+        let (verdict, decisive) = (told.verdict, worst.map(|(_, place)| place).or(decisive));
         Self { verdict, pool, parts, decisive, finished: Vec::new() }
     }
 

@@ -117,6 +117,15 @@ fn pair_that_goes_on_alone_does_not_take_over_the_pool_and_a_failed_one_does_not
 }
 
 #[test]
+fn pair_that_is_far_worse_is_not_hidden_by_a_small_regression_of_the_others() {
+    let exact = |d: f64| RowValues { is_exact: true, thresholds: Thresholds::COST, ..row(2, &[d]) };
+    let told = |losses: [f64; 4]| said(&answer(&losses.map(exact)));
+    assert_eq!(told([0.18, 0.18, 5.2, 0.18]), (Regression, Some(2), None));
+    assert_eq!(told([0.18, 0.0, 0.0, 5.2]), (Regression, Some(3), None));
+    assert_eq!(told([0.18, 0.18, 0.4, 0.18]), (Regression, None, None));
+}
+
+#[test]
 fn pairs_that_differ_and_are_all_decided_settle_their_answer() {
     let judged = answer(&[row(9, &[0.04]), row(9, &[-0.14])]);
     assert_eq!((judged.pool.verdict, said(&judged)), (Undecided, (Improvement, Some(1), None)));
