@@ -112,7 +112,11 @@ impl<'a> Report<'a> {
             Span::about(Duration::try_from_secs_f64(explored.seconds).unwrap_or_default()),
             self.plan().suspects.len(),
             Vec::from_iter(
-                explored.reached.iter().filter(|(_, [_, all])| *all >= FEWEST_IN_A_PART).map(share)
+                explored
+                    .reached
+                    .iter()
+                    .filter(|(_, [some, all])| *some > 0 && *all >= FEWEST_IN_A_PART)
+                    .map(share)
             )
             .join(", ")
         )];
