@@ -53,12 +53,17 @@ impl Mover {
 impl Basis<'_, '_> {
     /// What moved the same way in every row, as means over those, largest first.
     pub fn movers(&self) -> Vec<Mover> {
-        let is_of_bytes = FindingKind::of_metric(&self.subject().figure.metric) == FindingKind::MoreBytes;
+        let kind = FindingKind::of_metric(&self.subject().figure.metric);
         let of_row = |size: &SizePair| {
             let mut movers = movers_between(size.cell, size.baseline);
-            let payload = is_of_bytes.then(|| most_changed_payload(size)).flatten();
-            movers.retain(|mover| Some(mover) != payload.as_ref());
-            Vec::from_iter(payload.into_iter().chain(movers))
+            let names_no_call = movers.iter().all(|mover| mover.operation_at(Role::Client).is_none());
+            let first = match kind {
+                FindingKind::MoreBytes => most_changed_payload(size),
+                FindingKind::MoreCalls if names_no_call => single_call(size),
+                _ => None,
+            };
+            movers.retain(|mover| Some(mover) != first.as_ref());
+            Vec::from_iter(first.into_iter().chain(movers))
         };
         let of_rows = Vec::from_iter(self.largest_sizes().map(of_row));
         let common = |first: &Mover| {
@@ -70,6 +75,22 @@ impl Basis<'_, '_> {
         };
         of_rows.iter().take(1).flatten().filter_map(common).collect()
     }
+}
+
+/// The operation that makes up a change of about one call in all. Where calls are what is judged, that is no jitter.
+fn single_call(SizePair { cell, baseline, .. }: &SizePair) -> Option<Mover> {
+    let mover = |metric: &Metric| {
+        let means = cell.means_from(baseline, metric).filter(|means| means.per().is_none())?;
+        let [baseline, cell] = means.readable();
+        Some(Mover { metric: metric.clone(), baseline, cell, per: None })
+    };
+    let total = mover(&rpc::CALLS.of(Role::Client, "calls"))?;
+    let change = total.cell - total.baseline;
+    let operations =
+        cell.metrics().chain(baseline.metrics()).filter(|it| it.sensitivity().is_some()).filter_map(mover);
+    let is_it =
+        |it: &Mover| it.operation_at(Role::Client).is_some() && (it.cell - it.baseline - change).abs() < 0.25;
+    operations.filter(|_| change.abs() >= 0.75).find(is_it)
 }
 
 /// The bytes in each call of the operation that accounts for most of a change in bytes.

@@ -435,3 +435,22 @@ fn what_moved_in_a_timed_test_is_for_the_same_work() {
         assert_eq!(Vec::from_iter(movers.iter().map(|it| (it.baseline, it.cell))), Vec::from_iter(expected));
     }
 }
+
+#[test]
+fn one_more_call_is_named_where_calls_are_judged_and_is_jitter_elsewhere() {
+    let with = |getattr: f64| {
+        let calls = [
+            ("rpc.client.calls", 1.0 + getattr),
+            ("rpc.client.GETATTR", getattr),
+            ("rpc.client.LOOKUP", 1.0),
+        ];
+        [sample(&[&calls[..], &[("throughput", 1.0)]].concat())]
+    };
+    let named = |metric: &str| {
+        let (plan, summary) =
+            (plan(&format!("{TWO_CELLS}\nmetrics: [{metric}]")), repeated(2, &with(0.0), &with(1.0)));
+        let movers = all_rows(&plan, &summary)[0].basis(None).movers();
+        Vec::from_iter(movers.iter().map(|it| format!("{} {} {}", it.metric, it.baseline, it.cell)))
+    };
+    assert_eq!([named("rpc.client.calls"), named("throughput")], [vec!["rpc.client.GETATTR 0 1"], vec![]]);
+}
