@@ -87,11 +87,11 @@ impl FindingReport {
             }
         };
         let explained = finding.symptoms.iter().filter_map(|symptom| match &symptom.shown {
-            Shown::Figure { explanation, .. } => Some(explanation),
+            Shown::Figure { explanation, .. } => Some((symptom.test(), explanation)),
             Shown::Failure(_) | Shown::Case(_) => None,
         });
         // A count needs no profile to explain it, so one that explains nothing is left out.
-        let mut explained = explained.filter(|it| {
+        let mut explained = explained.filter(|(_, it)| {
             it.side.is_some() || it.waiting.is_some() || finding.kind() > FindingKind::MoreBytes
         });
         Self {
@@ -112,7 +112,10 @@ impl FindingReport {
             outside_nfs: finding.is_outside_nfs(),
             reproducer: Some(reproducer_of(&finding.id))
                 .filter(|it| !report.is_of_two_runs() && report.runs.cell.folder.join(it).exists()),
-            why: explained.find_map(|it| why::sentence(it)),
+            why: explained.find_map(|(test, it)| {
+                let other = test.filter(|_| test != first.test());
+                why::sentence_on(other.map(|(workload, test)| super::phrases::test_name(workload, test)), it)
+            }),
             bisect: report.bisect_command(&first.evidence),
             verdict,
             console,

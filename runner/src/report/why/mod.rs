@@ -7,7 +7,7 @@ mod tests;
 mod text;
 
 pub(super) use chart::ChartSection;
-pub(super) use sentence::sentence;
+pub(super) use sentence::{sentence, sentence_on};
 pub use text::as_text;
 
 use super::time::TestTime;

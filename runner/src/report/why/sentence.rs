@@ -112,6 +112,11 @@ fn without_a_side(found: &Explanation) -> Option<String> {
 
 /// `None` where there is nothing to go by. With no verdict to explain, it only says how the work differs.
 pub fn sentence(found: &Explanation) -> Option<String> {
+    sentence_on(None, found)
+}
+
+/// The same, naming the `test` that the figures are of.
+pub fn sentence_on(test: Option<String>, found: &Explanation) -> Option<String> {
     let label = if found.has_verdict || found.waiting.is_some() { "Why" } else { "The work" };
     let words = match (&found.waiting, found.side) {
         (Some(wait), _) => format!("{}.", waiting(wait, found)),
@@ -125,5 +130,6 @@ pub fn sentence(found: &Explanation) -> Option<String> {
             format!("{}.{doubt}{}", work(role, &found.sides[&role]), other.unwrap_or_default())
         }
     };
-    Some(format!("{label}: {words}"))
+    let test = test.map(|test| format!("in {test}, ")).unwrap_or_default();
+    Some(format!("{label}: {test}{words}"))
 }

@@ -11,12 +11,23 @@ const ALL: Selection = Selection { cell: None, test: None };
 
 /// With IPv6 the server is half as fast, and spends that in a function whose name is markup.
 fn run(period: Option<f64>) -> (tempfile::TempDir, Run) {
+    run_with(period, None)
+}
+
+/// A reread may have these speeds too, and no profile.
+fn run_with(period: Option<f64>, reread: Option<[f64; 2]>) -> (tempfile::TempDir, Run) {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = new_run(folder.path(), plan("matrix: {link.ip: [4, 6]}\ncompare: link.ip"));
-    for (round, cell) in (1..=6).flat_map(|round| [(round, 0), (round, 1)]) {
+    for (round, cell) in (1..=if reread.is_some() { 9 } else { 6 }).flat_map(|round| [(round, 0), (round, 1)])
+    {
         let (workload, test, logs) = ("iozone".to_owned(), "read".to_owned(), format!("logs/{round}-{cell}"));
         let metrics = [("throughput".into(), [2e7, 1e7][cell])].into();
         let sample = Sample { workload: workload.clone(), test: test.clone(), metrics, ..Sample::default() };
+        let reread = reread.map(|speeds| Sample {
+            test: "reread".into(),
+            metrics: [("throughput".into(), speeds[cell])].into(),
+            ..sample.clone()
+        });
         let functions = [
             ("nfsd", "nfsd"),
             ("<b>slow", "nfsd"),
@@ -47,7 +58,7 @@ fn run(period: Option<f64>) -> (tempfile::TempDir, Run) {
                 round,
                 batch: round,
                 logs,
-                samples: vec![sample],
+                samples: [sample].into_iter().chain(reread).collect(),
                 ..Trial::default()
             }])
             .unwrap();
@@ -72,6 +83,14 @@ fn each_report_says_why_under_the_regression_and_keeps_a_functions_name_as_text(
     }
     let html = report(Format::Html);
     assert!(html.contains("title=\"&lt;b&gt;slow: 0.0100 → 2.20 ns") && !html.contains("<b>slow"), "{html}");
+}
+
+#[test]
+fn finding_that_is_explained_by_a_lesser_symptom_says_which_test_that_is() {
+    let (_folder, run) = run_with(None, Some([2e7, 0.9e7]));
+    let summary = run.summary().unwrap();
+    let json = serde_json::to_string(&Report::within(&run, &summary).unwrap().findings).unwrap();
+    assert!(json.contains("Why: in iozone read, on the server, 3.0"), "{json}");
 }
 
 #[test]
