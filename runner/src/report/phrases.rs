@@ -194,4 +194,11 @@ mod tests {
     fn program_goes_by_its_own_name() {
         assert_eq!(super::test_name("stat-getattr", "steps"), "stat-getattr");
     }
+
+    #[test]
+    fn longer_stall_is_told_as_more_time() {
+        let stall = super::work::STALL.metric();
+        assert_eq!(super::size(&stall, 0.067), "6.7 % more time");
+        assert_eq!(super::range(&stall, [0.05, 0.08]), "5.0 to 8.0 % more time");
+    }
 }

@@ -228,10 +228,11 @@ impl PastRounds {
 
     /// Whether a check could give no verdict yet, or would leave out a loss that a few more rounds may confirm.
     fn is_too_early_to_end(&self, plan: &Plan, current: u32) -> bool {
-        let pairs = analysis::pairs_within(plan, &self.summary);
-        let verdicts = Verdicts::of(plan, &pairs, current);
-        current < analysis::SCREENING_ROUNDS
-            || !verdicts.is_decided(Until::Leads) && has_fresh_lead(&verdicts.wanted(Until::Leads))
+        if current < analysis::SCREENING_ROUNDS {
+            return true;
+        }
+        let verdicts = Verdicts::of(plan, &analysis::pairs_within(plan, &self.summary), current);
+        !verdicts.is_decided(Until::Leads) && has_fresh_lead(&verdicts.wanted(Until::Leads))
     }
 
     /// What follows the round that is now complete, leaving the sweep aside. `reserved` is kept from the budget.
